@@ -1,0 +1,26 @@
+"""Durable pipelines for AI agents, scripts and people."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .engine.bodies import body
+    from .engine.context import StepContext, StepResult, Suspend
+    from .engine.errors import StepError
+
+__all__ = ["StepContext", "StepError", "StepResult", "Suspend", "body"]
+
+# Imported on first use, so that `stepwell --help` pays for none of them.
+_HOMES = {
+    "body": ".engine.bodies",
+    "StepContext": ".engine.context",
+    "StepResult": ".engine.context",
+    "Suspend": ".engine.context",
+    "StepError": ".engine.errors",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name], __name__), name)

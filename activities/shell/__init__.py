@@ -1,0 +1,1 @@
+"""Running a script: its placeholders, its process group and its output."""

@@ -1,0 +1,1 @@
+"""The HTTP front end: parse, authorise, call `control`."""

@@ -1,0 +1,1 @@
+"""The embedded stack: Temporal, a worker and the API, for one home."""

@@ -1,0 +1,1 @@
+"""Use cases: publish, start, decide, cancel, retry, dispatch an event."""

@@ -1,0 +1,172 @@
+"""`PipelineBodyRegistry`, the only extension point, and the `@body` decorator that fills it."""
+
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeAlias, TypeVar, get_type_hints
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
+from pydantic.alias_generators import to_camel
+
+from .context import StepContext
+from .errors import Fault, Location, Refused, StepError
+from .jsondata import Json
+from .templates.analysis import templates_in
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+T = TypeVar("T")
+Settings: TypeAlias = Mapping[str, Json]
+BySettings: TypeAlias = T | Callable[[Settings], T]
+"""A fact about a body, or a function that works it out from a step's unrendered `with`."""
+
+_MARK = "__stepwell_body__"
+
+
+def for_settings(fact: BySettings[T], settings: Settings) -> T:
+    return fact(settings) if callable(fact) else fact
+
+
+@dataclass(frozen=True)
+class Body:
+    """See `body` for the fields."""
+
+    key: str
+    function: Callable[..., Any]
+    pure: BySettings[bool] = False
+    idempotent: BySettings[bool] = True
+    routes: BySettings[Iterable[str] | None] = None
+    default_route: str | None = None
+    reads: BySettings[Iterable[str]] = ()
+    writes: BySettings[Iterable[str]] = ()
+    unrendered: Mapping[str, Callable[[Json], Iterable[str]]] = field(default_factory=dict)
+    check: Callable[[Settings], Iterable[Fault]] | None = None
+    waits_for: str | None = None
+    inline: bool = False
+
+    @cached_property
+    def built_in(self) -> bool:
+        return self.function.__module__.startswith(f"{__name__.partition('.')[0]}.")
+
+    @cached_property
+    def is_async(self) -> bool:
+        return inspect.iscoroutinefunction(self.function)
+
+    @cached_property
+    def context_parameter(self) -> str | None:
+        return next((name for name, hint in self._hints.items() if hint is StepContext), None)
+
+    @cached_property
+    def settings_model(self) -> type[BaseModel]:
+        """The parameters, as the model that checks a step's `with` and publishes its JSON Schema."""
+        fields: dict[str, Any] = {}
+        for index, parameter in enumerate(self._parameters):
+            default = ... if parameter.default is parameter.empty else parameter.default
+            # Fields go by number, so that a parameter may be called `json`, `copy` or `model_name`.
+            fields[f"p{index}"] = self._hints.get(parameter.name, Any), Field(default, alias=self._spelling(parameter))
+        takes_any = any(p.kind is p.VAR_KEYWORD for p in inspect.signature(self.function).parameters.values())
+        config = ConfigDict(extra="allow" if takes_any else "forbid", coerce_numbers_to_str=True)
+        return create_model(self.key, __config__=config, __doc__=inspect.getdoc(self.function), **fields)
+
+    def arguments(self, settings: Settings) -> dict[str, Any]:
+        """Rendered settings, checked, as the function's keyword arguments."""
+        try:
+            checked = self.settings_model.model_validate(settings)
+        except ValidationError as error:
+            problems = (f"with.{'.'.join(map(str, item['loc']))}: {item['msg']}" for item in error.errors()[:5])
+            raise StepError("; ".join(problems)) from None
+        named = {parameter.name: getattr(checked, f"p{index}") for index, parameter in enumerate(self._parameters)}
+        return named | (checked.model_extra or {})
+
+    def templates(self, name: str, setting: Json) -> Iterator[tuple[Location, str]]:
+        """The templates in one setting, each with its place under `with`. May raise TemplateError."""
+        if name in self.unrendered:
+            return (((name,), source) for source in self.unrendered[name](setting))
+        return templates_in(setting, (name,))
+
+    def _spelling(self, parameter: inspect.Parameter) -> str:
+        """`from_` is `from`. Built-in bodies follow the file format's camelCase; users' keep their own names."""
+        name = parameter.name.removesuffix("_")
+        return to_camel(name) if self.built_in else name
+
+    @cached_property
+    def _hints(self) -> dict[str, Any]:
+        hints = get_type_hints(self.function, include_extras=True)
+        return {name: hint for name, hint in hints.items() if name != "return"}
+
+    @cached_property
+    def _parameters(self) -> list[inspect.Parameter]:
+        return [
+            parameter
+            for parameter in inspect.signature(self.function).parameters.values()
+            if parameter.name != self.context_parameter
+            and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        ]
+
+
+def body(
+    key: str,
+    *,
+    pure: BySettings[bool] = False,
+    idempotent: BySettings[bool] = True,
+    routes: BySettings[Iterable[str] | None] = None,
+    default_route: str | None = None,
+    reads: BySettings[Iterable[str]] = (),
+    writes: BySettings[Iterable[str]] = (),
+    unrendered: Mapping[str, Callable[[Json], Iterable[str]]] | None = None,
+    check: Callable[[Settings], Iterable[Fault]] | None = None,
+    waits_for: str | None = None,
+    inline: bool = False,
+) -> Callable[[Function], Function]:
+    """Makes a function a body. Its parameters are the step's `with`, and what it returns is the output.
+
+    Args:
+        key: What steps name in `bodyKey`.
+        pure: It is quick and has no side effects, so running it again is harmless.
+        idempotent: False if its effect must never be applied twice.
+        routes: Every route that it can pick; None if it does not say.
+        default_route: The route that a plain edge means. Another route that no edge names fails the step.
+        reads: Names that it reads with `StepContext.read`.
+        writes: State keys that it sets with `StepResult.writes`.
+        unrendered: Settings that it takes as written, each with a function that lists the templates in it.
+        check: Further faults of a step's unrendered `with`, each located under `with`.
+        waits_for: The kind of `Suspend` that it returns, if it does.
+        inline: For pure built-in bodies only: on small values it runs inside the workflow.
+    """
+    if not isinstance(key, str):
+        raise TypeError('@body needs the key that steps will name, as in @body("acme.add")')
+
+    def mark(function: Function) -> Function:
+        facts = pure, idempotent, routes, default_route, reads, writes, unrendered or {}, check, waits_for, inline
+        made = Body(key, function, *facts)
+        setattr(function, _MARK, (*getattr(function, _MARK, ()), made))
+        return function
+
+    return mark
+
+
+class PipelineBodyRegistry(Mapping[str, Body]):
+    def __init__(self, *holders: object) -> None:
+        self._bodies: dict[str, Body] = {}
+        for holder in holders:
+            self.add(holder)
+
+    def add(self, holder: object) -> int:
+        """Registers a function marked with `@body`, or all those in a module. Returns how many there were."""
+        functions = [holder] if inspect.isfunction(holder) else vars(holder).values()
+        found = [made for item in functions if callable(item) for made in getattr(item, "__dict__", {}).get(_MARK, ())]
+        for made in found:
+            taken = self._bodies.setdefault(made.key, made)
+            if taken is not made:
+                places = " and ".join(f"{one.function.__module__}.{one.function.__name__}" for one in (taken, made))
+                raise Refused(f"Two bodies have the key '{made.key}': {places}. Give one of them another key.")
+        return len(found)
+
+    def __getitem__(self, key: str) -> Body:
+        return self._bodies[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._bodies)
+
+    def __len__(self) -> int:
+        return len(self._bodies)

@@ -1,0 +1,181 @@
+"""`PipelineDefinition`: a pipeline file, as data. Rules that span fields are in `validation`."""
+
+from collections.abc import Iterator
+from enum import StrEnum
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, StrictInt
+from pydantic.alias_generators import to_camel
+
+from .durations import LONGEST_SECONDS, parse_duration, parse_rate
+from .errors import Location
+from .jsondata import Json, as_text
+
+STEP_ERRORS = "_stepErrors"
+"""The state key that holds tolerated failures, by step id."""
+
+
+class StepKind(StrEnum):
+    TRIGGER = "trigger"
+    LISTEN = "listen"
+    ROUTER = "router"
+    FOR_EACH = "forEach"
+    JOIN = "join"
+    TERMINAL = "terminal"
+
+
+class StateReducer(StrEnum):
+    OVERRIDE = "override"
+    APPEND = "append"
+    MERGE_LISTS = "mergeLists"
+    MERGE_MAPS = "mergeMaps"
+    SUM = "sum"
+
+
+def _duration(text: str) -> str:
+    if parse_duration(text) <= 0:
+        raise ValueError("a duration must be longer than zero")
+    return text
+
+
+def _rate(text: str) -> str:
+    parse_rate(text)
+    return text
+
+
+def _scalar_as_text(value: Any) -> Any:
+    """YAML reads `route: true` as a boolean and `cases: [404]` as a number; both mean their spelling."""
+    return as_text(value) if isinstance(value, bool | int | float) else value
+
+
+def _edge(value: Any) -> Any:
+    return {"step": value} if isinstance(value, str) else value
+
+
+Word = Annotated[str, BeforeValidator(_scalar_as_text)]
+Duration = Annotated[Word, AfterValidator(_duration)]
+Rate = Annotated[Word, AfterValidator(_rate)]
+Identifier = Annotated[str, Field(pattern=r"^\w[\w.-]*$", max_length=128)]
+Key = Annotated[str, Field(pattern=r"^[^\x00-\x1f]+$", max_length=128)]
+Count = Annotated[StrictInt, Field(ge=1, le=1_000_000_000)]
+Milliseconds = Annotated[StrictInt, Field(ge=0, le=int(LONGEST_SECONDS * 1000))]
+
+
+class Spec(BaseModel):
+    """One spelling for each field, in camelCase; an unknown key is an error."""
+
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        serialize_by_alias=True,
+        extra="forbid",
+        frozen=True,
+        defer_build=True,
+    )
+
+
+class PipelineInput(Spec):
+    key: Key
+    type: Literal["text", "multiline", "number", "boolean", "select", "json", "repo"] = "text"
+    required: StrictBool = False
+    default: Json = None
+    label: str | None = None
+    help: str | None = None
+    options: list[Json] | None = None
+
+
+class PipelineTrigger(Spec):
+    type: Literal["manual", "webhook", "event", "schedule"]
+    enabled: StrictBool = True
+    input: dict[str, Json] = {}
+    match: dict[str, Json] = {}
+    event: Key | None = None
+    events: list[str] | None = None
+    auth: Literal["hmac", "basic", "header", "none"] | None = None
+    secret: str | None = None
+    cron: str | None = None
+    every: Duration | None = None
+    timezone: str | None = None
+    catch_up: Literal["latest", "skip"] | None = None
+
+
+class Edge(Spec):
+    step: str
+    route: Word | None = None
+    outcome: Literal["succeeded", "failed"] | None = None
+
+
+class StepRetryPolicy(Spec):
+    max_attempts: Count = 1
+    backoff: Literal["exponential", "linear"] = "exponential"
+    initial_delay_ms: Milliseconds = 1000
+    max_delay_ms: Milliseconds | None = None
+
+    def delay_after(self, attempt: int) -> float:
+        """Seconds to wait once that attempt has failed."""
+        factor: int = attempt if self.backoff == "linear" else 2 ** min(attempt - 1, 64)
+        ceiling = LONGEST_SECONDS * 1000 if self.max_delay_ms is None else self.max_delay_ms
+        return min(self.initial_delay_ms * factor, ceiling) / 1000
+
+
+class Repeat(Spec):
+    max: Count
+    until: StrictBool | str | None = None
+    every: Duration | None = None
+
+
+class Step(Spec):
+    id: Identifier
+    kind: StepKind = StepKind.LISTEN
+    label: str | None = None
+    after: list[Annotated[Edge, BeforeValidator(_edge, json_schema_input_type=Edge | str)]] | None = None
+    when: StrictBool | str | None = None
+    body_key: str | None = None
+    settings: dict[str, Json] = Field(default={}, alias="with")
+    output_key: Key | None = None
+    reducer: StateReducer = StateReducer.OVERRIDE
+    output_schema: dict[str, Json] | None = None
+    retry_policy: StepRetryPolicy | None = None
+    continue_on_fail: StrictBool = False
+    timeout: Duration | None = None
+    idempotent: StrictBool | None = None
+    await_approval: StrictBool = False
+    repeat: Repeat | None = None
+    artifacts: list[str] = []
+    queue: Identifier | None = None
+    event: Key | None = None
+    items: str | list[Json] | None = None
+    item_key: Key = "item"
+    concurrency: Count = 8
+    rate: Rate | None = None
+    steps: list["Step"] | None = None
+
+
+class PipelineDefinition(Spec):
+    id: Identifier
+    name: str | None = None
+    description: str | None = None
+    enabled: StrictBool = True
+    inputs: list[PipelineInput] = []
+    triggers: list[PipelineTrigger] | None = None
+    steps: list[Step] = Field(min_length=1)
+    finally_steps: list[Step] = Field(default=[], alias="finally")
+    timeout: Duration | None = None
+    max_parallel_runs: Count | None = None
+    concurrency_key: str | None = None
+    budget_usd: Annotated[float, Field(gt=0, strict=True)] | None = None
+    suspended_step_timeout: Duration = "24h"
+    files: list[str] = []
+    pass_env: list[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]] = []
+    notes: Json = None
+
+    def walk(self) -> Iterator[tuple[Location, Step]]:
+        """Every step with its place in the file, nested and `finally` steps included."""
+        yield from walk_steps(self.steps, ("steps",))
+        yield from walk_steps(self.finally_steps, ("finally",))
+
+
+def walk_steps(steps: list[Step], location: Location = ()) -> Iterator[tuple[Location, Step]]:
+    for index, step in enumerate(steps):
+        yield (*location, index), step
+        if step.steps:
+            yield from walk_steps(step.steps, (*location, index, "steps"))

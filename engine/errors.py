@@ -1,0 +1,86 @@
+"""Every error that Stepwell raises on purpose."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Literal
+
+Location = tuple[str | int, ...]
+"""Keys and indexes from the top of a document, spelt as in the file: `("steps", 2, "with", "url")`."""
+
+
+class StepwellError(Exception):
+    """The root of Stepwell's errors. The message is written for the user."""
+
+
+class Refused(StepwellError):
+    """The request is wrong as it stands: a bad file, input or usage."""
+
+
+class TooLarge(Refused):
+    """Something is past a stated limit."""
+
+
+class NotFound(Refused):
+    """The thing named does not exist in this workspace."""
+
+
+class Conflict(Refused):
+    """The request is well formed, but the thing is in no state to take it."""
+
+
+class Forbidden(Refused):
+    """The caller is known, and may not do this."""
+
+
+@dataclass(frozen=True)
+class Fault:
+    """One thing wrong with a pipeline. `formats` turns its location into a file and a line."""
+
+    location: Location
+    message: str
+    remedy: str = ""
+    severity: Literal["error", "warning"] = "error"
+    file: str | None = None
+    line: int | None = None
+
+    def __str__(self) -> str:
+        place = "".join(f"{part}:" for part in (self.file, self.line) if part)
+        return " ".join(part for part in (place, f"{self.severity}:", self.message, self.remedy) if part)
+
+
+class InvalidPipeline(Refused):
+    def __init__(self, faults: Sequence[Fault]) -> None:
+        super().__init__("\n".join(map(str, faults)))
+        self.faults = list(faults)
+
+
+class StepError(StepwellError):
+    """Fails the attempt with this message.
+
+    `retry=False` skips the step's `retryPolicy`, and `retry_after` is the least number of seconds before the
+    next attempt. `fatal=True` fails the whole run, even under `continueOnFail`.
+    """
+
+    def __init__(
+        self, message: str, *, retry: bool = True, retry_after: float | None = None, fatal: bool = False
+    ) -> None:
+        super().__init__(message)
+        self.retry = retry
+        self.retry_after = retry_after
+        self.fatal = fatal
+
+
+class OutcomeUnknown(StepError):
+    """The effect may or may not have happened. Fatal if the step is not idempotent; otherwise a plain failure."""
+
+
+class TemplateError(StepError):
+    """A template does not parse or cannot be rendered."""
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest choice, or nothing where none is near."""
+    folded = {choice.casefold().replace("_", ""): choice for choice in choices}
+    nearest = get_close_matches(word.casefold().replace("_", ""), folded, n=1)
+    return f"Did you mean '{folded[nearest[0]]}'?" if nearest else ""

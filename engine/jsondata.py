@@ -1,0 +1,76 @@
+"""Users' data is plain JSON. This module is the door that it comes in by."""
+
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+import msgspec
+from pydantic_core import from_json, to_json
+
+from .limits import JSON_DEPTH, MB, VALUE_BYTES
+
+Json: TypeAlias = Any
+
+encode = msgspec.json.encode
+"""Serialises data that has already come through `parse` or `normalise`."""
+decode = msgspec.json.decode
+
+_TYPE_NAMES = {dict: "map", list: "list", str: "text", bool: "boolean", int: "number", float: "number"}
+_TOO_DEEP = f"it is nested deeper than the limit of {JSON_DEPTH} levels"
+
+
+def type_name(data: Json) -> str:
+    return _TYPE_NAMES.get(type(data), "null")
+
+
+def as_text(data: Json) -> str:
+    """How a value reads inside text: a string as it is, and anything else as JSON."""
+    return data if isinstance(data, str) else msgspec.json.format(encode(data), indent=0).decode()
+
+
+def parse(text: bytes | str) -> Json:
+    """Reads JSON from outside. Raises ValueError with the cause."""
+    try:
+        raw = (text.encode() if isinstance(text, str) else text).removeprefix(b"\xef\xbb\xbf")
+        data = decode(raw)
+    except RecursionError:
+        raise ValueError(_TOO_DEEP) from None
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise ValueError(str(error)) from None
+    _check_depth(data, raw)
+    return data
+
+
+def normalise(thing: object) -> tuple[Json, bytes]:
+    """A fresh copy of a Python object as plain JSON, with its encoding. Raises ValueError with the cause."""
+    try:
+        raw = to_json(thing, inf_nan_mode="constants")
+    except ValueError as error:
+        raise ValueError(_TOO_DEEP if "depth exceeded" in str(error) else str(error)) from None
+    check_size(len(raw))
+    try:
+        data = from_json(raw, allow_inf_nan=False)
+    except ValueError as error:
+        if "recursion limit" in str(error):
+            raise ValueError(_TOO_DEEP) from None
+        if "out of range" in str(error):
+            raise ValueError("it holds a number with too many digits") from None
+        raise ValueError("it holds NaN or an infinity, which JSON cannot express") from None
+    _check_depth(data, raw)
+    return data, raw
+
+
+def check_size(size: int) -> None:
+    if size > VALUE_BYTES:
+        raise ValueError(f"it is larger than the limit of {VALUE_BYTES // MB} MB for one value")
+
+
+def _check_depth(data: Json, raw: bytes) -> None:
+    if len(raw) <= 2 * JSON_DEPTH:
+        return
+    level: Iterable[Json] = (data,)
+    for _ in range(JSON_DEPTH + 1):
+        containers = [item for item in level if type(item) is dict or type(item) is list]
+        if not containers:
+            return
+        level = (child for item in containers for child in (item.values() if type(item) is dict else item))
+    raise ValueError(_TOO_DEEP)

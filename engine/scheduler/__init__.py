@@ -1,0 +1,1 @@
+"""The scheduler: an event goes in, commands come out. Start at `machine`."""

@@ -1,0 +1,1 @@
+"""Templates: `analysis` says what one needs, `renderer` renders it."""

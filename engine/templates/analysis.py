@@ -1,0 +1,162 @@
+"""What a template needs, found without rendering it."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+
+from jinja2 import Environment, TemplateSyntaxError, nodes
+
+from ..errors import Location, TemplateError
+from ..jsondata import Json
+from .sandbox import SANDBOX, unknown_filter_remedy
+
+LITERAL_BRACES = "A literal {{ is written {{ '{{' }}."
+
+# What may run inside a workflow: each takes time in proportion to its operands, and gives the same result on replay.
+_LIGHT_NODES = (
+    *(nodes.Output, nodes.Literal, nodes.Name, nodes.Getattr, nodes.Getitem, nodes.Slice, nodes.Pair, nodes.Keyword),
+    *(nodes.If, nodes.CondExpr, nodes.Compare, nodes.Operand, nodes.And, nodes.Or, nodes.UnaryExpr, nodes.Test),
+    *(nodes.Add, nodes.Sub, nodes.Div, nodes.FloorDiv, nodes.Concat),
+)
+_LIGHT_FILTERS = frozenset(
+    ("abs", "count", "d", "default", "first", "float", "int", "last", "length", "lower", "string", "trim", "upper")
+)
+_LIGHT_CHARS = 2_000
+_BUILT_IN_NAMES = frozenset({*SANDBOX.globals, "loop", "caller", "varargs", "kwargs", "null"})
+
+# In a script or a URL only {{ }} is special, so the other delimiters are set to what no such text holds.
+_PLACEHOLDERS_ONLY = Environment(
+    block_start_string="\0{%", comment_start_string="\0{#", keep_trailing_newline=True, cache_size=0
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Needs:
+    names: frozenset[str] = frozenset()
+    guarded: frozenset[str] = frozenset()
+    """Names that the template tests with `default` or `is defined`."""
+    secrets: frozenset[str] = frozenset()
+    light: bool = True
+    """Whether it may render inside the workflow."""
+
+
+@dataclass(frozen=True, slots=True)
+class Placeholder:
+    source: str
+    """With its braces, so it is a template of its own."""
+
+
+def is_template(text: str) -> bool:
+    return "{{" in text or "{%" in text
+
+
+def templates_in(data: Json, location: Location = ()) -> Iterator[tuple[Location, str]]:
+    """Every template among the values of some JSON. Keys are never templates."""
+    if isinstance(data, str):
+        if is_template(data):
+            yield location, data
+    elif isinstance(data, dict | list):
+        for key, item in data.items() if isinstance(data, dict) else enumerate(data):
+            yield from templates_in(item, (*location, key))
+
+
+def parse_template(source: str) -> nodes.Template:
+    try:
+        return SANDBOX.parse(source)
+    except TemplateSyntaxError as error:
+        raise _does_not_parse(error) from None
+    except RecursionError:
+        raise TemplateError("the template is nested too deeply") from None
+
+
+@lru_cache(maxsize=1024)
+def split_placeholders(text: str) -> tuple[str | Placeholder, ...]:
+    """Text in which only `{{ }}` is special, as its literal parts and its placeholders. Raises TemplateError."""
+    parts: list[str | Placeholder] = []
+    expression: list[str] = []
+    try:
+        for _, token, value in _PLACEHOLDERS_ONLY.lex(text):
+            if token == "data":
+                parts.append(value)
+            elif token == "variable_end":
+                parts.append(Placeholder("".join(expression) + value.rstrip()))
+                expression = []
+            else:
+                expression.append(value)
+    except TemplateSyntaxError as error:
+        raise _does_not_parse(error) from None
+    if expression:
+        raise TemplateError(f"a {{{{ is never closed. {LITERAL_BRACES}")
+    return tuple(parts)
+
+
+def placeholders_in(text: str) -> list[str]:
+    return [part.source for part in split_placeholders(text) if isinstance(part, Placeholder)]
+
+
+@lru_cache(maxsize=16_384)
+def needs_of(source: str) -> Needs:
+    """Raises TemplateError if the template does not parse."""
+    loaded: set[str] = set()
+    assigned: set[str] = set()
+    guarded: set[str] = set()
+    secrets: set[str] = set()
+    light = len(source) <= _LIGHT_CHARS
+    pending = list(parse_template(source).iter_child_nodes())
+    while pending:
+        node = pending.pop()
+        pending.extend(node.iter_child_nodes())
+        light = light and _is_light(node)
+        if isinstance(node, nodes.Name):
+            (loaded if node.ctx == "load" else assigned).add(node.name)
+        elif isinstance(node, nodes.Macro):
+            assigned.add(node.name)
+        elif isinstance(node, nodes.Filter | nodes.Test):
+            _check_known(node)
+            if node.name in ("default", "d", "defined", "undefined") and (name := _root_name(node.node)):
+                guarded.add(name)
+        elif secret := _secret_name(node):
+            secrets.add(secret)
+    # A name that the template also assigns, or that jinja2 offers, may still come from the state.
+    guarded |= loaded & (assigned | _BUILT_IN_NAMES)
+    return Needs(frozenset(loaded), frozenset(guarded), frozenset(secrets), light and "secrets" not in loaded)
+
+
+def needs_of_all(sources: Iterable[str]) -> Needs:
+    each = [needs_of(source) for source in sources]
+    if len(each) == 1:
+        return each[0]
+    return Needs(
+        names=frozenset().union(*(needs.names for needs in each)),
+        guarded=frozenset().union(*(needs.guarded for needs in each)),
+        secrets=frozenset().union(*(needs.secrets for needs in each)),
+        light=all(needs.light for needs in each),
+    )
+
+
+def _does_not_parse(error: TemplateSyntaxError) -> TemplateError:
+    return TemplateError(f"the template does not parse: {str(error.message).rstrip('.')}. {LITERAL_BRACES}")
+
+
+def _check_known(node: nodes.Filter | nodes.Test) -> None:
+    kind, known = ("filter", SANDBOX.filters) if isinstance(node, nodes.Filter) else ("test", SANDBOX.tests)
+    if node.name not in known:
+        raise TemplateError(f"there is no {kind} '{node.name}'. {unknown_filter_remedy(node.name)}".rstrip())
+
+
+def _is_light(node: nodes.Node) -> bool:
+    return node.name in _LIGHT_FILTERS if isinstance(node, nodes.Filter) else isinstance(node, _LIGHT_NODES)
+
+
+def _root_name(node: nodes.Node | None) -> str | None:
+    while isinstance(node, nodes.Getattr | nodes.Getitem):
+        node = node.node
+    return node.name if isinstance(node, nodes.Name) else None
+
+
+def _secret_name(node: nodes.Node) -> str | None:
+    if isinstance(node, nodes.Getattr | nodes.Getitem) and node.node == nodes.Name("secrets", "load"):
+        if isinstance(node, nodes.Getattr):
+            return node.attr
+        return str(node.arg.value) if isinstance(node.arg, nodes.Const) else None
+    return None

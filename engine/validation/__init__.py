@@ -1,0 +1,1 @@
+"""Every fault of a definition, each with its place and its remedy."""

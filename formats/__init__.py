@@ -1,0 +1,1 @@
+"""Pipeline files, to and from a definition."""

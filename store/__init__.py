@@ -1,0 +1,1 @@
+"""What Stepwell keeps: SQLite by default, Postgres by URL."""

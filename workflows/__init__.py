@@ -1,0 +1,1 @@
+"""The PipelineRun workflow, which carries out the scheduler's commands."""
