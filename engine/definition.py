@@ -53,6 +53,8 @@ def _edge(value: Any) -> Any:
 
 
 Word = Annotated[str, BeforeValidator(_scalar_as_text)]
+# A YAML block ends in a newline, which would turn a placeholder's boolean or list into text.
+Expression = Annotated[str, AfterValidator(lambda text: text.strip())]
 Duration = Annotated[Word, AfterValidator(_duration)]
 Rate = Annotated[Word, AfterValidator(_rate)]
 Identifier = Annotated[str, Field(pattern=r"^\w[\w.-]*$", max_length=128)]
@@ -119,7 +121,7 @@ class StepRetryPolicy(Spec):
 
 class Repeat(Spec):
     max: Count
-    until: StrictBool | str | None = None
+    until: StrictBool | Expression | None = None
     every: Duration | None = None
 
 
@@ -128,7 +130,7 @@ class Step(Spec):
     kind: StepKind = StepKind.LISTEN
     label: str | None = None
     after: list[Annotated[Edge, BeforeValidator(_edge, json_schema_input_type=Edge | str)]] | None = None
-    when: StrictBool | str | None = None
+    when: StrictBool | Expression | None = None
     body_key: str | None = None
     settings: dict[str, Json] = Field(default={}, alias="with")
     output_key: Key | None = None
@@ -143,7 +145,7 @@ class Step(Spec):
     artifacts: list[str] = []
     queue: Identifier | None = None
     event: Key | None = None
-    items: str | list[Json] | None = None
+    items: Expression | list[Json] | None = None
     item_key: Key = "item"
     concurrency: Count = 8
     rate: Rate | None = None

@@ -79,8 +79,13 @@ class TemplateError(StepError):
     """A template does not parse or cannot be rendered."""
 
 
+def nearest(word: str, choices: Iterable[str]) -> str | None:
+    folded = {choice.casefold().replace("_", ""): choice for choice in choices}
+    near = get_close_matches(word.casefold().replace("_", ""), folded, n=1)
+    return folded[near[0]] if near else None
+
+
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest choice, or nothing where none is near."""
-    folded = {choice.casefold().replace("_", ""): choice for choice in choices}
-    nearest = get_close_matches(word.casefold().replace("_", ""), folded, n=1)
-    return f"Did you mean '{folded[nearest[0]]}'?" if nearest else ""
+    near = nearest(word, choices)
+    return f"Did you mean '{near}'?" if near else ""

@@ -21,6 +21,7 @@ _LIGHT_NODES = (
 _LIGHT_FILTERS = frozenset(
     ("abs", "count", "d", "default", "first", "float", "int", "last", "length", "lower", "string", "trim", "upper")
 )
+_NEVER_BOOLEAN = (type(None), nodes.Literal, nodes.Concat, nodes.BinExpr, nodes.Neg, nodes.Pos)
 _LIGHT_CHARS = 2_000
 _BUILT_IN_NAMES = frozenset({*SANDBOX.globals, "loop", "caller", "varargs", "kwargs", "null"})
 
@@ -67,6 +68,28 @@ def parse_template(source: str) -> nodes.Template:
         raise _does_not_parse(error) from None
     except RecursionError:
         raise TemplateError("the template is nested too deeply") from None
+
+
+def sole_expression(tree: nodes.Template) -> nodes.Expr | None:
+    """The expression of a template that is one placeholder and nothing else."""
+    match tree.body:
+        case [nodes.Output(nodes=[expression])] if not isinstance(expression, nodes.TemplateData):
+            return expression
+    return None
+
+
+def is_one_placeholder(source: str) -> bool:
+    """Raises TemplateError if the template does not parse."""
+    return sole_expression(parse_template(source)) is not None
+
+
+@lru_cache(maxsize=1024)
+def may_give_boolean(source: str) -> bool:
+    """Raises TemplateError if the template does not parse."""
+    expression = sole_expression(parse_template(source))
+    if isinstance(expression, nodes.Const):
+        return isinstance(expression.value, bool)
+    return isinstance(expression, nodes.And | nodes.Or) or not isinstance(expression, _NEVER_BOOLEAN)
 
 
 @lru_cache(maxsize=1024)

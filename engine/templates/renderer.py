@@ -7,7 +7,7 @@ from jinja2 import UndefinedError, nodes
 
 from ..errors import StepError, TemplateError
 from ..jsondata import Json, check_size
-from .analysis import is_template, parse_template
+from .analysis import is_template, parse_template, sole_expression
 from .sandbox import SANDBOX, adjusted, plain
 
 Names = Mapping[str, Json]
@@ -42,9 +42,8 @@ class TemplateRenderer:
 @lru_cache(maxsize=16_384)
 def _compile(source: str) -> Callable[[dict[str, Json]], Json]:
     tree = adjusted(parse_template(source))
-    match tree.body:
-        case [nodes.Output(nodes=[expression])] if not isinstance(expression, nodes.TemplateData):
-            return _compile_expression(expression)
+    if expression := sole_expression(tree):
+        return _compile_expression(expression)
     template = SANDBOX.from_string(tree)
 
     def render(names: dict[str, Json]) -> str:

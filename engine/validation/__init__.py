@@ -1,1 +1,49 @@
-"""Every fault of a definition, each with its place and its remedy."""
+"""Validation: every fault of a definition at once, each with its place and a remedy."""
+
+from collections.abc import Iterable
+
+from ..bodies import PipelineBodyRegistry
+from ..definition import PipelineDefinition
+from ..errors import Fault, Location
+from ..limits import PIPELINE_STEPS
+from .edges import check_edges, check_ids
+from .findings import Findings
+from .globs import check_globs
+from .names import check_names
+from .outlook import warn_of_dead_steps
+from .settings import check_settings
+from .starts import check_inputs, check_triggers
+from .steps import check_step
+from .subjects import subjects_of
+
+__all__ = ["validate"]
+
+
+def validate(
+    definition: PipelineDefinition, registry: PipelineBodyRegistry, *, unread: Iterable[Location] = ()
+) -> list[Fault]:
+    """Errors and warnings.
+
+    `unread` lists the places that a reader could not make sense of and has reported already. Nothing more is
+    said of them, nor of what could follow from them.
+    """
+    count = sum(1 for _ in definition.walk())
+    if count > PIPELINE_STEPS:
+        message = f"The pipeline has {count:,} steps, and the limit is {PIPELINE_STEPS:,}."
+        return [Fault(("steps",), message, "Use `forEach`, or split it with flow.callPipeline.")]
+    findings = Findings(unread)
+    check_inputs(definition, findings)
+    check_triggers(definition, findings)
+    check_globs(definition.files, ("files",), "the pipeline file's folder", findings.error)
+    main = subjects_of(definition.steps, ("steps",), registry, findings)
+    final = subjects_of(definition.finally_steps, ("finally",), registry, findings)
+    lists = [*main.with_nested(), *final.with_nested()]
+    homes = check_ids(lists)
+    for steps in lists:
+        for subject in steps.subjects:
+            check_step(subject, definition)
+            check_settings(subject, registry)
+        if check_edges(steps, homes):
+            warn_of_dead_steps(steps)
+    check_names(definition, main, final, findings)
+    return findings.faults

@@ -1,0 +1,107 @@
+"""A run's input, against what the pipeline declares. Values come from command lines and forms, so often as text."""
+
+import math
+import re
+
+from .definition import PipelineDefinition, PipelineInput
+from .errors import Refused, suggestion
+from .jsondata import Json, as_text, parse, type_name
+
+_BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
+_WHOLE = re.compile(r"[+-]?[0-9]{1,4000}")
+_DECIMAL = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
+_TEXT_TYPES = ("text", "multiline", "repo")
+
+
+def check_input(definition: PipelineDefinition, given: dict[str, Json]) -> dict[str, Json]:
+    """The input with defaults filled in and each value of its declared type. Raises Refused with every problem."""
+    checked = dict(given)
+    problems = []
+    undeclared = given.keys() - {declared.key for declared in definition.inputs}
+    for declared in definition.inputs:
+        key = declared.key
+        if key in given and not _is_blank(declared, given[key]):
+            value = given[key]
+        elif declared.default is not None:
+            value = declared.default
+        else:
+            checked.pop(key, None)
+            if declared.required:
+                problems.append(_lacking(key, key in given, undeclared))
+            continue
+        try:
+            checked[key] = converted(declared, value)
+        except ValueError as error:
+            problems.append(f"The input '{key}' {error}.")
+    if problems:
+        raise Refused("\n".join(problems))
+    return checked
+
+
+def from_typed_text(declared: PipelineInput | None, text: str) -> Json:
+    """The value of `-i KEY=VALUE`. Only JSON is read here; `check_input` converts the other types."""
+    if declared is None or declared.type != "json":
+        return text
+    try:
+        return parse(text)
+    except ValueError as error:
+        remedy = "Text needs its own double quotes, as in '\"main\"'."
+        raise Refused(f"The input '{declared.key}' must be JSON: {error}. {remedy}") from None
+
+
+def converted(declared: PipelineInput, value: Json) -> Json:
+    """The value as its declared type. Raises ValueError with the end of a sentence that begins with its name."""
+    if declared.type == "json":
+        return value
+    if declared.type == "select":
+        return _option(declared.options or [], value)
+    if declared.type in _TEXT_TYPES:
+        if value is None or isinstance(value, dict | list):
+            raise ValueError(f"must be text, not {_shown(value)}")
+        return as_text(value)
+    word = as_text(value).strip()
+    if declared.type == "boolean":
+        if word.lower() not in _BOOLEANS:
+            raise ValueError(f"must be true or false, not {_shown(value)}")
+        return _BOOLEANS[word.lower()]
+    if _WHOLE.fullmatch(word):
+        return int(word)
+    if _DECIMAL.fullmatch(word) and math.isfinite(float(word)):
+        return float(word)
+    raise ValueError(f"must be a number such as 1200 or 0.5, not {_shown(value)}")
+
+
+def _is_blank(declared: PipelineInput, value: Json) -> bool:
+    """A form sends empty text for a field left alone, and so does a shell for a variable that is not set."""
+    if declared.type == "json":
+        return False
+    if not isinstance(value, str) or value.strip():
+        return value is None
+    if declared.type in _TEXT_TYPES:
+        return declared.required and declared.default is None
+    return value not in (declared.options or ())
+
+
+def _option(options: list[Json], value: Json) -> Json:
+    spelling = as_text(value)
+    found = [option for option in options if type(option) is type(value) and option == value]
+    found = found or [option for option in options if as_text(option) == spelling]
+    if found:
+        return found[0]
+    near = [option for option in options if as_text(option).strip().casefold() == spelling.strip().casefold()]
+    if len(near) != 1:
+        raise ValueError(f"must be one of {', '.join(map(as_text, options))}, not {_shown(value)}")
+    return near[0]
+
+
+def _lacking(key: str, is_given: bool, undeclared: set[str]) -> str:
+    if is_given:
+        return f"The input '{key}' is required, and it is empty."
+    near = len(undeclared) <= 100 and next((name for name in sorted(undeclared) if suggestion(name[:128], [key])), "")
+    return f"The input '{key}' is required." + (f" Is '{near}' a misspelling of it?" if near else "")
+
+
+def _shown(value: Json) -> str:
+    if isinstance(value, dict | list):
+        return f"a {type_name(value)}"
+    return repr(value[:60]) if isinstance(value, str) else as_text(value)[:60]

@@ -1,0 +1,39 @@
+"""Collects faults, leaving out those that only follow from a part of the file that could not be read."""
+
+from collections.abc import Collection, Iterable
+from typing import Literal
+
+from ..errors import Fault, Location, nearest
+
+# Comparing every bad name with every good one would be quadratic.
+_COMPARISONS = 50_000
+
+
+class Findings:
+    def __init__(self, unread: Iterable[Location] = ()) -> None:
+        self.faults: list[Fault] = []
+        self._unread = frozenset(unread)
+        self._damaged = {place[:length] for place in self._unread for length in range(len(place) + 1)}
+        self._comparisons = 0
+
+    def is_unread(self, location: Location) -> bool:
+        """Whether this place, or one that holds it, could not be read."""
+        return bool(self._unread) and any(location[:length] in self._unread for length in range(len(location) + 1))
+
+    def is_damaged(self, location: Location) -> bool:
+        """Whether this place, or anything in it, could not be read."""
+        return location in self._damaged or self.is_unread(location)
+
+    def error(
+        self, location: Location, message: str, remedy: str, severity: Literal["error", "warning"] = "error"
+    ) -> None:
+        if not self.is_unread(location):
+            self.faults.append(Fault(location, message, remedy, severity))
+
+    def nearest(self, word: str, choices: Collection[str]) -> str | None:
+        self._comparisons += len(choices)
+        return nearest(word[:128], choices) if self._comparisons <= _COMPARISONS else None
+
+    def suggest(self, word: str, choices: Collection[str]) -> str:
+        near = self.nearest(word, choices)
+        return f"Did you mean '{near}'?" if near else ""

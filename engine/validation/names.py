@@ -1,0 +1,224 @@
+"""Every name in a template must have something that can supply it."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from ..definition import STEP_ERRORS, PipelineDefinition, StepKind
+from ..errors import Location, TemplateError
+from ..templates.analysis import Needs, is_one_placeholder, may_give_boolean, needs_of, templates_in
+from .findings import Findings
+from .settings import template_fault
+from .subjects import StepList, Subject
+from .wording import described, spelt
+
+_ALWAYS = frozenset({"input", "secrets", "workspace_id", "pipeline_run_id", "step_id", "attempt", STEP_ERRORS})
+_KEYWORDS = frozenset({"true", "false", "none", "null", "True", "False", "None", "self"})
+_BY_START = {"manual": (), "webhook": ("payload", "headers", "query", "event"), "schedule": ("plannedAt", "triggerId")}
+_ONLY_IN = {
+    "item": "the `with` and nested steps of a forEach that has no other `itemKey`",
+    "index": "the `with` and nested steps of a forEach",
+    "round": "the `with`, nested steps and `until` of a step with `repeat`",
+    "run": "`finally` steps",
+    "steps": "`finally` steps",
+}
+_ANY = "\0"
+"""Stands for names that cannot be known."""
+
+
+@dataclass(frozen=True)
+class _Scope:
+    """What a template can name. Layers are asked rather than copied, which keeps a long chain linear."""
+
+    layers: tuple[Callable[[str], object], ...]
+
+    def has(self, name: str) -> bool:
+        return any(layer(name) or layer(_ANY) for layer in self.layers)
+
+    def plus(self, names: Iterable[str]) -> "_Scope":
+        return replace(self, layers=(*self.layers, frozenset(names).__contains__))
+
+
+def check_names(definition: PipelineDefinition, main: StepList, final: StepList, findings: Findings) -> None:
+    given = set(_input_names(definition, findings))
+    subjects = [subject for top in (main, final) for steps in top.with_nested() for subject in steps.subjects]
+    checker = _Checker(given, subjects)
+    scope = _Scope(()).plus(_ALWAYS | given)
+    checker.check_list(main, scope)
+    written = [name for subject in main.subjects for name in _flowing_out(subject)]
+    checker.check_list(final, scope.plus(["run", "steps", *written, *([_ANY] if findings.is_unread(main.at) else [])]))
+    _check_concurrency_key(definition.concurrency_key, _Scope(()).plus({"input", *given} - {"secrets"}), findings)
+    _check_reserved(subjects, bool(final.subjects))
+
+
+def _input_names(definition: PipelineDefinition, findings: Findings) -> Iterator[str]:
+    yield from (declared.key or _ANY for declared in definition.inputs)
+    starts: list[str] = [step.event for step in definition.steps if step.kind is StepKind.TRIGGER and step.event]
+    for index, trigger in enumerate(definition.triggers or ()):
+        yield from trigger.input
+        is_known = not any(findings.is_unread(("triggers", index, key)) for key in ("type", "input"))
+        starts.append(trigger.type if is_known else _ANY)
+    for start in starts:
+        yield from _BY_START.get(start, (_ANY,))
+    if findings.is_unread(("inputs",)) or findings.is_unread(("triggers",)):
+        yield _ANY
+
+
+def _own_writes(subject: Subject) -> Iterator[str]:
+    if subject.step.output_key is not None:
+        yield subject.step.output_key
+    elif not subject.knows("outputKey"):
+        yield _ANY
+    if subject.runs_body_once:
+        yield from (_ANY,) if subject.body_writes is None else subject.body_writes
+
+
+def _flowing_out(subject: Subject) -> Iterator[str]:
+    """What the steps after this one can see of it."""
+    yield from _own_writes(subject)
+    if subject.step.kind is not StepKind.FOR_EACH:
+        if subject.findings.is_unread((*subject.at, "steps")):
+            yield _ANY
+        for inner in subject.nested.subjects if subject.nested else ():
+            yield from _flowing_out(inner)
+
+
+class _Checker:
+    def __init__(self, given: set[str], subjects: list[Subject]) -> None:
+        self._writers: dict[str, list[Subject]] = {}
+        for subject in subjects:
+            for name in _own_writes(subject):
+                self._writers.setdefault(name, []).append(subject)
+        item_keys = {subject.step.item_key for subject in subjects if subject.step.kind is StepKind.FOR_EACH}
+        self._known = sorted({*_ALWAYS, *given, *self._writers, *item_keys} - {_ANY})
+        self._hyphenated = {name.partition("-")[0]: name for name in self._known if "-" in name}
+
+    def check_list(self, steps: StepList, outer: _Scope) -> None:
+        number_of = {subject: number for number, subject in enumerate(steps.in_graph_order)}
+        writers: dict[str, int] = {}
+        adrift = 0
+        for subject in steps.subjects:
+            bit = 1 << number_of.get(subject, len(number_of))
+            adrift |= bit if subject.adrift else 0
+            for name in _flowing_out(subject):
+                writers[name] = writers.get(name, 0) | bit
+        for subject in steps.subjects:
+            before = steps.graph.ancestors[number_of[subject]] if subject in number_of else -1
+            # Behind a faulty edge, any step of the list may turn out to come first.
+            before = -1 if subject.adrift or before & adrift else before
+            self._check_step(subject, _Scope((*outer.layers, _written_by(writers, before))))
+
+    def _check_step(self, subject: Subject, scope: _Scope) -> None:
+        step = subject.step
+        if guarded := self._check_condition(subject, ("when",), step.when, scope).guarded:
+            scope = scope.plus(guarded)
+        if step.repeat or not subject.knows("repeat"):
+            scope = scope.plus(["round", *_flowing_out(subject)])
+            self._check_condition(subject, ("repeat", "until"), step.repeat.until if step.repeat else None, scope)
+        if step.items is not None:
+            self._check_items(subject, scope)
+        if step.kind is StepKind.FOR_EACH or step.items is not None or not subject.knows("kind"):
+            is_known = step.item_key != "item" or subject.knows("itemKey")
+            scope = scope.plus([step.item_key if is_known else _ANY, "index"])
+        reported: set[tuple[Location, str]] = set()
+        for location, source in subject.templates:
+            self._check_template(subject, location, source, scope, reported)
+        if subject.nested:
+            self.check_list(subject.nested, scope)
+
+    def _check_condition(self, subject: Subject, at: Location, condition: bool | str | None, scope: _Scope) -> Needs:
+        if not isinstance(condition, str):
+            return Needs()
+        needs = self._check_template(subject, at, condition, scope, set())
+        if needs and not may_give_boolean(condition):
+            remedy = 'Write true, false or one placeholder around the whole test, as in "{{ count > 0 }}".'
+            subject.error(at, f"{spelt(at)} must give true or false, and {described(condition)} cannot.", remedy)
+        return needs or Needs(guarded=frozenset({_ANY}))
+
+    def _check_items(self, subject: Subject, scope: _Scope) -> None:
+        items = subject.step.items
+        parsed = [self._check_template(subject, *found, scope, set()) for found in templates_in(items, ("items",))]
+        if isinstance(items, str) and all(parsed) and not is_one_placeholder(items):
+            remedy = 'Write a list, or one placeholder that gives a list, as in "{{ files }}".'
+            subject.error(("items",), f"`items` must give a list, and {described(items)} cannot.", remedy)
+
+    def _check_template(
+        self, subject: Subject, at: Location, source: str, scope: _Scope, reported: set[tuple[Location, str]]
+    ) -> Needs | None:
+        """None if it does not parse."""
+        try:
+            needs = needs_of(source)
+        except TemplateError as error:
+            subject.error(at, *template_fault(at, error))
+            return None
+        for name in sorted(needs.names - needs.guarded):
+            if not scope.has(name) and (at, name) not in reported:
+                reported.add((at, name))
+                message = f"{spelt(at)} uses '{name}', which no input, trigger or earlier step supplies."
+                subject.error(at, message, self._remedy(subject, name, source))
+        return needs
+
+    def _remedy(self, subject: Subject, name: str, source: str) -> str:
+        guard = f"`{name} | default(...)`"
+        if writer := next((one for one in self._writers.get(name, ()) if one is not subject), None):
+            return _writer_remedy(subject, writer, guard)
+        if name in self._writers:
+            return f"Only this step writes it, after it has run: guard it with {guard}."
+        if name in _ONLY_IN:
+            return f"'{name}' exists only in {_ONLY_IN[name]}."
+        if (whole := self._hyphenated.get(name)) and whole in source:
+            return f"A template reads {whole} as a subtraction: rename it to {whole.replace('-', '_')}."
+        near = subject.findings.nearest(name, self._known)
+        if near == name:
+            return f"'{name}' exists only in the `with` and nested steps of its forEach."
+        declare = f"Declare it under `inputs`, write it with `outputKey`, or guard it with {guard}."
+        return f"Did you mean '{near}'?" if near else declare
+
+
+def _written_by(writers: dict[str, int], steps: int) -> Callable[[str], int]:
+    return lambda name: writers.get(name, 0) & steps
+
+
+def _writer_remedy(reader: Subject, writer: Subject, guard: str) -> str:
+    name = writer.step.id
+    if reader.at[0] != writer.at[0] and writer.at[0] == "finally":
+        return f"The `finally` step '{name}' writes it, which is too late."
+    if writer.at[:-1] != reader.at[: len(writer.at) - 1]:
+        return (
+            f"The nested step '{name}' writes it. Add its loop to `after`; "
+            "what a forEach's steps write is read from the loop's `outputKey`."
+        )
+    if writer.at == reader.at[: len(writer.at)]:
+        return f"The loop '{name}' writes it only when it ends: guard it with {guard}."
+    whose = "`after`" if len(writer.at) == len(reader.at) else "the `after` of the loop around this step"
+    return f"Step '{name}' writes it, but does not come before this one: add it to {whose}."
+
+
+def _check_concurrency_key(source: str | None, scope: _Scope, findings: Findings) -> None:
+    at = ("concurrencyKey",)
+    try:
+        needs = needs_of(source or "")
+    except TemplateError as error:
+        message, remedy = template_fault(at, error)
+        findings.error(at, message[0].upper() + message[1:], remedy)
+        return
+    for name in sorted(needs.names):
+        if name in _ALWAYS - {"input"}:
+            findings.error(at, f"`concurrencyKey` cannot use '{name}'.", "Build it from the input alone.")
+        elif name not in needs.guarded and not scope.has(name):
+            remedy = f"Declare it under `inputs`, or guard it with `{name} | default(...)`."
+            findings.error(at, f"`concurrencyKey` uses '{name}', which no input or trigger supplies.", remedy)
+
+
+def _check_reserved(subjects: list[Subject], has_finally: bool) -> None:
+    # A name that only loops or `finally` define is free in a pipeline that has none.
+    reserved = {*_ALWAYS, *_KEYWORDS, *(("run", "steps") if has_finally else ())}
+    for subject in subjects:
+        if subject.step.kind is StepKind.FOR_EACH:
+            reserved.add("index")
+        if subject.step.repeat:
+            reserved.add("round")
+    for subject in subjects:
+        for key, name in (("outputKey", subject.step.output_key), ("itemKey", subject.step.item_key)):
+            if name in reserved:
+                message = f"`{key}` cannot be '{name}', which has its own meaning in templates."
+                subject.error((key,), message, "Choose another name.")

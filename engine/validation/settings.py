@@ -1,0 +1,101 @@
+"""A step's `with`, against what its body takes."""
+
+from pydantic import ValidationError
+
+from ..bodies import Body, PipelineBodyRegistry
+from ..errors import TemplateError
+from ..templates.analysis import needs_of, templates_in
+from .subjects import Subject
+from .wording import Problem, listed, problems_in, spelt
+
+
+def setting_names(body: Body) -> list[str]:
+    return [field.alias or name for name, field in body.settings_model.model_fields.items()]
+
+
+def check_settings(subject: Subject, registry: PipelineBodyRegistry) -> None:
+    key, body = subject.step.body_key, subject.body
+    if body is None:
+        # Without the body, nobody knows which of its settings are templates.
+        if key is not None:
+            remedy = subject.findings.suggest(key, registry) or (
+                f"Name the file that defines it in STEPWELL_BODIES, or use one of: {listed(sorted(registry))}."
+            )
+            subject.error(("bodyKey",), f"there is no body {key[:128]!r}.", remedy)
+        return
+    faulty: set[str | int] = set()
+    try:
+        _check_shape(subject, body, faulty)
+        _collect_templates(subject, body, faulty)
+        _check_by_body(subject, body, faulty)
+    except Exception as error:
+        # The body's own code ran here. Where it tripped over faulty settings, those are the fault.
+        if not faulty and subject.knows("with"):
+            message = f"{body.key} could not check its settings: {type(error).__name__}: {error}."
+            subject.error(("with",), message, "Check the settings, and the body's parameters.")
+
+
+def _check_shape(subject: Subject, body: Body, faulty: set[str | int]) -> None:
+    settings = subject.step.settings
+    try:
+        body.settings_model.model_validate(settings)
+        return
+    except ValidationError as error:
+        problems = list(problems_in(error, settings, ("with",)))
+    names = setting_names(body)
+    open_ended = {name for name in settings if name not in body.unrendered and any(templates_in(settings[name]))}
+    meant = set()
+    for problem in sorted(problems, key=lambda problem: problem.kind == "missing"):
+        name = str(problem.location[1]) if len(problem.location) > 1 else ""
+        if problem.kind == "extra_forbidden" and len(problem.location) == 2:
+            near = subject.findings.nearest(name, names)
+            meant.add(near)
+            takes = f"Its settings are {listed(names, 'and')}." if names else "It takes none: remove `with`."
+            remedy = f"Did you mean '{near}'?" if near else takes
+            subject.error(problem.location, f"{body.key} has no setting {name[:128]!r}.", remedy)
+        elif problem.kind == "missing" and len(problem.location) == 2:
+            if name not in meant and subject.knows("with"):
+                subject.error(("with",), f"{body.key} needs the setting '{name}'.", f"Add `{name}` under `with`.")
+        elif name in open_ended and not _is_about_keys(problem):
+            continue
+        else:
+            subject.error(problem.location, problem.message, problem.remedy)
+        faulty.add(name)
+
+
+def _is_about_keys(problem: Problem) -> bool:
+    """Keys are never templates, so rendering cannot mend it."""
+    return problem.certain and problem.kind in ("missing", "extra_forbidden")
+
+
+def _collect_templates(subject: Subject, body: Body, faulty: set[str | int]) -> None:
+    for name, setting in subject.step.settings.items():
+        if name in faulty:
+            continue
+        try:
+            found = list(body.templates(name, setting))
+        except TemplateError as error:
+            subject.error(("with", name), *template_fault(("with", name), error))
+            faulty.add(name)
+            continue
+        for place, source in found:
+            try:
+                needs_of(source)
+                subject.templates.append((("with", *place), source))
+            except TemplateError as error:
+                subject.error(("with", *place), *template_fault(("with", *place), error))
+                faulty.add(name)
+
+
+def template_fault(location: tuple[str | int, ...], error: TemplateError) -> tuple[str, str]:
+    """A message and a remedy."""
+    cause, _, remedy = str(error).partition(". ")
+    return f"in {spelt(location)}, {cause.rstrip('.')}.", remedy or "Correct the template."
+
+
+def _check_by_body(subject: Subject, body: Body, faulty: set[str | int]) -> None:
+    is_whole = not faulty and subject.knows("with")
+    for fault in body.check(subject.step.settings) if body.check else ():
+        if fault.location[0] not in faulty if fault.location else is_whole:
+            report = subject.error if fault.severity == "error" else subject.warn
+            report(("with", *fault.location), fault.message, fault.remedy or "Correct the setting.")

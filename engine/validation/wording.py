@@ -1,0 +1,146 @@
+"""pydantic's findings, in the words of someone who writes a pipeline file."""
+
+from collections.abc import Collection, Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from ..errors import Location, suggestion
+from ..jsondata import Json, as_text
+
+_MOST_LISTED = 30
+_KINDS = {
+    "string": "text",
+    "bool": "true or false",
+    "int": "a whole number",
+    "float": "a number",
+    "decimal": "a number",
+    "list": "a list",
+    "tuple": "a list",
+    "set": "a list",
+    "dict": "a map",
+    "model": "a map",
+    "dataclass": "a map",
+}
+_BOUNDS = {"greater_than": "more than", "greater_than_equal": "at least", "less_than": "less than"}
+_BOUNDS["less_than_equal"] = "at most"
+_PATTERNS = {
+    r"^\w[\w.-]*$": "Use letters, digits, '_', '.' and '-', and start with a letter or a digit.",
+    r"^[^\x00-\x1f]+$": "Write at least one character, on one line.",
+    r"^[A-Za-z_][A-Za-z0-9_]*$": "Write the name of a variable alone, as in AWS_PROFILE.",
+}
+
+
+class Problem(NamedTuple):
+    location: Location
+    message: str
+    remedy: str
+    kind: str
+    """pydantic's type of error."""
+    certain: bool
+    """False where it holds for only one of the forms that the value may take."""
+
+
+def listed(words: Collection[str], last: str = "or") -> str:
+    shown = list(islice(words, _MOST_LISTED))
+    if len(words) > _MOST_LISTED:
+        shown.append(f"{len(words) - _MOST_LISTED} more")
+    return f"{', '.join(shown[:-1])} {last} {shown[-1]}" if len(shown) > 1 else "".join(shown)
+
+
+def described(value: Json) -> str:
+    if isinstance(value, dict | list):
+        return "a map" if isinstance(value, dict) else "a list"
+    text = as_text(value)
+    text = text if len(text) <= 60 else f"{text[:57]}..."
+    if isinstance(value, str):
+        return f"the text {text!r}"
+    return text if value is None or isinstance(value, bool) else f"the number {text}"
+
+
+def spelt(location: Location) -> str:
+    path = "".join(f"[{part}]" if isinstance(part, int) else f".{part[:128]}" for part in location)
+    return f"`{path.removeprefix('.')}`"
+
+
+def problems_in(error: ValidationError, data: Json, under: Location) -> Iterator[Problem]:
+    """One problem for each place in `data`, which stands at `under`, however many forms were tried there."""
+    places: dict[Location, list[ErrorDetails]] = {}
+    for item in error.errors(include_url=False):
+        places.setdefault(_place(item, data), []).append(item)
+    # Where one form got further in than the others, that is the form that was meant.
+    outer = {place[:length] for place in places for length in range(len(place))}
+    for place, items in places.items():
+        if place not in outer:
+            location = (*under, *place)
+            message, remedy = _explain(items)
+            certain = len(items[0]["loc"]) == len(place)
+            yield Problem(location, f"{spelt(location)} {message}", remedy, items[0]["type"], certain)
+
+
+def _place(item: ErrorDetails, data: Json) -> Location:
+    """The error's location, without the labels that pydantic adds for the members of a union."""
+    place: list[str | int] = []
+    for depth, part in enumerate(item["loc"], 1):
+        if part in data if isinstance(data, dict) else isinstance(data, list) and part in range(len(data)):
+            data = data[part]
+            place.append(part)
+        elif item["type"] == "missing" and depth == len(item["loc"]):
+            place.append(part)
+    return tuple(place)
+
+
+def _explain(items: list[ErrorDetails]) -> tuple[str, str]:
+    kinds = [_expected_kind(item) for item in items]
+    if all(kinds):
+        return _wrong_kind(list(dict.fromkeys(filter(None, kinds))), items[0]["input"])
+    item = items[kinds.index(None)]
+    kind, value, facts = item["type"], item["input"], item.get("ctx", {})
+    if kind == "missing":
+        return "is missing.", "Add it."
+    if kind == "extra_forbidden":
+        return "is not a known key.", "Check its spelling, or remove it."
+    if kind in ("literal_error", "enum", "union_tag_invalid"):
+        expected = str(facts.get("expected") or facts["expected_tags"]).replace("'", "")
+        value = facts.get("tag", value)
+        near = suggestion(as_text(value)[:128], expected.replace(" or ", ", ").split(", "))
+        return f"cannot be {described(value)}.", f"{near} Write one of: {expected}.".lstrip()
+    if kind == "union_tag_not_found":
+        return f"needs {facts['discriminator']}.", "Add it."
+    if kind in _BOUNDS:
+        bound = f"{_BOUNDS[kind]} {next(iter(facts.values()))}"
+        return f"cannot be {as_text(value)[:60]}.", f"Make it {bound}."
+    if kind == "string_pattern_mismatch":
+        return f"cannot be {described(value)}.", _PATTERNS.get(facts["pattern"], f"It must match {facts['pattern']}.")
+    if kind in ("too_short", "string_too_short"):
+        return "is too short." if value else "is empty.", f"Give it at least {_length(kind, facts['min_length'])}."
+    if kind in ("too_long", "string_too_long"):
+        return "is too long.", f"Give it at most {_length(kind, facts['max_length'])}."
+    cause, _, remedy = str(facts.get("error", item["msg"])).rstrip(".").partition(": ")
+    return f"is not valid: {cause}.", f"{remedy[0].upper()}{remedy[1:]}." if remedy else "Correct it."
+
+
+def _length(kind: str, count: int) -> str:
+    return f"{count} {'character' if kind.startswith('string') else 'item'}{'' if count == 1 else 's'}"
+
+
+def _expected_kind(item: ErrorDetails) -> str | None:
+    kind = item["type"]
+    return _KINDS.get(kind.partition("_")[0]) if kind.endswith(("_type", "_parsing", "_from_float")) else None
+
+
+def _wrong_kind(kinds: list[str], value: Json) -> tuple[str, str]:
+    expected = " or ".join(kinds)
+    if value is None:
+        return "is empty.", f"Give it {expected}, or remove it."
+    if "text" in kinds and not isinstance(value, dict | list):
+        remedy = "Put it in quotes."
+    elif kinds == ["a list"]:
+        remedy = "Start each item with '- '." if isinstance(value, dict) else f"Write [{as_text(value)[:60]}]."
+    elif isinstance(value, str) and "{{" in value:
+        remedy = "It cannot be a template: write the value itself."
+    else:
+        remedy = f"Write {expected}{', without quotes' if isinstance(value, str) else ''}."
+    return f"must be {expected}, not {described(value)}.", remedy

@@ -1,0 +1,181 @@
+"""From a document in Stepwell's own format to a definition.
+
+A document of the wrong shape is read again field by field, so that the rest of it can still be validated.
+"""
+
+from functools import cache
+from typing import Annotated, Any
+
+from pydantic import TypeAdapter, ValidationError
+from pydantic.fields import FieldInfo
+
+from ..engine.bodies import PipelineBodyRegistry
+from ..engine.definition import (
+    Edge,
+    PipelineDefinition,
+    PipelineInput,
+    PipelineTrigger,
+    Repeat,
+    Spec,
+    Step,
+    StepRetryPolicy,
+)
+from ..engine.errors import Fault, Location
+from ..engine.jsondata import Json, as_text
+from ..engine.validation import validate
+from ..engine.validation.findings import Findings
+from ..engine.validation.settings import setting_names
+from ..engine.validation.wording import described, listed, problems_in
+
+_LISTS: dict[str, type[Spec]] = {
+    "steps": Step,
+    "finally": Step,
+    "after": Edge,
+    "inputs": PipelineInput,
+    "triggers": PipelineTrigger,
+}
+_MAPS: dict[str, type[Spec]] = {"retryPolicy": StepRetryPolicy, "repeat": Repeat}
+_NAMED_BY: dict[type[Spec], str] = {Step: "id", PipelineInput: "key"}
+_NOUNS: dict[type[Spec], str] = {
+    PipelineDefinition: "a pipeline",
+    Step: "a step",
+    Edge: "an edge",
+    PipelineInput: "an input",
+    PipelineTrigger: "a trigger",
+    StepRetryPolicy: "`retryPolicy`",
+    Repeat: "`repeat`",
+}
+_REQUIRED: dict[str, tuple[Json, str]] = {
+    "id": ("", "Give it a name, as in `id: build`."),
+    "steps": ([], "List at least one step under it."),
+    "key": ("", "Name the input, as in `key: dir`."),
+    "type": ("manual", "Write one of manual, webhook, event or schedule."),
+    "step": ("", "Name the source, as in `{step: check, route: true}`."),
+    "max": (1, "Say how many rounds it may take, as in `max: 10`."),
+}
+"""For each required key: what stands in for it where it cannot be read, and the remedy for its absence."""
+
+# What other tools call our fields.
+_OTHER_WORDS = {
+    "after": ("needs", "dependsOn", "depends_on", "depends"),
+    "when": ("if", "condition"),
+    "bodyKey": ("body", "uses"),
+    "with": ("config", "settings", "params", "args"),
+    "retryPolicy": ("retry", "retries"),
+    "label": ("name", "title"),
+    "kind": ("type",),
+    "key": ("name", "id"),
+    "help": ("description",),
+    "triggers": ("on",),
+    "steps": ("jobs", "tasks"),
+}
+_EXTRAS = (
+    "What Control Center keeps in `extras` is here either a step field (`idempotent`, `awaitApproval`) "
+    "or a setting under `with`: move each key there."
+)
+
+
+def read_native(data: Json, registry: PipelineBodyRegistry) -> tuple[PipelineDefinition | None, list[Fault]]:
+    """The definition, unless it has errors, and every fault, located but without lines."""
+    if not isinstance(data, dict):
+        return None, [Fault((), f"The file holds {described(data)}.", "A pipeline is a map with `id` and `steps`.")]
+    try:
+        definition = PipelineDefinition.model_validate(data)
+    except ValidationError:
+        salvage = _Salvage(registry)
+        rest = salvage.read(PipelineDefinition, data, (), "")
+        return None, [*salvage.findings.faults, *validate(rest, registry, unread=salvage.unread)]
+    faults = validate(definition, registry)
+    return None if any(fault.severity == "error" for fault in faults) else definition, faults
+
+
+@cache
+def _fields(model: type[Spec]) -> dict[str, tuple[str, FieldInfo]]:
+    """By their spelling in the file."""
+    model.model_rebuild()
+    return {field.alias or name: (name, field) for name, field in model.model_fields.items()}
+
+
+@cache
+def _adapter(model: type[Spec], key: str) -> TypeAdapter[Any]:
+    field = _fields(model)[key][1]
+    annotation: Any = Annotated[field.annotation, *field.metadata] if field.metadata else field.annotation
+    return TypeAdapter(annotation)
+
+
+class _Salvage:
+    def __init__(self, registry: PipelineBodyRegistry) -> None:
+        self.findings = Findings()
+        self.unread: set[Location] = set()
+        self._registry = registry
+
+    def read(self, model: type[Spec], data: Json, at: Location, owner: str) -> Any:
+        """As much of `data` as can be read. `owner` opens each message."""
+        fields = _fields(model)
+        values: dict[str, Any] = {}
+        if model is Edge and isinstance(data, str):
+            return Edge(step=data)
+        if not isinstance(data, dict):
+            remedy = f"Its keys are {listed(fields, 'and')}."
+            if model is Edge:
+                remedy = "Write a step's id as text, or `{step, route}` or `{step, outcome}`."
+            self._fault(at, owner, f"{_NOUNS[model]} must be a map, not {described(data)}.", remedy)
+            self.unread.update((at, *((*at, key) for key in fields)))
+            data = {}
+        name = data.get(_NAMED_BY.get(model))
+        if isinstance(name, str) and name:
+            owner = f"{'Step' if model is Step else 'Input'} {name[:128]!r}: "
+        for key, value in data.items():
+            if key in fields:
+                self._read_field(model, key, value, at, owner, values)
+            elif meant := self._unknown_key(model, key, data, at, owner):
+                self.unread.add((*at, meant))
+                if meant in ("id", "key", "outputKey", "itemKey", "bodyKey") and isinstance(value, str):
+                    values[fields[meant][0]] = value
+        for key, (attribute, field) in fields.items():
+            if field.is_required() and attribute not in values:
+                values[attribute], remedy = _REQUIRED[key]
+                if (*at, key) not in self.unread:
+                    self._fault(at, owner, f"{_NOUNS[model]} needs `{key}`.", remedy)
+                    self.unread.add((*at, key))
+        return model.model_construct(**values)
+
+    def _read_field(
+        self, model: type[Spec], key: str, value: Json, at: Location, owner: str, values: dict[str, Any]
+    ) -> None:
+        attribute, here = _fields(model)[key][0], (*at, key)
+        if key in _LISTS and isinstance(value, list) and value:
+            values[attribute] = [self.read(_LISTS[key], item, (*here, n), owner) for n, item in enumerate(value)]
+        elif key in _MAPS and value is not None:
+            values[attribute] = self.read(_MAPS[key], value, here, owner)
+        else:
+            try:
+                values[attribute] = _adapter(model, key).validate_python(value)
+            except ValidationError as error:
+                for problem in problems_in(error, value, (key,)):
+                    self._fault((*at, *problem.location), owner, problem.message, problem.remedy)
+                self.unread.add(here)
+                # Other steps may well refer to it by the spelling that was refused.
+                if key in ("id", "key") and value is not None:
+                    values[attribute] = as_text(value)
+
+    def _unknown_key(self, model: type[Spec], key: str, data: Json, at: Location, owner: str) -> str | None:
+        """Reports the key, and returns the field that may be lacking because of it."""
+        fields = _fields(model)
+        body = self._registry.get(as_text(data.get("bodyKey"))) if model is Step else None
+        meant: str | None
+        if key == "extras" and model is Step:
+            meant, remedy = "with", _EXTRAS
+        elif body and key in setting_names(body):
+            meant, remedy = "with", f"It is a setting of {body.key}: move it under `with`."
+        else:
+            other = (field for field, words in _OTHER_WORDS.items() if key in words and field in fields)
+            meant = next(other, None) or self.findings.nearest(key, fields)
+            remedy = f"Did you mean '{meant}'?" if meant else f"The keys are {listed(fields, 'and')}."
+        self._fault((*at, key), owner, f"{key[:128]!r} is not a key of {_NOUNS[model]}.", remedy)
+        if meant == "with" and meant in data:
+            self.unread.add((*at, "with", key))
+        return None if meant in data else meant
+
+    def _fault(self, location: Location, owner: str, message: str, remedy: str) -> None:
+        self.findings.error(location, owner + message if owner else message[0].upper() + message[1:], remedy)
