@@ -1,0 +1,84 @@
+"""One small process beside the worker, which kills the worker's sessions if the worker dies without doing so.
+
+It is told of each session on its stdin, and learns of the death when that pipe closes.
+"""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from . import sessions
+
+_PATIENCE_SECONDS = 10
+
+
+class Watchdog:
+    def __init__(self) -> None:
+        self._mutex = threading.Lock()
+        self._process: subprocess.Popen[bytes] | None = None
+        self._watched: dict[int, str] = {}
+
+    def watch(self, session: int, lock: Path | None) -> None:
+        with self._mutex:
+            self._watched[session] = str(lock or "")
+            if not self._tell(session):
+                self._start()
+
+    def forget(self, session: int) -> None:
+        with self._mutex:
+            self._watched.pop(session, None)
+            self._tell(session)
+
+    def _tell(self, session: int) -> bool:
+        if not self._process or not self._process.stdin or self._process.poll() is not None:
+            return False
+        try:
+            self._process.stdin.write(f"{json.dumps([session, self._watched.get(session)])}\n".encode())
+        except BrokenPipeError:
+            return False
+        return True
+
+    def _start(self) -> None:
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__, str(os.getpid())],
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        for session in self._watched:
+            self._tell(session)
+
+
+WATCHDOG = Watchdog()
+
+
+def _keep_watch(worker: str) -> None:
+    # A service manager signals every process at once, and the worker may yet be killed while it drains.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    watched: dict[int, str] = {}
+    for line in sys.stdin:
+        session, lock = json.loads(line)
+        if lock is None:
+            watched.pop(session, None)
+        else:
+            watched[session] = lock
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while watched and time.monotonic() < deadline:
+        for session in [session for session in watched if not sessions.send(session, signal.SIGKILL)]:
+            # A daemon that left the session still holds the lock, so its file has to go.
+            with suppress(OSError):
+                if (name := watched.pop(session)) and Path(name).read_text() == worker:
+                    Path(name).unlink()
+        time.sleep(0.005)
+
+
+if __name__ == "__main__":
+    _keep_watch(sys.argv[1])
