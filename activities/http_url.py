@@ -8,6 +8,7 @@ from ..engine.errors import StepError
 from ..engine.jsondata import Json, as_text
 from ..engine.templates.analysis import Placeholder, split_placeholders
 
+_LONGEST = 65_536
 _IN_AUTHORITY = re.compile(r"[^/?#]*(?://[^/?#]*)?")
 _HOST_PART = re.compile(r"(?:[\w.-]*|\[[0-9a-fA-F:.]+\])(?::[0-9]+)?")
 # Stands before each value in the path, until the segments have been checked. Encoding keeps it out of values.
@@ -23,6 +24,7 @@ def fill_url(template: str, render: Callable[[str], Json]) -> str:
             url = _joined(url, part) if after_base else url + part
             continue
         value = as_text(render(part.source))
+        _check_length(len(url) + len(value))
         if position == 0:
             url = value.strip()
         elif _IN_AUTHORITY.fullmatch(url):
@@ -40,6 +42,7 @@ def fill_url(template: str, render: Callable[[str], Json]) -> str:
 
 def add_query(url: str, query: Mapping[str, Json]) -> str:
     """Leaves the URL's own query as it is spelt, since it may be signed."""
+    _check_length(sum(len(as_text(value)) for value in query.values()))
     url = url.partition("#")[0]
     if not (added := form_encoded(query)):
         return url
@@ -50,6 +53,11 @@ def form_encoded(fields: Mapping[str, Json]) -> str:
     """A list repeats its name, and null is left out."""
     pairs = ((name, item) for name, value in fields.items() for item in (value if isinstance(value, list) else [value]))
     return urlencode([(name, as_text(item)) for name, item in pairs if item is not None], quote_via=quote)
+
+
+def _check_length(length: int) -> None:
+    if length > _LONGEST:
+        raise StepError(f"the URL is longer than the limit of {_LONGEST:,} characters", retry=False)
 
 
 def _joined(base: str, rest: str) -> str:

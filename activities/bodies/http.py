@@ -1,8 +1,10 @@
 """`http.request`."""
 
+import asyncio
 import re
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
@@ -65,7 +67,9 @@ async def request(
     if not _TOKEN.fullmatch(method):
         raise StepError(f"{method!r} is not an HTTP method", retry=False)
     fields = _header_fields(headers or {})
-    content = _content(fields, json, body, is_json=json is not None or "json" in ctx.step.settings)
+    encode = partial(_content, fields, json, body, is_json=json is not None or "json" in ctx.step.settings)
+    # Percent-encoding a form is slow Python, where the other encodings are one native call.
+    content = await asyncio.to_thread(encode) if isinstance(body, dict) else encode()
     # A secret is masked only where it stands whole, and a path may be a part of one, or an encoded one.
     show_path = "secrets" not in url and not re.fullmatch(r"\s*\{\{[^{]*\}\}\s*", url)
     exchange = Exchange(method, add_query(fill_url(url, ctx.render), query or {}), fields, content, show_path=show_path)

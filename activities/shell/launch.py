@@ -1,13 +1,12 @@
 """How bash is started: the script and its values go down a pipe, never into argv, the environment or a file."""
 
 import re
-import shutil
 from collections.abc import Callable
-from functools import cache
 
 from ...engine.errors import StepError
 from ...engine.jsondata import Json, as_text
 from .quoting import DOLLAR_VARIABLE, Compiled, Slot
+from .syntax import bash_path
 
 _SCRIPT_VARIABLE = "__stepwell_script"
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
@@ -34,7 +33,7 @@ _LOADER = " ".join(
 
 def bash_arguments(name: str, *, strict: bool) -> list[str]:
     """`name` is what bash calls the script in its messages."""
-    return [_bash(), *(("-eo", "pipefail") if strict else ()), "-c", _LOADER, name]
+    return [bash_path(), *(("-eo", "pipefail") if strict else ()), "-c", _LOADER, name]
 
 
 def bash_input(script: Compiled, render: Callable[[str], Json]) -> bytes:
@@ -57,10 +56,3 @@ def _value(slot: Slot, value: Json) -> bytes:
             retry=False,
         )
     return text.encode()
-
-
-@cache
-def _bash() -> str:
-    if path := shutil.which("bash"):
-        return path
-    raise StepError("bash is not on the worker's PATH", retry=False)

@@ -1,6 +1,7 @@
 """Bash's syntax tree, as shfmt reads it."""
 
 import re
+import shutil
 import subprocess
 from collections.abc import Iterator
 from functools import cache
@@ -23,8 +24,22 @@ class ScriptError(StepError):
         self.remedy = remedy
 
 
+@cache
+def bash_path() -> str:
+    if path := shutil.which("bash"):
+        return path
+    raise ScriptError("bash is not on the PATH.", "Install it.")
+
+
 def check_syntax(script: str) -> None:
-    _shfmt(script)
+    """Bash has the last word: shfmt takes a bare key such as `map[a.b]` for bad arithmetic."""
+    try:
+        _shfmt(script)
+    except ScriptError:
+        argv = [bash_path(), "-n", "-O", "extglob"]
+        done = subprocess.run(argv, input=script.encode(), env={}, capture_output=True, check=False)
+        if done.returncode or done.stderr:
+            raise
 
 
 def parse(script: str) -> Node:
@@ -66,7 +81,8 @@ def _shfmt(script: str, *options: str) -> bytes:
     done = subprocess.run([_binary(), "-ln=bash", *options], input=script.encode(), capture_output=True, check=False)
     if done.returncode:
         cause = re.sub(r"^(?:<standard input>:)?(\d+):\d+:", r"line \1:", done.stderr.decode(errors="replace").strip())
-        raise ScriptError(f"The script does not parse: {cause}.")
+        remedy = 'If this is an array\'s key, quote it: map["a.b"].' if "arithmetic" in cause else ""
+        raise ScriptError(f"The script does not parse: {cause}.", remedy)
     return done.stdout
 
 

@@ -84,6 +84,11 @@ def test_a_value_that_would_name_another_host_or_path_is_refused(template, value
         fill_url(template, TemplateRenderer({"v": value, "base": "https://a.test"}).render)
 
 
+def test_an_overlong_url_is_refused(send):
+    assert "65,536" in str(failure(send, "/{{ v }}", {"v": "é" * 70_000}))
+    assert "65,536" in str(failure(send, query={"v": "é" * 70_000}))
+
+
 def test_query_adds_to_the_urls_own(server, send):
     send("/?a=%7E+1#top", query={"a": [2, True], "none": None, "b": "x y"})
     assert server.requests[0].target == "/?a=%7E+1&a=2&a=true&b=x%20y"

@@ -179,11 +179,28 @@ def test_a_killed_workers_script_is_dead_before_the_next_copy_starts(ctx):
         "from stepwell.activities.bodies.script import bash_script;"
         "DirectContext(pathlib.Path(sys.argv[1]), key='the-step').run(bash_script, {'script': sys.argv[2]})"
     )
-    arguments = [sys.executable, "-c", program, ctx.run_dir, f"{FAMILY}\nwait"]
-    with subprocess.Popen(arguments, cwd=Path(__file__).parents[1]) as worker:
+    # The daemon inherits the lock, and must not keep the next copy waiting.
+    daemon = f'{sys.executable} -c \'import os, time; os.setsid(); open("daemon", "w"); time.sleep(300)\''
+    script = f"{daemon} & echo $! > daemon.pid; until [ -e daemon ]; do sleep 0.01; done\n{FAMILY}\nwait"
+
+    async def scenario(worker):
+        await until((ctx.run_dir / "pids").exists)
+        [watchdog] = [child for child in psutil.Process(worker.pid).children() if "-m" in child.cmdline()]
+        watchdog.suspend()
         try:
-            uvloop.run(until((ctx.run_dir / "pids").exists))
-        finally:
             worker.kill()
-    run(ctx, "true")
-    uvloop.run(until(lambda: not survivors(ctx)))
+            worker.wait()
+            step = asyncio.create_task(ctx.call(bash_script, {"script": "echo second"}))
+            await until(lambda: "Waiting for an earlier copy" in ctx.logged("log"))
+            assert len(survivors(ctx)) == 4 and not ctx.logged("stdout")
+        finally:
+            watchdog.resume()
+        assert await step == "second"
+        assert survivors(ctx) == []
+
+    with subprocess.Popen([sys.executable, "-c", program, ctx.run_dir, script], cwd=Path(__file__).parents[1]) as first:
+        try:
+            uvloop.run(scenario(first))
+        finally:
+            first.kill()
+            psutil.Process(int((ctx.run_dir / "daemon.pid").read_text())).kill()

@@ -3,7 +3,7 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from stepwell.activities.bodies.script import bash_script
-from stepwell.activities.shell import quoting, syntax
+from stepwell.activities.shell import launch, quoting, syntax
 from stepwell.engine.errors import StepError
 from support.context import DirectContext, body_of
 
@@ -224,6 +224,18 @@ def test_a_value_is_in_neither_the_arguments_nor_the_environment(tmp_path):
 def test_a_script_that_does_not_parse_is_a_fault_with_its_line(script):
     [fault] = faults(script)
     assert "does not parse: line 2" in fault.message
+
+
+def test_a_script_without_placeholders_is_sound_if_bash_reads_it():
+    assert faults("declare -A m; m[a.b]=1") == []
+    assert "quote it" in faults("declare -A m; m[a.b]={{ v }}")[0].remedy
+    assert faults("cat <<E\nnever closed")
+
+
+def test_values_also_arrive_by_the_loaders_branch_for_old_bash(tmp_path, monkeypatch):
+    assert "< 403" in launch._LOADER
+    monkeypatch.setattr(launch, "_LOADER", launch._LOADER.replace("< 403", "> 0"))
+    assert run(tmp_path, "echo {{ a }}{{ b }}.", a=" é\\\n", b="") == " é\\\n."
 
 
 def test_bash_reports_the_scripts_own_line_numbers(tmp_path):
