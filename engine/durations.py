@@ -33,4 +33,7 @@ def parse_rate(text: str) -> float:
     match = _RATE.fullmatch(text)
     if not match or int(match[1]) == 0:
         raise ValueError(f"{text!r} is not a rate: write a count from 1 and a duration, as in 60/1m")
-    return parse_duration(match[2]) / int(match[1])
+    seconds = parse_duration(match[2])
+    if not seconds:
+        raise ValueError(f"{text!r} sets no limit: write a duration longer than zero, as in 60/1m")
+    return seconds / int(match[1])

@@ -35,7 +35,7 @@ def parse(text: bytes | str) -> Json:
     except RecursionError:
         raise ValueError(_TOO_DEEP) from None
     except (msgspec.DecodeError, UnicodeError) as error:
-        raise ValueError(str(error)) from None
+        raise ValueError(str(error) if text.strip() else "it is empty") from None
     _check_depth(data, raw)
     return data
 

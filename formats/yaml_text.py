@@ -211,11 +211,15 @@ def _syntax_fault(error: yaml.MarkedYAMLError, text: str) -> Fault:
     if error.context_mark and (problem.endswith(("end of stream", "expected ':'", "document indicator"))):
         mark = error.context_mark
     index, column = (min(mark.line, len(lines) - 1), mark.column) if mark else (0, 0)
+    if "nesting depth" in problem:
+        return too_deep(index + 1)
     line = lines[index][:1000]
     if "tab character" in problem or line[column : column + 1] == "\t":
         remedy = "Indent with spaces, not tabs."
     elif _BARE_TEMPLATE.search(line):
         remedy = _QUOTE_TEMPLATE
+    elif "alias" in str(error.context) or "anchor" in str(error.context) or "cannot start any token" in problem:
+        remedy = "Put the value in quotes: YAML gives its first character a meaning of its own."
     elif "\xa0" in line:
         remedy = "The line holds a no-break space: replace it with a plain one."
     elif "escape" in problem or "hexdecimal" in problem:

@@ -115,6 +115,8 @@ def _check_if(test: Json) -> Iterator[Fault]:
     except TemplateError:
         return  # Reported with the step's other templates.
     remedy = 'Write one placeholder around the whole test, with nothing before or after it: "{{ count > 0 }}".'
+    if isinstance(test, str) and test.endswith("\n"):
+        remedy = "It ends in a newline: start the block with >- instead of > or |."
     yield Fault(("if",), f"`if` must give true or false, and {described(test)} cannot.", remedy)
 
 
@@ -165,7 +167,7 @@ def condition(
     """Picks a route: true or false by `if` or `predicate`, or the one of `cases` that `switch` equals."""
     if predicate is not None:
         route = as_text(_holds(predicate, ctx))
-    elif cases is not None or default is not None:
+    elif any(setting is not None for setting in (switch, cases, default)):
         route = _case_for(switch, cases or [], default)
     elif isinstance(if_, bool):
         route = as_text(if_)

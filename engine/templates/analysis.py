@@ -1,5 +1,6 @@
 """What a template needs, found without rendering it."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -8,7 +9,7 @@ from jinja2 import Environment, TemplateSyntaxError, nodes
 
 from ..errors import Location, TemplateError
 from ..jsondata import Json
-from .sandbox import SANDBOX, unknown_filter_remedy
+from .sandbox import SANDBOX, adjusted, unknown_filter_remedy
 
 LITERAL_BRACES = "A literal {{ is written {{ '{{' }}."
 
@@ -22,6 +23,9 @@ _LIGHT_FILTERS = frozenset(
     ("abs", "count", "d", "default", "first", "float", "int", "last", "length", "lower", "string", "trim", "upper")
 )
 _NEVER_BOOLEAN = (type(None), nodes.Literal, nodes.Concat, nodes.BinExpr, nodes.Neg, nodes.Pos)
+_SURELY_COMPILES = 18
+"""Levels of nesting. Python refuses 20 loops inside each other."""
+_TOO_DEEP = "the template is nested too deeply. Split it over several steps"
 _LIGHT_CHARS = 2_000
 _BUILT_IN_NAMES = frozenset({*SANDBOX.globals, "loop", "caller", "varargs", "kwargs", "null"})
 
@@ -62,12 +66,27 @@ def templates_in(data: Json, location: Location = ()) -> Iterator[tuple[Location
 
 
 def parse_template(source: str) -> nodes.Template:
+    stand_in = _stand_in_for_return(source)
     try:
-        return SANDBOX.parse(source)
+        tree = SANDBOX.parse(source.replace("\r", stand_in))
+        if stand_in != "\r":
+            for data in tree.find_all(nodes.TemplateData):
+                data.data = data.data.replace(stand_in, "\r")
+            for constant in tree.find_all(nodes.Const):
+                if isinstance(constant.value, str):
+                    constant.value = constant.value.replace(stand_in, "\r")
     except TemplateSyntaxError as error:
         raise _does_not_parse(error) from None
     except RecursionError:
-        raise TemplateError("the template is nested too deeply") from None
+        raise TemplateError(_TOO_DEEP) from None
+    except ValueError:
+        raise TemplateError("the template holds a number with too many digits") from None
+    return tree
+
+
+def _stand_in_for_return(source: str) -> str:
+    """jinja2 turns a carriage return into a newline, so other white space takes its place while it reads."""
+    return next((space for space in "\x1c\x1d\x1e\x1f" if space not in source), "\r") if "\r" in source else "\r"
 
 
 def sole_expression(tree: nodes.Template) -> nodes.Expr | None:
@@ -97,8 +116,10 @@ def split_placeholders(text: str) -> tuple[str | Placeholder, ...]:
     """Text in which only `{{ }}` is special, as its literal parts and its placeholders. Raises TemplateError."""
     parts: list[str | Placeholder] = []
     expression: list[str] = []
+    stand_in = _stand_in_for_return(text)
     try:
-        for _, token, value in _PLACEHOLDERS_ONLY.lex(text):
+        for _, token, lexed in _PLACEHOLDERS_ONLY.lex(text.replace("\r", stand_in)):
+            value = lexed.replace(stand_in, "\r")
             if token == "data":
                 parts.append(value)
             elif token == "variable_end":
@@ -125,10 +146,13 @@ def needs_of(source: str) -> Needs:
     guarded: set[str] = set()
     secrets: set[str] = set()
     light = len(source) <= _LIGHT_CHARS
-    pending = list(parse_template(source).iter_child_nodes())
+    tree = parse_template(source)
+    pending = [(node, 1) for node in tree.iter_child_nodes()]
+    deepest = 0
     while pending:
-        node = pending.pop()
-        pending.extend(node.iter_child_nodes())
+        node, depth = pending.pop()
+        pending.extend((child, depth + 1) for child in node.iter_child_nodes())
+        deepest = max(deepest, depth)
         light = light and _is_light(node)
         if isinstance(node, nodes.Name):
             (loaded if node.ctx == "load" else assigned).add(node.name)
@@ -138,8 +162,18 @@ def needs_of(source: str) -> Needs:
             _check_known(node)
             if node.name in ("default", "d", "defined", "undefined") and (name := _root_name(node.node)):
                 guarded.add(name)
+        elif isinstance(node, nodes.Include | nodes.Extends | nodes.Import | nodes.FromImport):
+            raise TemplateError("a template cannot load another. Write its text here")
+        elif isinstance(node, nodes.Const):
+            _check_constant(node.value)
         elif secret := _secret_name(node):
             secrets.add(secret)
+    if deepest > _SURELY_COMPILES:
+        light = False
+        try:
+            SANDBOX.compile(adjusted(tree))
+        except (RecursionError, SyntaxError, MemoryError, TemplateSyntaxError):
+            raise TemplateError(_TOO_DEEP) from None
     # A name that the template also assigns, or that jinja2 offers, may still come from the state.
     guarded |= loaded & (assigned | _BUILT_IN_NAMES)
     return Needs(frozenset(loaded), frozenset(guarded), frozenset(secrets), light and "secrets" not in loaded)
@@ -158,7 +192,24 @@ def needs_of_all(sources: Iterable[str]) -> Needs:
 
 
 def _does_not_parse(error: TemplateSyntaxError) -> TemplateError:
-    return TemplateError(f"the template does not parse: {str(error.message).rstrip('.')}. {LITERAL_BRACES}")
+    cause = (
+        str(error.message).rstrip(".").replace("end of print statement", "}}").replace("end of statement block", "%}")
+    )
+    if "comment" in cause:
+        return TemplateError("the template does not parse: {# opens a comment. A literal {# is written {{ '{#' }}.")
+    if cause.startswith(("unexpected char '&'", "unexpected char '!'", "unexpected char '?'")):
+        return TemplateError(f"the template does not parse: {cause}. Write and, or, not and `a if test else b`.")
+    return TemplateError(f"the template does not parse: {cause}. {LITERAL_BRACES}")
+
+
+def _check_constant(value: object) -> None:
+    try:
+        if isinstance(value, str):
+            value.encode()
+    except UnicodeError:
+        raise TemplateError("the template holds half of a surrogate pair. Write the character itself") from None
+    if value == math.inf:
+        raise TemplateError("the template holds a number that is too large")
 
 
 def _check_known(node: nodes.Filter | nodes.Test) -> None:

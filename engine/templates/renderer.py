@@ -8,7 +8,8 @@ from jinja2 import UndefinedError, nodes
 from ..errors import StepError, TemplateError
 from ..jsondata import Json, check_size
 from .analysis import is_template, parse_template, sole_expression
-from .sandbox import SANDBOX, adjusted, plain
+from .sandbox import SANDBOX, adjusted
+from .values import plain
 
 Names = Mapping[str, Json]
 _GLOBALS = {**SANDBOX.globals, "null": None}
@@ -36,7 +37,7 @@ class TemplateRenderer:
                 raise
             excerpt = source if len(source) <= 120 else f"{source[:117]}..."
             hint = ". Guard it with `| default(...)` if it may be absent" if isinstance(error, UndefinedError) else ""
-            raise TemplateError(f"cannot render {excerpt!r}: {error}{hint}") from None
+            raise TemplateError(f"cannot render {excerpt!r}: {str(error).rstrip('.')}{hint}") from None
 
 
 @lru_cache(maxsize=16_384)

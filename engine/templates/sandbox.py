@@ -1,18 +1,23 @@
 """jinja2's immutable sandbox, set up to speak JSON rather than Python."""
 
-from collections.abc import Iterable, Iterator, Mapping, MappingView
+import re
+from collections.abc import Mapping
 from typing import Any
 
-import msgspec
 from jinja2 import ChainableUndefined, StrictUndefined, Undefined, nodes
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.visitor import NodeTransformer
 
 from ..errors import TemplateError, suggestion
-from ..jsondata import Json, as_text, check_size, encode, normalise, parse, type_name
+from ..jsondata import as_text, check_size, encode, type_name
+from . import filters
+from .values import plain, text_of
 
 _LARGEST_POWER_BITS = 10_000
+_NOT_MAPS = (list, str, int, float, bool, type(None))
+_PADDING_METHODS = frozenset({"center", "ljust", "rjust", "zfill", "expandtabs"})
+_FORMAT_SPEC = re.compile(r"\{[^{}:]*:([^{}]*)(\{?)")
 
 
 class _Missing(ChainableUndefined, StrictUndefined):
@@ -21,35 +26,15 @@ class _Missing(ChainableUndefined, StrictUndefined):
     __slots__ = ()
 
 
-def plain(value: Any) -> Json:
-    """What an expression gave, as JSON. Filters give generators and tuples, and may hide a missing value inside."""
-    if isinstance(value, Undefined):
-        value._fail_with_undefined_error()
-    if isinstance(value, str):
-        return str(value)
-    if isinstance(value, Mapping):
-        return {key if isinstance(key, str) else as_text(plain(key)): plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | range | Iterator | MappingView):
-        return [plain(item) for item in value]  # type: ignore[union-attr]
-    if callable(value):
-        raise TemplateError("it gives a function, not a value: add () to call it")
-    return value if value is None or isinstance(value, int) else normalise(value)[0]
-
-
-def _text(value: Any) -> str:
-    return as_text(plain(value))
-
-
-def _to_json(value: Any, indent: int = 0) -> str:
-    return msgspec.json.format(encode(plain(value)), indent=indent).decode()
-
-
 class _Sandbox(ImmutableSandboxedEnvironment):
-    intercepted_binops = frozenset({"*", "**"})
+    intercepted_binops = frozenset({"*", "**", "%", "+"})
 
     def getattr(self, obj: Any, attribute: str) -> Any:
+        """Finds a method: `_Adjust` has turned every other `a.b` into a lookup."""
         if isinstance(obj, Mapping):
-            return self.getitem(obj, attribute)
+            raise TemplateError(f"a map has no {attribute}(): use a filter, such as `items`, `list` or `default`")
+        if isinstance(obj, str) and attribute == "format":
+            return self._format_method(obj)
         return super().getattr(obj, attribute)
 
     def getitem(self, obj: Any, argument: Any) -> Any:
@@ -61,18 +46,40 @@ class _Sandbox(ImmutableSandboxedEnvironment):
             if key in obj:
                 return obj[key]
             return self.undefined(hint=f"the map has no key '{key}'")
+        if type(obj) in _NOT_MAPS and isinstance(argument, str):
+            return self.undefined(hint=f"'{argument}' is looked up in a {type_name(obj)} value, which has no keys")
         if isinstance(obj, list) and isinstance(argument, int) and not -len(obj) <= argument < len(obj):
             return self.undefined(hint=f"the list has {len(obj)} items, so none at {argument}")
         return super().getitem(obj, argument)
 
+    def call(self, context: Context, function: Any, /, *given: Any, **named: Any) -> Any:
+        if isinstance(text := getattr(function, "__self__", None), str):
+            if function.__name__ in _PADDING_METHODS and given:
+                check_size(given[0])
+            elif function.__name__ == "replace":
+                filters.check_replacement(text, *given)
+        return super().call(context, function, *given, **named)
+
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
-        if operator == "*":
+        if operator == "%" and isinstance(left, str):
+            return filters.formatted(left, right)
+        if operator == "+" and isinstance(left, str | list) and isinstance(right, str | list):
+            check_size(len(left) + len(right))
+        elif operator == "*":
             for sequence, count in ((left, right), (right, left)):
                 if isinstance(sequence, str | list | tuple) and isinstance(count, int):
                     check_size(len(sequence if isinstance(sequence, str) else encode(plain(sequence))) * count)
-        elif isinstance(left, int) and isinstance(right, int) and (left.bit_length() - 1) * right > _LARGEST_POWER_BITS:
+        elif operator == "**" and isinstance(left, int) and (left.bit_length() - 1) * right > _LARGEST_POWER_BITS:
             raise TemplateError("the power has too many digits")
         return super().call_binop(context, operator, left, right)
+
+    def _format_method(self, pattern: str) -> Any:
+        for spec, nested in _FORMAT_SPEC.findall(pattern):
+            if nested:
+                raise TemplateError("a width in a format must be written as a number")
+            check_size(max(map(int, re.findall("[0-9]+", spec)), default=0))
+        method, spelt = super().getattr(pattern, "format"), filters.spelt_as_json
+        return lambda *given, **named: method(*map(spelt, given), **{key: spelt(named[key]) for key in named})
 
 
 class _Adjust(NodeTransformer):
@@ -86,39 +93,27 @@ class _Adjust(NodeTransformer):
         parts = [nodes.Filter(self.visit(part), "string", [], [], None, None) for part in node.nodes]
         return nodes.Concat(parts).set_lineno(node.lineno)  # type: ignore[return-value]
 
+    def visit_Getattr(self, node: nodes.Getattr) -> nodes.Node:
+        """`pr.title` is a key, and must not find a method where `pr` turns out to be text."""
+        return nodes.Getitem(self.visit(node.node), nodes.Const(node.attr), "load").set_lineno(node.lineno)
+
+    def visit_Call(self, node: nodes.Call) -> nodes.Node:
+        method = node.node
+        self.generic_visit(node)
+        if isinstance(method, nodes.Getattr) and isinstance(node.node, nodes.Getitem):
+            node.node = nodes.Getattr(node.node.node, method.attr, "load", lineno=node.lineno)
+        return node
+
 
 def adjusted(tree: nodes.Template) -> nodes.Template:
     _Adjust().visit(tree)
     return tree
 
 
-def _join(items: Iterable[Any], separator: str = "", attribute: str | None = None) -> str:
-    return separator.join(_text(SANDBOX.getitem(item, attribute) if attribute else item) for item in items)
-
-
-def _number_or_fail(convert: Any) -> Any:
-    """jinja2's `int` and `float` answer 0 for text that is no number, which would pass for a result."""
-
-    def to_number(value: Any, default: Any = None, *more: Any, **named: Any) -> Any:
-        number = convert(value.strip() if isinstance(value, str) else value, default, *more, **named)
-        if number is None:
-            raise TemplateError(f"{type_name(value)} {_text(value)[:80]!r} is not a number")
-        return number
-
-    return to_number
-
-
 def unknown_filter_remedy(name: str) -> str:
     return suggestion(name, [*SANDBOX.filters, *SANDBOX.tests])
 
 
-SANDBOX = _Sandbox(undefined=_Missing, finalize=_text, keep_trailing_newline=True, optimized=False, cache_size=0)
+SANDBOX = _Sandbox(undefined=_Missing, finalize=text_of, keep_trailing_newline=True, optimized=False, cache_size=0)
 SANDBOX.globals = {name: SANDBOX.globals[name] for name in ("range", "dict", "namespace")}
-SANDBOX.filters.update(
-    string=_text,
-    tojson=_to_json,
-    fromjson=parse,
-    join=_join,
-    int=_number_or_fail(SANDBOX.filters["int"]),
-    float=_number_or_fail(SANDBOX.filters["float"]),
-)
+filters.install(SANDBOX)

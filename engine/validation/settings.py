@@ -3,7 +3,7 @@
 from pydantic import ValidationError
 
 from ..bodies import Body, PipelineBodyRegistry
-from ..errors import TemplateError
+from ..errors import Location, TemplateError
 from ..templates.analysis import needs_of, templates_in
 from .subjects import Subject
 from .wording import Problem, listed, problems_in, spelt
@@ -87,10 +87,13 @@ def _collect_templates(subject: Subject, body: Body, faulty: set[str | int]) -> 
                 faulty.add(name)
 
 
-def template_fault(location: tuple[str | int, ...], error: TemplateError) -> tuple[str, str]:
+def template_fault(location: Location, error: TemplateError) -> tuple[str, str]:
     """A message and a remedy."""
     cause, _, remedy = str(error).partition(". ")
-    return f"in {spelt(location)}, {cause.rstrip('.')}.", remedy or "Correct the template."
+    return (
+        f"in {spelt(location)}, {cause.rstrip('.')}.",
+        f"{remedy.rstrip('.')}." if remedy else "Correct the template.",
+    )
 
 
 def _check_by_body(subject: Subject, body: Body, faulty: set[str | int]) -> None:

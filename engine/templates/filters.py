@@ -1,0 +1,128 @@
+"""jinja2's filters and tests, changed where they would speak Python, hide a missing value or outgrow the size limit."""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Mapping
+from functools import wraps
+from typing import Any
+
+import msgspec
+from jinja2 import Environment, pass_environment
+from jinja2.filters import FILTERS, make_attrgetter
+from jinja2.tests import TESTS
+
+from ..errors import TemplateError
+from ..jsondata import check_size, encode, parse
+from .values import plain, present, text_of
+
+Function = Callable[..., Any]
+
+_ON_TEXT = (
+    *("capitalize", "e", "escape", "forceescape", "lower", "safe", "striptags", "title", "trim"),
+    *("truncate", "upper", "urlize", "wordcount", "wordwrap"),
+)
+_WIDTH = re.compile(r"%(?:\([^()]*\))?[-+ #0]*([1-9][0-9]*|\*)?(?:\.([0-9]+|\*))?")
+
+
+def formatted(pattern: str, values: Any) -> str:
+    """`pattern % values`."""
+    for widths in _WIDTH.findall(pattern):
+        if "*" in widths:
+            raise TemplateError("a width in a format must be written as a number")
+        check_size(max(int(width or 0) for width in widths))
+    if isinstance(values, Mapping) and "%(" in pattern:
+        return pattern % {key: spelt_as_json(item) for key, item in values.items()}
+    return pattern % tuple(map(spelt_as_json, values if isinstance(values, tuple) else (values,)))
+
+
+def spelt_as_json(value: Any) -> Any:
+    """Numbers stay numbers, so that a format can round them."""
+    return value if type(value) in (int, float) else text_of(value)
+
+
+def check_replacement(text: str, old: str, new: str, count: int = -1) -> None:
+    times = text.count(old)
+    check_size(len(text) + (len(new) - len(old)) * (times if count < 0 else min(times, count)))
+
+
+def _on(convert: Function, function: Function) -> Function:
+    """The filter or test, with its operand converted first."""
+    position = 1 if hasattr(function, "jinja_pass_arg") else 0
+
+    @wraps(function)
+    def converted(*given: Any, **named: Any) -> Any:
+        return function(*given[:position], convert(given[position]), *given[position + 1 :], **named)
+
+    return converted
+
+
+def _to_json(value: Any, indent: int = 0) -> str:
+    if not 0 <= indent <= 16:
+        raise TemplateError("the indent of tojson is from 0 to 16")
+    return msgspec.json.format(encode(plain(value)), indent=indent).decode()
+
+
+@pass_environment
+def _join(environment: Environment, items: Iterable[Any], d: Any = "", attribute: str | None = None) -> str:
+    separator, parts, size = text_of(d), [], 0
+    for item in map(make_attrgetter(environment, attribute), items):
+        parts.append(text_of(item))
+        size += len(parts[-1]) + len(separator)
+        check_size(size - len(separator))
+    return separator.join(parts)
+
+
+def _replace(value: Any, old: Any, new: Any, count: int = -1) -> str:
+    text, old, new = text_of(value), text_of(old), text_of(new)
+    check_replacement(text, old, new, count)
+    return text.replace(old, new, count)
+
+
+def _format(pattern: Any, *values: Any, **named: Any) -> str:
+    return formatted(text_of(pattern), named or values)
+
+
+def _center(value: Any, width: int = 80) -> str:
+    check_size(width)
+    return text_of(value).center(width)
+
+
+def _indent(value: Any, width: int | str = 4, *more: Any, **named: Any) -> Any:
+    text = text_of(value)
+    check_size((len(width) if isinstance(width, str) else width) * (text.count("\n") + 1))
+    return FILTERS["indent"](text, width, *more, **named)
+
+
+def _number_or_fail(convert: Any) -> Function:
+    """jinja2's `int` and `float` answer 0 for text that is no number, which would pass for a result."""
+
+    def to_number(value: Any, default: Any = None, *more: Any, **named: Any) -> Any:
+        number = convert(value.strip() if isinstance(value, str) else value, default, *more, **named)
+        if isinstance(number, float) and not math.isfinite(number):
+            number = default
+        if number is None:
+            raise TemplateError(f"{_to_json(value)[:80]} is not a number")
+        return number
+
+    return to_number
+
+
+def install(environment: Environment) -> None:
+    filters: dict[str, Any] = environment.filters
+    tests: dict[str, Any] = environment.tests
+    filters.update({name: _on(text_of, filters[name]) for name in _ON_TEXT})
+    filters.update(
+        center=_center,
+        float=_number_or_fail(filters["float"]),
+        format=_format,
+        fromjson=_on(present, parse),
+        indent=_indent,
+        int=_number_or_fail(filters["int"]),
+        items=_on(present, filters["items"]),
+        join=_join,
+        pprint=lambda value: _to_json(value, 2),
+        replace=_replace,
+        string=text_of,
+        tojson=_to_json,
+    )
+    tests.update({name: _on(present, tests[name]) for name in TESTS if name not in ("defined", "undefined")})

@@ -1,0 +1,104 @@
+import json
+import re
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from stepwell.activities.registry import load_registry
+from stepwell.engine.errors import InvalidPipeline
+from stepwell.formats.documents import load_document
+from stepwell.formats.reading import read_pipeline
+
+ROOT = Path(__file__).parents[2]
+REGISTRY = load_registry()
+PAGES = "".join((ROOT / "docs" / page).read_text() for page in ("pipeline-files.md", "templates.md"))
+EXAMPLES = re.findall(r"```yaml\n(id:.*?)```", PAGES, re.DOTALL)
+
+
+def read(data):
+    return read_pipeline(json.dumps(data, indent=1).encode(), REGISTRY, file="p.json")
+
+
+def chain(length, source="s{}"):
+    steps = [{"id": f"s{n}", "kind": "join", "after": [source.format(n - 1)]} for n in range(1, length)]
+    return {"id": "chain", "steps": [{"id": "s0", "kind": "join"}, *steps]}
+
+
+def test_a_valid_file_gives_its_definition():
+    result = read(chain(2))
+    assert (result.id, result.format, result.faults) == ("chain", "native", [])
+    assert [step.id for step in result.require().steps] == ["s0", "s1"]
+
+
+def test_an_invalid_file_keeps_its_id_and_names_file_and_line():
+    result = read({"id": "p", "steps": [{"id": "a", "bodyKey": "pipeline.sett"}]})
+    assert (result.id, result.definition) == ("p", None)
+    with pytest.raises(InvalidPipeline) as refusal:
+        result.require()
+    assert str(refusal.value) == (
+        "p.json:6: error: Step 'a': there is no body 'pipeline.sett'. Did you mean 'pipeline.set'?"
+    )
+
+
+@pytest.mark.parametrize("source", [b"", b"words", b"[1]", b"a: [", b"\xff", b"{}"])
+def test_a_file_that_is_no_pipeline_gives_faults_and_raises_nothing(source):
+    result = read_pipeline(source, REGISTRY, file="p.yaml")
+    assert result.definition is None
+    assert {(fault.file, fault.line) for fault in result.faults} == {("p.yaml", 1)}
+
+
+def test_the_longest_pipeline_is_read_and_a_longer_one_is_refused():
+    assert read(chain(5000)).faults == []
+    (fault,) = read(chain(5001)).faults
+    assert "the limit is 5,000" in fault.message
+
+
+def test_the_longest_cycle_is_one_fault_and_every_unknown_source_is_one():
+    ring = chain(5000)
+    ring["steps"][0]["after"] = ["s4999"]
+    (fault,) = read(ring).faults
+    assert "cycle" in fault.message
+    assert len(read(chain(5000, "t{}")).faults) == 4999
+
+
+def test_every_scheduling_case_is_valid():
+    cases = next((up / "shared/cases/scheduling.jsonl" for up in ROOT.parents if (up / "shared").is_dir()), None)
+    if cases is None:
+        pytest.skip("../shared is absent")
+    for line in cases.read_text().splitlines():
+        pipeline = json.loads(line)["pipeline"]
+        assert read(pipeline).require().id == pipeline["id"]
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.split()[1])
+def test_the_manuals_examples_are_valid(example):
+    assert read_pipeline(example.encode(), REGISTRY).faults == []
+
+
+def places(data):
+    if isinstance(data, dict | list):
+        for key in list(data) if isinstance(data, dict) else range(len(data)):
+            yield data, key
+            yield from places(data[key])
+
+
+@settings(derandomize=True, max_examples=400, deadline=None)
+@given(st.sampled_from(EXAMPLES), st.data())
+def test_a_damaged_file_gives_a_definition_or_faults_with_remedies(example, draws):
+    data = load_document(example.encode()).data
+    for _ in range(draws.draw(st.integers(1, 3))):
+        holder, key = draws.draw(st.sampled_from(list(places(data))))
+        junk = draws.draw(
+            st.sampled_from(["null", "0", "1.5", "true", '""', '"{{"', '"x"', "[]", "[[]]", "{}", "[{}]", ""])
+        )
+        if junk:
+            holder[key] = json.loads(junk)
+        elif isinstance(holder, dict):
+            holder[f"{key}s"] = holder.pop(key)
+    result = read(data)
+    assert (result.definition is None) == any(fault.severity == "error" for fault in result.faults)
+    for fault in result.faults:
+        assert fault.line and fault.remedy
+        assert not re.search("Input should|could not check", fault.message)
