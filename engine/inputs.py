@@ -5,7 +5,7 @@ import re
 
 from .definition import PipelineDefinition, PipelineInput
 from .errors import Refused, suggestion
-from .jsondata import Json, as_text, parse, type_name
+from .jsondata import Json, as_text, folded, parse, type_name
 
 _BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 _WHOLE = re.compile(r"[+-]?[0-9]{1,4000}")
@@ -88,7 +88,8 @@ def _option(options: list[Json], value: Json) -> Json:
     found = found or [option for option in options if as_text(option) == spelling]
     if found:
         return found[0]
-    near = [option for option in options if as_text(option).strip().casefold() == spelling.strip().casefold()]
+    wanted = folded(value)
+    near = [option for option in options if folded(option) == wanted]
     if len(near) != 1:
         raise ValueError(f"must be one of {', '.join(map(as_text, options))}, not {_shown(value)}")
     return near[0]

@@ -1,5 +1,6 @@
 """Users' data is plain JSON. This module is the door that it comes in by."""
 
+import unicodedata
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
@@ -25,6 +26,11 @@ def type_name(data: Json) -> str:
 def as_text(data: Json) -> str:
     """How a value reads inside text: a string as it is, and anything else as JSON."""
     return data if isinstance(data, str) else msgspec.json.format(encode(data), indent=0).decode()
+
+
+def folded(data: Json) -> str:
+    """Its text, for comparing words as people type them: whatever the case, outer spaces or encoding of accents."""
+    return unicodedata.normalize("NFD", as_text(data).strip()).casefold()
 
 
 def parse(text: bytes | str) -> Json:

@@ -11,8 +11,8 @@ from ..engine.limits import MB, PIPELINE_BYTES
 from .json_text import json_outline, read_json
 from .outline import Outline
 
-# `{id: tidy}` is YAML; a brace and then a quoted key is JSON, and is told of its faults in JSON's terms.
-_LOOKS_LIKE_JSON = re.compile(r'\s*(?:\[\s*)?\{\s*"')
+# `{id: tidy}` is YAML; a quoted key or a // comment there means JSON, which is told of its faults in JSON's terms.
+_LOOKS_LIKE_JSON = re.compile(r'\s*+(?:/[/*]|(?:\[\s*+)?\{\s*+(?:"|/[/*]))')
 
 
 @dataclass(frozen=True)

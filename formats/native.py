@@ -22,7 +22,7 @@ from ..engine.definition import (
 )
 from ..engine.errors import Fault, Location
 from ..engine.jsondata import Json, as_text
-from ..engine.validation import validate
+from ..engine.validation import check_step_count, validate
 from ..engine.validation.findings import Findings
 from ..engine.validation.settings import setting_names
 from ..engine.validation.wording import described, listed, problems_in
@@ -79,6 +79,8 @@ def read_native(data: Json, registry: PipelineBodyRegistry) -> tuple[PipelineDef
     """The definition, unless it has errors, and every fault, located but without lines."""
     if not isinstance(data, dict):
         return None, [Fault((), f"The file holds {described(data)}.", "A pipeline is a map with `id` and `steps`.")]
+    if faults := check_step_count(_count_steps(data.get("steps")) + _count_steps(data.get("finally"))):
+        return None, faults
     try:
         definition = PipelineDefinition.model_validate(data)
     except ValidationError:
@@ -87,6 +89,12 @@ def read_native(data: Json, registry: PipelineBodyRegistry) -> tuple[PipelineDef
         return None, [*salvage.findings.faults, *validate(rest, registry, unread=salvage.unread)]
     faults = validate(definition, registry)
     return None if any(fault.severity == "error" for fault in faults) else definition, faults
+
+
+def _count_steps(steps: Json) -> int:
+    if not isinstance(steps, list):
+        return 0
+    return len(steps) + sum(_count_steps(step.get("steps")) for step in steps if isinstance(step, dict))
 
 
 @cache

@@ -216,12 +216,14 @@ def _syntax_fault(error: yaml.MarkedYAMLError, text: str) -> Fault:
     line = lines[index][:1000]
     if "tab character" in problem or line[column : column + 1] == "\t":
         remedy = "Indent with spaces, not tabs."
+    elif line.lstrip().startswith("```"):
+        remedy = "Remove the Markdown fence (```) around the pipeline."
     elif _BARE_TEMPLATE.search(line):
         remedy = _QUOTE_TEMPLATE
     elif "alias" in str(error.context) or "anchor" in str(error.context) or "cannot start any token" in problem:
         remedy = "Put the value in quotes: YAML gives its first character a meaning of its own."
-    elif "\xa0" in line:
-        remedy = "The line holds a no-break space: replace it with a plain one."
+    elif spaced := [at + 1 for at in (index - 1, index) if at >= 0 and "\xa0" in lines[at]]:
+        remedy = f"Line {spaced[0]} holds a no-break space: replace it with a plain one."
     elif "escape" in problem or "hexdecimal" in problem:
         remedy = "Inside double quotes a backslash starts an escape: double it, or use single quotes."
     elif "mapping values" in problem:

@@ -13,7 +13,7 @@ from ...engine.bodies import Settings, body
 from ...engine.context import StepContext, StepResult
 from ...engine.definition import Spec, Word
 from ...engine.errors import Fault, StepError, TemplateError
-from ...engine.jsondata import Json, as_text
+from ...engine.jsondata import Json, as_text, folded
 from ...engine.templates.analysis import is_template, may_give_boolean, templates_in
 from ...engine.validation.globs import leaves_folder
 from ...engine.validation.wording import described, listed
@@ -125,10 +125,10 @@ def _check_cases(cases: Json) -> Iterator[Fault]:
         yield Fault((), "`switch` needs `cases`.", "List the routes, as in `cases: [bug, feature]`.")
     seen = set()
     for index, case in enumerate(cases if isinstance(cases, list) else ()):
-        if _folded(case) in seen:
+        if folded(case) in seen:
             message = f"the case {as_text(case)!r} equals an earlier one, since case and outer spaces are ignored."
             yield Fault(("cases", index), message, "Remove one of them.")
-        seen.add(_folded(case))
+        seen.add(folded(case))
 
 
 def _check_predicate(predicate: Json) -> Iterator[Fault]:
@@ -177,15 +177,11 @@ def condition(
     return StepResult(output=route, route=route)
 
 
-def _folded(value: Json) -> str:
-    return as_text(value).strip().casefold()
-
-
 def _case_for(value: Json, cases: list[str], default: str | None) -> str:
     if isinstance(value, dict) and "decision" in value:
         value = value["decision"]
-    wanted = _folded(value)
-    route = next((case for case in cases if _folded(case) == wanted), default)
+    wanted = folded(value)
+    route = next((case for case in cases if folded(case) == wanted), default)
     if route is None:
         message = (
             f"`switch` is {described(value)}, which is none of its cases ({listed(cases)}), and there is no `default`"

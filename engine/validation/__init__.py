@@ -16,7 +16,7 @@ from .starts import check_inputs, check_triggers
 from .steps import check_step
 from .subjects import subjects_of
 
-__all__ = ["validate"]
+__all__ = ["check_step_count", "validate"]
 
 
 def validate(
@@ -27,10 +27,8 @@ def validate(
     `unread` lists the places that a reader could not make sense of and has reported already. Nothing more is
     said of them, nor of what could follow from them.
     """
-    count = sum(1 for _ in definition.walk())
-    if count > PIPELINE_STEPS:
-        message = f"The pipeline has {count:,} steps, and the limit is {PIPELINE_STEPS:,}."
-        return [Fault(("steps",), message, "Use `forEach`, or split it with flow.callPipeline.")]
+    if faults := check_step_count(sum(1 for _ in definition.walk())):
+        return faults
     findings = Findings(unread)
     check_inputs(definition, findings)
     check_triggers(definition, findings)
@@ -47,3 +45,10 @@ def validate(
             warn_of_dead_steps(steps)
     check_names(definition, main, final, findings)
     return findings.faults
+
+
+def check_step_count(count: int) -> list[Fault]:
+    if count <= PIPELINE_STEPS:
+        return []
+    message = f"The pipeline has {count:,} steps, and the limit is {PIPELINE_STEPS:,}."
+    return [Fault(("steps",), message, "Use `forEach`, or split it with flow.callPipeline.")]

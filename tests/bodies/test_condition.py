@@ -52,10 +52,11 @@ def test_if_takes_nothing_but_a_boolean(value):
         (1, "other"),
         (None, "other"),
         ("STRASSE", "straße"),
+        ("CAFE\u0301", "café"),
     ],
 )
 def test_switch_takes_the_equal_case_or_the_default(value, expected):
-    assert route({"switch": value, "cases": ["Approved", 404, True, "straße"], "default": "other"}) == expected
+    assert route({"switch": value, "cases": ["Approved", 404, True, "straße", "café"], "default": "other"}) == expected
 
 
 def test_switch_with_no_match_and_no_default_fails():

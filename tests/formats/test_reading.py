@@ -51,8 +51,9 @@ def test_a_file_that_is_no_pipeline_gives_faults_and_raises_nothing(source):
 
 def test_the_longest_pipeline_is_read_and_a_longer_one_is_refused():
     assert read(chain(5000)).faults == []
-    (fault,) = read(chain(5001)).faults
-    assert "the limit is 5,000" in fault.message
+    for too_long in (chain(5001), {"id": "p", "steps": [{"steps": [{"junk": 1}] * 5000}]}):
+        (fault,) = read(too_long).faults
+        assert "has 5,001 steps, and the limit is 5,000" in fault.message
 
 
 def test_the_longest_cycle_is_one_fault_and_every_unknown_source_is_one():
