@@ -1,0 +1,214 @@
+"""Calling a body: from names to its arguments, and from what it returns to a `Result`.
+
+The workflow, the activities and the tests all call bodies through here, so a step means the same wherever it runs.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NoReturn
+
+from .bodies import Body
+from .context import Service, StepResult, Stream, Suspend
+from .definition import Step
+from .durations import parse_duration
+from .errors import StepError, suggestion
+from .jsondata import Json, as_text, normalise, type_name
+from .limits import LOOP_ITEMS
+from .plan import Clause, Plan, clause_of
+from .results import CHILD_RUN, TIMER, Result, Wait
+from .scheduler.commands import Turn
+from .templates.renderer import TemplateRenderer
+from .values import Inline, Value
+
+Pack = Callable[[Json, bytes], Value]
+"""Turns data, given with its encoding, into a value: whole, or stored and by reference."""
+
+_PREVIEW_CHARS = 2_000
+_PREVIEW_ITEMS = 50
+
+
+def pack_whole(data: Json, encoded: bytes) -> Value:
+    return Inline(data, len(encoded))
+
+
+class Invocation:
+    """One turn of one step. It is the body's `StepContext`, less the parts that need a worker."""
+
+    def __init__(
+        self, plan: Plan, step: Step, turn: Turn, names: Mapping[str, Json], *, workspace_id: str, run_id: str
+    ) -> None:
+        self.plan = plan
+        self.step = step
+        self.turn = turn
+        self.traits = plan.traits[step.id]
+        self.workspace_id = workspace_id
+        self.run_id = run_id
+        self.attempt = turn.attempt
+        self.names = {
+            **names,
+            "workspace_id": workspace_id,
+            "pipeline_run_id": run_id,
+            "step_id": step.id,
+            "attempt": turn.attempt,
+        }
+
+    @property
+    def opening_id(self) -> str:
+        return f"{self.run_id}.{self.turn.seq}.{self.attempt}"
+
+    @property
+    def may_return(self) -> bool:
+        return self.plan.may_return(self.step)
+
+    def read(self, name: str, default: Json = None) -> Json:
+        if name not in self.traits.names:
+            raise StepError(f"the body reads '{name}' without naming it in @body(reads=...)", retry=False)
+        return normalise(self.names[name])[0] if name in self.names else default
+
+    def render(self, template: Json) -> Json:
+        return self._renderer.render(template)
+
+    def settings(self, body: Body) -> dict[str, Json]:
+        """The step's `with`, rendered."""
+        settings = self.step.settings.items()
+        return {name: value if name in body.unrendered else self.render(value) for name, value in settings}
+
+    def arguments(self, body: Body, settings: dict[str, Json]) -> dict[str, Any]:
+        # Rendered values are shared with the state and with other steps, and a user's body may change its own.
+        arguments = body.arguments(settings if body.built_in else _checked(settings, "the settings")[0])
+        if body.context_parameter:
+            arguments[body.context_parameter] = self
+        return arguments
+
+    def conclude(self, returned: object, pack: Pack, *, began: float, now: float) -> Result:
+        """Raises StepError if what the body returned will not do."""
+        given = returned if isinstance(returned, StepResult) else StepResult(returned)
+        if given.suspend:
+            return Result(wait=self._wait(given.suspend, began, now))
+        data, encoded = _checked(given.output, "the output")
+        check_schema(self.step, data)
+        result = Result(pack(data, encoded), stop=given.stop)
+        if given.route is not None:
+            result.routes = self._routes(given.route)
+        for key, value in given.writes.items():
+            if key not in self.traits.writes:
+                raise StepError(f"the body writes '{key}' without naming it in @body(writes=...)", retry=False)
+            result.writes[key] = pack(*_checked(value, f"'{key}'"))
+        return result
+
+    def evaluate(self, clause: Clause, pack: Pack) -> Result:
+        data = self.render(clause_of(self.step, clause))
+        wanted = "list" if clause == "items" else "boolean"
+        if type_name(data) != wanted:
+            raise StepError(f"`{clause}` must give a {wanted}, and gave {type_name(data)}", retry=False)
+        if clause != "items":
+            return Result(Inline(data, 5))
+        if len(data) > LOOP_ITEMS:
+            raise StepError(f"`items` has {len(data):,} items, past the limit of {LOOP_ITEMS:,}", retry=False)
+        return Result(pack(*_checked(data, "`items`")))
+
+    @cached_property
+    def _renderer(self) -> TemplateRenderer:
+        return TemplateRenderer(self.names)
+
+    def _routes(self, picked: Any) -> list[str]:
+        routes = [as_text(route) for route in (picked if isinstance(picked, list | tuple) else [picked])]
+        known = self.traits.routes
+        for route in routes:
+            if known is not None and route not in known:
+                hint = suggestion(route, known) or f"Its routes are: {', '.join(known)}."
+                raise StepError(f"the body picked the route '{route}', which it does not declare. {hint}")
+        return routes
+
+    def _wait(self, suspend: Suspend, began: float, now: float) -> Wait:
+        until = suspend.until if suspend.seconds is None else now + suspend.seconds
+        if suspend.kind == TIMER and until is None:
+            raise StepError("a timer needs `seconds` or `until`", retry=False)
+        details = _checked(suspend.details, "what it waits for")[0]
+        wait = Wait(suspend.kind, self.opening_id, until, topic=suspend.topic, details=details)
+        if self.step.timeout:
+            wait.expires_at = began + parse_duration(self.step.timeout)
+        if suspend.kind not in (TIMER, CHILD_RUN) and not self.step.await_approval:
+            net = now + parse_duration(self.plan.definition.suspended_step_timeout)
+            if wait.expires_at is None or net < wait.expires_at:
+                wait.expires_at, wait.by_safety_net = net, True
+        return wait
+
+    # The rest of StepContext needs a worker, whose context overrides it.
+
+    @property
+    def idempotency_key(self) -> str:
+        _needs_a_worker()
+
+    @property
+    def run_dir(self) -> Path:
+        _needs_a_worker()
+
+    @property
+    def environment(self) -> Mapping[str, str]:
+        _needs_a_worker()
+
+    def secret(self, name: str) -> str:
+        _needs_a_worker()
+
+    def service(self, kind: type[Service]) -> Service:
+        _needs_a_worker()
+
+    def write(self, stream: Stream, text: str) -> None:
+        _needs_a_worker()
+
+    def log(self, message: object) -> None:
+        self.write("log", f"{message}\n")
+
+    def progress(self, done: float, total: float | None = None, message: str = "") -> None:
+        _needs_a_worker()
+
+
+def _needs_a_worker() -> NoReturn:
+    raise StepError("this part of StepContext is only there on a worker", retry=False)
+
+
+def _checked(thing: object, what: str) -> tuple[Json, bytes]:
+    try:
+        return normalise(thing)
+    except ValueError as error:
+        raise StepError(f"{what} cannot be kept as JSON: {error}") from None
+
+
+def check_schema(step: Step, data: Json) -> None:
+    if step.output_schema is None:
+        return
+    from jsonschema import Draft202012Validator
+    from jsonschema.exceptions import best_match
+    from jsonschema.validators import validator_for
+    from referencing import Registry
+
+    # An empty registry, so that a $ref is never fetched from the network.
+    validator = validator_for(step.output_schema, Draft202012Validator)(step.output_schema, registry=Registry())
+    if error := best_match(validator.iter_errors(data)):
+        raise StepError(f"the output does not match outputSchema at {error.json_path}: {error.message}")
+
+
+def preview(data: Json, mask: Callable[[str], str] = str) -> Json:
+    """Settings cut down for the log. Masking comes first, since a secret cut in two would no longer be found."""
+    budget = 2 * _PREVIEW_CHARS
+
+    def cut(item: Json) -> Json:
+        nonlocal budget
+        budget -= 8
+        if isinstance(item, str):
+            text, room = mask(item), max(min(budget, _PREVIEW_CHARS), 20)
+            budget -= min(len(text), room)
+            return text if len(text) <= room else f"{text[:room]}… ({len(text):,} characters)"
+        if not isinstance(item, dict | list):
+            return item if (text := as_text(item)) == mask(text) else mask(text)
+        kept = []
+        for key, child in item.items() if isinstance(item, dict) else enumerate(item):
+            if budget < 0 or len(kept) == _PREVIEW_ITEMS:
+                kept.append(("…", f"{len(item) - len(kept):,} more"))
+                break
+            kept.append((cut(key) if isinstance(key, str) else key, cut(child)))
+        return dict(kept) if isinstance(item, dict) else [child for _, child in kept]
+
+    return cut(data)

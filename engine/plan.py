@@ -1,0 +1,132 @@
+"""Locking a definition, and the `Plan` that a run follows.
+
+A run must replay the same way whatever happens to the registry later, so all that the scheduler needs to know of
+bodies and templates is worked out once, here, and stored with the version.
+"""
+
+from collections.abc import Iterable, Mapping
+from enum import StrEnum
+from typing import Literal
+
+from .bodies import Body, for_settings
+from .definition import PipelineDefinition, Step, StepKind
+from .graph import Graph
+from .jsondata import Json
+from .templates.analysis import Needs, needs_of_all, templates_in
+from .values import Data
+
+SCHEMA_VERSION = 1
+
+Clause = Literal["when", "items", "until"]
+
+
+class Execution(StrEnum):
+    INLINE = "inline"
+    """A call in the workflow, if the values are small; else as LOCAL."""
+    LOCAL = "local"
+    ACTIVITY = "activity"
+
+
+class ClauseTraits(Data):
+    names: list[str] = []
+    light: bool = True
+
+
+class StepTraits(Data):
+    execution: Execution = Execution.INLINE
+    idempotent: bool = True
+    names: list[str] = []
+    """What its body's settings name. It is sent nothing else."""
+    routes: list[str] | None = None
+    default_route: str | None = None
+    writes: list[str] = []
+    waits_for: str | None = None
+    clauses: dict[Clause, ClauseTraits] = {}
+
+
+class PipelineFile(Data):
+    key: str
+    executable: bool = False
+
+
+class LockedVersion(Data):
+    schema_version: int
+    definition: dict[str, Json]
+    traits: dict[str, StepTraits]
+    secrets: list[str] = []
+    files: dict[str, PipelineFile] = {}
+
+
+def clause_of(step: Step, clause: Clause) -> Json:
+    return step.when if clause == "when" else step.items if clause == "items" else step.repeat and step.repeat.until
+
+
+def lock(
+    definition: PipelineDefinition, registry: Mapping[str, Body], files: Mapping[str, PipelineFile] | None = None
+) -> LockedVersion:
+    """The definition must be valid."""
+    secrets: set[str] = set()
+
+    def needs(sources: Iterable[str]) -> Needs:
+        found = needs_of_all(sources)
+        secrets.update(found.secrets)
+        return found
+
+    traits = {}
+    for _, step in definition.walk():
+        made = traits[step.id] = StepTraits()
+        if step.body_key:
+            body = registry[step.body_key]
+            sources = (source for item in step.settings.items() for _, source in body.templates(*item))
+            made = traits[step.id] = _traits(step, body, needs(sources))
+        for clause in ("when", "items", "until"):
+            if (source := clause_of(step, clause)) is not None:
+                found = needs(text for _, text in templates_in(source))
+                made.clauses[clause] = ClauseTraits(sorted(found.names), found.light)
+    document = definition.model_dump(mode="json", exclude_unset=True)
+    return LockedVersion(SCHEMA_VERSION, document, traits, sorted(secrets), dict(sorted((files or {}).items())))
+
+
+def _traits(step: Step, body: Body, needs: Needs) -> StepTraits:
+    settings = step.settings
+    idempotent = for_settings(body.idempotent, settings) if step.idempotent is None else step.idempotent
+    if not (for_settings(body.pure, settings) and idempotent) or step.queue or step.artifacts:
+        execution = Execution.ACTIVITY
+    elif body.inline and body.built_in and needs.light and step.output_schema is None:
+        execution = Execution.INLINE
+    else:
+        execution = Execution.LOCAL
+    routes = for_settings(body.routes, settings)
+    return StepTraits(
+        execution=execution,
+        idempotent=idempotent,
+        names=sorted({*needs.names, *for_settings(body.reads, settings)}),
+        routes=None if routes is None else sorted(routes),
+        default_route=body.default_route,
+        writes=sorted(for_settings(body.writes, settings)),
+        waits_for=body.waits_for,
+    )
+
+
+class Plan:
+    """A locked version, ready to run. It never changes, so runs share it."""
+
+    def __init__(self, version: LockedVersion) -> None:
+        self.version = version
+        self.definition = PipelineDefinition.model_validate(version.definition)
+        self.traits = version.traits
+        self.steps = {step.id: step for _, step in self.definition.walk()}
+        self.main = Graph(self.definition.steps)
+        self.closing = Graph(self.definition.finally_steps)
+        self.nested = {step.id: Graph(step.steps) for step in self.steps.values() if step.steps}
+        self.parent = {child.id: step for step in self.steps.values() for child in step.steps or ()}
+
+    def may_return(self, step: Step) -> bool:
+        """Whether the nearest loop around the step's body is a `repeat`."""
+        around = step if step.repeat or step.kind is StepKind.FOR_EACH else self.parent.get(step.id)
+        return around is not None and around.kind is not StepKind.FOR_EACH
+
+    def outermost(self, step_id: str) -> str:
+        while step_id in self.parent:
+            step_id = self.parent[step_id].id
+        return step_id

@@ -1,0 +1,75 @@
+"""What comes back from running a body."""
+
+from .errors import OutcomeUnknown, StepError
+from .jsondata import Json
+from .limits import ERROR_CHARS
+from .values import Data, Value
+
+TIMER = "timer"
+CHILD_RUN = "run"
+UNKNOWN_OUTCOME = "It is not idempotent, so check whether its effect happened before you retry the run."
+
+
+class Failure(Data):
+    message: str
+    retry: bool = True
+    retry_after: float = 0
+    fatal: bool = False
+    """A safety net: it fails the whole run, whatever `continueOnFail` and `retryPolicy` say."""
+    path: str | None = None
+    """Where it began, once it has left that step."""
+
+    def __str__(self) -> str:
+        return f"step '{self.path}' failed: {self.message}" if self.path else self.message
+
+
+class Wait(Data):
+    kind: str
+    id: str
+    until: float | None = None
+    """When a timer is up."""
+    expires_at: float | None = None
+    by_safety_net: bool = False
+    """Whether `expires_at` comes from `suspendedStepTimeout`, and not from the step's own `timeout`."""
+    topic: str | None = None
+    details: Json = None
+
+
+class Result(Data):
+    output: Value | None = None
+    routes: list[str] = []
+    reason: str | None = None
+    """Why it did not take its default route: the step's error, if no edge takes the one that it did."""
+    writes: dict[str, Value] = {}
+    stop: bool = False
+    again: bool = False
+    """The work is sent back: this round ends and another begins."""
+    wait: Wait | None = None
+    failure: Failure | None = None
+    cancelled: bool = False
+    expired: bool = False
+    effects: bool = False
+    """Something that is not idempotent was done."""
+    input: Json = None
+    """The rendered settings, masked and shortened, for the log."""
+    started_at: float | None = None
+    finished_at: float | None = None
+
+
+def unknown_outcome(cause: str) -> Failure:
+    return Failure(f"outcome unknown: {cause.rstrip('.')}. {UNKNOWN_OUTCOME}", retry=False, fatal=True)
+
+
+def failure_of(error: BaseException, *, idempotent: bool = True) -> Failure:
+    if not isinstance(error, StepError):
+        return Failure(f"{type(error).__name__}: {error}".removesuffix(": "))
+    if isinstance(error, OutcomeUnknown) and not idempotent:
+        return unknown_outcome(str(error))
+    return Failure(str(error), error.retry and not error.fatal, error.retry_after or 0, error.fatal)
+
+
+def shorten(message: str) -> str:
+    """Fit to store and show. The cause tends to be at the start and the last output at the end, so both stay."""
+    if len(message) > ERROR_CHARS:
+        message = f"{message[: ERROR_CHARS // 2]} […] {message[-ERROR_CHARS // 2 :]}"
+    return message.encode(errors="backslashreplace").decode().replace("\0", "\\0")

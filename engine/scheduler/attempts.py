@@ -1,0 +1,130 @@
+"""Trying a piece of work until it succeeds or its `retryPolicy` is spent, and one attempt at a body."""
+
+from collections.abc import Awaitable, Callable
+
+from msgspec.structs import replace
+
+from ..errors import StepError
+from ..results import CHILD_RUN, TIMER, Failure, Result, Wait, failure_of
+from ..state import Write
+from ..values import NULL, Value
+from .commands import Await, Execute, Turn
+from .fibers import Halt
+from .progress import Attempt, Ending, Outcome, Progress, RunStatus, StepStatus
+from .runtime import Place, Runtime, cancelled, failed
+
+_ATTEMPTS_REMEMBERED = 100
+
+
+async def run_attempts(
+    run: Runtime, place: Place, progress: Progress, attempt: Callable[[], Awaitable[Outcome]]
+) -> Outcome:
+    policy = place.step.retry_policy
+    while True:
+        if progress.wake_at is not None:
+            if not await run.sleep(progress.wake_at, f"{place.path}: wait to retry"):
+                return cancelled()
+            progress.wake_at = None
+        begin_attempt(run, place, progress)
+        outcome = await attempt()
+        failure, current = outcome.failure, progress.attempts[-1]
+        current = progress.attempts[-1] = replace(
+            current, finished_at=current.finished_at or run.now, error=str(failure) if failure else None
+        )
+        if not (failure and failure.retry and policy and current.number < policy.max_attempts):
+            return outcome
+        progress.wake_at = run.now + max(policy.delay_after(current.number), failure.retry_after)
+        run.log(place, progress)
+
+
+def begin_attempt(run: Runtime, place: Place, progress: Progress) -> None:
+    """Does nothing if one is in hand."""
+    attempts = progress.attempts
+    if not attempts or attempts[-1].finished_at is not None:
+        run.open(progress)
+        attempts.append(Attempt(attempts[-1].number + 1 if attempts else 1, run.now))
+        del attempts[:-_ATTEMPTS_REMEMBERED]
+        run.log(place, progress)
+
+
+async def execute(
+    run: Runtime, place: Place, turns: list[Turn], names: dict[str, Value], *, past_failures: bool = False
+) -> list[Result]:
+    if run.halted:
+        return []
+    step_id = place.step.id
+    epoch = run.progress.epochs.get(run.plan.outermost(step_id), "")
+    yields_to = Halt.CANCEL if run.plan.traits[step_id].idempotent else Halt.FORCE
+    results: list[Result] = await run.fibers.ask(Execute(step_id, turns, names, past_failures, epoch), yields_to)
+    return results
+
+
+async def call_body(run: Runtime, place: Place, progress: Progress, result: Result | None = None) -> Outcome:
+    """One attempt. `result` is given if the body has already run, in a slice."""
+    resumed = progress.wait is not None
+    if not resumed:
+        result = result or await _run_body(run, place, progress)
+        progress.input, progress.wait = result.input, result.wait
+        if result.started_at is not None and result.wait is None:
+            times = {"started_at": result.started_at, "finished_at": result.finished_at}
+            progress.attempts[-1] = replace(progress.attempts[-1], **times)
+            if progress.attempts[-1].number == 1:
+                progress.started_at = result.started_at
+        progress.effects |= result.effects
+    if progress.wait:
+        result = await _suspend(run, place, progress, progress.wait, resumed)
+        progress.wait = None
+        progress.effects |= result.effects
+        if result.output and place.step.output_schema is not None and not result.failure:
+            result.failure = (await run.keep(result.output, place.step.id)).failure
+    assert result
+    return _conclude(run, place, result)
+
+
+async def _run_body(run: Runtime, place: Place, progress: Progress) -> Result:
+    try:
+        names = run.names(place, run.plan.traits[place.step.id].names)
+    except StepError as error:
+        return Result(failure=failure_of(error))
+    results = await execute(run, place, [Turn(progress.seq, place.path, progress.attempts[-1].number)], names)
+    return results[0] if results else Result(cancelled=True)
+
+
+async def _suspend(run: Runtime, place: Place, progress: Progress, wait: Wait, resumed: bool) -> Result:
+    if wait.kind == CHILD_RUN:
+        progress.child_run = wait.topic
+    run.log(place, progress, StepStatus.SUSPENDED)
+    if wait.kind == TIMER:
+        assert wait.until is not None
+        until = min(wait.until, wait.expires_at or wait.until)
+        awake = await run.sleep(until, place.path, "parked")
+        result = Result(NULL, cancelled=not awake, expired=awake and until < wait.until)
+    else:
+        # A child run is work in hand, so a drain lets it finish.
+        yields_to = Halt.CANCEL if wait.kind == CHILD_RUN else Halt.DRAIN
+        result = await run.fibers.ask(Await(wait, place.path, resumed), yields_to, "parked")
+    if result.expired and not (result.failure and result.failure.fatal):
+        result.failure = _expiry(run, place, wait)
+    return result
+
+
+def _expiry(run: Runtime, place: Place, wait: Wait) -> Failure:
+    if not wait.by_safety_net:
+        return Failure(f"timed out after {place.step.timeout}")
+    limit = run.plan.definition.suspended_step_timeout
+    return Failure(f"it was suspended for longer than suspendedStepTimeout ({limit})", retry=False, fatal=True)
+
+
+def _conclude(run: Runtime, place: Place, result: Result) -> Outcome:
+    if result.cancelled:
+        return Outcome(StepStatus.CANCELLED, failure=result.failure)
+    if result.failure:
+        return failed(result.failure)
+    default = run.plan.traits[place.step.id].default_route
+    routes = result.routes or ([default] if default else [])
+    if default and not result.again and default not in routes and place.routes_taken_up.isdisjoint(routes):
+        return failed(Failure(result.reason or f"no edge takes its route '{', '.join(routes)}'", retry=False))
+    if result.stop:
+        run.end(Ending(RunStatus.COMPLETED), Halt.DRAIN)
+    writes = {key: [Write(value, place.step.id)] for key, value in result.writes.items()}
+    return Outcome(StepStatus.COMPLETED, result.output or NULL, routes, writes, again=result.again)

@@ -1,0 +1,185 @@
+"""`forEach`: a bounded window over the items, with quick ones sent in slices."""
+
+import math
+from collections import deque
+from collections.abc import Awaitable, Callable
+
+from ..durations import parse_rate
+from ..errors import StepError
+from ..jsondata import check_size
+from ..results import Failure, Result, failure_of
+from ..values import NULL, Inline, is_small, item_of, length_of, list_of, size_of
+from .attempts import begin_attempt, execute
+from .commands import Turn
+from .fibers import Halt
+from .progress import LoopProgress, Outcome, Progress, StepStatus
+from .runtime import Place, Runtime, cancelled, failed, located
+
+RunItem = Callable[[Runtime, Place, Progress, Result | None], Awaitable[Outcome]]
+
+SLICE_SECONDS = 0.25
+_SLICE_ITEMS = 500
+_CHUNK_ITEMS = 2_000
+_CHUNK_BYTES = 1024 * 1024
+
+
+async def run_loop(run: Runtime, place: Place, progress: Progress, run_item: RunItem) -> Outcome:
+    if progress.loop is None:
+        items = await run.evaluate(place, "items")
+        if items.failure:
+            return failed(items.failure)
+        progress.loop = LoopProgress(items.output or NULL)
+    return await _Loop(run, place, progress, progress.loop, run_item).run_all()
+
+
+class _Loop:
+    def __init__(self, run: Runtime, place: Place, progress: Progress, loop: LoopProgress, run_item: RunItem) -> None:
+        self.run, self.place, self.progress, self.loop, self.run_item = run, place, progress, loop, run_item
+        self.step = step = place.step
+        self.traits = traits = run.plan.traits[step.id]
+        self.fiber = run.fibers.current
+        self.count = length_of(loop.items)
+        self.waiting = deque(sorted(loop.open))
+        """Items that are open but in no fiber: handed over, or given back by a slice."""
+        self.failure: Failure | None = None
+        self.sliced = bool(step.body_key) and traits.idempotent and not (step.rate or step.artifacts or traits.waits_for)
+        self.slice_size = 1
+        self.in_order = loop.chunked
+        """How many items, from the first, have their results; those after `chunked` weigh `in_order_bytes`."""
+        self.in_order_bytes = 0
+
+    async def run_all(self) -> Outcome:
+        while True:
+            while self.fiber.unjoined < self.step.concurrency and self._has_more() and await self._pace():
+                self.run.fibers.spawn(self._run_slice(self._take()))
+            if not self.fiber.unjoined:
+                return await self._conclude()
+            await self.run.fibers.join()
+            await self._store_chunk()
+
+    def _has_more(self) -> bool:
+        return bool(self.waiting or self.loop.next_index < self.count) and not (self.failure or self.fiber.halt)
+
+    async def _pace(self) -> bool:
+        if not self.step.rate or (self.waiting and self.loop.open[self.waiting[0]].seq):
+            return True
+        if not await self.run.sleep(self.loop.next_start_at, f"{self.place.path}: rate") or self.failure:
+            return False
+        self.loop.next_start_at = self.run.now + parse_rate(self.step.rate)
+        return True
+
+    def _take(self) -> list[int]:
+        indexes: list[int] = []
+        while len(indexes) < self.slice_size and self._has_more():
+            if not self.waiting:
+                self.loop.open[self.loop.next_index] = Progress()
+                self.waiting.append(self.loop.next_index)
+                self.loop.next_index += 1
+            item = self.loop.open[self.waiting[0]]
+            if item.wait or item.wake_at is not None or len(item.attempts) > 1:
+                return indexes or [self.waiting.popleft()]
+            indexes.append(self.waiting.popleft())
+        return indexes
+
+    def _place(self, index: int) -> Place:
+        outer = self.place
+        own = {self.step.item_key: item_of(self.loop.items, index), "index": Inline(index, 6)}
+        caught = outer.caught or self.step.continue_on_fail
+        path = f"{outer.path}[{index}]"
+        return Place(self.step, "item", path, self.progress.seq, outer.read, outer.locals | own, caught)
+
+    async def _run_slice(self, indexes: list[int]) -> None:
+        places = [self._place(index) for index in indexes]
+        results: list[Result] | list[None] = [None] if len(indexes) == 1 else await self._execute(indexes, places)
+        self.waiting.extendleft(reversed(indexes[len(results) :]))
+        seconds = 0.0
+        # Only the last result can need a wait, so the others are all recorded before this fiber next blocks.
+        for index, place, result in zip(indexes, places, results, strict=False):
+            item = self.loop.open[index]
+            if not (item.seq or result) and self.run.halted:
+                return
+            self._record(index, place, item, await self.run_item(self.run, place, item, result))
+            seconds += sum((attempt.finished_at or 0) - attempt.started_at for attempt in item.attempts)
+        if self.sliced and results:
+            affordable = SLICE_SECONDS * len(results) / max(seconds, 1e-9)
+            self.slice_size = max(1, int(min(affordable, _SLICE_ITEMS, math.ceil(self.count / self.step.concurrency))))
+
+    async def _execute(self, indexes: list[int], places: list[Place]) -> list[Result]:
+        own = [name for name in self.traits.names if name in (self.step.item_key, "index")]
+        turns = []
+        for index, place in zip(indexes, places, strict=True):
+            item = self.loop.open[index]
+            begin_attempt(self.run, place, item)
+            turns.append(Turn(item.seq, place.path, 1, {name: place.locals[name] for name in own}))
+        try:
+            shared = self.run.names(self.place, (name for name in self.traits.names if name not in own))
+        except StepError as error:
+            return [Result(failure=failure_of(error))]
+        past_failures = self.step.continue_on_fail and not self.step.retry_policy
+        return await execute(self.run, self.place, turns, shared, past_failures=past_failures)
+
+    def _record(self, index: int, place: Place, item: Progress, outcome: Outcome) -> None:
+        self.run.close(place, item, outcome)
+        failure = outcome.failure
+        if failure and (failure.fatal or not self.step.continue_on_fail):
+            self._fail(located(failure, place))
+        elif outcome.status is not StepStatus.CANCELLED:
+            del self.loop.open[index]
+            self.progress.effects |= item.has_effects()
+            if failure:
+                self.loop.errors[index] = str(failure)
+            if self.step.output_key:
+                self.loop.results[index] = outcome.output or NULL
+                self.loop.size += size_of(self.loop.results[index])
+                try:
+                    check_size(self.loop.size)
+                except ValueError as error:
+                    self._fail(Failure(f"the list of results cannot be kept: {error}", retry=False))
+
+    def _fail(self, failure: Failure) -> None:
+        if self.failure is None or (failure.fatal and not self.failure.fatal):
+            self.failure = failure
+        self.run.fibers.halt_children(self.fiber, Halt.CANCEL)
+        if failure.fatal or not (self.place.caught or self.step.continue_on_fail):
+            self.run.fail(located(failure, self.place))
+
+    async def _store_chunk(self) -> None:
+        loop = self.loop
+        while self.in_order in loop.results:
+            self.in_order_bytes += size_of(loop.results[self.in_order])
+            self.in_order += 1
+        indexes = range(loop.chunked, self.in_order)
+        if self.failure or (len(indexes) < _CHUNK_ITEMS and self.in_order_bytes < _CHUNK_BYTES):
+            return
+        kept = await self.run.keep(list_of(loop.results[index] for index in indexes))
+        if kept.failure:
+            self._fail(kept.failure)
+            return
+        loop.chunks.append(kept.output or NULL)
+        loop.chunked, self.in_order_bytes = indexes.stop, 0
+        for index in indexes:
+            del loop.results[index]
+
+    async def _conclude(self) -> Outcome:
+        loop = self.loop
+        for index, item in loop.open.items():
+            if item.seq and not item.outcome:
+                self.run.close(self._place(index), item, cancelled())
+        if self.failure:
+            return failed(self.failure)
+        if loop.open or loop.next_index < self.count:
+            return cancelled()
+        output = None
+        if self.step.output_key:
+            output = list_of((loop.results[index] for index in range(loop.chunked, self.count)), after=loop.chunks)
+            if not is_small(output):
+                kept = await self.run.keep(output)
+                if kept.failure:
+                    return failed(kept.failure)
+                output = kept.output
+        if not loop.errors:
+            return Outcome(StepStatus.COMPLETED, output, [route] if (route := self.traits.default_route) else [])
+        errors = {str(index): loop.errors[index] for index in sorted(loop.errors)}
+        first = next(iter(errors))
+        summary = Failure(f"{len(errors):,} of {self.count:,} items failed; item {first}: {errors[first]}", retry=False)
+        return Outcome(StepStatus.FAILED, output, failure=summary, item_errors=errors)

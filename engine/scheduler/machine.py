@@ -1,0 +1,168 @@
+"""`Scheduler`: the state machine that takes a run from its start to its end.
+
+It has no I/O and no clock. Each event comes with the time, and gives back the commands that follow from it.
+"""
+
+from functools import partial
+
+from ..definition import StepKind
+from ..durations import parse_duration
+from ..errors import Refused
+from ..plan import Plan
+from ..results import Failure
+from ..state import GraphState, Writes, add_writes, fold_all, nothing
+from ..values import Value, inline, map_of
+from .blocks import Block
+from .commands import Command, Finish, Report
+from .fibers import Halt
+from .progress import Ending, Outcome, Progress, RunProgress, RunStatus, StepStatus
+from .runtime import Place, Runtime, Scope
+
+_EVERY_STEP = -1
+_ROUTES_NAMED = 20
+
+
+def reached_steps(plan: Plan, event: str) -> list[bool] | None:
+    """Which steps a run for this event type reaches; None for all. Raises Refused if it has nowhere to start."""
+    graph = plan.main
+    if not graph.triggers:
+        return None
+    start = graph.start_for(event)
+    if start is None:
+        events = ", ".join(str(graph.steps[number].event) for number in graph.triggers)
+        raise Refused(f"Pipeline '{plan.definition.id}' has no trigger step for '{event}'. It starts on: {events}.")
+    return graph.reached_from([start])
+
+
+class Scheduler:
+    def __init__(
+        self, plan: Plan, event: str, input: Value, progress: RunProgress | None = None, url: str | None = None
+    ) -> None:
+        self._plan = plan
+        self._reached = reached_steps(plan, event)
+        self._url = url
+        self.progress = progress or RunProgress()
+        self._run = Runtime(plan, input, self.progress, self._main())
+        self._finished = False
+        self._status: RunStatus | None = None
+
+    def start(self, now: float) -> list[Command]:
+        return self._advance(now)
+
+    def answer(self, request: int, answer: object, now: float) -> list[Command]:
+        self._run.fibers.answer(request, answer)
+        # Whoever answered a wait may have shown the run as running, so the status is reported afresh.
+        if self._status is RunStatus.SUSPENDED:
+            self._status = None
+        return self._advance(now)
+
+    def cancel(self, now: float, reason: str = "cancelled", *, force: bool = True) -> list[Command]:
+        """Without `force`, a step that is not idempotent is left to finish. `finally` is never cancelled."""
+        self._run.end(Ending(RunStatus.CANCELLED, reason), Halt.FORCE if force else Halt.CANCEL)
+        return self._advance(now)
+
+    @property
+    def can_hand_over(self) -> bool:
+        """Whether a new scheduler could take over from `progress`, given that no body is running and no Keep is out."""
+        fibers = self._run.fibers
+        return not (fibers.halting or fibers.paused or self._finished or self._run.ending)
+
+    def close(self) -> None:
+        self._run.fibers.close()
+
+    def _advance(self, now: float) -> list[Command]:
+        run, fibers = self._run, self._run.fibers
+        run.now = now
+        fibers.run()
+        parked = fibers.moods["parked"] and not (fibers.moods["working"] or fibers.paused)
+        status = RunStatus.SUSPENDED if parked else RunStatus.RUNNING
+        if status is not self._status and not self._finished:
+            self._status = status
+            fibers.commands.append(Report(status))
+        commands, fibers.commands = fibers.commands, []
+        return commands
+
+    async def _main(self) -> None:
+        run, progress = self._run, self.progress
+        if progress.ending is None:
+            progress.ending = await self._run_steps()
+        state = self._state_of_main_steps()
+        writes = state.all_writes()
+        ending = progress.ending = self._unless_clashing(progress.ending, writes)
+        if self._plan.closing.steps:
+            closing = await self._run_finally(state, ending)
+            add_writes(writes, closing.writes)
+            if closing.failure:
+                error = "; ".join(filter(None, (ending.error, f"finally: {closing.failure}")))
+                step = ending.failed_step or closing.failure.path
+                ending = Ending(RunStatus.FAILED, error, step, ending.fatal or closing.failure.fatal)
+        self._finished = True
+        run.fibers.commands.append(Finish(self._unless_clashing(ending, writes), map_of(fold_all(writes)[0])))
+
+    async def _run_steps(self) -> Ending:
+        run, progress, timeout = self._run, self.progress, self._plan.definition.timeout
+        block = Block(run, self._plan.main, Scope(nothing, {}), progress.steps)
+        if timeout and progress.deadline is None:
+            progress.deadline = run.now + parse_duration(timeout)
+
+        async def walk() -> Outcome:
+            run.work = run.fibers.current
+            if run.ending:
+                run.fibers.halt(run.work, Halt.FORCE)
+            return await block.walk(self._reached)
+
+        def on_deadline() -> None:
+            run.end(Ending(RunStatus.FAILED, f"the run timed out after {timeout}"), Halt.FORCE)
+
+        await run.within(progress.deadline, "the pipeline's timeout", walk(), on_deadline)
+        ending, run.ending, run.work = run.ending, None, None
+        return ending or self._check_terminals(block)
+
+    def _check_terminals(self, block: Block) -> Ending:
+        steps = self._plan.main.steps
+        terminals = [block.ended.get(number) for number, step in enumerate(steps) if step.kind is StepKind.TERMINAL]
+        if not terminals or any(outcome and outcome.status is StepStatus.COMPLETED for outcome in terminals):
+            return Ending(RunStatus.COMPLETED)
+        taken = [
+            f"{steps[number].id} → {', '.join(outcome.routes) or 'failed'}"
+            for number, outcome in sorted(block.ended.items())
+            if outcome.routes or outcome.failure
+        ]
+        routes = "; ".join(taken[-_ROUTES_NAMED:]) or "none"
+        return Ending(RunStatus.FAILED, f"no terminal step was reached. Routes taken: {routes}")
+
+    def _state_of_main_steps(self) -> GraphState:
+        state = GraphState(nothing)
+        for number, step in enumerate(self._plan.main.steps):
+            progress = self.progress.steps.get(step.id)
+            if progress and progress.outcome:
+                state.record(number, progress.outcome.writes)
+                if not progress.seq:
+                    place = Place(step, "step", step.id, 0, nothing, {}, caught=False)
+                    self._run.close(place, progress, progress.outcome, kept=True)
+        return state
+
+    @staticmethod
+    def _unless_clashing(ending: Ending, writes: Writes) -> Ending:
+        clash = fold_all(writes)[1] if ending.status is RunStatus.COMPLETED else None
+        return Ending(RunStatus.FAILED, str(clash)) if clash else ending
+
+    async def _run_finally(self, state: GraphState, ending: Ending) -> Outcome:
+        run, progress, limit = self._run, self.progress, self._plan.definition.finally_timeout
+        outcomes = {step.id: progress.steps.get(step.id, Progress()).outcome for step in self._plan.main.steps}
+        steps = {
+            step_id: {
+                "status": (outcome.status if outcome else StepStatus.PENDING).value,
+                "error": str(outcome.failure) if outcome and outcome.failure else None,
+            }
+            for step_id, outcome in outcomes.items()
+        }
+        about = {"status": ending.status.value, "error": ending.error, "url": self._url}
+        scope = Scope(partial(state.read, _EVERY_STEP), {"run": inline(about), "steps": inline(steps)})
+        progress.closing_deadline = progress.closing_deadline or run.now + parse_duration(limit)
+        walk = Block(run, self._plan.closing, scope, progress.steps).walk(past_failures=True)
+        outcome, late = await run.within(progress.closing_deadline, "finallyTimeout", walk)
+        if late:
+            fatal = bool(outcome.failure and outcome.failure.fatal)
+            outcome.failure = Failure(f"timed out after {limit}, the pipeline's finallyTimeout", fatal=fatal)
+        return outcome
