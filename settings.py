@@ -59,6 +59,9 @@ class Settings:
     def run_directory(self, directory_id: str) -> Path:
         return self.home / "runs" / directory_id
 
+    def artifact_directory(self, family: str) -> Path:
+        return self.home / "artifacts" / family
+
     def make_home(self) -> None:
         self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
 

@@ -162,6 +162,7 @@ class PipelineDefinition(Spec):
     steps: list[Step] = Field(min_length=1)
     finally_steps: list[Step] = Field(default=[], alias="finally")
     timeout: Duration | None = None
+    finally_timeout: Duration = "10m"
     max_parallel_runs: Count | None = None
     concurrency_key: str | None = None
     budget_usd: Annotated[float, Field(gt=0, strict=True)] | None = None

@@ -203,7 +203,7 @@ def preview(data: Json, mask: Callable[[str], str] = str) -> Json:
             return text if len(text) <= room else f"{text[:room]}… ({len(text):,} characters)"
         if not isinstance(item, dict | list):
             return item if (text := as_text(item)) == mask(text) else mask(text)
-        kept = []
+        kept: list[tuple[Json, Json]] = []
         for key, child in item.items() if isinstance(item, dict) else enumerate(item):
             if budget < 0 or len(kept) == _PREVIEW_ITEMS:
                 kept.append(("…", f"{len(item) - len(kept):,} more"))

@@ -95,7 +95,7 @@ class Block:
     def _place(self, number: int) -> Place:
         scope, step = self.scope, self.graph.steps[number]
         read = partial(self.state.read, self.graph.ancestors[number])
-        place = Place(step, "step", scope.prefix + step.id, scope.parent, read, scope.locals, scope.caught)
+        place = Place(step, "step", scope.prefix + step.id, scope.trail, read, scope.locals, scope.caught)
         if self.run.plan.traits[step.id].default_route:
             place.routes_taken_up = frozenset(self.graph.routes_taken_up(number))
         return place
@@ -179,7 +179,8 @@ async def _attempt_nested(run: Runtime, place: Place, progress: Progress) -> Out
             progress.steps = resume_steps(run.plan, progress.steps) if progress.has_effects() else {}
         progress.steps_attempt = attempt.number
     caught = place.caught or step.continue_on_fail or step.retry_policy is not None
-    scope = Scope(place.read, place.locals, f"{place.path}.", progress.seq, caught, place.role == "round")
+    trail = (*place.trail, progress.seq)
+    scope = Scope(place.read, place.locals, f"{place.path}.", trail, caught, place.role == "round")
     walk = Block(run, run.plan.nested[step.id], scope, progress.steps).walk()
     if step.timeout:
         outcome, late = await run.within(attempt.started_at + parse_duration(step.timeout), place.path, walk)

@@ -85,8 +85,8 @@ class _Loop:
         outer = self.place
         own = {self.step.item_key: item_of(self.loop.items, index), "index": Inline(index, 6)}
         caught = outer.caught or self.step.continue_on_fail
-        path = f"{outer.path}[{index}]"
-        return Place(self.step, "item", path, self.progress.seq, outer.read, outer.locals | own, caught)
+        path, trail = f"{outer.path}[{index}]", (*outer.trail, self.progress.seq)
+        return Place(self.step, "item", path, trail, outer.read, outer.locals | own, caught)
 
     async def _run_slice(self, indexes: list[int]) -> None:
         places = [self._place(index) for index in indexes]

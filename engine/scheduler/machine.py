@@ -138,7 +138,7 @@ class Scheduler:
             if progress and progress.outcome:
                 state.record(number, progress.outcome.writes)
                 if not progress.seq:
-                    place = Place(step, "step", step.id, 0, nothing, {}, caught=False)
+                    place = Place(step, "step", step.id, (), nothing, {}, caught=False)
                     self._run.close(place, progress, progress.outcome, kept=True)
         return state
 

@@ -140,7 +140,8 @@ class Node(Data):
     """An entry of the execution log. A later entry with the same `seq` replaces it."""
 
     seq: int
-    parent: int
+    trail: tuple[int, ...]
+    """The nodes that it is under, outermost first."""
     step: str
     path: str
     role: Role

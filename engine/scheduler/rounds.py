@@ -25,7 +25,7 @@ async def run_rounds(run: Runtime, place: Place, progress: Progress, run_round: 
             place,
             role="round",
             path=f"{place.path}#{rounds.number}",
-            parent=progress.seq,
+            trail=(*place.trail, progress.seq),
             read=state.read,
             locals=place.locals | {"round": Inline(rounds.number, 6)},
         )

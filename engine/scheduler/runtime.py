@@ -26,7 +26,7 @@ class Scope:
     read: View
     locals: dict[str, Value]
     prefix: str = ""
-    parent: int = 0
+    trail: tuple[int, ...] = ()
     caught: bool = False
     """Whether something around it may tolerate or retry a failure."""
     in_round: bool = False
@@ -39,7 +39,7 @@ class Place:
     step: Step
     role: Role
     path: str
-    parent: int
+    trail: tuple[int, ...]
     read: View
     locals: dict[str, Value]
     caught: bool
@@ -166,7 +166,7 @@ class Runtime:
         node.finished_at = (last and last.finished_at) or self.now
         node.error = str(outcome.failure) if outcome.failure else None
         node.output, node.routes, node.kept = outcome.output, outcome.routes, kept
-        if not place.parent:
+        if not place.trail:
             node.writes = outcome.writes
         self.fibers.commands.append(node)
         progress.input = None
@@ -177,7 +177,7 @@ class Runtime:
     def _node(self, place: Place, progress: Progress, status: StepStatus) -> Node:
         return Node(
             progress.seq,
-            place.parent,
+            place.trail,
             place.step.id,
             place.path,
             place.role,

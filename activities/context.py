@@ -1,0 +1,159 @@
+"""The `StepContext` that a body gets on a worker."""
+
+import hashlib
+import os
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import cast
+
+from ..engine.context import Service, Stream
+from ..engine.errors import StepError
+from ..engine.invocation import Invocation, preview
+from ..engine.jsondata import Json, decode
+from ..engine.limits import MB, STEP_LOG_BYTES
+from ..engine.plan import Plan
+from ..engine.results import shorten
+from ..engine.scheduler.commands import Turn
+from ..engine.values import Value
+from ..store import runs
+from ..store.runlog import LiveEntry, TextEntry
+from .directories import run_directory
+from .masking import Masker
+from .messages import RunRef
+from .resources import Resources
+from .values import RunValues
+
+_SHORTEST_PRIVATE_VALUE = 8
+
+
+class StepScope:
+    """What the turns of one call share: the secrets, the environment and the values that all of them name."""
+
+    def __init__(self, resources: Resources, run: RunRef, plan: Plan, step_id: str, names: Mapping[str, Value]) -> None:
+        self.resources, self.run, self.plan, self.step = resources, run, plan, plan.steps[step_id]
+        self.values = RunValues(resources.values, run.workspace, run.family)
+        self.secrets: dict[str, str] = {}
+        self.environment: dict[str, str] = {}
+        self._wanted = names
+
+    @cached_property
+    def names(self) -> dict[str, Json]:
+        """May block. Every secret that the pipeline uses is masked, since an earlier step may have left one in a file."""
+        self.load_secrets(self.plan.version.secrets)
+        if wanted := self.plan.definition.pass_env:
+            row = self.resources.database.read_now(runs.by_id, self.run.id)
+            source = decode(self.resources.vault.open(row.environment)) if row and row.environment else os.environ
+            self.environment = {name: source[name] for name in wanted if name in source}
+            self.values.keep_out_of_history(self.environment.values())
+        names = {name: self.values.resolve(value) for name, value in self._wanted.items()}
+        return names | {"secrets": _Secrets(self)}
+
+    def load_secrets(self, names: list[str]) -> None:
+        if names:
+            vault = self.resources.vault
+            self.secrets |= self.resources.database.read_now(vault.get_secrets, self.run.workspace, names)
+            self.values.masker.add(self.secrets.values())
+
+    def secret(self, name: str) -> str | None:
+        if name not in self.secrets:
+            self.load_secrets([name])
+        return self.secrets.get(name)
+
+    def for_history(self, text: str) -> str:
+        """An error or a preview, which Temporal records: no secret, and no value from `passEnv` that could be one."""
+        return self._environment_masker.text(self.values.masker.text(text))
+
+    @cached_property
+    def _environment_masker(self) -> Masker:
+        return Masker(value for value in self.environment.values() if len(value) >= _SHORTEST_PRIVATE_VALUE)
+
+
+class _Secrets(Mapping[str, str]):
+    """`secrets.NAME` in a template. It cannot be listed."""
+
+    def __init__(self, scope: StepScope) -> None:
+        self._scope = scope
+
+    def __getitem__(self, name: str) -> str:
+        if (value := self._scope.secret(str(name))) is None:
+            raise KeyError(name)
+        return value
+
+    def __iter__(self) -> Iterator[str]:
+        raise StepError("`secrets` cannot be listed: name one, as in secrets.API_KEY", retry=False)
+
+    def __len__(self) -> int:
+        return len(self._scope.secrets)
+
+
+class WorkerContext(Invocation):
+    def __init__(self, scope: StepScope, turn: Turn, epoch: str = "") -> None:
+        super().__init__(scope.plan, scope.step, turn, {}, workspace_id=scope.run.workspace, run_id=scope.run.id)
+        self.scope = scope
+        self.input: Json = None
+        self._epoch = epoch
+        self._progress: Json = None
+        self._held: dict[Stream, str] = {}
+        self._logged = 0
+        self._logging = threading.Lock()
+
+    def load_names(self) -> None:
+        """May block."""
+        own = {name: self.scope.values.resolve(value) for name, value in self.turn.names.items()}
+        self.names = self.scope.names | own | self.names
+
+    def note_input(self, settings: Json) -> None:
+        self.input = preview(settings, self.scope.for_history)
+
+    @property
+    def idempotency_key(self) -> str:
+        return hashlib.sha256(f"{self.scope.run.directory}:{self._epoch}:{self.turn.path}".encode()).hexdigest()[:32]
+
+    @property
+    def run_dir(self) -> Path:
+        return run_directory(self.scope.resources, self.scope.run, self.plan)
+
+    @property
+    def environment(self) -> Mapping[str, str]:
+        return self.scope.environment
+
+    def secret(self, name: str) -> str:
+        if (value := self.scope.secret(name)) is None:
+            raise StepError(f"the secret {name} is not set. Set it with `stepwell secrets set {name}`", retry=False)
+        return value
+
+    def service(self, kind: type[Service]) -> Service:
+        if kind not in self.scope.resources.services:
+            raise StepError(f"this worker has no implementation of {kind.__name__}", retry=False)
+        return cast(Service, self.scope.resources.services[kind](self))
+
+    def write(self, stream: Stream, text: str) -> None:
+        with self._logging:
+            shown, self._held[stream] = self.scope.values.masker.stream(self._held.get(stream, "") + text)
+            self._log(stream, shown)
+
+    def end_log(self) -> None:
+        with self._logging:
+            for stream, text in self._held.items():
+                self._log(stream, self.scope.values.masker.text(text))
+            self._held.clear()
+
+    def progress(self, done: float, total: float | None = None, message: str = "") -> None:
+        message = shorten(self.scope.values.masker.text(str(message)))
+        self._progress = {"done": float(done), "total": total and float(total), "message": message}
+        self.show_live()
+
+    def show_live(self) -> None:
+        self.scope.resources.log.add(self.run_id, LiveEntry(self.turn.seq, {"input": self.input, "progress": self._progress}))
+
+    def _log(self, stream: Stream, text: str) -> None:
+        if not text or self._logged > STEP_LOG_BYTES:
+            return
+        self._logged += len(text)
+        if self._logged > STEP_LOG_BYTES:
+            stream, text = "log", f"\nThe log of this attempt stops here, at its limit of {STEP_LOG_BYTES // MB} MB.\n"
+        entry = TextEntry(self.turn.seq, self.step.id, self.turn.path, self.attempt, stream, time.time(), text)
+        self.scope.resources.log.add(self.run_id, entry)

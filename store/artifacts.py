@@ -1,0 +1,26 @@
+"""Which files a run has kept for download. The files themselves are under the home."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Connection, Row, literal, select
+
+from .database import insert
+from .tables.runs import artifacts
+
+
+def put(connection: Connection, rows: list[dict[str, Any]]) -> None:
+    """A later file of the same name replaces the earlier."""
+    statement = insert(connection, artifacts)
+    changed = {name: statement.excluded[name] for name in ("step_id", "size", "file")}
+    connection.execute(statement.on_conflict_do_update(index_elements=artifacts.primary_key, set_=changed), rows)
+
+
+def of_run(connection: Connection, run_id: str, **filters: str) -> Sequence[Row[Any]]:
+    return connection.execute(select(artifacts).filter_by(run_id=run_id, **filters).order_by(artifacts.c.name)).all()
+
+
+def carry_over(connection: Connection, old_run_id: str, new_run_id: str) -> None:
+    others = [column for column in artifacts.c if column.name != "run_id"]
+    rows = select(literal(new_run_id), *others).where(artifacts.c.run_id == old_run_id)
+    connection.execute(artifacts.insert().from_select([artifacts.c.run_id, *others], rows))

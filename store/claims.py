@@ -1,0 +1,45 @@
+"""Claims on attempts that are not idempotent: made before the body runs, and given its result before it returns."""
+
+import time
+from collections.abc import Collection
+from typing import Any
+
+from sqlalchemy import Connection, Row, select, update
+
+from ..engine.results import Result
+from .database import insert
+from .tables.runs import claims
+
+LEASE_SECONDS = 8
+
+
+def _row(workspace: str, run_id: str, claim_id: str, owner: str | None) -> dict[str, Any]:
+    lease = time.time() + LEASE_SECONDS
+    return {"id": claim_id, "workspace_id": workspace, "run_id": run_id, "owner": owner, "lease_until": lease}
+
+
+def take(connection: Connection, workspace: str, run_id: str, claim_id: str, owner: str | None) -> Row[Any] | None:
+    """None if the claim is now the owner's; else the claim as it stands. With no owner, nobody may run it."""
+    statement = insert(connection, claims).values(**_row(workspace, run_id, claim_id, owner), interruptions=0)
+    if connection.scalar(statement.on_conflict_do_nothing().returning(claims.c.id)):
+        return None
+    return connection.execute(select(claims).filter_by(id=claim_id)).one()
+
+
+def renew(connection: Connection, claim_ids: Collection[str]) -> None:
+    connection.execute(update(claims).where(claims.c.id.in_(claim_ids)).values(lease_until=time.time() + LEASE_SECONDS))
+
+
+def settle(connection: Connection, claim_id: str, result: Result) -> Result:
+    """The first result stored stands."""
+    connection.execute(update(claims).filter_by(id=claim_id, result=None).values(result=result))
+    return connection.scalar(select(claims.c.result).filter_by(id=claim_id)) or result
+
+
+def count_interruption(connection: Connection, workspace: str, run_id: str, claim_id: str) -> int:
+    """For an idempotent attempt: how often it has now been interrupted."""
+    statement = insert(connection, claims).values(**_row(workspace, run_id, claim_id, None), interruptions=1)
+    counted = statement.on_conflict_do_update(
+        index_elements=claims.primary_key, set_={"interruptions": claims.c.interruptions + 1}
+    )
+    return int(connection.execute(counted.returning(claims.c.interruptions)).scalar_one())

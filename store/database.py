@@ -1,0 +1,133 @@
+"""The connection to the store. Queries are plain functions of a connection, run through `read` or `write`."""
+
+import asyncio
+import threading
+import zlib
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from queue import Empty, SimpleQueue
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from sqlalchemy import Connection, Table, create_engine, event, func, make_url, select
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.exc import ArgumentError
+
+from ..engine.errors import Refused
+
+P = ParamSpec("P")
+T = TypeVar("T")
+_Job = tuple[Callable[[Connection], Any], Future[Any]]
+
+_THREADS = 8
+_JOBS_A_COMMIT = 200
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        try:
+            parsed = make_url(url.replace("postgres://", "postgresql://", 1))
+            self.is_sqlite = parsed.get_backend_name() == "sqlite"
+            self._engine = create_engine(
+                parsed, pool_size=_THREADS, max_overflow=2 * _THREADS, pool_pre_ping=not self.is_sqlite, hide_parameters=True
+            )
+        except ArgumentError:
+            raise Refused("STEPWELL_DATABASE_URL is not a sqlite:// or postgresql:// URL.") from None
+        except ModuleNotFoundError as error:
+            raise Refused(f"The database driver {error.name} is missing. Install stepwell[postgres].") from None
+        self._threads = ThreadPoolExecutor(_THREADS, "store")
+        self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
+        self._writer = threading.Thread(target=self._write_in_groups, name="store-writer", daemon=True)
+        if self.is_sqlite:
+            event.listen(self._engine, "connect", _set_up_sqlite)
+            self._writer.start()
+
+    def read_now(self, query: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        with self._engine.connect() as connection:
+            return query(connection, *args, **kwargs)
+
+    async def read(self, query: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        work = partial(self.read_now, query, *args, **kwargs)
+        return await asyncio.get_running_loop().run_in_executor(self._threads, work)
+
+    def write_now(self, change: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Runs `change` in a transaction, and returns once it is on disk."""
+        return self._submit(lambda connection: change(connection, *args, **kwargs)).result()
+
+    async def write(self, change: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        return await asyncio.wrap_future(self._submit(lambda connection: change(connection, *args, **kwargs)))
+
+    def close(self) -> None:
+        if self.is_sqlite:
+            self._jobs.put(None)
+            self._writer.join()
+        self._threads.shutdown()
+        self._engine.dispose()
+
+    def _submit(self, change: Callable[[Connection], T]) -> Future[T]:
+        if not self.is_sqlite:
+            return self._threads.submit(self._write_one, change)
+        future: Future[T] = Future()
+        self._jobs.put((change, future))
+        return future
+
+    @contextmanager
+    def _transaction(self) -> Iterator[Connection]:
+        with self._engine.begin() as connection:
+            if self.is_sqlite:
+                # Taking the write lock first means that no transaction fails halfway for want of it.
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    def _write_one(self, change: Callable[[Connection], T]) -> T:
+        with self._transaction() as connection:
+            return change(connection)
+
+    def _write_in_groups(self) -> None:
+        """SQLite has one writer and an fsync for each commit, so the writes that queue up share the next one."""
+        while first := self._jobs.get():
+            jobs = [first]
+            try:
+                while len(jobs) < _JOBS_A_COMMIT and (job := self._jobs.get_nowait()):
+                    jobs.append(job)
+                if len(jobs) < _JOBS_A_COMMIT:
+                    self._jobs.put(None)
+            except Empty:
+                pass
+            self._commit([job for job in jobs if job[1].set_running_or_notify_cancel()])
+
+    def _commit(self, jobs: list[_Job]) -> None:
+        settle: list[Callable[[], None]] = []
+        try:
+            with self._transaction() as connection:
+                for change, future in jobs:
+                    if len(jobs) == 1:
+                        settle.append(partial(future.set_result, change(connection)))
+                        continue
+                    try:
+                        with connection.begin_nested():
+                            settle.append(partial(future.set_result, change(connection)))
+                    except Exception as error:
+                        settle.append(partial(future.set_exception, error))
+        except Exception as error:
+            settle = [partial(future.set_exception, error) for _, future in jobs]
+        for tell in settle:
+            tell()
+
+
+def _set_up_sqlite(connection: Any, _: object) -> None:
+    connection.isolation_level = None
+    for pragma in ("busy_timeout=60000", "journal_mode=WAL", "synchronous=FULL", "journal_size_limit=67108864"):
+        connection.execute(f"PRAGMA {pragma}")
+
+
+def insert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
+    """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
+    return (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(table)  # type: ignore[no-any-return]
+
+
+def serialise(connection: Connection, *name: str) -> None:
+    """Makes transactions that give the same name take turns. On SQLite they all do already."""
+    if connection.dialect.name != "sqlite":
+        connection.execute(select(func.pg_advisory_xact_lock(zlib.crc32("\n".join(name).encode()))))

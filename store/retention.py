@@ -1,0 +1,45 @@
+"""Forgetting old runs. A run goes with its whole family of retries and children, since they share values."""
+
+from sqlalchemy import Connection, delete, exists, or_, select
+
+from .runs import IS_OPEN
+from .tables.runs import artifacts, blobs, claims, log_chunks, nodes, outbox, run_data, runs, waits
+
+_FAMILIES_A_TRANSACTION = 50
+
+
+def expired_families(connection: Connection, workspace: str, keep: int) -> list[str]:
+    """Some of the families that have no run open, and none among the newest `keep` finished top-level runs."""
+    newest_first = (
+        select(runs.c.number)
+        .where(runs.c.workspace_id == workspace, runs.c.finished_at.is_not(None), runs.c.parent_run_id.is_(None))
+        .order_by(runs.c.number.desc())
+    )
+    newest_to_go = connection.scalar(newest_first.offset(keep).limit(1))
+    if newest_to_go is None:
+        return []
+    kin = runs.alias()
+    is_kept = or_(kin.c.finished_at.is_(None), (kin.c.number > newest_to_go) & kin.c.parent_run_id.is_(None))
+    query = select(runs.c.family).where(
+        runs.c.workspace_id == workspace,
+        runs.c.number <= newest_to_go,
+        runs.c.id == runs.c.family,
+        ~exists().where(kin.c.family == runs.c.family, is_kept),
+    )
+    return list(connection.scalars(query.order_by(runs.c.number).limit(_FAMILIES_A_TRANSACTION)))
+
+
+def forget(connection: Connection, workspace: str, families: list[str]) -> dict[str, set[str]]:
+    """Gives the directories of each family that went. One that has been retried meanwhile stays."""
+    members = select(runs.c.id).where(runs.c.family.in_(families))
+    connection.execute(members.order_by(runs.c.id).with_for_update()).all()
+    reopened = set(connection.scalars(select(runs.c.family).where(runs.c.family.in_(families), IS_OPEN)))
+    gone: dict[str, set[str]] = {family: set() for family in families if family not in reopened}
+    in_family = runs.c.family.in_(gone)
+    for family, directory in connection.execute(select(runs.c.family, runs.c.directory).where(in_family)):
+        gone[family].add(directory)
+    for table in (nodes, log_chunks, waits, claims, outbox, artifacts, run_data):
+        connection.execute(delete(table).where(table.c.run_id.in_(select(runs.c.id).where(in_family))))
+    connection.execute(delete(blobs).where(blobs.c.workspace_id == workspace, blobs.c.family.in_(gone)))
+    connection.execute(delete(runs).where(in_family))
+    return gone

@@ -1,0 +1,219 @@
+"""The execution log's writer. Adding an entry is an append in memory; batches reach the store off the critical path.
+
+Nodes are keyed by run and sequence number, so writing a batch twice, as a replay does, changes nothing.
+"""
+
+import asyncio
+import logging
+import struct
+from collections import deque
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from sqlalchemy import Connection, and_, bindparam, case, func, or_, update
+
+from ..engine.jsondata import Json
+from ..engine.scheduler.progress import OPEN_STEP, Node, RunStatus
+from .database import Database, insert
+from .tables.runs import log_chunks, nodes, runs
+
+T = TypeVar("T")
+logger = logging.getLogger(__name__)
+
+_BATCH_SECONDS = 0.05
+_RETRY_SECONDS = 1
+
+
+@dataclass(slots=True)
+class StatusEntry:
+    status: RunStatus
+    at: float
+
+
+@dataclass(slots=True)
+class LiveEntry:
+    """What only the worker knows of an open node: its rendered input and its progress."""
+
+    seq: int
+    live: dict[str, Json]
+
+
+@dataclass(slots=True)
+class TextEntry:
+    seq: int
+    step_id: str
+    path: str
+    attempt: int
+    stream: str
+    at: float
+    text: str
+
+
+Entry = Node | StatusEntry | LiveEntry | TextEntry
+
+
+@dataclass(slots=True)
+class _RunBatch:
+    nodes: dict[int, Node] = field(default_factory=dict)
+    live: dict[int, Json] = field(default_factory=dict)
+    texts: list[list[TextEntry]] = field(default_factory=list)
+    status: StatusEntry | None = None
+    first_status_at: float | None = None
+
+    def add(self, entry: Entry) -> None:
+        if isinstance(entry, Node):
+            self.nodes[entry.seq] = entry
+        elif isinstance(entry, LiveEntry):
+            self.live[entry.seq] = entry.live
+        elif isinstance(entry, StatusEntry):
+            self.status, self.first_status_at = entry, self.first_status_at or entry.at
+        elif self.texts and _continues(self.texts[-1], entry):
+            self.texts[-1].append(entry)
+        else:
+            self.texts.append([entry])
+
+
+def _continues(chunk: list[TextEntry], entry: TextEntry) -> bool:
+    last = chunk[-1]
+    same_place = (last.seq, last.attempt, last.stream) == (entry.seq, entry.attempt, entry.stream)
+    return same_place and len(chunk) < 500 and len(last.text) + len(entry.text) < 2_000
+
+
+def position_of(node: Node) -> bytes:
+    return struct.pack(f">{len(node.trail) + 1}I", *node.trail, node.seq)
+
+
+class RunLog:
+    def __init__(self, database: Database, on_written: Callable[[Iterable[str]], None]) -> None:
+        self._database = database
+        self._on_written = on_written
+        self._queue: deque[tuple[str, Entry]] = deque()
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._due = asyncio.Event()
+        self._woken = False
+        self._writing = asyncio.Lock()
+
+    def add(self, run_id: str, entry: Entry) -> None:
+        """May be called from any thread."""
+        self._queue.append((run_id, entry))
+        if self._loop and not self._woken:
+            self._woken = True
+            self._loop.call_soon_threadsafe(self._due.set)
+
+    async def keep_writing(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        try:
+            while True:
+                self._woken = False
+                if not self._queue:
+                    await self._due.wait()
+                self._due.clear()
+                await asyncio.sleep(_BATCH_SECONDS)
+                try:
+                    await self.flush()
+                except Exception:
+                    logger.exception("The execution log could not be written; trying again")
+                    await asyncio.sleep(_RETRY_SECONDS)
+        finally:
+            self._loop = None
+
+    async def flush(self) -> None:
+        """Returns once every entry added so far is stored."""
+        async with self._writing:
+            if self._queue:
+                await self._write(lambda connection: None)
+
+    async def flush_with(self, change: Callable[[Connection], T]) -> T:
+        """As `flush`, with a further change in the same transaction."""
+        async with self._writing:
+            if self._queue:
+                return await self._write(change)
+        return await self._database.write(change)
+
+    async def _write(self, change: Callable[[Connection], T]) -> T:
+        entries = [self._queue.popleft() for _ in range(len(self._queue))]
+
+        def write(connection: Connection) -> tuple[list[str], T]:
+            return write_entries(connection, entries), change(connection)
+
+        try:
+            run_ids, result = await self._database.write(write)
+        except BaseException:
+            self._queue.extendleft(reversed(entries))
+            raise
+        self._on_written(run_ids)
+        return result
+
+
+_is_open = runs.c.finished_at.is_(None)
+# A replay repeats old statuses, which must not overwrite newer ones.
+_is_news = and_(_is_open, runs.c.status_at <= bindparam("at"))
+_ADVANCE = (
+    update(runs)
+    .where(runs.c.id == bindparam("run"))
+    .values(
+        revision=runs.c.revision + 1,
+        status=case((_is_news, bindparam("new_status", type_=runs.c.status.type)), else_=runs.c.status),
+        status_at=case((_is_news, bindparam("at")), else_=runs.c.status_at),
+        started_at=func.coalesce(runs.c.started_at, bindparam("first_at", type_=runs.c.started_at.type)),
+    )
+    .returning(runs.c.workspace_id, runs.c.revision, runs.c.finished_at)
+)
+_SET_LIVE = update(nodes).where(nodes.c.run_id == bindparam("run"), nodes.c.seq == bindparam("node"))
+_upserts: dict[str, Any] = {}
+
+
+def _upsert(connection: Connection) -> Any:
+    if connection.dialect.name not in _upserts:
+        statement = insert(connection, nodes)
+        new = statement.excluded
+        was_open, is_open = (or_(*(row.status == status.value for status in OPEN_STEP)) for row in (nodes.c, new))
+        _upserts[connection.dialect.name] = statement.on_conflict_do_update(
+            index_elements=nodes.primary_key,
+            set_={name: new[name] for name in ("position", "step_id", "role", "status", "at", "revision", "entry")},
+            where=or_(and_(was_open, ~is_open), and_(new.at >= nodes.c.at, or_(was_open, ~is_open))),
+        )
+    return _upserts[connection.dialect.name]
+
+
+def node_row(workspace: str, run_id: str, revision: int, node: Node) -> dict[str, Any]:
+    return {
+        "run_id": run_id,
+        "seq": node.seq,
+        "workspace_id": workspace,
+        "position": position_of(node),
+        "step_id": node.step,
+        "role": node.role,
+        "status": node.status.value,
+        "at": node.at,
+        "revision": revision,
+        "entry": node,
+    }
+
+
+def write_entries(connection: Connection, entries: Iterable[tuple[str, Entry]]) -> list[str]:
+    """Gives the ids of the runs that the entries were for."""
+    batches: dict[str, _RunBatch] = {}
+    for run_id, entry in entries:
+        (batches.get(run_id) or batches.setdefault(run_id, _RunBatch())).add(entry)
+    node_rows, live_rows, text_rows = [], [], []
+    # In a fixed order, so that two writers cannot each hold a row that the other wants.
+    for run_id, batch in sorted(batches.items()):
+        status = batch.status or StatusEntry(RunStatus.RUNNING, -1)
+        news = {"run": run_id, "at": status.at, "new_status": status.status.value, "first_at": batch.first_status_at}
+        if not (run := connection.execute(_ADVANCE, news).first()):
+            continue
+        if run.finished_at is None:
+            node_rows += [node_row(run.workspace_id, run_id, run.revision, node) for node in batch.nodes.values()]
+            live_rows += [
+                {"run": run_id, "node": seq, "live": live, "revision": run.revision} for seq, live in batch.live.items()
+            ]
+        for chunk in batch.texts:
+            place = {name: getattr(chunk[0], name) for name in ("seq", "step_id", "path", "attempt", "stream", "at")}
+            text = "".join(entry.text for entry in chunk).encode(errors="backslashreplace")
+            text_rows.append({"workspace_id": run.workspace_id, "run_id": run_id, "text": text, **place})
+    for statement, rows in ((_upsert(connection), node_rows), (_SET_LIVE, live_rows), (log_chunks.insert(), text_rows)):
+        if rows:
+            connection.execute(statement, rows)
+    return list(batches)

@@ -1,0 +1,99 @@
+"""Rows of runs, and the queue that `maxParallelRuns` makes of them."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from sqlalchemy import Connection, Row, bindparam, func, select, update
+
+from ..engine.errors import NotFound, Refused
+from ..engine.scheduler.progress import OPEN_RUN
+from .database import serialise
+from .tables.runs import run_data, runs
+
+PipelineRun: TypeAlias = Row[Any]
+"""A row of `runs`."""
+
+_SHORTEST_PREFIX = 4
+_BY_ID = select(runs).where(runs.c.id == bindparam("id"))
+_DATA = {column.name: select(column).where(run_data.c.run_id == bindparam("id")) for column in run_data.c}
+IS_OPEN = runs.c.status.in_([status.value for status in OPEN_RUN])
+
+
+def by_id(connection: Connection, run_id: str) -> PipelineRun | None:
+    return connection.execute(_BY_ID, {"id": run_id}).first()
+
+
+def find(connection: Connection, workspace: str, run_id: str) -> PipelineRun:
+    """By its id, or by the start of it."""
+    if (run := by_id(connection, run_id)) and run.workspace_id == workspace:
+        return run
+    found: Sequence[PipelineRun] = ()
+    if len(run_id) >= _SHORTEST_PREFIX:
+        query = select(runs).where(runs.c.workspace_id == workspace, runs.c.id.startswith(run_id, autoescape=True))
+        found = connection.execute(query.limit(2)).all()
+    if not found:
+        raise NotFound(f"There is no run '{run_id}'.")
+    if len(found) > 1:
+        raise Refused(f"Several runs' ids begin with '{run_id}'. Give more of it.")
+    return found[0]
+
+
+def locked(connection: Connection, run_id: str) -> PipelineRun | None:
+    """The run, which no other transaction may change until this one ends."""
+    if connection.dialect.name == "sqlite":
+        return by_id(connection, run_id)
+    return connection.execute(_BY_ID.with_for_update(), {"id": run_id}).first()
+
+
+def data(connection: Connection, run_id: str, name: str) -> Any:
+    """A column of `run_data`."""
+    return connection.scalar(_DATA[name], {"id": run_id})
+
+
+def change(connection: Connection, run_id: str, **values: Any) -> None:
+    connection.execute(update(runs).where(runs.c.id == bindparam("run")), {"run": run_id, **values})
+
+
+def by_dedupe_key(connection: Connection, workspace: str, template_id: str, key: str) -> PipelineRun | None:
+    """Holds the key until the transaction ends, so that two starts with one key cannot both find it free."""
+    serialise(connection, "dedupe", workspace, template_id, key)
+    query = select(runs).filter_by(workspace_id=workspace, template_id=template_id, dedupe_key=key)
+    return connection.execute(query).first()
+
+
+def page(
+    connection: Connection, workspace: str, filters: dict[str, str], before: int | None, limit: int
+) -> Sequence[PipelineRun]:
+    """Newest first."""
+    query = select(runs).filter_by(workspace_id=workspace, **filters).order_by(runs.c.number.desc()).limit(limit)
+    return connection.execute(query if before is None else query.where(runs.c.number < before)).all()
+
+
+def open_children(connection: Connection, run: PipelineRun) -> Sequence[PipelineRun]:
+    return connection.execute(select(runs).filter_by(family=run.family, parent_run_id=run.id).where(IS_OPEN)).all()
+
+
+def has_room(connection: Connection, queue_key: str, limit: int) -> bool:
+    """Whether a new run may start at once: there is a free place, and nobody is waiting for it."""
+    serialise(connection, "queue", queue_key)
+    return not _first_waiting(connection, queue_key) and _admitted(connection, queue_key) < limit
+
+
+def admit_next(connection: Connection, queue_key: str) -> list[PipelineRun]:
+    """Gives free places to waiting runs, in order of arrival."""
+    serialise(connection, "queue", queue_key)
+    admitted = []
+    while (run := _first_waiting(connection, queue_key)) and _admitted(connection, queue_key) < run.max_parallel:
+        change(connection, run.id, admitted=True)
+        admitted.append(run)
+    return admitted
+
+
+def _first_waiting(connection: Connection, queue_key: str) -> PipelineRun | None:
+    query = select(runs).filter_by(queue_key=queue_key, finished_at=None, admitted=False)
+    return connection.execute(query.order_by(runs.c.number).limit(1)).first()
+
+
+def _admitted(connection: Connection, queue_key: str) -> int:
+    query = select(func.count()).select_from(runs).filter_by(queue_key=queue_key, finished_at=None, admitted=True)
+    return connection.scalar(query) or 0

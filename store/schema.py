@@ -1,0 +1,44 @@
+"""Brings a database up to this release's schema."""
+
+import pkgutil
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from sqlalchemy import Connection, MetaData, inspect, text
+
+from ..engine.errors import Refused
+from . import migrations, tables
+from .database import serialise
+from .migrations import versions
+
+if TYPE_CHECKING:
+    from alembic.config import Config
+
+
+def full_metadata() -> MetaData:
+    for module in pkgutil.iter_modules(tables.__path__, f"{tables.__name__}."):
+        import_module(module.name)
+    return tables.metadata
+
+
+def alembic_config(connection: Connection) -> "Config":
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", migrations.__path__[0].replace("%", "%%"))
+    return config
+
+
+def upgrade(connection: Connection) -> None:
+    """Revisions are numbered, and their files are named `rNNNN_what.py`, so an up-to-date store needs no Alembic."""
+    serialise(connection, "schema")
+    known = {module.name.partition("_")[0].removeprefix("r") for module in pkgutil.iter_modules(versions.__path__)}
+    current = None
+    if inspect(connection).has_table("alembic_version"):
+        current = connection.scalar(text("SELECT version_num FROM alembic_version"))
+    if current and current not in known:
+        raise Refused(f"The database has schema {current}, from a newer Stepwell than this one. Upgrade Stepwell.")
+    if current != max(known):
+        from alembic.command import upgrade as run_upgrade
+
+        run_upgrade(alembic_config(connection), "head")

@@ -1,0 +1,167 @@
+"""Runs, and all that goes when a run is forgotten. Times are seconds since the epoch."""
+
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, String, Table
+
+from ...engine.results import Result
+from ...engine.scheduler.progress import Node, RunProgress
+from ...engine.values import Value
+from . import Packed, Serial, metadata, workspace_column
+
+runs = Table(
+    "runs",
+    metadata,
+    Column("number", Serial, primary_key=True),
+    Column("id", String, nullable=False, unique=True),
+    workspace_column(),
+    Column("template_id", String, nullable=False),
+    Column("template_name", String, nullable=False),
+    Column("template_version", Integer),
+    Column("digest", String, nullable=False),
+    Column("event", String, nullable=False),
+    Column("status", String, nullable=False),
+    Column("status_at", Double, nullable=False),
+    # Counts writes to the run's log, so that a reader can ask for what is new.
+    Column("revision", Integer, nullable=False),
+    Column("error", String),
+    Column("failed_step", String),
+    Column("dedupe_key", String),
+    Column("queue_key", String),
+    Column("max_parallel", Integer),
+    Column("admitted", Boolean, nullable=False),
+    Column("cancel_reason", String),
+    # The first run of a tree of retries and children. They share values, so they are forgotten together.
+    Column("family", String, nullable=False),
+    Column("directory", String, nullable=False),
+    Column("retry_of", String),
+    Column("parent_run_id", String),
+    Column("parent_wait_id", String),
+    Column("call_key", String),
+    Column("call_depth", Integer, nullable=False),
+    Column("event_depth", Integer, nullable=False),
+    Column("started_by", String, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("started_at", Double),
+    Column("finished_at", Double),
+    Column("environment", LargeBinary),
+    Index(None, "workspace_id", "number"),
+    Index(None, "workspace_id", "template_id", "number"),
+    Index(None, "status", "workspace_id", "number"),
+    Index(None, "workspace_id", "template_id", "dedupe_key", unique=True),
+    Index(None, "queue_key", "finished_at", "admitted", "number"),
+    Index(None, "family", "call_key"),
+    sqlite_autoincrement=True,
+)
+
+# Apart from `runs`, whose rows are rewritten at each write to the log and scanned by lists.
+run_data = Table(
+    "run_data",
+    metadata,
+    Column("run_id", String, primary_key=True),
+    workspace_column(),
+    Column("input", Packed(Value), nullable=False),
+    Column("state", Packed(Value)),
+    # What a retry starts from and, once the run has failed or been cancelled, where it ended.
+    Column("progress", Packed(RunProgress)),
+)
+
+nodes = Table(
+    "nodes",
+    metadata,
+    Column("run_id", String, primary_key=True),
+    Column("seq", Integer, primary_key=True),
+    workspace_column(),
+    # Sorts depth first.
+    Column("position", LargeBinary, nullable=False),
+    Column("step_id", String, nullable=False),
+    Column("role", String, nullable=False),
+    Column("status", String, nullable=False),
+    Column("at", Double, nullable=False),
+    Column("revision", Integer, nullable=False),
+    Column("live", Packed()),
+    Column("entry", Packed(Node), nullable=False),
+    Index(None, "run_id", "position"),
+    Index(None, "run_id", "revision", "seq"),
+)
+
+log_chunks = Table(
+    "log_chunks",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    workspace_column(),
+    Column("run_id", String, nullable=False),
+    Column("seq", Integer, nullable=False),
+    Column("step_id", String, nullable=False),
+    Column("path", String, nullable=False),
+    Column("attempt", Integer, nullable=False),
+    Column("stream", String, nullable=False),
+    Column("at", Double, nullable=False),
+    Column("text", LargeBinary, nullable=False),
+    Index(None, "run_id", "id"),
+    sqlite_autoincrement=True,
+)
+
+blobs = Table(
+    "blobs",
+    metadata,
+    workspace_column(primary_key=True),
+    Column("family", String, primary_key=True),
+    Column("key", String, primary_key=True),
+    # If set, `data` is encrypted, and this is what people are shown.
+    Column("masked", LargeBinary),
+    Column("data", LargeBinary, nullable=False),
+)
+
+waits = Table(
+    "waits",
+    metadata,
+    Column("id", String, primary_key=True),
+    workspace_column(),
+    Column("run_id", String, nullable=False),
+    Column("seq", Integer, nullable=False),
+    Column("step_id", String, nullable=False),
+    Column("path", String, nullable=False),
+    Column("kind", String, nullable=False),
+    Column("topic", String),
+    Column("open", Boolean, nullable=False),
+    Column("opened_at", Double, nullable=False),
+    Column("expires_at", Double),
+    Column("event_id", BigInteger),
+    Column("details", Packed()),
+    Column("answer", Packed(Result)),
+    Index(None, "run_id", "step_id"),
+    Index(None, "workspace_id", "open", "kind", "topic"),
+)
+
+claims = Table(
+    "claims",
+    metadata,
+    Column("id", String, primary_key=True),
+    workspace_column(),
+    Column("run_id", String, nullable=False, index=True),
+    Column("owner", String),
+    Column("lease_until", Double, nullable=False),
+    Column("interruptions", Integer, nullable=False),
+    Column("result", Packed(Result)),
+)
+
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    workspace_column(),
+    Column("run_id", String, nullable=False, index=True),
+    Column("kind", String, nullable=False),
+    Column("argument", String),
+    sqlite_autoincrement=True,
+)
+
+artifacts = Table(
+    "artifacts",
+    metadata,
+    Column("run_id", String, primary_key=True),
+    Column("name", String, primary_key=True),
+    workspace_column(),
+    Column("step_id", String, nullable=False),
+    Column("size", BigInteger, nullable=False),
+    Column("file", String, nullable=False),
+)

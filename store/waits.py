@@ -1,0 +1,78 @@
+"""Suspended steps. The store decides who answers one first: a person, an event, a child run or the clock."""
+
+import time
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from sqlalchemy import ColumnElement, Connection, Row, or_, select, update
+
+from ..engine.results import CHILD_RUN, Result, Wait
+from ..engine.scheduler.commands import Turn
+from ..engine.scheduler.progress import RunStatus
+from . import outbox, runs
+from .database import insert
+from .tables.runs import waits
+
+StoredWait: TypeAlias = Row[Any]
+
+
+def add(connection: Connection, workspace: str, run_id: str, step_id: str, turn: Turn, wait: Wait) -> StoredWait:
+    """Adding the same wait again, as an interrupted step does, gives the first."""
+    statement = insert(connection, waits).values(
+        id=wait.id,
+        workspace_id=workspace,
+        run_id=run_id,
+        seq=turn.seq,
+        step_id=step_id,
+        path=turn.path,
+        kind=wait.kind,
+        topic=wait.topic,
+        open=True,
+        opened_at=time.time(),
+        # A child run's answer is awaited past the step's timeout, so that its `finally` has ended.
+        expires_at=None if wait.kind == CHILD_RUN else wait.expires_at,
+        details=wait.details,
+    )
+    connection.execute(statement.on_conflict_do_nothing())
+    return connection.execute(select(waits).filter_by(id=wait.id)).one()
+
+
+def is_waiting() -> ColumnElement[bool]:
+    return waits.c.open & or_(waits.c.expires_at.is_(None), waits.c.expires_at > time.time())
+
+
+def waiting(connection: Connection, **filters: str) -> Sequence[StoredWait]:
+    query = select(waits).filter_by(**filters).where(is_waiting()).order_by(waits.c.run_id, waits.c.seq)
+    return connection.execute(query).all()
+
+
+def by_id(connection: Connection, wait_id: str) -> StoredWait | None:
+    return connection.execute(select(waits).filter_by(id=wait_id)).first()
+
+
+def answer(connection: Connection, wait: StoredWait, result: Result, event_id: int | None = None) -> bool:
+    """False if it was too late."""
+    run = runs.locked(connection, wait.run_id)
+    change = update(waits).filter_by(id=wait.id).where(is_waiting())
+    if not run or not connection.execute(change.values(open=False, answer=result, event_id=event_id)).rowcount:
+        return False
+    outbox.post(connection, wait.workspace_id, wait.run_id, "resume", wait.id)
+    if run.status == RunStatus.SUSPENDED:
+        # Or the caller, looking again at once, would take it for the next wait.
+        runs.change(connection, run.id, status=RunStatus.RUNNING.value)
+    return True
+
+
+def answer_of(connection: Connection, wait_id: str) -> Result | None:
+    found: Result | None = connection.scalar(select(waits.c.answer).filter_by(id=wait_id))
+    return found
+
+
+def close(connection: Connection, wait_id: str) -> Result | None:
+    """Takes no further answer. Gives the one that came first, if one did."""
+    connection.execute(update(waits).filter_by(id=wait_id).values(open=False))
+    return answer_of(connection, wait_id)
+
+
+def close_all(connection: Connection, run_id: str) -> None:
+    connection.execute(update(waits).filter_by(run_id=run_id, open=True).values(open=False))
