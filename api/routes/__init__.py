@@ -1,1 +1,1 @@
-"""One module a resource. Each has a `router`, mounted under the workspace, or a `root_router`."""
+"""One module a resource. The `router` of every module here is part of the API."""

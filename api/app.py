@@ -1,0 +1,26 @@
+"""Puts the API together."""
+
+import pkgutil
+from importlib import import_module
+from importlib.metadata import version
+
+from fastapi import FastAPI
+
+from ..control.hub import Hub
+from . import routes
+from .problems import Problem, answer_with_problems
+
+
+def create_app(hub: Hub) -> FastAPI:
+    app = FastAPI(
+        title="Stepwell",
+        version=version("stepwell"),
+        redoc_url=None,
+        responses={"4XX": {"model": Problem, "description": "Refused", "content": {"application/problem+json": {}}}},
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.hub = hub
+    answer_with_problems(app)
+    for module in pkgutil.iter_modules(routes.__path__, f"{routes.__name__}."):
+        app.include_router(import_module(module.name).router)
+    return app

@@ -1,0 +1,83 @@
+"""Errors, as RFC 9457 problem details."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from http import HTTPStatus
+from typing import NotRequired
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from sqlalchemy.exc import OperationalError
+from starlette.exceptions import HTTPException
+from typing_extensions import TypedDict
+
+from ..engine.errors import Conflict, Fault, Forbidden, InvalidPipeline, NotFound, Refused, TooLarge
+from ..engine.jsondata import encode
+from ..engine.results import shorten
+
+logger = logging.getLogger(__name__)
+
+_STATUSES: dict[type[Refused], int] = {NotFound: 404, Conflict: 409, Forbidden: 403, TooLarge: 413}
+
+
+class FaultView(TypedDict):
+    file: str | None
+    line: int | None
+    location: list[str | int]
+    severity: str
+    message: str
+    remedy: str
+
+
+class Problem(TypedDict):
+    type: str
+    title: str
+    status: int
+    detail: str
+    faults: NotRequired[list[FaultView]]
+
+
+def fault_views(faults: Sequence[Fault]) -> list[FaultView]:
+    return [
+        {
+            "file": fault.file,
+            "line": fault.line,
+            "location": list(fault.location),
+            "severity": fault.severity,
+            "message": fault.message,
+            "remedy": fault.remedy,
+        }
+        for fault in faults
+    ]
+
+
+def problem(status: int, detail: str, faults: Sequence[Fault] = (), headers: Mapping[str, str] | None = None) -> Response:
+    content: Problem = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status, "detail": shorten(detail)}
+    if faults:
+        content["faults"] = fault_views(faults)
+    return Response(encode(content), status, headers, "application/problem+json")
+
+
+def answer_with_problems(app: FastAPI) -> None:
+    @app.exception_handler(Refused)
+    async def refused(_: Request, error: Refused) -> Response:
+        faults = error.faults if isinstance(error, InvalidPipeline) else ()
+        return problem(_STATUSES.get(type(error), 422), str(error), faults)
+
+    @app.exception_handler(RequestValidationError)
+    async def malformed(_: Request, error: RequestValidationError) -> Response:
+        causes = (f"{'.'.join(map(str, item['loc'][1:] or item['loc']))}: {item['msg']}" for item in error.errors())
+        return problem(422, "; ".join(causes))
+
+    @app.exception_handler(HTTPException)
+    async def turned_away(_: Request, error: HTTPException) -> Response:
+        return problem(error.status_code, error.detail, headers=error.headers)
+
+    @app.exception_handler(OperationalError)
+    async def store_is_down(_: Request, error: OperationalError) -> Response:
+        logger.warning("The database did not answer: %s", error.orig)
+        return problem(503, "The database did not answer. Try again.", headers={"Retry-After": "1"})
+
+    @app.exception_handler(Exception)
+    async def broken(_: Request, error: Exception) -> Response:
+        return problem(500, "Stepwell failed to handle this request. The server's log has the cause.")

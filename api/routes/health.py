@@ -1,0 +1,23 @@
+"""Whether runs can start."""
+
+from datetime import timedelta
+
+from fastapi import APIRouter, HTTPException
+
+from ...control.workspaces import all_workspaces
+from ..routing import TheHub
+
+router = APIRouter(tags=["health"])
+
+
+@router.get("/healthz")
+async def health(hub: TheHub) -> dict[str, str]:
+    """200 once the database and Temporal both answer."""
+    await hub.database.read(all_workspaces)
+    try:
+        is_up = hub.client and await hub.client.service_client.check_health(timeout=timedelta(seconds=2))
+    except Exception:
+        is_up = False
+    if not is_up:
+        raise HTTPException(503, "Temporal does not answer. Runs that are started now wait until it does.")
+    return {"status": "ok"}

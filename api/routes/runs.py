@@ -1,0 +1,115 @@
+"""Starting, finding, cancelling and retrying runs."""
+
+from typing import Annotated
+
+from fastapi import Query
+from fastapi.responses import FileResponse
+from pydantic import Field, StrictBool
+from typing_extensions import TypedDict
+
+from ...control.access import Permission
+from ...control.ending import cancel_run as cancel
+from ...control.retrying import retry_run as retry
+from ...control.starting import Start
+from ...control.starting import start_run as start
+from ...control.views import RunSummary, RunView, run_once_ended, run_summary
+from ...engine.definition import Key, Spec
+from ...engine.errors import NotFound
+from ...engine.jsondata import Json
+from ...engine.scheduler.progress import RunStatus
+from ...store import artifacts, runs
+from ..routing import Limit, NumberCursor, Operator, Page, TheHub, Viewer, WaitSeconds, page_of, workspace_router
+
+router = workspace_router("runs")
+
+DedupeKey = Annotated[str, Field(pattern=r"^[^\x00]+$", max_length=500)]
+
+
+class RunRequest(Spec):
+    input: dict[str, Json] | None = None
+    input_text: dict[str, str] = Field(default={}, description="Values as typed, read by their declared types.")
+    dedupe_key: DedupeKey | None = None
+    digest: Key | None = Field(default=None, description="An unlisted version to run in place of the published one.")
+    env: dict[str, str] | None = Field(default=None, description="The caller's values for `passEnv`.")
+
+
+class RetryRequest(Spec):
+    start: Key | None = Field(default=None, alias="from")
+    force: StrictBool = False
+    env: dict[str, str] | None = None
+
+
+class ArtifactView(TypedDict):
+    name: str
+    size: int
+    stepId: str
+
+
+@router.post("/templates/{id}/runs")
+async def start_run(
+    hub: TheHub, caller: Operator, id: str, request: RunRequest | None = None, wait: WaitSeconds = 0
+) -> RunView:
+    """A `dedupeKey` that has been used starts nothing, and gives the run that used it."""
+    request = request or RunRequest()
+    if request.digest:
+        # Any stored version can be named so, also one that is disabled or has been replaced.
+        caller.require(Permission.EDIT)
+    given = Start(caller.name, request.input or {}, request.input_text, dedupe_key=request.dedupe_key, environment=request.env)
+    run, _ = await hub.transact(start, caller.workspace, id, given, request.digest)
+    return await run_once_ended(hub, caller.workspace, run.id, wait)
+
+
+@router.get("/runs")
+async def list_runs(
+    hub: TheHub,
+    caller: Viewer,
+    template_id: Annotated[str | None, Query(alias="templateId")] = None,
+    status: RunStatus | None = None,
+    limit: Limit = 50,
+    cursor: NumberCursor = None,
+) -> Page[RunSummary]:
+    """Newest first."""
+    filters = {name: str(value) for name, value in (("template_id", template_id), ("status", status)) if value}
+    rows = await hub.database.read(runs.page, caller.workspace, filters, cursor, limit + 1)
+    return page_of(rows, limit, lambda run: run_summary(hub, run), lambda run: run.number)
+
+
+@router.get("/runs/{id}")
+async def get_run(hub: TheHub, caller: Viewer, id: str, wait: WaitSeconds = 0) -> RunView:
+    return await run_once_ended(hub, caller.workspace, id, wait)
+
+
+@router.post("/runs/{id}/cancel")
+async def cancel_run(hub: TheHub, caller: Operator, id: str, wait: WaitSeconds = 0) -> RunView:
+    run = await hub.transact(cancel, caller.workspace, id, caller.name)
+    return await run_once_ended(hub, caller.workspace, run.id, wait)
+
+
+@router.post("/runs/{id}/retry")
+async def retry_run(
+    hub: TheHub, caller: Operator, id: str, request: RetryRequest | None = None, wait: WaitSeconds = 0
+) -> RunView:
+    """Answers with the new run."""
+    given = request or RetryRequest()
+    run = await hub.transact(
+        retry, caller.workspace, id, caller.name, start=given.start, force=given.force, environment=given.env
+    )
+    return await run_once_ended(hub, caller.workspace, run.id, wait)
+
+
+@router.get("/runs/{id}/artifacts")
+async def list_artifacts(hub: TheHub, caller: Viewer, id: str) -> Page[ArtifactView]:
+    run = await hub.database.read(runs.find, caller.workspace, id)
+    rows = await hub.database.read(artifacts.of_run, run.id)
+    return {"items": [{"name": row.name, "size": row.size, "stepId": row.step_id} for row in rows], "next": None}
+
+
+@router.get("/runs/{id}/artifacts/{name:path}", response_class=FileResponse)
+async def download_artifact(hub: TheHub, caller: Viewer, id: str, name: str) -> FileResponse:
+    run = await hub.database.read(runs.find, caller.workspace, id)
+    rows = await hub.database.read(artifacts.of_run, run.id, name=name)
+    if not rows or not (path := hub.settings.artifact_directory(run.family) / rows[0].file).is_file():
+        raise NotFound(f"Run {run.id} has no artifact '{name}'.")
+    # Always a download: a script wrote it, so a browser must not take it for one of our pages.
+    headers = {"X-Content-Type-Options": "nosniff"}
+    return FileResponse(path, headers=headers, media_type="application/octet-stream", filename=name.rpartition("/")[2])

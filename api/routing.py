@@ -1,0 +1,109 @@
+"""What every route shares: the limit on bodies, strict JSON, the caller and paging."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Callable, Coroutine, Sequence
+from typing import Annotated, Any, Generic, TypeVar
+
+from fastapi import APIRouter, Depends, Path, Query, Request, Response
+from fastapi.routing import APIRoute
+from starlette.exceptions import HTTPException
+from typing_extensions import TypedDict
+
+from ..control.access import Caller, Permission, authenticate
+from ..control.hub import Hub
+from ..engine.jsondata import parse
+from ..engine.limits import INLINE_BYTES, MB, REQUEST_BYTES
+
+T = TypeVar("T")
+Row = TypeVar("Row")
+
+
+class Page(TypedDict, Generic[T]):
+    items: list[T]
+    next: str | None
+
+
+def page_of(rows: Sequence[Row], limit: int, view: Callable[[Row], T], cursor: Callable[[Row], object]) -> Page[T]:
+    """`rows` was asked for with `limit + 1`, which shows whether there is a further page."""
+    return {"items": [view(row) for row in rows[:limit]], "next": str(cursor(rows[limit - 1])) if len(rows) > limit else None}
+
+
+class LimitedRequest(Request):
+    async def stream(self) -> AsyncGenerator[bytes, None]:
+        declared = self.headers.get("content-length", "")
+        size, too_large = 0, HTTPException(413, f"The request is larger than the limit of {REQUEST_BYTES // MB} MB.")
+        if declared.isdecimal() and int(declared) > REQUEST_BYTES:
+            raise too_large
+        async for chunk in super().stream():
+            if (size := size + len(chunk)) > REQUEST_BYTES:
+                raise too_large
+            yield chunk
+
+    async def json(self) -> Any:
+        body = await self.body()
+        try:
+            return parse(body) if len(body) < INLINE_BYTES else await asyncio.to_thread(parse, body)
+        except ValueError as error:
+            raise HTTPException(400, f"The body cannot be read as JSON: {error}.") from None
+
+
+class LimitedRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def handle_limited(request: Request) -> Response:
+            scope = request.scope
+            if "\0" in scope["path"] or b"%00" in scope["query_string"]:
+                raise HTTPException(400, "The address holds a NUL character.")
+            await self.admit(request)
+            if self.body_field:
+                # `curl -d` calls JSON a form. No cookie is enough to make a request, so the type need not be checked.
+                others = (header for header in scope["headers"] if header[0] != b"content-type")
+                scope["headers"] = [*others, (b"content-type", b"application/json")]
+            return await handle(LimitedRequest(scope, request.receive))
+
+        return handle_limited
+
+    async def admit(self, request: Request) -> None:
+        """Called before the body is read."""
+
+
+class WorkspaceRoute(LimitedRoute):
+    async def admit(self, request: Request) -> None:
+        scheme, _, token = request.headers.get("authorization", "").partition(" ")
+        hub, workspace = request.app.state.hub, request.path_params["workspace"]
+        caller = await authenticate(hub, workspace, token.strip()) if scheme.lower() == "bearer" and token else None
+        if caller is None:
+            detail = "This needs a token for the workspace, sent as `Authorization: Bearer TOKEN`."
+            raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
+        request.state.caller = caller
+
+
+def workspace_router(tag: str) -> APIRouter:
+    return APIRouter(prefix="/api/workspaces/{workspace}", route_class=WorkspaceRoute, tags=[tag])
+
+
+def _allowed_to(permission: Permission) -> Any:
+    async def caller(request: Request, workspace: Annotated[str, Path()]) -> Caller:
+        known: Caller = request.state.caller
+        known.require(permission)
+        return known
+
+    return Depends(caller)
+
+
+async def _hub(request: Request) -> Hub:
+    hub: Hub = request.app.state.hub
+    return hub
+
+
+TheHub = Annotated[Hub, Depends(_hub)]
+Viewer = Annotated[Caller, _allowed_to(Permission.VIEW)]
+Operator = Annotated[Caller, _allowed_to(Permission.OPERATE)]
+Approver = Annotated[Caller, _allowed_to(Permission.DECIDE)]
+Editor = Annotated[Caller, _allowed_to(Permission.EDIT)]
+Admin = Annotated[Caller, _allowed_to(Permission.ADMINISTER)]
+
+Limit = Annotated[int, Query(ge=1, le=10_000)]
+NumberCursor = Annotated[int | None, Query(ge=0, le=2**62)]
+WaitSeconds = Annotated[float, Query(ge=0, le=86_400, description="Answer when the run ends, or after this long.")]

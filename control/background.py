@@ -1,0 +1,50 @@
+"""What a connected process does by itself, for as long as it runs."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from typing import Any
+
+from temporalio.client import Client
+
+from .courier import Courier
+from .hub import Hub
+from .reconciling import Reconciler
+from .retention import enforce_retention
+
+logger = logging.getLogger(__name__)
+
+
+def background_work(hub: Hub, client: Client, *, fire_triggers: bool) -> list[Coroutine[Any, Any, None]]:
+    courier, reconciler = Courier(hub, client), Reconciler(hub, client)
+
+    async def release_memory() -> None:
+        hub.values.release_memory()
+
+    return [
+        hub.log.keep_writing(),
+        repeatedly(courier.send_pending, 1, hub.outbox_filled, at_once=True),
+        repeatedly(reconciler.check_closed, 3),
+        repeatedly(reconciler.check_some_open, 30),
+        repeatedly(lambda: enforce_retention(hub), 3600, hub.retention_due),
+        repeatedly(release_memory, 60),
+    ]
+
+
+async def repeatedly(
+    work: Callable[[], Awaitable[None]], seconds: float, sooner: asyncio.Event | None = None, *, at_once: bool = False
+) -> None:
+    """Does the work every so often, and whenever `sooner` is set. A failure is logged, and does not end the loop."""
+    sooner = sooner or asyncio.Event()
+    if at_once:
+        sooner.set()
+    while True:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await sooner.wait()
+        sooner.clear()
+        try:
+            await work()
+        except Exception as error:
+            logger.warning("%s failed, and will be tried again: %r", getattr(work, "__qualname__", work), error)

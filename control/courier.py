@@ -1,0 +1,104 @@
+"""Tells Temporal what the outbox holds. Each message is harmless to send twice, and is removed once it has arrived."""
+
+import asyncio
+import logging
+from datetime import timedelta
+from typing import Any
+
+from sqlalchemy import Connection, Row
+from temporalio.client import Client
+from temporalio.exceptions import WorkflowAlreadyStartedError
+from temporalio.service import RPCError, RPCStatusCode
+
+from ..activities.messages import RunStart
+from ..store import outbox, runs
+from ..workflows.labels import WORKFLOW, start_options
+from .hub import Hub
+from .starting import start_of
+
+logger = logging.getLogger(__name__)
+
+_AT_ONCE = 32
+_RPC_TIMEOUT = timedelta(seconds=5)
+_REMOVE_AFTER_SECONDS = 0.2
+_RETRY_SECONDS = 0.5
+
+_Letter = tuple[Row[Any], RunStart | None, bool]
+"""A message, the workflow's input if it is a start, and whether its run is still open."""
+
+
+class Courier:
+    def __init__(self, hub: Hub, client: Client) -> None:
+        self._hub, self._client = hub, client
+        self._in_hand: set[int] = set()
+        self._sending = 0
+        self._sent: list[int] = []
+        self._more = False
+        self._complained = False
+
+    async def send_pending(self) -> None:
+        room = _AT_ONCE - self._sending
+        letters = await self._hub.database.read(self._next, frozenset(self._in_hand), room) if room else []
+        self._more = len(letters) == room
+        for letter in letters:
+            self._in_hand.add(letter[0].id)
+            self._sending += 1
+            self._hub.spawn(self._deliver(*letter))
+
+    def _next(self, connection: Connection, in_hand: frozenset[int], room: int) -> list[_Letter]:
+        letters: list[_Letter] = []
+        for message in outbox.pending(connection, len(in_hand) + room):
+            if message.id not in in_hand and len(letters) < room:
+                run = runs.by_id(connection, message.run_id)
+                is_open = run is not None and run.finished_at is None
+                start = start_of(connection, self._hub, run) if run and is_open and message.kind == "start" else None
+                letters.append((message, start, is_open))
+        return letters
+
+    async def _deliver(self, message: Row[Any], start: RunStart | None, is_open: bool) -> None:
+        try:
+            # Temporal forgets a closed workflow in time, so it is the store that keeps a run from starting again.
+            arrived = not is_open or await self._send(message, start)
+        finally:
+            self._sending -= 1
+            if self._more:
+                self._hub.outbox_filled.set()
+        if not arrived:
+            await asyncio.sleep(_RETRY_SECONDS)
+            self._in_hand.discard(message.id)
+            self._hub.outbox_filled.set()
+            return
+        self._sent.append(message.id)
+        if len(self._sent) == 1:
+            # Later, and together, so that it costs the run no write.
+            await asyncio.sleep(_REMOVE_AFTER_SECONDS)
+            sent, self._sent = self._sent, []
+            try:
+                await self._hub.database.write(outbox.remove, sent)
+            finally:
+                self._in_hand.difference_update(sent)
+
+    async def _send(self, message: Row[Any], start: RunStart | None) -> bool:
+        handle = self._client.get_workflow_handle(message.run_id)
+        try:
+            if start:
+                options = start_options(start) | {"task_queue": self._hub.settings.task_queue}
+                await self._client.start_workflow(
+                    WORKFLOW, start, request_eager_start=True, rpc_timeout=_RPC_TIMEOUT, **options
+                )
+            elif message.kind == "cancel":
+                await handle.cancel(reason=message.argument, rpc_timeout=_RPC_TIMEOUT)
+            else:
+                arguments = [] if message.argument is None else [message.argument]
+                await handle.signal(message.kind, args=arguments, rpc_timeout=_RPC_TIMEOUT)
+        except WorkflowAlreadyStartedError:
+            pass
+        except Exception as error:
+            # Not found is usual: a signal may overtake the start of its workflow.
+            usual = isinstance(error, RPCError) and error.status is RPCStatusCode.NOT_FOUND and not start
+            if not (usual or self._complained):
+                self._complained = True
+                logger.warning("Temporal did not take a %s for run %s, so it is kept: %s", message.kind, handle.id, error)
+            return False
+        self._complained = False
+        return True

@@ -1,0 +1,63 @@
+"""Deciding a gate. The first decision wins, however it arrives."""
+
+import time
+from typing import Literal
+
+from pydantic import Field
+from sqlalchemy import Connection
+
+from ..activities.bodies.waiting import APPROVED, GATE, RETURNED
+from ..activities.values import RunValues
+from ..engine.definition import Key, PipelineInput, Spec
+from ..engine.errors import Conflict, Forbidden, Refused
+from ..engine.inputs import check_values
+from ..engine.jsondata import Json
+from ..engine.results import Result, shorten
+from ..store import runs, waits
+from ..store.runs import PipelineRun
+from ..store.waits import StoredWait
+from .hub import Hub
+from .times import iso
+
+
+class Decision(Spec):
+    decision: Literal["approved", "rejected", "returned"]
+    reason: str | None = Field(default=None, max_length=100_000)
+    values: dict[str, Json] | None = None
+    gate_id: Key | None = None
+
+
+def decide(connection: Connection, hub: Hub, workspace: str, run_id: str, step_id: str, by: str, given: Decision) -> Json:
+    """Gives the gate's output."""
+    run = runs.find(connection, workspace, run_id)
+    gate = _open_gate(connection, run, step_id, given.gate_id)
+    approvers = gate.details["approvers"]
+    if approvers is not None and by.casefold() not in {name.strip().casefold() for name in approvers}:
+        raise Forbidden(f"Only {', '.join(approvers) or 'nobody'} may decide this gate, and you are {by}.")
+    if given.decision == RETURNED and not gate.details["mayReturn"]:
+        raise Refused("Work can be sent back only from a gate inside `repeat`. Approve or reject this one.")
+    form = [PipelineInput.model_validate(field) for field in gate.details["form"]]
+    if given.decision != APPROVED:
+        form = [field.model_copy(update={"required": False}) for field in form]
+    values = check_values(form, given.values or {})
+    output = {"decision": given.decision, "reason": given.reason, "by": by, "at": iso(time.time()), "values": values}
+    kept = RunValues(hub.values, workspace, run.family)
+    answer = Result(kept.pack(output), routes=[given.decision], again=given.decision == RETURNED)
+    answer.reason = shorten(f"{given.decision} by {by}" + (f": {given.reason}" if given.reason else ""))
+    kept.save(connection)
+    if not waits.answer(connection, gate, answer):
+        raise Conflict(f"The gate '{gate.path}' has just been decided, or its time is up.")
+    return output
+
+
+def _open_gate(connection: Connection, run: PipelineRun, step_id: str, gate_id: str | None) -> StoredWait:
+    named = {"id": gate_id} if gate_id else {}
+    gates = [gate for gate in waits.waiting(connection, run_id=run.id, kind=GATE, **named) if step_id in (gate.step_id, gate.path)]
+    if run.cancel_reason:
+        raise Conflict(f"Run {run.id} has been {run.cancel_reason}.")
+    if not gates:
+        which = f"The opening {gate_id} of the gate" if gate_id else "The gate"
+        raise Conflict(f"{which} '{step_id}' is not waiting: it has been decided, has timed out or has not been reached.")
+    if len(gates) > 1:
+        raise Conflict(f"{len(gates)} openings of the gate '{step_id}' are waiting. Say which, with its gateId.")
+    return gates[0]

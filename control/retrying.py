@@ -1,0 +1,72 @@
+"""Retrying a run: a new one, on the same version and directory, that keeps what the old one finished."""
+
+from collections.abc import Mapping
+
+from sqlalchemy import Connection, select
+
+from ..engine.errors import Conflict, NotFound
+from ..engine.scheduler.progress import RunProgress, RunStatus
+from ..engine.scheduler.rewind import progress_from_log, rewind
+from ..store import artifacts, nodes, outbox, runs
+from ..store.runs import PipelineRun
+from ..store.tables.runs import runs as runs_table
+from .hub import Hub
+from .starting import Version, add_run, new_run_id, sealed_environment
+
+_INHERITED = ("event", "event_depth", "family", "directory", "environment", "call_depth", "call_key", "parent_run_id")
+
+
+def retry_run(
+    connection: Connection,
+    hub: Hub,
+    workspace: str,
+    run_id: str,
+    by: str,
+    *,
+    start: str | None = None,
+    force: bool = False,
+    environment: Mapping[str, str] | None = None,
+) -> PipelineRun:
+    if not (old := runs.locked(connection, runs.find(connection, workspace, run_id).id)):
+        raise NotFound(f"There is no run '{run_id}'.")
+    if old.status not in (RunStatus.FAILED, RunStatus.CANCELLED):
+        raise Conflict(f"Run {old.id} is {old.status}. Only a failed or cancelled run can be retried.")
+    later = select(runs_table).filter_by(family=old.family, directory=old.directory).order_by(runs_table.c.number.desc())
+    latest = connection.execute(later.limit(1)).one()
+    if latest.id != old.id and (latest.finished_at is None or not force):
+        # The later run has gone further, so going on from this one would do that work a second time.
+        remedy = "Wait for it to end." if latest.finished_at is None else "Retry that one, or say force."
+        raise Conflict(f"Run {old.id} has been retried already, as {latest.id}, which is {latest.status}. {remedy}")
+    columns: dict[str, object] = {"started_by": by}
+    if environment is not None:
+        columns["environment"] = sealed_environment(hub, hub.plans.read(connection, workspace, old.digest), environment)
+    run = add_retry(connection, hub, old, new_run_id(), columns, start=start, force=force)
+    outbox.post(connection, workspace, run.id, "start")
+    return run
+
+
+def add_retry(
+    connection: Connection,
+    hub: Hub,
+    old: PipelineRun,
+    run_id: str,
+    columns: Mapping[str, object],
+    *,
+    start: str | None = None,
+    force: bool = False,
+) -> PipelineRun:
+    plan = hub.plans.read(connection, old.workspace_id, old.digest)
+    progress = rewind(plan, progress_at_end(connection, hub, old), run_id, start, force)
+    version = Version(old.workspace_id, old.digest, old.template_version, plan)
+    inherited = {name: getattr(old, name) for name in _INHERITED} | {"retry_of": old.id}
+    input = runs.data(connection, old.id, "input")
+    artifacts.carry_over(connection, old.id, run_id)
+    return add_run(connection, hub, version, run_id, input, old.queue_key, {**inherited, **columns}, progress)
+
+
+def progress_at_end(connection: Connection, hub: Hub, run: PipelineRun) -> RunProgress:
+    progress: RunProgress | None = runs.data(connection, run.id, "progress")
+    if progress is not None:
+        return progress
+    top_level = (node for node in nodes.latest_of_each_step(connection, run.id) if not node.trail)
+    return progress_from_log(hub.plans.read(connection, run.workspace_id, run.digest), top_level)

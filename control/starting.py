@@ -1,0 +1,184 @@
+"""Starting a run. Once its row is committed it will run, once: the outbox sees to that."""
+
+import time
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from sqlalchemy import Connection
+
+from ..activities.masking import Masker
+from ..activities.messages import RunRef, RunStart
+from ..activities.values import RunValues
+from ..engine.errors import Conflict, Refused, TemplateError
+from ..engine.inputs import check_input, from_typed_text
+from ..engine.jsondata import Json, as_text, encode
+from ..engine.plan import Plan
+from ..engine.scheduler.machine import reached_steps
+from ..engine.scheduler.progress import RunProgress, RunStatus
+from ..engine.templates.renderer import TemplateRenderer
+from ..engine.values import Value
+from ..store import outbox, runs, templates
+from ..store.blobs import digest_of
+from ..store.runs import PipelineRun
+from ..store.tables.runs import run_data
+from ..store.tables.runs import runs as runs_table
+from .hub import Hub
+
+MANUAL = "manual"
+
+_INSERT_RUN = runs_table.insert().returning(runs_table)
+_INSERT_DATA = run_data.insert()
+
+
+@dataclass(frozen=True)
+class Version:
+    """What a run will follow."""
+
+    workspace: str
+    digest: str
+    number: int | None
+    """None if it is unlisted."""
+    plan: Plan
+
+
+@dataclass
+class Start:
+    by: str
+    input: dict[str, Json] = field(default_factory=dict)
+    input_text: Mapping[str, str] = field(default_factory=dict)
+    """As typed on a command line."""
+    event: str = MANUAL
+    event_depth: int = 0
+    dedupe_key: str | None = None
+    environment: Mapping[str, str] | None = None
+    """The caller's values for `passEnv`. None: the worker's."""
+
+
+def new_run_id() -> str:
+    return uuid.uuid4().hex[:24]
+
+
+def version_to_run(
+    connection: Connection, hub: Hub, workspace: str, template_id: str, digest: str | None = None
+) -> Version:
+    """The published version, or with `digest` an unlisted one."""
+    if digest:
+        plan = hub.plans.read(connection, workspace, digest)
+        if plan.definition.id != template_id:
+            raise Refused(f"That digest is a version of '{plan.definition.id}', not of '{template_id}'.")
+        return Version(workspace, digest, None, plan)
+    template = templates.find(connection, workspace, template_id)
+    if not template.enabled:
+        raise Conflict(f"The template '{template_id}' is disabled. Enable it with `stepwell templates enable {template_id}`.")
+    if not template.digest:
+        raise Conflict(f"The template '{template_id}' has no published version.")
+    return Version(workspace, template.digest, template.version, hub.plans.read(connection, workspace, template.digest))
+
+
+def start_run(
+    connection: Connection, hub: Hub, workspace: str, template_id: str, start: Start, digest: str | None = None
+) -> tuple[PipelineRun, bool]:
+    """The run, and whether it is new: a `dedupe_key` that has been used gives the run that used it.
+
+    Raises Refused, having written nothing.
+    """
+    version = version_to_run(connection, hub, workspace, template_id, digest)
+    if start.dedupe_key and (first := runs.by_dedupe_key(connection, workspace, template_id, start.dedupe_key)):
+        return first, False
+    run_id = new_run_id()
+    input, queue_key = take_input(connection, hub, version, start, family=run_id)
+    columns = {
+        "event": start.event,
+        "event_depth": start.event_depth,
+        "dedupe_key": start.dedupe_key,
+        "started_by": start.by,
+        "environment": sealed_environment(hub, version.plan, start.environment),
+    }
+    run = add_run(connection, hub, version, run_id, input, queue_key, columns)
+    outbox.post(connection, workspace, run_id, "start")
+    return run, True
+
+
+def take_input(
+    connection: Connection, hub: Hub, version: Version, start: Start, family: str, masker: Masker | None = None
+) -> tuple[Value, str | None]:
+    """Checks and stores a run's input. Gives it, and the key of the queue that it puts the run in."""
+    definition = version.plan.definition
+    reached_steps(version.plan, start.event)
+    declared = {one.key: one for one in definition.inputs}
+    typed = {key: from_typed_text(declared.get(key), text) for key, text in start.input_text.items()}
+    input = check_input(definition, start.input | typed)
+    queue_key = None
+    if definition.max_parallel_runs or definition.concurrency_key:
+        try:
+            names = input | {"input": input, "workspace_id": version.workspace}
+            value = as_text(TemplateRenderer(names).render(definition.concurrency_key or ""))
+        except TemplateError as error:
+            raise Refused(f"concurrencyKey: {error}.") from None
+        queue_key = digest_of(encode([version.workspace, definition.id, value]))
+    values = RunValues(hub.values, version.workspace, family, masker)
+    packed = values.pack_entries(input)
+    values.save(connection)
+    return packed, queue_key
+
+
+def sealed_environment(hub: Hub, plan: Plan, environment: Mapping[str, str] | None) -> bytes | None:
+    wanted = plan.definition.pass_env
+    if environment is None or not wanted:
+        return None
+    return hub.vault.seal(encode({name: environment[name] for name in wanted if name in environment}))
+
+
+def add_run(
+    connection: Connection,
+    hub: Hub,
+    version: Version,
+    run_id: str,
+    input: Value,
+    queue_key: str | None,
+    columns: Mapping[str, object],
+    progress: RunProgress | None = None,
+) -> PipelineRun:
+    definition = version.plan.definition
+    limit = definition.max_parallel_runs or 1
+    row = {
+        "id": run_id,
+        "workspace_id": version.workspace,
+        "template_id": definition.id,
+        "template_name": definition.name or definition.id,
+        "template_version": version.number,
+        "digest": version.digest,
+        "status": RunStatus.QUEUED.value,
+        "status_at": 0,
+        "revision": 0,
+        "queue_key": queue_key,
+        "max_parallel": limit if queue_key else None,
+        "admitted": queue_key is None or runs.has_room(connection, queue_key, limit),
+        "family": run_id,
+        "directory": run_id,
+        "call_depth": 0,
+        "created_at": time.time(),
+    }
+    run = connection.execute(_INSERT_RUN, {**row, **columns}).one()
+    data = {"run_id": run_id, "workspace_id": version.workspace, "input": input, "progress": progress}
+    connection.execute(_INSERT_DATA, data)
+    return run
+
+
+def ref_of(run: PipelineRun) -> RunRef:
+    return RunRef(run.id, run.workspace_id, run.digest, run.family, run.directory)
+
+
+def start_of(connection: Connection, hub: Hub, run: PipelineRun) -> RunStart:
+    return RunStart(
+        ref_of(run),
+        run.template_id,
+        run.template_name,
+        run.event,
+        runs.data(connection, run.id, "input"),
+        hub.run_url(run.workspace_id, run.id),
+        queued=not run.admitted,
+        cancel_reason=run.cancel_reason,
+        progress=runs.data(connection, run.id, "progress") if run.retry_of else None,
+    )

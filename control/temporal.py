@@ -1,0 +1,69 @@
+"""The connection to Temporal."""
+
+import logging
+
+from sqlalchemy import Connection
+from temporalio.api.enums.v1 import IndexedValueType
+from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest, ListSearchAttributesRequest
+from temporalio.client import Client
+from temporalio.envconfig import ClientConfig
+from temporalio.service import RPCError, RPCStatusCode
+
+from ..engine.errors import NotFound, Refused
+from ..store import blobs, runs
+from ..workflows.labels import TEMPLATE, WORKSPACE
+from ..workflows.payloads import data_converter
+from .hub import Hub
+
+logger = logging.getLogger(__name__)
+
+
+class StoredPayloads:
+    """Large payloads, kept with the values of their run."""
+
+    def __init__(self, hub: Hub) -> None:
+        self._hub = hub
+
+    async def put(self, run_id: str, data: bytes) -> str:
+        def put(connection: Connection) -> str:
+            if not (run := runs.by_id(connection, run_id)):
+                raise NotFound(f"There is no run '{run_id}'.")
+            place = run.workspace_id, run.family, blobs.digest_of(data)
+            blobs.put(connection, *place, data)
+            return " ".join(place)
+
+        return await self._hub.database.write(put)
+
+    async def get(self, reference: str) -> bytes:
+        workspace, family, key = reference.split()
+        return (await self._hub.database.read(blobs.get, workspace, family, key))[0]
+
+    async def load_plan(self, workspace: str, digest: str) -> None:
+        await self._hub.plans.get(workspace, digest)
+
+
+async def connect(hub: Hub, address: str | None) -> Client:
+    """An external server is set up by the SDK's own settings. Those must not reach the embedded one."""
+    config = ClientConfig.load_client_connect_config() if hub.settings.temporal_address else {}
+    config["target_host"] = address or config["target_host"]
+    try:
+        client = await Client.connect(**{**config, "data_converter": data_converter(StoredPayloads(hub))})  # type: ignore[arg-type]
+    except RuntimeError as error:
+        raise Refused(f"Temporal at {config['target_host']} cannot be reached: {error}") from None
+    await _register_search_attributes(client)
+    return client
+
+
+async def _register_search_attributes(client: Client) -> None:
+    operator, keyword = client.operator_service, IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD
+    try:
+        known = await operator.list_search_attributes(ListSearchAttributesRequest(namespace=client.namespace))
+        if missing := {key.name: keyword for key in (TEMPLATE, WORKSPACE) if key.name not in known.custom_attributes}:
+            request = AddSearchAttributesRequest(namespace=client.namespace, search_attributes=missing)
+            await operator.add_search_attributes(request)
+    except RPCError as error:
+        if error.status is RPCStatusCode.NOT_FOUND:
+            raise Refused(f"Temporal has no namespace '{client.namespace}'.") from None
+        if error.status is not RPCStatusCode.ALREADY_EXISTS:
+            # Temporal Cloud has them added in its console.
+            logger.warning("Runs need the Keyword search attributes %s and %s: %s", TEMPLATE.name, WORKSPACE.name, error)

@@ -1,0 +1,173 @@
+"""Runs as people see them: references resolved, secrets masked."""
+
+from contextlib import aclosing
+
+from sqlalchemy import Connection, select, tuple_
+from typing_extensions import TypedDict
+
+from ..activities.bodies.waiting import GATE
+from ..activities.values import shown
+from ..engine.jsondata import Json
+from ..engine.scheduler.progress import Node, RunStatus, StepStatus
+from ..engine.state import Writes, add_writes, fold_all
+from ..engine.values import Value, map_of
+from ..store import nodes, runs, waits
+from ..store.runs import PipelineRun
+from ..store.tables.runs import nodes as nodes_table
+from ..store.tables.runs import runs as runs_table
+from ..store.tables.runs import waits as waits_table
+from .hub import Hub
+from .times import iso
+
+
+class RunSummary(TypedDict):
+    id: str
+    templateId: str
+    templateName: str
+    templateVersion: int | None
+    digest: str
+    event: str
+    status: RunStatus
+    error: str | None
+    failedStep: str | None
+    retryOf: str | None
+    parentRunId: str | None
+    startedBy: str
+    createdAt: str
+    startedAt: str | None
+    finishedAt: str | None
+    url: str | None
+    temporalUrl: str | None
+
+
+class StepView(TypedDict):
+    status: StepStatus
+    attempts: int
+    error: str | None
+
+
+class RunView(RunSummary):
+    input: dict[str, Json]
+    state: dict[str, Json]
+    steps: dict[str, StepView]
+
+
+class GateView(TypedDict):
+    gateId: str
+    runId: str
+    templateId: str
+    stepId: str
+    path: str
+    prompt: str
+    approvers: list[str] | None
+    form: list[dict[str, Json]]
+    mayReturn: bool
+    openedAt: str
+    expiresAt: str | None
+
+
+def run_summary(hub: Hub, run: PipelineRun) -> RunSummary:
+    ui, namespace = hub.temporal_ui_url, hub.client.namespace if hub.client else "default"
+    return {
+        "id": run.id,
+        "templateId": run.template_id,
+        "templateName": run.template_name,
+        "templateVersion": run.template_version,
+        "digest": run.digest,
+        "event": run.event,
+        "status": RunStatus(run.status),
+        "error": run.error,
+        "failedStep": run.failed_step,
+        "retryOf": run.retry_of,
+        "parentRunId": run.parent_run_id,
+        "startedBy": run.started_by,
+        "createdAt": iso(run.created_at),
+        "startedAt": iso(run.started_at),
+        "finishedAt": iso(run.finished_at),
+        "url": hub.run_url(run.workspace_id, run.id),
+        "temporalUrl": ui and f"{ui}/namespaces/{namespace}/workflows/{run.id}",
+    }
+
+
+def run_view(connection: Connection, hub: Hub, run: PipelineRun) -> RunView:
+    """A nested step shows as it is in the item or round that reached it last."""
+    plan = hub.plans.read(connection, run.workspace_id, run.digest)
+    latest = nodes.latest_of_each_step(connection, run.id)
+    steps = {step_id: StepView(status=StepStatus.PENDING, attempts=0, error=None) for step_id in plan.steps}
+    steps |= {node.step: StepView(status=node.status, attempts=attempts_of(node), error=node.error) for node in latest}
+    state = runs.data(connection, run.id, "state") if run.finished_at else None
+    owner = run.workspace_id, run.family
+    return {
+        **run_summary(hub, run),
+        "input": shown(connection, *owner, runs.data(connection, run.id, "input")),
+        "state": shown(connection, *owner, state or state_so_far(connection, hub, run, latest)),
+        "steps": steps,
+    }
+
+
+def attempts_of(node: Node) -> int:
+    return node.attempts[-1].number if node.attempts else int(node.status is not StepStatus.SKIPPED)
+
+
+def state_so_far(connection: Connection, hub: Hub, run: PipelineRun, latest: list[Node] | None = None) -> Value:
+    """The fold of the top-level steps that the log has as ended."""
+    plan = hub.plans.read(connection, run.workspace_id, run.digest)
+    by_step = {node.step: node.writes for node in latest or nodes.latest_of_each_step(connection, run.id)}
+    writes: Writes = {}
+    for step in (*plan.main.steps, *plan.closing.steps):
+        add_writes(writes, by_step.get(step.id, {}))
+    return map_of(fold_all(writes)[0])
+
+
+async def run_once_ended(hub: Hub, workspace: str, run_id: str, seconds: float) -> RunView:
+    """The run, as soon as it has ended or when the time is up."""
+
+    def look(connection: Connection, hub: Hub, *, even_if_open: bool) -> RunView | None:
+        run = runs.find(connection, workspace, run_id)
+        return run_view(connection, hub, run) if even_if_open or run.finished_at else None
+
+    if seconds:
+        async with aclosing(hub.changes.watch(run_id, seconds)) as changes:
+            async for _ in changes:
+                if view := await hub.look(look, even_if_open=False):
+                    return view
+    view = await hub.look(look, even_if_open=True)
+    assert view
+    return view
+
+
+def waiting_gates(
+    connection: Connection, workspace: str, run_id: str | None, after: tuple[float, str], limit: int
+) -> list[tuple[tuple[float, str], GateView]]:
+    """Oldest first, each with its place in that order. For a run, those of its children too."""
+    order = waits_table.c.opened_at, waits_table.c.id
+    # A gate is listed once the log has it as suspended, so that the list and the run agree.
+    is_logged = (nodes_table.c.run_id == waits_table.c.run_id) & (nodes_table.c.seq == waits_table.c.seq)
+    query = (
+        select(waits_table, runs_table.c.template_id)
+        .join(runs_table, runs_table.c.id == waits_table.c.run_id)
+        .join(nodes_table, is_logged & (nodes_table.c.status == StepStatus.SUSPENDED.value))
+        .where(waits_table.c.workspace_id == workspace, waits_table.c.kind == GATE, waits.is_waiting())
+        .where(runs_table.c.cancel_reason.is_(None), tuple_(*order) > after)
+    )
+    if run_id:
+        query = query.where(waits_table.c.run_id.in_(runs.with_descendants(runs.find(connection, workspace, run_id))))
+    return [
+        (
+            (gate.opened_at, gate.id),
+            {
+                "gateId": gate.id,
+                "runId": gate.run_id,
+                "templateId": gate.template_id,
+                "stepId": gate.step_id,
+                "path": gate.path,
+                "prompt": gate.details["prompt"],
+                "approvers": gate.details["approvers"],
+                "form": gate.details["form"],
+                "mayReturn": gate.details["mayReturn"],
+                "openedAt": iso(gate.opened_at),
+                "expiresAt": iso(gate.expires_at),
+            },
+        )
+        for gate in connection.execute(query.order_by(*order).limit(limit))
+    ]

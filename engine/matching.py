@@ -1,0 +1,41 @@
+"""`match`: a map of dotted paths to the values that a payload must have there."""
+
+from collections.abc import Mapping
+
+from .jsondata import Json
+
+_ABSENT = object()
+
+
+def matches(match: Mapping[str, Json], payload: Json) -> bool:
+    return first_mismatch(match, payload) is None
+
+
+def first_mismatch(match: Mapping[str, Json], payload: Json) -> str | None:
+    """The first path that does not hold. A list means one of its items, and nothing is converted."""
+    for path, wanted in match.items():
+        found = _at(path, payload)
+        if not any(_same(found, option) for option in (wanted if isinstance(wanted, list) else [wanted])):
+            return path
+    return None
+
+
+def _same(found: Json, wanted: Json) -> bool:
+    if found is _ABSENT:
+        return wanted is None
+    return bool(found == wanted) and isinstance(found, bool) == isinstance(wanted, bool)
+
+
+def _at(path: str, data: Json) -> Json:
+    while True:
+        if isinstance(data, dict) and path in data:
+            return data[path]
+        key, dot, path = path.partition(".")
+        if isinstance(data, dict) and key in data:
+            data = data[key]
+        elif isinstance(data, list) and key.isdecimal() and len(key) < 10 and int(key) < len(data):
+            data = data[int(key)]
+        else:
+            return _ABSENT
+        if not dot:
+            return data

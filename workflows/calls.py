@@ -1,0 +1,60 @@
+"""How the workflow calls activities."""
+
+from datetime import timedelta
+from typing import Any
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+
+from ..activities.messages import BodyCall
+from ..engine.definition import Step
+from ..engine.results import Result
+from .labels import summary
+
+FLUSH, FINISH, BREATHE = "stepwell.flushLog", "stepwell.finish", "stepwell.breathe"
+ANSWER, DECIDE, CANCEL_RUN = "stepwell.answer", "stepwell.decide", "stepwell.cancelRun"
+
+# A body's own failure is a Result, and its own timeout is kept by the worker. So what Temporal retries is only an
+# interruption, and that never uses up one of the step's attempts.
+_AGAIN = RetryPolicy(initial_interval=timedelta(milliseconds=100), maximum_interval=timedelta(seconds=2))
+_NO_LIMIT = timedelta(days=3650)
+_HEARTBEAT_TIMEOUT = timedelta(seconds=8)
+
+
+def local(name: str, *arguments: Any, result: Any = None, label: str | None = None) -> workflow.ActivityHandle[Any]:
+    """Only for what is harmless to repeat: a local activity is recorded when the workflow task ends, and no sooner."""
+    return workflow.start_local_activity(
+        name,
+        args=arguments,
+        result_type=result,
+        start_to_close_timeout=_NO_LIMIT,
+        retry_policy=_AGAIN,
+        cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
+        summary=label and summary(label),
+    )
+
+
+def label_of(call: BodyCall) -> str:
+    first, *more = call.work.turns
+    if more:
+        return f"{first.path} and {len(more)} more"
+    return first.path if first.attempt == 1 else f"{first.path} (attempt {first.attempt})"
+
+
+def body(step: Step, call: BodyCall) -> workflow.ActivityHandle[Any]:
+    return workflow.start_activity(
+        step.body_key or "",
+        call,
+        result_type=list[Result],
+        task_queue=step.queue,
+        start_to_close_timeout=_NO_LIMIT,
+        heartbeat_timeout=_HEARTBEAT_TIMEOUT,
+        retry_policy=_AGAIN,
+        cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
+        summary=summary(label_of(call)),
+    )
+
+
+def end_task() -> workflow.ActivityHandle[Any]:
+    """Its result can only come in a later workflow task."""
+    return workflow.start_activity(BREATHE, start_to_close_timeout=_HEARTBEAT_TIMEOUT, retry_policy=_AGAIN)

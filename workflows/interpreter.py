@@ -1,0 +1,202 @@
+"""Carries out the scheduler's commands on Temporal, and feeds it what comes back.
+
+Read docs/changing-the-interpreter.md before you change what is called here, or in which order.
+"""
+
+import asyncio
+from collections import OrderedDict
+from functools import partial
+from typing import Any
+
+from temporalio import workflow
+
+from ..activities.messages import BodyCall, ClauseCall, KeepCall, RunStart
+from ..activities.steps import AFTER_CANCEL, EVALUATE, KEEP, RUN_PURE
+from ..engine.plan import Execution
+from ..engine.results import Result
+from ..engine.scheduler.commands import Await, Cancel, Command, Evaluate, Execute, Finish, Keep, Report, Request, Sleep
+from ..engine.scheduler.machine import Scheduler
+from ..engine.scheduler.progress import Node, RunStatus
+from ..store.runlog import Entry, StatusEntry
+from . import calls
+from .desk import Desk, Signals
+from .handover import HandOver
+from .host import current_host
+from .inline import InlineWork
+from .waiting import Waits
+
+_CALLS_AT_ONCE = 500
+_CALLS_A_TASK = 100
+# The SDK takes a workflow for deadlocked when it keeps its thread for two seconds.
+_TURNS_A_BREATH = 600
+
+
+def cancel_reason() -> str | None:
+    reason = workflow.cancellation_reason()
+    return None if reason is None else reason or "cancelled in Temporal"
+
+
+class Interpreter:
+    def __init__(self, start: RunStart, signals: Signals) -> None:
+        self._run, self._signals, self._host = start.run, signals, current_host()
+        self._plan = plan = self._host.plan(start.run.workspace, start.run.digest)
+        self.scheduler = Scheduler(plan, start.event, start.input, start.progress, start.url)
+        self._desk = Desk()
+        self._inline = InlineWork(start.run, plan, self._host.registry)
+        self._waits = Waits(start.run, self._desk)
+        self._hand_over = HandOver(self._desk.timers)
+        self._queued: OrderedDict[int, Execute | Evaluate] = OrderedDict()
+        self._running: dict[int, workflow.ActivityHandle[Any]] = {}
+        self._calls_this_task = self._turns_this_breath = 0
+        self._ending_task = self._cancelled = self._log_is_written = False
+        self._finish: Finish | None = None
+
+    async def run(self) -> Finish | None:
+        """How the run ended; or None if it is time to continue as new from the scheduler's progress."""
+        desk = self._desk
+        self._obey(self.scheduler.start(desk.timers.now))
+        while self._finish is None:
+            desk.take_returned()
+            if self._has_signals():
+                self._take_signals()
+            elif desk.answers:
+                self._obey(self.scheduler.answer(*desk.answers.popleft(), desk.timers.now))
+            elif self._may_launch():
+                self._launch(*self._queued.popitem(last=False))
+            elif self._is_holding() and not desk.calls_out:
+                if self._log_is_written:
+                    return None
+                self._flush_log()
+            else:
+                await self._block()
+            if self._turns_this_breath > _TURNS_A_BREATH:
+                self._turns_this_breath = 0
+                await calls.local(calls.BREATHE)
+        return self._finish
+
+    async def _block(self) -> None:
+        desk = self._desk
+        if self._is_holding():
+            self._hand_over.limit_the_hold()
+        elif self._queued and self._calls_this_task >= _CALLS_A_TASK and not self._ending_task:
+            self._ending_task = True
+            desk.expect(calls.end_task(), self._task_ended)
+        desk.timers.arm()
+        self._turns_this_breath = 0
+        await workflow.wait_condition(lambda: bool(desk.returned or desk.answers or self._has_signals() or self._may_launch()))
+
+    def _task_ended(self, _: object) -> None:
+        self._ending_task, self._calls_this_task = False, 0
+
+    def _is_holding(self) -> bool:
+        return self._hand_over.is_due() and self.scheduler.can_hand_over
+
+    def _may_launch(self) -> bool:
+        has_room = self._desk.calls_out < _CALLS_AT_ONCE and self._calls_this_task < _CALLS_A_TASK
+        return bool(self._queued) and has_room and not self._is_holding()
+
+    def _has_signals(self) -> bool:
+        signals = self._signals
+        is_cancelled = not self._cancelled and cancel_reason() is not None
+        return bool(signals.answered or signals.decisions or signals.wind_down or is_cancelled)
+
+    def _take_signals(self) -> None:
+        signals, now = self._signals, self._desk.timers.now
+        for wait_id in signals.answered:
+            self._waits.answered(wait_id)
+        for decision in signals.decisions:
+            self._desk.expect(calls.local(calls.DECIDE, self._run, decision))
+        signals.answered, signals.decisions = [], []
+        if reason := signals.wind_down:
+            signals.wind_down = None
+            self._obey(self.scheduler.cancel(now, reason, force=False))
+        if not self._cancelled and (reason := cancel_reason()):
+            self._cancelled = True
+            self._obey(self.scheduler.cancel(now, reason))
+
+    def _obey(self, commands: list[Command]) -> None:
+        self._count(1)
+        for command in commands:
+            match command:
+                case Node():
+                    self._log(command)
+                case Request():
+                    self._accept(command)
+                case Cancel():
+                    self._cancel(command)
+                case Report(status):
+                    self._log(StatusEntry(status, self._desk.timers.now))
+                    if status is RunStatus.SUSPENDED:
+                        self._flush_log()
+                case Finish():
+                    self._finish = command
+
+    def _log(self, entry: Entry) -> None:
+        self._log_is_written = False
+        self._host.log(self._run.id, entry)
+
+    def _flush_log(self) -> None:
+        """A replay emits the entries again, but nothing may replay a run that waits, or that has continued as new."""
+        self._log_is_written = True
+        self._desk.expect(calls.local(calls.FLUSH))
+
+    def _count(self, turns: int) -> None:
+        self._hand_over.turns += turns
+        self._turns_this_breath += turns
+
+    def _accept(self, request: Request) -> None:
+        desk, answer = self._desk, partial(self._desk.answer, request.id)
+        match work := request.work:
+            case Execute() | Evaluate():
+                self._queued[request.id] = work
+            case Keep():
+                desk.expect(calls.local(KEEP, KeepCall(self._run, work), result=Result), answer)
+            case Sleep():
+                desk.timers.set(request.id, work.until, work.label, partial(answer, True))
+            case Await():
+                self._waits.begin(request.id, work)
+            case _:
+                desk.expect(calls.local(calls.BREATHE), answer)
+
+    def _launch(self, request: int, work: Execute | Evaluate) -> None:
+        desk = self._desk
+        done = self._inline.evaluate(work) if isinstance(work, Evaluate) else self._inline.execute(work, desk.timers.now)
+        if done is not None:
+            self._count(len(done) - 1 if isinstance(done, list) else 0)
+            desk.answer(request, done)
+            return
+        self._calls_this_task += 1
+        if isinstance(work, Evaluate):
+            clause = calls.local(EVALUATE, ClauseCall(self._run, work), result=Result, label=f"{work.step}: {work.clause}")
+            desk.expect(clause, partial(desk.answer, request))
+            return
+        call = BodyCall(self._run, work)
+        if self._plan.traits[work.step].execution is Execution.ACTIVITY:
+            handle = calls.body(self._plan.steps[work.step], call)
+        else:
+            handle = calls.local(RUN_PURE, call, result=list[Result], label=calls.label_of(call))
+        self._running[request] = handle
+        desk.follow(handle, partial(self._returned, request, call))
+
+    def _returned(self, request: int, call: BodyCall, handle: asyncio.Future[list[Result]]) -> None:
+        was_cancelled = self._running.pop(request, None) is None
+        traits, answer = self._plan.traits[call.work.step], partial(self._desk.answer, request)
+        if not was_cancelled or not (handle.cancelled() or handle.exception()):
+            if traits.execution is Execution.ACTIVITY:
+                self._calls_this_task = 0
+            self._count(len(handle.result()) - 1)
+            answer(handle.result())
+        elif traits.idempotent:
+            answer([])
+        else:
+            self._desk.expect(calls.local(AFTER_CANCEL, call, result=list[Result]), answer)
+
+    def _cancel(self, cancel: Cancel) -> None:
+        if self._queued.pop(cancel.id, None):
+            self._desk.answer(cancel.id, [])
+        elif not cancel.interrupt:
+            return
+        elif handle := self._running.pop(cancel.id, None):
+            handle.cancel()
+        elif not self._waits.cancel(cancel.id, cancel.force) and self._desk.timers.clear(cancel.id):
+            self._desk.answer(cancel.id, False)

@@ -1,0 +1,99 @@
+"""Suspended steps. A signal only says that an answer is there: the store holds it, and decides which came first."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+import msgspec
+from temporalio import workflow
+from temporalio.exceptions import WorkflowAlreadyStartedError
+
+from ..activities.messages import CancelCall, RunRef, RunStart, WaitCall
+from ..engine.results import CHILD_RUN, Result, Wait
+from ..engine.scheduler.commands import Await
+from . import calls
+from .desk import Desk
+from .labels import WORKFLOW, start_options
+
+
+@dataclass
+class _Waiting:
+    request: int
+    wait: Wait
+    path: str
+    expired: bool = False
+    cancelled: bool = False
+
+
+class Waits:
+    def __init__(self, run: RunRef, desk: Desk) -> None:
+        self._run, self._desk = run, desk
+        self._by_request: dict[int, _Waiting] = {}
+        self._by_id: dict[str, _Waiting] = {}
+        self._early: set[str] = set()
+        """A quick answer can overtake the result of the activity that opened its wait."""
+
+    def begin(self, request: int, work: Await) -> None:
+        wait = work.wait
+        waiting = self._by_request[request] = self._by_id[wait.id] = _Waiting(request, wait, work.path)
+        if wait.kind == CHILD_RUN and not work.resumed:
+            start, wait.details = msgspec.convert(wait.details, RunStart), None
+            self._desk.expect(asyncio.create_task(_start_child(start)))
+        if wait.expires_at is not None:
+            self._desk.timers.set(request, wait.expires_at, f"{work.path}: time left", partial(self._expire, waiting))
+        if wait.id in self._early:
+            self._early.remove(wait.id)
+            self._ask(waiting)
+
+    def answered(self, wait_id: str) -> None:
+        if waiting := self._by_id.get(wait_id):
+            self._ask(waiting)
+        else:
+            self._early.add(wait_id)
+
+    def cancel(self, request: int, force: bool) -> bool:
+        """False if the request is not for a wait."""
+        if waiting := self._by_request.get(request):
+            waiting.cancelled = not waiting.expired
+            self._give_up(waiting, "its parent run is ending", force)
+        return waiting is not None
+
+    def _expire(self, waiting: _Waiting) -> None:
+        waiting.expired = not waiting.cancelled
+        self._give_up(waiting, f"step '{waiting.path}' of its parent run timed out", force=True)
+
+    def _give_up(self, waiting: _Waiting, reason: str, force: bool) -> None:
+        if waiting.wait.kind == CHILD_RUN:
+            # It answers once it has wound up, so its `finally` steps come before this run's.
+            self._desk.expect(calls.local(calls.CANCEL_RUN, CancelCall(waiting.wait.topic or "", reason, force)))
+        else:
+            self._ask(waiting, close=True)
+
+    def _ask(self, waiting: _Waiting, *, close: bool = False) -> None:
+        call = calls.local(calls.ANSWER, WaitCall(self._run, waiting.wait, close), result=Result | None, label=waiting.path)
+        self._desk.expect(call, partial(self._settle, waiting, close))
+
+    def _settle(self, waiting: _Waiting, closed: bool, answer: Result | None) -> None:
+        if (answer is None and not closed) or not self._by_request.pop(waiting.request, None):
+            return
+        del self._by_id[waiting.wait.id]
+        self._desk.timers.clear(waiting.request)
+        if answer is None or (answer.failure and waiting.wait.kind == CHILD_RUN):
+            answer = answer or Result()
+            answer.expired, answer.cancelled = waiting.expired, waiting.cancelled
+            if waiting.cancelled and answer.failure and not answer.failure.fatal:
+                answer.failure = None
+        self._desk.answer(waiting.request, answer)
+
+
+async def _start_child(start: RunStart) -> None:
+    # The child outlives this workflow's continuing as new, and reports back through the store.
+    with suppress(WorkflowAlreadyStartedError):
+        await workflow.start_child_workflow(
+            WORKFLOW,
+            start,
+            parent_close_policy=workflow.ParentClosePolicy.ABANDON,
+            cancellation_type=workflow.ChildWorkflowCancellationType.ABANDON,
+            **start_options(start),
+        )
