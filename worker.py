@@ -36,7 +36,11 @@ _CACHED_RUNS = 500
 class PipelineWorker:
     def __init__(self, hub: Hub, queues: Sequence[str] = ()) -> None:
         assert hub.client, "the hub must be connected"
-        hub.services |= {ChildRuns: partial(ChildRunsOf, hub), Events: partial(EventsOf, hub), Waits: partial(EventsOf, hub)}
+        hub.services |= {
+            ChildRuns: partial(ChildRunsOf, hub),
+            Events: partial(EventsOf, hub),
+            Waits: partial(EventsOf, hub),
+        }
         self._steps = steps = StepActivities(hub)
         worker = partial(
             Worker,

@@ -41,7 +41,7 @@ class StepScope:
 
     @cached_property
     def names(self) -> dict[str, Json]:
-        """May block. Every secret that the pipeline uses is masked, since an earlier step may have left one in a file."""
+        """May block. All the pipeline's secrets are masked, since an earlier step may have left one in a file."""
         self.load_secrets(self.plan.version.secrets)
         if wanted := self.plan.definition.pass_env:
             row = self.resources.database.read_now(runs.by_id, self.run.id)
@@ -147,7 +147,9 @@ class WorkerContext(Invocation):
         self.show_live()
 
     def show_live(self) -> None:
-        self.scope.resources.log.add(self.run_id, LiveEntry(self.turn.seq, {"input": self.input, "progress": self._progress}))
+        self.scope.resources.log.add(
+            self.run_id, LiveEntry(self.turn.seq, {"input": self.input, "progress": self._progress})
+        )
 
     def _log(self, stream: Stream, text: str) -> None:
         if not text or self._logged > STEP_LOG_BYTES:

@@ -39,13 +39,15 @@ def run_directory(resources: Resources, run: RunRef, plan: Plan) -> Path:
 
 
 def keep_artifacts(resources: Resources, run: RunRef, step: Step, directory: Path) -> list[str]:
-    """Copies what the step's globs match, so that later steps cannot change it. Gives the globs that matched nothing."""
+    """Copies what the step's globs match, so that later steps cannot change it. Gives those that match nothing."""
     shelf = resources.settings.artifact_directory(run.family)
     rows: dict[str, dict[str, Any]] = {}
     unmatched = []
     for glob in step.artifacts:
         matches = list(directory.glob(glob))
-        files = [file for match in matches for file in (match.rglob("*") if match.is_dir() else [match]) if file.is_file()]
+        files = [
+            file for match in matches for file in (match.rglob("*") if match.is_dir() else [match]) if file.is_file()
+        ]
         if not files:
             unmatched.append(glob)
         for file in files:

@@ -49,10 +49,7 @@ class StepRunner:
             result = await _Turn(WorkerContext(scope, turn, work.epoch), self._threads).run()
             results.append(result)
             size += result.output.size if isinstance(result.output, Inline) else 0
-            failed = result.failure and (result.failure.fatal or not work.past_failures)
-            if failed or result.wait or result.stop or result.cancelled:
-                break
-            if size > _SLICE_BYTES or time.monotonic() > deadline:
+            if result.ends_slice(work.past_failures) or size > _SLICE_BYTES or time.monotonic() > deadline:
                 break
         return results
 
@@ -141,7 +138,7 @@ class _Turn:
                 if result.wait.kind != CHILD_RUN:
                     result.wait.details = None
             return result
-        except Exception as error:
+        except Exception:
             if timeout.expired():
                 error = (OutcomeUnknown if self.body_began else StepError)(f"timed out after {limit}")
             elif _is_store_outage(error) and context.traits.idempotent:
@@ -209,6 +206,8 @@ def _is_store_outage(error: BaseException) -> bool:
 def _users_traceback(error: BaseException) -> str:
     """From the body's own frame down."""
     frames = error.__traceback__
-    while frames and str(frames.tb_frame.f_globals.get("__name__")).startswith(("stepwell.", "concurrent.", "asyncio.")):
+    while frames and str(frames.tb_frame.f_globals.get("__name__")).startswith(
+        ("stepwell.", "concurrent.", "asyncio.")
+    ):
         frames = frames.tb_next
     return "".join(traceback.format_exception(type(error), error, frames or error.__traceback__)).rstrip()

@@ -44,6 +44,10 @@ class _Job:
             self.stopping = True
             self.task.cancel()
 
+    def stop_if_unattended(self) -> None:
+        if not self.attendants:
+            self.stop()
+
 
 class StepActivities:
     def __init__(self, resources: Resources) -> None:
@@ -119,12 +123,14 @@ class StepActivities:
         finally:
             job.attendants -= 1
             if job.idempotent and not job.task.done():
-                asyncio.get_running_loop().call_later(_UNATTENDED_SECONDS, lambda: job.attendants or job.stop())
+                asyncio.get_running_loop().call_later(_UNATTENDED_SECONDS, job.stop_if_unattended)
 
     async def _run_idempotent(self, call: BodyCall, delivery: int) -> list[Result]:
         if delivery > 1:
             run = call.run
-            count = await self._resources.database.write(claims.count_interruption, run.workspace, run.id, claim_id(call))
+            count = await self._resources.database.write(
+                claims.count_interruption, run.workspace, run.id, claim_id(call)
+            )
             if count > _MOST_INTERRUPTIONS:
                 message = f"it was interrupted {_MOST_INTERRUPTIONS} times, so it may be what stops its workers"
                 return [Result(failure=Failure(message, retry=False))]

@@ -42,7 +42,9 @@ class BodyThreads:
         def interrupt() -> None:
             with guard:
                 for thread in running_in:
-                    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(StepInterrupted))
+                    ctypes.pythonapi.PyThreadState_SetAsyncExc(
+                        ctypes.c_ulong(thread), ctypes.py_object(StepInterrupted)
+                    )
 
         return await _outcome(self._pool.submit(run), interrupt)
 

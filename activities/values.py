@@ -93,7 +93,7 @@ class RunValues:
 
     def save(self, connection: Connection) -> None:
         for blob in self._unsaved:
-            blobs.put(connection, *self._owner, *blob)
+            blobs.put(connection, *self._owner, blob.key, blob.data, blob.masked)
 
     def save_now(self) -> None:
         if self._unsaved:
@@ -111,7 +111,9 @@ def shown(connection: Connection, workspace: str, family: str, value: Value | No
     if value is None:
         return None
     try:
-        return resolve(value, lambda stored: decode(blobs.get(connection, workspace, family, stored.key, masked=True)[0]))
+        return resolve(
+            value, lambda stored: decode(blobs.get(connection, workspace, family, stored.key, masked=True)[0])
+        )
     except TypeError:
         # A sum over a number that is itself masked.
         return MASK

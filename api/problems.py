@@ -51,8 +51,15 @@ def fault_views(faults: Sequence[Fault]) -> list[FaultView]:
     ]
 
 
-def problem(status: int, detail: str, faults: Sequence[Fault] = (), headers: Mapping[str, str] | None = None) -> Response:
-    content: Problem = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status, "detail": shorten(detail)}
+def problem(
+    status: int, detail: str, faults: Sequence[Fault] = (), headers: Mapping[str, str] | None = None
+) -> Response:
+    content: Problem = {
+        "type": "about:blank",
+        "title": HTTPStatus(status).phrase,
+        "status": status,
+        "detail": shorten(detail),
+    }
     if faults:
         content["faults"] = fault_views(faults)
     return Response(encode(content), status, headers, "application/problem+json")

@@ -25,7 +25,10 @@ class Page(TypedDict, Generic[T]):
 
 def page_of(rows: Sequence[Row], limit: int, view: Callable[[Row], T], cursor: Callable[[Row], object]) -> Page[T]:
     """`rows` was asked for with `limit + 1`, which shows whether there is a further page."""
-    return {"items": [view(row) for row in rows[:limit]], "next": str(cursor(rows[limit - 1])) if len(rows) > limit else None}
+    return {
+        "items": [view(row) for row in rows[:limit]],
+        "next": str(cursor(rows[limit - 1])) if len(rows) > limit else None,
+    }
 
 
 class LimitedRequest(Request):

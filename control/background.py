@@ -27,7 +27,7 @@ def background_work(hub: Hub, client: Client, *, fire_triggers: bool) -> list[Co
         repeatedly(courier.send_pending, 1, hub.outbox_filled, at_once=True),
         repeatedly(reconciler.check_closed, 3),
         repeatedly(reconciler.check_some_open, 30),
-        repeatedly(lambda: enforce_retention(hub), 3600, hub.retention_due),
+        repeatedly(lambda: enforce_retention(hub), 3600, hub.retention_due, at_once=True),
         repeatedly(release_memory, 60),
     ]
 

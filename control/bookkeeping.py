@@ -47,7 +47,9 @@ class Bookkeeping:
     @activity.defn(name=calls.ANSWER)
     async def answer(self, call: WaitCall) -> Result | None:
         database = self._hub.database
-        return await (database.write(waits.close, call.wait.id) if call.close else database.read(waits.answer_of, call.wait.id))
+        return await (
+            database.write(waits.close, call.wait.id) if call.close else database.read(waits.answer_of, call.wait.id)
+        )
 
     @activity.defn(name=calls.CANCEL_RUN)
     async def cancel_run(self, call: CancelCall) -> None:

@@ -82,7 +82,8 @@ class Courier:
         handle = self._client.get_workflow_handle(message.run_id)
         try:
             if start:
-                options = start_options(start) | {"task_queue": self._hub.settings.task_queue}
+                options = start_options(start)
+                options["task_queue"] = self._hub.settings.task_queue
                 await self._client.start_workflow(
                     WORKFLOW, start, request_eager_start=True, rpc_timeout=_RPC_TIMEOUT, **options
                 )
@@ -98,7 +99,9 @@ class Courier:
             usual = isinstance(error, RPCError) and error.status is RPCStatusCode.NOT_FOUND and not start
             if not (usual or self._complained):
                 self._complained = True
-                logger.warning("Temporal did not take a %s for run %s, so it is kept: %s", message.kind, handle.id, error)
+                logger.warning(
+                    "Temporal did not take a %s for run %s, so it is kept: %s", message.kind, handle.id, error
+                )
             return False
         self._complained = False
         return True

@@ -44,7 +44,9 @@ def emit(
     row = name | {"depth": depth, "created_at": time.time(), "payload": payload}
     event_id = connection.execute(events.insert().returning(events.c.id), row).scalar_one()
     listening = waits.waiting(connection, workspace_id=workspace, kind=EVENT, topic=event)
-    resumed = sum(_resume(connection, hub, wait, event_id, payload) for wait in listening if matches(wait.details, payload))
+    resumed = sum(
+        _resume(connection, hub, wait, event_id, payload) for wait in listening if matches(wait.details, payload)
+    )
     return Emitted(event_id, resumed=resumed)
 
 
@@ -100,7 +102,15 @@ class EventsOf:
 
         def emit_from_run(connection: Connection, hub: Hub) -> None:
             run = runs.find(connection, context.workspace_id, context.run_id)
-            emit(connection, hub, run.workspace_id, event, shown, dedupe_key or context.idempotency_key, run.event_depth + 1)
+            emit(
+                connection,
+                hub,
+                run.workspace_id,
+                event,
+                shown,
+                dedupe_key or context.idempotency_key,
+                run.event_depth + 1,
+            )
 
         try:
             await self._hub.transact(emit_from_run)

@@ -27,7 +27,9 @@ class Decision(Spec):
     gate_id: Key | None = None
 
 
-def decide(connection: Connection, hub: Hub, workspace: str, run_id: str, step_id: str, by: str, given: Decision) -> Json:
+def decide(
+    connection: Connection, hub: Hub, workspace: str, run_id: str, step_id: str, by: str, given: Decision
+) -> Json:
     """Gives the gate's output."""
     run = runs.find(connection, workspace, run_id)
     gate = _open_gate(connection, run, step_id, given.gate_id)
@@ -52,12 +54,18 @@ def decide(connection: Connection, hub: Hub, workspace: str, run_id: str, step_i
 
 def _open_gate(connection: Connection, run: PipelineRun, step_id: str, gate_id: str | None) -> StoredWait:
     named = {"id": gate_id} if gate_id else {}
-    gates = [gate for gate in waits.waiting(connection, run_id=run.id, kind=GATE, **named) if step_id in (gate.step_id, gate.path)]
+    gates = [
+        gate
+        for gate in waits.waiting(connection, run_id=run.id, kind=GATE, **named)
+        if step_id in (gate.step_id, gate.path)
+    ]
     if run.cancel_reason:
         raise Conflict(f"Run {run.id} has been {run.cancel_reason}.")
     if not gates:
         which = f"The opening {gate_id} of the gate" if gate_id else "The gate"
-        raise Conflict(f"{which} '{step_id}' is not waiting: it has been decided, has timed out or has not been reached.")
+        raise Conflict(
+            f"{which} '{step_id}' is not waiting: it has been decided, has timed out or has not been reached."
+        )
     if len(gates) > 1:
         raise Conflict(f"{len(gates)} openings of the gate '{step_id}' are waiting. Say which, with its gateId.")
     return gates[0]

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 T = TypeVar("T")
 
+_OPENS_BETWEEN_RETENTIONS = 100
+
 
 class Hub(Resources):
     def __init__(self, settings: Settings) -> None:
@@ -42,6 +44,7 @@ class Hub(Resources):
         self.client: Client | None = None
         self.outbox_filled = asyncio.Event()
         self.retention_due = asyncio.Event()
+        self.runs_opened = 0
         self._tasks: set[asyncio.Task[None]] = set()
 
     @classmethod
@@ -76,6 +79,9 @@ class Hub(Resources):
         """Runs a use case in one transaction, and then has what it put in the outbox sent."""
         result = await self.database.write(change, self, *args, **kwargs)
         self.outbox_filled.set()
+        if self.runs_opened >= _OPENS_BETWEEN_RETENTIONS:
+            self.runs_opened = 0
+            self.retention_due.set()
         return result
 
     async def look(self, query: Callable[Concatenate[Connection, "Hub", P], T], *args: P.args, **kwargs: P.kwargs) -> T:

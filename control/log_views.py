@@ -86,7 +86,7 @@ def node_view(run_id: str, row: Row[Any], depth: int = 0) -> NodeView:
 def tree(
     connection: Connection, run_id: str, after: list[bytes], limit: int, depth: int = 0
 ) -> tuple[list[NodeView], list[bytes]]:
-    """Up to `limit` nodes, depth first through child runs, and the place of the last: a position in each run down to it."""
+    """Some nodes, depth first through child runs, and the place of the last: a position in each run down to it."""
     found: list[NodeView] = []
     last = after
     # The node at `after` has been given, but perhaps not all of its child run.

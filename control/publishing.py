@@ -69,5 +69,7 @@ def _checked_files(definition: PipelineDefinition, upload: Upload) -> dict[str, 
         path = PurePosixPath(name)
         too_long = any(len(part.encode()) > 255 for part in path.parts) or len(name) > 1000
         if path.is_absolute() or ".." in path.parts or str(path) != name or name in folders or "\0" in name or too_long:
-            raise Refused(f"{name[:200]!r} cannot be a file's name: it must be a plain path inside the run's directory.")
+            raise Refused(
+                f"{name[:200]!r} cannot be a file's name: it must be a plain path inside the run's directory."
+            )
     return {name: PipelineFile(blobs.digest_of(file.content), file.executable) for name, file in upload.files.items()}

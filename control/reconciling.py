@@ -34,7 +34,8 @@ class Reconciler:
         """One query finds what was terminated lately, however many runs are open."""
         began = time.time()
         if await self._hub.database.read(_open_runs, 0, 1):
-            query = f"WorkflowType = '{WORKFLOW}' AND ExecutionStatus = 'Terminated' AND CloseTime > '{iso(self._closed_since)}'"
+            since = iso(self._closed_since)
+            query = f"WorkflowType = '{WORKFLOW}' AND ExecutionStatus = 'Terminated' AND CloseTime > '{since}'"
             async for execution in self._client.list_workflows(query):
                 run = await self._hub.database.read(runs.by_id, execution.id)
                 if run and run.finished_at is None:

@@ -31,7 +31,9 @@ def retry_run(
         raise NotFound(f"There is no run '{run_id}'.")
     if old.status not in (RunStatus.FAILED, RunStatus.CANCELLED):
         raise Conflict(f"Run {old.id} is {old.status}. Only a failed or cancelled run can be retried.")
-    later = select(runs_table).filter_by(family=old.family, directory=old.directory).order_by(runs_table.c.number.desc())
+    later = (
+        select(runs_table).filter_by(family=old.family, directory=old.directory).order_by(runs_table.c.number.desc())
+    )
     latest = connection.execute(later.limit(1)).one()
     if latest.id != old.id and (latest.finished_at is None or not force):
         # The later run has gone further, so going on from this one would do that work a second time.

@@ -70,7 +70,9 @@ def version_to_run(
         return Version(workspace, digest, None, plan)
     template = templates.find(connection, workspace, template_id)
     if not template.enabled:
-        raise Conflict(f"The template '{template_id}' is disabled. Enable it with `stepwell templates enable {template_id}`.")
+        raise Conflict(
+            f"The template '{template_id}' is disabled. Enable it with `stepwell templates enable {template_id}`."
+        )
     if not template.digest:
         raise Conflict(f"The template '{template_id}' has no published version.")
     return Version(workspace, template.digest, template.version, hub.plans.read(connection, workspace, template.digest))
@@ -163,6 +165,7 @@ def add_run(
     run = connection.execute(_INSERT_RUN, {**row, **columns}).one()
     data = {"run_id": run_id, "workspace_id": version.workspace, "input": input, "progress": progress}
     connection.execute(_INSERT_DATA, data)
+    hub.runs_opened += 1
     return run
 
 

@@ -66,4 +66,6 @@ async def _register_search_attributes(client: Client) -> None:
             raise Refused(f"Temporal has no namespace '{client.namespace}'.") from None
         if error.status is not RPCStatusCode.ALREADY_EXISTS:
             # Temporal Cloud has them added in its console.
-            logger.warning("Runs need the Keyword search attributes %s and %s: %s", TEMPLATE.name, WORKSPACE.name, error)
+            logger.warning(
+                "Runs need the Keyword search attributes %s and %s: %s", TEMPLATE.name, WORKSPACE.name, error
+            )

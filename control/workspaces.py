@@ -15,7 +15,9 @@ DEFAULT = "default"
 
 
 def ensure_default_workspace(connection: Connection, hub: "Hub") -> None:
-    connection.execute(insert(connection, workspaces).values(id=DEFAULT, created_at=time.time()).on_conflict_do_nothing())
+    connection.execute(
+        insert(connection, workspaces).values(id=DEFAULT, created_at=time.time()).on_conflict_do_nothing()
+    )
 
 
 def all_workspaces(connection: Connection) -> list[str]:

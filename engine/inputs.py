@@ -14,11 +14,15 @@ _TEXT_TYPES = ("text", "multiline", "repo")
 
 
 def check_input(definition: PipelineDefinition, given: dict[str, Json]) -> dict[str, Json]:
+    return check_values(definition.inputs, given)
+
+
+def check_values(inputs: list[PipelineInput], given: dict[str, Json]) -> dict[str, Json]:
     """The input with defaults filled in and each value of its declared type. Raises Refused with every problem."""
     checked = dict(given)
     problems = []
-    undeclared = given.keys() - {declared.key for declared in definition.inputs}
-    for declared in definition.inputs:
+    undeclared = given.keys() - {declared.key for declared in inputs}
+    for declared in inputs:
         key = declared.key
         if key in given and not _is_blank(declared, given[key]):
             value = given[key]

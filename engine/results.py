@@ -55,6 +55,11 @@ class Result(Data):
     started_at: float | None = None
     finished_at: float | None = None
 
+    def ends_slice(self, past_failures: bool) -> bool:
+        """Whether the scheduler must hear of it before a further turn runs."""
+        failed = self.failure and (self.failure.fatal or not past_failures)
+        return bool(failed or self.wait or self.stop or self.cancelled)
+
 
 def unknown_outcome(cause: str) -> Failure:
     return Failure(f"outcome unknown: {cause.rstrip('.')}. {UNKNOWN_OUTCOME}", retry=False, fatal=True)

@@ -16,7 +16,7 @@ def put(connection: Connection, rows: list[dict[str, Any]]) -> None:
     connection.execute(statement.on_conflict_do_update(index_elements=artifacts.primary_key, set_=changed), rows)
 
 
-def of_run(connection: Connection, run_id: str, **filters: str) -> Sequence[Row[Any]]:
+def of_run(connection: Connection, /, run_id: str, **filters: str) -> Sequence[Row[Any]]:
     return connection.execute(select(artifacts).filter_by(run_id=run_id, **filters).order_by(artifacts.c.name)).all()
 
 

@@ -16,7 +16,9 @@ def digest_of(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-def put(connection: Connection, workspace: str, family: str, key: str, data: bytes, masked: bytes | None = None) -> None:
+def put(
+    connection: Connection, workspace: str, family: str, key: str, data: bytes, masked: bytes | None = None
+) -> None:
     row = {"workspace_id": workspace, "family": family, "key": key, "data": data, "masked": masked}
     connection.execute(insert(connection, blobs).on_conflict_do_nothing(), row)
 

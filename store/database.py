@@ -12,7 +12,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy import Connection, Table, create_engine, event, func, make_url, select
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.exc import ArgumentError
+from sqlalchemy.exc import ArgumentError, OperationalError
 
 from ..engine.errors import Refused
 
@@ -20,6 +20,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 _Job = tuple[Callable[[Connection], Any], Future[Any]]
 
+_DEADLOCK = "40P01"
 _THREADS = 8
 _JOBS_A_COMMIT = 200
 
@@ -30,7 +31,11 @@ class Database:
             parsed = make_url(url.replace("postgres://", "postgresql://", 1))
             self.is_sqlite = parsed.get_backend_name() == "sqlite"
             self._engine = create_engine(
-                parsed, pool_size=_THREADS, max_overflow=2 * _THREADS, pool_pre_ping=not self.is_sqlite, hide_parameters=True
+                parsed,
+                pool_size=_THREADS,
+                max_overflow=2 * _THREADS,
+                pool_pre_ping=not self.is_sqlite,
+                hide_parameters=True,
             )
         except ArgumentError:
             raise Refused("STEPWELL_DATABASE_URL is not a sqlite:// or postgresql:// URL.") from None
@@ -81,8 +86,14 @@ class Database:
             yield connection
 
     def _write_one(self, change: Callable[[Connection], T]) -> T:
-        with self._transaction() as connection:
-            return change(connection)
+        while True:
+            try:
+                with self._transaction() as connection:
+                    return change(connection)
+            except OperationalError as error:
+                # Postgres has rolled this one back so that another could go on.
+                if getattr(error.orig, "sqlstate", None) != _DEADLOCK:
+                    raise
 
     def _write_in_groups(self) -> None:
         """SQLite has one writer and an fsync for each commit, so the writes that queue up share the next one."""

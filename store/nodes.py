@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from msgspec.structs import replace
-from sqlalchemy import Connection, Row, bindparam, delete, func, or_, select, tuple_, update
+from sqlalchemy import Connection, Row, Select, bindparam, delete, func, or_, select, tuple_, update
 
 from ..engine.scheduler.progress import OPEN_STEP, Node, StepStatus
 from .runs import PipelineRun
@@ -12,7 +12,9 @@ from .tables.runs import log_chunks, nodes
 
 _of_run = nodes.c.run_id == bindparam("run")
 _is_open = or_(*(nodes.c.status == status.value for status in OPEN_STEP))
-_ROWS = select(nodes.c.entry, nodes.c.live, nodes.c.position, nodes.c.revision).where(_of_run)
+_ROWS: Select[Any] = select(  # type: ignore[assignment]
+    nodes.c.entry, nodes.c.live, nodes.c.position, nodes.c.revision
+).where(_of_run)
 _latest = select(func.max(nodes.c.seq)).where(_of_run, nodes.c.role == "step").group_by(nodes.c.step_id)
 _LATEST = select(nodes.c.entry).where(_of_run, nodes.c.seq.in_(_latest))
 _LOOSE = select(nodes.c.entry).where(_of_run, or_(_is_open, nodes.c.seq > bindparam("last")))
@@ -23,8 +25,8 @@ def latest_of_each_step(connection: Connection, run_id: str) -> list[Node]:
     return list(connection.scalars(_LATEST, {"run": run_id}))
 
 
-def depth_first(connection: Connection, run_id: str, after: bytes, limit: int) -> Sequence[Row[Any]]:
-    query = _ROWS.where(nodes.c.position > after).order_by(nodes.c.position).limit(limit)
+def depth_first(connection: Connection, run_id: str, start: bytes, limit: int) -> Sequence[Row[Any]]:
+    query = _ROWS.where(nodes.c.position >= start).order_by(nodes.c.position).limit(limit)
     return connection.execute(query, {"run": run_id}).all()
 
 
@@ -44,7 +46,9 @@ def by_path(connection: Connection, run_id: str, like: Node) -> Node | None:
     return next((node for node in connection.scalars(query) if node.path == like.path), None)
 
 
-def log_page(connection: Connection, run_id: str, after: int, limit: int, **filters: Any) -> tuple[list[Row[Any]], bool]:
+def log_page(
+    connection: Connection, /, run_id: str, after: int, limit: int, **filters: Any
+) -> tuple[list[Row[Any]], bool]:
     """Chunks of text in the order written, and whether there may be more."""
     query = select(log_chunks).filter_by(run_id=run_id, **filters).where(log_chunks.c.id > after)
     page, size = [], 0

@@ -10,15 +10,15 @@ from .tables.runs import outbox
 Kind = Literal["start", "admit", "resume", "cancel", "windDown"]
 
 _POST = outbox.insert()
-_AFTER = select(outbox).where(outbox.c.id > bindparam("after")).order_by(outbox.c.id).limit(bindparam("limit"))
+_OLDEST = select(outbox).order_by(outbox.c.id).limit(bindparam("limit"))
 
 
 def post(connection: Connection, workspace: str, run_id: str, kind: Kind, argument: str | None = None) -> None:
     connection.execute(_POST, {"workspace_id": workspace, "run_id": run_id, "kind": kind, "argument": argument})
 
 
-def pending(connection: Connection, after: int, limit: int) -> Sequence[Row[Any]]:
-    return connection.execute(_AFTER, {"after": after, "limit": limit}).all()
+def pending(connection: Connection, limit: int) -> Sequence[Row[Any]]:
+    return connection.execute(_OLDEST, {"limit": limit}).all()
 
 
 def awaits_start(connection: Connection, run_id: str) -> bool:

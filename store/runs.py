@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from sqlalchemy import Connection, Row, bindparam, func, select, update
+from sqlalchemy import Connection, Row, Select, bindparam, func, select, update
 
 from ..engine.errors import NotFound, Refused
 from ..engine.scheduler.progress import OPEN_RUN
@@ -70,7 +70,13 @@ def page(
 
 
 def open_children(connection: Connection, run: PipelineRun) -> Sequence[PipelineRun]:
-    return connection.execute(select(runs).filter_by(family=run.family, parent_run_id=run.id).where(IS_OPEN)).all()
+    return connection.execute(select(runs).filter_by(parent_run_id=run.id).where(IS_OPEN)).all()
+
+
+def with_descendants(run: PipelineRun) -> Select[Any]:
+    """The ids of the run, its children, their children and so on."""
+    tree = select(runs.c.id).where(runs.c.id == run.id).cte(recursive=True)
+    return select(tree.union_all(select(runs.c.id).where(runs.c.parent_run_id == tree.c.id)).c.id)
 
 
 def has_room(connection: Connection, queue_key: str, limit: int) -> bool:

@@ -83,7 +83,9 @@ class Interpreter:
             desk.expect(calls.end_task(), self._task_ended)
         desk.timers.arm()
         self._turns_this_breath = 0
-        await workflow.wait_condition(lambda: bool(desk.returned or desk.answers or self._has_signals() or self._may_launch()))
+        await workflow.wait_condition(
+            lambda: bool(desk.returned or desk.answers or self._has_signals() or self._may_launch())
+        )
 
     def _task_ended(self, _: object) -> None:
         self._ending_task, self._calls_this_task = False, 0
@@ -160,14 +162,18 @@ class Interpreter:
 
     def _launch(self, request: int, work: Execute | Evaluate) -> None:
         desk = self._desk
-        done = self._inline.evaluate(work) if isinstance(work, Evaluate) else self._inline.execute(work, desk.timers.now)
+        done = (
+            self._inline.evaluate(work) if isinstance(work, Evaluate) else self._inline.execute(work, desk.timers.now)
+        )
         if done is not None:
             self._count(len(done) - 1 if isinstance(done, list) else 0)
             desk.answer(request, done)
             return
         self._calls_this_task += 1
         if isinstance(work, Evaluate):
-            clause = calls.local(EVALUATE, ClauseCall(self._run, work), result=Result, label=f"{work.step}: {work.clause}")
+            clause = calls.local(
+                EVALUATE, ClauseCall(self._run, work), result=Result, label=f"{work.step}: {work.clause}"
+            )
             desk.expect(clause, partial(desk.answer, request))
             return
         call = BodyCall(self._run, work)

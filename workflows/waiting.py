@@ -71,7 +71,9 @@ class Waits:
             self._ask(waiting, close=True)
 
     def _ask(self, waiting: _Waiting, *, close: bool = False) -> None:
-        call = calls.local(calls.ANSWER, WaitCall(self._run, waiting.wait, close), result=Result | None, label=waiting.path)
+        call = calls.local(
+            calls.ANSWER, WaitCall(self._run, waiting.wait, close), result=Result | None, label=waiting.path
+        )
         self._desk.expect(call, partial(self._settle, waiting, close))
 
     def _settle(self, waiting: _Waiting, closed: bool, answer: Result | None) -> None:

@@ -70,7 +70,9 @@ async def follow_run(
     run = await hub.database.read(runs.find, caller.workspace, id)
     revision, seq, chunk = map(int, last_event_id.split("."))
     headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
-    return StreamingResponse(_follow(hub, run.id, (revision, seq, chunk)), headers=headers, media_type="text/event-stream")
+    return StreamingResponse(
+        _follow(hub, run.id, (revision, seq, chunk)), headers=headers, media_type="text/event-stream"
+    )
 
 
 async def _follow(hub: Hub, run_id: str, seen: tuple[int, int, int]) -> AsyncIterator[bytes]:

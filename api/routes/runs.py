@@ -54,7 +54,9 @@ async def start_run(
     if request.digest:
         # Any stored version can be named so, also one that is disabled or has been replaced.
         caller.require(Permission.EDIT)
-    given = Start(caller.name, request.input or {}, request.input_text, dedupe_key=request.dedupe_key, environment=request.env)
+    given = Start(
+        caller.name, request.input or {}, request.input_text, dedupe_key=request.dedupe_key, environment=request.env
+    )
     run, _ = await hub.transact(start, caller.workspace, id, given, request.digest)
     return await run_once_ended(hub, caller.workspace, run.id, wait)
 

@@ -65,7 +65,12 @@ def template_view(template: templates.Template) -> TemplateView:
 
 @router.post("/templates")
 async def save_template(
-    hub: TheHub, caller: Editor, request: Request, publish: bool = False, unlisted: bool = False, file: str | None = None
+    hub: TheHub,
+    caller: Editor,
+    request: Request,
+    publish: bool = False,
+    unlisted: bool = False,
+    file: str | None = None,
 ) -> SavedView:
     """The body is a pipeline file; or multipart, with the part `pipeline` and a part `files` for each of its files."""
     if publish == unlisted:

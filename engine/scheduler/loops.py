@@ -42,7 +42,9 @@ class _Loop:
         self.waiting = deque(sorted(loop.open))
         """Items that are open but in no fiber: handed over, or given back by a slice."""
         self.failure: Failure | None = None
-        self.sliced = bool(step.body_key) and traits.idempotent and not (step.rate or step.artifacts or traits.waits_for)
+        self.sliced = (
+            bool(step.body_key) and traits.idempotent and not (step.rate or step.artifacts or traits.waits_for)
+        )
         self.slice_size = 1
         self.in_order = loop.chunked
         """How many items, from the first, have their results; those after `chunked` weigh `in_order_bytes`."""

@@ -33,7 +33,7 @@ runs = Table(
     Column("family", String, nullable=False),
     Column("directory", String, nullable=False),
     Column("retry_of", String),
-    Column("parent_run_id", String),
+    Column("parent_run_id", String, index=True),
     Column("parent_wait_id", String),
     Column("call_key", String),
     Column("call_depth", Integer, nullable=False),
