@@ -21,6 +21,10 @@ class Settings:
     """Files or modules that hold users' bodies."""
     public_url: str | None = None
     """Where people reach the API, for links to runs."""
+    bus_url: str | None = None
+    """Valkey or Redis, for topics from outside."""
+    model: str | None = None
+    """For every agent that has none of its own."""
     keep_runs: int = 5000
     max_steps: int = 200
     """How many steps one worker runs at once."""
@@ -42,6 +46,8 @@ class Settings:
             task_queue=env.get("STEPWELL_TASK_QUEUE") or cls.task_queue,
             bodies=tuple(name.strip() for name in env.get("STEPWELL_BODIES", "").split(",") if name.strip()),
             public_url=env.get("STEPWELL_PUBLIC_URL") or None,
+            bus_url=env.get("STEPWELL_BUS_URL") or None,
+            model=env.get("STEPWELL_MODEL") or None,
             keep_runs=_count("STEPWELL_KEEP_RUNS", cls.keep_runs),
             max_steps=_count("STEPWELL_MAX_STEPS", cls.max_steps),
             drain_seconds=drain_seconds,

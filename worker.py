@@ -16,12 +16,10 @@ from functools import partial
 import uvloop
 from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
 
-from stepwell.activities.ports import ChildRuns, Events, Waits
 from stepwell.activities.steps import HEARTBEAT_SECONDS, StepActivities
 from stepwell.control.bookkeeping import Bookkeeping
-from stepwell.control.children import ChildRunsOf
-from stepwell.control.events import EventsOf
 from stepwell.control.hub import Hub
+from stepwell.control.ports import implementations
 from stepwell.engine.errors import Refused
 from stepwell.settings import Settings
 from stepwell.workflows.host import WorkflowHost
@@ -36,11 +34,7 @@ _CACHED_RUNS = 500
 class PipelineWorker:
     def __init__(self, hub: Hub, queues: Sequence[str] = ()) -> None:
         assert hub.client, "the hub must be connected"
-        hub.services |= {
-            ChildRuns: partial(ChildRunsOf, hub),
-            Events: partial(EventsOf, hub),
-            Waits: partial(EventsOf, hub),
-        }
+        hub.services |= implementations(hub)
         self._steps = steps = StepActivities(hub)
         worker = partial(
             Worker,

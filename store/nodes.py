@@ -12,9 +12,7 @@ from .tables.runs import log_chunks, nodes
 
 _of_run = nodes.c.run_id == bindparam("run")
 _is_open = or_(*(nodes.c.status == status.value for status in OPEN_STEP))
-_ROWS: Select[Any] = select(  # type: ignore[assignment]
-    nodes.c.entry, nodes.c.live, nodes.c.position, nodes.c.revision
-).where(_of_run)
+_ROWS: Select[Any] = select(nodes.c.entry, nodes.c.live, nodes.c.position, nodes.c.revision).where(_of_run)
 _latest = select(func.max(nodes.c.seq)).where(_of_run, nodes.c.role == "step").group_by(nodes.c.step_id)
 _LATEST = select(nodes.c.entry).where(_of_run, nodes.c.seq.in_(_latest))
 _LOOSE = select(nodes.c.entry).where(_of_run, or_(_is_open, nodes.c.seq > bindparam("last")))
