@@ -1,0 +1,1 @@
+"""What Activepieces' expressions, conditions and core pieces mean."""

@@ -1,0 +1,1 @@
+"""Dispatching agents: the port, its back ends and their tools."""

@@ -1,0 +1,1 @@
+"""Running JavaScript in Node: CODE steps and pieces from npm."""

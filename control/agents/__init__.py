@@ -1,0 +1,1 @@
+"""Use cases for agents, spaces, tickets, plans and cost."""

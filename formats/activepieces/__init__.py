@@ -1,0 +1,1 @@
+"""Activepieces flows: their tree, its operations, and its compilation to a definition."""
