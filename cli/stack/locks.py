@@ -7,8 +7,8 @@ from typing import Self
 
 
 class FileLock:
-    def __init__(self, path: Path) -> None:
-        self.descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    def __init__(self, file: Path | int) -> None:
+        self.descriptor = file if isinstance(file, int) else os.open(file, os.O_RDWR | os.O_CREAT, 0o600)
 
     def acquire(self, *, shared: bool = False) -> None:
         fcntl.flock(self.descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)

@@ -1,0 +1,48 @@
+"""Arguments that several commands take."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ..engine.errors import Refused
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
+Detach = Annotated[bool, typer.Option("--detach", help="Print the run's id and return. Needs `stepwell up`.")]
+Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show the steps' output as it comes.")]
+RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or enough of its beginning.")]
+DedupeKey = Annotated[str | None, typer.Option(metavar="KEY", help="A second request with this key does nothing new.")]
+PipelinePaths = Annotated[list[Path], typer.Argument(metavar="FILE...", help="Pipeline files, or folders of them.")]
+
+
+def pairs(option: str, given: list[str] | None) -> dict[str, str]:
+    values: dict[str, str] = {}
+    for pair in given or ():
+        key, equals, value = pair.partition("=")
+        if not key or not equals:
+            raise Refused(f"{option} takes KEY=VALUE, not {pair!r}.")
+        if key in values:
+            raise Refused(f"{option} gives '{key}' twice.")
+        values[key] = value
+    return values
+
+
+def json_object(option: str, given: str | None) -> dict[str, Any]:
+    """Reads JSON as typed, from `@FILE`, or from stdin for `@-`."""
+    if given is None:
+        return {}
+    from ..engine.jsondata import parse, type_name
+    from ..engine.limits import REQUEST_BYTES
+    from .pipeline_files import read_file
+
+    source: str | bytes = given
+    if given.startswith("@"):
+        source = sys.stdin.buffer.read() if given == "@-" else read_file(Path(given[1:]).expanduser(), REQUEST_BYTES)
+    try:
+        data = parse(source)
+    except ValueError as error:
+        raise Refused(f"{option} is not JSON: {error}. To read a file, write {option} @FILE.") from None
+    if not isinstance(data, dict):
+        raise Refused(f'{option} must be a JSON object such as {{"key": 1}}, not {type_name(data)}.')
+    return data

@@ -1,0 +1,157 @@
+"""The command's side of the HTTP API."""
+
+import json
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+from urllib.parse import quote
+
+import httpx2
+
+from ..engine.errors import Refused, StepwellError
+from .output import Record, note
+from .problems import from_problem
+
+ENDED = ("completed", "failed", "cancelled")
+_TRIES = 3
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    url: str
+    token: str = field(repr=False)
+    local: bool = True
+
+
+class Server(Protocol):
+    """Something that serves the API, and may move."""
+
+    @property
+    def lasting(self) -> bool:
+        """Whether runs go on after this command has ended."""
+
+    @property
+    def idle(self) -> bool:
+        """Whether only the store is behind it, so that no run moves."""
+
+    def locate(self) -> Endpoint:
+        """Where it is now. Asked again after every broken connection, from any thread."""
+
+
+class Unreachable(StepwellError):
+    """No answer came, or a proxy answered that the server is away."""
+
+
+def route(*segments: str) -> str:
+    """A path in which each segment stays one segment, whatever was typed."""
+    if not all(segment.strip(".") for segment in segments):
+        raise Refused("A name or an id may not be empty, or only dots.")
+    return "".join(f"/{quote(segment, safe='')}" for segment in segments)
+
+
+class Api:
+    def __init__(self, server: Server, workspace: str) -> None:
+        self.server = server
+        self._workspace = workspace
+        self._endpoint = server.locate()
+        self._http = httpx2.Client(
+            trust_env=not self._endpoint.local,
+            # Loading the certificates is slow, and plain HTTP has no use for them. Redirects are never followed.
+            verify=self._endpoint.url.lower().startswith("https:"),
+            timeout=httpx2.Timeout(120, connect=10),
+        )
+
+    def close(self) -> None:
+        self._http.close()
+
+    def get(self, path: str, **query: Any) -> Record:
+        return self.request("GET", path, params={name: value for name, value in query.items() if value is not None})
+
+    def post(self, path: str, body: Record | None = None) -> Record:
+        return self.request("POST", path, json={key: value for key, value in (body or {}).items() if value is not None})
+
+    def items(self, path: str, **query: Any) -> Iterator[Record]:
+        """Every item of a list, page after page."""
+        page = self.get(path, **query)
+        yield from page["items"]
+        while page.get("next") and page["items"]:
+            page = self.get(path, **query, cursor=page["next"])
+            yield from page["items"]
+
+    def request(self, method: str, path: str, **options: Any) -> Record:
+        for tries_left in reversed(range(_TRIES)):
+            try:
+                with self.stream(method, path, **options) as response:
+                    answer: Record = json.loads(response.read() or b"{}")
+                    return answer
+            except Unreachable as error:
+                # A change is sent again only if it certainly never left.
+                if method != "GET" and not isinstance(error.__cause__, httpx2.ConnectError):
+                    raise Unreachable(f"{error} The request may have been carried out.") from error
+                if not tries_left:
+                    raise
+                self._relocate()
+            except UnicodeEncodeError:
+                raise Refused("An argument or a variable holds bytes that are not UTF-8 text.") from None
+            except ValueError:
+                break
+        raise StepwellError(f"{self._endpoint.url} did not answer with JSON. Is it a Stepwell server?")
+
+    @contextmanager
+    def stream(
+        self, method: str, path: str, headers: dict[str, str] | None = None, **options: Any
+    ) -> Iterator[httpx2.Response]:
+        endpoint = self._endpoint
+        url = f"{endpoint.url}{route('api', 'workspaces', self._workspace)}{path}"
+        headers = {"Authorization": f"Bearer {endpoint.token}", **(headers or {})}
+        try:
+            with self._http.stream(method, url, headers=headers, **options) as response:
+                if not response.is_success:
+                    raise _refusal(endpoint, response)
+                yield response
+        except httpx2.TransportError as error:
+            raise Unreachable(f"No answer from {endpoint.url}: {error}.") from error
+
+    def events(self, run_id: str) -> Iterator[tuple[str, Record]]:
+        """A run's events, from its beginning to its end, however often the server restarts."""
+        position: dict[str, str] = {}
+        lost = False
+        while True:
+            try:
+                with self.stream("GET", route("runs", run_id, "events"), position) as response:
+                    if lost:
+                        note("Connected again.")
+                    lost = False
+                    for event in httpx2.EventSource(response, max_event_size=None):
+                        if event.id:
+                            position["Last-Event-ID"] = event.id
+                        if event.data:
+                            data = json.loads(event.data)
+                            yield event.event, data
+                            if event.event == "run" and data["status"] in ENDED:
+                                return
+            except Unreachable as error:
+                if not lost and not isinstance(error.__cause__, httpx2.ReadTimeout):
+                    note("Lost the connection to the stack. The run is kept; waiting for the stack to come back ...")
+                    lost = True
+            self._relocate()
+
+    def _relocate(self) -> None:
+        time.sleep(0.25)
+        self._endpoint = self.server.locate()
+
+
+def _refusal(endpoint: Endpoint, response: httpx2.Response) -> StepwellError:
+    answered = f"{endpoint.url} answered {response.status_code} {response.reason_phrase}."
+    if response.status_code == 401:
+        return Refused(f"{answered} Set STEPWELL_TOKEN to a token of that server.")
+    response.read()
+    if "json" in response.headers.get("content-type", ""):
+        problem = response.json()
+        if isinstance(problem, dict) and (problem.get("detail") or problem.get("title")):
+            if response.status_code not in (502, 503, 504):
+                return from_problem(response.status_code, problem)
+            answered += f" {problem.get('detail', '')}"
+    return Unreachable(answered) if response.status_code in (502, 503, 504) else StepwellError(answered)

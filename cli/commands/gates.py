@@ -1,0 +1,85 @@
+"""`stepwell gates`, `approve`, `reject` and `send-back`"""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ...engine.errors import Conflict
+from ..arguments import AsJson, pairs
+from ..output import Record, note, print_json, say
+
+if TYPE_CHECKING:
+    from ..client import Api
+
+AnyRun = Annotated[str | None, typer.Argument(metavar="[RUN]", help="A run's id, or enough of its beginning.")]
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(gates)
+    app.command("approve", help="Approve a gate that is waiting.")(_deciding("approved"))
+    app.command("reject", help="Reject a gate that is waiting.")(_deciding("rejected"))
+    app.command("send-back", help="Send the work at a gate back for another round.")(_deciding("returned"))
+
+
+def gates(run: AnyRun = None, as_json: AsJson = False) -> None:
+    """List the gates that wait for a decision."""
+    from ..connection import connect
+    from ..gates import describe_gate
+
+    with connect() as api:
+        waiting = list(api.items("/gates", runId=run))
+    if as_json:
+        print_json({"items": waiting})
+    elif waiting:
+        say("\n\n".join(map(describe_gate, waiting)))
+    else:
+        note("No gate is waiting.")
+
+
+def _deciding(decision: str) -> Callable[..., None]:
+    def command(
+        run: AnyRun = None,
+        step: Annotated[str | None, typer.Argument(metavar="[STEP]", help="The gate's step id or path.")] = None,
+        reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Why; later steps can read it.")] = None,
+        value: Annotated[
+            list[str] | None, typer.Option(metavar="KEY=VALUE", help="One field of the gate's form.")
+        ] = None,
+        gate_id: Annotated[str | None, typer.Option(metavar="ID", help="Decide this opening and no other.")] = None,
+        as_json: AsJson = False,
+    ) -> None:
+        from ..connection import connect, note_if_idle
+        from ..gates import decide
+
+        typed = pairs("--value", value)
+        with connect() as api:
+            gate = _the_gate(api, run, step, gate_id)
+            answer = decide(api, gate, decision, reason, typed)
+            if as_json:
+                print_json(answer)
+            else:
+                say(f"{decision.capitalize()} {gate['path']} of {gate['templateId']}, run {gate['runId']}.")
+            note_if_idle(api, "the decision")
+
+    return command
+
+
+def _the_gate(api: "Api", run: str | None, step: str | None, gate_id: str | None) -> Record:
+    from ..client import route
+    from ..gates import describe_gate
+
+    # An empty RUN, as from an unset variable, must not come to mean "any run".
+    run_id = None if run is None else api.get(route("runs", run))["id"]
+    waiting = [
+        gate
+        for gate in api.items("/gates", runId=run_id)
+        if step in (None, gate["stepId"], gate["path"]) and gate_id in (None, gate["gateId"])
+    ]
+    if len(waiting) > 1:
+        shown = "\n\n".join(map(describe_gate, waiting[:10]))
+        raise Conflict(f"{len(waiting)} gates are waiting, so say which.\n\n{shown}")
+    if not waiting:
+        named = {"in run": run_id, "at step": step, "with the id": gate_id}
+        where = "".join(f" {words} '{name}'" for words, name in named.items() if name is not None)
+        raise Conflict(f"No gate is waiting{where}. It may have been decided already: `stepwell gates` lists the rest.")
+    return waiting[0]

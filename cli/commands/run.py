@@ -1,0 +1,80 @@
+"""`stepwell run`"""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ...engine.errors import InvalidPipeline, Refused
+from ..arguments import AsJson, DedupeKey, Detach, Verbose, json_object, pairs
+from ..output import Record, note
+from ..problems import fault_from_json
+
+if TYPE_CHECKING:
+    from ..client import Api
+    from ..pipeline_files import PipelineFile
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(run)
+
+
+def run(
+    target: Annotated[str, typer.Argument(metavar="FILE|ID", help="A pipeline file, or a published pipeline's id.")],
+    typed: Annotated[
+        list[str] | None, typer.Option("-i", metavar="KEY=VALUE", help="One input, read as its declared type.")
+    ] = None,
+    whole: Annotated[
+        str | None, typer.Option("--input", metavar="JSON|@FILE", help="The whole input; -i is laid over it.")
+    ] = None,
+    dedupe_key: DedupeKey = None,
+    detach: Detach = False,
+    verbose: Verbose = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run a pipeline and follow it to its end."""
+    from ..client import route
+    from ..connection import connect
+    from ..following import passed_environment, start_and_follow
+
+    request = {"input": json_object("--input", whole), "inputText": pairs("-i", typed), "dedupeKey": dedupe_key}
+    file = _checked_file(target)
+    with connect("up" if detach else "stack") as api:
+        template = _store(api, file) if file else api.get(route("templates", target))
+        request |= {"digest": template["digest"] if file else None, "env": passed_environment(template)}
+        path = route("templates", template["id"], "runs")
+        start_and_follow(api, path, request, detach=detach, verbose=verbose, as_json=as_json)
+
+
+def _checked_file(target: str) -> "PipelineFile | None":
+    """None where the target is an id. A running stack checks a file faster, and knows its own bodies."""
+    from ...settings import Settings
+    from ..connection import stack_is_running
+    from ..pipeline_files import SUFFIXES, PipelineFile
+
+    path = Path(target)
+    if not (os.sep in target or path.suffix.lower() in SUFFIXES or path.is_file()):
+        return None
+    file = PipelineFile(path)
+    _ = file.source
+    settings = Settings.from_environment()
+    if not stack_is_running(settings):
+        from ...activities.registry import load_registry
+
+        faults = file.faults(load_registry(settings.bodies))
+        if any(fault.severity == "error" for fault in faults):
+            raise InvalidPipeline(faults)
+    return file
+
+
+def _store(api: "Api", file: "PipelineFile") -> Record:
+    try:
+        template = file.upload(api, unlisted=True)
+    except Refused:
+        if os.environ.get("STEPWELL_BODIES"):
+            note("The stack was already running, so it has the STEPWELL_BODIES that it was started with.")
+        raise
+    for warning in template.get("faults") or ():
+        note(str(fault_from_json(warning)))
+    return template

@@ -1,0 +1,192 @@
+"""`stepwell runs`"""
+
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..arguments import AsJson, Detach, RunId, Verbose
+from ..output import Record, local_time, note, one_line, print_json, print_table, say, time_taken
+
+_PAGE = 200
+
+
+def register(app: typer.Typer) -> None:
+    group = typer.Typer(help="Look at runs, and cancel or retry them.")
+    group.callback(invoke_without_command=True)(_list_by_default)
+    group.command("list")(list_runs)
+    for command in (show, logs, download, cancel, retry):
+        group.command()(command)
+    app.add_typer(group, name="runs")
+
+
+def _list_by_default(context: typer.Context, as_json: AsJson = False) -> None:
+    if context.invoked_subcommand is None:
+        list_runs(as_json=as_json)
+
+
+def list_runs(
+    template: Annotated[str | None, typer.Option(metavar="ID", help="Only this pipeline's runs.")] = None,
+    status: Annotated[str | None, typer.Option(metavar="S", help="Only runs with this status.")] = None,
+    limit: Annotated[int, typer.Option(min=1, metavar="N", help="At most this many.")] = 20,
+    as_json: AsJson = False,
+) -> None:
+    """List runs, newest first."""
+    from ..connection import connect
+
+    with connect() as api:
+        found = api.items("/runs", templateId=template, status=status and status.lower(), limit=min(limit, _PAGE))
+        runs = list(islice(found, limit))
+    if as_json:
+        print_json({"items": runs})
+    elif runs:
+        print_table(("RUN", "PIPELINE", "STATUS", "CREATED", "TOOK", "ERROR"), map(_row, runs))
+    else:
+        note("No runs.")
+
+
+def _row(run: Record) -> tuple[str, ...]:
+    error = one_line(run.get("error") or "", 60)
+    return run["id"], run["templateId"], run["status"], local_time(run["createdAt"]), time_taken(run), error
+
+
+def show(
+    run_id: RunId,
+    every: Annotated[bool, typer.Option("--all", help=f"Every step and item, not the first {_PAGE}.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show a run: its steps, what it waits for, its input and its state."""
+    from ..client import route
+    from ..connection import connect
+    from ..gates import describe_gate
+    from ..progress import describe_node
+    from ..results import print_values
+
+    with connect() as api:
+        run = api.get(route("runs", run_id))
+        if as_json:
+            return print_json(run)
+        say(f"{run.get('templateName') or run['templateId']}: run {run['id']}")
+        print_values({name: value for name, value in _facts(run).items() if value}, "  ")
+        say("\nSteps")
+        nodes = api.items(route("runs", run["id"], "tree"), limit=_PAGE)
+        for node in islice(nodes, None if every else _PAGE):
+            say("  " * (node["depth"] + 1) + describe_node(node))
+        if next(nodes, None):
+            say("  … and more, which --all shows")
+        for gate in api.items("/gates", runId=run["id"]):
+            say(f"\n{describe_gate(gate)}")
+        artifacts = {item["name"]: f"{item['size']:,} bytes" for item in api.items(route("runs", run["id"], "artifacts"))}
+        for heading, values in {"Input": run.get("input"), "State": run.get("state"), "Artifacts": artifacts}.items():
+            if values:
+                say(f"\n{heading}")
+                print_values(values, "  ")
+    return None
+
+
+def _facts(run: Record) -> Record:
+    return {
+        "status": run["status"],
+        "error": run.get("error"),
+        "created": local_time(run["createdAt"]),
+        "took": time_taken(run),
+        "cost": run.get("costUsd") and f"${run['costUsd']:.4f}, {run['tokens']:,} tokens",
+        "retry of": run.get("retryOf"),
+        "called by": run.get("parentRunId"),
+        "in Temporal": run.get("temporalUrl"),
+    }
+
+
+def logs(
+    run_id: RunId,
+    step: Annotated[str | None, typer.Argument(metavar="[STEP]", help="Only this step's output, bare.")] = None,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the run ends.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON; with --follow, one object a line.")] = False,
+) -> None:
+    """Print what a run's steps wrote."""
+    from ..client import ENDED, route
+    from ..connection import connect
+
+    with connect() as api:
+        if follow:
+            run = api.get(route("runs", run_id))
+            if api.server.idle and run["status"] not in ENDED:
+                note("No stack is running: this run goes on once one does (`stepwell up`).")
+            events = api.events(run["id"])
+            chunks: Iterable[Record] = (log for kind, log in events if kind == "log" and step in (None, log["stepId"]))
+        else:
+            chunks = api.items(route("runs", run_id, "logs"), stepId=step)
+        if not as_json:
+            _print_chunks(chunks, labelled=step is None)
+        elif follow:
+            for chunk in chunks:
+                print_json(chunk, indent=None)
+        else:
+            print_json({"items": list(chunks)})
+
+
+def _print_chunks(chunks: Iterable[Record], *, labelled: bool) -> None:
+    """A chunk may end in the middle of a line, which the same step's next chunk carries on."""
+    unfinished = None
+    for chunk in chunks:
+        source = (chunk["seq"], chunk["attempt"], chunk["stream"])
+        attempt = f" (attempt {chunk['attempt']})" if chunk["attempt"] > 1 else ""
+        label = f"{chunk['path']}{attempt} │ " if labelled else ""
+        lead = "" if unfinished == source else f"\n{label}" if unfinished else label
+        text = chunk["text"].replace("\r\n", "\n").replace("\r", "\n")
+        ends_line = text.endswith("\n")
+        say(lead + text.removesuffix("\n").replace("\n", f"\n{label}"), end="\n" if ends_line else "")
+        unfinished = None if ends_line else source
+    if unfinished:
+        say()
+
+
+def download(
+    run_id: RunId,
+    names: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", help="Only these artifacts.")] = None,
+    folder: Annotated[Path, typer.Option("--to", "-o", metavar="FOLDER", help="Where to save them.")] = Path(),
+    force: Annotated[bool, typer.Option("--force", help="Replace files that exist.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Save a run's artifacts."""
+    from ..connection import connect
+    from ..downloads import save_artifacts
+
+    with connect() as api:
+        saved = save_artifacts(api, run_id, names or [], folder, replace=force)
+    if as_json:
+        print_json({"items": [{"name": name, "path": str(path)} for name, path in saved.items()]})
+    else:
+        say("\n".join(map(str, saved.values())))
+
+
+def cancel(run_id: RunId, as_json: AsJson = False) -> None:
+    """Cancel a run. Its `finally` steps still run."""
+    from ..client import route
+    from ..connection import connect, note_if_idle
+
+    with connect() as api:
+        answer = api.post(route("runs", run_id, "cancel"))
+        print_json(answer) if as_json else say(f"Cancelling run {answer.get('id', run_id)}.")
+        note_if_idle(api, "the cancel")
+
+
+def retry(
+    run_id: RunId,
+    start: Annotated[str | None, typer.Option("--from", metavar="STEP", help="Run again from this step.")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Repeat completed steps that are not idempotent.")] = False,
+    detach: Detach = False,
+    verbose: Verbose = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run again what failed, keeping what finished."""
+    from ..client import route
+    from ..connection import connect
+    from ..following import passed_environment, start_and_follow
+
+    with connect("up" if detach else "stack") as api:
+        run = api.get(route("runs", run_id))
+        request = {"from": start, "force": force, "env": passed_environment(run)}
+        start_and_follow(api, route("runs", run["id"], "retry"), request, detach=detach, verbose=verbose, as_json=as_json)

@@ -1,0 +1,130 @@
+"""Decides which server a command talks to: STEPWELL_URL, the home's stack, a temporary one, or the store alone."""
+
+import ipaddress
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from typing import Literal
+from urllib.parse import urlsplit
+
+from ..engine.errors import Refused
+from ..settings import Settings
+from .client import Api, Endpoint, Server
+from .output import note
+from .stack.presence import Presence, StackRecord
+from .stack.temporary import await_end, ensure_stack
+
+Need = Literal["store", "stack", "up"]
+"""What a command cannot do without: the data, something that executes runs, or one that outlives the command."""
+
+RESTART_SECONDS = 10
+"""How long an `up` that has gone away is given to come back, before a temporary stack carries the run on."""
+
+
+@contextmanager
+def connect(need: Need = "store") -> Iterator[Api]:
+    settings = Settings.from_environment()
+    with ExitStack() as cleanup:
+        url = os.environ.get("STEPWELL_URL", "").strip()
+        server: Server = _Remote(url, settings) if url else cleanup.enter_context(closing(_Home(settings, need)))
+        yield cleanup.enter_context(closing(Api(server, os.environ.get("STEPWELL_WORKSPACE") or "default")))
+
+
+def stack_is_running(settings: Settings) -> bool:
+    return bool(os.environ.get("STEPWELL_URL", "").strip() or StackRecord.read(settings))
+
+
+def note_if_idle(api: Api, what: str) -> None:
+    if api.server.idle:
+        note(f"No stack is running: {what} is recorded, and takes effect once one runs (`stepwell up`).")
+
+
+def _home_token(settings: Settings) -> str:
+    return settings.token_file.read_text().strip()
+
+
+class _Remote:
+    lasting = True
+    idle = False
+
+    def __init__(self, url: str, settings: Settings) -> None:
+        try:
+            parts = urlsplit(url)
+            if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+                raise ValueError
+        except ValueError:
+            raise Refused(f"STEPWELL_URL must look like https://stepwell.example.com, not {url!r}.") from None
+        local = _is_loopback(parts.hostname)
+        token = os.environ.get("STEPWELL_TOKEN", "").strip()
+        if not token and local and settings.token_file.exists():
+            token = _home_token(settings)
+        if not token:
+            raise Refused(f"STEPWELL_URL is {url}: set STEPWELL_TOKEN to a token of that server.")
+        if not (token.isascii() and token.isprintable()):
+            raise Refused("STEPWELL_TOKEN holds characters that no token has.")
+        self._endpoint = Endpoint(url.rstrip("/"), token, local)
+
+    def locate(self) -> Endpoint:
+        return self._endpoint
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+class _Home:
+    def __init__(self, settings: Settings, need: Need) -> None:
+        self._settings = settings
+        self._need = need
+        self._presence = Presence(settings)
+        self._use = self._presence.use()
+        self._stack: StackRecord | None = None
+        self._store_url: str | None = None
+        self._cleanup = ExitStack()
+        self._locating = threading.Lock()
+        self._closed = threading.Event()
+
+    @property
+    def lasting(self) -> bool:
+        return self._stack is not None and not self._stack.temporary
+
+    @property
+    def idle(self) -> bool:
+        return self._stack is None
+
+    def locate(self) -> Endpoint:
+        with self._locating:
+            self._stack = self._find_stack()
+            url = self._stack.url if self._stack else self._serve_store()
+            return Endpoint(url, _home_token(self._settings))
+
+    def _find_stack(self) -> StackRecord | None:
+        if self._need == "store":
+            return StackRecord.read(self._settings)
+        deadline = time.monotonic() + (RESTART_SECONDS if self.lasting else 0)
+        while time.monotonic() < deadline and not StackRecord.read(self._settings):
+            time.sleep(0.05)
+        if self._closed.is_set():
+            raise Refused("The command has ended.")
+        if self._need == "up" and not self._presence.has_up():
+            raise Refused("--detach needs a stack that outlives this command. Start one with `stepwell up`.")
+        return ensure_stack(self._settings, self._presence)
+
+    def _serve_store(self) -> str:
+        if self._store_url is None:
+            from .stack.serving import serve_store
+
+            self._store_url = self._cleanup.enter_context(serve_store(self._settings))
+        return self._store_url
+
+    def close(self) -> None:
+        self._closed.set()
+        self._cleanup.close()
+        self._use.close()
+        if self._stack and self._stack.temporary:
+            await_end(self._stack.pid, self._presence)

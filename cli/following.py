@@ -1,0 +1,144 @@
+"""Starts a run and stays with it: progress, gates, Ctrl-C, and the result."""
+
+import os
+import queue
+import signal
+import threading
+import time
+from contextlib import closing, suppress
+from typing import NoReturn
+
+import typer
+
+from ..engine.errors import Conflict
+from .client import Api, Unreachable, route
+from .gate_prompt import GatePrompt, can_ask
+from .gates import describe_gate
+from .output import FAILED, Record, note, print_json, say
+from .progress import Progress
+from .results import print_ending
+from .screen import Screen
+
+_FRAME_SECONDS = 0.1
+_GATE_POLL_SECONDS = 0.5
+
+
+def passed_environment(record: Record) -> dict[str, str]:
+    return {name: os.environ[name] for name in record.get("passEnv") or () if name in os.environ}
+
+
+def start_and_follow(api: Api, path: str, request: Record, *, detach: bool, verbose: bool, as_json: bool) -> NoReturn:
+    if detach:
+        run = api.post(path, request)
+        print_json(run) if as_json else say(run["id"])
+        raise typer.Exit
+    follower = _Follower(api, verbose)
+    # Set before the start, so that no Ctrl-C falls between a run's beginning and our knowing its id.
+    previous = signal.signal(signal.SIGINT, follower.on_interrupt)
+    try:
+        run = api.post(path, request)
+        note(f"{run.get('templateName') or run['templateId']}: run {run['id']}")
+        if api.server.lasting and run.get("temporalUrl"):
+            note(f"  {run['temporalUrl']}")
+        run = follower.follow(run["id"])
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    print_ending(run, follower.progress.last_output(), with_state=not as_json)
+    if as_json:
+        print_json(run)
+    raise typer.Exit(0 if run["status"] == "completed" else FAILED)
+
+
+class _Follower:
+    def __init__(self, api: Api, verbose: bool) -> None:
+        self.progress = Progress(verbose)
+        self._api = api
+        self._screen = Screen()
+        self._events: queue.Queue[tuple[str, Record]] = queue.Queue(10_000)
+        self._ended = threading.Event()
+        self._failure: Exception | None = None
+        self._interrupted = False
+        self._cancelled = False
+        self._prompt: GatePrompt | None = None
+        self._seen_gates: set[str] = set()
+        self._next_gate_poll = 0.0
+
+    def on_interrupt(self, *_: object) -> None:
+        if self._interrupted:
+            raise KeyboardInterrupt
+        self._interrupted = True
+
+    def follow(self, run_id: str) -> Record:
+        threading.Thread(target=self._listen, args=(run_id,), daemon=True).start()
+        try:
+            with closing(self._screen):
+                while not self._frame(run_id):
+                    if self._events.empty():
+                        self._ended.wait(_FRAME_SECONDS)
+        except KeyboardInterrupt:
+            note(f"\nLeft the run before its end: `stepwell runs show {run_id}` says where it is.")
+            raise
+        if self._failure:
+            raise self._failure
+        return self._api.get(route("runs", run_id))
+
+    def _listen(self, run_id: str) -> None:
+        try:
+            for event in self._api.events(run_id):
+                self._events.put(event)
+        except Exception as error:
+            self._failure = error
+        finally:
+            self._ended.set()
+
+    def _frame(self, run_id: str) -> bool:
+        ended = self._ended.is_set()
+        for _ in range(self._events.qsize()):
+            self.progress.take(*self._events.get())
+        if ended:
+            self._drop_prompt("Decided elsewhere, or closed.")
+        elif self._interrupted:
+            self._cancel(run_id)
+        if self._prompt is None:
+            self._screen.show(self.progress, final=ended)
+        if not ended and not self._interrupted:
+            self._mind_gates(run_id)
+        return ended
+
+    def _cancel(self, run_id: str) -> None:
+        if not self._cancelled:
+            self._drop_prompt("")
+            with suppress(Unreachable):
+                with suppress(Conflict):
+                    self._api.post(route("runs", run_id, "cancel"))
+                self._cancelled = True
+                note("Cancelling, and waiting for `finally`. Ctrl-C again stops waiting.")
+
+    def _mind_gates(self, run_id: str) -> None:
+        if self._prompt and not self._prompt.poll():
+            if not self._prompt.decided:
+                note(describe_gate(self._prompt.gate))
+            self._prompt = None
+        if time.monotonic() < self._next_gate_poll or not (self._prompt or self.progress.waiting):
+            return
+        self._next_gate_poll = time.monotonic() + _GATE_POLL_SECONDS
+        try:
+            waiting = {gate["gateId"]: gate for gate in self._api.items("/gates", runId=run_id)}
+        except Unreachable:
+            return
+        if self._prompt and self._prompt.gate["gateId"] not in waiting:
+            self._drop_prompt("Decided elsewhere, or closed.")
+            return
+        for gate_id, gate in waiting.items():
+            if gate_id not in self._seen_gates and self._prompt is None:
+                self._seen_gates.add(gate_id)
+                if can_ask():
+                    self._screen.close()
+                    self._prompt = GatePrompt(self._api, gate)
+                else:
+                    note(describe_gate(gate))
+
+    def _drop_prompt(self, why: str) -> None:
+        if self._prompt:
+            note(f"\n{why}".rstrip(" "))
+            self._prompt = None

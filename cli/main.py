@@ -1,0 +1,63 @@
+"""The entry point. Each module in `commands` adds its own commands, and imports what they need only as they run."""
+
+import io
+import pkgutil
+import sys
+from importlib import import_module
+
+import typer
+
+from ..engine.errors import Refused, StepwellError
+from . import commands
+from .output import FAILED, REFUSED, note, print_json
+from .problems import as_problem
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        help="Durable pipelines for AI agents, scripts and people.",
+        epilog="Exit status: 0 completed, 1 failed or cancelled, 2 refused (bad file, input or usage).",
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 110},
+    )
+
+    @app.callback()
+    def options(
+        version: bool = typer.Option(False, "--version", is_eager=True, callback=_version, help="Show the version."),
+    ) -> None:
+        pass
+
+    for module in pkgutil.iter_modules(commands.__path__, f"{commands.__name__}."):
+        import_module(module.name).register(app)
+    return app
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"stepwell {version('stepwell')}")
+        raise typer.Exit
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    try:
+        sys.exit(build_app()(prog_name="stepwell", standalone_mode=False))
+    except typer.TyperException as misuse:
+        misuse.show()  # type: ignore[attr-defined]
+        _end(Refused(misuse.format_message()))
+    except (StepwellError, OSError) as error:
+        note(str(error) if getattr(error, "faults", None) else f"error: {error}")
+        _end(error)
+
+
+def _end(error: Exception) -> None:
+    if "--json" in sys.argv:
+        print_json(as_problem(error))
+    sys.exit(REFUSED if isinstance(error, Refused) else FAILED)

@@ -1,0 +1,72 @@
+"""Everything that the command prints. Results go to stdout; progress and remarks go to stderr."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+FAILED = 1
+REFUSED = 2
+
+Record = dict[str, Any]
+"""An object as the API gives it."""
+
+_COLOURS_AND_MOVES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
+# Control characters, and those that reorder text on the screen.
+_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def harmless(text: str) -> str:
+    """Text from a run, with nothing left in it that a terminal would act on."""
+    return _UNSAFE.sub("\ufffd", _COLOURS_AND_MOVES.sub("", text).replace("\r\n", "\n").replace("\r", "\n"))
+
+
+def one_line(text: str, width: int) -> str:
+    line = " ".join(harmless(text[: width * 4]).split())
+    return line if len(line) <= width and len(text) <= width * 4 else f"{line[: width - 1]}…"
+
+
+def say(text: str = "", end: str = "\n") -> None:
+    print(harmless(text), end=end, flush=True)
+
+
+def note(text: str = "", end: str = "\n") -> None:
+    # A closed terminal must not stop a stack from shutting down in order.
+    with suppress(OSError):
+        print(harmless(text), end=end, file=sys.stderr, flush=True)
+
+
+def print_json(data: Any, indent: int | None = 2) -> None:
+    text = json.dumps(data, indent=indent, ensure_ascii=False)
+    print(_UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text), flush=True)
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    cells = [list(headings), *([harmless(str(cell)).replace("\n", " ") for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    say("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def local_time(moment: str | None) -> str:
+    return datetime.fromisoformat(moment).astimezone().strftime("%Y-%m-%d %H:%M:%S") if moment else ""
+
+
+def time_taken(record: Record) -> str:
+    """How long a run or a node took, or has taken so far."""
+    if not record.get("startedAt"):
+        return ""
+    end = datetime.fromisoformat(record["finishedAt"]) if record.get("finishedAt") else datetime.now(UTC)
+    seconds = max((end - datetime.fromisoformat(record["startedAt"])).total_seconds(), 0)
+    if seconds < 1:
+        return f"{seconds * 1000:.0f}ms"
+    if seconds < 60:
+        return f"{seconds:.1f}s"
+    minutes, seconds = divmod(int(seconds), 60)
+    return f"{minutes}m{seconds:02}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"

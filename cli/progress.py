@@ -1,0 +1,147 @@
+"""Where a run stands, folded from its events. It keeps only open and failed nodes, so any run's size is fine."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import islice
+
+from .output import Record, counted, harmless, one_line, time_taken
+
+MARKS = {
+    "completed": "✓",
+    "failed": "✗",
+    "skipped": "-",
+    "cancelled": "⊘",
+    "suspended": "…",
+    "running": "▸",
+    "pending": "·",
+}
+_OPEN = ("pending", "running", "suspended")
+_TAIL_CHARS = 4000
+_TAIL_LINES = 15
+_FAILED_ITEMS_SHOWN = 10
+
+Line = tuple[str, str]
+"""A status, which gives the colour, and the text."""
+
+
+@dataclass
+class _Open:
+    node: Record
+    items: Counter[str] = field(default_factory=Counter)
+
+
+def describe_node(node: Record, *facts: str) -> str:
+    status = node["status"]
+    details = [
+        {"suspended": "waiting", "skipped": "skipped", "cancelled": "cancelled"}.get(status, ""),
+        "kept" if node.get("kept") else time_taken(node) if status != "skipped" else "",
+        f"attempt {node['attempts']}" if (node.get("attempts") or 0) > 1 else "",
+        *facts,
+        one_line(node.get("error") or "", 160),
+    ]
+    return "  ".join([f"{MARKS.get(status, '?')} {node['path']}", *filter(None, details)])
+
+
+class Progress:
+    def __init__(self, verbose: bool) -> None:
+        self.status = "running"
+        self.finished_steps = 0
+        self._verbose = verbose
+        self._open: dict[int, _Open] = {}
+        self._closed: set[int] = set()
+        self._tails: dict[int, str] = {}
+        self._failed_with_output: tuple[str, int] | None = None
+        self._failed_items = 0
+        self._lines: list[Line] = []
+        self._unannounced: dict[int, None] = {}
+
+    @property
+    def waiting(self) -> bool:
+        """Whether a gate may be open, here or in a child run."""
+        return any(entry.node["status"] == "suspended" or entry.node.get("childRunId") for entry in self._open.values())
+
+    def take(self, kind: str, data: Record) -> None:
+        if kind == "node":
+            self._take_node(data)
+        elif kind == "log":
+            self._tails[data["seq"]] = (self._tails.get(data["seq"], "") + data["text"])[-_TAIL_CHARS:]
+            if self._verbose:
+                self._lines += [("log", f"  {data['path']} │ {line}") for line in harmless(data["text"]).splitlines()]
+        elif kind == "run":
+            if data["status"] == "queued" != self.status:
+                self._lines.append(("suspended", "… queued"))
+            self.status = data["status"]
+
+    def _take_node(self, node: Record) -> None:
+        seq, status = node["seq"], node["status"]
+        if seq in self._closed:
+            return
+        in_item = "[" in node["path"]
+        if status in _OPEN:
+            before = self._open.get(seq)
+            if not in_item and node["role"] == "step" and _phase(node) != (before and _phase(before.node)):
+                self._unannounced[seq] = None
+            self._open.setdefault(seq, _Open(node)).node = node
+            return
+        self._closed.add(seq)
+        entry = self._open.pop(seq, None)
+        if node["role"] == "item" and (loop := self._open.get(node["parentSeq"])):
+            loop.items[status] += 1
+        if status != "failed":
+            self._tails.pop(seq, None)
+        elif seq in self._tails:
+            self._failed_with_output = (node["path"], seq)
+        if in_item:
+            self._failed_items += status == "failed" and node["role"] == "item"
+            if status == "failed" and node["role"] == "item" and self._failed_items <= _FAILED_ITEMS_SHOWN:
+                self._lines.append((status, describe_node(node)))
+        elif node["role"] == "step":
+            self.finished_steps += 1
+            self._lines.append((status, describe_node(node, _items(entry.items) if entry else "")))
+
+    def new_lines(self) -> list[Line]:
+        """What has finished since the last call."""
+        lines, self._lines = self._lines, []
+        return lines
+
+    def new_starts(self) -> list[Line]:
+        """The steps that have begun, or begun to wait or to try again, since the last call, and are still open."""
+        nodes = [self._open[seq].node for seq in self._unannounced if seq in self._open]
+        self._unannounced.clear()
+        return [(node["status"], describe_node({**node, "startedAt": None})) for node in nodes]
+
+    def open_lines(self, most: int) -> list[Line]:
+        lines = []
+        for seq, entry in islice(self._open.items(), most):
+            facts = (_items(entry.items), _reported(entry.node.get("progress")), self._last_line(seq))
+            lines.append((entry.node["status"], describe_node(entry.node, *facts)))
+        if len(self._open) > most:
+            lines.append(("log", f"  and {len(self._open) - most:,} more"))
+        return lines
+
+    def last_output(self) -> tuple[str, list[str]] | None:
+        """The path and the last lines of the step that failed the run."""
+        if not self._failed_with_output:
+            return None
+        path, seq = self._failed_with_output
+        return path, harmless(self._tails[seq]).rstrip().splitlines()[-_TAIL_LINES:]
+
+    def _last_line(self, seq: int) -> str:
+        return one_line(harmless(self._tails.get(seq, "")).rstrip().rpartition("\n")[2], 100)
+
+
+def _phase(node: Record) -> tuple[str, int]:
+    return node["status"], max(node.get("attempts") or 1, 1)
+
+
+def _items(items: Counter[str]) -> str:
+    if not items:
+        return ""
+    return counted(items.total(), "item") + (f", {items['failed']:,} failed" if items["failed"] else "")
+
+
+def _reported(progress: Record | None) -> str:
+    if not progress:
+        return ""
+    total = f"/{progress['total']:,.10g}" if progress.get("total") else ""
+    return one_line(f"{progress.get('done', 0):,.10g}{total} {progress.get('message') or ''}", 80)

@@ -1,0 +1,65 @@
+"""Serves the API on a socket that is already listening."""
+
+import asyncio
+import socket
+import threading
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+
+import uvicorn
+import uvloop
+
+from ...api.app import create_app
+from ...control.hub import Hub
+from ...settings import Settings
+from .ports import LOOPBACK, listen, url_of
+from .presence import Presence
+
+
+def open_hub(settings: Settings) -> Hub:
+    # Two commands that meet on a new home must not both make its tables and its token.
+    with Presence(settings).turn("opening"):
+        return Hub.open(settings)
+
+
+@asynccontextmanager
+async def serving(hub: Hub, listener: socket.socket) -> AsyncIterator[None]:
+    """Drives uvicorn's steps itself, because `serve` would take over the process's signals."""
+    config = uvicorn.Config(
+        create_app(hub), log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=3, server_header=False
+    )
+    config.load()
+    server = uvicorn.Server(config)
+    server.lifespan = config.lifespan_class(config)
+    await server.startup([listener])
+    clock = asyncio.create_task(server.main_loop())
+    try:
+        yield
+    finally:
+        clock.cancel()
+        hub.stop_waiters()
+        await server.shutdown([listener])
+
+
+@contextmanager
+def serve_store(settings: Settings) -> Iterator[str]:
+    """The API with no Temporal and no worker, on a thread of this process. Gives its URL."""
+    hub = open_hub(settings)
+    listener = listen(LOOPBACK, 0)
+    loop = uvloop.new_event_loop()
+    done = asyncio.Event()
+
+    async def serve() -> None:
+        with listener:
+            async with serving(hub, listener):
+                await done.wait()
+        await hub.close()
+
+    url = url_of(listener)
+    thread = threading.Thread(target=loop.run_until_complete, args=(serve(),), daemon=True)
+    thread.start()
+    try:
+        yield url
+    finally:
+        loop.call_soon_threadsafe(done.set)
+        thread.join()

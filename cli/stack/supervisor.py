@@ -1,0 +1,136 @@
+"""A stack's life: it starts the API and the worker, keeps Temporal running, and stops them in order."""
+
+import asyncio
+import os
+import signal
+import socket
+from collections.abc import Callable
+
+from ...control.hub import Hub
+from ...engine.errors import StepwellError
+from ...settings import Settings
+from ...worker import PipelineWorker
+from ..output import counted, note
+from .launch import stop_signals
+from .locks import FileLock
+from .ports import url_of
+from .presence import Presence, StackRecord
+from .serving import serving
+from .temporal import EmbeddedTemporal
+
+CTRL_C_DRAIN_SECONDS = 5
+
+
+class Supervisor:
+    def __init__(
+        self, settings: Settings, hub: Hub, temporal: EmbeddedTemporal | None, *, temporary: bool, with_worker: bool
+    ) -> None:
+        self._settings = settings
+        self._hub = hub
+        self._temporal = temporal
+        self._temporary = temporary
+        self._with_worker = with_worker
+        self._address = temporal.address if temporal else str(settings.temporal_address)
+        self._url = ""
+        self._presence = Presence(settings)
+        self._worker: PipelineWorker | None = None
+        self._record_lock: FileLock | None = None
+        self._stopping = asyncio.Event()
+        self._drain_seconds = settings.drain_seconds
+        self._failure: Exception | None = None
+
+    async def run(self, listener: socket.socket, on_ready: Callable[[StackRecord], None]) -> None:
+        for number in stop_signals():
+            asyncio.get_running_loop().add_signal_handler(number, self._on_signal, number)
+        self._url = url_of(listener)
+        self._hub.url = self._settings.public_url or self._url
+        if self._temporal:
+            self._hub.temporal_ui_url = self._temporal.ui_url
+        try:
+            async with serving(self._hub, listener):
+                keeper = asyncio.create_task(self._keep(on_ready))
+                await self._stopping.wait()
+                await self._drain()
+                keeper.cancel()
+        finally:
+            await self._hub.close()
+            self._remove_record()
+        if self._failure:
+            raise self._failure
+
+    async def _keep(self, on_ready: Callable[[StackRecord], None]) -> None:
+        """Goes on through the drain, when steps still need Temporal to take their results."""
+        try:
+            await self._start()
+            if not self._stopping.is_set():
+                self._announce()
+                on_ready(self._record())
+            while True:
+                await asyncio.sleep(0.03 if self._temporary else 0.5)
+                if self._temporal and not self._temporal.alive:
+                    await self._restart(self._temporal)
+                if self._stopping.is_set():
+                    continue
+                if self._record_lock is None:
+                    self._announce()
+                elif self._temporary and self._presence.retire_if_unwanted(self._record_lock):
+                    self._stopping.set()
+        except Exception as error:
+            self._failure = error
+            self._stopping.set()
+
+    async def _start(self) -> None:
+        if self._temporal:
+            await asyncio.to_thread(self._temporal.wait_ready)
+        await self._hub.connect(self._address, fire_triggers=not self._temporary)
+        if self._with_worker and not self._stopping.is_set():
+            worker = PipelineWorker(self._hub)
+            await worker.start()
+            self._worker = worker
+
+    async def _restart(self, temporal: EmbeddedTemporal) -> None:
+        note("Temporal has stopped. Starting it again ...")
+        temporal.start()
+        await asyncio.to_thread(temporal.wait_ready)
+        if temporal.address != self._address:
+            raise StepwellError(f"Another program took Temporal's address, {self._address}. Start the stack again.")
+        if (stale := self._record_lock) and not self._stopping.is_set():
+            self._record_lock = self._record().write(self._settings)
+            stale.close()
+
+    def _record(self) -> StackRecord:
+        ui_url, temporal_pid = (self._temporal.ui_url, self._temporal.pid) if self._temporal else (None, None)
+        return StackRecord(self._url, self._address, ui_url, os.getpid(), temporal_pid, self._temporary)
+
+    def _announce(self) -> None:
+        """Of several `up`s on one home, one has the stack file, and another takes it when that one stops."""
+        with self._presence.turn():
+            if not StackRecord.read(self._settings):
+                self._record_lock = self._record().write(self._settings)
+
+    def _remove_record(self) -> None:
+        with self._presence.turn():
+            if not StackRecord.read(self._settings):
+                self._settings.stack_file.unlink(missing_ok=True)
+
+    def _on_signal(self, number: int) -> None:
+        if not self._stopping.is_set():
+            if number == signal.SIGINT:
+                self._drain_seconds = min(self._drain_seconds, CTRL_C_DRAIN_SECONDS)
+            self._stopping.set()
+        elif self._worker:
+            note("Interrupting all steps.")
+            self._worker.interrupt_all()
+
+    async def _drain(self) -> None:
+        if self._record_lock:
+            self._record_lock.release()
+        if self._worker and (running := self._worker.running_steps):
+            note(
+                f"Stopping. Waiting up to {self._drain_seconds:g} s for {counted(running, 'running step')}, "
+                "and to the end for any that is not idempotent. Ctrl-C or SIGTERM again interrupts them."
+            )
+        else:
+            note("Stopping.")
+        if self._worker:
+            await self._worker.drain(self._drain_seconds)
