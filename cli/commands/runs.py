@@ -78,7 +78,9 @@ def show(
             say("  … and more, which --all shows")
         for gate in api.items("/gates", runId=run["id"]):
             say(f"\n{describe_gate(gate)}")
-        artifacts = {item["name"]: f"{item['size']:,} bytes" for item in api.items(route("runs", run["id"], "artifacts"))}
+        artifacts = {
+            item["name"]: f"{item['size']:,} bytes" for item in api.items(route("runs", run["id"], "artifacts"))
+        }
         for heading, values in {"Input": run.get("input"), "State": run.get("state"), "Artifacts": artifacts}.items():
             if values:
                 say(f"\n{heading}")
@@ -189,4 +191,6 @@ def retry(
     with connect("up" if detach else "stack") as api:
         run = api.get(route("runs", run_id))
         request = {"from": start, "force": force, "env": passed_environment(run)}
-        start_and_follow(api, route("runs", run["id"], "retry"), request, detach=detach, verbose=verbose, as_json=as_json)
+        start_and_follow(
+            api, route("runs", run["id"], "retry"), request, detach=detach, verbose=verbose, as_json=as_json
+        )

@@ -47,7 +47,8 @@ def up(
         if presence.claim("up", shared=shared):
             break
         if (record := StackRecord.read(settings)) and not record.temporary:
-            return show(record, f"Stepwell is already up for this home (process {record.pid}).")
+            show(record, f"Stepwell is already up for this home (process {record.pid}).")
+            return
         _pause(waited, "Waiting for another `stepwell up` of this home, which is starting or stopping ...")
     listener = listen(host, port)
     for waited in count():
