@@ -3,6 +3,7 @@
 import shlex
 from textwrap import indent
 
+from ..engine.errors import Refused, suggestion
 from .client import Api, route
 from .output import Record, local_time
 
@@ -44,4 +45,14 @@ def decide(api: Api, gate: Record, decision: str, reason: str | None, typed: dic
 
 
 def form_values(gate: Record, typed: dict[str, str]) -> Record:
-    return dict(typed)
+    """Read as `-i` is read: JSON here, and the other types by the server."""
+    fields = {field["key"]: field for field in gate.get("form") or ()}
+    values: Record = {}
+    for key, text in typed.items():
+        if key not in fields:
+            raise Refused(f"The form of {gate['path']} has no field '{key}'. {suggestion(key, fields)}".strip())
+        from ..engine.definition import PipelineInput
+        from ..engine.inputs import from_typed_text
+
+        values[key] = from_typed_text(PipelineInput.model_validate(fields[key]), text)
+    return values

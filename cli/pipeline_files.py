@@ -76,8 +76,10 @@ class PipelineFile:
 
         faults: list[Fault] = []
         try:
-            faults += read_pipeline(self.source, registry, file=str(self.path)).faults
-            _ = self.attachments
+            read = read_pipeline(self.source, registry, file=str(self.path))
+            faults += read.faults
+            if read.definition is None or read.definition.files:
+                _ = self.attachments
         except Refused as error:
             faults += self.faults_in(error)
         return faults

@@ -24,7 +24,7 @@ def emit(
     dedupe_key: DedupeKey = None,
     as_json: AsJson = False,
 ) -> None:
-    """Send an event, to start pipelines or wake the steps that wait for it."""
+    """Send an event, to start pipelines or wake steps."""
     from ..connection import connect, note_if_idle
 
     request = {"event": event, "payload": json_object("--payload", payload) | pairs("-i", typed)}
