@@ -124,14 +124,11 @@ class Api:
                     if lost:
                         note("Connected again.")
                     lost = False
-                    for event in httpx2.EventSource(response, max_event_size=None):
-                        if event.id:
-                            position["Last-Event-ID"] = event.id
-                        if event.data:
-                            data = json.loads(event.data)
-                            yield event.event, data
-                            if event.event == "run" and data["status"] in ENDED:
-                                return
+                    for last_id, batch in _batches(response):
+                        position["Last-Event-ID"] = last_id
+                        yield from batch
+                        if any(kind == "run" and data["status"] in ENDED for kind, data in batch):
+                            return
             except Unreachable as error:
                 if not lost and not isinstance(error.__cause__, httpx2.ReadTimeout):
                     note("Lost the connection to the stack. The run is kept; waiting for the stack to come back ...")
@@ -141,6 +138,17 @@ class Api:
     def _relocate(self) -> None:
         time.sleep(0.25)
         self._endpoint = self.server.locate()
+
+
+def _batches(response: httpx2.Response) -> Iterator[tuple[str, list[tuple[str, Record]]]]:
+    """Events count once a new id follows them: those after the last id are sent again on the next connection."""
+    last_id, batch = "", []
+    for event in httpx2.EventSource(response, max_event_size=None):
+        batch.append((event.event, json.loads(event.data)))
+        if event.id != last_id or event.event == "run":
+            last_id = event.id
+            yield last_id, batch
+            batch = []
 
 
 def _refusal(endpoint: Endpoint, response: httpx2.Response) -> StepwellError:

@@ -190,7 +190,7 @@ def retry(
 
     with connect("up" if detach else "stack") as api:
         run = api.get(route("runs", run_id))
-        request = {"from": start, "force": force, "env": passed_environment(run)}
+        request = {"from": start, "force": force, "env": passed_environment(run) or None}
         start_and_follow(
             api, route("runs", run["id"], "retry"), request, detach=detach, verbose=verbose, as_json=as_json
         )

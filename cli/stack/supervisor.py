@@ -43,7 +43,7 @@ class Supervisor:
         for number in stop_signals():
             asyncio.get_running_loop().add_signal_handler(number, self._on_signal, number)
         self._url = url_of(listener)
-        self._hub.url = self._settings.public_url or self._url
+        self._hub.url = self._url
         if self._temporal:
             self._hub.temporal_ui_url = self._temporal.ui_url
         try:
@@ -87,6 +87,16 @@ class Supervisor:
             worker = PipelineWorker(self._hub)
             await worker.start()
             self._worker = worker
+            self._hub.spawn(self._stop_with(worker))
+
+    async def _stop_with(self, worker: PipelineWorker) -> None:
+        """A stack whose worker has died would look healthy and run nothing."""
+        try:
+            await worker.stopped()
+        except Exception as error:
+            self._failure = StepwellError(f"The worker stopped: {error}")
+            self._worker = None
+        self._stopping.set()
 
     async def _restart(self, temporal: EmbeddedTemporal) -> None:
         note("Temporal has stopped. Starting it again ...")
