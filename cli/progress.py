@@ -44,7 +44,7 @@ def describe_node(node: Record, *facts: str) -> str:
 
 class Progress:
     def __init__(self, verbose: bool) -> None:
-        self.status = "running"
+        self.status = "queued"
         self.finished_steps = 0
         self._verbose = verbose
         self._open: dict[int, _Open] = {}
@@ -68,8 +68,6 @@ class Progress:
             if self._verbose:
                 self._lines += [("log", f"  {data['path']} │ {line}") for line in harmless(data["text"]).splitlines()]
         elif kind == "run":
-            if data["status"] == "queued" != self.status:
-                self._lines.append(("suspended", "… queued"))
             self.status = data["status"]
 
     def _take_node(self, node: Record) -> None:

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 _STYLES = {"completed": "green", "failed": "red", "running": "cyan", "suspended": "yellow", "cancelled": "yellow"}
 _OPEN_LINES = 10
 _REMINDER_SECONDS = 30
+_QUEUED_SECONDS = 2
+"""Every run is queued for an instant, which is not worth a line."""
 
 
 class Screen:
@@ -22,6 +24,7 @@ class Screen:
         self._is_terminal = sys.stderr.isatty() and os.environ.get("TERM", "dumb") not in ("dumb", "unknown")
         self._live: Live | None = None
         self._last_printed = time.monotonic()
+        self._mention_queue_at = time.monotonic() + _QUEUED_SECONDS
 
     def show(self, progress: Progress, *, final: bool) -> None:
         if self._is_terminal:
@@ -30,6 +33,9 @@ class Screen:
         lines = progress.new_lines() + progress.new_starts()
         if not lines and time.monotonic() > self._last_printed + _REMINDER_SECONDS:
             lines = [line for line in progress.open_lines(3) if line[0] == "running"]
+        if progress.status == "queued" and time.monotonic() > self._mention_queue_at:
+            lines.append(("suspended", "… queued: waiting for its turn, or for a worker"))
+            self._mention_queue_at = float("inf")
         if lines:
             note("\n".join(text for _, text in lines))
             self._last_printed = time.monotonic()
