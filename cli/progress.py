@@ -37,7 +37,7 @@ def describe_node(node: Record, *facts: str) -> str:
         "kept" if node.get("kept") else time_taken(node) if status != "skipped" else "",
         f"attempt {node['attempts']}" if (node.get("attempts") or 0) > 1 else "",
         *facts,
-        one_line(node.get("error") or "", 160),
+        one_line((node.get("error") or "").partition("\n")[0], 160),
     ]
     return "  ".join([f"{MARKS.get(status, '?')} {node['path']}", *filter(None, details)])
 

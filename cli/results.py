@@ -5,7 +5,7 @@ import sys
 from textwrap import indent
 from typing import Any
 
-from .output import Record, note, say, time_taken
+from .output import Record, harmless, note, say, time_taken
 
 _VALUE_LINES = 40
 _VALUE_CHARS = 4000
@@ -19,9 +19,11 @@ def print_ending(run: Record, last_output: tuple[str, list[str]] | None, *, with
         if with_state:
             print_values(run.get("state") or {})
     elif run["status"] == "failed":
-        note(run.get("error") or "")
-        if last_output:
-            path, lines = last_output
+        error = harmless(run.get("error") or "")
+        note(error)
+        path, lines = last_output or ("", [])
+        # A script's error quotes the end of its output already.
+        if not all(line.strip() in error for line in lines):
             note("\n".join([f"\nLast output of {path}:", *(f"  │ {line}" for line in lines)]))
         note(f"\nAll output:  stepwell runs logs {run['id']}\nTry again:   stepwell runs retry {run['id']}")
 

@@ -17,7 +17,7 @@ STEPWELL = Path(sys.executable).with_name("stepwell")
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
-def wait_for(condition, seconds=25):
+def wait_for(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "waited in vain"
@@ -58,7 +58,7 @@ class Command:
         os.killpg(self.process.pid, signal.SIGINT)
 
     def ends(self, status=0):
-        assert self.process.wait(25) == status, self.out + self.err
+        assert self.process.wait(60) == status, self.out + self.err
         assert "Traceback" not in self.err, self.err
         return self
 

@@ -26,7 +26,7 @@ def test_a_running_stack_refuses_a_bad_file_in_the_same_words(live, home):
         (("run", "x", "--input", "[1]"), "must be a JSON object"),
         (("run", "x", "--input", "{oops"), "is not JSON"),
         (("run", "x", "--no-such-option"), "--no-such-option"),
-        (("runs", "show", "../templates"), "ot"),
+        (("runs", "show", "../templates"), "ound"),
         (("approve", ""), "empty"),
     ],
 )
@@ -48,7 +48,8 @@ def test_a_boolean_given_as_false_skips_the_guarded_step(live):
 def test_a_failure_shows_the_last_output_and_a_retry_keeps_what_finished(live):
     steps = live.script("once", "echo >> count; wc -l < count"), live.script("check", "echo looking; test $MOOD = good")
     failed = live("run", live.write("moody", *steps, passEnv=["MOOD"]), MOOD="bad", status=1)
-    assert "Last output of check:\n  │ looking\n" in failed.err
+    assert "exit code 1" in failed.err
+    assert failed.err.count("looking") == 1
     assert failed.out == ""
     assert "✗ check" in live("runs", "show", failed.run_id).out
     assert "check │ looking\n" in live("runs", "logs", failed.run_id).out
@@ -57,6 +58,11 @@ def test_a_failure_shows_the_last_output_and_a_retry_keeps_what_finished(live):
     assert (retried["retryOf"], retried["state"]["once"].strip()) == (failed.run_id, "1")
     listed = live("runs", "list", "--template", "moody", "--json").json["items"]
     assert [run["status"] for run in listed] == ["completed", "failed"]
+
+
+def test_a_step_that_times_out_shows_its_last_output(live):
+    path = live.write("slow", live.script("a", "echo nearly there; sleep 60", timeout="500ms"))
+    assert "nearly there" in live("run", path, status=1).err
 
 
 def test_ctrl_c_cancels_the_run_and_waits_for_finally(home):
