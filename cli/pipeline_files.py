@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -91,11 +92,22 @@ class PipelineFile:
         query = {"file": str(self.path), **options}
         if not self.attachments:
             return api.request("POST", "/templates", params=query, content=self.source)
-        parts = [("pipeline", (self.path.name, self.source, "application/octet-stream"))]
+        boundary = os.urandom(16).hex()
+        parts = [_part(boundary, "pipeline", "pipeline", "application/octet-stream", self.source)]
         for name, path in self.attachments.items():
             kind = "application/x-executable" if path.stat().st_mode & 0o100 else "application/octet-stream"
-            parts.append(("files", (name, read_file(path, REQUEST_BYTES), kind)))
-        return api.request("POST", "/templates", params=query, files=parts)
+            parts.append(_part(boundary, "files", name, kind, read_file(path, REQUEST_BYTES)))
+        body = b"".join([*parts, f"--{boundary}--\r\n".encode()])
+        headers = {"Content-Type": f"multipart/form-data; boundary={boundary}"}
+        return api.request("POST", "/templates", params=query, content=body, headers=headers)
+
+
+def _part(boundary: str, field: str, filename: str, kind: str, content: bytes) -> bytes:
+    """httpx writes a quote in a filename as %22, as browsers do, and the file would arrive under that name."""
+    quoted = filename.replace("\\", "\\\\").replace('"', '\\"')
+    disposition = f'form-data; name="{field}"; filename="{quoted}"'
+    head = f"--{boundary}\r\nContent-Disposition: {disposition}\r\nContent-Type: {kind}\r\n\r\n"
+    return head.encode() + content + b"\r\n"
 
 
 def _matches(folder: Path, pattern: str) -> dict[str, Path]:
@@ -108,6 +120,8 @@ def _matches(folder: Path, pattern: str) -> dict[str, Path]:
         if not path.is_relative_to(root):
             raise Refused(f"matches {name}, a link that leads outside the pipeline's folder. Copy the file instead.")
         if path.is_file():
+            if re.search(r"[\x00-\x1f\ud800-\udfff]", name):
+                raise Refused(f"matches {name!r}, whose name is not plain text. Rename the file.")
             found[Path(name).as_posix()] = path
     if not found:
         raise Refused(f"matches no file in {root}.")

@@ -1,8 +1,9 @@
 """Where a run stands, folded from its events. It keeps only open and failed nodes, so any run's size is fine."""
 
+import time
 from collections import Counter
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 
 from .output import Record, counted, harmless, one_line, time_taken
 
@@ -19,6 +20,7 @@ _OPEN = ("pending", "running", "suspended")
 _TAIL_CHARS = 4000
 _TAIL_LINES = 15
 _FAILED_ITEMS_SHOWN = 10
+_SLOW_ITEM_SECONDS = 2
 
 Line = tuple[str, str]
 """A status, which gives the colour, and the text."""
@@ -28,6 +30,7 @@ Line = tuple[str, str]
 class _Open:
     node: Record
     items: Counter[str] = field(default_factory=Counter)
+    since: float = field(default_factory=time.monotonic)
 
 
 def describe_node(node: Record, *facts: str) -> str:
@@ -109,12 +112,16 @@ class Progress:
         return [(node["status"], describe_node({**node, "startedAt": None})) for node in nodes]
 
     def open_lines(self, most: int) -> list[Line]:
+        """Steps first, and then the items that are slow. Quick ones would only flicker, so their loop counts them."""
+        slow = time.monotonic() - _SLOW_ITEM_SECONDS
+        steps = [(seq, entry) for seq, entry in self._open.items() if "[" not in entry.node["path"]]
+        items = [(seq, entry) for seq, entry in self._open.items() if "[" in entry.node["path"] and entry.since < slow]
         lines = []
-        for seq, entry in islice(self._open.items(), most):
+        for seq, entry in islice(chain(steps, items), most):
             facts = (_items(entry.items), _reported(entry.node.get("progress")), self._last_line(seq))
             lines.append((entry.node["status"], describe_node(entry.node, *facts)))
-        if len(self._open) > most:
-            lines.append(("log", f"  and {len(self._open) - most:,} more"))
+        if more := len(steps) + len(items) - len(lines):
+            lines.append(("log", f"  and {more:,} more"))
         return lines
 
     def last_output(self) -> tuple[str, list[str]] | None:

@@ -25,7 +25,9 @@ def print_ending(run: Record, last_output: tuple[str, list[str]] | None, *, with
         # A script's error quotes the end of its output already.
         if not all(line.strip() in error for line in lines):
             note("\n".join([f"\nLast output of {path}:", *(f"  │ {line}" for line in lines)]))
-        note(f"\nAll output:  stepwell runs logs {run['id']}\nTry again:   stepwell runs retry {run['id']}")
+        note(
+            f"\nAll output:  stepwell runs logs {run['id']}\nTry again:   stepwell runs retry {run['id']} [--from STEP]"
+        )
 
 
 def print_values(values: Record, margin: str = "") -> None:

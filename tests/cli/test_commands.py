@@ -45,16 +45,18 @@ def test_a_boolean_given_as_false_skips_the_guarded_step(live):
     assert "go" in live("run", path, "-i", "go=perhaps", status=2).err
 
 
-def test_a_failure_shows_the_last_output_and_a_retry_keeps_what_finished(live):
-    steps = live.script("once", "echo >> count; wc -l < count"), live.script("check", "echo looking; test $MOOD = good")
-    failed = live("run", live.write("moody", *steps, passEnv=["MOOD"]), MOOD="bad", status=1)
+def test_a_failure_shows_the_last_output_and_a_retry_keeps_what_finished(live, tmp_path):
+    flag = tmp_path / "mended"
+    steps = live.script("once", "echo >> count; wc -l < count"), live.script("check", 'echo looking; test -e "$FLAG"')
+    failed = live("run", live.write("moody", *steps, passEnv=["FLAG"]), FLAG=str(flag), status=1)
     assert "exit code 1" in failed.err
     assert failed.err.count("looking") == 1
     assert failed.out == ""
     assert "✗ check" in live("runs", "show", failed.run_id).out
     assert "check │ looking\n" in live("runs", "logs", failed.run_id).out
 
-    retried = live("runs", "retry", failed.run_id, "--json", MOOD="good").json
+    flag.touch()
+    retried = live("runs", "retry", failed.run_id, "--json").json
     assert (retried["retryOf"], retried["state"]["once"].strip()) == (failed.run_id, "1")
     listed = live("runs", "list", "--template", "moody", "--json").json["items"]
     assert [run["status"] for run in listed] == ["completed", "failed"]
