@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 from urllib.parse import quote
@@ -54,6 +54,8 @@ def route(*segments: str) -> str:
 class Api:
     def __init__(self, server: Server, workspace: str) -> None:
         self.server = server
+        self.lost = False
+        """Whether `events` is waiting for the server to come back."""
         self._workspace = workspace
         self._endpoint = server.locate()
         self._http = httpx2.Client(
@@ -117,22 +119,19 @@ class Api:
     def events(self, run_id: str) -> Iterator[tuple[str, Record]]:
         """A run's events, from its beginning to its end, however often the server restarts."""
         position: dict[str, str] = {}
-        lost = False
         while True:
-            try:
-                with self.stream("GET", route("runs", run_id, "events"), position) as response:
-                    if lost:
-                        note("Connected again.")
-                    lost = False
-                    for last_id, batch in _batches(response):
-                        position["Last-Event-ID"] = last_id
-                        yield from batch
-                        if any(kind == "run" and data["status"] in ENDED for kind, data in batch):
-                            return
-            except Unreachable as error:
-                if not lost and not isinstance(error.__cause__, httpx2.ReadTimeout):
-                    note("Lost the connection to the stack. The run is kept; waiting for the stack to come back ...")
-                    lost = True
+            with suppress(Unreachable), self.stream("GET", route("runs", run_id, "events"), position) as response:
+                if self.lost:
+                    note("Connected again.")
+                self.lost = False
+                for last_id, batch in _batches(response):
+                    position["Last-Event-ID"] = last_id
+                    yield from batch
+                    if any(kind == "run" and data["status"] in ENDED for kind, data in batch):
+                        return
+            if not self.lost:
+                self.lost = True
+                note("Lost the connection to the stack. The run is kept; waiting for the stack to come back ...")
             self._relocate()
 
     def _relocate(self) -> None:

@@ -84,6 +84,7 @@ class _Home:
         self._presence = Presence(settings)
         self._use = self._presence.use()
         self._stack: StackRecord | None = None
+        self._spawned: list[int] = []
         self._store_url: str | None = None
         self._cleanup = ExitStack()
         self._locating = threading.Lock()
@@ -113,7 +114,7 @@ class _Home:
             raise Refused("The command has ended.")
         if self._need == "up" and not self._presence.has_up():
             raise Refused("--detach needs a stack that outlives this command. Start one with `stepwell up`.")
-        return ensure_stack(self._settings, self._presence)
+        return ensure_stack(self._settings, self._presence, self._spawned.append)
 
     def _serve_store(self) -> str:
         if self._store_url is None:
@@ -128,3 +129,6 @@ class _Home:
         self._use.close()
         if self._stack and self._stack.temporary:
             await_end(self._stack.pid, self._presence)
+        elif self._spawned and not self._stack:
+            # Interrupted while the stack was still starting.
+            await_end(self._spawned[-1], self._presence)

@@ -58,7 +58,7 @@ class _Follower:
         self._ended = threading.Event()
         self._failure: Exception | None = None
         self._interrupted = False
-        self._cancelled = False
+        self._cancel_sent: bool | None = None
         self._prompt: GatePrompt | None = None
         self._seen_gates: set[str] = set()
         self._next_gate_poll = 0.0
@@ -106,20 +106,22 @@ class _Follower:
         return ended
 
     def _cancel(self, run_id: str) -> None:
-        if not self._cancelled:
+        if self._cancel_sent is None:
             self._drop_prompt("")
+            note("Cancelling, and waiting for `finally`. Ctrl-C again stops waiting.")
+            self._cancel_sent = False
+        if not self._cancel_sent:
             with suppress(Unreachable):
                 with suppress(Conflict):
                     self._api.post(route("runs", run_id, "cancel"))
-                self._cancelled = True
-                note("Cancelling, and waiting for `finally`. Ctrl-C again stops waiting.")
+                self._cancel_sent = True
 
     def _mind_gates(self, run_id: str) -> None:
         if self._prompt and not self._prompt.poll():
             if not self._prompt.decided:
                 note(describe_gate(self._prompt.gate))
             self._prompt = None
-        if time.monotonic() < self._next_gate_poll or not (self._prompt or self.progress.waiting):
+        if time.monotonic() < self._next_gate_poll or self._api.lost or not (self._prompt or self.progress.waiting):
             return
         self._next_gate_poll = time.monotonic() + _GATE_POLL_SECONDS
         try:

@@ -140,7 +140,7 @@ class Supervisor:
                 f"Stopping. Waiting up to {self._drain_seconds:g} s for {counted(running, 'running step')}, "
                 "and to the end for any that is not idempotent. Ctrl-C or SIGTERM again interrupts them."
             )
-        else:
+        elif not self._failure:
             note("Stopping.")
         if self._worker:
             await self._worker.drain(self._drain_seconds)

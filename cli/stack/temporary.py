@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from ...engine.errors import Refused, StepwellError
@@ -17,7 +18,7 @@ _PATIENCE_SECONDS = 3
 """A wait that lasts longer than this is explained."""
 
 
-def ensure_stack(settings: Settings, presence: Presence) -> StackRecord:
+def ensure_stack(settings: Settings, presence: Presence, on_spawn: Callable[[int], None]) -> StackRecord:
     """The home's stack, once it is ready. The caller is already counted among its users."""
     child: subprocess.Popen[bytes] | None = None
     explain_at = time.monotonic() + 2 * _PATIENCE_SECONDS
@@ -28,6 +29,7 @@ def ensure_stack(settings: Settings, presence: Presence) -> StackRecord:
         if (child is None or child.returncode == 0) and (claim := presence.claim_for_temporary_stack()):
             with claim:
                 child = _spawn(settings, claim)
+            on_spawn(child.pid)
         if child is None and time.monotonic() > explain_at:
             note("Waiting for this home's stack, which is starting or letting its steps end ...")
             explain_at = float("inf")

@@ -51,6 +51,14 @@ def test_a_temporary_stack_gives_way_to_up_and_the_run_goes_on(home):
     assert home.temporal_servers() == [home.stack["temporalPid"]]
 
 
+def test_ctrl_c_while_the_stack_starts_leaves_no_process(home):
+    run = home.start("run", home.examples / "first.yaml")
+    home.wait_for((home.path / "temporal/server.log").exists)
+    run.ctrl_c()
+    run.ends(130)
+    assert home.processes() == []
+
+
 def test_a_second_up_prints_the_addresses_of_the_first(live):
     stack = live.stack
     assert stack["url"] in live("up").out
