@@ -14,6 +14,7 @@ from ..engine.values import is_small, map_of, size_of
 from ..store import nodes, outbox, runs, waits
 from ..store.runs import PipelineRun
 from ..store.tables.runs import run_data
+from .events import emit_ending
 from .hub import Hub
 
 _KEEP_RESULT = update(run_data).where(run_data.c.run_id == bindparam("run"))
@@ -63,6 +64,7 @@ def finish_run(connection: Connection, hub: Hub, end: RunEnd) -> Ending:
             outbox.post(connection, admitted.workspace_id, admitted.id, "admit")
     if run.parent_wait_id and (wait := waits.by_id(connection, run.parent_wait_id)):
         waits.answer(connection, wait, _answer_to_parent(connection, hub, run, end))
+    emit_ending(connection, hub, run, ending)
     return ending
 
 

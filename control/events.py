@@ -1,9 +1,10 @@
-"""Events, and the steps that wait for them."""
+"""Events: the one door that they come in by, to the steps that wait for them and to triggers."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from ..activities.bodies.waiting import EVENT
 from ..activities.context import WorkerContext
@@ -12,12 +13,24 @@ from ..engine.errors import Refused, StepError
 from ..engine.jsondata import Json
 from ..engine.matching import matches
 from ..engine.results import Result, Wait
+from ..engine.scheduler.progress import Ending, RunStatus
+from ..engine.triggers import OWN_TYPES, TRIGGERS_CHANGED
 from ..store import runs, waits
 from ..store.database import serialise
+from ..store.runs import PipelineRun
 from ..store.tables.events import events
 from ..store.tables.runs import waits as waits_table
 from ..store.waits import StoredWait
 from .hub import Hub
+from .triggers.catalogue import RUN_COMPLETED, RUN_FAILED, checked_payload, default_key
+from .triggers.firing import Hold, Occurrence, Outcome, Verdict, fire, key_that_started, record
+from .triggers.table import Trigger, table_of
+
+_INSERT = events.insert().returning(events.c.id)
+# Every run's ending asks this, so it is built once.
+_MAY_BE_WAITING = select(waits_table).filter_by(
+    workspace_id=bindparam("workspace"), open=True, kind=EVENT, topic=bindparam("event")
+)
 
 
 @dataclass(frozen=True)
@@ -26,6 +39,7 @@ class Emitted:
     duplicate: bool = False
     resumed: int = 0
     """How many waiting steps it answered."""
+    firings: Sequence[tuple[Trigger, Verdict]] = ()
 
 
 def emit(
@@ -36,18 +50,73 @@ def emit(
     payload: dict[str, Json],
     dedupe_key: str | None = None,
     depth: int = 0,
+    *,
+    attempt_key: str | None = None,
 ) -> Emitted:
+    """Stores an event, answers waiting steps and fires triggers. Raises Refused, having written nothing.
+
+    A `dedupe_key` holds for as long as the event is kept. Without one, a known type's default key holds for each
+    trigger while the run that it started is open. An `attempt_key` only makes this call harmless to repeat.
+    """
+    if event in (*OWN_TYPES, TRIGGERS_CHANGED):
+        raise Refused(f"'{event}' is Stepwell's own, and cannot be emitted. Give the event another name.")
+    payload = checked_payload(event, payload)
     serialise(connection, "event", workspace, event)
-    name = {"workspace_id": workspace, "event": event, "dedupe_key": dedupe_key}
-    if dedupe_key is not None and (first := connection.scalar(select(events.c.id).filter_by(**name))):
-        return Emitted(first, duplicate=True)
-    row = name | {"depth": depth, "created_at": time.time(), "payload": payload}
-    event_id = connection.execute(events.insert().returning(events.c.id), row).scalar_one()
-    listening = waits.waiting(connection, workspace_id=workspace, kind=EVENT, topic=event)
+    key = dedupe_key or attempt_key
+    query = select(events.c.id).filter_by(workspace_id=workspace, event=event, dedupe_key=key)
+    if key and (first := connection.scalar(query)):
+        verdict = Verdict(Outcome.DUPLICATE, f"The event {first} had the same dedupe key.")
+        triggers = table_of(connection, workspace).by_event.get(event, ()) if dedupe_key else ()
+        for trigger in triggers:
+            record(connection, trigger, verdict, event_id=first)
+        return Emitted(first, duplicate=True, firings=[(trigger, verdict) for trigger in triggers])
+    subject = None if dedupe_key else default_key(event, payload)
+    return _dispatch(connection, hub, workspace, event, key, Occurrence(payload, subject, Hold.WHILE_OPEN, depth))
+
+
+def emit_own(
+    connection: Connection,
+    hub: Hub,
+    workspace: str,
+    event: str,
+    payload: dict[str, Json],
+    depth: int = 0,
+    chain: str | None = None,
+) -> None:
+    """For what Stepwell says of itself. It is never refused."""
+    serialise(connection, "event", workspace, event)
+    _dispatch(connection, hub, workspace, event, None, Occurrence(payload, chain, Hold.CHAIN, depth))
+
+
+def emit_ending(connection: Connection, hub: Hub, run: PipelineRun, ending: Ending) -> None:
+    if ending.status is RunStatus.CANCELLED:
+        return
+    payload = {
+        "runId": run.id,
+        "templateId": run.template_id,
+        "error": ending.error,
+        "failedStep": ending.failed_step,
+        "parentRunId": run.parent_run_id,
+        "url": hub.run_url(run.workspace_id, run.id),
+    }
+    event = RUN_FAILED if ending.status is RunStatus.FAILED else RUN_COMPLETED
+    chain = key_that_started(connection, run.family) if run.event in (RUN_COMPLETED, RUN_FAILED) else None
+    emit_own(connection, hub, run.workspace_id, event, payload, run.event_depth + 1, chain or run.id)
+
+
+def _dispatch(
+    connection: Connection, hub: Hub, workspace: str, event: str, dedupe_key: str | None, occurrence: Occurrence
+) -> Emitted:
+    payload = occurrence.payload
+    row = {"workspace_id": workspace, "event": event, "dedupe_key": dedupe_key, "depth": occurrence.depth}
+    event_id = connection.execute(_INSERT, row | {"created_at": time.time(), "payload": payload}).scalar_one()
+    listening = connection.execute(_MAY_BE_WAITING, {"workspace": workspace, "event": event}).all()
     resumed = sum(
         _resume(connection, hub, wait, event_id, payload) for wait in listening if matches(wait.details, payload)
     )
-    return Emitted(event_id, resumed=resumed)
+    triggers = table_of(connection, workspace).by_event.get(event, ())
+    fired = [(trigger, fire(connection, hub, trigger, occurrence, event_id=event_id)) for trigger in triggers]
+    return Emitted(event_id, resumed=resumed, firings=fired)
 
 
 def _resume(connection: Connection, hub: Hub, wait: StoredWait, event_id: int, payload: Json) -> bool:
@@ -102,15 +171,8 @@ class EventsOf:
 
         def emit_from_run(connection: Connection, hub: Hub) -> None:
             run = runs.find(connection, context.workspace_id, context.run_id)
-            emit(
-                connection,
-                hub,
-                run.workspace_id,
-                event,
-                shown,
-                dedupe_key or context.idempotency_key,
-                run.event_depth + 1,
-            )
+            depth, attempt_key = run.event_depth + 1, context.idempotency_key
+            emit(connection, hub, run.workspace_id, event, shown, dedupe_key, depth, attempt_key=attempt_key)
 
         try:
             await self._hub.transact(emit_from_run)

@@ -3,13 +3,14 @@
 import time
 import uuid
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from sqlalchemy import Connection
 
 from ..activities.masking import Masker
 from ..activities.messages import RunRef, RunStart
 from ..activities.values import RunValues
+from ..engine.definition import PipelineDefinition
 from ..engine.errors import Conflict, Refused, TemplateError
 from ..engine.inputs import check_input, from_typed_text
 from ..engine.jsondata import Json, as_text, encode
@@ -17,6 +18,7 @@ from ..engine.plan import Plan
 from ..engine.scheduler.machine import reached_steps
 from ..engine.scheduler.progress import RunProgress, RunStatus
 from ..engine.templates.renderer import TemplateRenderer
+from ..engine.triggers import MANUAL, triggers_of
 from ..engine.values import Value
 from ..store import outbox, runs, templates
 from ..store.blobs import digest_of
@@ -24,8 +26,6 @@ from ..store.runs import PipelineRun
 from ..store.tables.runs import run_data
 from ..store.tables.runs import runs as runs_table
 from .hub import Hub
-
-MANUAL = "manual"
 
 _INSERT_RUN = runs_table.insert().returning(runs_table)
 _INSERT_DATA = run_data.insert()
@@ -89,7 +89,7 @@ def start_run(
     if start.dedupe_key and (first := runs.by_dedupe_key(connection, workspace, template_id, start.dedupe_key)):
         return first, False
     run_id = new_run_id()
-    input, queue_key = take_input(connection, hub, version, start, family=run_id)
+    input, queue_key = take_input(connection, hub, version, _with_triggers_input(version, start), family=run_id)
     columns = {
         "event": start.event,
         "event_depth": start.event_depth,
@@ -102,15 +102,33 @@ def start_run(
     return run, True
 
 
+def _with_triggers_input(version: Version, start: Start) -> Start:
+    """The `input` of the trigger for this event type is rendered over the payload, and laid over it."""
+    definition = version.plan.definition
+    trigger = triggers_of(definition).get(start.event) if definition.triggers else None
+    if not trigger or not trigger.input:
+        return start
+    defaults = {one.key: one.default for one in definition.inputs if one.default is not None}
+    payload = defaults | _given(definition, start)
+    try:
+        laid = TemplateRenderer({"input": payload, **payload, "workspace_id": version.workspace}).render(trigger.input)
+    except TemplateError as error:
+        raise Refused(f"The trigger's input: {error}.") from None
+    return replace(start, input=payload | laid, input_text={})
+
+
+def _given(definition: PipelineDefinition, start: Start) -> dict[str, Json]:
+    declared = {one.key: one for one in definition.inputs}
+    return start.input | {key: from_typed_text(declared.get(key), text) for key, text in start.input_text.items()}
+
+
 def take_input(
     connection: Connection, hub: Hub, version: Version, start: Start, family: str, masker: Masker | None = None
 ) -> tuple[Value, str | None]:
     """Checks and stores a run's input. Gives it, and the key of the queue that it puts the run in."""
     definition = version.plan.definition
     reached_steps(version.plan, start.event)
-    declared = {one.key: one for one in definition.inputs}
-    typed = {key: from_typed_text(declared.get(key), text) for key, text in start.input_text.items()}
-    input = check_input(definition, start.input | typed)
+    input = check_input(definition, _given(definition, start))
     queue_key = None
     if definition.max_parallel_runs or definition.concurrency_key:
         try:

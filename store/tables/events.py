@@ -16,5 +16,6 @@ events = Table(
     Column("payload", Packed(), nullable=False),
     Index(None, "workspace_id", "event", "dedupe_key", unique=True),
     Index(None, "workspace_id", "event", "created_at"),
+    Index(None, "workspace_id", "created_at"),
     sqlite_autoincrement=True,
 )

@@ -1,0 +1,139 @@
+"""A firing: a trigger is set off, and starts a run or says why not. The record commits with the run."""
+
+import time
+from dataclasses import dataclass
+from enum import StrEnum
+
+from sqlalchemy import Connection, bindparam, func, select
+
+from ...engine.errors import StepwellError
+from ...engine.jsondata import Json, encode
+from ...engine.limits import EVENT_DEPTH
+from ...engine.matching import first_mismatch
+from ...engine.results import shorten
+from ...store import runs
+from ...store.database import serialise
+from ...store.tables.triggers import firings
+from ..hub import Hub
+from ..starting import Start, start_run
+from .table import Trigger
+
+RUNS_A_CHAIN = 100
+"""Pipelines that start on each other's endings double at each level, so the depth limit alone would come too late."""
+
+_INSERT = firings.insert().returning(firings.c.id)
+_HOLDS_KEY = (firings.c.trigger_id == bindparam("trigger")) & (firings.c.held_key == bindparam("key"))
+_LAST_HOLDER = select(firings.c.run_id).where(_HOLDS_KEY).order_by(firings.c.id.desc()).limit(1)
+_HOLDERS = select(func.count()).where(_HOLDS_KEY)
+
+
+class Outcome(StrEnum):
+    STARTED = "started"
+    DUPLICATE = "duplicate"
+    FILTERED = "filtered"
+    OFF = "off"
+    REFUSED = "refused"
+    MISSED = "missed"
+    UNVERIFIED = "unverified"
+
+
+class Hold(StrEnum):
+    """What a key keeps from starting, once it has started a run."""
+
+    ALWAYS = "always"
+    WHILE_OPEN = "while open"
+    CHAIN = "chain"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    outcome: Outcome
+    reason: str | None = None
+    run_id: str | None = None
+    """The run that it started or, for a duplicate, that the first one did."""
+
+
+@dataclass(frozen=True)
+class Occurrence:
+    payload: dict[str, Json]
+    key: str | None = None
+    hold: Hold = Hold.ALWAYS
+    depth: int = 0
+    replayed_by: str | None = None
+    """A replay passes the trigger's switch, its filter and the check for duplicates."""
+
+
+def fire(connection: Connection, hub: Hub, trigger: Trigger, occurrence: Occurrence, **origin: int) -> Verdict:
+    verdict = attempt(connection, hub, trigger, occurrence)
+    record(connection, trigger, verdict, occurrence.key, **origin)
+    return verdict
+
+
+def attempt(connection: Connection, hub: Hub, trigger: Trigger, occurrence: Occurrence) -> Verdict:
+    """Starts the run, if there is to be one. The caller must `record` the verdict in the same transaction."""
+    if not occurrence.replayed_by and (objection := _objection(connection, trigger, occurrence)):
+        return objection
+    by = occurrence.replayed_by or f"{trigger.spec.type} trigger"
+    start = Start(by, occurrence.payload, event=trigger.event, event_depth=occurrence.depth)
+    try:
+        run, _ = start_run(connection, hub, trigger.workspace, trigger.template_id, start)
+    except StepwellError as error:
+        return Verdict(Outcome.REFUSED, shorten(str(error)))
+    return Verdict(Outcome.STARTED, run_id=run.id)
+
+
+def record(connection: Connection, trigger: Trigger, verdict: Verdict, key: str | None = None, **origin: int) -> None:
+    """`origin` is an `event_id` or a `delivery_id`."""
+    row = {
+        "workspace_id": trigger.workspace,
+        "trigger_id": trigger.id,
+        "template_id": trigger.template_id,
+        "event": trigger.event,
+        "outcome": verdict.outcome.value,
+        "reason": verdict.reason,
+        "run_id": verdict.run_id,
+        "held_key": key if verdict.outcome is Outcome.STARTED else None,
+        "created_at": time.time(),
+    }
+    connection.execute(_INSERT, row | origin)
+
+
+def record_unreadable(connection: Connection, workspace: str, what: str, reason: str) -> None:
+    """For something that reached no trigger, and has no sender to be told."""
+    row = {"workspace_id": workspace, "event": what, "outcome": Outcome.REFUSED.value, "reason": shorten(reason)}
+    connection.execute(_INSERT, {**row, "created_at": time.time()})
+
+
+def key_that_started(connection: Connection, run_id: str) -> str | None:
+    query = select(firings.c.held_key).filter_by(run_id=run_id, outcome=Outcome.STARTED.value)
+    key: str | None = connection.scalar(query)
+    return key
+
+
+def _objection(connection: Connection, trigger: Trigger, occurrence: Occurrence) -> Verdict | None:
+    if not trigger.enabled:
+        return Verdict(Outcome.OFF, "The trigger is switched off.")
+    if (path := first_mismatch(trigger.spec.match, occurrence.payload)) is not None:
+        wanted = encode(trigger.spec.match[path]).decode()
+        return Verdict(Outcome.FILTERED, shorten(f"`match` wants '{path}' to be {wanted}."))
+    if occurrence.depth >= EVENT_DEPTH:
+        reason = f"Runs and their events have started each other {EVENT_DEPTH} deep, which is the limit."
+        return Verdict(Outcome.REFUSED, reason)
+    return _held(connection, trigger, occurrence.key, occurrence.hold) if occurrence.key else None
+
+
+def _held(connection: Connection, trigger: Trigger, key: str, hold: Hold) -> Verdict | None:
+    serialise(connection, "firing", trigger.id, key)
+    name = {"trigger": trigger.id, "key": key}
+    if hold is Hold.CHAIN:
+        if connection.execute(_HOLDERS, name).scalar_one() < RUNS_A_CHAIN:
+            return None
+        reason = f"One run's ending has led to {RUNS_A_CHAIN} runs of this pipeline, which is the limit."
+        return Verdict(Outcome.REFUSED, reason)
+    if (first := connection.scalar(_LAST_HOLDER, name)) is None:
+        return None
+    if hold is Hold.ALWAYS:
+        return Verdict(Outcome.DUPLICATE, f"The same id has already started the run {first}.", first)
+    if (run := runs.by_id(connection, first)) and run.finished_at is None:
+        return Verdict(Outcome.DUPLICATE, f"The run {first}, for the same subject, is still open.", first)
+    return None
