@@ -1,0 +1,142 @@
+"""`stepwell tickets`"""
+
+from itertools import islice
+from typing import Annotated
+
+import typer
+
+from ...engine.errors import Refused
+from ..arguments import AsJson, DedupeKey, json_object
+from ..output import Record, local_time, note, one_line, print_json, print_table, say
+
+TicketId = Annotated[str, typer.Argument(metavar="TICKET", help="A ticket's id.")]
+_PAGE = 200
+
+
+def register(app: typer.Typer) -> None:
+    group = typer.Typer(help="Open tickets, hand them out and end them.")
+    group.callback(invoke_without_command=True)(_list_by_default)
+    group.command("list")(list_tickets)
+    for command in (show, create, assign, complete, fail, cancel):
+        group.command()(command)
+    app.add_typer(group, name="tickets")
+
+
+def _list_by_default(context: typer.Context, as_json: AsJson = False) -> None:
+    if context.invoked_subcommand is None:
+        list_tickets(as_json=as_json)
+
+
+def list_tickets(
+    status: Annotated[str | None, typer.Option(metavar="S", help="Only tickets with this status.")] = None,
+    assignee: Annotated[str | None, typer.Option(metavar="NAME", help="Only this assignee's tickets.")] = None,
+    limit: Annotated[int, typer.Option(min=1, metavar="N", help="At most this many.")] = 50,
+    as_json: AsJson = False,
+) -> None:
+    """List tickets, newest first."""
+    from ..connection import connect
+
+    with connect() as api:
+        found = api.items("/tickets", status=status and status.lower(), assignee=assignee, limit=min(limit, _PAGE))
+        tickets = list(islice(found, limit))
+    if as_json:
+        print_json({"items": tickets})
+    elif tickets:
+        rows = ((t["id"], t["status"], t["assignee"] or "", one_line(t["title"], 70)) for t in tickets)
+        print_table(("TICKET", "STATUS", "ASSIGNEE", "TITLE"), rows)
+    else:
+        note("No tickets.")
+
+
+def show(ticket_id: TicketId, as_json: AsJson = False) -> None:
+    """Show a ticket and its history."""
+    from ..client import route
+    from ..connection import connect
+    from ..results import print_values
+
+    with connect() as api:
+        ticket = api.get(route("tickets", ticket_id))
+    if as_json:
+        print_json(ticket)
+        return
+    say(f"{ticket['id']}: {ticket['title']}")
+    names = ("status", "assignee", "repoFullName", "url", "body", "result", "reason")
+    print_values({name: ticket[name] for name in names if ticket[name] is not None})
+    say()
+    history = ((local_time(c["at"]), c["status"], c["assignee"] or "", c["by"]) for c in ticket["history"])
+    print_table(("WHEN", "STATUS", "ASSIGNEE", "BY"), history)
+
+
+def create(
+    title: Annotated[str, typer.Argument(metavar="TITLE", help="One line that says what is to be done.")],
+    body: Annotated[str | None, typer.Option(metavar="TEXT", help="The details.")] = None,
+    repo: Annotated[str | None, typer.Option(metavar="OWNER/NAME", help="The repository that it is about.")] = None,
+    url: Annotated[str | None, typer.Option("--url", metavar="URL", help="Where it came from.")] = None,
+    assignee: Annotated[str | None, typer.Option(metavar="NAME", help="Assign it at once.")] = None,
+    dedupe_key: DedupeKey = None,
+    as_json: AsJson = False,
+) -> None:
+    """Open a ticket, and print its id."""
+    request = {"title": title, "body": body, "repoFullName": repo, "url": url, "assignee": assignee}
+    ticket = _post((), {**request, "dedupeKey": dedupe_key})
+    if as_json:
+        print_json(ticket)
+    else:
+        say(ticket["id"])
+
+
+def assign(
+    ticket_id: TicketId,
+    assignee: Annotated[str, typer.Argument(metavar="NAME", help="A person or an agent.")],
+    as_json: AsJson = False,
+) -> None:
+    """Give a ticket to a person or an agent."""
+    _change(ticket_id, "assign", {"assignee": assignee}, as_json)
+
+
+def complete(
+    ticket_id: TicketId,
+    result: Annotated[str | None, typer.Option(metavar="TEXT", help="What came of it.")] = None,
+    data: Annotated[str | None, typer.Option("--result-json", metavar="JSON|@FILE", help="The same, as data.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """End a ticket as done."""
+    if result is not None and data is not None:
+        raise Refused("Give --result or --result-json, not both.")
+    _change(ticket_id, "complete", {"result": result if data is None else json_object("--result-json", data)}, as_json)
+
+
+def fail(
+    ticket_id: TicketId,
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="What went wrong.")],
+    as_json: AsJson = False,
+) -> None:
+    """End a ticket as failed."""
+    _change(ticket_id, "fail", {"reason": reason}, as_json)
+
+
+def cancel(
+    ticket_id: TicketId,
+    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Why it is no longer wanted.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """End a ticket as no longer wanted."""
+    _change(ticket_id, "cancel", {"reason": reason}, as_json)
+
+
+def _change(ticket_id: str, action: str, request: Record, as_json: bool) -> None:
+    ticket = _post((ticket_id, action), request)
+    if as_json:
+        print_json(ticket)
+    else:
+        say(f"{ticket['id']}: {ticket['status']}" + (f" to {ticket['assignee']}" if action == "assign" else ""))
+
+
+def _post(path: tuple[str, ...], request: Record) -> Record:
+    from ..client import route
+    from ..connection import connect, note_if_idle
+
+    with connect() as api:
+        ticket = api.post(route("tickets", *path), request)
+        note_if_idle(api, "the ticket's event")
+    return ticket
