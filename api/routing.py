@@ -9,8 +9,9 @@ from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
 from typing_extensions import TypedDict
 
-from ..control.access import Caller, Permission, authenticate
+from ..control.access import Caller, Permission, authenticate, identify
 from ..control.hub import Hub
+from ..engine.errors import Forbidden
 from ..engine.jsondata import parse
 from ..engine.limits import INLINE_BYTES, MB, REQUEST_BYTES
 
@@ -71,19 +72,45 @@ class LimitedRoute(APIRoute):
         """Called before the body is read."""
 
 
-class WorkspaceRoute(LimitedRoute):
+class SignedInRoute(LimitedRoute):
+    """Takes the token of any workspace."""
+
     async def admit(self, request: Request) -> None:
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        hub, workspace = request.app.state.hub, request.path_params["workspace"]
-        caller = await authenticate(hub, workspace, token.strip()) if scheme.lower() == "bearer" and token else None
+        caller = await self.caller(request, token.strip()) if scheme.lower() == "bearer" and token else None
         if caller is None:
             detail = "This needs a token for the workspace, sent as `Authorization: Bearer TOKEN`."
             raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
         request.state.caller = caller
 
+    async def caller(self, request: Request, token: str) -> Caller | None:
+        return await identify(request.app.state.hub, token)
+
+
+class WorkspaceRoute(SignedInRoute):
+    async def caller(self, request: Request, token: str) -> Caller | None:
+        return await authenticate(request.app.state.hub, request.path_params["workspace"], token)
+
 
 def workspace_router(tag: str) -> APIRouter:
     return APIRouter(prefix="/api/workspaces/{workspace}", route_class=WorkspaceRoute, tags=[tag])
+
+
+def home_router(tag: str) -> APIRouter:
+    """For what is above all workspaces. Its routes take `SignedIn` or `Owner`."""
+    return APIRouter(prefix="/api", route_class=SignedInRoute, tags=[tag])
+
+
+async def _signed_in(request: Request) -> Caller:
+    known: Caller = request.state.caller
+    return known
+
+
+async def _owner(request: Request) -> Caller:
+    known = await _signed_in(request)
+    if not known.owns_home:
+        raise Forbidden("Only the home's own token, in $STEPWELL_HOME/token, may do this.")
+    return known
 
 
 def _allowed_to(permission: Permission) -> Any:
@@ -106,6 +133,8 @@ Operator = Annotated[Caller, _allowed_to(Permission.OPERATE)]
 Approver = Annotated[Caller, _allowed_to(Permission.DECIDE)]
 Editor = Annotated[Caller, _allowed_to(Permission.EDIT)]
 Admin = Annotated[Caller, _allowed_to(Permission.ADMINISTER)]
+SignedIn = Annotated[Caller, Depends(_signed_in)]
+Owner = Annotated[Caller, Depends(_owner)]
 
 Limit = Annotated[int, Query(ge=1, le=10_000)]
 NumberCursor = Annotated[int | None, Query(ge=0, le=2**62)]

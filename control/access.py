@@ -2,7 +2,7 @@
 
 import hashlib
 import hmac
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from sqlalchemy import Connection, select
@@ -11,6 +11,9 @@ from ..engine.errors import Forbidden, NotFound
 from ..store.tables.access import tokens
 from . import workspaces
 from .hub import Hub
+
+OWNER = "admin"
+"""The name of whoever holds the home's own token. No other token may have it."""
 
 
 class Permission(StrEnum):
@@ -36,6 +39,10 @@ class Caller:
     name: str
     role: str
 
+    @property
+    def owns_home(self) -> bool:
+        return self.name == OWNER
+
     def may(self, permission: Permission) -> bool:
         return permission in ROLES[self.role]
 
@@ -48,16 +55,25 @@ def token_digest(token: str) -> str:
     return hashlib.sha256(token.encode()).hexdigest()
 
 
+async def identify(hub: Hub, token: str) -> Caller | None:
+    """Whose token it is. The home's own is given as the default workspace's, though it is good for all."""
+    if hmac.compare_digest(token.encode(), hub.admin_token.encode()):
+        return Caller(workspaces.DEFAULT, OWNER, "admin")
+    return await hub.database.read(_holder, token)
+
+
 async def authenticate(hub: Hub, workspace: str, token: str) -> Caller | None:
     """The home's own token is an admin of every workspace; any other is good for one."""
-    if not hmac.compare_digest(token.encode(), hub.admin_token.encode()):
-        return await hub.database.read(_holder, workspace, token)
-    if workspace != workspaces.DEFAULT and not await hub.database.read(workspaces.exists, workspace):
+    caller = await identify(hub, token)
+    if caller is None or caller.workspace == workspace:
+        return caller
+    if not caller.owns_home:
+        return None
+    if not await hub.database.read(workspaces.exists, workspace):
         raise NotFound(f"There is no workspace '{workspace}'.")
-    return Caller(workspace, "admin", "admin")
+    return replace(caller, workspace=workspace)
 
 
-def _holder(connection: Connection, workspace: str, token: str) -> Caller | None:
-    query = select(tokens).filter_by(digest=token_digest(token), workspace_id=workspace, revoked_at=None)
-    row = connection.execute(query).first()
-    return Caller(workspace, row.name, row.role) if row else None
+def _holder(connection: Connection, token: str) -> Caller | None:
+    row = connection.execute(select(tokens).filter_by(digest=token_digest(token), revoked_at=None)).first()
+    return Caller(row.workspace_id, row.name, row.role) if row else None

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from sqlalchemy import Connection, select
 
+from ..engine.errors import Conflict
 from ..store.database import insert
 from ..store.tables.access import workspaces
 
@@ -14,10 +15,24 @@ if TYPE_CHECKING:
 DEFAULT = "default"
 
 
+def set_up_workspace(connection: Connection, hub: "Hub", workspace: str) -> None:
+    """Gives a new workspace, the default one too, what it starts with. Runs in the transaction that creates it."""
+
+
+def create_workspace(connection: Connection, hub: "Hub", workspace: str) -> None:
+    if not _add(connection, hub, workspace):
+        raise Conflict(f"There is already a workspace '{workspace}'.")
+
+
 def ensure_default_workspace(connection: Connection, hub: "Hub") -> None:
-    connection.execute(
-        insert(connection, workspaces).values(id=DEFAULT, created_at=time.time()).on_conflict_do_nothing()
-    )
+    _add(connection, hub, DEFAULT)
+
+
+def _add(connection: Connection, hub: "Hub", workspace: str) -> bool:
+    statement = insert(connection, workspaces).values(id=workspace, created_at=time.time())
+    if is_new := connection.scalar(statement.on_conflict_do_nothing().returning(workspaces.c.id)) is not None:
+        set_up_workspace(connection, hub, workspace)
+    return is_new
 
 
 def all_workspaces(connection: Connection) -> list[str]:

@@ -32,16 +32,25 @@ class Document:
 
 def load_document(source: bytes) -> Document:
     """Raises TooLarge, or InvalidPipeline with faults that have lines."""
+    return parse_document(text_of(source))
+
+
+def text_of(source: bytes) -> str:
+    """Raises TooLarge or InvalidPipeline."""
     if len(source) > PIPELINE_BYTES:
         raise TooLarge(f"The pipeline file is larger than the limit of {PIPELINE_BYTES // MB} MB.")
     try:
-        text = source.decode(json.detect_encoding(source))
+        return source.decode(json.detect_encoding(source))
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         message = (
             f"The file is not valid {error.encoding.upper()}: it holds the byte 0x{error.object[error.start]:02X}."
         )
         raise InvalidPipeline([Fault((), message, "Save it as UTF-8.", line=line)]) from None
+
+
+def parse_document(text: str) -> Document:
+    """Raises InvalidPipeline."""
     if _LOOKS_LIKE_JSON.match(text):
         return Document(read_json(text), json_outline(text))
 

@@ -3,6 +3,7 @@
 A document of the wrong shape is read again field by field, so that the rest of it can still be validated.
 """
 
+from dataclasses import replace
 from functools import cache
 from typing import Annotated, Any
 
@@ -26,6 +27,8 @@ from ..engine.validation import check_step_count, validate
 from ..engine.validation.findings import Findings
 from ..engine.validation.settings import setting_names
 from ..engine.validation.wording import described, listed, problems_in
+from .documents import parse_document
+from .format import ReadPipeline
 
 _LISTS: dict[str, type[Spec]] = {
     "steps": Step,
@@ -73,6 +76,21 @@ _EXTRAS = (
     "What Control Center keeps in `extras` is here either a step field (`idempotent`, `awaitApproval`) "
     "or a setting under `with`: move each key there."
 )
+
+
+def read_text(text: str, registry: PipelineBodyRegistry) -> ReadPipeline:
+    document = parse_document(text)
+    definition, faults = read_native(document.data, registry)
+    placed = [replace(fault, line=document.line_of(fault.location)) for fault in faults]
+    named = document.data.get("id") if isinstance(document.data, dict) else None
+    return ReadPipeline(definition, placed, named if isinstance(named, str) else None)
+
+
+def export(definition: PipelineDefinition, source: bytes | None) -> bytes:
+    """The file as it was written, comments and all; or plain YAML, if it came in another format."""
+    from .yaml_writing import write_yaml
+
+    return source or write_yaml(definition.model_dump(mode="json", exclude_defaults=True))
 
 
 def read_native(data: Json, registry: PipelineBodyRegistry) -> tuple[PipelineDefinition | None, list[Fault]]:

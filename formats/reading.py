@@ -1,41 +1,49 @@
-"""Reads a pipeline file: its bytes go in, and a definition or every fault comes out."""
+"""Pipeline files of every format: bytes go in, and a definition or every fault comes out; and the way back."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from ..engine.bodies import PipelineBodyRegistry
 from ..engine.definition import PipelineDefinition
-from ..engine.errors import Fault, InvalidPipeline
-from .documents import load_document
-from .native import read_native
+from ..engine.errors import InvalidPipeline, Refused
+from ..engine.validation.wording import listed
+from . import native
+from .documents import text_of
+from .format import NATIVE, Format, ReadPipeline
 
+__all__ = ["FORMATS", "ReadPipeline", "export_pipeline", "format_named", "read_pipeline"]
 
-@dataclass(frozen=True)
-class ReadPipeline:
-    definition: PipelineDefinition | None
-    """None if there are errors."""
-    faults: list[Fault]
-    """Errors and warnings, in line order."""
-    id: str | None = None
-    """Known even for most files with errors."""
-    format: str = "native"
-
-    def require(self) -> PipelineDefinition:
-        if self.definition is None:
-            raise InvalidPipeline(self.faults)
-        return self.definition
+# The first that recognises a file reads it.
+FORMATS = [
+    Format(NATIVE, lambda text: True, native.read_text, native.export),
+]
 
 
 def read_pipeline(source: bytes, registry: PipelineBodyRegistry, *, file: str | None = None) -> ReadPipeline:
     """Raises TooLarge past the size limit, and nothing else for a bad file."""
+    name = NATIVE
     try:
-        document = load_document(source)
+        text = text_of(source)
+        format = next(format for format in FORMATS if format.recognises(text))
+        name = format.name
+        read = format.read(text, registry)
     except InvalidPipeline as error:
-        return ReadPipeline(None, _in_line_order(error.faults, file))
-    definition, faults = read_native(document.data, registry)
-    placed = [replace(fault, line=document.line_of(fault.location)) for fault in faults]
-    named = document.data.get("id") if isinstance(document.data, dict) else None
-    return ReadPipeline(definition, _in_line_order(placed, file), named if isinstance(named, str) else None)
+        read = ReadPipeline(None, error.faults)
+    faults = sorted((replace(fault, file=file) for fault in read.faults), key=lambda fault: fault.line or 0)
+    return replace(read, faults=faults, format=name, id=read.definition.id if read.definition else read.id)
 
 
-def _in_line_order(faults: list[Fault], file: str | None) -> list[Fault]:
-    return sorted((replace(fault, file=file) for fault in faults), key=lambda fault: fault.line or 0)
+def format_named(name: str) -> Format:
+    """However it is spelt: `control-center`, `ControlCenter` and `control_center` are one."""
+    for format in FORMATS:
+        if _letters(format.name) == _letters(name):
+            return format
+    raise Refused(f"There is no format {name[:100]!r}. Choose {listed([one.name for one in FORMATS], 'or')}.")
+
+
+def export_pipeline(definition: PipelineDefinition, source: bytes, came_as: str, wanted: str) -> bytes:
+    format = format_named(wanted)
+    return format.export(definition, source if format.name == came_as else None)
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, name.casefold()))

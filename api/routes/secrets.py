@@ -1,0 +1,46 @@
+"""Secrets go in, and are never read back."""
+
+from typing import Annotated
+
+from fastapi import Path
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from ...control import secrets
+from ...control.times import iso
+from ...engine.definition import Spec
+from ..routing import Admin, Editor, Page, TheHub, workspace_router
+
+router = workspace_router("secrets")
+
+SecretName = Annotated[str, Path(pattern=r"^[\w-][\w.-]*$", max_length=128)]
+
+
+class SecretValue(Spec):
+    value: str = Field(max_length=100_000, repr=False)
+
+
+class NamedSecret(TypedDict):
+    name: str
+
+
+class SecretView(NamedSecret):
+    updatedAt: str
+
+
+@router.get("/secrets")
+async def list_secrets(hub: TheHub, caller: Editor) -> Page[SecretView]:
+    rows = await hub.database.read(secrets.secret_names, caller.workspace)
+    return {"items": [{"name": row.name, "updatedAt": iso(row.updated_at)} for row in rows], "next": None}
+
+
+@router.put("/secrets/{name}")
+async def set_secret(hub: TheHub, caller: Admin, name: SecretName, given: SecretValue) -> NamedSecret:
+    """It holds from the next step that starts, in open runs too."""
+    await hub.transact(secrets.set_secret, caller.workspace, name, given.value)
+    return {"name": name}
+
+
+@router.delete("/secrets/{name}", status_code=204)
+async def delete_secret(hub: TheHub, caller: Admin, name: str) -> None:
+    await hub.transact(secrets.delete_secret, caller.workspace, name)
