@@ -88,6 +88,11 @@ class Stack:
         assert done.returncode == status, done.stdout + done.stderr
         return done
 
+    def python(self, code, *arguments):
+        """Runs code in a process of its own, on this stack's home."""
+        command = [sys.executable, "-c", code, *arguments]
+        return subprocess.run(command, cwd=self.folder, env=self.env, capture_output=True, text=True, timeout=120)
+
     def temporal(self, *arguments):
         """Temporal's own command line, against this stack's server."""
         command = [temporal_program(), *arguments, "--address", self.addresses["temporalAddress"]]

@@ -36,3 +36,12 @@ async def nap(seconds: float, blocking: bool = False):
     else:
         await asyncio.sleep(seconds)
     return seconds
+
+
+@body("test.halfway")
+def halfway(context: StepContext, until: Path):
+    context.log("hello")
+    context.progress(1, 4)
+    while not until.exists():
+        time.sleep(0.02)
+    return 5

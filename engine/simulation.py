@@ -1,0 +1,156 @@
+"""Drives the real scheduler in memory, on a clock that jumps to the next deadline. Dry runs and tests use it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from .errors import StepError
+from .invocation import Invocation, check_schema, pack_whole
+from .jsondata import Json
+from .plan import Plan
+from .results import Result, failure_of
+from .scheduler.commands import Await, Cancel, Command, Evaluate, Execute, Finish, Keep, Request, Sleep, Turn, Work
+from .scheduler.machine import Scheduler
+from .scheduler.progress import Node, RunProgress
+from .values import Inline, Value, inline
+
+SIMULATED_RUN = "simulated"
+
+
+@dataclass
+class Cast:
+    """Who plays the parts that are outside the scheduler."""
+
+    perform: Callable[[Invocation, float], Result]
+    """A body's turn, given the time. It may raise StepError."""
+    answer: Callable[[Await], Result | None] = lambda waiting: None
+    """A wait. With None it waits until it expires."""
+    evaluate: Callable[[Invocation, Evaluate], Result] = lambda turn, work: turn.evaluate(work.clause, pack_whole)
+    names: Callable[[dict[str, Json]], dict[str, Json]] = lambda names: names
+    """May add to the names that templates see."""
+
+
+def whole(value: Value | None) -> Json:
+    """Nothing is stored in a simulation, so every value is at hand."""
+    assert value is None or isinstance(value, Inline)
+    return value and value.data
+
+
+class Simulation:
+    def __init__(
+        self,
+        plan: Plan,
+        cast: Cast,
+        input: dict[str, Json],
+        *,
+        event: str = "manual",
+        now: float = 0,
+        workspace: str = "default",
+        progress: RunProgress | None = None,
+    ) -> None:
+        self.plan, self.cast, self.now, self._workspace = plan, cast, now, workspace
+        self.nodes: dict[int, Node] = {}
+        self.finish: Finish | None = None
+        self.ready: dict[int, Work] = {}
+        """Requests that can be answered now, oldest first."""
+        self._later: dict[int, Sleep | Await] = {}
+        self._cancelled: set[int] = set()
+        self._event, self._input = event, inline(input)
+        self.take_over(progress)
+
+    def take_over(self, progress: RunProgress | None) -> None:
+        """Goes on with a new scheduler."""
+        self.ready, self._later, self._cancelled = {}, {}, set()
+        self.scheduler = Scheduler(self.plan, self._event, self._input, progress)
+        self._obey(self.scheduler.start(self.now))
+
+    def run(self) -> Finish | None:
+        """None if the run is left waiting for an answer, with no deadline."""
+        while self.finish is None and self.advance():
+            pass
+        return self.finish
+
+    def advance(self, request: int | None = None) -> bool:
+        """Answers this ready request, or the oldest, or moves the clock on. False if nothing more can happen."""
+        if self.ready:
+            request = next(iter(self.ready)) if request is None else request
+            work = self.ready.pop(request)
+            answer = self._cancel(work) if request in self._cancelled else self._do(work)
+            if isinstance(work, Sleep | Await) and answer is None:
+                self._later[request] = work
+                return True
+        else:
+            deadlines = ((_deadline(work), request) for request, work in self._later.items())
+            if not (due := min(((at, request) for at, request in deadlines if at is not None), default=None)):
+                return False
+            self.now, request = max(self.now, due[0]), due[1]
+            answer = True if isinstance(self._later.pop(request), Sleep) else Result(expired=True)
+        self._obey(self.scheduler.answer(request, answer, self.now))
+        return True
+
+    def cancel(self) -> None:
+        self._obey(self.scheduler.cancel(self.now))
+
+    def _obey(self, commands: list[Command]) -> None:
+        for command in commands:
+            match command:
+                case Node():
+                    self.nodes[command.seq] = command
+                case Request():
+                    self.ready[command.id] = command.work
+                case Cancel() if command.interrupt or isinstance(self.ready.get(command.id), Execute):
+                    self._cancelled.add(command.id)
+                    if command.id in self._later:
+                        self.ready[command.id] = self._later.pop(command.id)
+                case Finish():
+                    self.finish = command
+
+    @staticmethod
+    def _cancel(work: Work) -> object:
+        return [] if isinstance(work, Execute) else False if isinstance(work, Sleep) else Result(cancelled=True)
+
+    def _do(self, work: Work) -> object:
+        match work:
+            case Execute():
+                return self._execute(work)
+            case Evaluate():
+                turn = self._invocation(work.step, Turn(0, work.step, 1), work.names)
+                return _unless_it_fails(lambda: self.cast.evaluate(turn, work))
+            case Keep():
+                return _unless_it_fails(lambda: self._keep(work))
+            case Await():
+                return self.cast.answer(work)
+        return None
+
+    def _execute(self, work: Execute) -> list[Result]:
+        results: list[Result] = []
+        for turn in work.turns:
+            results.append(self._perform(self._invocation(work.step, turn, work.names | turn.names)))
+            if results[-1].ends_slice(work.past_failures):
+                break
+        return results
+
+    def _perform(self, turn: Invocation) -> Result:
+        result = _unless_it_fails(lambda: self.cast.perform(turn, self.now), idempotent=turn.traits.idempotent)
+        result.effects = not (turn.traits.idempotent or result.failure)
+        return result
+
+    def _keep(self, work: Keep) -> Result:
+        if work.schema_of:
+            check_schema(self.plan.steps[work.schema_of], whole(work.value))
+        return Result(work.value)
+
+    def _invocation(self, step_id: str, turn: Turn, values: dict[str, Value]) -> Invocation:
+        names = self.cast.names({name: whole(value) for name, value in values.items()})
+        step = self.plan.steps[step_id]
+        return Invocation(self.plan, step, turn, names, workspace_id=self._workspace, run_id=SIMULATED_RUN)
+
+
+def _deadline(work: Sleep | Await) -> float | None:
+    return work.until if isinstance(work, Sleep) else work.wait.expires_at
+
+
+def _unless_it_fails(work: Callable[[], Result], *, idempotent: bool = True) -> Result:
+    try:
+        return work()
+    except StepError as error:
+        return Result(failure=failure_of(error, idempotent=idempotent))

@@ -1,0 +1,121 @@
+"""On random pipelines, the order in which work ends changes nothing, and no run hangs."""
+
+import itertools
+import random
+
+import msgspec
+import pytest
+
+from stepwell.engine.scheduler.commands import Keep
+from stepwell.engine.scheduler.progress import RunProgress
+from stepwell.engine.scheduler.rewind import rewind
+from support.simulating import Rehearsal, plan_of
+from support.steps import step
+
+SEEDS = range(120)
+WRITES = [
+    ("last", "override", "{{ step_id }}:{{ total | default(0) }}"),
+    ("total", "sum", "{{ 1 + seen | default([]) | length }}"),
+    ("seen", "append", "{{ last | default('nobody') }}"),
+    ("seen", "mergeLists", "{{ _stepErrors | list }}"),
+    ("who", "mergeMaps", {"by": "{{ step_id }}", "before": "{{ who.by | default(none) }}"}),
+]
+
+
+def random_steps(dice, names, depth=0):
+    """A random DAG, listed in an order that is not its graph order. Every failure in it is tolerated or retried."""
+    steps = []
+    for _ in range(dice.randint(1, 3 if depth else 9)):
+        key, reducer, value = dice.choice(WRITES)
+        made = step(next(names), "test.work", {"value": value}, outputKey=key, reducer=reducer)
+        sources = dice.sample(steps, min(len(steps), dice.randint(0, 3)))
+        made["after"] = [random_edge(dice, source) for source in sources]
+        shape = dice.choice(["plain", "join", "router", "fails", "flaky", "when", "loop", "repeat", "nap", "nested"])
+        if shape == "join":
+            made["kind"] = "join"
+        elif shape == "router":
+            made["kind"], made["with"]["route"] = "router", "{{ 'ab'[total | default(0) % 2] }}"
+        elif shape == "fails":
+            made["continueOnFail"], made["with"]["fails"] = True, dice.randint(0, 1)
+        elif shape == "flaky":
+            made["retryPolicy"], made["with"]["fails"] = {"maxAttempts": 3}, 2
+        elif shape == "when":
+            made["when"] = "{{ total | default(0) % 2 == 0 }}"
+        elif shape == "repeat":
+            made["repeat"] = {"max": 3, "until": "{{ round == 2 }}", "every": "1s"}
+        elif shape == "nap":
+            made = step(made["id"], "flow.sleep", {"duration": f"{dice.randint(1, 3)}s"}, after=made["after"])
+        elif shape == "loop" or (shape == "nested" and depth < 2):
+            loop = {"kind": "forEach", "items": [0] * dice.randint(0, 6), "concurrency": dice.randint(1, 3)}
+            loop |= {"outputKey": "results", "reducer": "append"}
+            if shape == "nested":
+                made = {"id": made["id"], "after": made["after"], "steps": random_steps(dice, names, depth + 1)}
+                loop = dice.choice([loop, {"repeat": {"max": 2, "until": "{{ round == 2 }}"}}])
+            made |= loop
+        steps.append(made)
+    dice.shuffle(steps)
+    return steps
+
+
+def random_edge(dice, source):
+    if source.get("kind") == "router":
+        return {"step": source["id"], "route": dice.choice("ab")}
+    if source.get("continueOnFail"):
+        return {"step": source["id"], "outcome": dice.choice(["succeeded", "failed"])}
+    return source["id"]
+
+
+def random_plan(seed):
+    dice, names = random.Random(seed), (f"s{number}" for number in itertools.count())
+    return plan_of(*random_steps(dice, names), timeout="1d"), dice
+
+
+def stored(progress):
+    return msgspec.json.decode(msgspec.json.encode(progress), type=RunProgress)
+
+
+def run_shuffled(run, dice, between=lambda: None):
+    while run.finish is None:
+        assert run.advance(dice.choice(list(run.ready)) if run.ready else None), "the run hangs"
+        between()
+    assert not {node.status for node in run.nodes.values()} & {"running", "suspended"}
+    return run
+
+
+def result_of(run):
+    return run.status, run.statuses, msgspec.json.encode(run.state), sorted(run.paths)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_every_completion_order_gives_the_same_statuses_and_state(seed):
+    plan, dice = random_plan(seed)
+    first, *others = (result_of(run_shuffled(Rehearsal(plan), dice)) for _ in range(4))
+    assert first[0] == "completed"
+    assert all(other == first for other in others)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_handing_over_at_any_moment_changes_nothing(seed):
+    plan, dice = random_plan(seed)
+    run = Rehearsal(plan)
+
+    def maybe_hand_over():
+        keeping = any(isinstance(work, Keep) for work in run.ready.values())
+        if run.scheduler.can_hand_over and not keeping and dice.random() < 0.3:
+            run.take_over(stored(run.scheduler.progress))
+
+    assert result_of(run_shuffled(run, dice, maybe_hand_over)) == result_of(run_shuffled(Rehearsal(plan), dice))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_run_cancelled_at_any_moment_ends_and_its_retry_gives_the_same_state(seed):
+    plan, dice = random_plan(seed)
+    whole = run_shuffled(Rehearsal(plan), dice)
+    cut = Rehearsal(plan)
+    run_shuffled(cut, dice, lambda: dice.random() < 0.15 and not cut.finish and cut.cancel())
+    if cut.status == "cancelled":
+        again = run_shuffled(Rehearsal(plan, progress=rewind(plan, stored(cut.scheduler.progress), "next")), dice)
+        finished = {path for path, status in cut.statuses.items() if status == "completed"}
+        assert finished.isdisjoint(again.paths)
+        cut = again
+    assert (cut.status, cut.state) == ("completed", whole.state)
