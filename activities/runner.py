@@ -138,14 +138,16 @@ class _Turn:
                 if result.wait.kind != CHILD_RUN:
                     result.wait.details = None
             return result
-        except Exception:
+        except Exception as error:
+            idempotent = context.traits.idempotent
             if timeout.expired():
-                error = (OutcomeUnknown if self.body_began else StepError)(f"timed out after {limit}")
-            elif _is_store_outage(error) and context.traits.idempotent:
+                late = (OutcomeUnknown if self.body_began else StepError)(f"timed out after {limit}")
+                return Result(failure=failure_of(late, idempotent=idempotent))
+            if idempotent and _is_store_outage(error):
                 raise
-            elif not isinstance(error, StepwellError):
+            if not isinstance(error, StepwellError):
                 context.log(_users_traceback(error))
-            return Result(failure=failure_of(error, idempotent=context.traits.idempotent))
+            return Result(failure=failure_of(error, idempotent=idempotent))
 
     async def _call(self) -> Result:
         key = self.context.step.body_key or ""

@@ -92,13 +92,17 @@ class TestState:
 
     def test_writes_behind_a_skipped_step_are_seen(self):
         skipped = work("skipped", when=False)
-        run = rehearse(put("a", 1), skipped, work("other", after=[]), put("j", "{{ a }}", kind="join", after=["skipped", "other"]))
+        run = rehearse(
+            put("a", 1), skipped, work("other", after=[]), put("j", "{{ a }}", kind="join", after=["skipped", "other"])
+        )
         assert run.state["j"] == 1
 
     @pytest.mark.parametrize("reader", [True, False])
     def test_a_clash_in_the_fold_names_both_writers(self, reader):
         readers = [put("read", "{{ n }}", after=["text", "number"])] if reader else []
-        run = rehearse(put("text", "x", outputKey="n"), put("number", 1, outputKey="n", reducer="sum", after=[]), *readers)
+        run = rehearse(
+            put("text", "x", outputKey="n"), put("number", 1, outputKey="n", reducer="sum", after=[]), *readers
+        )
         assert run.status == "failed"
         assert "step 'number' writes 'n'" in run.error and "step 'text' left text" in run.error
 
@@ -107,7 +111,9 @@ class TestState:
         assert run.state == {"xs": [1, 2], "copy": [1]}
 
     def test_a_chain_of_the_most_steps_needs_no_recursion(self):
-        chain = [put(f"s{n}", "{{ 1 + 0 * (total | default(0)) }}", outputKey="total", reducer="sum") for n in range(5000)]
+        chain = [
+            put(f"s{n}", "{{ 1 + 0 * (total | default(0)) }}", outputKey="total", reducer="sum") for n in range(5000)
+        ]
         assert rehearse(*chain).state == {"total": 5000}
 
 
@@ -229,7 +235,14 @@ class TestGates:
     def test_returned_ends_the_round_and_begins_the_next(self):
         review = {"id": "review", "repeat": {"max": 3}, "steps": [work("draft"), gate(), work("polish")]}
         run = rehearse(review, work("ship"), decisions={"ask": ["returned", "approved"]})
-        assert run.paths == ["review#1.draft", "review#1.ask", "review#2.draft", "review#2.ask", "review#2.polish", "ship"]
+        assert run.paths == [
+            "review#1.draft",
+            "review#1.ask",
+            "review#2.draft",
+            "review#2.ask",
+            "review#2.polish",
+            "ship",
+        ]
 
     def test_the_safety_net_fails_the_run_whatever_the_step_says(self):
         run = rehearse(gate(continueOnFail=True, retryPolicy={"maxAttempts": 3}))
