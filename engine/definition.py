@@ -86,7 +86,7 @@ class PipelineInput(Spec):
 
 
 class PipelineTrigger(Spec):
-    type: Literal["manual", "webhook", "event", "schedule"]
+    type: Literal["manual", "webhook", "event", "schedule", "piece"]
     enabled: StrictBool = True
     input: dict[str, Json] = {}
     match: dict[str, Json] = {}
@@ -98,6 +98,11 @@ class PipelineTrigger(Spec):
     every: Duration | None = None
     timezone: str | None = None
     catch_up: Literal["latest", "skip"] | None = None
+    piece: str | None = None
+    version: Word | None = None
+    trigger: Key | None = None
+    props: dict[str, Json] = {}
+    connection: Key | None = None
 
 
 class Edge(Spec):

@@ -8,6 +8,7 @@ from ..errors import Location, TemplateError
 from ..inputs import converted
 from ..templates.analysis import needs_of, templates_in
 from .findings import Findings
+from .piece_triggers import check_piece_trigger
 from .settings import template_fault
 from .wording import spelt
 
@@ -16,6 +17,7 @@ _FIELDS_BY_TYPE = {
     "webhook": ("events", "match", "auth", "secret"),
     "event": ("event", "match"),
     "schedule": ("cron", "every", "timezone", "catchUp"),
+    "piece": ("piece", "version", "trigger", "props", "connection", "every", "match"),
 }
 _CRON_REMEDY = 'Write minute, hour, day of month, month and weekday, as in "0 3 * * *".'
 
@@ -55,6 +57,8 @@ def check_triggers(definition: PipelineDefinition, findings: Findings) -> None:
                 findings.error((*at, key), f"A trigger of type {trigger.type} has no `{key}`.", remedy)
         if trigger.type == "schedule":
             _check_schedule(trigger, at, findings)
+        if trigger.type == "piece":
+            check_piece_trigger(trigger, at, findings)
         event = trigger.event if trigger.type == "event" else None
         if trigger.type == "event" and event is None:
             findings.error((*at, "event"), "An event trigger needs `event`.", "Name it, as in `event: PrMerged`.")
