@@ -16,7 +16,7 @@ from .errors import StepError, suggestion
 from .jsondata import Json, as_text, normalise, type_name
 from .limits import LOOP_ITEMS
 from .plan import Clause, Plan, clause_of
-from .results import CHILD_RUN, TIMER, Result, Wait
+from .results import OUTSIDE_THE_SAFETY_NET, TIMER, Result, Wait
 from .scheduler.commands import Turn
 from .templates.renderer import TemplateRenderer
 from .values import Inline, Value
@@ -129,7 +129,7 @@ class Invocation:
         wait = Wait(suspend.kind, self.opening_id, until, topic=suspend.topic, details=details)
         if self.step.timeout:
             wait.expires_at = began + parse_duration(self.step.timeout)
-        if suspend.kind not in (TIMER, CHILD_RUN) and not self.step.await_approval:
+        if suspend.kind not in OUTSIDE_THE_SAFETY_NET and not self.step.await_approval:
             net = now + parse_duration(self.plan.definition.suspended_step_timeout)
             if wait.expires_at is None or net < wait.expires_at:
                 wait.expires_at, wait.by_safety_net = net, True

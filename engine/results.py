@@ -7,6 +7,9 @@ from .values import Data, Value
 
 TIMER = "timer"
 CHILD_RUN = "run"
+PLAN_APPROVAL = "approval"
+OUTSIDE_THE_SAFETY_NET = (TIMER, CHILD_RUN, PLAN_APPROVAL)
+"""The kinds of wait that `suspendedStepTimeout` does not limit."""
 UNKNOWN_OUTCOME = "It is not idempotent, so check whether its effect happened before you retry the run."
 
 

@@ -3,11 +3,10 @@
 from ..definition import PipelineDefinition, StateReducer, StepKind
 from ..durations import parse_duration
 from ..jsondata import encode
+from ..results import OUTSIDE_THE_SAFETY_NET
 from .globs import check_globs
 from .schemas import schema_problem
 from .subjects import Subject
-
-_OUTSIDE_THE_SAFETY_NET = (None, "timer", "run")
 
 
 def check_step(subject: Subject, definition: PipelineDefinition) -> None:
@@ -81,7 +80,7 @@ def _check_work(subject: Subject) -> None:
 
 def _check_timeout(subject: Subject, definition: PipelineDefinition) -> None:
     step, limit = subject.step, definition.suspended_step_timeout
-    if not subject.body or subject.body.waits_for in _OUTSIDE_THE_SAFETY_NET or step.await_approval:
+    if not subject.body or subject.body.waits_for in (None, *OUTSIDE_THE_SAFETY_NET) or step.await_approval:
         return
     is_known = subject.knows("awaitApproval") and not subject.findings.is_unread(("suspendedStepTimeout",))
     if is_known and step.timeout and parse_duration(step.timeout) > parse_duration(limit):
