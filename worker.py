@@ -91,7 +91,7 @@ async def _serve(settings: Settings, queues: Sequence[str]) -> None:
             raise Refused("There is no Temporal to work for. Set TEMPORAL_ADDRESS, or run `stepwell up` on this home.")
         stack = json.loads(settings.stack_file.read_text())
         address, hub.url = stack["temporalAddress"], stack["url"]
-    await hub.connect(address, fire_triggers=False)
+    await hub.connect(address)
     worker = PipelineWorker(hub, queues)
     asked_to_stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):

@@ -12,6 +12,8 @@ from .courier import Courier
 from .hub import Hub
 from .reconciling import Reconciler
 from .retention import enforce_retention
+from .triggers.alarms import Alarms
+from .triggers.forgetting import forget_old
 
 logger = logging.getLogger(__name__)
 
@@ -22,14 +24,23 @@ def background_work(hub: Hub, client: Client, *, fire_triggers: bool) -> list[Co
     async def release_memory() -> None:
         hub.values.release_memory()
 
-    return [
+    work = [
         hub.log.keep_writing(),
         repeatedly(courier.send_pending, 1, hub.outbox_filled, at_once=True),
         repeatedly(reconciler.check_closed, 3),
         repeatedly(reconciler.check_some_open, 30),
         repeatedly(lambda: enforce_retention(hub), 3600, hub.retention_due, at_once=True),
+        repeatedly(lambda: forget_old(hub), 3600, at_once=True),
         repeatedly(release_memory, 60),
     ]
+    if fire_triggers:
+        work.append(repeatedly(Alarms(hub, client).keep_in_step, 0.5, at_once=True))
+    if fire_triggers and hub.settings.bus_url:
+        from .triggers.bus import Bus
+
+        bus = Bus(hub, hub.settings.bus_url)
+        work += [repeatedly(bus.keep_reading, 2, at_once=True), repeatedly(bus.announce_changes, 1)]
+    return work
 
 
 async def repeatedly(

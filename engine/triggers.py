@@ -11,7 +11,8 @@ from .definition import PipelineDefinition, PipelineTrigger
 from .durations import parse_duration
 
 MANUAL, SCHEDULE, WEBHOOK = "manual", "schedule", "webhook"
-OWN_TYPES = (MANUAL, SCHEDULE, WEBHOOK)
+OWN_TYPES = (MANUAL, SCHEDULE, WEBHOOK, "piece")
+"""The event types of triggers that listen for no topic. No topic may have one as its name."""
 TRIGGERS_CHANGED = "dag.triggers.changed"
 
 _SECRET = re.compile(r"\s*(?:(\w[\w.-]*)|\{\{\s*secrets\.(\w+)\s*\}\})\s*")
@@ -25,7 +26,7 @@ def triggers_of(definition: PipelineDefinition) -> dict[str, PipelineTrigger]:
     """By event type."""
     if definition.triggers is None:
         return {MANUAL: PipelineTrigger(type="manual")}
-    return {event_type(trigger): trigger for trigger in definition.triggers}
+    return {event_type(trigger): trigger for trigger in definition.triggers if trigger.event not in OWN_TYPES}
 
 
 def secret_name(secret: str) -> str | None:

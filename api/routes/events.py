@@ -1,11 +1,13 @@
-"""Emitting an event."""
+"""Emitting an event, and the catalogue of event types."""
 
 from typing_extensions import TypedDict
 
 from ...control.events import emit
+from ...control.triggers.catalogue import EVENT_TYPES
+from ...control.triggers.views import VerdictView, verdict_view
 from ...engine.definition import Key, Spec
 from ...engine.jsondata import Json
-from ..routing import Operator, TheHub, workspace_router
+from ..routing import Operator, Page, TheHub, Viewer, workspace_router
 from .runs import DedupeKey
 
 router = workspace_router("events")
@@ -17,14 +19,54 @@ class EventRequest(Spec):
     dedupe_key: DedupeKey | None = None
 
 
+class EventFiring(VerdictView):
+    templateId: str
+
+
 class EmittedView(TypedDict):
     id: int
     duplicate: bool
     resumed: int
+    firings: list[EventFiring]
+
+
+class EventField(TypedDict):
+    name: str
+    type: str
+    required: bool
+
+
+class EventTypeView(TypedDict):
+    event: str
+    description: str
+    fields: list[EventField]
+    dedupeBy: list[str]
 
 
 @router.post("/events")
 async def emit_event(hub: TheHub, caller: Operator, request: EventRequest) -> EmittedView:
-    """Answers once the event is stored."""
+    """Answers once the event, and the runs that it starts, are stored."""
     emitted = await hub.transact(emit, caller.workspace, request.event, request.payload or {}, request.dedupe_key)
-    return {"id": emitted.id, "duplicate": emitted.duplicate, "resumed": emitted.resumed}
+    return {
+        "id": emitted.id,
+        "duplicate": emitted.duplicate,
+        "resumed": emitted.resumed,
+        "firings": [{"templateId": one.template_id, **verdict_view(verdict)} for one, verdict in emitted.firings],
+    }
+
+
+@router.get("/event-types")
+async def list_event_types(caller: Viewer) -> Page[EventTypeView]:
+    """Those whose payloads Stepwell knows. Any other topic works too."""
+    items: list[EventTypeView] = [
+        {
+            "event": event,
+            "description": known.description,
+            "fields": [
+                {"name": name, "type": kind, "required": name in known.required} for name, kind in known.fields.items()
+            ],
+            "dedupeBy": list(known.key),
+        }
+        for event, known in EVENT_TYPES.items()
+    ]
+    return {"items": items, "next": None}

@@ -63,6 +63,7 @@ firings = Table(
     Column("delivery_id", BigInteger),
     Column("created_at", Double, nullable=False),
     Index(None, "trigger_id", "held_key", "id"),
+    Index(None, "trigger_id", "id"),
     Index(None, "workspace_id", "id"),
     Index(None, "workspace_id", "template_id", "id"),
     Index(None, "workspace_id", "created_at"),

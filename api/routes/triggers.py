@@ -1,0 +1,114 @@
+"""Triggers, their firings, and the log of webhook deliveries."""
+
+from typing import Annotated, Literal
+
+from fastapi import Path, Query
+from pydantic import StrictBool
+from sqlalchemy import Connection
+
+from ...control.access import Permission
+from ...control.hub import Hub
+from ...control.triggers import rows, views, webhooks
+from ...control.triggers.deliveries import find_delivery
+from ...control.triggers.firing import Outcome
+from ...control.triggers.table import table_of
+from ...control.triggers.views import DeliveryDetail, DeliveryView, FiringView, TriggerView, VerdictView
+from ...engine.definition import Spec
+from ...engine.errors import Conflict
+from ...store.tables.triggers import deliveries, firings
+from ..routing import Admin, Editor, Limit, NumberCursor, Operator, Page, TheHub, Viewer, page_of, workspace_router
+
+router = workspace_router("triggers")
+
+TemplateId = Annotated[str | None, Query(alias="templateId")]
+TriggerId = Annotated[str | None, Query(alias="triggerId")]
+DeliveryId = Annotated[int, Path(ge=0, le=2**62)]
+Preview = Annotated[int, Query(ge=0, le=100, description="How many of a schedule's next firings to list.")]
+
+
+class TriggerPatch(Spec):
+    enabled: StrictBool
+
+
+@router.get("/triggers")
+async def list_triggers(
+    hub: TheHub,
+    caller: Viewer,
+    template_id: TemplateId = None,
+    type: Literal["manual", "webhook", "event", "schedule"] | None = None,
+    preview: Preview = 5,
+    limit: Limit = 1000,
+    cursor: str = "",
+) -> Page[TriggerView]:
+    """Only an admin is shown a webhook's token."""
+
+    def look(connection: Connection, hub: Hub) -> Page[TriggerView]:
+        wanted = {
+            f"{trigger.template_id} {trigger.event}": trigger
+            for trigger in table_of(connection, caller.workspace).by_id.values()
+            if template_id in (None, trigger.template_id) and type in (None, trigger.spec.type)
+        }
+        is_admin, names = caller.may(Permission.ADMINISTER), sorted(name for name in wanted if name > cursor)
+        return page_of(
+            names, limit, lambda name: views.trigger_view(connection, hub, wanted[name], is_admin, preview), str
+        )
+
+    return await hub.look(look)
+
+
+@router.patch("/triggers/{id}")
+async def switch_trigger(hub: TheHub, caller: Editor, id: str, patch: TriggerPatch) -> TriggerView:
+    trigger = await hub.transact(rows.switch_trigger, caller.workspace, id, patch.enabled)
+    return await hub.look(views.trigger_view, trigger, caller.may(Permission.ADMINISTER))
+
+
+@router.post("/triggers/{id}/rotate")
+async def rotate_webhook_token(hub: TheHub, caller: Admin, id: str) -> TriggerView:
+    """The old token stops working at once."""
+    return await hub.look(views.trigger_view, await hub.transact(rows.rotate_token, caller.workspace, id), True)
+
+
+@router.get("/firings")
+async def list_firings(
+    hub: TheHub,
+    caller: Viewer,
+    template_id: TemplateId = None,
+    trigger_id: TriggerId = None,
+    outcome: Outcome | None = None,
+    limit: Limit = 100,
+    cursor: NumberCursor = None,
+) -> Page[FiringView]:
+    """Newest first. One that started no run has the reason."""
+    filters = {"template_id": template_id, "trigger_id": trigger_id, "outcome": outcome and outcome.value}
+    found = await hub.database.read(views.newest, firings, caller.workspace, filters, cursor, limit + 1)
+    return page_of(found, limit, views.firing_view, lambda row: row.id)
+
+
+@router.get("/deliveries")
+async def list_deliveries(
+    hub: TheHub,
+    caller: Viewer,
+    template_id: TemplateId = None,
+    trigger_id: TriggerId = None,
+    outcome: Outcome | None = None,
+    limit: Limit = 100,
+    cursor: NumberCursor = None,
+) -> Page[DeliveryView]:
+    """Newest first."""
+    filters = {"template_id": template_id, "source": trigger_id, "outcome": outcome and outcome.value}
+    found = await hub.database.read(views.newest, deliveries, caller.workspace, filters, cursor, limit + 1)
+    return page_of(found, limit, views.delivery_view, lambda row: row.id)
+
+
+@router.get("/deliveries/{id}")
+async def get_delivery(hub: TheHub, caller: Viewer, id: DeliveryId) -> DeliveryDetail:
+    return views.delivery_detail(await hub.database.read(find_delivery, caller.workspace, id))
+
+
+@router.post("/deliveries/{id}/replay", status_code=202)
+async def replay_delivery(hub: TheHub, caller: Operator, id: DeliveryId) -> VerdictView:
+    """Starts a run with this delivery, whatever the trigger's filters say and although it may have started one."""
+    verdict = await hub.transact(webhooks.replay, caller.workspace, id, caller.name)
+    if verdict.outcome is not Outcome.STARTED:
+        raise Conflict(verdict.reason)
+    return views.verdict_view(verdict)

@@ -1,0 +1,184 @@
+"""`stepwell triggers`"""
+
+from itertools import islice
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ...engine.errors import NotFound, Refused
+from ..arguments import AsJson
+from ..output import Record, local_time, note, one_line, print_json, print_table, say
+
+if TYPE_CHECKING:
+    from ..client import Api
+
+TemplateId = Annotated[str, typer.Argument(metavar="ID", help="A published pipeline's id.")]
+AnyTemplate = Annotated[str | None, typer.Argument(metavar="[ID]", help="Only this pipeline's.")]
+Which = Annotated[
+    str | None,
+    typer.Argument(metavar="[TRIGGER]", help="manual, schedule, webhook or an event's topic, if there are several."),
+]
+Count = Annotated[int, typer.Option("--limit", "-n", min=1, help="How many, newest first.")]
+
+
+def register(app: typer.Typer) -> None:
+    group = typer.Typer(help="See what starts pipelines and why something did not; switch triggers on or off.")
+    group.callback(invoke_without_command=True)(_list_by_default)
+    group.command("list")(list_triggers)
+    for command in (enable, disable, firings, deliveries, replay, rotate):
+        group.command()(command)
+    app.add_typer(group, name="triggers")
+
+
+def _list_by_default(context: typer.Context, as_json: AsJson = False) -> None:
+    if context.invoked_subcommand is None:
+        list_triggers(None, as_json)
+
+
+def list_triggers(template_id: AnyTemplate = None, as_json: AsJson = False) -> None:
+    """List triggers, with what came of each one's last firing."""
+    from ..connection import connect
+
+    with connect() as api:
+        triggers = _triggers(api, template_id)
+    if as_json:
+        print_json({"items": triggers})
+    elif not triggers:
+        note("There are no triggers. A published pipeline lists its own under `triggers`.")
+    else:
+        print_table(
+            ("PIPELINE", "TRIGGER", "ENABLED", "DETAILS", "LAST FIRING"),
+            ((t["templateId"], t["event"], _switch_of(t), _details(t), _last_firing(t)) for t in triggers),
+        )
+
+
+def enable(template_id: TemplateId, which: Which = None, as_json: AsJson = False) -> None:
+    """Switch a trigger on. A schedule does not make up for the time that it was off."""
+    _switch(template_id, which, True, as_json)
+
+
+def disable(template_id: TemplateId, which: Which = None, as_json: AsJson = False) -> None:
+    """Switch a trigger off. Publishing again leaves it off."""
+    _switch(template_id, which, False, as_json)
+
+
+def firings(template_id: AnyTemplate = None, limit: Count = 50, as_json: AsJson = False) -> None:
+    """List firings: the run that each started, or why it started none."""
+    if found := _newest("firings", template_id, limit, as_json):
+        print_table(
+            ("WHEN", "PIPELINE", "TRIGGER", "DELIVERY", "OUTCOME"),
+            (
+                (local_time(f["at"]), f["templateId"] or "", f["event"], f["deliveryId"] or "", _outcome(f))
+                for f in found
+            ),
+        )
+
+
+def deliveries(template_id: AnyTemplate = None, limit: Count = 50, as_json: AsJson = False) -> None:
+    """List what webhooks were sent, unverified requests included."""
+    if found := _newest("deliveries", template_id, limit, as_json):
+        print_table(
+            ("DELIVERY", "WHEN", "PIPELINE", "EVENT", "OUTCOME"),
+            ((d["id"], local_time(d["at"]), d["templateId"] or "", d["event"] or "", _outcome(d)) for d in found),
+        )
+
+
+def replay(
+    delivery: Annotated[int, typer.Argument(help="Its number in `stepwell triggers deliveries`.")],
+    as_json: AsJson = False,
+) -> None:
+    """Start a run with a webhook delivery from the log."""
+    from ..connection import connect, note_if_idle
+
+    with connect() as api:
+        verdict = api.post(f"/deliveries/{delivery}/replay")
+        note_if_idle(api, "the run")
+    if as_json:
+        print_json(verdict)
+    else:
+        say(_outcome(verdict))
+
+
+def rotate(template_id: TemplateId, as_json: AsJson = False) -> None:
+    """Give a pipeline's webhook a new token. The old one stops working at once."""
+    from ..connection import connect
+
+    with connect() as api:
+        trigger = api.post(f"/triggers/{_find(api, template_id, 'webhook')['id']}/rotate")
+    if as_json:
+        print_json(trigger)
+    else:
+        say(trigger["url"])
+
+
+def _triggers(api: "Api", template_id: str | None) -> list[Record]:
+    from ..client import route
+
+    found = list(api.items("/triggers", templateId=template_id))
+    if template_id and not found:
+        # Refuses an id that is unknown, and suggests one.
+        api.get(route("templates", template_id))
+    return found
+
+
+def _find(api: "Api", template_id: str, which: str | None) -> Record:
+    triggers = _triggers(api, template_id)
+    names = ", ".join(trigger["event"] for trigger in triggers) or "none"
+    fitting = [trigger for trigger in triggers if which in (None, trigger["event"])]
+    if not fitting:
+        raise NotFound(f"'{template_id}' has no such trigger. It has: {names}.")
+    if len(fitting) > 1:
+        raise Refused(f"'{template_id}' has several triggers. Name one of: {names}.")
+    return fitting[0]
+
+
+def _switch(template_id: str, which: str | None, enabled: bool, as_json: bool) -> None:
+    from ..connection import connect
+
+    with connect() as api:
+        trigger = api.request("PATCH", f"/triggers/{_find(api, template_id, which)['id']}", json={"enabled": enabled})
+    if as_json:
+        print_json(trigger)
+        return
+    say(f"{template_id} {trigger['event']}: {'enabled' if enabled else 'disabled'}")
+    if enabled and not trigger["templateEnabled"]:
+        note(f"The pipeline is disabled, so it starts nothing until `stepwell templates enable {template_id}`.")
+
+
+def _newest(log: str, template_id: str | None, limit: int, as_json: bool) -> list[Record]:
+    """Gives what is left to print as a table."""
+    from ..connection import connect
+
+    with connect() as api:
+        found = list(islice(api.items(f"/{log}", templateId=template_id, limit=min(limit, 1000)), limit))
+    if as_json:
+        print_json({"items": found})
+        return []
+    if not found:
+        note(f"There are no {log}.")
+    return found
+
+
+def _switch_of(trigger: Record) -> str:
+    if not trigger["enabled"]:
+        return "no"
+    return "yes" if trigger["templateEnabled"] else "yes, but the pipeline is disabled"
+
+
+def _details(trigger: Record) -> str:
+    settings = trigger["settings"]
+    if trigger["type"] != "schedule":
+        return str(trigger.get("url", ""))
+    when = (
+        f"{settings['cron']} {settings.get('timezone', 'UTC')}" if "cron" in settings else f"every {settings['every']}"
+    )
+    return f"{when}, next {local_time(trigger['nextFirings'][0])}" if trigger["nextFirings"] else when
+
+
+def _last_firing(trigger: Record) -> str:
+    last = trigger["lastFiring"]
+    return f"{local_time(last['at'])} {_outcome(last)}" if last else ""
+
+
+def _outcome(verdict: Record) -> str:
+    return f"{verdict['outcome']}: {one_line(verdict['reason'] or verdict['runId'], 200)}"

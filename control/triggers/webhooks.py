@@ -1,0 +1,118 @@
+"""The webhook trigger: from a request to a run, and again on replay."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from sqlalchemy import Connection, bindparam, select
+
+from ...engine.errors import Conflict, NotFound, Refused
+from ...engine.jsondata import Json
+from ...engine.limits import INLINE_BYTES
+from ...engine.results import shorten
+from ...engine.triggers import secret_name
+from ...store.tables.triggers import triggers
+from ..access import token_digest
+from ..hub import Hub
+from .deliveries import Delivery, Unreadable, delivery_of, find_delivery, log_delivery, without_credentials
+from .firing import Occurrence, Outcome, Verdict, attempt, fire, record
+from .table import Trigger, table_of, trigger_of
+from .verification import why_unverified
+
+_BY_TOKEN = select(triggers).where(triggers.c.token_digest == bindparam("digest"))
+_UNKNOWN = "There is no webhook at this address."
+
+
+class Unverified(Refused):
+    """The sender has not shown that it knows the key."""
+
+
+@dataclass(frozen=True)
+class Webhook:
+    trigger: Trigger
+    token: str = field(repr=False)
+    key: str | None = field(repr=False)
+    """What a sender must know. None if that is a secret which is not set."""
+
+
+def find_webhook(connection: Connection, hub: Hub, token: str) -> Webhook:
+    row = connection.execute(_BY_TOKEN, {"digest": token_digest(token)}).first()
+    if row is None:
+        raise NotFound(_UNKNOWN)
+    trigger = trigger_of(row)
+    if trigger.spec.secret is None:
+        return Webhook(trigger, token, token)
+    name = secret_name(trigger.spec.secret) or ""
+    key = hub.vault.get_secrets(connection, trigger.workspace, [name]).get(name, "")
+    # A secret read from a file ends in a newline, which the one typed into the sender's form does not.
+    return Webhook(trigger, token, key.strip() or None)
+
+
+async def receive(
+    hub: Hub, webhook: Webhook, method: str, headers: Mapping[str, str], query: str, body: bytes
+) -> tuple[int, Verdict]:
+    """Gives the delivery's id and what came of it, once both are stored. Raises Unverified or Unreadable after that."""
+
+    def examine() -> tuple[Delivery, dict[str, Json] | Refused]:
+        delivery = without_credentials(method, headers, query, body, webhook.token)
+        if webhook.key is None:
+            return delivery, Unverified("The secret that this webhook names is not set in its workspace.")
+        if reason := why_unverified(webhook.trigger.spec.auth or "hmac", webhook.key, headers, body):
+            return delivery, Unverified(reason)
+        try:
+            return delivery, _input_of(delivery)
+        except Unreadable as error:
+            return delivery, error
+
+    delivery, read = examine() if len(body) < INLINE_BYTES else await asyncio.to_thread(examine)
+    stored = await hub.transact(_store, webhook.trigger, delivery, read)
+    if isinstance(read, Refused):
+        raise read
+    return stored
+
+
+def _store(
+    connection: Connection, hub: Hub, asked: Trigger, delivery: Delivery, read: dict[str, Json] | Refused
+) -> tuple[int, Verdict]:
+    # A slow sender may have begun before the trigger was changed.
+    trigger = table_of(connection, asked.workspace).by_id.get(asked.id)
+    if trigger is None or trigger.token_digest != asked.token_digest:
+        raise NotFound(_UNKNOWN)
+    if isinstance(read, Refused):
+        verdict = Verdict(Outcome.UNVERIFIED if isinstance(read, Unverified) else Outcome.REFUSED, shorten(str(read)))
+    else:
+        verdict = _unwanted(trigger, read) or attempt(connection, hub, trigger, Occurrence(read, delivery.dedupe_key))
+    delivery_id = log_delivery(connection, trigger.workspace, trigger.id, trigger.template_id, delivery, verdict)
+    if verdict.outcome is not Outcome.UNVERIFIED:
+        record(connection, trigger, verdict, delivery.dedupe_key, delivery_id=delivery_id)
+    return delivery_id, verdict
+
+
+def replay(connection: Connection, hub: Hub, workspace: str, delivery_id: int, by: str) -> Verdict:
+    """Starts the newest published version with a delivery from the log."""
+    row = find_delivery(connection, workspace, delivery_id)
+    if not row.verified:
+        raise Conflict(f"Delivery {delivery_id} was not verified, so it cannot be replayed.")
+    if not (trigger := table_of(connection, workspace).by_id.get(row.source)):
+        raise Conflict(f"The webhook that took delivery {delivery_id} has been removed.")
+    delivery = delivery_of(row)
+    occurrence = Occurrence(_input_of(delivery), delivery.dedupe_key, replayed_by=by)
+    return fire(connection, hub, trigger, occurrence, delivery_id=delivery_id)
+
+
+def _input_of(delivery: Delivery) -> dict[str, Json]:
+    payload = delivery.payload()
+    return {"payload": payload, "headers": delivery.headers, "query": delivery.query, "event": delivery.event}
+
+
+def _unwanted(trigger: Trigger, input: dict[str, Json]) -> Verdict | None:
+    """`events` names an event, as `pull_request`, or an event and its action, as `pull_request.opened`."""
+    if not trigger.spec.events or not trigger.enabled:
+        return None
+    event, payload = input["event"] or "", input["payload"]
+    action = payload.get("action") if isinstance(payload, dict) else None
+    full = f"{event}.{action}" if isinstance(action, str) else event
+    if {event.casefold(), full.casefold()} & {wanted.strip().casefold() for wanted in trigger.spec.events}:
+        return None
+    found = f"this is '{full}'" if event else "this has no X-GitHub-Event or X-Event-Type header"
+    return Verdict(Outcome.FILTERED, shorten(f"`events` wants {', '.join(trigger.spec.events)}, and {found}."))
