@@ -1,1 +1,4 @@
-"""Running JavaScript in Node: CODE steps and pieces from npm."""
+"""Running JavaScript in Node: code steps, and Activepieces pieces from npm.
+
+The ways in are `code.run_code`, `actions.run_action`, `preparing.prepare` and `connections.connection_value`.
+"""

@@ -1,0 +1,82 @@
+"""The key-value store of pieces. Values are encrypted, since pieces keep tokens in it."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from sqlalchemy import Connection, delete, select
+
+from ..activities.masking import Masker
+from ..activities.node.ports import KEY_CHARS, STORED_BYTES, Scope
+from ..engine.errors import StepError
+from ..engine.jsondata import Json, as_text, decode, encode
+from ..store.database import insert, serialise
+from ..store.tables.pieces import key_values
+from .hub import Hub
+
+
+class Place(NamedTuple):
+    workspace_id: str
+    scope: str
+    owner: str
+    key: bytes
+
+
+class StoredValues:
+    """The port `KeyValues`. `owners` says, for each scope, whose keys these are."""
+
+    def __init__(self, hub: Hub, workspace: str, owners: Mapping[Scope, str], masker: Masker) -> None:
+        self._hub, self._workspace, self._owners, self._masker = hub, workspace, owners, masker
+
+    @property
+    def flow_id(self) -> str:
+        return self._owners["FLOW"]
+
+    async def get(self, key: str, scope: Scope = "FLOW") -> Json:
+        return await self._hub.database.read(self._read, self._place(key, scope))
+
+    async def put(self, key: str, value: Json, scope: Scope = "FLOW") -> None:
+        await self._hub.database.write(self._write, self._place(key, scope), _within_limit(key, value))
+
+    async def delete(self, key: str, scope: Scope = "FLOW") -> None:
+        await self.put(key, None, scope)
+
+    async def update(self, key: str, change: Callable[[Json], Json], scope: Scope = "FLOW") -> Json:
+        place = self._place(key, scope)
+
+        def update(connection: Connection) -> Json:
+            serialise(connection, repr(place))
+            value = _within_limit(key, change(self._read(connection, place)))
+            self._write(connection, place, value)
+            return value
+
+        return await self._hub.database.write(update)
+
+    def _place(self, key: Json, scope: Scope) -> Place:
+        if scope not in self._owners:
+            raise StepError(f"the store has no scope {scope!r}. It has {', '.join(self._owners)}", retry=False)
+        if key is None or not 0 < len(text := as_text(key)) <= KEY_CHARS:
+            raise StepError(f"a key in the store must have 1 to {KEY_CHARS} characters", retry=False)
+        return Place(self._workspace, scope, self._owners[scope], text.encode())
+
+    def _read(self, connection: Connection, place: Place) -> Json:
+        sealed = connection.scalar(select(key_values.c.sealed).filter_by(**place._asdict()))
+        value, secrets = decode(self._hub.vault.open(sealed)) if sealed else (None, [])
+        # A secret that one run stored stays masked in the run that reads it.
+        self._masker.add(secrets)
+        return value
+
+    def _write(self, connection: Connection, place: Place, value: Json) -> None:
+        serialise(connection, repr(place))
+        if value is None:
+            connection.execute(delete(key_values).filter_by(**place._asdict()))
+            return
+        secrets = sorted(self._masker.secrets) if self._masker.found_in(encode(value)) else []
+        changed = {"sealed": self._hub.vault.seal(encode([value, secrets]))}
+        statement = insert(connection, key_values).values(**place._asdict(), **changed)
+        connection.execute(statement.on_conflict_do_update(index_elements=key_values.primary_key, set_=changed))
+
+
+def _within_limit(key: str, value: Json) -> Json:
+    if len(encode(value)) > STORED_BYTES:
+        raise StepError(f"the value for '{key}' is past the store's limit of {STORED_BYTES // 1024} KB", retry=False)
+    return value

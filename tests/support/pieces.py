@@ -1,0 +1,49 @@
+"""Real pieces from npm, and stand-ins for the services that they call."""
+
+import json
+import uuid
+from datetime import UTC, datetime
+
+from support.mock_server import Reply
+from support.stack import ok
+from support.steps import step
+
+STORE = {"piece": "store", "version": "0.6.20"}
+WORDPRESS = {"piece": "@activepieces/piece-wordpress", "version": "~0.7.0"}
+BASEROW = {"piece": "baserow", "version": "0.10.0"}
+PASSWORD = "an-application-password"
+
+
+def action(name, piece, action, props, connection=None, **fields):
+    settings = {**piece, "action": action, "props": props, "connection": connection}
+    return step(name, "activepieces.piece", settings, **{"outputKey": name, **fields})
+
+
+def connect(stack, value, name=None):
+    """Stores a connection, and gives its name."""
+    name = name or f"connection_{uuid.uuid4().hex[:8]}"
+    ok(stack.api.put(f"/secrets/{name}", json={"value": value if isinstance(value, str) else json.dumps(value)}))
+    return name
+
+
+def connect_wordpress(stack, url, name=None):
+    return connect(stack, {"username": "editor", "password": PASSWORD, "website_url": url}, name)
+
+
+class Blog:
+    """The posts of WordPress's REST API, as a `MockServer`'s answer."""
+
+    def __init__(self):
+        self.posts = []
+
+    def add(self, title):
+        now = datetime.now(UTC).replace(tzinfo=None).isoformat(timespec="milliseconds")
+        self.posts.append({"id": len(self.posts) + 1, "date": now, "date_gmt": now, "title": {"rendered": title}})
+        return self.posts[-1]
+
+    def __call__(self, request):
+        if request.path == "/wp-json/wp/v2/media":
+            return Reply({"id": 77}, 201)
+        if request.method == "POST":
+            return Reply(self.add(request.json["title"]), 201)
+        return Reply(self.posts[::-1], headers={"X-WP-Total": len(self.posts), "X-WP-TotalPages": 1})
