@@ -10,6 +10,7 @@ from ..templates.analysis import needs_of, templates_in
 from .findings import Findings
 from .piece_triggers import check_piece_trigger
 from .settings import template_fault
+from .triggers import check_trigger_fields
 from .wording import spelt
 
 _FIELDS_BY_TYPE = {
@@ -55,6 +56,7 @@ def check_triggers(definition: PipelineDefinition, findings: Findings) -> None:
                 types = " or ".join(kind for kind, keys in _FIELDS_BY_TYPE.items() if key in keys)
                 remedy = f"Remove it, or make the trigger's type {types}."
                 findings.error((*at, key), f"A trigger of type {trigger.type} has no `{key}`.", remedy)
+        check_trigger_fields(trigger, at, findings)
         if trigger.type == "schedule":
             _check_schedule(trigger, at, findings)
         if trigger.type == "piece":
