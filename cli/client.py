@@ -106,7 +106,9 @@ class Api:
         self, method: str, path: str, headers: dict[str, str] | None = None, **options: Any
     ) -> Iterator[httpx2.Response]:
         endpoint = self._endpoint
-        url = f"{endpoint.url}{route('api', 'workspaces', self._workspace)}{path}"
+        # Only a path that starts with /api/ is outside the workspace.
+        base = "" if path.startswith("/api/") else route("api", "workspaces", self._workspace)
+        url = f"{endpoint.url}{base}{path}"
         headers = {"Authorization": f"Bearer {endpoint.token}", **(headers or {})}
         try:
             with self._http.stream(method, url, headers=headers, **options) as response:

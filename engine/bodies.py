@@ -43,6 +43,7 @@ class Body:
     check: Callable[[Settings], Iterable[Fault]] | None = None
     waits_for: str | None = None
     inline: bool = False
+    secrets: BySettings[Iterable[str]] = ()
 
     @cached_property
     def built_in(self) -> bool:
@@ -117,6 +118,7 @@ def body(
     check: Callable[[Settings], Iterable[Fault]] | None = None,
     waits_for: str | None = None,
     inline: bool = False,
+    secrets: BySettings[Iterable[str]] = (),
 ) -> Callable[[Function], Function]:
     """Makes a function a body. Its parameters are the step's `with`, and what it returns is the output.
 
@@ -132,13 +134,14 @@ def body(
         check: Further faults of a step's unrendered `with`, each located under `with`.
         waits_for: The kind of `Suspend` that it returns, if it does.
         inline: For pure built-in bodies only: on small values it runs inside the workflow.
+        secrets: Those that it reads with `StepContext.secret`. The version lists them, and every step masks them.
     """
     if not isinstance(key, str):
         raise TypeError('@body needs the key that steps will name, as in @body("acme.add")')
 
     def mark(function: Function) -> Function:
         facts = pure, idempotent, routes, default_route, reads, writes, unrendered or {}, check, waits_for, inline
-        made = Body(key, function, *facts)
+        made = Body(key, function, *facts, secrets=secrets)
         setattr(function, _MARK, (*getattr(function, _MARK, ()), made))
         return function
 

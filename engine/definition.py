@@ -43,6 +43,13 @@ def _rate(text: str) -> str:
     return text
 
 
+def _no_nul(text: str) -> str:
+    """For what is also kept in a text column, where Postgres refuses it."""
+    if "\0" in text:
+        raise ValueError("it holds a NUL character")
+    return text
+
+
 def _scalar_as_text(value: Any) -> Any:
     """YAML reads `route: true` as a boolean and `cases: [404]` as a number; both mean their spelling."""
     return as_text(value) if isinstance(value, bool | int | float) else value
@@ -159,7 +166,7 @@ class Step(Spec):
 
 class PipelineDefinition(Spec):
     id: Identifier
-    name: str | None = None
+    name: Annotated[str, AfterValidator(_no_nul)] | None = None
     description: str | None = None
     enabled: StrictBool = True
     inputs: list[PipelineInput] = []

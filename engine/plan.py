@@ -77,6 +77,7 @@ def lock(
         made = traits[step.id] = StepTraits()
         if step.body_key:
             body = registry[step.body_key]
+            secrets.update(for_settings(body.secrets, step.settings))
             sources = (source for item in step.settings.items() for _, source in body.templates(*item))
             made = traits[step.id] = _traits(step, body, needs(sources))
         for clause in ("when", "items", "until"):
