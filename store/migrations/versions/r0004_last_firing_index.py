@@ -1,6 +1,5 @@
 """Adds last firing index."""
 
-import sqlalchemy as sa
 from alembic import op
 
 revision = "0004"
