@@ -2,6 +2,9 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Coroutine, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Any, Generic, TypeVar
 
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
@@ -10,10 +13,12 @@ from starlette.exceptions import HTTPException
 from typing_extensions import TypedDict
 
 from ..control.access import Caller, Permission, authenticate, identify
+from ..control.audit import auditing
 from ..control.hub import Hub
 from ..engine.errors import Forbidden
 from ..engine.jsondata import parse
 from ..engine.limits import INLINE_BYTES, MB, REQUEST_BYTES
+from .auditing import intent_of
 
 T = TypeVar("T")
 Row = TypeVar("Row")
@@ -46,9 +51,10 @@ class LimitedRequest(Request):
     async def json(self) -> Any:
         body = await self.body()
         try:
-            return parse(body) if len(body) < INLINE_BYTES else await asyncio.to_thread(parse, body)
+            self.state.json = parse(body) if len(body) < INLINE_BYTES else await asyncio.to_thread(parse, body)
         except ValueError as error:
             raise HTTPException(400, f"The body cannot be read as JSON: {error}.") from None
+        return self.state.json
 
 
 class LimitedRoute(APIRoute):
@@ -64,12 +70,16 @@ class LimitedRoute(APIRoute):
                 # `curl -d` calls JSON a form. No cookie is enough to make a request, so the type need not be checked.
                 others = (header for header in scope["headers"] if header[0] != b"content-type")
                 scope["headers"] = [*others, (b"content-type", b"application/json")]
-            return await handle(LimitedRequest(scope, request.receive))
+            async with self.around(request):
+                return await handle(LimitedRequest(scope, request.receive))
 
         return handle_limited
 
     async def admit(self, request: Request) -> None:
         """Called before the body is read."""
+
+    def around(self, request: Request) -> AbstractAsyncContextManager[None]:
+        return nullcontext()
 
 
 class SignedInRoute(LimitedRoute):
@@ -87,7 +97,35 @@ class SignedInRoute(LimitedRoute):
         return await identify(request.app.state.hub, token)
 
 
+@dataclass(frozen=True)
+class _AllowedTo:
+    permission: Permission
+
+    async def __call__(self, request: Request, workspace: Annotated[str, Path()]) -> Caller:
+        known: Caller = request.state.caller
+        known.require(self.permission)
+        return known
+
+
 class WorkspaceRoute(SignedInRoute):
+    """A request by any method but GET goes into the audit log, unless a viewer could make it."""
+
+    @cached_property
+    def permission(self) -> Permission | None:
+        """What its role annotation asks for."""
+        calls = (dependency.call for dependency in self.dependant.dependencies)
+        return next((call.permission for call in calls if isinstance(call, _AllowedTo)), None)
+
+    async def admit(self, request: Request) -> None:
+        await super().admit(request)
+        # A route that names no role fails closed.
+        request.state.caller.require(self.permission or Permission.ADMINISTER)
+
+    def around(self, request: Request) -> AbstractAsyncContextManager[None]:
+        if request.method in ("GET", "HEAD") or self.permission is Permission.VIEW:
+            return nullcontext()
+        return auditing(request.app.state.hub.database, intent_of(request, self.name))
+
     async def caller(self, request: Request, token: str) -> Caller | None:
         return await authenticate(request.app.state.hub, request.path_params["workspace"], token)
 
@@ -113,26 +151,17 @@ async def _owner(request: Request) -> Caller:
     return known
 
 
-def _allowed_to(permission: Permission) -> Any:
-    async def caller(request: Request, workspace: Annotated[str, Path()]) -> Caller:
-        known: Caller = request.state.caller
-        known.require(permission)
-        return known
-
-    return Depends(caller)
-
-
 async def _hub(request: Request) -> Hub:
     hub: Hub = request.app.state.hub
     return hub
 
 
 TheHub = Annotated[Hub, Depends(_hub)]
-Viewer = Annotated[Caller, _allowed_to(Permission.VIEW)]
-Operator = Annotated[Caller, _allowed_to(Permission.OPERATE)]
-Approver = Annotated[Caller, _allowed_to(Permission.DECIDE)]
-Editor = Annotated[Caller, _allowed_to(Permission.EDIT)]
-Admin = Annotated[Caller, _allowed_to(Permission.ADMINISTER)]
+Viewer = Annotated[Caller, Depends(_AllowedTo(Permission.VIEW))]
+Operator = Annotated[Caller, Depends(_AllowedTo(Permission.OPERATE))]
+Approver = Annotated[Caller, Depends(_AllowedTo(Permission.DECIDE))]
+Editor = Annotated[Caller, Depends(_AllowedTo(Permission.EDIT))]
+Admin = Annotated[Caller, Depends(_AllowedTo(Permission.ADMINISTER))]
 SignedIn = Annotated[Caller, Depends(_signed_in)]
 Owner = Annotated[Caller, Depends(_owner)]
 

@@ -1,75 +1,251 @@
-"""From a pipeline file to a locked version."""
+"""Drafts, publishing and rolling back.
 
-import asyncio
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from pathlib import PurePosixPath
+A `revision` is the template's as an editor last saw it. Given one, a use case changes nothing unless it still holds.
+"""
 
+import time
+from dataclasses import dataclass, replace
+
+import msgspec
 from sqlalchemy import Connection
 
 from ..engine.definition import PipelineDefinition
-from ..engine.errors import Fault, Refused
-from ..engine.plan import LockedVersion, PipelineFile, lock
-from ..formats.reading import read_pipeline
-from ..store import blobs, plans, templates
+from ..engine.errors import Conflict, Fault, InvalidPipeline, NotFound
+from ..engine.plan import PipelineFile
+from ..store import templates, versions
+from ..store.templates import Template
+from ..store.versions import TemplateVersion
+from . import audit
 from .access import Caller
+from .history import find_version
 from .hub import Hub
+from .sources import Prepared, plain_lines, store_content
+from .times import iso
+from .triggers.rows import reconcile_triggers
+
+NEW = "new"
+"""The revision of a template that does not exist yet."""
 
 
 @dataclass(frozen=True)
-class Attachment:
-    content: bytes
-    executable: bool = False
+class Saved:
+    version: TemplateVersion
+    template: Template | None
+    """None if the version is unlisted."""
+    created: bool = False
+    """Whether a locked version was added."""
+    notes: tuple[Fault, ...] = ()
+    """Warnings about this request, as opposed to the file."""
 
 
-@dataclass(frozen=True)
-class Upload:
-    source: bytes
-    name: str | None = None
-    files: Mapping[str, Attachment] = field(default_factory=dict)
+def save_unlisted(connection: Connection, hub: Hub, caller: Caller, prepared: Prepared) -> Saved:
+    """It can be run by its digest, and changes nothing that is published."""
+    content = _valid(store_content(connection, caller, prepared, {}))
+    _record(connection, caller, "save_unlisted", content)
+    return Saved(content, None)
 
 
-@dataclass(frozen=True)
-class Published:
-    definition: PipelineDefinition
-    digest: str
-    version: int | None
-    created: bool
-    warnings: list[Fault]
+def save_draft(
+    connection: Connection, hub: Hub, caller: Caller, prepared: Prepared, revision: str | None = None
+) -> Saved:
+    """It may be invalid. If no files come with it, it keeps those of the draft or the version that it edits."""
+    template = _unchanged_since(connection, caller, prepared.template_id, revision)
+    content = store_content(connection, caller, prepared, _files_being_edited(connection, template))
+    definition = prepared.read.definition
+    return _keep_as_draft(connection, caller, template, content, revision, definition.name if definition else None)
 
 
-async def publish(hub: Hub, caller: Caller, upload: Upload, *, unlisted: bool = False) -> Published:
-    """An unlisted version can be run by its digest, and changes nothing that is published."""
-
-    def prepare() -> tuple[PipelineDefinition, LockedVersion, str, list[Fault]]:
-        read = read_pipeline(upload.source, hub.registry, file=upload.name)
-        definition = read.require()
-        return definition, lock(definition, hub.registry, _checked_files(definition, upload)), read.format, read.faults
-
-    definition, locked, format, warnings = await asyncio.to_thread(prepare)
-
-    def store(connection: Connection, hub: Hub) -> Published:
-        for name, file in locked.files.items():
-            blobs.put(connection, caller.workspace, blobs.PIPELINE_FILES, file.key, upload.files[name].content)
-        digest = plans.put(connection, caller.workspace, locked)
-        if unlisted:
-            return Published(definition, digest, None, False, warnings)
-        version = {"source": upload.source, "format": format, "created_by": caller.name}
-        template, created = templates.publish(connection, caller.workspace, definition, digest, **version)
-        return Published(definition, digest, template.version, created, warnings)
-
-    return await hub.transact(store)
+def use_as_draft(
+    connection: Connection, hub: Hub, caller: Caller, template_id: str, which: str, revision: str | None = None
+) -> Saved:
+    """Begins the draft afresh, as a copy of a locked version."""
+    template = _unchanged_since(connection, caller, template_id, revision)
+    old = find_version(connection, caller.workspace, template_id, which)
+    if revision is None and template and template.has_draft:
+        raise Conflict(f"The template '{template_id}' has a draft. Discard it first, or send the template's revision.")
+    versions.remove_draft(connection, caller.workspace, template_id)
+    return _keep_as_draft(connection, caller, template, _copied_by(caller, old), revision, None)
 
 
-def _checked_files(definition: PipelineDefinition, upload: Upload) -> dict[str, PipelineFile]:
-    if definition.files and not upload.files:
-        raise Refused("The pipeline has `files`, and none came with it. Use `stepwell publish`, or send multipart.")
-    folders = {str(folder) for name in upload.files for folder in PurePosixPath(name).parents}
-    for name in upload.files:
-        path = PurePosixPath(name)
-        too_long = any(len(part.encode()) > 255 for part in path.parts) or len(name) > 1000
-        if path.is_absolute() or ".." in path.parts or str(path) != name or name in folders or "\0" in name or too_long:
-            raise Refused(
-                f"{name[:200]!r} cannot be a file's name: it must be a plain path inside the run's directory."
-            )
-    return {name: PipelineFile(blobs.digest_of(file.content), file.executable) for name, file in upload.files.items()}
+def discard_draft(
+    connection: Connection, hub: Hub, caller: Caller, template_id: str, revision: str | None = None
+) -> None:
+    """A template that was never published goes with its draft."""
+    template = _unchanged_since(connection, caller, template_id, revision)
+    draft = find_version(connection, caller.workspace, template_id, "draft")
+    versions.remove_draft(connection, caller.workspace, template_id)
+    (templates.revise if template and template.version else templates.remove)(connection, caller.workspace, template_id)
+    _record(connection, caller, "discard_draft", draft)
+
+
+def publish_draft(
+    connection: Connection,
+    hub: Hub,
+    caller: Caller,
+    template_id: str,
+    revision: str | None = None,
+    *,
+    force: bool = False,
+) -> Saved:
+    """`force` publishes a draft that was begun before the published version, and so undoes that one's changes."""
+    template = _unchanged_since(connection, caller, template_id, revision)
+    draft = _valid(find_version(connection, caller.workspace, template_id, "draft"))
+    if template and draft.based_on != template.version and not force:
+        raise Conflict(
+            f"Version {template.version} of '{template_id}' was published after this draft was begun, and publishing "
+            "the draft would undo it. Compare the two, and then say force."
+        )
+    return _publish(connection, hub, caller, template, _copied_by(caller, draft), "publish")
+
+
+def publish_source(
+    connection: Connection,
+    hub: Hub,
+    caller: Caller,
+    prepared: Prepared,
+    revision: str | None = None,
+    *,
+    force: bool = False,
+    built_in: bool = False,
+) -> Saved:
+    """With a revision, it is an edit of the draft. With none, a draft that differs from it is left alone."""
+    if revision is not None:
+        save_draft(connection, hub, caller, prepared, revision)
+        return publish_draft(connection, hub, caller, prepared.template_id, force=force)
+    template = templates.locked(connection, caller.workspace, prepared.template_id)
+    content = _valid(store_content(connection, caller, prepared, {}))
+    return _publish(connection, hub, caller, template, content, "publish", built_in=built_in)
+
+
+def roll_back(
+    connection: Connection,
+    hub: Hub,
+    caller: Caller,
+    template_id: str,
+    number: int | None = None,
+    revision: str | None = None,
+) -> Saved:
+    """Publishes an earlier version again, under a new number. By default, the one before the published one."""
+    template = _unchanged_since(connection, caller, template_id, revision)
+    if number is None:
+        number = (find_version(connection, caller.workspace, template_id, "published").number or 0) - 1
+        if not number:
+            raise NotFound(f"The template '{template_id}' has no version before its first.")
+    old = find_version(connection, caller.workspace, template_id, str(number))
+    content = replace(_copied_by(caller, old), restored_from=number)
+    return _publish(connection, hub, caller, template, content, "roll_back")
+
+
+def _unchanged_since(connection: Connection, caller: Caller, template_id: str, revision: str | None) -> Template | None:
+    template = templates.locked(connection, caller.workspace, template_id)
+    if revision is not None and revision != (template.revision if template else NEW):
+        change = "already exists" if revision == NEW else "has been changed since you opened it"
+        raise Conflict(f"The template '{template_id}' {change}, so nothing was saved. Load it again.")
+    return template
+
+
+def _files_being_edited(connection: Connection, template: Template | None) -> dict[str, PipelineFile]:
+    return find_version(connection, template.workspace_id, template.id, "latest").derived.files if template else {}
+
+
+def _keep_as_draft(
+    connection: Connection,
+    caller: Caller,
+    template: Template | None,
+    content: TemplateVersion,
+    revision: str | None,
+    name: str | None,
+) -> Saved:
+    earlier = versions.draft(connection, caller.workspace, content.template_id, source=False)
+    if earlier and revision is None and earlier.created_by != caller.name:
+        raise Conflict(
+            f"{earlier.created_by} saved a draft of '{content.template_id}' at {iso(earlier.created_at)}, and this "
+            "would replace it. Send the template's revision with the edit, or discard that draft first."
+        )
+    published = template.version if template else None
+    draft = replace(content, based_on=earlier.based_on if earlier else published)
+    versions.add(connection, caller.workspace, draft)
+    _record(connection, caller, "save_draft", draft)
+    named = {"name": name} if name and not published else {}
+    return Saved(draft, templates.revise(connection, caller.workspace, draft.template_id, **named))
+
+
+def _publish(
+    connection: Connection,
+    hub: Hub,
+    caller: Caller,
+    template: Template | None,
+    content: TemplateVersion,
+    action: str,
+    *,
+    built_in: bool = False,
+) -> Saved:
+    assert content.digest
+    workspace, template_id = caller.workspace, content.template_id
+    plan = hub.plans.read(connection, workspace, content.digest)
+    current = versions.numbered(connection, workspace, template_id, template.version) if template else None
+    changed: dict[str, object] = {}
+    if current and _same(current, content):
+        version = current
+    else:
+        # A draft holds on to files that it does not list just now; a version has only those that its runs get.
+        derived = msgspec.structs.replace(content.derived, files=plan.version.files)
+        version = replace(content, number=(current.number or 0) + 1 if current else 1, derived=derived)
+        versions.add(connection, workspace, version)
+        changed = {"name": plan.definition.name or template_id, "version": version.number, "digest": version.digest}
+        if _sets_the_switch(connection, hub, template, plan.definition):
+            changed["enabled"] = plan.definition.enabled
+    if built_in and not (template and template.built_in):
+        changed["built_in"] = True
+    draft = versions.draft(connection, workspace, template_id)
+    if is_spent := draft is not None and _same(draft, content):
+        versions.remove_draft(connection, workspace, template_id)
+    if template is None or changed or is_spent:
+        template = templates.revise(connection, workspace, template_id, **changed)
+    reconcile_triggers(connection, hub, workspace, plan.definition)
+    created = version is not current
+    _record(connection, caller, action, version, created=created)
+    return Saved(version, template, created, _notes(template, plan.definition))
+
+
+def _sets_the_switch(
+    connection: Connection, hub: Hub, template: Template | None, definition: PipelineDefinition
+) -> bool:
+    """The later change wins: the file sets the switch when its `enabled` is edited, and leaves it alone otherwise."""
+    if template is None:
+        return True
+    if template.digest is None:
+        return bool(template.enabled)
+    return hub.plans.read(connection, template.workspace_id, template.digest).definition.enabled != definition.enabled
+
+
+def _notes(template: Template, definition: PipelineDefinition) -> tuple[Fault, ...]:
+    notes = []
+    if template.enabled != definition.enabled:
+        state, verb = ("enabled", "disable") if template.enabled else ("disabled", "enable")
+        message = f"The template '{template.id}' stays {state}, as someone switched it, whatever the file says."
+        notes.append(Fault(("enabled",), message, f"Use `stepwell templates {verb} {template.id}`.", "warning"))
+    if template.has_draft:
+        remedy = f"See it with `stepwell versions diff {template.id}`."
+        notes.append(Fault((), f"The template '{template.id}' also has a draft, which is kept.", remedy, "warning"))
+    return tuple(notes)
+
+
+def _same(one: TemplateVersion, other: TemplateVersion) -> bool:
+    """A change to comments alone keeps the digest, and is a change all the same."""
+    return one.digest == other.digest and plain_lines(one.source) == plain_lines(other.source)
+
+
+def _valid(content: TemplateVersion) -> TemplateVersion:
+    if content.digest is None:
+        raise InvalidPipeline(content.derived.faults)
+    return content
+
+
+def _copied_by(caller: Caller, old: TemplateVersion) -> TemplateVersion:
+    return replace(old, number=None, based_on=None, restored_from=None, created_at=time.time(), created_by=caller.name)
+
+
+def _record(connection: Connection, caller: Caller, action: str, version: TemplateVersion, **more: bool) -> None:
+    about = {"version": version.number, "digest": version.digest, "restoredFrom": version.restored_from}
+    audit.record(connection, caller, action, f"templates/{version.template_id}", **about, **more)

@@ -29,6 +29,7 @@ from ..engine.validation.settings import setting_names
 from ..engine.validation.wording import described, listed, problems_in
 from .documents import parse_document
 from .format import ReadPipeline
+from .uses import uses_in_faulty
 
 _LISTS: dict[str, type[Spec]] = {
     "steps": Step,
@@ -83,7 +84,8 @@ def read_text(text: str, registry: PipelineBodyRegistry) -> ReadPipeline:
     definition, faults = read_native(document.data, registry)
     placed = [replace(fault, line=document.line_of(fault.location)) for fault in faults]
     named = document.data.get("id") if isinstance(document.data, dict) else None
-    return ReadPipeline(definition, placed, named if isinstance(named, str) else None)
+    secrets, agents = ((), ()) if definition else uses_in_faulty(document.data)
+    return ReadPipeline(definition, placed, named if isinstance(named, str) else None, secrets=secrets, agents=agents)
 
 
 def export(definition: PipelineDefinition, source: bytes | None) -> bytes:

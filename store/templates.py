@@ -1,23 +1,31 @@
-"""Rows of templates and of their published versions."""
+"""Rows of templates: the catalogue."""
 
+import secrets
 import time
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from sqlalchemy import Connection, Row, bindparam, select, update
+from sqlalchemy import Connection, Row, bindparam, delete, exists, select, update
 
-from ..engine.definition import PipelineDefinition
 from ..engine.errors import NotFound, suggestion
 from .database import insert, serialise
-from .tables.templates import templates, versions
+from .tables.templates import drafts, templates
 
 Template: TypeAlias = Row[Any]
 
-_BY_ID = select(templates).where(templates.c.workspace_id == bindparam("workspace"), templates.c.id == bindparam("id"))
+_HAS_DRAFT = exists().where(drafts.c.workspace_id == templates.c.workspace_id, drafts.c.template_id == templates.c.id)
+_ALL = select(templates, _HAS_DRAFT.label("has_draft")).where(templates.c.workspace_id == bindparam("workspace"))
+_BY_ID = _ALL.where(templates.c.id == bindparam("id"))
 
 
 def by_id(connection: Connection, workspace: str, template_id: str) -> Template | None:
     return connection.execute(_BY_ID, {"workspace": workspace, "id": template_id}).first()
+
+
+def locked(connection: Connection, workspace: str, template_id: str) -> Template | None:
+    """No other transaction changes it, its draft or its versions until this one ends."""
+    serialise(connection, "template", workspace, template_id)
+    return by_id(connection, workspace, template_id)
 
 
 def find(connection: Connection, workspace: str, template_id: str) -> Template:
@@ -28,30 +36,25 @@ def find(connection: Connection, workspace: str, template_id: str) -> Template:
 
 
 def page(connection: Connection, workspace: str, after: str, limit: int) -> Sequence[Template]:
-    query = select(templates).filter_by(workspace_id=workspace).where(templates.c.id > after)
-    return connection.execute(query.order_by(templates.c.id).limit(limit)).all()
+    query = _ALL.where(templates.c.id > after).order_by(templates.c.id).limit(limit)
+    return connection.execute(query, {"workspace": workspace}).all()
 
 
 def set_enabled(connection: Connection, workspace: str, template_id: str, enabled: bool) -> Template:
+    locked(connection, workspace, template_id)
     change = update(templates).filter_by(workspace_id=workspace, id=template_id)
     connection.execute(change.values(enabled=enabled, updated_at=time.time()))
     return find(connection, workspace, template_id)
 
 
-def publish(
-    connection: Connection, workspace: str, definition: PipelineDefinition, digest: str, **version: Any
-) -> tuple[Template, bool]:
-    """The template, and whether this made a new version. `enabled` in the file only sets a new template's switch."""
-    serialise(connection, "template", workspace, definition.id)
-    current = by_id(connection, workspace, definition.id)
-    if current and current.digest == digest:
-        return current, False
-    number, now = (current.version or 0) + 1 if current else 1, time.time()
-    place = {"workspace_id": workspace, "template_id": definition.id, "number": number}
-    connection.execute(versions.insert().values(**place, digest=digest, created_at=now, **version))
-    changed = {"name": definition.name or definition.id, "version": number, "digest": digest, "updated_at": now}
-    statement = insert(connection, templates).values(
-        workspace_id=workspace, id=definition.id, enabled=definition.enabled, built_in=False, **changed
-    )
+def revise(connection: Connection, workspace: str, template_id: str, **columns: Any) -> Template:
+    """Makes or changes the row, and gives it a new revision."""
+    changed = {"revision": secrets.token_hex(8), "updated_at": time.time(), **columns}
+    new = {"workspace_id": workspace, "id": template_id, "name": template_id, "enabled": True, "built_in": False}
+    statement = insert(connection, templates).values(new | changed)
     connection.execute(statement.on_conflict_do_update(index_elements=templates.primary_key, set_=changed))
-    return find(connection, workspace, definition.id), True
+    return find(connection, workspace, template_id)
+
+
+def remove(connection: Connection, workspace: str, template_id: str) -> None:
+    connection.execute(delete(templates).filter_by(workspace_id=workspace, id=template_id))

@@ -1,9 +1,13 @@
 """What is above all workspaces."""
 
+from dataclasses import replace
+
 from pydantic import Field
+from sqlalchemy import Connection
 from typing_extensions import TypedDict
 
-from ...control import workspaces
+from ...control import audit, workspaces
+from ...control.hub import Hub
 from ...engine.definition import Spec
 from ..routing import Owner, Page, SignedIn, TheHub, home_router
 
@@ -27,5 +31,9 @@ async def list_workspaces(hub: TheHub, caller: SignedIn) -> Page[WorkspaceView]:
 
 @router.post("/workspaces", status_code=201)
 async def create_workspace(hub: TheHub, caller: Owner, given: WorkspaceRequest) -> WorkspaceView:
-    await hub.transact(workspaces.create_workspace, given.id)
+    def create(connection: Connection, hub: Hub) -> None:
+        workspaces.create_workspace(connection, hub, given.id)
+        audit.record(connection, replace(caller, workspace=given.id), "create_workspace", "workspace")
+
+    await hub.transact(create)
     return {"id": given.id}

@@ -1,26 +1,32 @@
-"""Publishing pipelines, and the catalogue of them."""
+"""Saving and publishing pipelines, and the catalogue of them."""
 
-from fastapi import Request
+import asyncio
+from typing import Annotated
+
+from fastapi import Query, Request, Response
 from pydantic import StrictBool
 from sqlalchemy import Connection
 from starlette.datastructures import UploadFile
 from typing_extensions import TypedDict
 
+from ...control import publishing
 from ...control.hub import Hub
-from ...control.publishing import Attachment, Upload
-from ...control.publishing import publish as publish_upload
+from ...control.sources import Attachment, Upload, prepare
 from ...control.times import iso
 from ...engine.definition import Spec
 from ...engine.errors import Refused
 from ...engine.jsondata import Json
 from ...engine.limits import REQUEST_BYTES
-from ...store import templates
-from ..problems import FaultView, fault_views
+from ...store import templates, versions
 from ..routing import Editor, Limit, Page, TheHub, Viewer, page_of, workspace_router
+from ..version_views import Revision, SavedView, VersionView, saved_view, set_etag, version_view
 
 router = workspace_router("templates")
 
 _MOST_FILES = 10_000
+_FILE = {"type": "string", "format": "binary"}
+_PARTS = {"type": "object", "properties": {"pipeline": _FILE, "files": {"type": "array", "items": _FILE}}}
+_UPLOAD = {"content": {"text/plain": {"schema": {"type": "string"}}, "multipart/form-data": {"schema": _PARTS}}}
 
 
 class TemplateView(TypedDict):
@@ -30,21 +36,16 @@ class TemplateView(TypedDict):
     builtIn: bool
     digest: str | None
     version: int | None
+    hasDraft: bool
+    revision: str
     updatedAt: str
 
 
 class TemplateDetail(TemplateView):
     passEnv: list[str]
-    definition: dict[str, Json]
-
-
-class SavedView(TypedDict):
-    id: str
-    digest: str
-    version: int | None
-    created: bool
-    passEnv: list[str]
-    faults: list[FaultView]
+    definition: dict[str, Json] | None
+    published: VersionView | None
+    draft: VersionView | None
 
 
 class TemplatePatch(Spec):
@@ -59,31 +60,39 @@ def template_view(template: templates.Template) -> TemplateView:
         "builtIn": template.built_in,
         "digest": template.digest,
         "version": template.version,
+        "hasDraft": bool(template.has_draft),
+        "revision": template.revision,
         "updatedAt": iso(template.updated_at),
     }
 
 
-@router.post("/templates")
+@router.post("/templates", openapi_extra={"requestBody": _UPLOAD})
 async def save_template(
     hub: TheHub,
     caller: Editor,
     request: Request,
+    response: Response,
+    revision: Revision,
     publish: bool = False,
-    unlisted: bool = False,
-    file: str | None = None,
+    unlisted: Annotated[bool, Query(description="Store it only so that it can be run by its digest.")] = False,
+    force: Annotated[bool, Query(description="Publish a draft that is older than the published version.")] = False,
+    id: Annotated[str | None, Query(description="Whose draft it is, even if the file cannot be read.")] = None,
+    file: Annotated[str | None, Query(max_length=4096, description="The file's name, for faults.")] = None,
 ) -> SavedView:
-    """The body is a pipeline file; or multipart, with the part `pipeline` and a part `files` for each of its files."""
-    if publish == unlisted:
-        raise Refused("Say either publish=true or unlisted=true.")
-    saved = await publish_upload(hub, caller, await _upload(request, file), unlisted=unlisted)
-    return {
-        "id": saved.definition.id,
-        "digest": saved.digest,
-        "version": saved.version,
-        "created": saved.created,
-        "passEnv": saved.definition.pass_env,
-        "faults": fault_views(saved.warnings),
-    }
+    """Saves the draft, which may be invalid; or with `publish`, publishes the file.
+
+    The body is a pipeline file; or multipart, with the part `pipeline` and a part `files` for each of its files.
+    """
+    if publish and unlisted:
+        raise Refused("Say publish=true or unlisted=true, not both.")
+    prepared = await asyncio.to_thread(prepare, hub.registry, await _upload(request, file), id)
+    if unlisted:
+        saved = await hub.transact(publishing.save_unlisted, caller, prepared)
+    elif publish:
+        saved = await hub.transact(publishing.publish_source, caller, prepared, revision, force=force)
+    else:
+        saved = await hub.transact(publishing.save_draft, caller, prepared, revision)
+    return await saved_view(hub, caller, saved, response)
 
 
 async def _upload(request: Request, name: str | None) -> Upload:
@@ -108,15 +117,29 @@ async def list_templates(hub: TheHub, caller: Viewer, limit: Limit = 1000, curso
 
 
 @router.get("/templates/{id}")
-async def get_template(hub: TheHub, caller: Viewer, id: str) -> TemplateDetail:
+async def get_template(hub: TheHub, caller: Viewer, id: str, response: Response) -> TemplateDetail:
+    """`definition` and `passEnv` are the published version's."""
+
     def look(connection: Connection, hub: Hub) -> TemplateDetail:
         template = templates.find(connection, caller.workspace, id)
-        plan = hub.plans.read(connection, caller.workspace, template.digest)
-        return {**template_view(template), "passEnv": plan.definition.pass_env, "definition": plan.version.definition}
+        plan = hub.plans.read(connection, caller.workspace, template.digest) if template.digest else None
+        published = versions.numbered(connection, caller.workspace, id, template.version)
+        draft = versions.draft(connection, caller.workspace, id, source=False)
+        set_etag(response, template)
+        return {
+            **template_view(template),
+            "passEnv": plan.definition.pass_env if plan else [],
+            "definition": plan.version.definition if plan else None,
+            "published": version_view(published) if published else None,
+            "draft": version_view(draft) if draft else None,
+        }
 
     return await hub.look(look)
 
 
 @router.patch("/templates/{id}")
 async def switch_template(hub: TheHub, caller: Editor, id: str, patch: TemplatePatch) -> TemplateView:
-    return template_view(await hub.database.write(templates.set_enabled, caller.workspace, id, patch.enabled))
+    def switch(connection: Connection, hub: Hub) -> templates.Template:
+        return templates.set_enabled(connection, caller.workspace, id, patch.enabled)
+
+    return template_view(await hub.transact(switch))

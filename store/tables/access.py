@@ -1,8 +1,8 @@
 """Workspaces, and what is private to each."""
 
-from sqlalchemy import Column, Double, LargeBinary, String, Table
+from sqlalchemy import Column, Double, Index, LargeBinary, String, Table
 
-from . import metadata, workspace_column
+from . import Packed, Serial, metadata, workspace_column
 
 workspaces = Table(
     "workspaces",
@@ -29,4 +29,18 @@ secrets = Table(
     Column("name", String, primary_key=True),
     Column("sealed", LargeBinary, nullable=False),
     Column("updated_at", Double, nullable=False),
+)
+
+audit = Table(
+    "audit",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    workspace_column(),
+    Column("at", Double, nullable=False),
+    Column("actor", String, nullable=False),
+    Column("action", String, nullable=False),
+    Column("subject", String, nullable=False),
+    Column("details", Packed(), nullable=False),
+    Index(None, "workspace_id", "id"),
+    sqlite_autoincrement=True,
 )

@@ -1,9 +1,34 @@
-"""Templates, their versions, and the locked plans that runs follow."""
+"""Templates, their drafts and versions, and the locked plans that runs follow."""
+
+from typing import Any
 
 from sqlalchemy import Boolean, Column, Double, Integer, LargeBinary, String, Table
 
-from ...engine.plan import LockedVersion
+from ...engine.errors import Fault
+from ...engine.plan import LockedVersion, PipelineFile
+from ...engine.values import Data
 from . import Packed, metadata, workspace_column
+
+
+class Derived(Data):
+    """What is worked out from a source at each save."""
+
+    schema_version: int = 1
+    secrets: list[str] = []
+    agents: list[str] = []
+    files: dict[str, PipelineFile] = {}
+    faults: list[Fault] = []
+
+
+def _content_columns() -> list[Column[Any]]:
+    return [
+        Column("format", String, nullable=False),
+        Column("created_at", Double, nullable=False),
+        Column("created_by", String, nullable=False),
+        Column("derived", Packed(Derived), nullable=False, server_default="{}"),
+        Column("source", LargeBinary, nullable=False),
+    ]
+
 
 templates = Table(
     "templates",
@@ -13,8 +38,11 @@ templates = Table(
     Column("name", String, nullable=False),
     Column("enabled", Boolean, nullable=False),
     Column("built_in", Boolean, nullable=False),
+    # Of the published version. None until there is one.
     Column("version", Integer),
     Column("digest", String),
+    # New at each change to the draft or the published version, so that a stale edit can be told.
+    Column("revision", String, nullable=False, server_default="0"),
     Column("updated_at", Double, nullable=False),
 )
 
@@ -25,10 +53,20 @@ versions = Table(
     Column("template_id", String, primary_key=True),
     Column("number", Integer, primary_key=True),
     Column("digest", String, nullable=False),
-    Column("format", String, nullable=False),
-    Column("created_at", Double, nullable=False),
-    Column("created_by", String, nullable=False),
-    Column("source", LargeBinary, nullable=False),
+    Column("restored_from", Integer),
+    *_content_columns(),
+)
+
+drafts = Table(
+    "drafts",
+    metadata,
+    workspace_column(primary_key=True),
+    Column("template_id", String, primary_key=True),
+    # The version that was the published one when the draft was begun.
+    Column("based_on", Integer),
+    # None while it is invalid.
+    Column("digest", String),
+    *_content_columns(),
 )
 
 plans = Table(

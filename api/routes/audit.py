@@ -1,0 +1,38 @@
+"""Who did what."""
+
+from typing_extensions import TypedDict
+
+from ...control import audit
+from ...control.times import iso
+from ...engine.jsondata import Json
+from ..routing import Admin, Limit, NumberCursor, Page, TheHub, page_of, workspace_router
+
+router = workspace_router("access")
+
+
+class AuditEntry(TypedDict):
+    at: str
+    actor: str
+    action: str
+    subject: str
+    details: dict[str, Json]
+
+
+@router.get("/audit")
+async def list_audit(
+    hub: TheHub,
+    caller: Admin,
+    actor: str = "",
+    action: str = "",
+    subject: str = "",
+    limit: Limit = 100,
+    cursor: NumberCursor = None,
+) -> Page[AuditEntry]:
+    """Newest first. `subject` is a path such as `templates/tidy`, and takes in everything under it."""
+    filters = {name: value for name, value in (("actor", actor), ("action", action)) if value}
+    rows = await hub.database.read(audit.entries, caller.workspace, filters, subject.strip("/"), cursor, limit + 1)
+
+    def view(row: audit.Entry) -> AuditEntry:
+        return AuditEntry(at=iso(row.at), actor=row.actor, action=row.action, subject=row.subject, details=row.details)
+
+    return page_of(rows, limit, view, lambda row: row.id)

@@ -1,0 +1,151 @@
+"""A template's draft and its locked versions."""
+
+from typing import Annotated
+
+from fastapi import Path, Query, Response
+from pydantic import StrictBool
+from sqlalchemy import Connection
+from typing_extensions import TypedDict
+
+from ...control import history, publishing
+from ...control.history import WHICH_VERSION, find_version
+from ...control.hub import Hub
+from ...control.sources import readable
+from ...engine.definition import Count, Spec
+from ...engine.jsondata import Json
+from ...formats.format import NATIVE
+from ...store import templates, versions
+from ..routing import Editor, Limit, Page, TheHub, Viewer, page_of, workspace_router
+from ..version_views import Revision, SavedView, VersionView, saved_view, set_etag, version_view
+
+router = workspace_router("versions")
+
+_ABOUT_WHICH = "A number, `draft`, `published`, or `latest`: the draft if there is one, else the published version."
+Which = Annotated[str, Path(pattern=WHICH_VERSION, description=_ABOUT_WHICH)]
+
+
+class VersionDetail(VersionView):
+    source: str
+    definition: dict[str, Json] | None
+    revision: str
+
+
+class DiffView(TypedDict):
+    old: VersionView | None
+    new: VersionView
+    diff: str
+
+
+class PublishRequest(Spec):
+    force: StrictBool = False
+
+
+class RollBackRequest(Spec):
+    version: Count | None = None
+
+
+class Download(Response):
+    """Never a page: a user wrote it."""
+
+    media_type = "application/octet-stream"
+
+    def __init__(self, content: bytes, status_code: int = 200) -> None:
+        super().__init__(content, status_code, {"X-Content-Type-Options": "nosniff"})
+
+
+@router.get("/templates/{id}/versions")
+async def list_versions(
+    hub: TheHub, caller: Viewer, id: str, limit: Limit = 100, cursor: Annotated[int, Query(ge=0, lt=2**31)] = 0
+) -> Page[VersionView]:
+    """The draft, and then the locked versions, newest first."""
+
+    def look(connection: Connection, hub: Hub) -> Page[VersionView]:
+        template = templates.find(connection, caller.workspace, id)
+        draft = None if cursor else versions.draft(connection, caller.workspace, id, source=False)
+        found = ([draft] if draft else []) + versions.page(connection, caller.workspace, id, cursor, limit + 1)
+        return page_of(found, limit, version_view, lambda version: version.number or template.version + 1)
+
+    return await hub.look(look)
+
+
+@router.get("/templates/{id}/versions/{version}")
+async def get_version(hub: TheHub, caller: Viewer, id: str, version: Which, response: Response) -> VersionDetail:
+    """An editor opens `latest`, and sends its `revision` with each change."""
+
+    def look(connection: Connection, hub: Hub) -> VersionDetail:
+        # The revision is read first, so that an edit between the two reads makes it stale and not the source.
+        template = templates.find(connection, caller.workspace, id)
+        found = find_version(connection, caller.workspace, id, version)
+        plan = hub.plans.read(connection, caller.workspace, found.digest) if found.digest else None
+        set_etag(response, template)
+        return {
+            **version_view(found),
+            "source": readable(found.source),
+            "definition": plan.version.definition if plan else None,
+            "revision": template.revision,
+        }
+
+    return await hub.look(look)
+
+
+@router.get("/templates/{id}/versions/{version}/files/{name:path}", response_class=Download)
+async def download_version_file(hub: TheHub, caller: Viewer, id: str, version: Which, name: str) -> Download:
+    found = await hub.database.read(find_version, caller.workspace, id, version)
+    return Download(await hub.database.read(history.file_of, caller.workspace, found, name))
+
+
+@router.get("/templates/{id}/export", response_class=Download)
+async def export_template(
+    hub: TheHub,
+    caller: Viewer,
+    id: str,
+    format: str = NATIVE,
+    version: Annotated[str, Query(pattern=WHICH_VERSION, description=_ABOUT_WHICH)] = "published",
+) -> Download:
+    found = await hub.database.read(find_version, caller.workspace, id, version)
+    return Download(await hub.look(history.export, caller.workspace, found, format))
+
+
+@router.get("/templates/{id}/diff")
+async def diff_versions(
+    hub: TheHub,
+    caller: Viewer,
+    id: str,
+    old: Annotated[str | None, Query(alias="from", pattern=WHICH_VERSION, description="The one before `to`.")] = None,
+    new: Annotated[str, Query(alias="to", pattern=WHICH_VERSION, description=_ABOUT_WHICH)] = "latest",
+) -> DiffView:
+    """A unified diff of the source and of its files."""
+    found = await hub.database.read(history.compare, caller.workspace, id, old, new)
+    return {"old": version_view(found.old) if found.old else None, "new": version_view(found.new), "diff": found.text}
+
+
+@router.post("/templates/{id}/publish")
+async def publish_draft(
+    hub: TheHub, caller: Editor, id: str, revision: Revision, response: Response, given: PublishRequest | None = None
+) -> SavedView:
+    """422 lists the faults of a draft that is invalid."""
+    saved = await hub.transact(publishing.publish_draft, caller, id, revision, force=bool(given and given.force))
+    return await saved_view(hub, caller, saved, response)
+
+
+@router.delete("/templates/{id}/draft", status_code=204)
+async def discard_draft(hub: TheHub, caller: Editor, id: str, revision: Revision) -> None:
+    await hub.transact(publishing.discard_draft, caller, id, revision)
+
+
+@router.post("/templates/{id}/versions/{version}/draft")
+async def use_as_draft(
+    hub: TheHub, caller: Editor, id: str, version: Which, revision: Revision, response: Response
+) -> SavedView:
+    """Begins the draft afresh, as a copy of this version."""
+    saved = await hub.transact(publishing.use_as_draft, caller, id, version, revision)
+    return await saved_view(hub, caller, saved, response)
+
+
+@router.post("/templates/{id}/rollback")
+async def roll_back(
+    hub: TheHub, caller: Editor, id: str, revision: Revision, response: Response, given: RollBackRequest | None = None
+) -> SavedView:
+    """Publishes an earlier version again, under a new number. By default, the one before the published one."""
+    saved = await hub.transact(publishing.roll_back, caller, id, given.version if given else None, revision)
+    return await saved_view(hub, caller, saved, response)

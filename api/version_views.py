@@ -1,0 +1,95 @@
+"""Drafts and versions as the API shows them, and the revision that guards an edit."""
+
+from typing import Annotated, Literal
+
+from fastapi import Depends, Header, Query, Response
+from typing_extensions import TypedDict
+
+from ..control.access import Caller
+from ..control.hub import Hub
+from ..control.publishing import Saved
+from ..control.times import iso
+from ..store.templates import Template
+from ..store.versions import TemplateVersion
+from .problems import FaultView, fault_views
+
+_ABOUT_REVISION = "The template's revision when it was opened, or `new` if it must not exist yet. If stale: 409."
+
+
+class VersionView(TypedDict):
+    id: str
+    state: Literal["DRAFT", "LOCKED"]
+    version: int | None
+    digest: str | None
+    schemaVersion: int
+    valid: bool
+    faults: list[FaultView]
+    secrets: list[str]
+    agents: list[str]
+    files: list[str]
+    format: str
+    basedOn: int | None
+    restoredFrom: int | None
+    createdAt: str
+    createdBy: str
+
+
+class SavedView(VersionView):
+    created: bool
+    revision: str | None
+    enabled: bool | None
+    passEnv: list[str]
+
+
+async def _revision(
+    revision: Annotated[str | None, Query(description=_ABOUT_REVISION)] = None,
+    if_match: Annotated[str | None, Header(description="The same, as the ETag gave it.")] = None,
+) -> str | None:
+    # A proxy that compresses a response weakens its ETag.
+    return revision if if_match is None or revision is not None else if_match.removeprefix("W/").strip('"')
+
+
+Revision = Annotated[str | None, Depends(_revision)]
+
+
+def set_etag(response: Response, template: Template) -> None:
+    response.headers["ETag"] = f'"{template.revision}"'
+
+
+def version_view(version: TemplateVersion) -> VersionView:
+    derived = version.derived
+    return {
+        "id": version.template_id,
+        "state": "LOCKED" if version.number else "DRAFT",
+        "version": version.number,
+        "digest": version.digest,
+        "schemaVersion": derived.schema_version,
+        "valid": version.digest is not None,
+        "faults": fault_views(derived.faults),
+        "secrets": derived.secrets,
+        "agents": derived.agents,
+        "files": list(derived.files),
+        "format": version.format,
+        "basedOn": version.based_on,
+        "restoredFrom": version.restored_from,
+        "createdAt": iso(version.created_at),
+        "createdBy": version.created_by,
+    }
+
+
+async def saved_view(hub: Hub, caller: Caller, saved: Saved, response: Response) -> SavedView:
+    version, template = saved.version, saved.template
+    plan = await hub.plans.get(caller.workspace, version.digest) if version.digest else None
+    view = version_view(version)
+    view["faults"] += fault_views(saved.notes)
+    if template:
+        set_etag(response, template)
+    else:
+        view["state"] = "LOCKED"
+    return {
+        **view,
+        "created": saved.created,
+        "revision": template.revision if template else None,
+        "enabled": template.enabled if template else None,
+        "passEnv": plan.definition.pass_env if plan else [],
+    }

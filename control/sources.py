@@ -1,0 +1,132 @@
+"""From an uploaded pipeline file to content that a draft or a version can hold."""
+
+import json
+import re
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import PurePosixPath
+
+import msgspec
+from pydantic import TypeAdapter, ValidationError
+from sqlalchemy import Connection
+
+from ..engine.bodies import PipelineBodyRegistry
+from ..engine.definition import Identifier
+from ..engine.errors import Fault, InvalidPipeline, Refused
+from ..engine.plan import SCHEMA_VERSION, LockedVersion, PipelineFile, lock
+from ..formats.documents import load_document
+from ..formats.format import NATIVE, ReadPipeline
+from ..formats.reading import read_pipeline
+from ..formats.uses import agents_in
+from ..store import blobs, plans
+from ..store.tables.templates import Derived
+from ..store.versions import TemplateVersion
+from .access import Caller
+
+_IDENTIFIER: TypeAdapter[str] = TypeAdapter(Identifier)
+_NO_ID = Fault((), "It is not known which template this is.", "Give the file a valid `id`, or send `?id=` with it.")
+_NO_FILES = Fault(
+    ("files",), "The pipeline has `files`, and none came with it.", "Use `stepwell publish`, or send multipart."
+)
+
+
+@dataclass(frozen=True)
+class Attachment:
+    content: bytes
+    executable: bool = False
+
+
+@dataclass(frozen=True)
+class Upload:
+    source: bytes
+    name: str | None = None
+    files: Mapping[str, Attachment] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """An upload that has been read, and locked if it is valid."""
+
+    template_id: str
+    upload: Upload
+    read: ReadPipeline
+    locked: LockedVersion | None
+    files: dict[str, PipelineFile]
+
+
+def prepare(registry: PipelineBodyRegistry, upload: Upload, template_id: str | None = None) -> Prepared:
+    """Slow for a large file, so best done before the transaction. `template_id` says whose it is, whatever it holds."""
+    read = read_pipeline(upload.source, registry, file=upload.name)
+    try:
+        template_id = _IDENTIFIER.validate_python(template_id or read.id)
+    except ValidationError:
+        if template_id:
+            raise Refused(f"{template_id[:200]!r} cannot be a template's id.") from None
+        raise InvalidPipeline([*read.faults, replace(_NO_ID, file=upload.name)]) from None
+    if read.id not in (None, template_id):
+        read = _filed_under(template_id, read, upload)
+    locked = None
+    if read.definition:
+        locked = lock(read.definition, registry)
+        locked.secrets = sorted({*locked.secrets, *read.secrets})
+    return Prepared(template_id, upload, read, locked, _checked_files(upload))
+
+
+def store_content(
+    connection: Connection, caller: Caller, prepared: Prepared, earlier_files: Mapping[str, PipelineFile]
+) -> TemplateVersion:
+    """Stores its files and its plan, so that it can be run by its digest. With no files, it keeps the earlier ones."""
+    read, locked, upload = prepared.read, prepared.locked, prepared.upload
+    for name, file in prepared.files.items():
+        blobs.put(connection, caller.workspace, blobs.PIPELINE_FILES, file.key, upload.files[name].content)
+    files = prepared.files or dict(earlier_files)
+    faults, secrets, agents, digest = read.faults, {*read.secrets}, {*read.agents}, None
+    if locked and (definition := read.definition):
+        secrets.update(locked.secrets, (trigger.secret for trigger in definition.triggers or () if trigger.secret))
+        agents.update(name for _, step in definition.walk() for name in agents_in(step.settings))
+        if definition.files and not files:
+            faults = [*faults, _placed(_NO_FILES, read, upload)]
+        else:
+            used = files if definition.files else prepared.files
+            digest = plans.put(connection, caller.workspace, msgspec.structs.replace(locked, files=used))
+    derived = Derived(SCHEMA_VERSION, sorted(secrets), sorted(agents), files, faults)
+    return TemplateVersion(prepared.template_id, digest, read.format, derived, time.time(), caller.name, upload.source)
+
+
+def readable(source: bytes) -> str:
+    """A source as text, even a draft's that is not valid in its encoding."""
+    return source.decode(json.detect_encoding(source), errors="replace")
+
+
+def plain_lines(source: bytes) -> list[str]:
+    """Without what an editor changes by itself: a byte order mark, line endings and the last newline."""
+    return re.split(r"\r\n|\r|\n", readable(source).rstrip("\r\n")) if source else []
+
+
+def _filed_under(template_id: str, read: ReadPipeline, upload: Upload) -> ReadPipeline:
+    """Other formats' ids are made from names that people change, so only a native file must agree."""
+    if read.format != NATIVE:
+        definition = read.definition and read.definition.model_copy(update={"id": template_id})
+        return replace(read, id=template_id, definition=definition)
+    message = f"The id is {str(read.id)[:200]!r}, but this is saved as the template '{template_id}'."
+    fault = Fault(("id",), message, "Put the id back, or save the file as a template of its own.")
+    return replace(read, definition=None, faults=[_placed(fault, read, upload), *read.faults])
+
+
+def _placed(fault: Fault, read: ReadPipeline, upload: Upload) -> Fault:
+    line = load_document(upload.source).line_of(fault.location) if read.format == NATIVE else None
+    return replace(fault, file=upload.name, line=line)
+
+
+def _checked_files(upload: Upload) -> dict[str, PipelineFile]:
+    folders = {str(folder) for name in upload.files for folder in PurePosixPath(name).parents}
+    for name in upload.files:
+        path = PurePosixPath(name)
+        too_long = any(len(part.encode()) > 255 for part in path.parts) or len(name) > 1000
+        if path.is_absolute() or ".." in path.parts or str(path) != name or name in folders or "\0" in name or too_long:
+            raise Refused(
+                f"{name[:200]!r} cannot be a file's name: it must be a plain path inside the run's directory."
+            )
+    files = sorted(upload.files.items())
+    return {name: PipelineFile(blobs.digest_of(file.content), file.executable) for name, file in files}

@@ -1,0 +1,65 @@
+"""Rows of a template's locked versions and of its one draft."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection, Row, Select, Table, delete, select
+
+from .tables.templates import Derived, drafts, versions
+
+
+@dataclass(frozen=True)
+class TemplateVersion:
+    template_id: str
+    digest: str | None
+    """None for a draft that is invalid."""
+    format: str
+    derived: Derived
+    created_at: float
+    created_by: str
+    source: bytes = b""
+    """Left out of lists."""
+    number: int | None = None
+    """None for the draft."""
+    based_on: int | None = None
+    restored_from: int | None = None
+
+
+def draft(connection: Connection, workspace: str, template_id: str, *, source: bool = True) -> TemplateVersion | None:
+    row = connection.execute(_select(drafts, workspace, template_id, source)).first()
+    return _version(row) if row else None
+
+
+def numbered(connection: Connection, workspace: str, template_id: str, number: int | None) -> TemplateVersion | None:
+    row = connection.execute(_select(versions, workspace, template_id, True).filter_by(number=number)).first()
+    return _version(row) if row else None
+
+
+def page(
+    connection: Connection, workspace: str, template_id: str, before: int | None, limit: int
+) -> list[TemplateVersion]:
+    """Newest first."""
+    query = _select(versions, workspace, template_id, False).order_by(versions.c.number.desc()).limit(limit)
+    return [_version(row) for row in connection.execute(query.where(versions.c.number < before) if before else query)]
+
+
+def add(connection: Connection, workspace: str, version: TemplateVersion) -> None:
+    """One with no number takes the draft's place."""
+    if version.number is None:
+        remove_draft(connection, workspace, version.template_id)
+    table = versions if version.number else drafts
+    row = {name: value for name, value in vars(version).items() if name in table.c}
+    connection.execute(table.insert(), row | {"workspace_id": workspace})
+
+
+def remove_draft(connection: Connection, workspace: str, template_id: str) -> None:
+    connection.execute(delete(drafts).filter_by(workspace_id=workspace, template_id=template_id))
+
+
+def _select(table: Table, workspace: str, template_id: str, source: bool) -> Select[Any]:
+    columns = (column for column in table.c if column.name != "workspace_id" and (source or column.name != "source"))
+    return select(*columns).filter_by(workspace_id=workspace, template_id=template_id)
+
+
+def _version(row: Row[Any]) -> TemplateVersion:
+    return TemplateVersion(**row._asdict())
