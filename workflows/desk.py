@@ -25,6 +25,7 @@ class Desk:
         self.timers = Timers()
         self.answers: deque[tuple[int, object]] = deque()
         self.returned: deque[tuple[asyncio.Future[Any], Callable[[asyncio.Future[Any]], object]]] = deque()
+        self.errands: deque[tuple[Callable[[], asyncio.Future[Any]], Callable[[Any], object]]] = deque()
         self.calls_out = 0
 
     def answer(self, request: int, answer: object) -> None:
@@ -38,6 +39,10 @@ class Desk:
     def expect(self, call: asyncio.Future[Any], then: Callable[[Any], object] = lambda result: None) -> None:
         """As `follow`, for a call that is retried until it succeeds."""
         self.follow(call, lambda done: then(done.result()))
+
+    def later(self, call: Callable[[], asyncio.Future[Any]], then: Callable[[Any], object] = lambda _: None) -> None:
+        """As `expect`, once the workflow task has room: Temporal terminates a run whose task passes 4 MB."""
+        self.errands.append((call, then))
 
     def take_returned(self) -> None:
         while self.returned:

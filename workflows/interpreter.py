@@ -26,7 +26,8 @@ from .inline import InlineWork
 from .waiting import Waits
 
 _CALLS_AT_ONCE = 500
-_CALLS_A_TASK = 100
+# Each may carry 32 KB, and the results of one task's local activities can be recorded with the next task's.
+_CALLS_A_TASK = 60
 # The SDK takes a workflow for deadlocked when it keeps its thread for two seconds.
 _TURNS_A_BREATH = 600
 
@@ -48,7 +49,7 @@ class Interpreter:
         self._queued: OrderedDict[int, Execute | Evaluate] = OrderedDict()
         self._running: dict[int, workflow.ActivityHandle[Any]] = {}
         self._calls_this_task = self._turns_this_breath = 0
-        self._ending_task = self._cancelled = self._log_is_written = False
+        self._ending_task = self._cancelled = self._log_is_written = self._is_suspended = False
         self._finish: Finish | None = None
 
     async def run(self) -> Finish | None:
@@ -61,9 +62,13 @@ class Interpreter:
                 self._take_signals()
             elif desk.answers:
                 self._obey(self.scheduler.answer(*desk.answers.popleft(), desk.timers.now))
+            elif self._may_run_errand():
+                call, then = desk.errands.popleft()
+                self._calls_this_task += 1
+                desk.expect(call(), then)
             elif self._may_launch():
                 self._launch(*self._queued.popitem(last=False))
-            elif self._is_holding() and not desk.calls_out:
+            elif self._is_holding() and not (desk.calls_out or desk.errands):
                 if self._log_is_written:
                     return None
                 self._flush_log()
@@ -76,15 +81,20 @@ class Interpreter:
 
     async def _block(self) -> None:
         desk = self._desk
-        if self._is_holding():
+        if is_holding := self._is_holding():
             self._hand_over.limit_the_hold()
-        elif self._queued and self._calls_this_task >= _CALLS_A_TASK and not self._ending_task:
+        wants_to_call = desk.errands or (self._queued and not is_holding)
+        if wants_to_call and self._calls_this_task >= _CALLS_A_TASK and not self._ending_task:
             self._ending_task = True
             desk.expect(calls.end_task(), self._task_ended)
+        if self._is_suspended and not (self._log_is_written or desk.calls_out):
+            self._flush_log()
         desk.timers.arm()
         self._turns_this_breath = 0
         await workflow.wait_condition(
-            lambda: bool(desk.returned or desk.answers or self._has_signals() or self._may_launch())
+            lambda: bool(
+                desk.returned or desk.answers or self._has_signals() or self._may_run_errand() or self._may_launch()
+            )
         )
 
     def _task_ended(self, _: object) -> None:
@@ -92,6 +102,9 @@ class Interpreter:
 
     def _is_holding(self) -> bool:
         return self._hand_over.is_due() and self.scheduler.can_hand_over
+
+    def _may_run_errand(self) -> bool:
+        return bool(self._desk.errands) and self._calls_this_task < _CALLS_A_TASK
 
     def _may_launch(self) -> bool:
         has_room = self._desk.calls_out < _CALLS_AT_ONCE and self._calls_this_task < _CALLS_A_TASK
@@ -107,7 +120,7 @@ class Interpreter:
         for wait_id in signals.answered:
             self._waits.answered(wait_id)
         for decision in signals.decisions:
-            self._desk.expect(calls.local(calls.DECIDE, self._run, decision))
+            self._desk.later(partial(calls.local, calls.DECIDE, self._run, decision))
         signals.answered, signals.decisions = [], []
         if reason := signals.wind_down:
             signals.wind_down = None
@@ -128,8 +141,7 @@ class Interpreter:
                     self._cancel(command)
                 case Report(status):
                     self._log(StatusEntry(status, self._desk.timers.now))
-                    if status is RunStatus.SUSPENDED:
-                        self._flush_log()
+                    self._is_suspended = status is RunStatus.SUSPENDED
                 case Finish():
                     self._finish = command
 
@@ -152,7 +164,7 @@ class Interpreter:
             case Execute() | Evaluate():
                 self._queued[request.id] = work
             case Keep():
-                desk.expect(calls.local(KEEP, KeepCall(self._run, work), result=Result), answer)
+                desk.later(partial(calls.local, KEEP, KeepCall(self._run, work), result=Result), answer)
             case Sleep():
                 desk.timers.set(request.id, work.until, work.label, partial(answer, True))
             case Await():
@@ -195,7 +207,7 @@ class Interpreter:
         elif traits.idempotent:
             answer([])
         else:
-            self._desk.expect(calls.local(AFTER_CANCEL, call, result=list[Result]), answer)
+            self._desk.later(partial(calls.local, AFTER_CANCEL, call, result=list[Result]), answer)
 
     def _cancel(self, cancel: Cancel) -> None:
         if self._queued.pop(cancel.id, None):

@@ -39,7 +39,7 @@ class Waits:
         waiting = self._by_request[request] = self._by_id[wait.id] = _Waiting(request, wait, work.path)
         if wait.kind == CHILD_RUN and not work.resumed:
             start, wait.details = msgspec.convert(wait.details, RunStart), None
-            self._desk.expect(asyncio.create_task(_start_child(start)))
+            self._desk.later(lambda: asyncio.create_task(_start_child(start)))
         if wait.expires_at is not None:
             self._desk.timers.set(request, wait.expires_at, f"{work.path}: time left", partial(self._expire, waiting))
         if wait.id in self._early:
@@ -66,15 +66,15 @@ class Waits:
     def _give_up(self, waiting: _Waiting, reason: str, force: bool) -> None:
         if waiting.wait.kind == CHILD_RUN:
             # It answers once it has wound up, so its `finally` steps come before this run's.
-            self._desk.expect(calls.local(calls.CANCEL_RUN, CancelCall(waiting.wait.topic or "", reason, force)))
+            cancel = CancelCall(waiting.wait.topic or "", reason, force)
+            self._desk.later(partial(calls.local, calls.CANCEL_RUN, cancel))
         else:
             self._ask(waiting, close=True)
 
     def _ask(self, waiting: _Waiting, *, close: bool = False) -> None:
-        call = calls.local(
-            calls.ANSWER, WaitCall(self._run, waiting.wait, close), result=Result | None, label=waiting.path
-        )
-        self._desk.expect(call, partial(self._settle, waiting, close))
+        question = WaitCall(self._run, waiting.wait, close)
+        call = partial(calls.local, calls.ANSWER, question, result=Result | None, label=waiting.path)
+        self._desk.later(call, partial(self._settle, waiting, close))
 
     def _settle(self, waiting: _Waiting, closed: bool, answer: Result | None) -> None:
         if (answer is None and not closed) or not self._by_request.pop(waiting.request, None):
