@@ -18,6 +18,7 @@ from ..workflows import calls
 from .ending import finish_run, request_cancel
 from .gates import Decision, decide
 from .hub import Hub
+from .salvage import salvaged
 
 
 class SignalledDecision(Decision):
@@ -73,7 +74,7 @@ class Bookkeeping:
 
 
 async def record_end(hub: Hub, end: RunEnd) -> Ending:
-    ending = await hub.log.flush_with(lambda connection: finish_run(connection, hub, end))
+    ending = await hub.log.flush_with(lambda connection: finish_run(connection, hub, salvaged(connection, hub, end)))
     hub.changes.notify([end.run.id])
     hub.outbox_filled.set()
     return ending

@@ -17,7 +17,6 @@ from .bookkeeping import record_end
 from .hub import Hub
 from .starting import ref_of
 from .times import iso
-from .views import state_so_far
 
 _VISIBILITY_LAG_SECONDS = 60
 _RUNS_A_SWEEP = 100
@@ -63,14 +62,9 @@ class Reconciler:
             terminated = status is WorkflowExecutionStatus.TERMINATED
             message = f"its workflow was {'terminated' if terminated else f'closed as {status.name}'} in Temporal"
             ending = Ending(RunStatus.CANCELLED if terminated else RunStatus.FAILED, message, fatal=True)
-        await self._hub.log.flush()
-        await record_end(self._hub, await self._hub.look(_end_from_log, run, ending))
+        await record_end(self._hub, RunEnd(ref_of(run), ending))
 
 
 def _open_runs(connection: Connection, after: int, limit: int) -> Sequence[PipelineRun]:
     query = select(runs_table).where(runs.IS_OPEN, runs_table.c.number > after)
     return connection.execute(query.order_by(runs_table.c.number).limit(limit)).all()
-
-
-def _end_from_log(connection: Connection, hub: Hub, run: PipelineRun, ending: Ending) -> RunEnd:
-    return RunEnd(ref_of(run), ending, state_so_far(connection, hub, run), effects=True)

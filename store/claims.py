@@ -36,6 +36,16 @@ def settle(connection: Connection, claim_id: str, result: Result) -> Result:
     return connection.scalar(select(claims.c.result).filter_by(id=claim_id)) or result
 
 
+def seqs_with_effects(connection: Connection, run_id: str) -> set[int]:
+    """The nodes of a run with an attempt that has had its effect, or may have."""
+    begun = select(claims.c.id, claims.c.result).filter_by(run_id=run_id).where(claims.c.owner.is_not(None))
+    return {
+        int(claim_id.split(".")[1])
+        for claim_id, result in connection.execute(begun)
+        if result is None or result.effects or (result.failure and result.failure.fatal)
+    }
+
+
 def count_interruption(connection: Connection, workspace: str, run_id: str, claim_id: str) -> int:
     """For an idempotent attempt: how often it has now been interrupted."""
     statement = insert(connection, claims).values(**_row(workspace, run_id, claim_id, None), interruptions=1)
