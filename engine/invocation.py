@@ -90,7 +90,7 @@ class Invocation:
         check_schema(self.step, data)
         result = Result(pack(data, encoded), stop=given.stop)
         if given.route is not None:
-            result.routes = self._routes(given.route)
+            result.routes = self._routes(_checked(given.route, "the route")[0])
         for key, value in given.writes.items():
             if key not in self.traits.writes:
                 raise StepError(f"the body writes '{key}' without naming it in @body(writes=...)", retry=False)
