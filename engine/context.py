@@ -24,6 +24,7 @@ class Suspend:
     topic: str | None = None
     """What those who answer look the wait up by."""
     details: Json = None
+    """For a timer, the step's output once the time is up. Keep it small: it stays in the history."""
 
 
 @dataclass(frozen=True)

@@ -92,6 +92,20 @@ class PipelineInput(Spec):
     options: list[Json] | None = None
 
 
+class Catch(Spec):
+    """Makes a webhook take requests as an Activepieces flow expects them. The rest refines `auth`."""
+
+    gives: Literal["request", "form"] = "request"
+    """The run's input: `{method, headers, queryParams, body}`, or the fields of the body."""
+    key: str | None = None
+    """What a sender must know, where the flow's file spells it out and names no `secret`."""
+    user: str | None = None
+    header: str | None = None
+    algorithm: Literal["sha1", "sha256", "sha512"] = "sha256"
+    encoding: Literal["hex", "base64"] = "hex"
+    prefix: str = ""
+
+
 class PipelineTrigger(Spec):
     type: Literal["manual", "webhook", "event", "schedule", "piece"]
     enabled: StrictBool = True
@@ -101,6 +115,7 @@ class PipelineTrigger(Spec):
     events: list[str] | None = None
     auth: Literal["hmac", "basic", "header", "none"] | None = None
     secret: str | None = None
+    catch: Catch | None = None
     cron: str | None = None
     every: Duration | None = None
     timezone: str | None = None

@@ -11,7 +11,7 @@ def package_of(piece: str) -> str:
     name = piece.strip().lower()
     if not PACKAGE_NAME.fullmatch(name):
         raise ValueError(f"{piece[:128]!r} is not the name of a piece, such as slack or @activepieces/piece-slack")
-    return name if name.startswith("@") or "piece-" in name else f"@activepieces/piece-{name}"
+    return name if name.startswith("@") or "piece-" in name or "activepieces" in name else f"@activepieces/piece-{name}"
 
 
 def pinned(version: str) -> str:

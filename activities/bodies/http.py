@@ -34,7 +34,7 @@ def _placeholders(url: Json) -> list[str]:
     return placeholders_in(url) if isinstance(url, str) else []
 
 
-def _is_idempotent(settings: Settings) -> bool:
+def is_idempotent(settings: Settings) -> bool:
     return as_text(settings.get("method", "GET")).strip().upper() in _IDEMPOTENT_METHODS
 
 
@@ -49,7 +49,7 @@ def _check(settings: Settings) -> Iterator[Fault]:
         yield Fault(("method",), f"{method!r} is not an HTTP method.", "Write one word, such as POST.")
 
 
-@body("http.request", idempotent=_is_idempotent, unrendered={"url": _placeholders}, check=_check)
+@body("http.request", idempotent=is_idempotent, unrendered={"url": _placeholders}, check=_check)
 async def request(
     ctx: StepContext,
     url: str,
@@ -66,21 +66,21 @@ async def request(
     method = method.strip().upper()
     if not _TOKEN.fullmatch(method):
         raise StepError(f"{method!r} is not an HTTP method", retry=False)
-    fields = _header_fields(headers or {})
-    encode = partial(_content, fields, json, body, is_json=json is not None or "json" in ctx.step.settings)
+    fields = header_fields(headers or {})
+    encode = partial(content_of, fields, json, body, is_json=json is not None or "json" in ctx.step.settings)
     # Percent-encoding a form is slow Python, where the other encodings are one native call.
     content = await asyncio.to_thread(encode) if isinstance(body, dict) else encode()
     # A secret is masked only where it stands whole, and a path may be a part of one, or an encoded one.
     show_path = "secrets" not in url and not re.fullmatch(r"\s*\{\{[^{]*\}\}\s*", url)
     exchange = Exchange(method, add_query(fill_url(url, ctx.render), query or {}), fields, content, show_path=show_path)
-    idempotent = _is_idempotent({"method": method}) if ctx.step.idempotent is None else ctx.step.idempotent
+    idempotent = is_idempotent({"method": method}) if ctx.step.idempotent is None else ctx.step.idempotent
     accepted = ok_statuses or []
     async with exchange.response(idempotent=idempotent, patient=bool(ctx.step.timeout), final=accepted) as response:
         answered = f"{exchange.label} answered {response.status_code}"
         ctx.log(answered)
         if response.status_code >= 400 and response.status_code not in accepted:
             raise await _failure(response, answered)
-        data = await _read(response, VALUE_BYTES)
+        data = await read_up_to(response, VALUE_BYTES)
     if len(data) > VALUE_BYTES:
         limit = f"the limit of {VALUE_BYTES // MB} MB for one value"
         raise StepError(f"{answered} with a body larger than {limit}. Download it in a script", retry=False)
@@ -93,7 +93,7 @@ async def request(
     return {"status": response.status_code, "headers": dict(response.headers), "body": value}
 
 
-def _header_fields(headers: Mapping[str, Json]) -> dict[str, str]:
+def header_fields(headers: Mapping[str, Json]) -> dict[str, str]:
     fields = {}
     for name, value in headers.items():
         if not _TOKEN.fullmatch(name):
@@ -106,7 +106,7 @@ def _header_fields(headers: Mapping[str, Json]) -> dict[str, str]:
     return fields
 
 
-def _content(fields: dict[str, str], json: Json, body: Json, *, is_json: bool) -> bytes | None:
+def content_of(fields: dict[str, str], json: Json, body: Json, *, is_json: bool) -> bytes | None:
     """The request's body. Adds its type to `fields` if they name none."""
     if is_json and body is not None:
         raise StepError(_ONE_BODY, retry=False)
@@ -120,7 +120,7 @@ def _content(fields: dict[str, str], json: Json, body: Json, *, is_json: bool) -
     return body.encode() if isinstance(body, str) else jsondata.encode(json if is_json else body)
 
 
-async def _read(response: "Response", limit: int) -> bytearray:
+async def read_up_to(response: "Response", limit: int) -> bytearray:
     """Stops as soon as it has more than `limit` bytes, counted after decompression."""
     data = bytearray()
     async for chunk in response.aiter_bytes():
@@ -149,7 +149,7 @@ async def _failure(response: "Response", answered: str) -> StepError:
     from httpx2 import RequestError
 
     try:
-        excerpt = head((await _read(response, 4 * _EXCERPT_CHARS)).decode(errors="replace"), _EXCERPT_CHARS)
+        excerpt = head((await read_up_to(response, 4 * _EXCERPT_CHARS)).decode(errors="replace"), _EXCERPT_CHARS)
     except RequestError:
         excerpt = ""
     return StepError(

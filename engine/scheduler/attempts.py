@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from ..errors import StepError
 from ..results import CHILD_RUN, TIMER, Failure, Result, Wait, failure_of
 from ..state import Write
-from ..values import NULL, Value
+from ..values import NULL, Value, inline
 from .commands import Await, Execute, Turn
 from .fibers import Halt
 from .progress import Attempt, Ending, Outcome, Progress, RunStatus, StepStatus
@@ -98,7 +98,7 @@ async def _suspend(run: Runtime, place: Place, progress: Progress, wait: Wait, r
         assert wait.until is not None
         until = min(wait.until, wait.expires_at or wait.until)
         awake = await run.sleep(until, place.path, "parked")
-        result = Result(NULL, cancelled=not awake, expired=awake and until < wait.until)
+        result = Result(inline(wait.details), cancelled=not awake, expired=awake and until < wait.until)
     else:
         # A child run is work in hand, so a drain lets it finish.
         yields_to = Halt.CANCEL if wait.kind == CHILD_RUN else Halt.DRAIN

@@ -15,7 +15,7 @@ from .wording import spelt
 
 _FIELDS_BY_TYPE = {
     "manual": (),
-    "webhook": ("events", "match", "auth", "secret"),
+    "webhook": ("events", "match", "auth", "secret", "catch"),
     "event": ("event", "match"),
     "schedule": ("cron", "every", "timezone", "catchUp"),
     "piece": ("piece", "version", "trigger", "props", "connection", "every", "match"),
