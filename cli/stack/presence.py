@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from dataclasses import astuple, dataclass
 from typing import Self
 
+from ...activities.locks import FileLock
 from ...settings import Settings
-from .locks import FileLock
 
 _KEYS = ("url", "temporalAddress", "temporalUiUrl", "pid", "temporalPid", "temporary")
 

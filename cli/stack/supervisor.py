@@ -6,13 +6,13 @@ import signal
 import socket
 from collections.abc import Callable
 
+from ...activities.locks import FileLock
 from ...control.hub import Hub
 from ...engine.errors import StepwellError
 from ...settings import Settings
 from ...worker import PipelineWorker
 from ..output import counted, note
 from .launch import stop_signals
-from .locks import FileLock
 from .ports import url_of
 from .presence import Presence, StackRecord
 from .serving import serving

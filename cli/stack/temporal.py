@@ -7,9 +7,9 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from ...activities.locks import FileLock
 from ...engine.errors import Conflict, StepwellError
 from .install import temporal_program
-from .locks import FileLock
 from .ports import LOOPBACK, free_port
 
 START_SECONDS = 60

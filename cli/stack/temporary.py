@@ -7,11 +7,11 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from ...activities.locks import FileLock
 from ...engine.errors import Refused, StepwellError
 from ...settings import Settings
 from ..output import FAILED, REFUSED, note
 from .install import temporal_program
-from .locks import FileLock
 from .presence import Presence, StackRecord
 
 _PATIENCE_SECONDS = 3
