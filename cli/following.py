@@ -37,8 +37,8 @@ def start_and_follow(api: Api, path: str, request: Record, *, detach: bool, verb
     previous = signal.signal(signal.SIGINT, follower.on_interrupt)
     try:
         run = api.post(path, request)
-        note(f"{run.get('templateName') or run['templateId']}: run {run['id']}")
-        if api.server.lasting and run.get("temporalUrl"):
+        note(f"{run.get('templateName') or run['templateId']}: {'dry run' if run['dryRun'] else 'run'} {run['id']}")
+        if api.server.lasting and run.get("temporalUrl") and not run["dryRun"]:
             note(f"  {run['temporalUrl']}")
         run = follower.follow(run["id"])
     finally:

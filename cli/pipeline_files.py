@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..engine.errors import Fault, InvalidPipeline, Refused, TooLarge
 from ..engine.limits import MB, PIPELINE_BYTES, REQUEST_BYTES
+from ..testing import CASES_SUFFIXES
 
 if TYPE_CHECKING:
     from ..engine.bodies import PipelineBodyRegistry
@@ -149,7 +150,10 @@ def _in_folder(folder: Path) -> list[PipelineFile]:
     files = [
         PipelineFile(path)
         for path in sorted(folder.iterdir())
-        if path.suffix.lower() in SUFFIXES and not path.name.startswith(".") and not path.is_dir()
+        if path.suffix.lower() in SUFFIXES
+        and not path.name.startswith(".")
+        and not path.is_dir()
+        and not path.name.lower().endswith(CASES_SUFFIXES)
     ]
     attached: set[Path] = set()
     for file in files:

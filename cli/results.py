@@ -14,7 +14,11 @@ _VALUE_CHARS = 4000
 def print_ending(run: Record, last_output: tuple[str, list[str]] | None, *, with_state: bool) -> None:
     cost = f", costing ${run['costUsd']:.4f}" if run.get("costUsd") else ""
     taken = f" {'in' if run['status'] == 'completed' else 'after'} {time_taken(run)}" if run.get("startedAt") else ""
-    note(f"\n{run['status'].capitalize()}{taken}{cost}.")
+    note(
+        f"\nDry run {run['status']}. Nothing was done."
+        if run["dryRun"]
+        else f"\n{run['status'].capitalize()}{taken}{cost}."
+    )
     if run["status"] == "completed":
         if with_state:
             print_values(run.get("state") or {})
@@ -25,6 +29,8 @@ def print_ending(run: Record, last_output: tuple[str, list[str]] | None, *, with
         # A script's error quotes the end of its output already.
         if not all(line.strip() in error for line in lines):
             note("\n".join([f"\nLast output of {path}:", *(f"  │ {line}" for line in lines)]))
+        if run["dryRun"]:
+            return
         note(
             f"\nAll output:  stepwell runs logs {run['id']}\nTry again:   stepwell runs retry {run['id']} [--from STEP]"
         )

@@ -64,7 +64,7 @@ def _add(
     earlier = connection.execute(calls.limit(1)).first()
     if earlier and _must_go_on_from(connection, hub, earlier):
         return _go_on_from(connection, hub, earlier, child_id, columns)
-    start = Start(f"run {parent.id}", input)
+    start = Start(f"run {parent.id}", input, is_call=True)
     packed, queue_key = take_input(connection, hub, version, start, parent.family, context.scope.values.masker)
     columns |= {"event": start.event, "family": parent.family, "call_depth": parent.call_depth + 1}
     columns |= {"event_depth": parent.event_depth, "environment": parent.environment}

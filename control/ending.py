@@ -2,7 +2,7 @@
 
 import time
 
-from sqlalchemy import Connection, bindparam, update
+from sqlalchemy import Connection
 
 from ..activities.messages import RunEnd
 from ..activities.values import RunValues
@@ -13,11 +13,8 @@ from ..engine.scheduler.progress import Ending, RunStatus
 from ..engine.values import is_small, map_of, size_of
 from ..store import nodes, outbox, runs, waits
 from ..store.runs import PipelineRun
-from ..store.tables.runs import run_data
 from .events import emit_ending
 from .hub import Hub
-
-_KEEP_RESULT = update(run_data).where(run_data.c.run_id == bindparam("run"))
 
 
 def cancel_run(connection: Connection, hub: Hub, workspace: str, run_id: str, by: str) -> PipelineRun:
@@ -52,7 +49,7 @@ def finish_run(connection: Connection, hub: Hub, end: RunEnd) -> Ending:
         finished_at=now,
         revision=run.revision + 1,
     )
-    connection.execute(_KEEP_RESULT, {"run": run.id, "state": end.state, "progress": end.progress})
+    runs.keep_result(connection, run.id, end.state, end.progress)
     nodes.close_log(connection, run, end.last_seq, now)
     if ending.status is not RunStatus.COMPLETED:
         # An interrupted step may have opened a wait, or made a child, that the workflow never heard of.

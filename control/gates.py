@@ -6,13 +6,11 @@ from typing import Literal
 from pydantic import Field
 from sqlalchemy import Connection
 
-from ..activities.bodies.waiting import APPROVED, GATE, RETURNED
+from ..activities.bodies.waiting import GATE, RETURNED, gate_answer, gate_output
 from ..activities.values import RunValues
-from ..engine.definition import Key, PipelineInput, Spec
+from ..engine.definition import Key, Spec
 from ..engine.errors import Conflict, Forbidden, Refused
-from ..engine.inputs import check_values
 from ..engine.jsondata import Json
-from ..engine.results import Result, shorten
 from ..store import runs, waits
 from ..store.runs import PipelineRun
 from ..store.waits import StoredWait
@@ -38,14 +36,9 @@ def decide(
         raise Forbidden(f"Only {', '.join(approvers) or 'nobody'} may decide this gate, and you are {by}.")
     if given.decision == RETURNED and not gate.details["mayReturn"]:
         raise Refused("Work can be sent back only from a gate inside `repeat`. Approve or reject this one.")
-    form = [PipelineInput.model_validate(field) for field in gate.details["form"]]
-    if given.decision != APPROVED:
-        form = [field.model_copy(update={"required": False}) for field in form]
-    values = check_values(form, given.values or {})
-    output = {"decision": given.decision, "reason": given.reason, "by": by, "at": iso(time.time()), "values": values}
     kept = RunValues(hub.values, workspace, run.family)
-    answer = Result(kept.pack(output), routes=[given.decision], again=given.decision == RETURNED)
-    answer.reason = shorten(f"{given.decision} by {by}" + (f": {given.reason}" if given.reason else ""))
+    output = gate_output(gate.details["form"], given.decision, given.reason, by, iso(time.time()), given.values or {})
+    answer = gate_answer(output, kept.pack(output))
     kept.save(connection)
     if not waits.answer(connection, gate, answer):
         raise Conflict(f"The gate '{gate.path}' has just been decided, or its time is up.")

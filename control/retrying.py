@@ -29,6 +29,8 @@ def retry_run(
 ) -> PipelineRun:
     if not (old := runs.locked(connection, runs.find(connection, workspace, run_id).id)):
         raise NotFound(f"There is no run '{run_id}'.")
+    if old.dry_run:
+        raise Conflict(f"Run {old.id} is a dry run, which has no results to go on from. Start a new run.")
     if old.status not in (RunStatus.FAILED, RunStatus.CANCELLED):
         raise Conflict(f"Run {old.id} is {old.status}. Only a failed or cancelled run can be retried.")
     later = (

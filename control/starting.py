@@ -53,6 +53,8 @@ class Start:
     dedupe_key: str | None = None
     environment: Mapping[str, str] | None = None
     """The caller's values for `passEnv`. None: the worker's."""
+    is_call: bool = False
+    """Another run calls it, so no trigger's `input` applies."""
 
 
 def new_run_id() -> str:
@@ -89,7 +91,7 @@ def start_run(
     if start.dedupe_key and (first := runs.by_dedupe_key(connection, workspace, template_id, start.dedupe_key)):
         return first, False
     run_id = new_run_id()
-    input, queue_key = take_input(connection, hub, version, _with_triggers_input(version, start), family=run_id)
+    input, queue_key = take_input(connection, hub, version, start, family=run_id)
     columns = {
         "event": start.event,
         "event_depth": start.event_depth,
@@ -122,13 +124,19 @@ def _given(definition: PipelineDefinition, start: Start) -> dict[str, Json]:
     return start.input | {key: from_typed_text(declared.get(key), text) for key, text in start.input_text.items()}
 
 
+def checked_input(version: Version, start: Start) -> dict[str, Json]:
+    """Raises Refused if the run could not start with it."""
+    definition = version.plan.definition
+    reached_steps(version.plan, start.event)
+    return check_input(definition, _given(definition, start if start.is_call else _with_triggers_input(version, start)))
+
+
 def take_input(
     connection: Connection, hub: Hub, version: Version, start: Start, family: str, masker: Masker | None = None
 ) -> tuple[Value, str | None]:
     """Checks and stores a run's input. Gives it, and the key of the queue that it puts the run in."""
     definition = version.plan.definition
-    reached_steps(version.plan, start.event)
-    input = check_input(definition, _given(definition, start))
+    input = checked_input(version, start)
     queue_key = None
     if definition.max_parallel_runs or definition.concurrency_key:
         try:
@@ -178,6 +186,7 @@ def add_run(
         "family": run_id,
         "directory": run_id,
         "call_depth": 0,
+        "dry_run": False,
         "created_at": time.time(),
     }
     run = connection.execute(_INSERT_RUN, {**row, **columns}).one()

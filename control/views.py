@@ -27,6 +27,7 @@ class RunSummary(TypedDict):
     templateVersion: int | None
     digest: str
     event: str
+    dryRun: bool
     status: RunStatus
     error: str | None
     failedStep: str | None
@@ -50,6 +51,7 @@ class RunView(RunSummary):
     input: dict[str, Json]
     state: dict[str, Json]
     steps: dict[str, StepView]
+    passEnv: list[str]
 
 
 class GateView(TypedDict):
@@ -75,6 +77,7 @@ def run_summary(hub: Hub, run: PipelineRun) -> RunSummary:
         "templateVersion": run.template_version,
         "digest": run.digest,
         "event": run.event,
+        "dryRun": run.dry_run,
         "status": RunStatus(run.status),
         "error": run.error,
         "failedStep": run.failed_step,
@@ -102,6 +105,7 @@ def run_view(connection: Connection, hub: Hub, run: PipelineRun) -> RunView:
         "input": shown(connection, *owner, runs.data(connection, run.id, "input")),
         "state": shown(connection, *owner, state or state_so_far(connection, hub, run, latest)),
         "steps": steps,
+        "passEnv": plan.definition.pass_env,
     }
 
 

@@ -127,6 +127,12 @@ class Plan:
         around = step if step.repeat or step.kind is StepKind.FOR_EACH else self.parent.get(step.id)
         return around is not None and around.kind is not StepKind.FOR_EACH
 
+    def graph_of(self, step_id: str) -> Graph:
+        """The graph that the step is in."""
+        if step_id in self.parent:
+            return self.nested[self.parent[step_id].id]
+        return self.main if step_id in self.main.number else self.closing
+
     def outermost(self, step_id: str) -> str:
         while step_id in self.parent:
             step_id = self.parent[step_id].id

@@ -1,38 +1,48 @@
 """Drives the real scheduler in memory, on a clock that jumps to the next deadline. Dry runs and tests use it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from typing import Protocol
 
+from .context import Stream
 from .errors import StepError
-from .invocation import Invocation, check_schema, pack_whole
-from .jsondata import Json
-from .plan import Plan
+from .invocation import Invocation, check_schema
+from .plan import Clause, Plan
 from .results import Result, failure_of
 from .scheduler.commands import Await, Cancel, Command, Evaluate, Execute, Finish, Keep, Request, Sleep, Turn, Work
 from .scheduler.machine import Scheduler
 from .scheduler.progress import Node, RunProgress
-from .values import Inline, Value, inline
+from .unknown import shown, source_of_unknown
+from .values import Inline, Value
 
 SIMULATED_RUN = "simulated"
 
 
-@dataclass
-class Cast:
-    """Who plays the parts that are outside the scheduler."""
+class SimulatedTurn(Invocation):
+    """A turn with no worker behind it. Secrets are masks, and what a body logs goes nowhere."""
 
-    perform: Callable[[Invocation, float], Result]
-    """A body's turn, given the time. It may raise StepError."""
-    answer: Callable[[Await], Result | None] = lambda waiting: None
-    """A wait. With None it waits until it expires."""
-    evaluate: Callable[[Invocation, Evaluate], Result] = lambda turn, work: turn.evaluate(work.clause, pack_whole)
-    names: Callable[[dict[str, Json]], dict[str, Json]] = lambda names: names
-    """May add to the names that templates see."""
+    def __init__(self, plan: Plan, step_id: str, turn: Turn, values: Mapping[str, Value], workspace: str) -> None:
+        self.unknown = {name: source for name, value in values.items() if (source := source_of_unknown(value))}
+        """The names whose values nobody has, each with the step that would have given it."""
+        known = {name: shown(value) for name, value in values.items() if name not in self.unknown}
+        known["secrets"] = dict.fromkeys(plan.version.secrets, "***")
+        super().__init__(plan, plan.steps[step_id], turn, known, workspace_id=workspace, run_id=SIMULATED_RUN)
+
+    def write(self, stream: Stream, text: str) -> None:
+        pass
+
+    def progress(self, done: float, total: float | None = None, message: str = "") -> None:
+        pass
 
 
-def whole(value: Value | None) -> Json:
-    """Nothing is stored in a simulation, so every value is at hand."""
-    assert value is None or isinstance(value, Inline)
-    return value and value.data
+class Cast(Protocol):
+    """Plays the parts that are outside the scheduler. Its methods may raise StepError."""
+
+    def perform(self, turn: SimulatedTurn, now: float) -> Result: ...
+
+    def evaluate(self, turn: SimulatedTurn, clause: Clause) -> Result: ...
+
+    def answer(self, waiting: Await) -> Result | None:
+        """With None, it waits until it expires."""
 
 
 class Simulation:
@@ -40,7 +50,7 @@ class Simulation:
         self,
         plan: Plan,
         cast: Cast,
-        input: dict[str, Json],
+        input: Value,
         *,
         event: str = "manual",
         now: float = 0,
@@ -54,7 +64,7 @@ class Simulation:
         """Requests that can be answered now, oldest first."""
         self._later: dict[int, Sleep | Await] = {}
         self._cancelled: set[int] = set()
-        self._event, self._input = event, inline(input)
+        self._event, self._input = event, input
         self.take_over(progress)
 
     def take_over(self, progress: RunProgress | None) -> None:
@@ -113,8 +123,8 @@ class Simulation:
             case Execute():
                 return self._execute(work)
             case Evaluate():
-                turn = self._invocation(work.step, Turn(0, work.step, 1), work.names)
-                return _unless_it_fails(lambda: self.cast.evaluate(turn, work))
+                turn = self._turn(work.step, Turn(0, work.step, 1), work.names)
+                return _unless_it_fails(lambda: self.cast.evaluate(turn, work.clause))
             case Keep():
                 return _unless_it_fails(lambda: self._keep(work))
             case Await():
@@ -124,25 +134,23 @@ class Simulation:
     def _execute(self, work: Execute) -> list[Result]:
         results: list[Result] = []
         for turn in work.turns:
-            results.append(self._perform(self._invocation(work.step, turn, work.names | turn.names)))
+            results.append(self._perform(self._turn(work.step, turn, work.names | turn.names)))
             if results[-1].ends_slice(work.past_failures):
                 break
         return results
 
-    def _perform(self, turn: Invocation) -> Result:
+    def _perform(self, turn: SimulatedTurn) -> Result:
         result = _unless_it_fails(lambda: self.cast.perform(turn, self.now), idempotent=turn.traits.idempotent)
         result.effects = not (turn.traits.idempotent or result.failure)
         return result
 
     def _keep(self, work: Keep) -> Result:
-        if work.schema_of:
-            check_schema(self.plan.steps[work.schema_of], whole(work.value))
+        if work.schema_of and isinstance(work.value, Inline):
+            check_schema(self.plan.steps[work.schema_of], work.value.data)
         return Result(work.value)
 
-    def _invocation(self, step_id: str, turn: Turn, values: dict[str, Value]) -> Invocation:
-        names = self.cast.names({name: whole(value) for name, value in values.items()})
-        step = self.plan.steps[step_id]
-        return Invocation(self.plan, step, turn, names, workspace_id=self._workspace, run_id=SIMULATED_RUN)
+    def _turn(self, step_id: str, turn: Turn, values: dict[str, Value]) -> SimulatedTurn:
+        return SimulatedTurn(self.plan, step_id, turn, values, self._workspace)
 
 
 def _deadline(work: Sleep | Await) -> float | None:

@@ -6,7 +6,8 @@ from typing import Any, TypeAlias
 from sqlalchemy import Connection, Row, Select, bindparam, func, select, update
 
 from ..engine.errors import NotFound, Refused
-from ..engine.scheduler.progress import OPEN_RUN
+from ..engine.scheduler.progress import OPEN_RUN, RunProgress
+from ..engine.values import Value
 from .database import serialise
 from .tables.runs import run_data, runs
 
@@ -16,6 +17,8 @@ PipelineRun: TypeAlias = Row[Any]
 _SHORTEST_PREFIX = 4
 _BY_ID = select(runs).where(runs.c.id == bindparam("id"))
 _DATA = {column.name: select(column).where(run_data.c.run_id == bindparam("id")) for column in run_data.c}
+_KEEP_RESULT = update(run_data).where(run_data.c.run_id == bindparam("run"))
+_CHANGE = update(runs).where(runs.c.id == bindparam("run"))
 IS_OPEN = runs.c.status.in_([status.value for status in OPEN_RUN])
 
 
@@ -50,8 +53,12 @@ def data(connection: Connection, run_id: str, name: str) -> Any:
     return connection.scalar(_DATA[name], {"id": run_id})
 
 
+def keep_result(connection: Connection, run_id: str, state: Value | None, progress: RunProgress | None) -> None:
+    connection.execute(_KEEP_RESULT, {"run": run_id, "state": state, "progress": progress})
+
+
 def change(connection: Connection, run_id: str, **values: Any) -> None:
-    connection.execute(update(runs).where(runs.c.id == bindparam("run")), {"run": run_id, **values})
+    connection.execute(_CHANGE, {"run": run_id, **values})
 
 
 def by_dedupe_key(connection: Connection, workspace: str, template_id: str, key: str) -> PipelineRun | None:

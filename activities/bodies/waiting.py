@@ -6,8 +6,10 @@ from ...engine.bodies import Settings, body
 from ...engine.context import StepContext, StepResult, Suspend
 from ...engine.definition import Key, PipelineInput
 from ...engine.errors import Fault
+from ...engine.inputs import check_values
 from ...engine.jsondata import Json, as_text
-from ...engine.results import CHILD_RUN
+from ...engine.results import CHILD_RUN, Result, shorten
+from ...engine.values import Value
 from ..ports import ChildRuns, Events
 
 GATE, EVENT = "gate", "event"
@@ -29,6 +31,19 @@ def gate(
     """Waits for a person to approve or reject. Gives {decision, reason, by, at, values}."""
     details = {"prompt": as_text(prompt), "approvers": approvers, "form": form or [], "mayReturn": context.may_return}
     return StepResult(suspend=Suspend(GATE, details=details))
+
+
+def gate_output(form: list[Json], decision: str, reason: str | None, by: str, at: str, values: dict[str, Json]) -> Json:
+    """Raises Refused if the values do not fit the form. Only an approval needs its required fields."""
+    relaxed = {} if decision == APPROVED else {"required": False}
+    fields = [PipelineInput.model_validate(field | relaxed) for field in form]
+    return {"decision": decision, "reason": reason, "by": by, "at": at, "values": check_values(fields, values)}
+
+
+def gate_answer(output: Json, packed: Value) -> Result:
+    decision, reason = output["decision"], output["reason"]
+    said = shorten(f"{decision} by {output['by']}" + (f": {reason}" if reason else ""))
+    return Result(packed, routes=[decision], reason=said, again=decision == RETURNED)
 
 
 @body("flow.waitForEvent", waits_for=EVENT)

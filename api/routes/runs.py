@@ -8,6 +8,7 @@ from pydantic import Field, StrictBool
 from typing_extensions import TypedDict
 
 from ...control.access import Permission
+from ...control.dry_runs import dry_run
 from ...control.ending import cancel_run as cancel
 from ...control.retrying import retry_run as retry
 from ...control.starting import Start
@@ -28,6 +29,7 @@ DedupeKey = Annotated[str, Field(pattern=r"^[^\x00]+$", max_length=500)]
 class RunRequest(Spec):
     input: dict[str, Json] | None = None
     input_text: dict[str, str] = Field(default={}, description="Values as typed, read by their declared types.")
+    dry_run: StrictBool = Field(default=False, description="Show what each step would do, with no side effects.")
     dedupe_key: DedupeKey | None = None
     digest: Key | None = Field(default=None, description="An unlisted version to run in place of the published one.")
     env: dict[str, str] | None = Field(default=None, description="The caller's values for `passEnv`.")
@@ -57,7 +59,10 @@ async def start_run(
     given = Start(
         caller.name, request.input or {}, request.input_text, dedupe_key=request.dedupe_key, environment=request.env
     )
-    run, _ = await hub.transact(start, caller.workspace, id, given, request.digest)
+    if request.dry_run:
+        run = await dry_run(hub, caller.workspace, id, given, request.digest)
+    else:
+        run, _ = await hub.transact(start, caller.workspace, id, given, request.digest)
     return await run_once_ended(hub, caller.workspace, run.id, wait)
 
 

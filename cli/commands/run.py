@@ -29,6 +29,7 @@ def run(
         str | None, typer.Option("--input", metavar="JSON|@FILE", help="The whole input; -i is laid over it.")
     ] = None,
     dedupe_key: DedupeKey = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would be done, and do none of it.")] = False,
     detach: Detach = False,
     verbose: Verbose = False,
     as_json: AsJson = False,
@@ -38,13 +39,14 @@ def run(
     from ..connection import connect
     from ..following import passed_environment, start_and_follow
 
-    request = {"input": json_object("--input", whole), "inputText": pairs("-i", typed), "dedupeKey": dedupe_key}
+    request: Record = {"input": json_object("--input", whole), "inputText": pairs("-i", typed), "dedupeKey": dedupe_key}
     file = _checked_file(target)
-    with connect("up" if detach else "stack") as api:
+    with connect("store" if dry_run else "up" if detach else "stack") as api:
         template = _store(api, file) if file else api.get(route("templates", target))
         request |= {"digest": template["digest"] if file else None, "env": passed_environment(template)}
         path = route("templates", template["id"], "runs")
-        start_and_follow(api, path, request, detach=detach, verbose=verbose, as_json=as_json)
+        request |= {"dryRun": dry_run}
+        start_and_follow(api, path, request, detach=detach, verbose=verbose or dry_run, as_json=as_json)
 
 
 def _checked_file(target: str) -> "PipelineFile | None":

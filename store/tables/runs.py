@@ -1,6 +1,6 @@
 """Runs, and all that goes when a run is forgotten. Times are seconds since the epoch."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, String, Table
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, String, Table, false
 
 from ...engine.results import Result
 from ...engine.scheduler.progress import Node, RunProgress
@@ -28,6 +28,7 @@ runs = Table(
     Column("queue_key", String),
     Column("max_parallel", Integer),
     Column("admitted", Boolean, nullable=False),
+    Column("dry_run", Boolean, nullable=False, server_default=false()),
     Column("cancel_reason", String),
     # The first run of a tree of retries and children. They share values, so they are forgotten together.
     Column("family", String, nullable=False),

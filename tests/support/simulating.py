@@ -10,7 +10,8 @@ from stepwell.activities.registry import load_registry
 from stepwell.engine.invocation import pack_whole
 from stepwell.engine.plan import Plan, lock
 from stepwell.engine.results import Result
-from stepwell.engine.simulation import Cast, Simulation, whole
+from stepwell.engine.simulation import Simulation
+from stepwell.engine.unknown import shown
 from stepwell.engine.values import inline
 from stepwell.formats.reading import read_pipeline
 from support.context import DirectContext
@@ -40,9 +41,9 @@ class Rehearsal(Simulation):
         self.performed = []
         self.decisions = {path: list(answers) for path, answers in (decisions or {}).items()}
         self.broken = broken
-        super().__init__(plan, Cast(self._play, self._decide), input or {}, **options)
+        super().__init__(plan, self, inline(input or {}), **options)
 
-    def _play(self, turn, now):
+    def perform(self, turn, now):
         self.performed.append((turn.turn.path, now))
         if turn.turn.path in self.broken:
             raise StepError("broken")
@@ -55,7 +56,10 @@ class Rehearsal(Simulation):
             returned = made.function(**turn.arguments(made, turn.settings(made)))
         return turn.conclude(returned, pack_whole, began=now, now=now)
 
-    def _decide(self, waiting):
+    def evaluate(self, turn, clause):
+        return turn.evaluate(clause, pack_whole)
+
+    def answer(self, waiting):
         answers = self.decisions.get(waiting.path) or self.decisions.get(waiting.path.rpartition(".")[2])
         if not answers:
             return None
@@ -76,7 +80,7 @@ class Rehearsal(Simulation):
 
     @property
     def state(self):
-        return whole(self.finish.state)
+        return shown(self.finish.state)
 
     @property
     def statuses(self):

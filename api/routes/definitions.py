@@ -1,0 +1,14 @@
+"""The pipeline that a run follows."""
+
+from ...engine.jsondata import Json
+from ...store import runs
+from ..routing import TheHub, Viewer, workspace_router
+
+router = workspace_router("runs")
+
+
+@router.get("/runs/{id}/definition")
+async def get_run_definition(hub: TheHub, caller: Viewer, id: str) -> dict[str, Json]:
+    """As it was when the run started, in Stepwell's own format."""
+    run = await hub.database.read(runs.find, caller.workspace, id)
+    return (await hub.plans.get(caller.workspace, run.digest)).version.definition

@@ -1,0 +1,106 @@
+"""`stepwell test`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ...engine.errors import Refused
+from ...testing import CASES_SUFFIXES
+from ..arguments import AsJson
+from ..output import FAILED, counted, print_json, say
+
+
+def register(app: typer.Typer) -> None:
+    app.command("test")(run_cases)
+
+
+def run_cases(
+    paths: Annotated[
+        list[Path] | None, typer.Argument(metavar="[PATH]...", help="Pipelines, their files of cases, or folders.")
+    ] = None,
+    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the results as JUnit XML.")] = None,
+    from_run: Annotated[
+        str | None, typer.Option(metavar="RUN", help="Write a case from this run: beside PATH, or else to stdout.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run the cases in NAME.test.yaml, with no server and no waiting."""
+    if from_run:
+        _record(from_run, paths or [])
+        return
+    from ...testing.junit import write_junit
+    from ...testing.suites import Suite
+
+    suites = [Suite(path) for path in _files_of_cases(paths or [Path()])]
+    results = {str(suite.path): [suite.play(case) for case in suite.cases] for suite in suites}
+    report = []
+    for suite, (name, verdicts) in zip(suites, results.items(), strict=True):
+        steps, routes = suite.untried(verdicts)
+        cases = [{"name": verdict.case.name, "problems": verdict.problems} for verdict in verdicts]
+        report.append({"file": name, "cases": cases, "stepsNotReached": steps, "routesNotTaken": routes})
+        if not as_json:
+            say(name)
+            for verdict in verdicts:
+                say("\n      ".join([f"  {'✗' if verdict.problems else '✓'} {verdict.case.name}", *verdict.problems]))
+            for what, names in (("Steps that no case reached", steps), ("Routes that no case took", routes)):
+                if names:
+                    say(f"  {what}: {', '.join(names)}")
+    if junit:
+        write_junit(junit, results)
+    failed = [bool(verdict.problems) for verdicts in results.values() for verdict in verdicts]
+    if as_json:
+        print_json({"passed": failed.count(False), "failed": failed.count(True), "files": report})
+    else:
+        say(f"\n{counted(len(failed), 'case')}: {failed.count(False)} passed, {failed.count(True)} failed.")
+    raise typer.Exit(FAILED if any(failed) else 0)
+
+
+def _files_of_cases(paths: list[Path]) -> list[Path]:
+    from ...testing.suites import cases_beside
+
+    found: dict[Path, None] = {}
+    for path in paths:
+        if not path.is_dir():
+            found[path if path.name.lower().endswith(CASES_SUFFIXES) else cases_beside(path)] = None
+            continue
+        below = (file for suffix in CASES_SUFFIXES for file in path.rglob(f"*{suffix}"))
+        if not (
+            shown := sorted(file for file in below if not any(p.startswith(".") for p in file.relative_to(path).parts))
+        ):
+            raise Refused(f"{path} holds no file of cases. Those for NAME.yaml go in NAME.test.yaml.")
+        found |= dict.fromkeys(shown)
+    return list(found)
+
+
+def _record(run_id: str, paths: list[Path]) -> None:
+    import yaml
+    from yamlcore import CoreDumper
+
+    from ...activities.registry import load_registry
+    from ...engine.definition import PipelineDefinition
+    from ...settings import Settings
+    from ...testing.recording import case_from_run
+    from ...testing.suites import cases_beside
+    from ..client import route
+    from ..connection import connect
+
+    with connect() as api:
+        run = api.get(route("runs", run_id))
+        definition = PipelineDefinition.model_validate(api.get(route("runs", run["id"], "definition")))
+        nodes = list(api.items(route("runs", run["id"], "tree")))
+        registry = load_registry(Settings.from_environment().bodies)
+        case = case_from_run(
+            run, definition, nodes, lambda node: api.get(route("runs", run["id"], "nodes", str(node["seq"]))), registry
+        )
+    text = yaml.dump(
+        {"cases": [case]}, Dumper=CoreDumper, sort_keys=False, allow_unicode=True, default_flow_style=False
+    )
+    if not paths:
+        say(text, end="")
+        return
+    target = paths[0] if paths[0].name.lower().endswith(CASES_SUFFIXES) else cases_beside(paths[0])
+    if target.exists():
+        raise Refused(f"{target} exists. Leave out the path, and copy the case into it from the output.")
+    target.write_text(text, encoding="utf-8")
+    say(f"Wrote {target}.")

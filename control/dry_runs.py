@@ -1,0 +1,183 @@
+"""Dry runs: the real scheduler, no side effects, and a run in the store that shows what each step would do."""
+
+import asyncio
+import time
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+from sqlalchemy import Connection
+
+from ..activities.offline import OfflineCast, settings_so_far
+from ..activities.values import RunValues
+from ..engine.bodies import Body
+from ..engine.errors import Refused, StepError, TemplateError
+from ..engine.inputs import check_values
+from ..engine.invocation import preview
+from ..engine.jsondata import Json, as_text
+from ..engine.limits import CALL_DEPTH
+from ..engine.results import CHILD_RUN, Failure, Result, shorten
+from ..engine.scheduler.progress import OPEN_STEP, Ending, Node, RunStatus, StepStatus
+from ..engine.simulation import SimulatedTurn, Simulation
+from ..engine.templates.analysis import needs_of_all, templates_in
+from ..engine.unknown import shown, unknown_output
+from ..engine.values import Value, inline, map_of
+from ..store import runs
+from ..store.runlog import Entry, TextEntry, write_entries
+from ..store.runs import PipelineRun
+from .hub import Hub
+from .starting import Start, Version, add_run, checked_input, new_run_id, version_to_run
+
+_MOST_TURNS = 200_000
+_SETTING_CHARS = 100_000
+
+
+async def dry_run(hub: Hub, workspace: str, template_id: str, start: Start, digest: str | None = None) -> PipelineRun:
+    """The run has ended by the time it is stored. It emits no event, and takes no dedupe key or place in a queue."""
+    version = await hub.look(version_to_run, workspace, template_id, digest)
+    walk = _Walk(hub, version, inline(checked_input(version, start)), start.event, _Budget())
+    await asyncio.to_thread(walk.run)
+    return await hub.transact(_store, walk, start.by)
+
+
+@dataclass
+class _Budget:
+    turns: int = _MOST_TURNS
+
+
+@dataclass
+class _Walk(OfflineCast):
+    hub: Hub
+    version: Version
+    input: Value
+    event: str
+    budget: _Budget
+    depth: int = 0
+    id: str = field(default_factory=new_run_id)
+    children: dict[str, "_Walk"] = field(default_factory=dict)
+    """By the path of the step that calls each."""
+    remarks: list[tuple[str, str]] = field(default_factory=list)
+    has_guessed: bool = False
+
+    def run(self) -> None:
+        self.registry = self.hub.registry
+        plan, workspace = self.version.plan, self.version.workspace
+        self.simulation = Simulation(plan, self, self.input, event=self.event, now=time.time(), workspace=workspace)
+        while self.simulation.finish is None and self.budget.turns > 0 and self.simulation.advance():
+            self.budget.turns -= 1
+
+    @property
+    def ending(self) -> Ending:
+        finish = self.simulation.finish
+        return finish.ending if finish else Ending(RunStatus.FAILED, f"a dry run stops after {_MOST_TURNS:,} turns")
+
+    @property
+    def state(self) -> Value:
+        return self.simulation.finish.state if self.simulation.finish else map_of({})
+
+    def guess(self, turn: SimulatedTurn, question: str, source: str, assumption: str) -> None:
+        self.has_guessed = True
+        cause = "is decided only in a real run" if source == turn.step.id else f"depends on the output of '{source}'"
+        self._remark(turn, f"{question[0].upper()}{question[1:]} {cause}, so {assumption}.")
+
+    def perform(self, turn: SimulatedTurn, now: float) -> Result:
+        try:
+            result = super().perform(turn, now)
+        except StepError as error:
+            # Every branch is being shown, and one that ends in a failure must not hide the others.
+            if not self.has_guessed or isinstance(error, TemplateError):
+                raise
+            self._remark(turn, f"If a real run comes this way, it fails here: {error}")
+            result = Result(unknown_output(turn.step))
+        if result.stop and self.has_guessed:
+            self._remark(turn, "If a real run comes this way, it stops here.")
+            result.stop = False
+        result.input = preview(result.input)
+        return result
+
+    def pass_over(self, turn: SimulatedTurn, body: Body) -> Result:
+        settings = settings_so_far(turn, body)
+        if not turn.unknown:
+            body.arguments(settings)
+        lines = (f"  {name}: {as_text(value)[:_SETTING_CHARS].rstrip()}" for name, value in settings.items())
+        self._remark(turn, "\n".join([f"Would run {body.key}", *(line.replace("\n", "\n    ") for line in lines)]))
+        result = super().pass_over(turn, body)
+        if body.waits_for == CHILD_RUN and (child := self._child(turn, settings)):
+            self.children[turn.turn.path] = child
+            child.run()
+            result.output = child.state
+            if child.ending.error:
+                result.failure = Failure(
+                    f"the dry run of '{child.version.plan.definition.id}' failed: {child.ending.error}"
+                )
+        return result
+
+    def _child(self, turn: SimulatedTurn, settings: dict[str, Json]) -> "_Walk | None":
+        written = turn.step.settings
+        template_id, given = settings.get("templateId"), settings.get("input") or {}
+        if not (isinstance(template_id, str) and isinstance(given, dict)) or _names_unknown(
+            turn, written["templateId"]
+        ):
+            return None
+        each_written = written["input"] if isinstance(written.get("input"), dict) else {}
+        unknown = {key for key, setting in each_written.items() if _names_unknown(turn, setting)}
+        try:
+            if self.depth >= CALL_DEPTH:
+                if self.has_guessed:
+                    return None
+                raise Refused(f"Pipelines may call pipelines {CALL_DEPTH} deep, and this call is past that limit.")
+            version = self.hub.database.read_now(version_to_run, self.hub, self.version.workspace, template_id)
+            declared = [one for one in version.plan.definition.inputs if one.key not in unknown]
+            known = check_values(declared, given)
+        except Refused as error:
+            raise StepError(str(error), retry=False) from None
+        source = next(iter(turn.unknown.values()), None)
+        input = map_of(
+            {key: unknown_output(turn.step, source) if key in unknown else inline(known[key]) for key in known}
+        )
+        return _Walk(self.hub, version, input, Start.event, self.budget, self.depth + 1, has_guessed=self.has_guessed)
+
+    def _remark(self, turn: SimulatedTurn, text: str) -> None:
+        self.remarks.append((turn.turn.path, f"{text}\n"))
+
+
+def _names_unknown(turn: SimulatedTurn, setting: Json) -> bool:
+    return not needs_of_all(source for _, source in templates_in(setting)).names.isdisjoint(turn.unknown)
+
+
+def _store(connection: Connection, hub: Hub, walk: _Walk, by: str, parent: PipelineRun | None = None) -> PipelineRun:
+    now, ending = time.time(), walk.ending
+    family = parent.family if parent else walk.id
+    values = RunValues(hub.values, walk.version.workspace, family)
+    columns = {"event": walk.event, "event_depth": 0, "started_by": by, "dry_run": True, "family": family}
+    columns |= {"parent_run_id": parent and parent.id, "call_depth": walk.depth, "started_at": now}
+    run = add_run(connection, hub, walk.version, walk.id, values.pack_entries(shown(walk.input)), None, columns)
+    nodes = {node.path: node for node in walk.simulation.nodes.values()}
+    entries: list[Entry] = [_as_stored(node, values, walk.children.get(path), now) for path, node in nodes.items()]
+    for path, text in walk.remarks:
+        if node := nodes.get(path) or next((node for node in nodes.values() if node.step == path), None):
+            entries.append(TextEntry(node.seq, node.step, node.path, 1, "log", now, text))
+    write_entries(connection, ((run.id, entry) for entry in entries))
+    runs.keep_result(connection, run.id, values.pack_entries(shown(walk.state)), None)
+    values.save(connection)
+    error = ending.error and shorten(ending.error)
+    runs.change(
+        connection, run.id, status=ending.status.value, error=error, failed_step=ending.failed_step, finished_at=now
+    )
+    for child in walk.children.values():
+        _store(connection, hub, child, by, run)
+    return run
+
+
+def _as_stored(node: Node, values: RunValues, child: _Walk | None, now: float) -> Node:
+    """The simulation's clock skips ahead, so its times would mislead."""
+    return replace(
+        node,
+        status=StepStatus.CANCELLED if node.status in OPEN_STEP else node.status,
+        at=now,
+        started_at=now,
+        finished_at=now,
+        attempts=[replace(attempt, started_at=now, finished_at=now) for attempt in node.attempts],
+        output=node.output and values.pack(shown(node.output)),
+        writes={},
+        child_run=child.id if child else None,
+    )

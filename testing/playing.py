@@ -1,0 +1,156 @@
+"""Playing one case, and comparing what happened with what it expects."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from ..activities.bodies.waiting import GATE, RETURNED, gate_answer, gate_output
+from ..activities.offline import OfflineCast, settings_so_far
+from ..control.times import iso
+from ..engine.bodies import PipelineBodyRegistry
+from ..engine.context import StepResult, Suspend
+from ..engine.errors import OutcomeUnknown, Refused, StepError
+from ..engine.inputs import check_input
+from ..engine.invocation import pack_whole
+from ..engine.jsondata import Json, as_text, type_name
+from ..engine.plan import Plan
+from ..engine.results import Result
+from ..engine.scheduler.progress import Node, StepStatus
+from ..engine.simulation import SimulatedTurn, Simulation
+from ..engine.unknown import shown
+from ..engine.values import inline
+from .cases import Case, StandIn
+
+_MOST_TURNS = 1_000_000
+
+
+@dataclass
+class Verdict:
+    case: Case
+    problems: list[str]
+    seconds: float
+    nodes: list[Node] = field(default_factory=list)
+
+
+class _BadCase(Exception):
+    """The case does not say enough, or says what could not happen."""
+
+
+class _Cast(OfflineCast):
+    def __init__(self, registry: PipelineBodyRegistry, case: Case) -> None:
+        super().__init__(registry)
+        self._case = case
+        self.turns: Counter[str] = Counter()
+        self.settings: dict[str, Json] = {}
+
+    def guess(self, turn: SimulatedTurn, question: str, source: str, assumption: str) -> None:
+        raise _BadCase(
+            f"In step '{turn.step.id}', {question} depends on '{source}'. Give that a stand-in under `steps`."
+        )
+
+    def perform(self, turn: SimulatedTurn, now: float) -> Result:
+        names = turn.turn.path, turn.step.id
+        settings = settings_so_far(turn, self.body_of(turn))
+        self.settings |= dict.fromkeys(names, settings)
+        if (name := next((name for name in names if name in self._case.steps), None)) is None:
+            return super().perform(turn, now)
+        stand_ins = self._case.steps[name]
+        self.turns[name] += 1
+        return _play(turn, stand_ins[min(self.turns[name], len(stand_ins)) - 1], settings, now)
+
+
+def _play(turn: SimulatedTurn, stand_in: StandIn, settings: dict[str, Json], now: float) -> Result:
+    step, waits_for = turn.step, turn.traits.waits_for
+    if stand_in.error is not None:
+        raise StepError(stand_in.error)
+    if stand_in.timeout and waits_for:
+        return turn.conclude(StepResult(suspend=Suspend(waits_for, seconds=0)), pack_whole, began=now, now=now)
+    if stand_in.timeout:
+        if not step.timeout:
+            raise _BadCase(f"Step '{step.id}' has no `timeout`, so it cannot time out.")
+        raise OutcomeUnknown(f"timed out after {step.timeout}")
+    if (stand_in.decision is None) == (waits_for == GATE):
+        raise _BadCase(f"A gate's stand-in, and no other, needs a `decision`: see step '{step.id}'.")
+    if stand_in.decision is None:
+        return turn.conclude(
+            StepResult(stand_in.output, stand_in.route, stand_in.writes), pack_whole, began=now, now=now
+        )
+    if stand_in.decision == RETURNED and not turn.may_return:
+        raise _BadCase(f"The gate '{step.id}' is not inside `repeat`, so it cannot send work back.")
+    try:
+        given = stand_in.decision, stand_in.reason, stand_in.by, iso(now), stand_in.values
+        output = gate_output(settings.get("form") or [], *given)
+        return gate_answer(output, inline(output))
+    except Refused as error:
+        raise _BadCase(f"The gate '{step.id}' would refuse that decision. {error}") from None
+
+
+def play(plan: Plan, registry: PipelineBodyRegistry, case: Case) -> Verdict:
+    began, cast = time.perf_counter(), _Cast(registry, case)
+    nodes: list[Node] = []
+    try:
+        input = inline(check_input(plan.definition, case.input))
+        simulation = Simulation(plan, cast, input, event=case.event, now=time.time())
+        for _ in range(_MOST_TURNS):
+            if simulation.finish or not simulation.advance():
+                break
+        else:
+            raise _BadCase(f"The run had not ended after {_MOST_TURNS:,} turns.")
+    except Refused as refusal:
+        problems = list(_ending_problems(case, "refused", str(refusal)))
+    except _BadCase as error:
+        problems = [str(error)]
+    else:
+        nodes = list(simulation.nodes.values())
+        problems = list(_problems(case, cast, simulation))
+    return Verdict(case, problems, time.perf_counter() - began, nodes)
+
+
+def _ending_problems(case: Case, status: str, error: str | None) -> Iterator[str]:
+    if status != case.expect.status:
+        yield f"The run is {status}, not {case.expect.status}" + (f": {error}" if error else ".")
+    elif case.expect.error is not None and case.expect.error not in (error or ""):
+        yield f"The error is {error!r}, which does not contain {case.expect.error!r}."
+
+
+def _problems(case: Case, cast: _Cast, simulation: Simulation) -> Iterator[str]:
+    finish, expect = simulation.finish, case.expect
+    yield from _ending_problems(case, *((finish.ending.status, finish.ending.error) if finish else ("suspended", None)))
+    statuses = {node.step: node.status for node in simulation.nodes.values() if node.role == "step"}
+    statuses |= {node.path: node.status for node in simulation.nodes.values()}
+    for name, status in expect.steps.items():
+        if (found := statuses.get(name, StepStatus.PENDING)) != status:
+            yield f"Step '{name}' is {found}, not {status}."
+    yield from _differences("The state's '{}'", shown(finish.state) if finish else {}, expect.state)
+    for name, settings in expect.settings.items():
+        if name in cast.settings:
+            yield from _differences(f"The setting '{{}}' of step '{name}'", cast.settings[name], settings)
+        else:
+            yield f"Step '{name}' never ran, so it has no settings to compare."
+    for name in case.steps.keys() - cast.turns.keys():
+        yield f"The stand-in for '{name}' was never used, because the step never ran."
+
+
+def _differences(what: str, found: dict[str, Json], wanted: dict[str, Json]) -> Iterator[str]:
+    for key, value in wanted.items():
+        if key not in found:
+            yield f"{what.format(key)} is absent, not {_short(value)}."
+        elif not _same(found[key], value):
+            yield f"{what.format(key)} is {_short(found[key])}, not {_short(value)}."
+
+
+def _same(found: Json, wanted: Json) -> bool:
+    """Unlike ==, it does not take true for 1."""
+    if type_name(found) != type_name(wanted):
+        return False
+    if isinstance(wanted, dict):
+        return bool(found.keys() == wanted.keys()) and all(_same(found[key], wanted[key]) for key in wanted)
+    if isinstance(wanted, list):
+        return len(found) == len(wanted) and all(map(_same, found, wanted))
+    return bool(found == wanted)
+
+
+def _short(value: Json) -> str:
+    text = as_text([value])[1:-1]
+    return text if len(text) <= 500 else f"{text[:500]}…"

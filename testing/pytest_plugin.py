@@ -1,0 +1,48 @@
+"""Has pytest collect `*.test.yaml`, with one test for each case."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pytest
+
+from . import CASES_SUFFIXES
+
+if TYPE_CHECKING:
+    from .cases import Case
+    from .suites import Suite
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    return _CasesFile.from_parent(parent, path=file_path) if file_path.name.lower().endswith(CASES_SUFFIXES) else None
+
+
+class _CasesFile(pytest.File):
+    def collect(self) -> Iterator[pytest.Item]:
+        from ..engine.errors import Refused
+        from .suites import Suite
+
+        try:
+            suite = Suite(self.path)
+        except Refused as error:
+            raise self.CollectError(str(error)) from None
+        for case in suite.cases:
+            item = _CaseItem.from_parent(self, name=case.name)
+            item.play = partial(_play, suite, case)
+            yield item
+
+
+class _CaseItem(pytest.Item):
+    play: partial[None]
+
+    def runtest(self) -> None:
+        self.play()
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, self.name
+
+
+def _play(suite: "Suite", case: "Case") -> None:
+    if problems := suite.play(case).problems:
+        pytest.fail("\n".join(problems), pytrace=False)

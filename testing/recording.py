@@ -1,0 +1,68 @@
+"""Writing a case from a real run."""
+
+from collections.abc import Callable, Mapping
+
+from ..activities.bodies.waiting import GATE
+from ..engine.bodies import PipelineBodyRegistry, for_settings
+from ..engine.definition import PipelineDefinition, Step
+from ..engine.errors import Refused
+from ..engine.jsondata import Json
+from ..engine.scheduler.progress import RunStatus
+
+
+def case_from_run(
+    run: Json,
+    definition: PipelineDefinition,
+    nodes: list[Json],
+    detail: Callable[[Json], Json],
+    registry: PipelineBodyRegistry,
+) -> dict[str, Json]:
+    """`run`, `nodes` and `detail` are as the API gives them, so secrets are masked."""
+    if run["status"] not in (RunStatus.COMPLETED, RunStatus.FAILED):
+        raise Refused(f"Run {run['id']} is {run['status']}. A case is made from one that has completed or failed.")
+    steps = {step.id: step for _, step in definition.walk()}
+    own = [node for node in nodes if node["runId"] == run["id"]]
+    parents = {node["parentSeq"] for node in own}
+    stand_ins = {
+        node["path"]: _stand_ins(step, detail(node), registry)
+        for node in own
+        if node["seq"] not in parents
+        and node["status"] in ("completed", "failed")
+        and _needs_stand_in(step := steps[node["stepId"]], node, registry)
+    }
+    # What was cut short, and when a person decided, depend on timing, which a case does not have.
+    statuses = {
+        name: about["status"] for name, about in run["steps"].items() if about["status"] not in ("cancelled", "pending")
+    }
+    decided = {step.output_key for step in steps.values() if step.body_key and _is_gate(step, registry)}
+    state = {key: value for key, value in run["state"].items() if not _mentions(key, value, decided)}
+    expect = {"status": run["status"], "steps": statuses, "state": state}
+    case = {"name": f"as run {run['id']}", "event": run["event"], "input": run["input"], "steps": stand_ins}
+    return case | {"expect": expect}
+
+
+def _is_gate(step: Step, registry: PipelineBodyRegistry) -> bool:
+    return step.body_key in registry and registry[step.body_key or ""].waits_for == GATE
+
+
+def _mentions(key: str, value: Json, keys: set[str | None]) -> bool:
+    """Whether a state key is one of `keys`, or is a loop's results that hold one."""
+    inner = value if isinstance(value, list) else [value]
+    maps = (item for item in inner if isinstance(item, Mapping))
+    return key in keys or any(_mentions(name, item, keys) for one in maps for name, item in one.items())
+
+
+def _needs_stand_in(step: Step, node: Json, registry: PipelineBodyRegistry) -> bool:
+    is_whole_loop = step.items is not None and node["role"] != "item"
+    is_pure = step.body_key in registry and for_settings(registry[step.body_key or ""].pure, step.settings)
+    return bool(step.body_key) and not is_pure and not is_whole_loop
+
+
+def _stand_ins(step: Step, node: Json, registry: PipelineBodyRegistry) -> Json:
+    attempts = [attempt for attempt in node["history"] if attempt["runId"] == node["history"][-1]["runId"]]
+    turns: list[Json] = [{"error": attempt["error"]} for attempt in attempts if attempt["error"] is not None]
+    if node["status"] == "completed" and _is_gate(step, registry):
+        turns.append({name: node["output"][name] for name in ("decision", "reason", "by", "values")})
+    elif node["status"] == "completed":
+        turns.append({"output": node["output"]} | ({"route": node["routes"]} if node["routes"] else {}))
+    return turns[0] if len(turns) == 1 else turns or {"error": node["error"]}

@@ -1,0 +1,96 @@
+"""A file of cases with its pipeline, and what its cases leave untried."""
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from ..activities.registry import load_registry
+from ..engine.errors import Fault, InvalidPipeline, Location, Refused, suggestion
+from ..engine.plan import Plan, lock
+from ..engine.scheduler.progress import StepStatus
+from ..formats.documents import load_document
+from ..formats.reading import read_pipeline
+from ..settings import Settings
+from . import CASES_SUFFIXES
+from .cases import Case, CasesFile
+from .playing import Verdict, play
+
+_PIPELINE_SUFFIXES = (".yaml", ".yml", ".json")
+
+
+class Suite:
+    """`deploy.test.yaml` tests `deploy.yaml`, unless it names another `pipeline`. Raises Refused for a bad file."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            self._document = load_document(_read(path))
+            file = CasesFile.model_validate(self._document.data)
+        except InvalidPipeline as error:
+            raise InvalidPipeline(
+                [Fault(f.location, f.message, f.remedy, file=str(path), line=f.line) for f in error.faults]
+            ) from None
+        except ValidationError as error:
+            faults = [
+                self._fault(item["loc"], f"{'.'.join(map(str, item['loc']))}: {item['msg']}.")
+                for item in error.errors()
+            ]
+            raise InvalidPipeline(faults) from None
+        self.cases = file.cases
+        self.pipeline_path = path.parent / file.pipeline if file.pipeline else _pipeline_beside(path)
+        own_bodies = (str(path.parent / name) for name in file.bodies)
+        self._registry = load_registry([*Settings.from_environment().bodies, *own_bodies])
+        definition = read_pipeline(_read(self.pipeline_path), self._registry, file=str(self.pipeline_path)).require()
+        self._plan = Plan(lock(definition, self._registry))
+        if faults := list(self._unknown_steps()):
+            raise InvalidPipeline(faults)
+
+    def play(self, case: Case) -> Verdict:
+        return play(self._plan, self._registry, case)
+
+    def untried(self, verdicts: Iterable[Verdict]) -> tuple[list[str], list[str]]:
+        """The steps that no case reached, and the routes and outcomes of the others that none took."""
+        nodes = [node for verdict in verdicts for node in verdict.nodes if node.status is not StepStatus.SKIPPED]
+        reached = {node.step for node in nodes}
+        taken = {(node.step, route) for node in nodes for route in node.routes}
+        taken |= {(node.step, "failed" if node.status is StepStatus.FAILED else "succeeded") for node in nodes}
+        edges = (edge for step in self._plan.steps.values() for edge in step.after or ())
+        ways = dict.fromkeys((edge.step, way) for edge in edges if (way := edge.route or edge.outcome))
+        routes = [f"{step} → {way}" for step, way in ways if step in reached and (step, way) not in taken]
+        return [step for step in self._plan.steps if step not in reached], routes
+
+    def _unknown_steps(self) -> Iterator[Fault]:
+        for index, case in enumerate(self.cases):
+            for place, names in (
+                (("steps",), case.steps),
+                (("expect", "steps"), case.expect.steps),
+                (("expect", "with"), case.expect.settings),
+            ):
+                for name in names:
+                    # The last step of a path such as `each[2].poll#3`.
+                    step = re.split(r"(?:\[\d+\]|#\d+)+\.", re.sub(r"(?:\[\d+\]|#\d+)+$", "", name))[-1]
+                    if step not in self._plan.steps:
+                        message = f"The pipeline has no step '{step}'. {suggestion(step, self._plan.steps)}"
+                        yield self._fault(("cases", index, *place, name), message.rstrip())
+
+    def _fault(self, location: Location, message: str) -> Fault:
+        return Fault(location, message, file=str(self.path), line=self._document.line_of(location))
+
+
+def cases_beside(pipeline: Path) -> Path:
+    candidates = [pipeline.with_suffix(suffix) for suffix in CASES_SUFFIXES]
+    return next((path for path in candidates if path.exists()), candidates[0])
+
+
+def _pipeline_beside(cases: Path) -> Path:
+    candidates = [cases.with_suffix("").with_suffix(suffix) for suffix in _PIPELINE_SUFFIXES]
+    return next((path for path in candidates if path.exists()), candidates[0])
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise Refused(f"Cannot read {path}: {error.strerror}.") from None
