@@ -5,6 +5,7 @@ import os
 import threading
 import time
 from collections.abc import Iterator, Mapping
+from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
 from typing import cast
@@ -20,6 +21,7 @@ from ..engine.scheduler.commands import Turn
 from ..engine.values import Value
 from ..store import runs
 from ..store.runlog import LiveEntry, TextEntry
+from .agents.ports import Charge, Spending
 from .directories import run_directory
 from .masking import Masker
 from .messages import RunRef
@@ -27,6 +29,7 @@ from .resources import Resources
 from .values import RunValues
 
 _SHORTEST_PRIVATE_VALUE = 8
+_LARGEST_REPORT = 10**9
 
 
 class StepScope:
@@ -129,6 +132,20 @@ class WorkerContext(Invocation):
         if kind not in self.scope.resources.services:
             raise StepError(f"this worker has no implementation of {kind.__name__}", retry=False)
         return cast(Service, self.scope.resources.services[kind](self))
+
+    def check_budget(self) -> None:
+        self.service(Spending).check()
+
+    def report_cost(self, usd: float | None, *, input_tokens: int = 0, output_tokens: int = 0, model: str = "") -> None:
+        if not all(0 <= amount <= _LARGEST_REPORT for amount in (usd or 0, input_tokens, output_tokens)):
+            raise StepError(f"a cost and its tokens must be numbers from 0 to {_LARGEST_REPORT:,}", retry=False)
+        named = shorten(self.scope.values.masker.text(model)) or None
+        charge = Charge(None if usd is None else Decimal(str(usd)), int(input_tokens), int(output_tokens), named)
+        spending = self.service(Spending)
+        try:
+            spending.check("the step reported a cost of unknown size" if usd is None else None)
+        finally:
+            spending.add(charge)
 
     def write(self, stream: Stream, text: str) -> None:
         with self._logging:

@@ -1,5 +1,6 @@
 """The execution log as people see it: the tree, one node, the text, and what is new."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,8 @@ from ..activities.values import shown
 from ..engine.errors import NotFound
 from ..engine.jsondata import Json
 from ..engine.scheduler.progress import Node, Role, RunStatus, StepStatus
-from ..store import nodes, runs
+from ..store import costs, nodes, runs
+from ..store.costs import NOTHING, Spent
 from ..store.runs import PipelineRun
 from .times import iso
 from .views import attempts_of
@@ -35,6 +37,8 @@ class NodeView(TypedDict):
     childRunId: str | None
     kept: bool
     progress: dict[str, Json] | None
+    costUsd: float | None
+    tokens: int
 
 
 class AttemptView(TypedDict):
@@ -43,6 +47,8 @@ class AttemptView(TypedDict):
     startedAt: str
     finishedAt: str | None
     error: str | None
+    costUsd: float | None
+    tokens: int
 
 
 class NodeDetail(NodeView):
@@ -61,8 +67,13 @@ class LogChunk(TypedDict):
     at: str
 
 
-def node_view(run_id: str, row: Row[Any], depth: int = 0) -> NodeView:
+def _spent_by(connection: Connection, run_id: str, rows: Sequence[Row[Any]]) -> dict[str, Spent]:
+    return costs.of_paths(connection, run_id, [row.entry.path for row in rows])
+
+
+def node_view(run_id: str, row: Row[Any], spent: dict[str, Spent], depth: int = 0) -> NodeView:
     node: Node = row.entry
+    usd, tokens = spent.get(node.path, NOTHING)
     return {
         "runId": run_id,
         "seq": node.seq,
@@ -80,6 +91,8 @@ def node_view(run_id: str, row: Row[Any], depth: int = 0) -> NodeView:
         "childRunId": node.child_run,
         "kept": node.kept,
         "progress": row.live and row.live["progress"],
+        "costUsd": usd,
+        "tokens": tokens,
     }
 
 
@@ -89,13 +102,15 @@ def tree(
     """Some nodes, depth first through child runs, and the place of the last: a position in each run down to it."""
     found: list[NodeView] = []
     last = after
+    rows = nodes.depth_first(connection, run_id, after[0] if after else b"", limit + 1)
+    spent = _spent_by(connection, run_id, rows)
     # The node at `after` has been given, but perhaps not all of its child run.
-    for row in nodes.depth_first(connection, run_id, after[0] if after else b"", limit + 1):
+    for row in rows:
         given = bool(after) and row.position == after[0]
         if len(found) == limit:
             break
         if not given:
-            found.append(node_view(run_id, row, depth))
+            found.append(node_view(run_id, row, spent, depth))
             last = [row.position]
         if row.entry.child_run and len(found) < limit:
             below = depth + len(row.entry.trail) + 1
@@ -116,15 +131,17 @@ def node_detail(connection: Connection, run: PipelineRun, seq: int) -> NodeDetai
     same: Node | None = node
     while earlier:
         if same and not same.kept:
-            history = [*_attempts(earlier.id, same), *history]
+            history = [*_attempts(connection, earlier.id, same), *history]
             input = same.input if input is None and node.kept else input
         earlier = runs.by_id(connection, earlier.retry_of) if earlier.retry_of else None
         same = nodes.by_path(connection, earlier.id, node) if earlier else None
     output = shown(connection, run.workspace_id, run.family, node.output)
-    return {**node_view(run.id, row), "input": input, "output": output, "history": history}
+    view = node_view(run.id, row, _spent_by(connection, run.id, [row]))
+    return {**view, "input": input, "output": output, "history": history}
 
 
-def _attempts(run_id: str, node: Node) -> list[AttemptView]:
+def _attempts(connection: Connection, run_id: str, node: Node) -> list[AttemptView]:
+    spent = costs.of_attempts(connection, run_id, node.path)
     return [
         {
             "runId": run_id,
@@ -132,6 +149,8 @@ def _attempts(run_id: str, node: Node) -> list[AttemptView]:
             "startedAt": iso(attempt.started_at),
             "finishedAt": iso(attempt.finished_at),
             "error": attempt.error,
+            "costUsd": spent.get(attempt.number, NOTHING).usd,
+            "tokens": spent.get(attempt.number, NOTHING).tokens,
         }
         for attempt in node.attempts
     ]
@@ -168,9 +187,10 @@ def news_since(connection: Connection, run_id: str, seen: tuple[int, int, int]) 
     chunks, more_text = nodes.log_page(connection, run_id, chunk_id, _NEWS_AT_ONCE)
     if changed:
         revision, seq = changed[-1].revision, changed[-1].entry.seq
+    spent = _spent_by(connection, run_id, changed)
     return News(
         RunStatus(run.status),
-        [node_view(run_id, row) for row in changed],
+        [node_view(run_id, row, spent) for row in changed],
         [log_chunk(row) for row in chunks],
         (revision, seq, chunks[-1].id if chunks else chunk_id),
         more_text or len(changed) == _NEWS_AT_ONCE,

@@ -1,5 +1,6 @@
 """Runs as people see them: references resolved, secrets masked."""
 
+from collections.abc import Sequence
 from contextlib import aclosing
 
 from sqlalchemy import Connection, select, tuple_
@@ -11,7 +12,8 @@ from ..engine.jsondata import Json
 from ..engine.scheduler.progress import Node, RunStatus, StepStatus
 from ..engine.state import Writes, add_writes, fold_all
 from ..engine.values import Value, map_of
-from ..store import nodes, runs, waits
+from ..store import costs, nodes, runs, waits
+from ..store.costs import Spent
 from ..store.runs import PipelineRun
 from ..store.tables.runs import nodes as nodes_table
 from ..store.tables.runs import runs as runs_table
@@ -39,6 +41,8 @@ class RunSummary(TypedDict):
     finishedAt: str | None
     url: str | None
     temporalUrl: str | None
+    costUsd: float | None
+    tokens: int
 
 
 class StepView(TypedDict):
@@ -68,7 +72,12 @@ class GateView(TypedDict):
     expiresAt: str | None
 
 
-def run_summary(hub: Hub, run: PipelineRun) -> RunSummary:
+def run_summaries(connection: Connection, hub: Hub, found: Sequence[PipelineRun]) -> list[RunSummary]:
+    spent = costs.of_runs(connection, [run.id for run in found])
+    return [run_summary(hub, run, spent.get(run.id, costs.NOTHING)) for run in found]
+
+
+def run_summary(hub: Hub, run: PipelineRun, spent: Spent) -> RunSummary:
     ui, namespace = hub.temporal_ui_url, hub.client.namespace if hub.client else "default"
     return {
         "id": run.id,
@@ -89,6 +98,8 @@ def run_summary(hub: Hub, run: PipelineRun) -> RunSummary:
         "finishedAt": iso(run.finished_at),
         "url": hub.run_url(run.workspace_id, run.id),
         "temporalUrl": ui and f"{ui}/namespaces/{namespace}/workflows/{run.id}",
+        "costUsd": spent.usd,
+        "tokens": spent.tokens,
     }
 
 
@@ -101,7 +112,7 @@ def run_view(connection: Connection, hub: Hub, run: PipelineRun) -> RunView:
     state = runs.data(connection, run.id, "state") if run.finished_at else None
     owner = run.workspace_id, run.family
     return {
-        **run_summary(hub, run),
+        **run_summary(hub, run, costs.of_run(connection, run.id)),
         "input": shown(connection, *owner, runs.data(connection, run.id, "input")),
         "state": shown(connection, *owner, state or state_so_far(connection, hub, run, latest)),
         "steps": steps,

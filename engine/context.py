@@ -93,5 +93,11 @@ class StepContext(Protocol):
     def progress(self, done: float, total: float | None = None, message: str = "") -> None:
         """Says how far a long step has come."""
 
+    def check_budget(self) -> None:
+        """Call it before spending: it fails the run if a budget is spent. May block."""
+
+    def report_cost(self, usd: float | None, *, input_tokens: int = 0, output_tokens: int = 0, model: str = "") -> None:
+        """Adds what was paid, or None for an unknown price. Then fails the run if it was past its budget. May block."""
+
     def service(self, kind: type[Service]) -> Service:
         """The worker's implementation of a port."""

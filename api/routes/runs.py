@@ -1,24 +1,28 @@
 """Starting, finding, cancelling and retrying runs."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Query
 from fastapi.responses import FileResponse
 from pydantic import Field, StrictBool
+from sqlalchemy import Connection
 from typing_extensions import TypedDict
 
 from ...control.access import Permission
+from ...control.agents.budgets import LARGEST_USD, set_run_budget
 from ...control.dry_runs import dry_run
 from ...control.ending import cancel_run as cancel
+from ...control.hub import Hub
 from ...control.retrying import retry_run as retry
 from ...control.starting import Start
 from ...control.starting import start_run as start
-from ...control.views import RunSummary, RunView, run_once_ended, run_summary
+from ...control.views import RunSummary, RunView, run_once_ended, run_summaries
 from ...engine.definition import Key, Spec
 from ...engine.errors import NotFound
 from ...engine.jsondata import Json
 from ...engine.scheduler.progress import RunStatus
 from ...store import artifacts, runs
+from ...store.runs import PipelineRun
 from ..routing import Limit, NumberCursor, Operator, Page, TheHub, Viewer, WaitSeconds, page_of, workspace_router
 
 router = workspace_router("runs")
@@ -38,6 +42,9 @@ class RunRequest(Spec):
 class RetryRequest(Spec):
     start: Key | None = Field(default=None, alias="from")
     force: StrictBool = False
+    budget_usd: float | None = Field(
+        default=None, gt=0, le=LARGEST_USD, strict=True, description="For the run and all its retries together."
+    )
     env: dict[str, str] | None = None
 
 
@@ -78,7 +85,8 @@ async def list_runs(
     """Newest first."""
     filters = {name: str(value) for name, value in (("template_id", template_id), ("status", status)) if value}
     rows = await hub.database.read(runs.page, caller.workspace, filters, cursor, limit + 1)
-    return page_of(rows, limit, lambda run: run_summary(hub, run), lambda run: run.number)
+    summaries = {summary["id"]: summary for summary in await hub.look(run_summaries, rows)}
+    return page_of(rows, limit, lambda run: summaries[run.id], lambda run: run.number)
 
 
 @router.get("/runs/{id}")
@@ -98,9 +106,15 @@ async def retry_run(
 ) -> RunView:
     """Answers with the new run."""
     given = request or RetryRequest()
-    run = await hub.transact(
-        retry, caller.workspace, id, caller.name, start=given.start, force=given.force, environment=given.env
-    )
+
+    def retry_within_budget(connection: Connection, hub: Hub) -> PipelineRun:
+        options: dict[str, Any] = {"start": given.start, "force": given.force, "environment": given.env}
+        run = retry(connection, hub, caller.workspace, id, caller.name, **options)
+        if given.budget_usd:
+            set_run_budget(connection, run, given.budget_usd)
+        return run
+
+    run = await hub.transact(retry_within_budget)
     return await run_once_ended(hub, caller.workspace, run.id, wait)
 
 

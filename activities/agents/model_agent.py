@@ -1,0 +1,124 @@
+"""The back end for models: ask, run the tools that the model calls, and ask again until it answers.
+
+The loop always starts from the first turn. Whatever the journal has is taken from there, so after a crash it
+comes to where it was without calling anything.
+"""
+
+import asyncio
+from collections.abc import Sequence
+
+from pydantic_ai.messages import (
+    ModelMessage,
+    ModelMessagesTypeAdapter,
+    ModelRequest,
+    ModelRequestPart,
+    ModelResponse,
+    ToolCallPart,
+    ToolReturnPart,
+    UserPromptPart,
+)
+from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.output import OutputObjectDefinition
+from pydantic_ai.tools import ToolDefinition
+
+from ...engine import jsondata
+from ...engine.durations import parse_duration
+from ...engine.errors import StepError
+from ...engine.jsondata import Json, as_text
+from .answers import Answers, Miss
+from .assignment import Assignment
+from .model_calls import ModelCalls
+from .providers import open_model
+from .tools import RESULT_CHARS, Tool, ToolError
+
+CUT_SHORT = (
+    "This call was interrupted by a restart, so it may have had all, some or none of its effect. "
+    "Find out which before you repeat it."
+)
+
+
+async def run_model_agent(work: Assignment, model_name: str, tools: Sequence[Tool]) -> Json:
+    definitions = [
+        ToolDefinition(name=tool.name, description=tool.description, parameters_json_schema=tool.parameters)
+        for tool in tools
+    ]
+    parameters = ModelRequestParameters(function_tools=definitions)
+    if work.agent.native_output and work.request.schema is not None:
+        parameters.output_mode, parameters.output_object = "native", OutputObjectDefinition(work.request.schema)
+    async with open_model(work.context, work.agent, model_name) as model:
+        calls = await asyncio.to_thread(ModelCalls, work, model, model_name, parameters)
+        return await _Conversation(work, calls, {tool.name: tool for tool in tools}).run()
+
+
+class _Conversation:
+    def __init__(self, work: Assignment, calls: ModelCalls, tools: dict[str, Tool]) -> None:
+        self._work, self._calls, self._tools = work, calls, tools
+        self._journal, self._transcript = work.journal, work.transcript
+        self._messages: list[ModelMessage] = []
+
+    async def run(self) -> Json:
+        answers, most = Answers(self._work.request.schema), self._work.agent.max_turns
+        parts: list[ModelRequestPart] = [UserPromptPart(self._work.request.prompt)]
+        for turn in range(1, most + 1):
+            response = await self._turn(str(turn), parts)
+            if response.finish_reason == "length":
+                raise StepError("the model's answer was cut off at its limit. Raise the agent's `maxOutputTokens`")
+            if response.finish_reason == "content_filter":
+                raise StepError("the provider's content filter stopped the answer")
+            if not response.tool_calls:
+                try:
+                    return answers.read(response.text or "")
+                except Miss as miss:
+                    self._transcript.note(str(miss))
+                    parts = [UserPromptPart(str(miss))]
+            elif turn < most:
+                parts = [await self._result(f"{turn}.{at}", call) for at, call in enumerate(response.tool_calls)]
+        raise StepError(f"the agent has not answered after {most} turns, which is its `maxTurns`")
+
+    async def _turn(self, name: str, parts: list[ModelRequestPart]) -> ModelResponse:
+        self._messages.append(ModelRequest(parts, instructions=self._work.instructions or None))
+        if name not in self._journal.entries:
+            fresh, charge = await self._calls.ask(self._messages)
+            await self._journal.keep(name, ModelMessagesTypeAdapter.dump_python([fresh], mode="json"), charge)
+            cost = "cost unknown" if charge.usd is None else f"${charge.usd:.6f}"
+            self._transcript.note(
+                f"Turn {name}: {charge.input_tokens:,} tokens in, {charge.output_tokens:,} out, {cost}"
+            )
+            if not fresh.usage.total_tokens:
+                await self._work.check_budget(f"{charge.model} does not report its tokens")
+        [response] = ModelMessagesTypeAdapter.validate_python(self._journal.entries[name])
+        assert isinstance(response, ModelResponse)
+        self._messages.append(response)
+        return response
+
+    async def _result(self, name: str, call: ToolCallPart) -> ToolReturnPart:
+        if name not in self._journal.entries:
+            self._transcript.excerpt(f"Tool {call.tool_name}", as_text(call.args))
+            try:
+                text = await self._call(name, call)
+            except ToolError as error:
+                text = f"Error: {error}"
+            if len(text) > RESULT_CHARS:
+                text = f"{text[:RESULT_CHARS]}\n[Cut here: the whole has {len(text):,} characters.]"
+            text = text.encode(errors="replace").decode()
+            await self._journal.keep(name, text)
+            self._transcript.excerpt("Result", text)
+        return ToolReturnPart(call.tool_name, self._journal.entries[name], call.tool_call_id)
+
+    async def _call(self, name: str, call: ToolCallPart) -> str:
+        if not (tool := self._tools.get(call.tool_name)):
+            raise ToolError(f"there is no tool {call.tool_name} here. Your tools: {', '.join(self._tools) or 'none'}")
+        try:
+            arguments = jsondata.parse(call.args or "{}") if isinstance(call.args, str) else call.args or {}
+        except ValueError as error:
+            raise ToolError(f"the arguments are not JSON: {error}") from None
+        if not isinstance(arguments, dict):
+            raise ToolError("the arguments must be a JSON object")
+        if not tool.repeatable and not await self._journal.keep(f"{name}.begun", None):
+            raise ToolError(CUT_SHORT)
+        limit = self._work.agent.tool_timeout
+        try:
+            async with asyncio.timeout(parse_duration(limit) if tool.timed else None):
+                return await tool.call(arguments, name)
+        except TimeoutError:
+            raise ToolError(f"it was stopped after {limit}, and may have had part of its effect") from None

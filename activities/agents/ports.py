@@ -1,0 +1,76 @@
+"""What agent steps need of the rest of Stepwell. Light to import: the agent libraries load with the first agent."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+from ...engine.jsondata import Json
+from .spec import AgentSpec, Mode, TeamSpec
+
+if TYPE_CHECKING:
+    from .tools import Tool
+
+
+@dataclass(frozen=True)
+class Charge:
+    usd: Decimal | None
+    """None if the price is unknown."""
+    input_tokens: int = 0
+    output_tokens: int = 0
+    model: str | None = None
+    agent_id: str | None = None
+
+
+@dataclass(frozen=True)
+class Space:
+    id: str
+    mode: Mode
+    checkouts: dict[str, Path]
+    """By the repository's name."""
+
+
+@dataclass(frozen=True)
+class AgentRequest:
+    prompt: str
+    agent_id: str | None = None
+    model: str | None = None
+    """For a request with no agent."""
+    instructions: str | None = None
+    """On top of the agent's own."""
+    schema: dict[str, Json] | None = None
+    space_id: str | None = None
+    mode: Mode | None = None
+    """May narrow the space's."""
+    conversation: str | None = None
+    slot: str = ""
+    """Tells the agents of one step apart. It must be the same after a crash."""
+    tools: Sequence["Tool"] = ()
+    """On top of the agent's own."""
+
+
+class AgentDispatchPort(Protocol):
+    async def dispatch(self, request: AgentRequest) -> Json:
+        """The agent's answer: text, or a value that fits the schema. After a crash it goes on from its last turn."""
+
+
+class AgentRecords(Protocol):
+    async def agent(self, agent_id: str) -> AgentSpec: ...
+
+    async def team(self, team_id: str) -> TeamSpec: ...
+
+    async def turns(self, conversation: str) -> dict[str, Json]:
+        """All that has been kept of a conversation, by name."""
+
+    async def keep_turn(self, conversation: str, name: str, data: Json, charge: Charge | None) -> tuple[Json, bool]:
+        """Stores it together with what it cost. Gives what was first under that name, and whether that was this."""
+
+
+class Spending(Protocol):
+    """Both methods block."""
+
+    def check(self, unpriced: str | None = None) -> None:
+        """Raises a fatal StepError if a budget is spent, or if there is one and `unpriced` says why it cannot hold."""
+
+    def add(self, charge: Charge) -> None: ...

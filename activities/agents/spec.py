@@ -1,0 +1,116 @@
+"""Agents and teams, as the API and their files spell them."""
+
+from typing import Annotated, Literal, Self, TypeAlias
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, StrictBool, model_validator
+
+from ...engine.definition import Count, Duration, Identifier, Spec
+
+Mode: TypeAlias = Literal["chat", "plan", "review"]
+WRITING_MODE: Mode = "chat"
+
+_PROVIDERS_WITH_BASE_URL = ("openai-chat", "openai", "openai-responses", "anthropic")
+
+
+def check_model_name(name: str) -> str:
+    provider, _, model = (part.strip() for part in name.partition(":"))
+    if not provider or not model or not name.strip().isprintable():
+        raise ValueError("a model is written provider:name, as in anthropic:claude-sonnet-4-5")
+    if provider.lower() == "claude-agent":
+        raise ValueError("claude-agent brings tools of its own, which no mode can limit. Give the agent a `command`")
+    return f"{provider.lower()}:{model}"
+
+
+def _web_address(url: str) -> str:
+    parts = urlsplit(url := url.strip())
+    if parts.scheme not in ("http", "https") or not parts.hostname or not url.isprintable():
+        raise ValueError("it must be an http:// or https:// address")
+    if parts.username or parts.password:
+        raise ValueError("it must not hold a user or a password, since everyone in the workspace can read it")
+    return url
+
+
+ModelName = Annotated[str, Field(max_length=300), AfterValidator(check_model_name)]
+WebAddress = Annotated[str, Field(max_length=2000), AfterValidator(_web_address)]
+VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", max_length=128)]
+SecretName = Identifier
+Word = Annotated[str, Field(pattern=r"^[^\x00]*$")]
+Command = Annotated[list[Word], Field(min_length=1)]
+PerMillion = Annotated[float, Field(ge=0, le=1e8, strict=True)]
+
+
+class Price(Spec):
+    """Dollars for a million tokens."""
+
+    input_per_m_tok: PerMillion
+    output_per_m_tok: PerMillion
+    cache_read_per_m_tok: PerMillion | None = None
+    cache_write_per_m_tok: PerMillion | None = None
+
+
+class Program(Spec):
+    command: Command | None = None
+    env: dict[VariableName, Word] = {}
+    secret_env: dict[VariableName, SecretName] = Field(default={}, description="Variables to fill from secrets.")
+
+
+class McpServer(Program):
+    url: WebAddress | None = None
+    token_secret: SecretName | None = Field(default=None, description="Sent to `url` as a bearer token.")
+    read_only_tools: list[str] = Field(default=[], description="The only tools of it that a read-only space offers.")
+
+    @model_validator(mode="after")
+    def _has_one_address(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("an MCP server has either `command` or `url`")
+        return self
+
+
+class AgentSpec(Program):
+    """With `command` it is a coding agent that speaks the Agent Client Protocol; otherwise a model with tools."""
+
+    name: str | None = None
+    description: str | None = None
+    model: ModelName | None = None
+    instructions: str | None = None
+    base_url: WebAddress | None = None
+    api_key_secret: SecretName | None = None
+    price: Price | None = None
+    reports_cost: StrictBool = Field(default=False, description="The `command` reports its cost, so a budget can hold.")
+    tools: list[Literal["read", "search", "edit", "run"]] = ["read", "search", "edit", "run"]
+    mcp_servers: dict[Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9-]{0,23}$")], McpServer] = {}
+    max_turns: Count = 50
+    max_output_tokens: Count | None = None
+    tool_timeout: Duration = "10m"
+    temperature: Annotated[float, Field(ge=0, le=2)] | None = None
+    stream: StrictBool = True
+    native_output: StrictBool = Field(default=False, description="Has the provider itself enforce `outputSchema`.")
+
+    @model_validator(mode="after")
+    def _is_of_one_kind(self) -> Self:
+        if self.command and (self.model or self.base_url or self.api_key_secret):
+            raise ValueError("an agent with `command` picks its own model: give it its key in `secretEnv`")
+        if not self.command and (self.env or self.secret_env or self.reports_cost):
+            raise ValueError("`env`, `secretEnv` and `reportsCost` are for an agent with `command`")
+        if self.base_url and self.model:
+            check_takes_base_url(self.model)
+        return self
+
+
+def check_takes_base_url(model: str) -> None:
+    if model.partition(":")[0] not in _PROVIDERS_WITH_BASE_URL:
+        known = ", ".join(_PROVIDERS_WITH_BASE_URL)
+        raise ValueError(f"`baseUrl` goes with the providers {known}. For a compatible server, write openai-chat:NAME")
+
+
+class TeamSpec(Spec):
+    name: str | None = None
+    members: Annotated[list[Identifier], Field(min_length=1, max_length=100)]
+    leader: Identifier | None = None
+
+    @model_validator(mode="after")
+    def _names_each_once(self) -> Self:
+        if len(set(self.members)) < len(self.members):
+            raise ValueError("`members` names an agent twice")
+        return self

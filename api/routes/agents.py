@@ -1,0 +1,81 @@
+"""Agents and teams."""
+
+from typing import Annotated, Any
+
+from fastapi import Path
+from sqlalchemy import Row
+
+from ...activities.agents.spec import AgentSpec, TeamSpec
+from ...control.agents import records
+from ...control.times import iso
+from ...store.tables.agents import agents, teams
+from ..routing import Editor, Limit, Page, TheHub, Viewer, page_of, workspace_router
+
+router = workspace_router("agents")
+
+NewId = Annotated[str, Path(pattern=r"^\w[\w.-]*$", max_length=128)]
+
+
+class AgentView(AgentSpec):
+    id: str
+    updated_at: str
+
+
+class TeamView(TeamSpec):
+    id: str
+    updated_at: str
+
+
+def _fields(row: Row[Any]) -> dict[str, Any]:
+    return {**row.spec, "id": row.id, "updatedAt": iso(row.updated_at)}
+
+
+def _agent(row: Row[Any]) -> AgentView:
+    return AgentView.model_validate(_fields(row))
+
+
+def _team(row: Row[Any]) -> TeamView:
+    return TeamView.model_validate(_fields(row))
+
+
+@router.get("/agents")
+async def list_agents(hub: TheHub, caller: Viewer, limit: Limit = 200, cursor: str = "") -> Page[AgentView]:
+    rows = await hub.database.read(records.page, agents, caller.workspace, cursor, limit + 1)
+    return page_of(rows, limit, _agent, lambda row: row.id)
+
+
+@router.get("/agents/{id}")
+async def get_agent(hub: TheHub, caller: Viewer, id: str) -> AgentView:
+    return _agent(await hub.database.read(records.find, agents, caller.workspace, id))
+
+
+@router.put("/agents/{id}")
+async def put_agent(hub: TheHub, caller: Editor, id: NewId, agent: AgentSpec) -> AgentView:
+    """Adds the agent, or replaces it whole."""
+    return _agent(await hub.transact(records.put_agent, caller.workspace, id, agent))
+
+
+@router.delete("/agents/{id}", status_code=204)
+async def delete_agent(hub: TheHub, caller: Editor, id: str) -> None:
+    await hub.transact(records.delete_agent, caller.workspace, id)
+
+
+@router.get("/teams")
+async def list_teams(hub: TheHub, caller: Viewer, limit: Limit = 200, cursor: str = "") -> Page[TeamView]:
+    rows = await hub.database.read(records.page, teams, caller.workspace, cursor, limit + 1)
+    return page_of(rows, limit, _team, lambda row: row.id)
+
+
+@router.get("/teams/{id}")
+async def get_team(hub: TheHub, caller: Viewer, id: str) -> TeamView:
+    return _team(await hub.database.read(records.find, teams, caller.workspace, id))
+
+
+@router.put("/teams/{id}")
+async def put_team(hub: TheHub, caller: Editor, id: NewId, team: TeamSpec) -> TeamView:
+    return _team(await hub.transact(records.put_team, caller.workspace, id, team))
+
+
+@router.delete("/teams/{id}", status_code=204)
+async def delete_team(hub: TheHub, caller: Editor, id: str) -> None:
+    await hub.transact(records.delete_team, caller.workspace, id)

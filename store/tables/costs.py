@@ -1,0 +1,65 @@
+"""What was spent, and what may be. Money is in billionths of a dollar, so that sums are exact."""
+
+from sqlalchemy import BigInteger, Column, Double, Index, Integer, String, Table
+
+from . import Serial, metadata, workspace_column
+
+# One row for each paid call. These stay when their run is forgotten.
+charges = Table(
+    "charges",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    workspace_column(),
+    Column("at", Double, nullable=False),
+    Column("day", String, nullable=False),
+    Column("charged_run", String, nullable=False),
+    Column("template_id", String, nullable=False),
+    Column("step_id", String, nullable=False),
+    Column("agent_id", String),
+    Column("model", String),
+    Column("input_tokens", BigInteger, nullable=False),
+    Column("output_tokens", BigInteger, nullable=False),
+    # Null where the price is unknown.
+    Column("nanos", BigInteger),
+    Index(None, "workspace_id", "day"),
+)
+
+# Kept up as charges come in, so that showing a run adds nothing up. The run's own path is empty; attempt 0 is all.
+cost_totals = Table(
+    "cost_totals",
+    metadata,
+    Column("run_id", String, primary_key=True),
+    Column("path", String, primary_key=True),
+    Column("attempt", Integer, primary_key=True),
+    workspace_column(),
+    Column("nanos", BigInteger, nullable=False),
+    Column("tokens", BigInteger, nullable=False),
+    Column("unpriced", Integer, nullable=False),
+)
+
+# What a run and its retries have spent together: `run_id` is the family, and `call_key` is empty but for a child.
+run_budgets = Table(
+    "run_budgets",
+    metadata,
+    Column("run_id", String, primary_key=True),
+    Column("call_key", String, primary_key=True),
+    workspace_column(),
+    Column("nanos", BigInteger, nullable=False),
+    # Set by a retry, in place of the pipeline's own budget.
+    Column("limit_nanos", BigInteger),
+)
+
+month_totals = Table(
+    "month_totals",
+    metadata,
+    workspace_column(primary_key=True),
+    Column("month", String, primary_key=True),
+    Column("nanos", BigInteger, nullable=False),
+)
+
+monthly_budgets = Table(
+    "monthly_budgets",
+    metadata,
+    workspace_column(primary_key=True),
+    Column("limit_nanos", BigInteger, nullable=False),
+)
