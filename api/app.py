@@ -5,6 +5,7 @@ from importlib import import_module
 from importlib.metadata import version
 
 from fastapi import FastAPI
+from fastapi_offline import FastAPIOffline
 
 from ..control.hub import Hub
 from . import routes
@@ -12,10 +13,13 @@ from .problems import Problem, answer_with_problems
 
 
 def create_app(hub: Hub) -> FastAPI:
-    app = FastAPI(
+    app = FastAPIOffline(
         title="Stepwell",
         version=version("stepwell"),
         redoc_url=None,
+        static_url="/docs/static",
+        # Or the page would ask swagger.io to validate the schema.
+        swagger_ui_parameters={"validatorUrl": None},
         responses={"4XX": {"model": Problem, "description": "Refused", "content": {"application/problem+json": {}}}},
         generate_unique_id_function=lambda route: route.name,
     )

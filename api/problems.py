@@ -14,6 +14,7 @@ from typing_extensions import TypedDict
 from ..engine.errors import Conflict, Fault, Forbidden, InvalidPipeline, NotFound, Refused, TooLarge
 from ..engine.jsondata import encode
 from ..engine.results import shorten
+from ..store.vault import WrongKey
 
 logger = logging.getLogger(__name__)
 
@@ -70,6 +71,10 @@ def answer_with_problems(app: FastAPI) -> None:
     async def refused(_: Request, error: Refused) -> Response:
         faults = error.faults if isinstance(error, InvalidPipeline) else ()
         return problem(_STATUSES.get(type(error), 422), str(error), faults)
+
+    @app.exception_handler(WrongKey)
+    async def wrong_key(_: Request, error: WrongKey) -> Response:
+        return problem(409, f"The server cannot do this, because {error}.")
 
     @app.exception_handler(RequestValidationError)
     async def malformed(_: Request, error: RequestValidationError) -> Response:

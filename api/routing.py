@@ -9,6 +9,7 @@ from typing import Annotated, Any, Generic, TypeVar
 
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from fastapi.routing import APIRoute
+from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
 from typing_extensions import TypedDict
 
@@ -22,6 +23,9 @@ from .auditing import intent_of
 
 T = TypeVar("T")
 Row = TypeVar("Row")
+
+# Only so that the schema says it, and /docs offers a place for the token: `admit` does the checking.
+_BEARER = Depends(HTTPBearer(scheme_name="token", auto_error=False))
 
 
 class Page(TypedDict, Generic[T]):
@@ -131,12 +135,12 @@ class WorkspaceRoute(SignedInRoute):
 
 
 def workspace_router(tag: str) -> APIRouter:
-    return APIRouter(prefix="/api/workspaces/{workspace}", route_class=WorkspaceRoute, tags=[tag])
+    return APIRouter(prefix="/api/workspaces/{workspace}", route_class=WorkspaceRoute, tags=[tag], dependencies=[_BEARER])
 
 
 def home_router(tag: str) -> APIRouter:
     """For what is above all workspaces. Its routes take `SignedIn` or `Owner`."""
-    return APIRouter(prefix="/api", route_class=SignedInRoute, tags=[tag])
+    return APIRouter(prefix="/api", route_class=SignedInRoute, tags=[tag], dependencies=[_BEARER])
 
 
 async def _signed_in(request: Request) -> Caller:

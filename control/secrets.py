@@ -1,12 +1,16 @@
-"""Setting and removing a workspace's secrets. Nothing here reads one back."""
+"""Setting and removing secrets, and replacing their key. Nothing here reads one back."""
 
+import asyncio
 from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy import Connection, Row, delete, select
 
 from ..engine.errors import NotFound, Refused, suggestion
+from ..store.resealing import Resealed, reseal_all
 from ..store.tables.access import secrets
+from . import audit
+from .access import Caller
 from .hub import Hub
 
 
@@ -25,3 +29,11 @@ def delete_secret(connection: Connection, hub: Hub, workspace: str, name: str) -
     if not connection.execute(delete(secrets).filter_by(workspace_id=workspace, name=name)).rowcount:
         hint = suggestion(name[:200], (row.name for row in secret_names(connection, workspace)))
         raise NotFound(f"There is no secret '{name}'. {hint}".rstrip())
+
+
+async def rotate_key(hub: Hub, caller: Caller) -> tuple[bool, Resealed]:
+    """Whether it made a key, which it cannot do for the environment, and what it encrypted again."""
+    is_new = await asyncio.to_thread(hub.vault.add_key)
+    resealed = await asyncio.to_thread(reseal_all, hub.database, hub.vault)
+    await hub.database.write(lambda connection: audit.record(connection, caller, "rotate_key", "key", newKey=is_new))
+    return is_new, resealed

@@ -1,11 +1,12 @@
 """Encryption at rest, and the workspace's secrets."""
 
+import fcntl
 import os
 import tempfile
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import cached_property
+from functools import lru_cache
 from pathlib import Path
 
 from cryptography.fernet import Fernet, InvalidToken, MultiFernet
@@ -15,32 +16,78 @@ from ..engine.errors import Refused, StepError
 from .database import insert
 from .tables.access import secrets
 
+KEY_VARIABLE = "STEPWELL_SECRET_KEY"
+
 
 def create_private_file(path: Path, content: bytes) -> bytes:
     """Creates a file that only its owner can read, unless it exists. Gives what it holds, whoever was first."""
     if not path.exists():
-        with tempfile.NamedTemporaryFile(dir=path.parent) as draft, suppress(FileExistsError):
-            draft.write(content)
-            draft.flush()
-            os.fsync(draft.fileno())
-            os.link(draft.name, path)
+        with suppress(FileExistsError):
+            _put_in_place(path, content, replace=False)
     return path.read_bytes().strip()
 
 
+def _put_in_place(path: Path, content: bytes, *, replace: bool) -> None:
+    """Whole, and on disk with its name, before anything is encrypted with it."""
+    handle, draft = tempfile.mkstemp(dir=path.parent)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        with os.fdopen(handle, "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(handle)
+        (os.replace if replace else os.link)(draft, path)
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+        Path(draft).unlink(missing_ok=True)
+
+
+class WrongKey(StepError):
+    """Something was sealed with a key that this process does not have."""
+
+
+@lru_cache(maxsize=4)
+def _ring(keys: bytes) -> MultiFernet:
+    return MultiFernet([Fernet(key) for key in keys.replace(b",", b" ").split()])
+
+
 class Vault:
-    """Keys come from STEPWELL_SECRET_KEY (several, newest first, while one is being replaced) or a file in the home."""
+    """The keys are those of STEPWELL_SECRET_KEY and then those of a file in the home. The first one encrypts."""
 
     def __init__(self, key_file: Path) -> None:
         self._key_file = key_file
-
-    @cached_property
-    def _keys(self) -> MultiFernet:
-        keys = os.environ.get("STEPWELL_SECRET_KEY", "").encode()
-        keys = keys or create_private_file(self._key_file, Fernet.generate_key())
+        self._given = os.environ.get(KEY_VARIABLE, "").strip().encode()
         try:
-            return MultiFernet([Fernet(key.strip()) for key in keys.split(b",")])
+            if self._given:
+                _ring(self._given)
         except ValueError:
-            raise Refused("STEPWELL_SECRET_KEY must be 32 random bytes in URL-safe base64.") from None
+            raise Refused(f"Each key in {KEY_VARIABLE} must be 32 random bytes in URL-safe base64.") from None
+
+    @property
+    def _keys(self) -> MultiFernet:
+        """The file is read at each use, since another process may have added a key."""
+        if self._given and not self._key_file.exists():
+            return _ring(self._given)
+        try:
+            return _ring(self._given + b"," + self._file_keys())
+        except ValueError:
+            raise Refused(f"{self._key_file} is damaged. Restore it from a backup.") from None
+
+    def _file_keys(self) -> bytes:
+        return create_private_file(self._key_file, Fernet.generate_key())
+
+    def add_key(self) -> bool:
+        """Puts a new key first in the file. False, and no change, if the keys come from the environment."""
+        if self._given:
+            return False
+        folder = os.open(self._key_file.parent, os.O_RDONLY)
+        try:
+            fcntl.flock(folder, fcntl.LOCK_EX)
+            _put_in_place(self._key_file, b"%b\n%b\n" % (Fernet.generate_key(), self._file_keys()), replace=True)
+        finally:
+            os.close(folder)
+        return True
 
     def seal(self, data: bytes) -> bytes:
         return self._keys.encrypt(data)
@@ -49,8 +96,8 @@ class Vault:
         try:
             return self._keys.decrypt(sealed)
         except InvalidToken:
-            message = f"a secret was encrypted with another key: restore {self._key_file.name} or STEPWELL_SECRET_KEY"
-            raise StepError(message, retry=False) from None
+            message = f"a secret was encrypted with another key: restore {self._key_file.name} or {KEY_VARIABLE}"
+            raise WrongKey(message, retry=False) from None
 
     def put_secret(self, connection: Connection, workspace: str, name: str, value: str) -> None:
         changed = {"sealed": self.seal(value.encode()), "updated_at": time.time()}
@@ -59,5 +106,6 @@ class Vault:
 
     def get_secrets(self, connection: Connection, workspace: str, names: Iterable[str]) -> dict[str, str]:
         """Those of them that are set."""
-        query = select(secrets).where(secrets.c.workspace_id == workspace, secrets.c.name.in_(names))
+        possible = [name for name in names if "\0" not in name]
+        query = select(secrets).where(secrets.c.workspace_id == workspace, secrets.c.name.in_(possible))
         return {row.name: self.open(row.sealed).decode() for row in connection.execute(query)}

@@ -6,7 +6,7 @@ from pydantic import Field
 from sqlalchemy import Connection
 from typing_extensions import TypedDict
 
-from ...control import audit, workspaces
+from ...control import audit, secrets, workspaces
 from ...control.hub import Hub
 from ...engine.definition import Spec
 from ..routing import Owner, Page, SignedIn, TheHub, home_router
@@ -20,6 +20,12 @@ class WorkspaceRequest(Spec):
 
 class WorkspaceView(TypedDict):
     id: str
+
+
+class Rotation(TypedDict):
+    newKey: bool
+    reencrypted: int
+    unreadable: int
 
 
 @router.get("/workspaces")
@@ -37,3 +43,10 @@ async def create_workspace(hub: TheHub, caller: Owner, given: WorkspaceRequest) 
 
     await hub.transact(create)
     return {"id": given.id}
+
+
+@router.post("/key/rotate")
+async def rotate_key(hub: TheHub, caller: Owner) -> Rotation:
+    """Encrypts everything again: with a new key in the home's file, or with the first of STEPWELL_SECRET_KEY."""
+    is_new, resealed = await secrets.rotate_key(hub, caller)
+    return {"newKey": is_new, "reencrypted": resealed.done, "unreadable": resealed.unreadable}

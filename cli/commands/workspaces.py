@@ -1,0 +1,34 @@
+"""`stepwell workspaces`"""
+
+from typing import Annotated
+
+import typer
+
+from ..arguments import AsJson
+from ..listing import listing_group, print_items
+from ..output import print_json, say
+
+Name = Annotated[str, typer.Argument(metavar="ID", help="Small letters, digits, - and _.")]
+
+
+def register(app: typer.Typer) -> None:
+    group = listing_group("Create and list workspaces. STEPWELL_WORKSPACE chooses one.", list_workspaces)
+    group.command()(create)
+    app.add_typer(group, name="workspaces")
+
+
+def list_workspaces(as_json: AsJson = False) -> None:
+    """List the workspaces that your token is good for."""
+    from ..connection import connect
+
+    with connect() as api:
+        print_items(api.items("/api/workspaces"), as_json, ("ID",), lambda workspace: (workspace["id"],))
+
+
+def create(name: Name, as_json: AsJson = False) -> None:
+    """Create a workspace. Only the home's own token may."""
+    from ..connection import connect
+
+    with connect() as api:
+        made = api.post("/api/workspaces", {"id": name})
+    print_json(made) if as_json else say(f"{name}: created. Work in it with STEPWELL_WORKSPACE={name}")
