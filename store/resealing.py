@@ -3,14 +3,17 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from sqlalchemy import Column, ColumnElement, Connection, LargeBinary, select, tuple_, update
+from sqlalchemy import Column, ColumnElement, Connection, LargeBinary, func, select, tuple_, update
 
+from .blobs import PIPELINE_FILES
 from .database import Database
 from .schema import full_metadata
 from .tables.runs import blobs, runs
 from .vault import Vault, WrongKey
 
 _KEYS_A_QUERY = 1000
+# How every Fernet token begins, and no JSON does.
+_SEALED_START = b"gAAAAA"
 
 
 class Resealed(NamedTuple):
@@ -35,7 +38,8 @@ def reseal_all(database: Database, vault: Vault) -> Resealed:
 
 def _sealed_columns() -> Iterator[tuple[Column[Any], ColumnElement[bool]]]:
     """Any other column that holds what `Vault.seal` gives is found by its name, which must start with `sealed`."""
-    yield blobs.c.data, blobs.c.masked.is_not(None)
+    looks_sealed = func.substr(blobs.c.data, 1, len(_SEALED_START), type_=LargeBinary) == _SEALED_START
+    yield blobs.c.data, (blobs.c.family != PIPELINE_FILES) & looks_sealed
     yield runs.c.environment, runs.c.environment.is_not(None)
     for table in full_metadata().tables.values():
         for column in table.c:
