@@ -5,8 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from stepwell.engine.limits import EVENT_DEPTH
 from support.stack import ok
 from support.steps import for_each, put, statuses, step
+from support.waiting import wait_for
 
 EVENTS = ("Created", "Assigned", "StatusChanged", "Completed", "Failed", "Cancelled")
 
@@ -172,3 +174,34 @@ def test_the_example_reports_what_each_team_answered(stack):
     stack.until(run, "suspended")
     ok(change(stack, stack.items("/tickets", assignee=team)[0]["id"], "complete", result="fine"))
     assert stack.ended(run)["state"]["result"] == f"{team}: fine. "
+
+
+def test_an_assignment_starts_a_pipeline_and_a_circle_of_them_stops_at_the_depth_limit(stack):
+    name = uuid.uuid4().hex
+    again = {"title": "Again", "assignee": name, "repoFullName": "{{ repo_full_name }}"}
+    trigger = {"type": "event", "event": "TicketAssigned", "match": {"assignee": name}}
+    inputs = [{"key": "repo_full_name", "type": "repo", "required": True}]
+    template = stack.publish(step("open", "ticket.create", again), triggers=[trigger], inputs=inputs)
+    create(stack, assignee=name, repoFullName="acme/app")
+    wait_for(lambda: {run["status"] for run in stack.items("/runs", templateId=template)} == {"completed"})
+    tickets = stack.items("/tickets", assignee=name)
+    assert {ticket["repoFullName"] for ticket in tickets} == {"acme/app"}
+    assert len(tickets) == 1 + EVENT_DEPTH
+
+
+def test_a_secret_that_a_step_puts_in_a_ticket_is_masked(stack):
+    ok(stack.api.put("/secrets/TICKET_TEST", json={"value": "not-for-tickets"}))
+    text = "Key {{ secrets.TICKET_TEST }}"
+    run = stack.run(
+        step("open", "ticket.create", {"title": text, "body": text}, outputKey="ticket"),
+        step("end", "ticket.complete", {"ticketId": "{{ ticket.id }}", "result": [text]}),
+    )
+    shown = ok(stack.api.get(f"/tickets/{run['state']['ticket']['id']}"))
+    assert (shown["title"], shown["body"], shown["result"]) == ("Key ***", "Key ***", ["Key ***"])
+
+
+def test_a_dry_run_opens_no_ticket(stack):
+    name = uuid.uuid4().hex
+    opening = step("open", "ticket.create", {"title": "Try", "assignee": name}, outputKey="ticket")
+    stack.ended(stack.start(stack.publish(opening, wait("{{ ticket.id }}")), dryRun=True))
+    assert stack.items("/tickets", assignee=name) == []
