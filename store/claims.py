@@ -4,7 +4,7 @@ import time
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import Connection, Row, select, update
+from sqlalchemy import Connection, Row, delete, select, update
 
 from ..engine.results import Result
 from .database import insert
@@ -23,7 +23,16 @@ def take(connection: Connection, workspace: str, run_id: str, claim_id: str, own
     statement = insert(connection, claims).values(**_row(workspace, run_id, claim_id, owner), interruptions=0)
     if connection.scalar(statement.on_conflict_do_nothing().returning(claims.c.id)):
         return None
-    return connection.execute(select(claims).filter_by(id=claim_id)).one()
+    return by_id(connection, claim_id) or take(connection, workspace, run_id, claim_id, owner)
+
+
+def by_id(connection: Connection, claim_id: str) -> Row[Any] | None:
+    return connection.execute(select(claims).filter_by(id=claim_id)).first()
+
+
+def give_back(connection: Connection, claim_id: str) -> None:
+    """For an attempt whose body never began."""
+    connection.execute(delete(claims).filter_by(id=claim_id, result=None))
 
 
 def renew(connection: Connection, claim_ids: Collection[str]) -> None:
