@@ -11,10 +11,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, and_, bindparam, case, func, or_, update
+from sqlalchemy import Connection, and_, bindparam, case, func, or_, select, update
 
 from ..engine.jsondata import Json
-from ..engine.scheduler.progress import OPEN_STEP, Node, RunStatus
+from ..engine.scheduler.progress import OPEN_STEP, Node, RunStatus, StepStatus
 from .database import Database, insert
 from .tables.runs import log_chunks, nodes, runs
 
@@ -89,6 +89,8 @@ class RunLog:
         self._database = database
         self._on_written = on_written
         self._queue: deque[tuple[str, Entry]] = deque()
+        self._unconfirmed: list[tuple[str, Entry]] = []
+        """A batch whose write failed, or was given up on, and may have been committed all the same."""
         self._loop: asyncio.AbstractEventLoop | None = None
         self._due = asyncio.Event()
         self._woken = False
@@ -106,7 +108,7 @@ class RunLog:
         try:
             while True:
                 self._woken = False
-                if not self._queue:
+                if not self._has_entries:
                     await self._due.wait()
                 self._due.clear()
                 await asyncio.sleep(_BATCH_SECONDS)
@@ -121,27 +123,30 @@ class RunLog:
     async def flush(self) -> None:
         """Returns once every entry added so far is stored."""
         async with self._writing:
-            if self._queue:
+            if self._has_entries:
                 await self._write(lambda connection: None)
 
     async def flush_with(self, change: Callable[[Connection], T]) -> T:
         """As `flush`, with a further change in the same transaction."""
         async with self._writing:
-            if self._queue:
+            if self._has_entries:
                 return await self._write(change)
         return await self._database.write(change)
 
+    @property
+    def _has_entries(self) -> bool:
+        return bool(self._queue or self._unconfirmed)
+
     async def _write(self, change: Callable[[Connection], T]) -> T:
-        entries = [self._queue.popleft() for _ in range(len(self._queue))]
+        if self._unconfirmed:
+            self._on_written(await self._database.write(write_entries, self._unconfirmed, again=True))
+        self._unconfirmed = entries = [self._queue.popleft() for _ in range(len(self._queue))]
 
         def write(connection: Connection) -> tuple[list[str], T]:
             return write_entries(connection, entries), change(connection)
 
-        try:
-            run_ids, result = await self._database.write(write)
-        except BaseException:
-            self._queue.extendleft(reversed(entries))
-            raise
+        run_ids, result = await self._database.write(write)
+        self._unconfirmed = []
         self._on_written(run_ids)
         return result
 
@@ -169,10 +174,15 @@ def _upsert(connection: Connection) -> Any:
         statement = insert(connection, nodes)
         new = statement.excluded
         was_open, is_open = (or_(*(row.status == status.value for status in OPEN_STEP)) for row in (nodes.c, new))
+        is_newer = new.at >= nodes.c.at
+        # A workflow task that never committed may have given the number to another node, or have skipped this one.
+        neither_skipped = (row.status != StepStatus.SKIPPED.value for row in (nodes.c, new))
+        is_same = and_(new.step_id == nodes.c.step_id, new.position == nodes.c.position, *neither_skipped)
+        moves_on = or_(and_(was_open, ~is_open), and_(is_newer, or_(was_open, ~is_open)))
         _upserts[connection.dialect.name] = statement.on_conflict_do_update(
             index_elements=nodes.primary_key,
             set_={name: new[name] for name in ("position", "step_id", "role", "status", "at", "revision", "entry")},
-            where=or_(and_(was_open, ~is_open), and_(new.at >= nodes.c.at, or_(was_open, ~is_open))),
+            where=and_(new.entry != nodes.c.entry, or_(and_(is_same, moves_on), and_(~is_same, new.at > nodes.c.at))),
         )
     return _upserts[connection.dialect.name]
 
@@ -192,8 +202,17 @@ def node_row(workspace: str, run_id: str, revision: int, node: Node) -> dict[str
     }
 
 
-def write_entries(connection: Connection, entries: Iterable[tuple[str, Entry]]) -> list[str]:
-    """Gives the ids of the runs that the entries were for."""
+def _place_of(entry: TextEntry) -> dict[str, Any]:
+    return {name: getattr(entry, name) for name in ("seq", "step_id", "path", "attempt", "stream", "at")}
+
+
+def _has_text(connection: Connection, run_id: str, entry: TextEntry) -> bool:
+    query = select(log_chunks.c.id).filter_by(run_id=run_id, **_place_of(entry))
+    return connection.scalar(query.limit(1)) is not None
+
+
+def write_entries(connection: Connection, entries: Iterable[tuple[str, Entry]], *, again: bool = False) -> list[str]:
+    """Gives the ids of the runs that the entries were for. Text has no key, so `again` has it looked for first."""
     batches: dict[str, _RunBatch] = {}
     for run_id, entry in entries:
         (batches.get(run_id) or batches.setdefault(run_id, _RunBatch())).add(entry)
@@ -209,8 +228,10 @@ def write_entries(connection: Connection, entries: Iterable[tuple[str, Entry]]) 
             live_rows += [
                 {"run": run_id, "node": seq, "live": live, "revision": run.revision} for seq, live in batch.live.items()
             ]
+        if again and batch.texts and _has_text(connection, run_id, batch.texts[0][0]):
+            continue
         for chunk in batch.texts:
-            place = {name: getattr(chunk[0], name) for name in ("seq", "step_id", "path", "attempt", "stream", "at")}
+            place = _place_of(chunk[0])
             text = "".join(entry.text for entry in chunk).encode(errors="backslashreplace")
             text_rows.append({"workspace_id": run.workspace_id, "run_id": run_id, "text": text, **place})
     for statement, rows in ((_upsert(connection), node_rows), (_SET_LIVE, live_rows), (log_chunks.insert(), text_rows)):
