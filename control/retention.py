@@ -12,6 +12,11 @@ async def enforce_retention(hub: Hub) -> None:
     database, settings = hub.database, hub.settings
     for workspace in await database.read(all_workspaces):
         while families := await database.read(retention.expired_families, workspace, settings.keep_runs):
-            for family, directories in (await database.write(retention.forget, workspace, families)).items():
-                for path in (settings.artifact_directory(family), *map(settings.run_directory, directories)):
-                    await asyncio.to_thread(shutil.rmtree, path, ignore_errors=True)
+            # In one piece on a thread, so that a cancel cannot leave directories that no row names.
+            await asyncio.to_thread(_forget, hub, workspace, families)
+
+
+def _forget(hub: Hub, workspace: str, families: list[str]) -> None:
+    for family, directories in hub.database.write_now(retention.forget, workspace, families).items():
+        for path in (hub.settings.artifact_directory(family), *map(hub.settings.run_directory, directories)):
+            shutil.rmtree(path, ignore_errors=True)

@@ -9,20 +9,23 @@ _FAMILIES_A_TRANSACTION = 50
 
 
 def expired_families(connection: Connection, workspace: str, keep: int) -> list[str]:
-    """Some of the families that have no run open, and none among the newest `keep` finished top-level runs."""
+    """Some of the families that have no run open, and none among the `keep` top-level runs that finished last.
+
+    By when they finished, or a run that waited long for a person would be forgotten as soon as it failed.
+    """
     newest_first = (
-        select(runs.c.number)
+        select(runs.c.finished_at)
         .where(runs.c.workspace_id == workspace, runs.c.finished_at.is_not(None), runs.c.parent_run_id.is_(None))
-        .order_by(runs.c.number.desc())
+        .order_by(runs.c.finished_at.desc())
     )
-    newest_to_go = connection.scalar(newest_first.offset(keep).limit(1))
-    if newest_to_go is None:
+    oldest_kept = connection.scalar(newest_first.offset(keep - 1).limit(1))
+    if oldest_kept is None:
         return []
     kin = runs.alias()
-    is_kept = or_(kin.c.finished_at.is_(None), (kin.c.number > newest_to_go) & kin.c.parent_run_id.is_(None))
+    is_kept = or_(kin.c.finished_at.is_(None), kin.c.finished_at >= oldest_kept)
     query = select(runs.c.family).where(
         runs.c.workspace_id == workspace,
-        runs.c.number <= newest_to_go,
+        runs.c.finished_at < oldest_kept,
         runs.c.id == runs.c.family,
         ~exists().where(kin.c.family == runs.c.family, is_kept),
     )
