@@ -1,0 +1,57 @@
+import json
+
+import pytest
+
+from stepwell.control import starting
+from stepwell.control.hub import Hub
+from stepwell.engine.plan import Plan, lock
+from stepwell.engine.values import map_of
+from stepwell.formats.reading import read_pipeline
+from stepwell.settings import Settings
+from stepwell.store import plans
+from support.cluster import Cluster
+from support.postgres import new_database
+from support.steps import put
+
+
+@pytest.fixture(scope="module")
+def _cluster(tmp_path_factory):
+    made = Cluster(tmp_path_factory.mktemp("cluster"), STEPWELL_DRAIN_TIMEOUT="3s")
+    try:
+        yield made.up()
+    finally:
+        made.close()
+
+
+@pytest.fixture
+def cluster(_cluster):
+    """One Temporal, one API and one worker, all running whatever the last test killed."""
+    _cluster.revive(*_cluster.parts)
+    return _cluster
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database_url(request, tmp_path):
+    return new_database() if request.param == "postgres" else f"sqlite:///{tmp_path}/store.db"
+
+
+@pytest.fixture
+def hub(database_url, tmp_path):
+    """A store with no Temporal and no worker. It keeps two finished runs."""
+    opened = Hub.open(Settings(tmp_path / "home", database_url, keep_runs=2))
+    yield opened
+    opened.database.close()
+
+
+@pytest.fixture
+def add_run(hub):
+    """Adds the row of a run, with these columns."""
+    source = json.dumps({"id": "any", "steps": [put("a", 1)]}).encode()
+    locked = lock(read_pipeline(source, hub.registry).require(), hub.registry)
+
+    def add(connection, workspace, columns):
+        version = starting.Version(workspace, plans.put(connection, workspace, locked), 1, Plan(locked))
+        columns = {"event": "manual", "event_depth": 0, "started_by": "test", **columns}
+        return starting.add_run(connection, hub, version, starting.new_run_id(), map_of({}), None, columns)
+
+    return lambda workspace="default", **columns: hub.database.write_now(add, workspace, columns)

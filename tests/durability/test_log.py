@@ -1,0 +1,141 @@
+"""The log's writer and the schema, on both databases."""
+
+import asyncio
+import threading
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from msgspec.structs import replace
+from sqlalchemy import func, inspect, select
+from sqlalchemy.exc import OperationalError
+
+from stepwell.engine.scheduler.progress import Node, RunStatus, StepStatus
+from stepwell.store import runs, schema
+from stepwell.store.database import Database
+from stepwell.store.runlog import LiveEntry, RunLog, StatusEntry, TextEntry, write_entries
+from stepwell.store.tables.runs import log_chunks, nodes
+from support.steps import step
+from support.waiting import wait_for
+
+OPENED = Node(1, (), "a", "a", "step", StepStatus.RUNNING, at=10, started_at=10)
+CLOSED = replace(OPENED, status=StepStatus.COMPLETED, at=20, finished_at=20)
+TEXT = TextEntry(1, "a", "a", 1, "stdout", 11.25, "nul \0 and a lone \ud800\n")
+
+
+def write(hub, run, *entries):
+    hub.database.write_now(write_entries, [(run.id, entry) for entry in entries])
+
+
+def rows(hub, table):
+    return hub.database.read_now(lambda connection: connection.execute(select(table)).all())
+
+
+def test_a_batch_that_a_replay_writes_again_changes_no_node(hub, add_run):
+    run = add_run()
+    batch = [StatusEntry(RunStatus.RUNNING, 10), OPENED, CLOSED, replace(OPENED, seq=2, step="b", at=20)]
+    write(hub, run, *batch)
+    write(hub, run, StatusEntry(RunStatus.SUSPENDED, 30))
+    before = rows(hub, nodes)
+
+    write(hub, run, *batch)
+
+    assert len(before) == 2 and rows(hub, nodes) == before
+    now = hub.database.read_now(runs.by_id, run.id)
+    assert (now.status, now.started_at) == ("suspended", 10)
+
+
+def test_a_batch_whose_commit_was_never_confirmed_is_stored_once(hub, add_run):
+    run, database = add_run(), hub.database
+
+    class LosesTheFirstReply:
+        lost = False
+
+        async def write(self, *arguments, **options):
+            result = await database.write(*arguments, **options)
+            if not self.lost:
+                self.lost = True
+                raise OperationalError("COMMIT", None, ConnectionResetError())
+            return result
+
+    async def flush_twice():
+        log = RunLog(LosesTheFirstReply(), lambda run_ids: None)
+        for entry in (OPENED, LiveEntry(1, {"input": 1}), TEXT):
+            log.add(run.id, entry)
+        with pytest.raises(OperationalError):
+            await log.flush()
+        log.add(run.id, TextEntry(1, "a", "a", 1, "stdout", 12, "more"))
+        log.add(run.id, CLOSED)
+        await log.flush()
+
+    asyncio.run(flush_twice())
+    assert [chunk.text for chunk in rows(hub, log_chunks)] == [b"nul \0 and a lone \\ud800\n", b"more"]
+    assert [node.entry for node in rows(hub, nodes)] == [CLOSED]
+
+
+@pytest.mark.parametrize("at", [10, 20, 30])
+def test_a_closed_node_never_reopens(hub, add_run, at):
+    run = add_run()
+    write(hub, run, CLOSED)
+    write(hub, run, replace(OPENED, at=at))
+    write(hub, run, replace(OPENED, status=StepStatus.SUSPENDED, at=at))
+    assert [node.entry for node in rows(hub, nodes)] == [CLOSED]
+
+
+@pytest.mark.parametrize("lost", [replace(CLOSED, step="b", path="b"), replace(CLOSED, status=StepStatus.SKIPPED)])
+@pytest.mark.parametrize("lost_comes_last", [False, True])
+def test_a_node_of_a_workflow_task_that_never_committed_gives_way_to_the_real_one(hub, add_run, lost, lost_comes_last):
+    # Otherwise a gate with that number would never be listed.
+    run, real = add_run(), replace(OPENED, status=StepStatus.SUSPENDED, at=30)
+    for node in (real, lost) if lost_comes_last else (lost, real):
+        write(hub, run, node)
+    assert [node.entry for node in rows(hub, nodes)] == [real]
+
+
+def test_two_writers_of_one_run_agree(hub, add_run):
+    run = add_run()
+    history = [replace(node, seq=seq) for seq in range(1, 51) for node in (OPENED, CLOSED)]
+    writers = [threading.Thread(target=lambda: [write(hub, run, node) for node in history]) for _ in range(2)]
+    for writer in writers:
+        writer.start()
+    for writer in writers:
+        writer.join()
+    assert sorted((node.seq, node.status) for node in rows(hub, nodes)) == [(n, "completed") for n in range(1, 51)]
+
+
+def test_the_migrations_give_exactly_the_schema_of_the_tables(hub):
+    def differences(connection):
+        context = MigrationContext.configure(connection, opts={"compare_type": True, "compare_server_default": True})
+        metadata, found = schema.full_metadata(), inspect(connection)
+        # Alembic compares no primary keys.
+        keys = [
+            name
+            for name, table in metadata.tables.items()
+            if found.get_pk_constraint(name)["constrained_columns"] != [column.name for column in table.primary_key]
+        ]
+        return compare_metadata(context, metadata) + keys
+
+    assert hub.database.read_now(differences) == []
+
+
+def test_a_run_goes_on_while_its_log_cannot_be_written(new_stack, database_url, tmp_path):
+    stack = new_stack(STEPWELL_DATABASE_URL=database_url).up()
+    ledger = tmp_path / "ledger"
+    hold = step("hold", "test.hold", {"folder": str(tmp_path), "name": "hold"})
+    run = stack.begin(hold, *(step(f"s{n}", "test.append", {"path": str(ledger), "line": str(n)}) for n in range(30)))
+    stack.until(run, "running", "hold")
+
+    def run_under_lock(connection):
+        # SQLite's transaction holds the lock of the whole store already.
+        if connection.dialect.name != "sqlite":
+            connection.exec_driver_sql("LOCK TABLE nodes, log_chunks IN EXCLUSIVE MODE")
+        (tmp_path / "hold.go").touch()
+        wait_for(lambda: ledger.exists() and len(ledger.read_text().split()) == 30)
+        return connection.scalar(select(func.count()).select_from(nodes).filter_by(run_id=run["id"]))
+
+    database = Database(database_url)
+    try:
+        assert database.write_now(run_under_lock) == 1
+    finally:
+        database.close()
+    assert [node["status"] for node in stack.tree(stack.ended(run))] == ["completed"] * 31

@@ -1,0 +1,172 @@
+"""The paths through the workflow whose histories are saved. Each drives one run to its end, and gives it."""
+
+import json
+from pathlib import Path
+
+from support.stack import ok
+from support.steps import each, fail, for_each, gate, put, script, step
+from support.waiting import wait_for
+
+FOLDER = Path(__file__).parents[1] / "durability" / "histories"
+PATHS = {}
+
+
+def outline(nodes):
+    """The last of a log's (seq, path, status). A step more or fewer before them would shift their numbers."""
+    return [list(node) for node in sorted(nodes)[-100:]]
+
+
+def path(drive):
+    PATHS[drive.__name__] = drive
+    return drive
+
+
+def add(name, x, body_key="test.add", **fields):
+    return step(name, body_key, {"x": x}, outputKey=name, **fields)
+
+
+@path
+def inline(stack):
+    return stack.run(
+        put("n", 3),
+        step("big", "pipeline.condition", {"if": "{{ n > 2 }}"}, kind="router"),
+        put("yes", "{{ n * 2 }}", after=[{"step": "big", "route": True}], when="{{ n is odd }}"),
+        put("no", 0, after=[{"step": "big", "route": False}]),
+        {"id": "end", "kind": "terminal", "after": ["yes", "no"]},
+    )
+
+
+@path
+def local(stack):
+    """Long enough to need a second workflow task."""
+    counting = add("n", "{{ round }}", "test.addPure", repeat={"max": 80, "until": "{{ n > 70 }}"})
+    return stack.run(
+        counting,
+        add("beside", 1, "test.addPure", after=[]),
+        put("looped", "{% for i in [n] %}{{ i }}{% endfor %}", after=["n"]),
+    )
+
+
+@path
+def activity(stack):
+    nested = each("all", [1, 2], add("inner", "{{ item }}"), after=["a", "once"])
+    return stack.run(add("a", 1), add("once", 2, after=[], idempotent=False), nested)
+
+
+@path
+def slices(stack):
+    return stack.run(for_each(list(range(60)), add("next", "{{ item }}"), concurrency=3))
+
+
+@path
+def retry_timer(stack):
+    flaky = script("flaky", "test {{ attempt }} = 3", retryPolicy={"maxAttempts": 3, "initialDelayMs": 50})
+    paced = for_each([1, 2], put("paced", "{{ item }}"), rate="10/1s")
+    return stack.run(flaky, step("nap", "flow.sleep", {"duration": "50ms"}), paced, timeout="1h")
+
+
+@path
+def failure(stack):
+    beside = step("beside", "test.nap", {"seconds": 60}, after=[])
+    return stack.run(add("a", 1), fail("tolerated", continueOnFail=True), fail("fatal"), beside, status="failed")
+
+
+@path
+def gates(stack):
+    run = stack.begin({"id": "review", "repeat": {"max": 3}, "steps": [add("draft", "{{ round }}"), gate()]})
+    for decision in ("returned", "approved"):
+        ok(stack.decide(*stack.gates(run), decision))
+    return stack.ended(run)
+
+
+@path
+def event(stack):
+    run = stack.begin(
+        step("heard", "flow.waitForEvent", {"event": "built"}, outputKey="heard"), put("n", "{{ heard.n }}")
+    )
+    stack.until(run, "suspended")
+    ok(stack.api.post("/events", json={"event": "built", "payload": {"n": 1}}))
+    return stack.ended(run)
+
+
+@path
+def decide_signal(stack):
+    run = stack.begin(gate())
+    stack.gates(run)
+    for decision in ("nonsense", {"stepId": "ask", "decision": "approved", "by": "ana"}):
+        stack.temporal("workflow", "signal", "-w", run["id"], "--name", "decide", "--input", json.dumps(decision))
+    return stack.ended(run)
+
+
+@path
+def expiry(stack):
+    timed = gate("timed", timeout="200ms", continueOnFail=True)
+    return stack.run(timed, gate("forgotten", after=[]), suspendedStepTimeout="1500ms", status="failed")
+
+
+@path
+def cancel_with_finally(stack):
+    naps = [step(f"nap{n}", "test.nap", {"seconds": 60}, after=[], idempotent=bool(n)) for n in (0, 1)]
+    child = step("child", "flow.callPipeline", {"templateId": stack.publish(gate())}, after=[])
+    run = stack.begin(gate(), child, *naps, finally_=[add("tidy", 1)])
+    stack.gates(run, 2)
+    stack.cancel(run)
+    return stack.ended(run, "cancelled")
+
+
+@path
+def child(stack):
+    called = stack.publish(add("n", "{{ input.n }}"))
+    call = step("call", "flow.callPipeline", {"templateId": called, "input": {"n": "{{ item }}"}}, outputKey="call")
+    return stack.run(for_each([1, 2], call))
+
+
+@path
+def wind_down(stack):
+    """A child whose parent fails."""
+    called = stack.publish(gate())
+    run = stack.begin(step("call", "flow.callPipeline", {"templateId": called}), gate("outer", after=[]))
+    ok(stack.decide(next(one for one in stack.gates(run, 2) if one["stepId"] == "outer"), "rejected"))
+    stack.ended(run, "failed")
+    return stack.ended(*stack.items("/runs", templateId=called), "cancelled")
+
+
+@path
+def queue(stack):
+    template = stack.publish(gate(), maxParallelRuns=1)
+    first, second = stack.start(template), stack.start(template)
+    wait_for(lambda: stack.describe(second))
+    for run in (first, second):
+        ok(stack.decide(*stack.gates(run)))
+    return stack.ended(second)
+
+
+@path
+def retry(stack):
+    run = stack.begin(add("kept", 1), gate())
+    ok(stack.decide(*stack.gates(run), "rejected"))
+    again = ok(stack.retry(stack.ended(run, "failed")))
+    ok(stack.decide(*stack.gates(again)))
+    return stack.ended(again)
+
+
+@path
+def stored_payloads(stack):
+    def text(name, size):
+        return step(name, "test.python", {"expression": f"['x' * {size}] * 2"}, outputKey=name)
+
+    measure = step("size", "test.python", {"expression": "len(value)", "value": "{{ medium }}"}, outputKey="size")
+    return stack.run(
+        text("medium", 20_000), measure, text("large", 40_000), for_each("{{ large }}", put("same", "{{ item }}"))
+    )
+
+
+@path
+def continue_as_new(stack):
+    churn = put("churn", "{{ round }}", repeat={"max": 6000, "until": "{{ churn == 5500 }}"}, after=["go"])
+    run = stack.begin(gate("early"), gate("go", after=[]), churn, timeout="1h")
+    waiting = {one["stepId"]: one for one in stack.gates(run, 2)}
+    ok(stack.decide(waiting["go"]))
+    stack.until(run, "completed", "churn")
+    ok(stack.decide(waiting["early"]))
+    return stack.ended(run)
