@@ -9,6 +9,8 @@ import pytest
 from support.chaos import Workload
 from support.cluster import TEMPORAL, Cluster
 from support.postgres import new_database
+from support.steps import each, for_each, put, step
+from support.waiting import wait_for
 
 SEED = int(os.environ.get("CHAOS_SEED", "1"))
 CONNECTIONS = "the store's connections"
@@ -73,3 +75,36 @@ def test_a_rolling_restart_repeats_no_step_and_fails_no_run(cluster):
     tally = workload.audit()
     print(f"\nA rolling restart: {dict(tally)}")
     assert (len(workload.acknowledged), tally["repeated"], tally["unknown"]) == (200, 0, 0)
+
+
+@pytest.mark.parametrize("shape", [pytest.param("single", marks=LONG)])
+def test_a_run_that_mixes_every_kind_of_call_replays_wherever_its_worker_is_killed(cluster):
+    """Local activities that end in any order, outlast a workflow task and cross continue-as-new are hard to replay."""
+    chance, loop = random.Random(SEED), {"after": ["numbers"]}
+    nested = (
+        step("plain", "test.add", {"x": "{{ item }}"}, outputKey="n"),
+        step("nap", "flow.sleep", {"duration": "{{ item % 50 + 1 }}ms"}),
+        step("pure", "test.addPure", {"x": "{{ n }}"}, outputKey="n"),
+    )
+    run = cluster.begin(
+        step("numbers", "test.python", {"expression": "list(range(30_000))"}, outputKey="numbers"),
+        for_each("{{ numbers }}", put("same", "{{ item }}"), **loop),
+        each("mixed", "{{ numbers[:1500] }}", *nested, concurrency=40, **loop),
+        for_each([9, 0.5, 9], step("slow", "test.slowPure", {"seconds": "{{ item }}"}), concurrency=1, **loop),
+    )
+    kills = 0
+    while not cluster.get(run)["finishedAt"]:
+        nodes = cluster.sql("SELECT count(*) FROM nodes")[0][0] + chance.randint(500, 3000)
+        query = f"SELECT 1 FROM runs WHERE finished_at IS NOT NULL OR (SELECT count(*) FROM nodes) > {nodes}"
+        wait_for(lambda query=query: time.sleep(0.2) or cluster.sql(query), 180)
+        cluster.kill(*cluster.workers)
+        cluster.revive(*cluster.workers)
+        kills += 1
+
+    state = cluster.ended(run)["state"]
+    print(f"\nSeed {SEED}: {kills} kills")
+    assert (state["same"], state["mixed"]) == (list(range(30_000)), [{"n": n + 2} for n in range(1500)])
+    tree = cluster.tree(run)
+    assert len(tree) == len({node["path"] for node in tree}) == 4 + 30_000 + 4 * 1500 + 3
+    assert {node["status"] for node in tree} == {"completed"}
+    assert "ondetermin" not in cluster.log_file.read_text()

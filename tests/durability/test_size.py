@@ -116,6 +116,14 @@ def test_one_event_may_answer_many_waits(stack, size):
     assert stack.ended(begun)["state"]["count"] == size * 28_000
 
 
+@sizes(150, 2_500)
+def test_many_child_runs_may_start_together(stack, size):
+    child = stack.publish(put("n", "{{ input.text | length }}"))
+    call = step("all", "flow.callPipeline", {"templateId": child, "input": {"text": "{{ text }}"}}, outputKey="all")
+    done = run(stack, python("text", "'x' * 26_000"), for_each(list(range(size)), call, concurrency=size))
+    assert done["state"]["all"] == [{"n": 26_000}] * size
+
+
 @sizes(3_000, 10_000, 20_000)
 def test_thousands_of_steps_sleep_at_once(stack, size):
     nap = step("nap", "flow.sleep", {"duration": "{{ 1000 + item % 1000 }}ms"})

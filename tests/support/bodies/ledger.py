@@ -37,3 +37,9 @@ async def hold_async(folder: Path, name: str):
     """Blocks its event loop, as an async body should not."""
     await asyncio.sleep(0)
     return hold(folder, name)
+
+
+@body("test.slowPure", pure=True)
+def slow_pure(seconds: float):
+    time.sleep(seconds)
+    return seconds
