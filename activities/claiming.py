@@ -11,7 +11,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import psutil
 from sqlalchemy import Connection, Row
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import OperationalError, SQLAlchemyError
 
 from ..engine.results import Result, unknown_outcome
 from ..store import claims
@@ -74,7 +74,7 @@ class Claims:
             try:
                 result = await run()
             finally:
-                result = await _to_the_end(self._patiently(claims.settle, key, result))
+                result = await _to_the_end(self._settle(key, result))
             return result
         finally:
             self._held.discard(key)
@@ -110,6 +110,15 @@ class Claims:
                 seen_alive = time.monotonic()
         return (claim.result or Result(cancelled=True)) if claim else None
 
+    async def _settle(self, key: str, result: Result) -> Result:
+        """Never gives up: others wait for as long as this process lives, and `_take` would run the claim again."""
+        while True:
+            try:
+                return await self._patiently(claims.settle, key, result)
+            except Exception as error:
+                result = Result(failure=unknown_outcome(f"its result could not be stored ({type(error).__name__})"))
+                await asyncio.sleep(_LOOK_AGAIN_SECONDS)
+
     async def _patiently(self, change: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         while True:
             try:
@@ -123,7 +132,7 @@ class Claims:
             try:
                 if self._held:
                     await self._database.write(claims.renew, list(self._held))
-            except OperationalError:
+            except SQLAlchemyError:
                 continue
 
 

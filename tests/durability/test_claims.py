@@ -64,6 +64,18 @@ def test_a_claim_whose_commit_was_never_confirmed_still_runs_once(hub):
     assert pay.count == 1
 
 
+def test_a_result_that_cannot_be_stored_leaves_the_outcome_unknown_and_is_not_made_again(hub):
+    pay, worker = Payment(), Claims(hub.database)
+
+    async def pay_oddly():
+        await pay()
+        return Result(routes=["\ud800"])
+
+    for _ in range(2):
+        assert "outcome unknown" in asyncio.run(worker.run_once(CALL, pay_oddly)).failure.message
+    assert pay.count == 1
+
+
 def test_a_step_that_is_interrupted_as_it_claims_has_not_begun_and_may_run_later(hub):
     pay = Payment()
 
