@@ -26,7 +26,9 @@ def audit(
     from ..connection import connect
 
     with connect() as api:
-        entries = islice(api.items("/audit", actor=actor, action=action, subject=subject, limit=min(limit, 1000)), limit)
+        entries = islice(
+            api.items("/audit", actor=actor, action=action, subject=subject, limit=min(limit, 1000)), limit
+        )
         print_items(entries, as_json, ("WHEN", "WHO", "DID", "TO", "DETAILS"), _row, "Nothing like that is recorded.")
 
 

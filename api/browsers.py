@@ -1,0 +1,52 @@
+"""What a request must show before its cookie counts: our host, our page and, for a change, the session's proof."""
+
+import hashlib
+import ipaddress
+from urllib.parse import urlsplit
+
+from fastapi import Request
+
+from ..control.access import Caller
+from ..control.hub import Hub
+from ..control.sessions import session_holder
+from ..engine.errors import Forbidden
+
+PROOF_HEADER = "x-stepwell-proof"
+
+
+def cookie_name(hub: Hub) -> str:
+    """A browser keeps cookies by host alone, so two homes on one machine need a name each."""
+    return f"stepwell_{hashlib.sha256(b'cookie ' + hub.admin_token.encode()).hexdigest()[:8]}"
+
+
+def require_own_page(request: Request) -> None:
+    public = urlsplit(request.app.state.hub.settings.public_url or "")
+    name = request.url.hostname or ""
+    # Whoever owns another name can point it at this machine; nobody can do that with an address.
+    if name not in ("localhost", public.hostname) and not _is_address(name):
+        raise Forbidden(f"Stepwell does not know itself as '{name}'. Set STEPWELL_PUBLIC_URL to the address in use.")
+    # Browsers send Sec-Fetch-Site only over HTTPS and to loopback.
+    if site := request.headers.get("sec-fetch-site"):
+        is_own = site in ("same-origin", "none")
+    else:
+        origin = request.headers.get("origin")
+        is_own = origin is None or origin.partition("://")[2] in (request.url.netloc, public.netloc.lower() or None)
+    if not is_own:
+        raise Forbidden("A session is good only for requests from Stepwell's own pages.")
+
+
+async def session_caller(request: Request) -> Caller | None:
+    hub: Hub = request.app.state.hub
+    if not (cookie := request.cookies.get(cookie_name(hub))):
+        return None
+    require_own_page(request)
+    proof = request.headers.get(PROOF_HEADER, None if request.method in ("GET", "HEAD") else "")
+    return await hub.look(session_holder, cookie, proof)
+
+
+def _is_address(name: str) -> bool:
+    try:
+        ipaddress.ip_address(name)
+    except ValueError:
+        return False
+    return True

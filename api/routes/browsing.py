@@ -1,0 +1,64 @@
+"""A run in pieces, for pages."""
+
+from collections.abc import AsyncIterator
+from typing import Annotated
+
+from fastapi import Query
+from fastapi.responses import StreamingResponse
+
+from ...control.browsing import RunOutline, children, log_tail, run_outline
+from ...control.log_views import LogChunk, NodeView, node_view
+from ...engine.scheduler.progress import StepStatus
+from ...store import nodes, runs
+from ..routing import Limit, NumberCursor, Page, TheHub, Viewer, page_of, workspace_router
+
+router = workspace_router("log")
+
+Seq = Annotated[int | None, Query(ge=1, lt=2**31)]
+
+
+@router.get("/runs/{id}/outline")
+async def get_run_outline(hub: TheHub, caller: Viewer, id: str) -> RunOutline:
+    """The run and its steps, without its input and state."""
+    return await hub.look(run_outline, caller.workspace, id)
+
+
+@router.get("/runs/{id}/nodes")
+async def list_nodes(
+    hub: TheHub,
+    caller: Viewer,
+    id: str,
+    parent: Seq = None,
+    status: StepStatus | None = None,
+    limit: Limit = 100,
+    cursor: Seq = None,
+) -> Page[NodeView]:
+    """One level of the tree: the nodes directly under `parent`, or the top-level steps."""
+    run = await hub.database.read(runs.find, caller.workspace, id)
+    rows = await hub.database.read(children, run, parent, status, cursor or 0, limit + 1)
+    return page_of(rows, limit, lambda row: node_view(run.id, row), lambda row: row.seq)
+
+
+@router.get("/runs/{id}/logs/tail")
+async def get_log_tail(
+    hub: TheHub, caller: Viewer, id: str, seq: Seq = None, cursor: NumberCursor = None
+) -> Page[LogChunk]:
+    """The end of the text. `next` leads back, to what came before."""
+    run = await hub.database.read(runs.find, caller.workspace, id)
+    chunks, earlier = await hub.database.read(log_tail, run, seq, cursor)
+    return {"items": chunks, "next": None if earlier is None else str(earlier)}
+
+
+@router.get("/runs/{id}/logs/text", response_class=StreamingResponse)
+async def download_log(hub: TheHub, caller: Viewer, id: str, seq: Seq = None) -> StreamingResponse:
+    run = await hub.database.read(runs.find, caller.workspace, id)
+
+    async def text() -> AsyncIterator[bytes]:
+        after, more = 0, True
+        while more:
+            rows, more = await hub.database.read(nodes.log_page, run.id, after, 1000, **({"seq": seq} if seq else {}))
+            after = rows[-1].id if rows else after
+            yield b"".join(row.text for row in rows)
+
+    headers = {"Content-Disposition": f'attachment; filename="{run.id}.log"', "X-Content-Type-Options": "nosniff"}
+    return StreamingResponse(text(), headers=headers, media_type="text/plain")

@@ -1,0 +1,48 @@
+"""A person at a browser, in front of a running stack."""
+
+from support.stack import ok
+
+PHONE = {"viewport": {"width": 390, "height": 844}, "has_touch": True}
+
+
+class Visitor:
+    def __init__(self, browser, stack, **options):
+        self.stack, self.faults = stack, []
+        defaults = {"viewport": {"width": 1360, "height": 860}, "locale": "en-US", "reduced_motion": "reduce"}
+        self.page = page = browser.new_context(base_url=stack.url, **defaults | options).new_page()
+        page.set_default_timeout(60_000)
+        page.on("pageerror", lambda error: self.faults.append(f"thrown: {error}"))
+        page.on("console", lambda line: "Content Security Policy" in line.text and self.faults.append(line.text))
+        own = (f"{stack.url}/", "data:", "blob:")
+        page.on("request", lambda request: request.url.startswith(own) or self.faults.append(f"asked {request.url}"))
+
+    def sign_in(self, token=None):
+        """Without loading a page, which is quicker than the link."""
+        answer = self.page.request.post("/api/session", data={"token": token or self.stack.token})
+        assert answer.ok, answer.text()
+        self.page.add_init_script(f"localStorage.setItem('stepwell.proof', '{answer.json()['proof']}')")
+        return self
+
+    def open(self, address):
+        self.page.goto(address)
+        return self.page
+
+    def button(self, name):
+        return self.page.get_by_role("button", name=name, exact=True)
+
+    def link(self, name):
+        return self.page.get_by_role("link", name=name, exact=True)
+
+    def step(self, step_id):
+        """Its card in the graph."""
+        return self.page.locator(f"[data-step='{step_id}']")
+
+    def serious_violations(self, axe):
+        self.page.evaluate(f"() => {{ if (!window.axe) {{ {axe} }} }}")
+        found = self.page.evaluate("axe.run({resultTypes: ['violations']}).then(result => result.violations)")
+        serious = (rule for rule in found if rule["impact"] in ("serious", "critical"))
+        return [f"{rule['id']}: {node['html'][:200]}" for rule in serious for node in rule["nodes"]]
+
+
+def sign_in_link(stack, token=None):
+    return ok(stack.client(token or stack.token).post(f"{stack.url}/api/sign-in-links"))["url"]

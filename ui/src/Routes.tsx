@@ -1,0 +1,41 @@
+import { Compass } from "lucide-react";
+import { Suspense } from "react";
+import { Route, Switch, useLocation } from "wouter";
+import { LinkButton } from "./components/controls";
+import { Empty, Loading, Page } from "./components/layout";
+import { GatePage } from "./pages/approvals/GatePage";
+import { InboxPage } from "./pages/approvals/InboxPage";
+import { RunPage } from "./pages/runs/RunPage";
+import { RunsPage } from "./pages/runs/RunsPage";
+import { LaunchPage } from "./pages/templates/LaunchPage";
+import { TemplatesPage } from "./pages/templates/TemplatesPage";
+import { Boundary } from "./shell/Boundary";
+
+/** The server must know each first segment too: they are listed in api/routes/pages.py. */
+export function Routes() {
+  const [path] = useLocation();
+  return (
+    <Boundary key={path}>
+      <Suspense fallback={<Loading />}>
+        <Switch>
+          <Route path="/" component={RunsPage} />
+          <Route path="/approvals" component={InboxPage} />
+          <Route path="/approvals/:runId/:gateId" component={GatePage} />
+          <Route path="/runs" component={RunsPage} />
+          <Route path="/runs/:id" component={RunPage} />
+          <Route path="/templates" component={TemplatesPage} />
+          <Route path="/templates/:id" component={LaunchPage} />
+          <Route>
+            <Page title="Not found">
+              <Empty
+                icon={Compass}
+                title="Nothing has this address"
+                action={<LinkButton href="/">Overview</LinkButton>}
+              />
+            </Page>
+          </Route>
+        </Switch>
+      </Suspense>
+    </Boundary>
+  );
+}

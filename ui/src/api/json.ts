@@ -1,0 +1,26 @@
+import { isSafeNumber, LosslessNumber, parse, stringify } from "lossless-json";
+
+const MAY_LOSE_DIGITS = /[:,[]\s*-?\d{16}|^\s*-?\d{16}/;
+
+/** As JSON.parse, but an integer too long for a double keeps its digits, as a LosslessNumber. */
+export function parseJson(text: string): unknown {
+  if (!MAY_LOSE_DIGITS.test(text)) return JSON.parse(text);
+  return parse(text, null, (digits) =>
+    /^-?\d+$/.test(digits) && (!isSafeNumber(digits) || !Number.isSafeInteger(Number(digits)))
+      ? new LosslessNumber(digits)
+      : Number(digits),
+  );
+}
+
+export function toJson(value: unknown, indent?: number): string {
+  return stringify(value, undefined, indent) ?? "null";
+}
+
+/** A string as it is, and anything else as JSON. */
+export function asText(value: unknown, indent?: number): string {
+  return typeof value === "string" ? value : toJson(value, indent);
+}
+
+export function isCollection(value: unknown): value is Record<string, unknown> {
+  return typeof value === "object" && value !== null && !(value instanceof LosslessNumber);
+}

@@ -1,0 +1,35 @@
+import type { ReactNode } from "react";
+import ReactMarkdown, { type Components } from "react-markdown";
+import gfm from "remark-gfm";
+import { Diff, looksLikeDiff } from "./Diff";
+
+function Outside({ href, children }: { href?: string; children?: ReactNode }) {
+  if (!href) return children;
+  return (
+    <a href={href} title={href} target="_blank" rel="noreferrer">
+      {children}
+    </a>
+  );
+}
+
+const COMPONENTS: Components = {
+  a: Outside,
+  img: ({ src, alt }) => <Outside href={src}>Image: {alt || src}</Outside>,
+  input: ({ checked }) => (checked ? "☑" : "☐"),
+  h1: "h2",
+  pre: ({ node }) => {
+    const code = node?.children[0];
+    if (code?.type !== "element") return null;
+    const text = code.children.map((child) => (child.type === "text" ? child.value : "")).join("");
+    const isDiff = String(code.properties.className) === "language-diff" || looksLikeDiff(text);
+    return isDiff ? <Diff text={text} /> : <pre className="code">{text}</pre>;
+  },
+};
+
+export default function RenderedMarkdown({ text }: { text: string }) {
+  return (
+    <ReactMarkdown remarkPlugins={[gfm]} components={COMPONENTS}>
+      {text}
+    </ReactMarkdown>
+  );
+}

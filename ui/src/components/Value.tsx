@@ -1,0 +1,84 @@
+import { ChevronRight } from "lucide-react";
+import { useState } from "react";
+import { asText, isCollection, toJson } from "../api/json";
+import { count, counted } from "../format";
+import { Button, CopyButton } from "./controls";
+import { Diff, looksLikeDiff } from "./Diff";
+
+const ENTRIES_AT_ONCE = 50;
+const CHARACTERS_AT_ONCE = 5000;
+
+/** Any JSON value, of any size: only what is unfolded is drawn. */
+export function Value({ value }: { value: unknown }) {
+  if (typeof value === "string" && looksLikeDiff(value)) return <Diff text={value} />;
+  return (
+    <div className="code value">
+      <div className="grow">{hasEntries(value) ? <Entries of={value} depth={0} /> : <Leaf value={value} bare />}</div>
+      <CopyButton text={() => asText(value, 2)} />
+    </div>
+  );
+}
+
+export function hasEntries(value: unknown): value is Record<string, unknown> {
+  return isCollection(value) && sizeOf(value) > 0;
+}
+
+const sizeOf = (value: object) => (Array.isArray(value) ? value.length : Object.keys(value).length);
+
+function Leaf({ value, bare }: { value: unknown; bare?: boolean }) {
+  const [shown, setShown] = useState(CHARACTERS_AT_ONCE);
+  if (typeof value !== "string" || value === "") return <span className="literal">{toJson(value)}</span>;
+  return (
+    <span className={bare ? "text" : "text string"}>
+      {value.slice(0, shown)}
+      {value.length > shown && (
+        <Button small onClick={() => setShown(shown * 5)}>
+          Show more ({counted(value.length - shown, "character")} left)
+        </Button>
+      )}
+    </span>
+  );
+}
+
+function Entries({ of, depth }: { of: Record<string, unknown>; depth: number }) {
+  const [shown, setShown] = useState(ENTRIES_AT_ONCE);
+  const size = sizeOf(of);
+  const entries = Array.isArray(of) ? Object.entries(of.slice(0, shown)) : Object.entries(of).slice(0, shown);
+  return (
+    <ul>
+      {entries.map(([name, value]) => (
+        <Entry key={name} name={name} value={value} depth={depth} open={depth < 2 && size <= 12} />
+      ))}
+      {size > shown && (
+        <li>
+          <Button small onClick={() => setShown(shown * 4)}>
+            Show more ({count(size - shown)} left)
+          </Button>
+        </li>
+      )}
+    </ul>
+  );
+}
+
+function Entry({ name, value, depth, open }: { name: string; value: unknown; depth: number; open: boolean }) {
+  const [isOpen, setOpen] = useState(open);
+  if (!hasEntries(value)) {
+    const isDiff = typeof value === "string" && looksLikeDiff(value);
+    return (
+      <li className="leaf">
+        <span className="key">{name}: </span>
+        {isDiff ? <Diff text={value} /> : <Leaf value={value} />}
+      </li>
+    );
+  }
+  return (
+    <li>
+      <button type="button" className="fold" aria-expanded={isOpen} onClick={() => setOpen(!isOpen)}>
+        <ChevronRight />
+        <span className="key">{name}</span>
+        <span className="muted">{counted(sizeOf(value), Array.isArray(value) ? "item" : "key")}</span>
+      </button>
+      {isOpen && <Entries of={value} depth={depth + 1} />}
+    </li>
+  );
+}

@@ -1,0 +1,45 @@
+/** A pipeline as its file spells it: only the fields that pages read. */
+
+export type PipelineInput = {
+  key: string;
+  type?: "text" | "multiline" | "number" | "boolean" | "select" | "json" | "repo";
+  required?: boolean;
+  default?: unknown;
+  label?: string | null;
+  help?: string | null;
+  options?: unknown[] | null;
+};
+
+export type After = { step: string; route?: string | number | boolean | null; outcome?: string | null };
+
+export type Step = {
+  id: string;
+  kind?: "trigger" | "listen" | "router" | "forEach" | "join" | "terminal";
+  label?: string | null;
+  bodyKey?: string | null;
+  after?: (After | string)[] | null;
+  repeat?: { max: number } | null;
+  steps?: Step[] | null;
+};
+
+export type Definition = {
+  name?: string | null;
+  description?: string | null;
+  inputs?: PipelineInput[];
+  steps: Step[];
+  finally?: Step[];
+};
+
+export function allSteps(steps: Step[]): Step[] {
+  return steps.flatMap((step) => [step, ...allSteps(step.steps ?? [])]);
+}
+
+export const stepsOf = (definition: Definition) => allSteps([...definition.steps, ...(definition.finally ?? [])]);
+
+/** A step's edges, with an omitted `after` spelt out. */
+export function edgesInto(steps: Step[], index: number): After[] {
+  const step = steps[index];
+  const above = steps[index - 1];
+  if (step?.after) return step.after.map((edge) => (typeof edge === "string" ? { step: edge } : edge));
+  return above && step?.kind !== "trigger" ? [{ step: above.id }] : [];
+}

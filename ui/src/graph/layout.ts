@@ -1,0 +1,117 @@
+import { layout as arrange, Graph } from "@dagrejs/dagre";
+import { type After, type Definition, edgesInto, type Step } from "./definition";
+
+export const STEP_WIDTH = 232;
+export const STEP_HEIGHT = 54;
+const PADDING = 20;
+const FINALLY_HEADER = 38;
+const GAP = 40;
+
+export type Point = { x: number; y: number };
+
+/** `step` is absent from the frame around the `finally` steps. */
+export type Box = Point & { id: string; width: number; height: number; step?: Step; isFrame: boolean };
+
+/** All the edges from one step to another, which are alternatives. */
+export type Link = {
+  id: string;
+  source: string;
+  target: string;
+  edges: After[];
+  label: string;
+  points: Point[];
+  labelAt: Point;
+};
+
+export type Layout = { boxes: Box[]; links: Link[]; width: number; height: number };
+
+function moved({ boxes, links }: Layout, x: number, y: number): Pick<Layout, "boxes" | "links"> {
+  const move = <P extends Point>(point: P): P => ({ ...point, x: point.x + x, y: point.y + y });
+  return {
+    boxes: boxes.map(move),
+    links: links.map((link) => ({ ...link, points: link.points.map(move), labelAt: move(link.labelAt) })),
+  };
+}
+
+function linksOf(steps: Step[]) {
+  const known = new Set(steps.map((step) => step.id));
+  return steps.flatMap((step, index) => {
+    const into = edgesInto(steps, index).filter((edge) => known.has(edge.step) && edge.step !== step.id);
+    return [...Map.groupBy(into, (edge) => edge.step)].map(([source, edges]) => {
+      const label = edges.flatMap((edge) => edge.route ?? edge.outcome ?? []).join(", ");
+      return { id: `${source} to ${step.id}`, source, target: step.id, edges, label };
+    });
+  });
+}
+
+/** Top to bottom. Nested steps are laid out first, and take the room that they need. */
+function layOutSteps(steps: Step[]): Layout {
+  // A step's id could be the name of something that every object has, such as `constructor`.
+  const key = (id: string) => `step ${id}`;
+  const graph = new Graph();
+  graph.setGraph({ nodesep: 28, ranksep: 36, ranker: steps.length > 150 ? "tight-tree" : "network-simplex" });
+  const inner = steps.map((step) => (step.steps?.length ? layOutSteps(step.steps) : undefined));
+  steps.forEach((step, index) => {
+    const nested = inner[index];
+    graph.setNode(key(step.id), {
+      width: nested ? nested.width + 2 * PADDING : STEP_WIDTH,
+      height: nested ? nested.height + STEP_HEIGHT + PADDING + 6 : STEP_HEIGHT,
+    });
+  });
+  const links = linksOf(steps);
+  for (const { source, target, label } of links) {
+    const room = label ? { width: Math.min(label.length * 7 + 16, 160), height: 20, labelpos: "c" } : {};
+    graph.setEdge(key(source), key(target), room);
+  }
+  arrange(graph);
+
+  const result: Layout = { boxes: [], links: [], width: graph.graph().width, height: graph.graph().height };
+  steps.forEach((step, index) => {
+    const { width, height, ...centre } = graph.node(key(step.id));
+    const [x, y, nested] = [centre.x - width / 2, centre.y - height / 2, inner[index]];
+    result.boxes.push({ id: step.id, step, x, y, width, height, isFrame: !!nested });
+    if (nested) append(result, moved(nested, x + PADDING, y + STEP_HEIGHT + 6));
+  });
+  for (const link of links) {
+    const [from, to] = [graph.node(key(link.source)), graph.node(key(link.target))];
+    const between: Point[] = graph.edge(key(link.source), key(link.target)).points.slice(1, -1);
+    const start = { x: from.x, y: from.y + from.height / 2 };
+    const end = { x: to.x, y: to.y - to.height / 2 };
+    const labelAt = between[Math.floor(between.length / 2)] ?? start;
+    const points = between.length > 1 || link.label ? [start, ...between, end] : [start, end];
+    result.links.push({ ...link, points, labelAt });
+  }
+  return result;
+}
+
+function append(layout: Layout, part: Pick<Layout, "boxes" | "links">) {
+  layout.boxes.push(...part.boxes);
+  layout.links.push(...part.links);
+}
+
+export function layOut(definition: Definition): Layout {
+  const main = definition.steps.length ? layOutSteps(definition.steps) : { boxes: [], links: [], width: 0, height: 0 };
+  if (!definition.finally?.length) return main;
+  const closing = layOutSteps(definition.finally);
+  const [width, height] = [closing.width + 2 * PADDING, closing.height + FINALLY_HEADER + PADDING];
+  const whole: Layout = {
+    boxes: [],
+    links: [],
+    width: Math.max(main.width, width),
+    height: main.height + GAP + height,
+  };
+  const [x, y] = [(whole.width - width) / 2, main.height + GAP];
+  append(whole, moved(main, (whole.width - main.width) / 2, 0));
+  whole.boxes.push({ id: "(finally)", x, y, width, height, isFrame: true });
+  append(whole, moved(closing, x + PADDING, y + FINALLY_HEADER));
+  return whole;
+}
+
+/** A line that leaves each point, and reaches the next, going straight down. */
+export function pathThrough(points: Point[]): string {
+  const parts = points.map(({ x, y }, index) => {
+    const last = points[index - 1];
+    return last ? `C${last.x},${(last.y + y) / 2} ${x},${(last.y + y) / 2} ${x},${y}` : `M${x},${y}`;
+  });
+  return parts.join(" ");
+}

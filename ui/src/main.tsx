@@ -1,0 +1,42 @@
+import "./styles/base.css";
+import "./styles/controls.css";
+import "./styles/content.css";
+import "./shell/shell.css";
+import { QueryClientProvider } from "@tanstack/react-query";
+import { createRoot } from "react-dom/client";
+import { Router } from "wouter";
+import { ApiError, workspace } from "./api/client";
+import { queryClient, useGet } from "./api/queries";
+import { Loaded } from "./components/layout";
+import { Toasts } from "./components/Toasts";
+import { Routes } from "./Routes";
+import { Shell } from "./shell/Shell";
+import { isSignInAddress, SignIn } from "./shell/SignIn";
+import { Caller } from "./shell/session";
+import { applyTheme } from "./shell/theme";
+
+function App() {
+  const me = useGet("/me");
+  if (me.error instanceof ApiError && me.error.status === 401) return <SignIn />;
+  return (
+    <Loaded query={{ data: me.data, error: me.data ? null : me.error }}>
+      {(caller) => (
+        <Caller value={caller}>
+          <Router base={location.pathname.startsWith("/w/") ? `/w/${workspace}` : ""}>
+            <Shell>
+              <Routes />
+            </Shell>
+          </Router>
+        </Caller>
+      )}
+    </Loaded>
+  );
+}
+
+applyTheme();
+createRoot(document.getElementById("root") as HTMLElement).render(
+  <QueryClientProvider client={queryClient}>
+    {isSignInAddress() ? <SignIn /> : <App />}
+    <Toasts />
+  </QueryClientProvider>,
+);

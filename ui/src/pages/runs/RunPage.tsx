@@ -1,0 +1,207 @@
+import { Link } from "wouter";
+import type { Schemas } from "../../api/client";
+import { LIVE, useGet } from "../../api/queries";
+import { Button, LinkButton, Tabs } from "../../components/controls";
+import { Facts, Loaded, Notice, Page, Scroller, Section } from "../../components/layout";
+import { isOpen, Status, Tag } from "../../components/Status";
+import { Elapsed, TimeLeft, When } from "../../components/time";
+import { Value } from "../../components/Value";
+import { counted, shortId } from "../../format";
+import type { Definition } from "../../graph/definition";
+import { at, useQueryString } from "../../shell/address";
+import { gateAddress, headline } from "../approvals/waiting";
+import { Artifacts } from "./Artifacts";
+import { Log } from "./Log";
+import { type Place, useRun } from "./live";
+import { RunActions } from "./RunActions";
+import { RunGraph } from "./RunGraph";
+import { startedBy } from "./RunsTable";
+import "./runs.css";
+import { StepPanel } from "./StepPanel";
+import { Timeline } from "./Timeline";
+
+type Run = Schemas["RunOutline"];
+
+const VIEWS = [
+  ["graph", "Graph"],
+  ["timeline", "Timeline"],
+  ["log", "Log"],
+  ["data", "Input and state"],
+  ["artifacts", "Artifacts"],
+] as const;
+
+export function RunPage({ params }: { params: { id: string } }) {
+  const run = useRun(params.id);
+  const definition = useGet("/runs/{id}/definition", { path: { id: params.id } }).data as Definition | undefined;
+  if (!run.data) {
+    return (
+      <Page title="Run" back={["Runs", "/runs"]}>
+        <Loaded query={run}>{() => null}</Loaded>
+      </Page>
+    );
+  }
+  const { data } = run;
+  return (
+    <Page
+      title={data.templateName}
+      width="full"
+      back={["Runs", "/runs"]}
+      badge={
+        <>
+          <Status status={data.status} pill />
+          {data.dryRun && <Tag>Dry run</Tag>}
+        </>
+      }
+      lead={<RunFacts run={data} />}
+      actions={<RunActions run={data} definition={definition} />}
+    >
+      <Loaded query={run}>{() => <RunBody run={data} definition={definition} />}</Loaded>
+    </Page>
+  );
+}
+
+const runLink = (id: string | null) =>
+  id && (
+    <Link href={at`/runs/${id}`} className="mono">
+      {shortId(id)}
+    </Link>
+  );
+
+function RunFacts({ run }: { run: Run }) {
+  return (
+    <Facts
+      of={{
+        Run: <span className="mono">{shortId(run.id)}</span>,
+        Pipeline: run.templateVersion && (
+          <Link href={at`/templates/${run.templateId}`}>
+            {run.templateId} v{run.templateVersion}
+          </Link>
+        ),
+        Started: (
+          <>
+            <When at={run.createdAt} /> by {startedBy(run)}
+          </>
+        ),
+        Duration: run.startedAt && <Elapsed from={run.startedAt} to={run.finishedAt} />,
+        "Called by": runLink(run.parentRunId),
+        "Retry of": runLink(run.retryOf),
+        "Retried as": runLink(run.retriedAs),
+      }}
+    />
+  );
+}
+
+function causeOf(run: Run) {
+  return run.status === "failed" ? run.nodes.find((node) => node.stepId === run.failedStep) : undefined;
+}
+
+function RunBody({ run, definition }: { run: Run; definition?: Definition }) {
+  const [query, change] = useQueryString();
+  const view = VIEWS.find(([key]) => key === query.view)?.[0] ?? "graph";
+  const cause = causeOf(run);
+  const stepId = query.step ?? (query.node || query.closed ? undefined : cause?.stepId);
+  const [runId = "", seq] = query.node?.split(".") ?? [];
+  const place: Place | undefined = seq ? { runId, seq: Number(seq) } : run.nodes.find((node) => node.stepId === stepId);
+  const select = (changes: { step?: string; node?: string }) =>
+    change({
+      step: undefined,
+      node: undefined,
+      tab: undefined,
+      closed: changes.step || changes.node ? "" : 1,
+      ...changes,
+    });
+  const selectNode = ({ runId, seq }: Place) => select({ node: `${runId}.${seq}` });
+  const hasPanel = (view === "graph" || view === "timeline") && !!(place || stepId);
+  return (
+    <>
+      {run.error && (
+        <Notice
+          tone={run.status === "failed" ? "bad" : "plain"}
+          action={
+            cause &&
+            !(hasPanel && stepId === cause.stepId) && (
+              <Button small onClick={() => change({ view: "", node: "", step: cause.stepId })}>
+                Show the step
+              </Button>
+            )
+          }
+        >
+          <span className="run-error">{run.error}</span>
+        </Notice>
+      )}
+      {isOpen(run.status) && <WaitingGates run={run} />}
+      <div className="card run">
+        <div className="run-main">
+          <Tabs label="Views of the run" options={VIEWS} value={view} onChange={(view) => change({ view })} />
+          {view === "graph" && definition && (
+            <RunGraph run={run} definition={definition} selected={stepId} onSelect={(step) => select({ step })} />
+          )}
+          {view === "timeline" && <Timeline run={run} selected={place} onSelect={selectNode} />}
+          {view === "log" && <Log runId={run.id} live={isOpen(run.status)} />}
+          {view === "data" && <RunData run={run} />}
+          {view === "artifacts" && (
+            <Scroller label="Artifacts" className="pane">
+              <Artifacts runId={run.id} live={isOpen(run.status)} />
+            </Scroller>
+          )}
+        </div>
+        {hasPanel && (
+          <StepPanel
+            key={query.node ?? stepId}
+            run={run}
+            definition={definition}
+            stepId={stepId}
+            place={place}
+            onSelect={selectNode}
+            onClose={() => select({})}
+          />
+        )}
+      </div>
+    </>
+  );
+}
+
+function WaitingGates({ run }: { run: Run }) {
+  const gates = useGet("/gates", { query: { runId: run.id } }, { every: LIVE }).data?.items ?? [];
+  const [gate] = gates;
+  if (!gate) return null;
+  const review = (
+    <LinkButton small variant="primary" href={gateAddress(gate)}>
+      Review
+    </LinkButton>
+  );
+  return (
+    <Notice tone="wait" action={review}>
+      <strong>Waiting for approval.</strong> {headline(gate.prompt)}
+      <span className="muted">
+        {gates.length > 1 && ` · and ${counted(gates.length - 1, "other")}`}
+        {gate.expiresAt && (
+          <>
+            {" · "}
+            <TimeLeft until={gate.expiresAt} />
+          </>
+        )}
+      </span>
+    </Notice>
+  );
+}
+
+function RunData({ run }: { run: Run }) {
+  const whole = useGet("/runs/{id}", { path: { id: run.id } }, { every: isOpen(run.status) && 3 * LIVE });
+  return (
+    <Scroller label="Input and state" className="pane">
+      <Loaded query={whole}>
+        {({ input, state }) => (
+          <>
+            <Section title="Input">
+              <Value value={input} />
+            </Section>
+            <Section title={run.finishedAt ? "Final state" : "State so far"}>
+              <Value value={state} />
+            </Section>
+          </>
+        )}
+      </Loaded>
+    </Scroller>
+  );
+}

@@ -1,0 +1,191 @@
+import { RotateCcw, X } from "lucide-react";
+import { useEffect, useRef, useState } from "react";
+import { Link } from "wouter";
+import type { Schemas } from "../../api/client";
+import { asText } from "../../api/json";
+import { LIVE, useGet } from "../../api/queries";
+import { Button, IconButton, Tabs } from "../../components/controls";
+import { Facts, Loaded, Notice, Scroller, Section } from "../../components/layout";
+import { isOpen, Status, StatusIcon } from "../../components/Status";
+import { Elapsed, When } from "../../components/time";
+import { Value } from "../../components/Value";
+import { shortId } from "../../format";
+import { type Definition, stepsOf } from "../../graph/definition";
+import { at, useQueryString } from "../../shell/address";
+import { useMay } from "../../shell/session";
+import { Artifacts } from "./Artifacts";
+import { Log } from "./Log";
+import type { Place } from "./live";
+import { canRetry, RetryDialog, topLevel } from "./RunActions";
+
+type Node = Schemas["NodeDetail"];
+type Props = {
+  run: Schemas["RunOutline"];
+  definition?: Definition;
+  stepId?: string;
+  /** Absent for a step that has not been reached. */
+  place?: Place;
+  onSelect: (place: Place) => void;
+  onClose: () => void;
+};
+
+const TABS = [
+  ["result", "Result"],
+  ["input", "Input"],
+  ["log", "Log"],
+  ["attempts", "Attempts"],
+] as const;
+
+export function StepPanel({ run, definition, stepId, place, onSelect, onClose }: Props) {
+  const [query, change] = useQueryString();
+  const [retrying, setRetrying] = useState(false);
+  const live = isOpen(run.status);
+  const detail = useGet(
+    "/runs/{id}/nodes/{seq}",
+    { path: { id: place?.runId ?? "", seq: place?.seq ?? 0 } },
+    { enabled: !!place, every: ({ status }) => isOpen(status) && LIVE },
+  );
+  const node = detail.data;
+  const id = node?.stepId ?? stepId;
+  const isOwn = !place || place.runId === run.id;
+  const step = isOwn && definition ? stepsOf(definition).find((step) => step.id === id) : undefined;
+  const mayRetry = useMay("operate") && canRetry(run) && !!step && topLevel(definition).includes(step);
+  const [firstTab] = useState(
+    run.nodes.find((node) => node.stepId === stepId)?.status === "running" ? "log" : "result",
+  );
+  const tab = TABS.find(([key]) => key === (query.tab ?? firstTab))?.[0] ?? "result";
+  const panel = useRef<HTMLElement>(null);
+  // On a phone it is below the graph.
+  useEffect(() => {
+    if (location.search.match(/[?&](step|node)=/)) panel.current?.scrollIntoView({ block: "nearest" });
+  }, []);
+  return (
+    <aside ref={panel} className="step-panel" aria-label="Step">
+      <header>
+        <div className="row">
+          <h2 className="clip">{node?.path ?? id}</h2>
+          {(node || !place) && <Status status={node?.status ?? "pending"} pill />}
+          <span className="grow" />
+          <IconButton icon={X} label="Close the step" onClick={onClose} />
+        </div>
+        <Facts
+          of={{
+            Body: step?.bodyKey,
+            Time: node && node.status !== "skipped" && !node.kept && (
+              <Elapsed from={node.startedAt} to={node.finishedAt} />
+            ),
+            Route: node?.routes.join(", "),
+            "Child run": node?.childRunId && (
+              <Link href={at`/runs/${node.childRunId}`}>{shortId(node.childRunId)}</Link>
+            ),
+            "Kept from": node?.kept && "an earlier run",
+          }}
+        />
+        {mayRetry && place && (
+          <Button small icon={RotateCcw} onClick={() => setRetrying(true)}>
+            Retry from here
+          </Button>
+        )}
+      </header>
+      {retrying && <RetryDialog run={run} definition={definition} from={id} onClose={() => setRetrying(false)} />}
+      {!place && <p className="pane muted">The run {live ? "has not reached" : "did not reach"} this step.</p>}
+      {place && (
+        <Loaded query={detail}>
+          {(node) => (
+            <>
+              <Tabs label="Views of the step" options={TABS} value={tab} onChange={(tab) => change({ tab })} />
+              {tab === "log" ? (
+                <Log runId={node.runId} seq={node.seq} live={live} />
+              ) : (
+                <Scroller label="Details of the step" className="pane">
+                  {tab === "result" && <Result node={node} live={live} onSelect={onSelect} />}
+                  {tab === "input" &&
+                    (node.input == null ? <p className="muted">It has no input.</p> : <Value value={node.input} />)}
+                  {tab === "attempts" && <Attempts node={node} />}
+                </Scroller>
+              )}
+            </>
+          )}
+        </Loaded>
+      )}
+    </aside>
+  );
+}
+
+function Result({ node, live, onSelect }: { node: Node; live: boolean; onSelect: Props["onSelect"] }) {
+  const remark = {
+    skipped: "It was skipped: no live edge led here, or its “when” was false.",
+    running: "It is running.",
+    suspended: "It is waiting.",
+    completed: "It gave no output.",
+    cancelled: "It was cancelled.",
+  }[node.status as string];
+  return (
+    <>
+      {node.error && <pre className="code step-error">{node.error}</pre>}
+      {node.status === "failed" && <FailedParts node={node} onSelect={onSelect} />}
+      {node.progress && isOpen(node.status) && (
+        <Notice>
+          <Facts
+            of={Object.fromEntries(
+              Object.entries(node.progress).map(([key, value]) => [key, value != null && asText(value)]),
+            )}
+          />
+        </Notice>
+      )}
+      {node.output != null ? <Value value={node.output} /> : remark && <p className="muted">{remark}</p>}
+      <Artifacts runId={node.runId} stepId={node.stepId} live={live} />
+    </>
+  );
+}
+
+/** Leads from a loop, or from a call, to what failed inside it. */
+function FailedParts({ node, onSelect }: { node: Node; onSelect: Props["onSelect"] }) {
+  const query = { parent: node.childRunId ? null : node.seq, status: "failed", limit: 10 } as const;
+  const parts = useGet("/runs/{id}/nodes", { path: { id: node.childRunId ?? node.runId }, query }).data?.items;
+  if (!parts?.length) return null;
+  return (
+    <Section title="What failed inside">
+      <ul className="entries">
+        {parts.map((part) => (
+          <li key={part.seq} className="row">
+            <StatusIcon status={part.status} />
+            <button type="button" className="row-link" onClick={() => onSelect(part)}>
+              {part.path}
+            </button>
+            <span className="grow clip muted small">{part.error}</span>
+          </li>
+        ))}
+      </ul>
+    </Section>
+  );
+}
+
+function Attempts({ node }: { node: Node }) {
+  if (!node.history.length) return <p className="muted">No attempt is recorded.</p>;
+  return (
+    <ol className="entries">
+      {node.history.map((attempt) => (
+        <li key={`${attempt.runId} ${attempt.attempt}`}>
+          <div className="row">
+            <StatusIcon status={attempt.error ? "failed" : attempt.finishedAt ? "completed" : node.status} />
+            <span className="grow">
+              Attempt {attempt.attempt}
+              {attempt.runId !== node.runId && (
+                <>
+                  {" in "}
+                  <Link href={at`/runs/${attempt.runId}`}>{shortId(attempt.runId)}</Link>
+                </>
+              )}
+            </span>
+            <span className="muted small">
+              <When at={attempt.startedAt} /> ·{" "}
+              <Elapsed from={attempt.startedAt} to={attempt.finishedAt ?? node.finishedAt} />
+            </span>
+          </div>
+          {attempt.error && <p className="text muted small">{attempt.error}</p>}
+        </li>
+      ))}
+    </ol>
+  );
+}

@@ -1,0 +1,128 @@
+import { FilePen, FlaskConical, Pencil, Play } from "lucide-react";
+import { useState } from "react";
+import { Link, useLocation } from "wouter";
+import { api, type Schemas } from "../../api/client";
+import { LIST, useAction, useGet } from "../../api/queries";
+import { Button, LinkButton, Switch } from "../../components/controls";
+import { InputFields, type Typed, typedFrom, valuesOf } from "../../components/InputFields";
+import { Empty, Loaded, Notice, Page, Refusal, Section } from "../../components/layout";
+import { Tag } from "../../components/Status";
+import type { Definition } from "../../graph/definition";
+import { LazyGraph } from "../../graph/LazyGraph";
+import { at, useQueryString } from "../../shell/address";
+import { useMay } from "../../shell/session";
+import { RunsTable } from "../runs/RunsTable";
+import "./launch.css";
+import { TemplateSwitch } from "./switches";
+
+export function LaunchPage({ params: { id } }: { params: { id: string } }) {
+  const template = useGet("/templates/{id}", { path: { id } });
+  const runs = useGet("/runs", { query: { templateId: id, limit: 5 } }, { every: LIST }).data?.items;
+  const definition = template.data?.definition as Definition | null | undefined;
+  return (
+    <Page
+      title={template.data?.name ?? id}
+      back={["Pipelines", "/templates"]}
+      badge={template.data?.version && <Tag>v{template.data.version}</Tag>}
+      lead={definition?.description}
+      actions={
+        useMay("edit") && (
+          <LinkButton icon={Pencil} href={at`/templates/${id}/edit`}>
+            Edit
+          </LinkButton>
+        )
+      }
+    >
+      <Loaded query={template}>
+        {(template) =>
+          definition ? (
+            <div className="launch">
+              <LaunchForm template={template} definition={definition} />
+              <div className="card launch-graph">
+                <LazyGraph definition={definition} />
+              </div>
+            </div>
+          ) : (
+            <Empty icon={FilePen} title="This is only a draft">
+              Publish it from the editor, and it can be run from here.
+            </Empty>
+          )
+        }
+      </Loaded>
+      {!!runs?.length && (
+        <Section title="Latest runs" actions={<Link href={at`/runs?templateId=${id}`}>All its runs</Link>}>
+          <RunsTable runs={runs} />
+        </Section>
+      )}
+    </Page>
+  );
+}
+
+function LaunchForm({
+  template: { id, enabled },
+  definition,
+}: {
+  template: Schemas["TemplateDetail"];
+  definition: Definition;
+}) {
+  const [, navigate] = useLocation();
+  const [{ like = "" }] = useQueryString();
+  const inputs = definition.inputs ?? [];
+  const earlier = useGet("/runs/{id}", { path: { id: like } }, { enabled: !!like }).data?.input ?? {};
+  const manual = useGet("/triggers", { query: { templateId: id, type: "manual" } }).data?.items;
+  const [changed, setTyped] = useState<Typed>();
+  const typed = changed ?? typedFrom(inputs, earlier);
+  const undeclared = Object.entries(earlier).filter(([key]) => !inputs.some((input) => input.key === key));
+  const [dryRun, setDryRun] = useState(false);
+  const mayOperate = useMay("operate");
+  const start = useAction(
+    async () => {
+      const input = { ...Object.fromEntries(undeclared), ...valuesOf(inputs, typed) };
+      return api.post("/templates/{id}/runs", { path: { id }, body: { input, dryRun } });
+    },
+    { inPlace: true, onDone: (run) => navigate(at`/runs/${run.id}`) },
+  );
+  const isManual = !manual || manual.some((trigger) => trigger.enabled);
+  return (
+    <form
+      className="card padded stack"
+      onSubmit={(event) => {
+        event.preventDefault();
+        start.mutate();
+      }}
+    >
+      <h2>Start a run</h2>
+      {!enabled && (
+        <Notice tone="wait" action={<TemplateSwitch id={id} enabled={enabled} />}>
+          This pipeline is switched off, so nothing starts it.
+        </Notice>
+      )}
+      {!isManual && (
+        <Notice>
+          It has no manual trigger that is on. <Link href={at`/triggers?templateId=${id}`}>See what starts it</Link>.
+        </Notice>
+      )}
+      {!mayOperate && <Notice>Your role may not start runs.</Notice>}
+      {!inputs.length && <p className="muted">This pipeline takes no input.</p>}
+      <InputFields inputs={inputs} typed={typed} onChange={setTyped} />
+      {undeclared.length > 0 && (
+        <p className="muted small">Also sent, as in the earlier run: {undeclared.map(([key]) => key).join(", ")}.</p>
+      )}
+      <Refusal error={start.error} />
+      <div className="row launch-end">
+        <Switch id="dry-run" on={dryRun} onChange={setDryRun} />
+        <label htmlFor="dry-run" className="grow">
+          Dry run <span className="muted small">no side effects</span>
+        </label>
+        <Button
+          type="submit"
+          variant="primary"
+          icon={dryRun ? FlaskConical : Play}
+          disabled={start.isPending || !mayOperate || (!dryRun && !(enabled && isManual))}
+        >
+          {dryRun ? "Start dry run" : "Start run"}
+        </Button>
+      </div>
+    </form>
+  );
+}

@@ -1,0 +1,92 @@
+import { Activity, ChartColumn, Inbox, LogOut, Settings, Ticket, Workflow, Zap } from "lucide-react";
+import { type ReactNode, useEffect, useRef } from "react";
+import { Link, useLocation } from "wouter";
+import { api, baseOf, PROOF_KEY, workspace } from "../api/client";
+import { useAction, useGet } from "../api/queries";
+import { IconButton } from "../components/controls";
+import { useWaiting } from "../pages/approvals/waiting";
+import mark from "./mark.svg";
+import { useCaller } from "./session";
+import { ThemeButton } from "./theme";
+
+const SECTIONS = [
+  ["Overview", "/", ChartColumn],
+  ["Approvals", "/approvals", Inbox],
+  ["Runs", "/runs", Activity],
+  ["Pipelines", "/templates", Workflow],
+  ["Triggers", "/triggers", Zap],
+  ["Tickets", "/tickets", Ticket],
+  ["Settings", "/settings", Settings],
+] as const;
+
+function WorkspaceChoice() {
+  const all = useGet("/api/workspaces").data?.items ?? [];
+  if (all.length < 2) return null;
+  return (
+    <select
+      aria-label="Workspace"
+      value={workspace}
+      onChange={({ target }) => location.assign(`${baseOf(target.value)}/`)}
+    >
+      {all.map(({ id }) => (
+        <option key={id}>{id}</option>
+      ))}
+    </select>
+  );
+}
+
+export function Shell({ children }: { children: ReactNode }) {
+  const [path] = useLocation();
+  const caller = useCaller();
+  const { total } = useWaiting();
+  const main = useRef<HTMLElement>(null);
+  const lastPath = useRef(path);
+  const signOut = useAction(async () => {
+    await api.delete("/api/session");
+    localStorage.removeItem(PROOF_KEY);
+    location.assign("/sign-in");
+  });
+  useEffect(() => {
+    if (lastPath.current === path) return;
+    lastPath.current = path;
+    scrollTo(0, 0);
+    if (!main.current?.contains(document.activeElement)) main.current?.focus({ preventScroll: true });
+  }, [path]);
+  const section = `/${path.split("/")[1]}`.replace("/plans", "/approvals");
+  return (
+    <div className="shell">
+      <header className="sidebar">
+        <a className="button skip" href="#content">
+          Skip to content
+        </a>
+        <Link href="/" className="brand">
+          <img src={mark} alt="" width={22} height={22} />
+          Stepwell
+        </Link>
+        <WorkspaceChoice />
+        <nav aria-label="Sections">
+          {SECTIONS.map(([name, href, Icon]) => (
+            <Link key={href} href={href} aria-current={section === href ? "page" : undefined}>
+              <Icon />
+              {name}
+              {href === "/approvals" && total > 0 && (
+                <span className="waiting-count">{total > 99 ? "99+" : total}</span>
+              )}
+            </Link>
+          ))}
+        </nav>
+        <div className="account">
+          <div className="grow">
+            <div className="clip">{caller.name}</div>
+            {caller.role !== caller.name && <div className="muted small">{caller.role}</div>}
+          </div>
+          <ThemeButton />
+          <IconButton icon={LogOut} label="Sign out" onClick={() => signOut.mutate()} />
+        </div>
+      </header>
+      <main id="content" ref={main} tabIndex={-1}>
+        {children}
+      </main>
+    </div>
+  );
+}
