@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy import Connection, Row, func, select
-from typing_extensions import TypedDict
 
 from ..engine.errors import NotFound
 from ..engine.scheduler.progress import StepStatus
