@@ -20,6 +20,8 @@ _FIELDS_BY_TYPE: dict[str, dict[str, type]] = {
 }
 _PUBLIC = {"type", "token_type", "grant_type", "scope", "token_url", "authorization_method", "authType"}
 _SECRET_KEY = re.compile(r"pass|secret|token|key|pin", re.IGNORECASE)
+_SITE = re.compile(r"https?://[\w.:-]+/?")
+"""The address of a site, with no user, path or query, starts every link in what the site answers."""
 _SHORTEST_OTHER_VALUE = 6
 """Masking a region such as "eu" would blot out ordinary words."""
 
@@ -130,6 +132,6 @@ def _private_parts(value: Json, key: str = "") -> Iterator[str]:
         for inner in value:
             yield from _private_parts(inner, key)
     elif type(value) in (str, int):
-        is_long_text = isinstance(value, str) and len(value) >= _SHORTEST_OTHER_VALUE
+        is_long_text = isinstance(value, str) and len(value) >= _SHORTEST_OTHER_VALUE and not _SITE.fullmatch(value)
         if is_long_text or (_SECRET_KEY.search(key) and "expires" not in key):
             yield str(value)

@@ -2,7 +2,7 @@
 
 import json
 import uuid
-from datetime import UTC, datetime
+from datetime import datetime
 
 from support.mock_server import Reply
 from support.stack import ok
@@ -11,6 +11,8 @@ from support.steps import step
 STORE = {"piece": "store", "version": "0.6.20"}
 WORDPRESS = {"piece": "@activepieces/piece-wordpress", "version": "~0.7.0"}
 BASEROW = {"piece": "baserow", "version": "0.10.0"}
+FEED = {"piece": "piece-feed", "version": "1.0.0"}
+"""The tests' own, which only `feed_stack` can install."""
 PASSWORD = "an-application-password"
 
 
@@ -37,8 +39,8 @@ class Blog:
         self.posts = []
 
     def add(self, title):
-        now = datetime.now(UTC).replace(tzinfo=None).isoformat(timespec="milliseconds")
-        self.posts.append({"id": len(self.posts) + 1, "date": now, "date_gmt": now, "title": {"rendered": title}})
+        now = datetime.now().isoformat(timespec="milliseconds")
+        self.posts.append({"id": len(self.posts) + 1, "date": now, "title": {"rendered": title}})
         return self.posts[-1]
 
     def __call__(self, request):
