@@ -10,7 +10,7 @@ from pathlib import Path
 from alembic.autogenerate import produce_migrations, render_python_code
 from alembic.command import upgrade
 from alembic.migration import MigrationContext
-from sqlalchemy import create_engine
+from sqlalchemy import False_, True_, create_engine
 
 from stepwell.store.schema import alembic_config, full_metadata
 from stepwell.store.tables import Packed, Serial
@@ -22,6 +22,9 @@ def plain_type(kind: str, item: object, context: object) -> str | bool:
     """A revision must not import types that later releases may change."""
     if kind == "type" and isinstance(item, Packed):
         return "sa.LargeBinary()"
+    # Rendered for SQLite they would be 0 and 1, which Postgres refuses for a boolean.
+    if kind == "server_default" and isinstance(default := getattr(item, "arg", None), False_ | True_):
+        return f"sa.{default}()"
     return 'sa.BigInteger().with_variant(sa.Integer(), "sqlite")' if item is Serial else False
 
 
