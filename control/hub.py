@@ -18,6 +18,7 @@ from ..store.database import Database
 from ..store.plans import Plans
 from ..store.runlog import RunLog
 from ..store.vault import Vault, create_private_file
+from .audit import write_audited
 from .changes import Changes
 from .workspaces import ensure_default_workspace
 
@@ -77,7 +78,7 @@ class Hub(Resources):
         self, change: Callable[Concatenate[Connection, "Hub", P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Runs a use case in one transaction, and then has what it put in the outbox sent."""
-        result = await self.database.write(change, self, *args, **kwargs)
+        result = await write_audited(self.database, change, self, *args, **kwargs)
         self.outbox_filled.set()
         if self.runs_opened >= _OPENS_BETWEEN_RETENTIONS:
             self.runs_opened = 0
