@@ -42,6 +42,7 @@ def _type(description: str, required: str, optional: str = "", key: str | None =
 
 
 _RUN = "templateId error failedStep parentRunId url"
+_TICKET = "ticket_title assignee repo_full_name"
 EVENT_TYPES = {
     "ExternalPrDetected": _type(
         "Someone outside opened a pull request.", "repo_owner repo_name pr_number", "pr_title author"
@@ -57,14 +58,16 @@ EVENT_TYPES = {
     "MessageReceived": _type(
         "A message was posted in a space.", "message_id", "space_id sender_name content_preview is_agent_message"
     ),
-    "TicketCreated": _type("A ticket was created.", "ticket_id", "ticket_title ticket_body ticket_url"),
-    "TicketAssigned": _type("A ticket was assigned.", "ticket_id", "ticket_title ticket_body ticket_url"),
+    "TicketCreated": _type("A ticket was created.", "ticket_id", f"{_TICKET} ticket_body ticket_url"),
+    "TicketAssigned": _type("A ticket was assigned.", "ticket_id", f"{_TICKET} ticket_body ticket_url"),
     "TicketStatusChanged": _type(
-        "A ticket's status changed.", "ticket_id", "status previous_status", "ticket_id status"
+        "A ticket's status changed.", "ticket_id", "ticket_title status previous_status", "ticket_id status"
     ),
-    "TicketCompleted": _type("A ticket was completed.", "ticket_id"),
-    "TicketCancelled": _type("A ticket was cancelled.", "ticket_id"),
-    "TicketFailed": _type("A ticket failed.", "ticket_id", "error_message"),
+    "TicketCompleted": _type("A ticket was completed.", "ticket_id", _TICKET),
+    "TicketCancelled": _type("A ticket was cancelled.", "ticket_id", _TICKET),
+    "TicketFailed": _type("A ticket failed.", "ticket_id", f"{_TICKET} error_message"),
+    "PlanProposed": _type("A plan awaits approval.", "plan_id", "goal"),
+    "PlanStatusChanged": _type("A plan's status changed.", "plan_id", "status", key=""),
     "BudgetThresholdCrossed": _type(
         "Spending passed a threshold.",
         "scope_type scope_id",
