@@ -45,6 +45,7 @@ class Hub(Resources):
         self.client: Client | None = None
         self.outbox_filled = asyncio.Event()
         self.retention_due = asyncio.Event()
+        self.piece_work_due = asyncio.Event()
         self.runs_opened = 0
         self._tasks: set[asyncio.Task[None]] = set()
 

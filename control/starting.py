@@ -53,6 +53,8 @@ class Start:
     dedupe_key: str | None = None
     environment: Mapping[str, str] | None = None
     """The caller's values for `passEnv`. None: the worker's."""
+    masker: Masker | None = None
+    """Knows the secrets that the input may hold."""
     is_call: bool = False
     """Another run calls it, so no trigger's `input` applies."""
 
