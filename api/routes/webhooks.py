@@ -32,7 +32,7 @@ async def deliver_webhook(request: Request, token: str) -> Response:
     query = request.scope["query_string"].decode(errors="replace")
     try:
         delivery_id, verdict = await receive(
-            hub, webhook, "POST", dict(request.headers.items()), query, await request.body()
+            hub, webhook, request.method, dict(request.headers.items()), query, await request.body()
         )
     except Unverified as error:
         challenge = {"WWW-Authenticate": 'Basic realm="webhook"'} if webhook.trigger.spec.auth == "basic" else None

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 
 from sqlalchemy import Connection, bindparam, select
 
@@ -14,6 +15,7 @@ from ...engine.triggers import secret_name
 from ...store.tables.triggers import triggers
 from ..access import token_digest
 from ..hub import Hub
+from .catching import caught, why_not_caught
 from .deliveries import Delivery, Unreadable, delivery_of, find_delivery, log_delivery, without_credentials
 from .firing import Occurrence, Outcome, Verdict, attempt, fire, record
 from .table import Trigger, table_of, trigger_of
@@ -41,7 +43,7 @@ def find_webhook(connection: Connection, hub: Hub, token: str) -> Webhook:
         raise NotFound(_UNKNOWN)
     trigger = trigger_of(row)
     if trigger.spec.secret is None:
-        return Webhook(trigger, token, token)
+        return Webhook(trigger, token, (trigger.spec.catch and trigger.spec.catch.key) or token)
     name = secret_name(trigger.spec.secret) or ""
     key = hub.vault.get_secrets(connection, trigger.workspace, [name]).get(name, "")
     # A secret read from a file ends in a newline, which the one typed into the sender's form does not.
@@ -54,13 +56,17 @@ async def receive(
     """Gives the delivery's id and what came of it, once both are stored. Raises Unverified or Unreadable after that."""
 
     def examine() -> tuple[Delivery, dict[str, Json] | Refused]:
-        delivery = without_credentials(method, headers, query, body, webhook.token)
+        auth, catch = webhook.trigger.spec.auth or "hmac", webhook.trigger.spec.catch
+        credential = catch and catch.header and catch.header.lower()
+        others = {name: value for name, value in headers.items() if name != credential}
+        delivery = without_credentials(method, others, query, body, webhook.token)
         if webhook.key is None:
             return delivery, Unverified("The secret that this webhook names is not set in its workspace.")
-        if reason := why_unverified(webhook.trigger.spec.auth or "hmac", webhook.key, headers, body):
+        why_not = partial(why_not_caught, auth, catch) if catch else partial(why_unverified, auth)
+        if reason := why_not(webhook.key, headers, body):
             return delivery, Unverified(reason)
         try:
-            return delivery, _input_of(delivery)
+            return delivery, _input_of(webhook.trigger, delivery)
         except Unreadable as error:
             return delivery, error
 
@@ -96,11 +102,13 @@ def replay(connection: Connection, hub: Hub, workspace: str, delivery_id: int, b
     if not (trigger := table_of(connection, workspace).by_id.get(row.source)):
         raise Conflict(f"The webhook that took delivery {delivery_id} has been removed.")
     delivery = delivery_of(row)
-    occurrence = Occurrence(_input_of(delivery), delivery.dedupe_key, replayed_by=by)
+    occurrence = Occurrence(_input_of(trigger, delivery), delivery.dedupe_key, replayed_by=by)
     return fire(connection, hub, trigger, occurrence, delivery_id=delivery_id)
 
 
-def _input_of(delivery: Delivery) -> dict[str, Json]:
+def _input_of(trigger: Trigger, delivery: Delivery) -> dict[str, Json]:
+    if trigger.spec.catch:
+        return caught(trigger.spec.catch, delivery)
     payload = delivery.payload()
     return {"payload": payload, "headers": delivery.headers, "query": delivery.query, "event": delivery.event}
 
@@ -109,7 +117,7 @@ def _unwanted(trigger: Trigger, input: dict[str, Json]) -> Verdict | None:
     """`events` names an event, as `pull_request`, or an event and its action, as `pull_request.opened`."""
     if not trigger.spec.events or not trigger.enabled:
         return None
-    event, payload = input["event"] or "", input["payload"]
+    event, payload = input.get("event") or "", input.get("payload")
     action = payload.get("action") if isinstance(payload, dict) else None
     full = f"{event}.{action}" if isinstance(action, str) else event
     if {event.casefold(), full.casefold()} & {wanted.strip().casefold() for wanted in trigger.spec.events}:
