@@ -93,7 +93,7 @@ def start_run(
     if start.dedupe_key and (first := runs.by_dedupe_key(connection, workspace, template_id, start.dedupe_key)):
         return first, False
     run_id = new_run_id()
-    input, queue_key = take_input(connection, hub, version, start, family=run_id)
+    input, queue_key = take_input(connection, hub, version, start, run_id, start.masker)
     columns = {
         "event": start.event,
         "event_depth": start.event_depth,

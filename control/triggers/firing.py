@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from sqlalchemy import Connection, bindparam, func, select
 
+from ...activities.masking import Masker
 from ...engine.errors import StepwellError
 from ...engine.jsondata import Json, encode
 from ...engine.limits import EVENT_DEPTH
@@ -61,6 +62,7 @@ class Occurrence:
     depth: int = 0
     replayed_by: str | None = None
     """A replay passes the trigger's switch, its filter and the check for duplicates."""
+    masker: Masker | None = None
 
 
 def fire(connection: Connection, hub: Hub, trigger: Trigger, occurrence: Occurrence, **origin: int) -> Verdict:
@@ -74,7 +76,7 @@ def attempt(connection: Connection, hub: Hub, trigger: Trigger, occurrence: Occu
     if not occurrence.replayed_by and (objection := _objection(connection, trigger, occurrence)):
         return objection
     by = occurrence.replayed_by or f"{trigger.spec.type} trigger"
-    start = Start(by, occurrence.payload, event=trigger.event, event_depth=occurrence.depth)
+    start = Start(by, occurrence.payload, event=trigger.event, event_depth=occurrence.depth, masker=occurrence.masker)
     try:
         run, _ = start_run(connection, hub, trigger.workspace, trigger.template_id, start)
     except StepwellError as error:
