@@ -15,6 +15,7 @@ from ..store import nodes, outbox, runs, waits
 from ..store.runs import PipelineRun
 from .events import emit_ending
 from .hub import Hub
+from .orchestration_status import follow_ending
 
 
 def cancel_run(connection: Connection, hub: Hub, workspace: str, run_id: str, by: str) -> PipelineRun:
@@ -61,6 +62,7 @@ def finish_run(connection: Connection, hub: Hub, end: RunEnd) -> Ending:
             outbox.post(connection, admitted.workspace_id, admitted.id, "admit")
     if run.parent_wait_id and (wait := waits.by_id(connection, run.parent_wait_id)):
         waits.answer(connection, wait, _answer_to_parent(connection, hub, run, end))
+    follow_ending(connection, hub, run, ending)
     emit_ending(connection, hub, run, ending)
     return ending
 

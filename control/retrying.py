@@ -11,6 +11,7 @@ from ..store import artifacts, nodes, outbox, runs
 from ..store.runs import PipelineRun
 from ..store.tables.runs import runs as runs_table
 from .hub import Hub
+from .orchestration_status import follow_retry
 from .starting import Version, add_run, new_run_id, sealed_environment
 
 _INHERITED = ("event", "event_depth", "family", "directory", "environment", "call_depth", "call_key", "parent_run_id")
@@ -45,6 +46,7 @@ def retry_run(
     if environment is not None:
         columns["environment"] = sealed_environment(hub, hub.plans.read(connection, workspace, old.digest), environment)
     run = add_retry(connection, hub, old, new_run_id(), columns, start=start, force=force)
+    follow_retry(connection, hub, old, run)
     outbox.post(connection, workspace, run.id, "start")
     return run
 

@@ -116,6 +116,17 @@ def test_waiting_for_approval_outlasts_the_safety_net_and_fails_with_the_plan(st
     assert decide(stack, plan).status_code == 409
 
 
+@pytest.mark.parametrize(("how", "status"), [("reject", "rejected"), ("cancel", "cancelled"), ("run", "cancelled")])
+def test_an_ended_plan_stops_its_run_for_good(stack, agent, how, status):
+    plan = propose(stack, agent)
+    run = stack.until(start(stack, plan, parts=["c"]), "suspended")
+    stack.cancel(run) if how == "run" else ok(decide(stack, plan, how))
+    stack.ended(run, "cancelled")
+    assert (look(stack, plan)["status"], look(stack, plan)["awaitsApproval"]) == (status, False)
+    assert (stack.retry(run).status_code, decide(stack, plan).status_code) == (409, 409)
+    assert stack.api.get(f"/agents/{plan['id']}-new").status_code == 404
+
+
 def test_a_failed_part_is_named_to_the_synthesis_and_skips_its_dependants(stack, model, agent):
     model.script = refusing("a")
     plan = propose(stack, agent)
@@ -124,6 +135,23 @@ def test_a_failed_part_is_named_to_the_synthesis_and_skips_its_dependants(stack,
     assert run["state"]["out_a"] == {"failed": True, "key": "a"}
     assert model.calls[-1].prompt.count('"failed"') == 2
     assert look(stack, plan)["failedParts"] == ["a", "b"]
+
+
+def test_a_plan_fails_with_its_run_and_goes_on_with_a_retry(stack, model, agent):
+    model.script = refusing("a", "c")
+    plan = propose(stack, agent)
+    run = stack.ended(start(stack, plan), "failed")
+    failed = look(stack, plan)
+    assert (failed["status"], "no part of the plan succeeded" in failed["reason"]) == ("failed", True)
+    model.script = obliging
+    retried = stack.ended(ok(stack.retry(run, from_="begin")))
+    done = look(stack, plan)
+    assert (done["status"], done["runId"], done["reason"], done["failedParts"]) == (
+        "completed",
+        retried["id"],
+        None,
+        [],
+    )
 
 
 def test_a_plans_words_reach_the_model_as_written(stack, model, agent):
