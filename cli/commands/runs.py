@@ -179,6 +179,9 @@ def retry(
     run_id: RunId,
     start: Annotated[str | None, typer.Option("--from", metavar="STEP", help="Run again from this step.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Repeat completed steps that are not idempotent.")] = False,
+    budget: Annotated[
+        float | None, typer.Option(metavar="USD", help="A new budget, which counts what is spent already.")
+    ] = None,
     detach: Detach = False,
     verbose: Verbose = False,
     as_json: AsJson = False,
@@ -190,7 +193,7 @@ def retry(
 
     with connect("up" if detach else "stack") as api:
         run = api.get(route("runs", run_id))
-        request = {"from": start, "force": force, "env": passed_environment(run) or None}
+        request = {"from": start, "force": force, "budgetUsd": budget, "env": passed_environment(run) or None}
         start_and_follow(
             api, route("runs", run["id"], "retry"), request, detach=detach, verbose=verbose, as_json=as_json
         )
