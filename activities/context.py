@@ -85,6 +85,10 @@ class _Secrets(Mapping[str, str]):
             raise KeyError(name)
         return value
 
+    @staticmethod
+    def why_missing(name: str) -> str:
+        return f"the secret {name} is not set. Set it with `stepwell secrets set {name}`"
+
     def __iter__(self) -> Iterator[str]:
         raise StepError("`secrets` cannot be listed: name one, as in secrets.API_KEY", retry=False)
 
@@ -125,7 +129,7 @@ class WorkerContext(Invocation):
 
     def secret(self, name: str) -> str:
         if (value := self.scope.secret(name)) is None:
-            raise StepError(f"the secret {name} is not set. Set it with `stepwell secrets set {name}`", retry=False)
+            raise StepError(_Secrets.why_missing(name), retry=False)
         return value
 
     def service(self, kind: type[Service]) -> Service:

@@ -18,6 +18,7 @@ from ..engine.results import CHILD_RUN, TIMER, Result, failure_of, shorten, unkn
 from ..engine.scheduler.commands import Turn
 from ..engine.scheduler.loops import SLICE_SECONDS
 from ..engine.values import Inline, size_of
+from .bodies.waiting import EVENT
 from .context import StepScope, WorkerContext
 from .directories import keep_artifacts
 from .messages import BodyCall, ClauseCall, KeepCall
@@ -172,9 +173,15 @@ class _Turn:
         self.body_returned = True
         values = self.context.scope.values
         result = self.context.conclude(returned, values.pack, began=self.began, now=time.time())
-        result.routes = [values.masker.text(route) for route in result.routes]
-        if result.wait and result.wait.kind != CHILD_RUN:
-            result.wait.details = values.masker.data(result.wait.details)
+        # A declared route is in the file for all to see, and masking it would change where the run goes.
+        if self.context.traits.routes is None:
+            result.routes = [values.masker.text(route) for route in result.routes]
+        if (wait := result.wait) and wait.kind != CHILD_RUN:
+            details, wait.details = wait.details, values.masker.data(wait.details)
+            if wait.kind == EVENT:
+                values.masker.refuse_in_name("the event's name", wait.topic or "")
+                if wait.details != details:
+                    raise StepError("`match` holds a secret. Wait for the event, and compare in `when`", retry=False)
         _patiently(values.save_now)
         return result
 

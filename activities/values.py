@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from ..engine.jsondata import Json, decode, encode, type_name
 from ..engine.limits import INLINE_BYTES, MB
-from ..engine.values import Inline, Stored, Value, map_of, resolve
+from ..engine.values import Inline, Mapped, Stored, Value, map_of, resolve
 from ..store import blobs
 from ..store.database import Database
 from ..store.vault import Vault
@@ -110,6 +110,8 @@ def shown(connection: Connection, workspace: str, family: str, value: Value | No
     """A value as people may see it."""
     if value is None:
         return None
+    if isinstance(value, Mapped):
+        return {key: shown(connection, workspace, family, entry) for key, entry in value.entries.items()}
     try:
         return resolve(
             value, lambda stored: decode(blobs.get(connection, workspace, family, stored.key, masked=True)[0])

@@ -135,7 +135,9 @@ class WorkspaceRoute(SignedInRoute):
 
 
 def workspace_router(tag: str) -> APIRouter:
-    return APIRouter(prefix="/api/workspaces/{workspace}", route_class=WorkspaceRoute, tags=[tag], dependencies=[_BEARER])
+    return APIRouter(
+        prefix="/api/workspaces/{workspace}", route_class=WorkspaceRoute, tags=[tag], dependencies=[_BEARER]
+    )
 
 
 def home_router(tag: str) -> APIRouter:

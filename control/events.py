@@ -16,6 +16,7 @@ from ..engine.results import Result, Wait
 from ..engine.scheduler.progress import Ending, RunStatus
 from ..engine.triggers import OWN_TYPES, TRIGGERS_CHANGED
 from ..store import runs, waits
+from ..store.blobs import digest_of
 from ..store.database import serialise
 from ..store.runs import PipelineRun
 from ..store.tables.events import events
@@ -167,7 +168,11 @@ class EventsOf:
 
     async def emit(self, event: str, payload: dict[str, Json], dedupe_key: str | None) -> None:
         context = self._context
-        shown = context.scope.values.masker.data(payload)
+        masker = context.scope.values.masker
+        masker.refuse_in_name("the event's name", event)
+        shown = masker.data(payload)
+        if dedupe_key and masker.text(dedupe_key) != dedupe_key:
+            dedupe_key = digest_of(dedupe_key.encode())
 
         def emit_from_run(connection: Connection, hub: Hub) -> None:
             run = runs.find(connection, context.workspace_id, context.run_id)

@@ -101,7 +101,9 @@ def _number_or_fail(convert: Any) -> Function:
         if isinstance(number, float) and not math.isfinite(number):
             number = default
         if number is None:
-            raise TemplateError(f"{_to_json(value)[:80]} is not a number")
+            # Whole or not at all, since part of a secret would not be masked.
+            shown = _to_json(value)
+            raise TemplateError(f"{shown if len(shown) <= 80 else 'a long value'} is not a number")
         return number
 
     return to_number

@@ -45,7 +45,8 @@ class _Sandbox(ImmutableSandboxedEnvironment):
             key = as_text(argument) if isinstance(argument, int) and argument not in obj else argument
             if key in obj:
                 return obj[key]
-            return self.undefined(hint=f"the map has no key '{key}'")
+            why = getattr(obj, "why_missing", None)
+            return self.undefined(hint=why(key) if why else f"the map has no key '{key}'")
         if type(obj) in _NOT_MAPS and isinstance(argument, str):
             return self.undefined(hint=f"'{argument}' is looked up in a {type_name(obj)} value, which has no keys")
         if isinstance(obj, list) and isinstance(argument, int) and not -len(obj) <= argument < len(obj):
