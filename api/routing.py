@@ -13,13 +13,14 @@ from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
 from typing_extensions import TypedDict
 
-from ..control.access import Caller, Permission, authenticate, identify
+from ..control.access import Caller, Permission, identify, in_workspace
 from ..control.audit import auditing
 from ..control.hub import Hub
 from ..engine.errors import Forbidden
 from ..engine.jsondata import parse
 from ..engine.limits import INLINE_BYTES, MB, REQUEST_BYTES
 from .auditing import intent_of
+from .browsers import session_caller
 
 T = TypeVar("T")
 Row = TypeVar("Row")
@@ -91,14 +92,17 @@ class SignedInRoute(LimitedRoute):
 
     async def admit(self, request: Request) -> None:
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        caller = await self.caller(request, token.strip()) if scheme.lower() == "bearer" and token else None
-        if caller is None:
+        if scheme.lower() == "bearer":
+            caller = await identify(request.app.state.hub, token.strip())
+        else:
+            caller = await session_caller(request)
+        if caller is None or (caller := await self.caller(request, caller)) is None:
             detail = "This needs a token for the workspace, sent as `Authorization: Bearer TOKEN`."
             raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
         request.state.caller = caller
 
-    async def caller(self, request: Request, token: str) -> Caller | None:
-        return await identify(request.app.state.hub, token)
+    async def caller(self, request: Request, known: Caller) -> Caller | None:
+        return known
 
 
 @dataclass(frozen=True)
@@ -130,8 +134,8 @@ class WorkspaceRoute(SignedInRoute):
             return nullcontext()
         return auditing(request.app.state.hub.database, intent_of(request, self.name))
 
-    async def caller(self, request: Request, token: str) -> Caller | None:
-        return await authenticate(request.app.state.hub, request.path_params["workspace"], token)
+    async def caller(self, request: Request, known: Caller) -> Caller | None:
+        return await in_workspace(request.app.state.hub, request.path_params["workspace"], known)
 
 
 def workspace_router(tag: str) -> APIRouter:

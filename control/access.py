@@ -62,10 +62,9 @@ async def identify(hub: Hub, token: str) -> Caller | None:
     return await hub.database.read(_holder, token)
 
 
-async def authenticate(hub: Hub, workspace: str, token: str) -> Caller | None:
+async def in_workspace(hub: Hub, workspace: str, caller: Caller) -> Caller | None:
     """The home's own token is an admin of every workspace; any other is good for one."""
-    caller = await identify(hub, token)
-    if caller is None or caller.workspace == workspace:
+    if caller.workspace == workspace:
         return caller
     if not caller.owns_home:
         return None

@@ -20,7 +20,7 @@ from ..store.runlog import RunLog
 from ..store.vault import Vault, create_private_file
 from .audit import write_audited
 from .changes import Changes
-from .workspaces import ensure_default_workspace
+from .workspaces import DEFAULT, ensure_default_workspace
 
 if TYPE_CHECKING:
     from temporalio.client import Client
@@ -91,7 +91,8 @@ class Hub(Resources):
 
     def run_url(self, workspace: str, run_id: str) -> str | None:
         base = self.settings.public_url or self.url
-        return base and f"{base.rstrip('/')}/api/workspaces/{workspace}/runs/{run_id}"
+        prefix = "" if workspace == DEFAULT else f"/w/{workspace}"
+        return base and f"{base.rstrip('/')}{prefix}/runs/{run_id}"
 
     def stop_waiters(self) -> None:
         self.changes.close()

@@ -1,5 +1,6 @@
 """`stepwell up`"""
 
+import threading
 import time
 from itertools import count
 from typing import TYPE_CHECKING, Annotated
@@ -26,7 +27,7 @@ def up(
     no_worker: Annotated[bool, typer.Option("--no-worker", help="Leave steps to workers elsewhere.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Start Temporal, a worker and the API, until Ctrl-C."""
+    """Start Temporal, a worker, the API and the web UI, until Ctrl-C."""
     from ...settings import Settings
     from ..stack.launch import exit_now, launch
     from ..stack.ports import listen
@@ -42,6 +43,8 @@ def up(
             print_json(record.as_json(), indent=None)
         else:
             say(f"{heading}\n{_addresses(record, settings)}")
+            # On a thread, since this may be the loop that has to answer.
+            threading.Thread(target=_show_link, args=(record, settings)).start()
 
     for waited in count():
         if presence.claim("up", shared=shared):
@@ -63,6 +66,19 @@ def _pause(waited: int, reason: str) -> None:
     if waited == 20:
         note(reason)
     time.sleep(0.05)
+
+
+def _show_link(record: "StackRecord", settings: "Settings") -> None:
+    import httpx2
+
+    headers = {"Authorization": f"Bearer {settings.token_file.read_text().strip()}"}
+    try:
+        answer = httpx2.post(f"{record.url}/api/sign-in-links", headers=headers, trust_env=False, timeout=60)
+        link = answer.raise_for_status().json()["url"]
+    except httpx2.HTTPError as error:
+        note(f"No sign-in link could be made ({error}). Try `stepwell ui`.")
+    else:
+        say(f"\nOpen the web UI with this link. It signs in once; `stepwell ui` prints another.\n  {link}")
 
 
 def _addresses(record: "StackRecord", settings: "Settings") -> str:
