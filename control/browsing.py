@@ -7,7 +7,7 @@ from sqlalchemy import Connection, Row, func, select
 
 from ..engine.errors import NotFound
 from ..engine.scheduler.progress import StepStatus
-from ..store import nodes, runs
+from ..store import costs, nodes, runs
 from ..store.runs import PipelineRun
 from ..store.tables.runs import log_chunks
 from ..store.tables.runs import nodes as nodes_table
@@ -31,15 +31,20 @@ def run_outline(connection: Connection, hub: Hub, workspace: str, run_id: str) -
     run, column = runs.find(connection, workspace, run_id), nodes_table.c
     latest = select(func.max(column.seq)).filter_by(run_id=run.id, role="step").group_by(column.step_id)
     rows = connection.execute(select(nodes_table).filter_by(run_id=run.id).where(column.seq.in_(latest)))
-    found = [node_view(run.id, row) for row in rows]
+    found = node_views(connection, run.id, rows.all())
     retries = select(runs_table.c.id).filter_by(family=run.family, retry_of=run.id)
     retry = connection.scalar(retries.order_by(runs_table.c.number.desc()).limit(1))
-    return {**run_summary(hub, run), "nodes": found, "retriedAs": retry}
+    return {**run_summary(hub, run, costs.of_run(connection, run.id)), "nodes": found, "retriedAs": retry}
+
+
+def node_views(connection: Connection, run_id: str, rows: Sequence[Row[Any]]) -> list[NodeView]:
+    spent = costs.of_paths(connection, run_id, [row.entry.path for row in rows])
+    return [node_view(run_id, row, spent) for row in rows]
 
 
 def children(
     connection: Connection, run: PipelineRun, parent: int | None, status: StepStatus | None, after: int, limit: int
-) -> Sequence[Row[Any]]:
+) -> list[NodeView]:
     """The nodes directly under one, or the top-level steps, in the order opened."""
     prefix, position = b"", nodes_table.c.position
     if parent:
@@ -52,7 +57,7 @@ def children(
         .where(position > prefix + after.to_bytes(_BYTES_A_LEVEL), position < prefix + b"\xff")
         .where(func.length(position) == len(prefix) + _BYTES_A_LEVEL)
     )
-    return connection.execute(query.order_by(position).limit(limit)).all()
+    return node_views(connection, run.id, connection.execute(query.order_by(position).limit(limit)).all())
 
 
 def log_tail(

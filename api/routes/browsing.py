@@ -7,7 +7,7 @@ from fastapi import Query
 from fastapi.responses import StreamingResponse
 
 from ...control.browsing import RunOutline, children, log_tail, run_outline
-from ...control.log_views import LogChunk, NodeView, node_view
+from ...control.log_views import LogChunk, NodeView
 from ...engine.scheduler.progress import StepStatus
 from ...store import nodes, runs
 from ..routing import Limit, NumberCursor, Page, TheHub, Viewer, page_of, workspace_router
@@ -35,8 +35,8 @@ async def list_nodes(
 ) -> Page[NodeView]:
     """One level of the tree: the nodes directly under `parent`, or the top-level steps."""
     run = await hub.database.read(runs.find, caller.workspace, id)
-    rows = await hub.database.read(children, run, parent, status, cursor or 0, limit + 1)
-    return page_of(rows, limit, lambda row: node_view(run.id, row), lambda row: row.seq)
+    found = await hub.database.read(children, run, parent, status, cursor or 0, limit + 1)
+    return page_of(found, limit, lambda node: node, lambda node: node["seq"])
 
 
 @router.get("/runs/{id}/logs/tail")
