@@ -95,6 +95,7 @@ def emit_ending(connection: Connection, hub: Hub, run: PipelineRun, ending: Endi
     payload = {
         "runId": run.id,
         "templateId": run.template_id,
+        "unlisted": run.template_version is None,
         "error": ending.error,
         "failedStep": ending.failed_step,
         "parentRunId": run.parent_run_id,

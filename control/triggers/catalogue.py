@@ -18,6 +18,7 @@ _NOT_TEXT: dict[str, _FieldType] = {
     "budget_cents": "number",
     "is_agent_message": "boolean",
     "is_hard_stop": "boolean",
+    "unlisted": "boolean",
 }
 
 
@@ -82,8 +83,8 @@ EVENT_TYPES = {
         "A skill was installed or changed.", "slug", "origin computed_hash scan_verdict", "slug computed_hash"
     ),
     "SpaceDeleted": _type("A space was deleted.", "space_id", key=""),
-    RUN_COMPLETED: _type("A run completed.", "runId", _RUN, key=""),
-    RUN_FAILED: _type("A run failed.", "runId", _RUN, key=""),
+    RUN_COMPLETED: _type("A run completed.", "runId", f"{_RUN} unlisted", key=""),
+    RUN_FAILED: _type("A run failed.", "runId", f"{_RUN} unlisted", key=""),
 }
 
 

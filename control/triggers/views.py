@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import Any, NotRequired
 
 from sqlalchemy import Connection, Row, Table, select
 from typing_extensions import TypedDict
 
+from ...engine.errors import StepError
 from ...engine.jsondata import Json
 from ...engine.triggers import SCHEDULE, slots_after
 from ...store import templates
@@ -82,8 +84,10 @@ def trigger_view(connection: Connection, hub: Hub, trigger: Trigger, with_token:
         "lastFiring": firing_view(last[0]) if last else None,
     }
     if with_token and trigger.sealed_token:
-        view["token"] = token = hub.vault.open(trigger.sealed_token).decode()
-        view["url"] = f"{(hub.settings.public_url or hub.url or '').rstrip('/')}/webhooks/{token}"
+        # If the key that sealed it is lost, the trigger must still be listed, so that it can be rotated.
+        with suppress(StepError):
+            view["token"] = token = hub.vault.open(trigger.sealed_token).decode()
+            view["url"] = f"{(hub.settings.public_url or hub.url or '').rstrip('/')}/webhooks/{token}"
     return view
 
 

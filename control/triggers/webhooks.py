@@ -84,6 +84,8 @@ def _store(
     trigger = table_of(connection, asked.workspace).by_id.get(asked.id)
     if trigger is None or trigger.token_digest != asked.token_digest:
         raise NotFound(_UNKNOWN)
+    if (trigger.spec.auth, trigger.spec.secret) != (asked.spec.auth, asked.spec.secret):
+        raise Conflict("The webhook's authentication was changed while this was being sent. Send it again.")
     if isinstance(read, Refused):
         verdict = Verdict(Outcome.UNVERIFIED if isinstance(read, Unverified) else Outcome.REFUSED, shorten(str(read)))
     else:

@@ -28,7 +28,7 @@ def mine(emitted, pipeline):
 
 
 def test_each_of_the_sixteen_domain_events_starts_a_run_with_its_payload(own):
-    kinds = [kind for kind in own.items("/event-types") if not kind["event"].startswith("Run")]
+    kinds = [kind for kind in own.items("/event-types") if not kind["event"].startswith(("Run", "Plan"))]
     assert len(kinds) == 16
     triggers = [{"type": "event", "event": kind["event"]} for kind in kinds]
     template = own.publish(put("a", 1), triggers=triggers)
@@ -104,7 +104,9 @@ def test_a_change_to_triggers_is_an_event_and_publishing_the_same_is_none(own):
 
 def test_a_pipeline_can_alert_on_another_and_a_step_can_wait_for_one(own):
     broken, fine = own.publish(fail("f", "no disk")), own.publish(put("a", 1))
-    alert = on(own, "RunFailed", put("said", "{{ runId }} {{ error }}"), match={"templateId": broken})
+    alert = on(
+        own, "RunFailed", put("said", "{{ runId }} {{ error }}"), match={"templateId": broken, "unlisted": False}
+    )
     waiting = own.begin(
         step("w", "flow.waitForEvent", {"event": "RunCompleted", "match": {"templateId": fine}}, outputKey="w")
     )
