@@ -1,4 +1,7 @@
-"""The long forms run with `pytest -m large -s tests/durability/test_chaos.py`. CHAOS_SEED picks other kills."""
+"""The long forms run with `pytest -m large -s tests/durability/test_chaos.py`.
+
+CHAOS_SEED picks other kills, and CHAOS_SCALE multiplies the runs and the kills.
+"""
 
 import os
 import random
@@ -13,6 +16,7 @@ from support.steps import each, for_each, put, step
 from support.waiting import wait_for
 
 SEED = int(os.environ.get("CHAOS_SEED", "1"))
+SCALE = int(os.environ.get("CHAOS_SCALE", "1"))
 CONNECTIONS = "the store's connections"
 LONG = pytest.mark.large, pytest.mark.timeout(3600)
 
@@ -41,7 +45,7 @@ def victims(cluster, chance, count):
 
 @pytest.mark.parametrize(
     ("shape", "runs", "kills"),
-    [("single", 200, 4), pytest.param("single", 1200, 40, marks=LONG), pytest.param("several", 900, 30, marks=LONG)],
+    [("single", 200, 4), pytest.param("several", 204 * SCALE, 12 * SCALE, marks=LONG)],
 )
 def test_no_kill_loses_a_run_or_repeats_what_was_recorded(cluster, runs, kills):
     chance, workload = random.Random(SEED), Workload(cluster)

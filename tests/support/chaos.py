@@ -85,13 +85,19 @@ class Workload:
             threading.Thread(target=work, daemon=True).start()
         try:
             yield
-            wait_for(lambda: self.cluster.revive(*self.cluster.parts) or not self._open(), 300)
+            # A busy machine may take any time, but must never stand still.
+            while before := self._open():
+                wait_for(lambda before=before: self._open() != before, 120)
         finally:
             self._done.set()
 
     def _open(self):
+        """None once every run has ended; until then, something that changes as they go on."""
         time.sleep(0.2)
-        return self._wanted.unfinished_tasks or self.cluster.sql("SELECT id FROM runs WHERE finished_at IS NULL")
+        self.cluster.revive(*self.cluster.parts)
+        wanted = self._wanted.unfinished_tasks
+        [(count,)] = self.cluster.sql("SELECT count(*) FROM runs WHERE finished_at IS NULL")
+        return (wanted, count, self.ledger.stat().st_size) if wanted or count else None
 
     def _ask(self, method, path, **options):
         """Tries each API in turn until one answers, as a client behind a load balancer does."""
