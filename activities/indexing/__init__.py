@@ -1,0 +1,1 @@
+"""The symbol index of a repository."""

@@ -1,0 +1,1 @@
+"""GitHub's deliveries and polling, as domain events."""

@@ -1,0 +1,1 @@
+"""Control Center's pipeline files, to and from a definition."""
