@@ -10,10 +10,13 @@ from temporalio.client import Client
 
 from .courier import Courier
 from .hub import Hub
+from .key_values import forget_values_of_deleted_runs
+from .pauses import PauseClock
 from .reconciling import Reconciler
 from .retention import enforce_retention
 from .triggers.alarms import Alarms
 from .triggers.forgetting import forget_old
+from .triggers.piece_keeper import PieceKeeper
 
 logger = logging.getLogger(__name__)
 
@@ -31,10 +34,13 @@ def background_work(hub: Hub, client: Client, *, fire_triggers: bool) -> list[Co
         repeatedly(reconciler.check_some_open, 30),
         repeatedly(lambda: enforce_retention(hub), 3600, hub.retention_due, at_once=True),
         repeatedly(lambda: forget_old(hub), 3600, at_once=True),
+        repeatedly(lambda: hub.database.write(forget_values_of_deleted_runs), 3600),
+        repeatedly(PauseClock(hub).resume_due, 1),
         repeatedly(release_memory, 60),
     ]
     if fire_triggers:
         work.append(repeatedly(Alarms(hub, client).keep_in_step, 0.5, at_once=True))
+        work.append(repeatedly(PieceKeeper(hub).look, 0.5, hub.piece_work_due))
     if fire_triggers and hub.settings.bus_url:
         from .triggers.bus import Bus
 

@@ -6,11 +6,13 @@ from typing import NamedTuple
 from sqlalchemy import Connection, delete, select
 
 from ..activities.masking import Masker
+from ..activities.messages import RunRef
 from ..activities.node.ports import KEY_CHARS, STORED_BYTES, Scope
 from ..engine.errors import StepError
 from ..engine.jsondata import Json, as_text, decode, encode
 from ..store.database import insert, serialise
 from ..store.tables.pieces import key_values
+from ..store.tables.runs import runs
 from .hub import Hub
 
 
@@ -74,6 +76,34 @@ class StoredValues:
         changed = {"sealed": self._hub.vault.seal(encode([value, secrets]))}
         statement = insert(connection, key_values).values(**place._asdict(), **changed)
         connection.execute(statement.on_conflict_do_update(index_elements=key_values.primary_key, set_=changed))
+
+
+class HeldBackValues(StoredValues):
+    """Keeps its writes to itself until `commit`, so that a cursor moves only with the runs that it accounts for."""
+
+    def __init__(self, hub: Hub, workspace: str, owners: Mapping[Scope, str], masker: Masker) -> None:
+        super().__init__(hub, workspace, owners, masker)
+        self._held: dict[Place, Json] = {}
+
+    async def get(self, key: str, scope: Scope = "FLOW") -> Json:
+        place = self._place(key, scope)
+        return self._held[place] if place in self._held else await super().get(key, scope)
+
+    async def put(self, key: str, value: Json, scope: Scope = "FLOW") -> None:
+        self._held[self._place(key, scope)] = _within_limit(key, value)
+
+    def commit(self, connection: Connection) -> None:
+        for place in sorted(self._held):
+            self._write(connection, place, self._held[place])
+
+
+def values_of_run(hub: Hub, run: RunRef, template_id: str, masker: Masker) -> StoredValues:
+    return StoredValues(hub, run.workspace, {"COLLECTION": "", "FLOW": template_id, "RUN": run.directory}, masker)
+
+
+def forget_values_of_deleted_runs(connection: Connection) -> None:
+    orphans = delete(key_values).filter_by(scope="RUN").where(key_values.c.owner.not_in(select(runs.c.directory)))
+    connection.execute(orphans)
 
 
 def _within_limit(key: str, value: Json) -> Json:

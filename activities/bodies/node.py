@@ -52,7 +52,14 @@ async def piece_action(
     from ..node.actions import run_action
 
     return await run_action(
-        context, piece=piece, version=version, action=action, props=props or {}, connection=connection, complete=True
+        context,
+        piece=piece,
+        version=version,
+        action=action,
+        props=props or {},
+        connection=connection,
+        complete=True,
+        resumed_under=None,
     )
 
 

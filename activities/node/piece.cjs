@@ -52,7 +52,7 @@ async function action(request, { ask, begin }) {
   const intent = {};
   const waitpoints = new Map();
   const resumeUrl = ({ queryParams = {} } = {}) => {
-    if (!request.resumeUrl) throw new Refusal('the piece waits to be called back, which a step cannot do');
+    if (request.resumeUrl.startsWith('/')) throw new Refusal('the piece is to be called back: set STEPWELL_PUBLIC_URL');
     return `${request.resumeUrl}?${new URLSearchParams(queryParams)}`.replace(/\?$/, '');
   };
   const context = {
@@ -87,8 +87,7 @@ async function trigger(request, { ask, begin }) {
   let schedule;
   const context = {
     ...(await contextFor(declared, request, ask)),
-    webhookUrl: request.webhookUrl,
-    payload: request.payload ?? {},
+    ...request.context,
     setSchedule: (wanted) => void (schedule = wanted),
     app: { createListeners: unavailable('an endpoint shared by all users of an app') },
   };

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from contextlib import AbstractAsyncContextManager
 from typing import Literal, Protocol, TypeAlias
 
+from ...engine.context import Suspend
 from ...engine.jsondata import Json
 
 Scope: TypeAlias = Literal["COLLECTION", "FLOW", "RUN"]
@@ -41,3 +42,11 @@ class ConnectionSecrets(Protocol):
 
     async def replace(self, name: str, old: str, new: str) -> None:
         """Does nothing if someone has set or deleted the secret since it was `old`."""
+
+
+class Pauses(Protocol):
+    def callback_url(self) -> str:
+        """Where this attempt is called back, once it has paused."""
+
+    async def pause(self, call: Json, until: float | None) -> Suspend:
+        """Keeps the call, to be made again at that time or, with none, on a request to `callback_url`."""

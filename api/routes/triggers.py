@@ -35,7 +35,7 @@ async def list_triggers(
     hub: TheHub,
     caller: Viewer,
     template_id: TemplateId = None,
-    type: Literal["manual", "webhook", "event", "schedule"] | None = None,
+    type: Literal["manual", "webhook", "event", "schedule", "piece"] | None = None,
     preview: Preview = 5,
     limit: Limit = 1000,
     cursor: str = "",

@@ -16,7 +16,9 @@ TemplateId = Annotated[str, typer.Argument(metavar="ID", help="A published pipel
 AnyTemplate = Annotated[str | None, typer.Argument(metavar="[ID]", help="Only this pipeline's.")]
 Which = Annotated[
     str | None,
-    typer.Argument(metavar="[TRIGGER]", help="manual, schedule, webhook or an event's topic, if there are several."),
+    typer.Argument(
+        metavar="[TRIGGER]", help="manual, schedule, webhook, piece or an event's topic, if there are several."
+    ),
 ]
 Count = Annotated[int, typer.Option("--limit", "-n", min=1, help="How many, newest first.")]
 
@@ -167,6 +169,9 @@ def _switch_of(trigger: Record) -> str:
 
 def _details(trigger: Record) -> str:
     settings = trigger["settings"]
+    if piece := trigger.get("piece"):
+        more = piece["error"] or piece.get("url") or (piece["nextPoll"] and f"next {local_time(piece['nextPoll'])}")
+        return one_line(f"{settings['trigger']}, {piece['status']}{f': {more}' if more else ''}", 400)
     if trigger["type"] != "schedule":
         return str(trigger.get("url", ""))
     when = (

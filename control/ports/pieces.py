@@ -1,20 +1,20 @@
 """The ports of the bodies that run pieces."""
 
 from ...activities.context import WorkerContext
-from ...activities.node.ports import ConnectionSecrets, KeyValues, Scope
+from ...activities.node.ports import ConnectionSecrets, KeyValues, Pauses
 from ..connections import StoredConnections
 from ..hub import Hub
-from ..key_values import StoredValues
+from ..key_values import values_of_run
+from ..pauses import PausesOf
 
 
 def _key_values(hub: Hub, context: WorkerContext) -> KeyValues:
     scope = context.scope
-    owners: dict[Scope, str] = {"COLLECTION": "", "FLOW": scope.plan.definition.id, "RUN": scope.run.directory}
-    return StoredValues(hub, context.workspace_id, owners, scope.values.masker)
+    return values_of_run(hub, scope.run, scope.plan.definition.id, scope.values.masker)
 
 
 def _connections(hub: Hub, context: WorkerContext) -> ConnectionSecrets:
     return StoredConnections(hub, context.workspace_id, context.scope.values.masker)
 
 
-PORTS = {KeyValues: _key_values, ConnectionSecrets: _connections}
+PORTS = {KeyValues: _key_values, ConnectionSecrets: _connections, Pauses: PausesOf}

@@ -15,6 +15,7 @@ from ..access import token_digest
 from ..events import emit_own
 from ..hub import Hub
 from . import schedules
+from .subscriptions import PIECE, rotate_address
 from .table import Trigger, restamp, table_of, trigger_of
 
 
@@ -67,6 +68,9 @@ def rotate_token(connection: Connection, hub: Hub, workspace: str, trigger_id: s
     """The old token stops working at once."""
     serialise(connection, "triggers", workspace)
     trigger = find_trigger(connection, workspace, trigger_id)
+    if trigger.event == PIECE:
+        rotate_address(connection, hub, trigger.id)
+        return trigger
     if trigger.event != WEBHOOK:
         raise Conflict(f"Only a webhook has a token, and this trigger's type is {trigger.spec.type}.")
     return _change(connection, hub, trigger, _new_token(hub))

@@ -17,6 +17,7 @@ from ...store.tables.triggers import firings
 from ..hub import Hub
 from ..times import iso
 from .firing import Outcome, Verdict
+from .subscriptions import PIECE, SubscriptionView, subscription_view
 from .table import Trigger
 
 
@@ -66,6 +67,7 @@ class TriggerView(TypedDict):
     lastFiring: FiringView | None
     token: NotRequired[str]
     url: NotRequired[str]
+    piece: NotRequired[SubscriptionView]
 
 
 def trigger_view(connection: Connection, hub: Hub, trigger: Trigger, with_token: bool, preview: int = 5) -> TriggerView:
@@ -83,6 +85,8 @@ def trigger_view(connection: Connection, hub: Hub, trigger: Trigger, with_token:
         "nextFirings": [iso(slot) for slot in islice(slots, preview)],
         "lastFiring": firing_view(last[0]) if last else None,
     }
+    if trigger.event == PIECE:
+        view["piece"] = subscription_view(connection, hub, trigger.id, with_token)
     if with_token and trigger.sealed_token:
         # If the key that sealed it is lost, the trigger must still be listed, so that it can be rotated.
         with suppress(StepError):

@@ -5,8 +5,8 @@ import uuid
 import pytest
 
 from support.mock_server import HANG_UP, MockServer, Reply
-from support.pieces import BASEROW, PASSWORD, STORE, WORDPRESS, Blog, action, connect, connect_wordpress
-from support.steps import for_each, step
+from support.pieces import BASEROW, FEED, PASSWORD, STORE, WORDPRESS, Blog, action, connect, connect_wordpress
+from support.steps import fail, for_each, step
 
 POST = {"title": "Hello", "content": "<p>Text</p>"}
 
@@ -168,3 +168,8 @@ def test_the_command_lists_a_pieces_actions_triggers_and_settings(stack):
     ):
         assert line in shown
     assert "not the name of a piece" in stack.cli("pieces", "show", "../x", status=2).stderr
+
+
+def test_an_action_may_write_a_file_and_stop_the_run(feed_stack):
+    run = feed_stack.run(action("file", FEED, "finish", {}), fail("never"))
+    assert run["state"]["file"] == "data:application/octet-stream;name=a%20b.txt;base64,aGVsbG8="

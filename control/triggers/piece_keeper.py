@@ -1,0 +1,60 @@
+"""Keeps every piece's trigger in step with its row. Publishing and switching only change rows, and never wait."""
+
+import asyncio
+import logging
+import time
+
+from ...store.leases import leased
+from ..hub import Hub
+from .piece_inbox import next_delivery
+from .piece_tasks import Errand
+from .subscriptions import Task, find_subscriptions, subscribe, unsubscribed, with_due_deliveries
+
+logger = logging.getLogger(__name__)
+
+_AT_ONCE = 8
+"""Half of the Node processes, so that slow services leave room for steps."""
+_TASKS_A_TURN = 100
+
+
+class PieceKeeper:
+    def __init__(self, hub: Hub) -> None:
+        self._hub = hub
+        self._since = time.time()
+        self._room = asyncio.Semaphore(_AT_ONCE)
+        self._in_hand: set[str] = set()
+
+    async def look(self) -> None:
+        hub = self._hub
+        for trigger in await hub.database.read(unsubscribed):
+            await hub.transact(subscribe, trigger)
+        if not (subscriptions := await hub.database.read(find_subscriptions)):
+            return
+        called = await hub.database.read(with_due_deliveries)
+        for one in subscriptions:
+            if one.id not in self._in_hand and one.next_task(hub, self._since, has_deliveries=one.id in called):
+                self._in_hand.add(one.id)
+                hub.spawn(self._tend(one.workspace, one.id))
+
+    async def _tend(self, workspace: str, trigger_id: str) -> None:
+        try:
+            async with self._room, leased(self._hub.database, workspace, f"trigger {trigger_id}"):
+                for _ in range(_TASKS_A_TURN):
+                    # A poll that takes longer than its interval is due again at once, and must let others in.
+                    if await self._do_next(trigger_id) in (None, Task.POLL):
+                        break
+        except Exception as error:
+            logger.warning("The piece's trigger %s will be tried again: %r", trigger_id, error)
+        else:
+            self._hub.piece_work_due.set()
+        finally:
+            self._in_hand.discard(trigger_id)
+
+    async def _do_next(self, trigger_id: str) -> Task | None:
+        hub = self._hub
+        for subscription in await hub.database.read(find_subscriptions, trigger_id=trigger_id):
+            delivery = await hub.database.read(next_delivery, trigger_id)
+            if task := subscription.next_task(hub, self._since, has_deliveries=delivery is not None):
+                await Errand(hub, subscription, task, delivery if task is Task.DELIVER else None).carry_out()
+                return task
+        return None

@@ -1,0 +1,73 @@
+// A piece for what no published one can be made to do on demand. Its triggers read a feed at `url`.
+const props = { url: { type: 'SHORT_TEXT', required: true } };
+const call = async (context, path) => (await fetch(`${context.propsValue.url}/${path}`)).json();
+
+const poll = {
+  name: 'poll',
+  type: 'POLLING',
+  props,
+  onEnable: async (context) => context.setSchedule({ intervalMs: 1000 }),
+  async run(context) {
+    const seen = (await context.store.get('seen')) ?? 0;
+    const items = await call(context, 'items');
+    await context.store.put('seen', items.length);
+    if (items.length > seen) await call(context, 'cursor-moved');
+    return items.slice(seen);
+  },
+};
+
+const hook = {
+  name: 'hook',
+  type: 'WEBHOOK',
+  props,
+  handshakeConfiguration: { strategy: 'QUERY_PRESENT', paramName: 'challenge' },
+  renewConfiguration: { strategy: 'CRON', cronExpression: '* * * * * *' },
+  async onEnable(context) {
+    const echo = await (await fetch(`${context.webhookUrl}?challenge=ping`)).text();
+    if (echo !== 'ping') throw new Error(`the handshake gave ${echo}`);
+  },
+  onHandshake: async (context) => ({ status: 200, body: context.payload.queryParams.challenge }),
+  onRenew: (context) => call(context, 'renew'),
+  async run(context) {
+    await call(context, 'details');
+    return [{ raw: context.payload.rawBody, signature: context.payload.headers['x-signature'] }];
+  },
+};
+
+const finish = {
+  name: 'finish',
+  props: {},
+  async run(context) {
+    context.run.stop();
+    return context.files.write({ fileName: 'a b.txt', data: Buffer.from('hello') });
+  },
+};
+
+const ask = {
+  name: 'ask',
+  props,
+  async run(context) {
+    if (context.executionType === 'RESUME') {
+      console.log('Resumed.');
+      await call(context, 'resumed');
+      return { answer: context.resumePayload.queryParams.answer };
+    }
+    const waitpoint = await context.run.createWaitpoint({ type: 'WEBHOOK' });
+    await call(context, `ask?link=${encodeURIComponent(waitpoint.buildResumeUrl({ queryParams: { answer: 'yes' } }))}`);
+    context.run.waitForWaitpoint(waitpoint.id);
+  },
+};
+
+const nap = {
+  name: 'nap',
+  props: {},
+  async run(context) {
+    if (context.executionType === 'RESUME') return Date.now() >= (await context.store.get('until'));
+    const until = await context.store.put('until', Date.now() + 1500);
+    context.run.pause({ pauseMetadata: { type: 'DELAY', resumeDateTime: new Date(until).toISOString() } });
+  },
+};
+
+const app = { name: 'app', type: 'APP_WEBHOOK' };
+
+exports.feed = { actions: () => ({ finish, ask, nap }), triggers: () => ({ poll, hook, app }) };
