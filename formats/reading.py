@@ -7,6 +7,7 @@ from ..engine.definition import PipelineDefinition
 from ..engine.errors import InvalidPipeline, Refused
 from ..engine.validation.wording import listed
 from . import native
+from .activepieces import exporting, reading
 from .documents import text_of
 from .format import NATIVE, Format, ReadPipeline
 
@@ -14,6 +15,7 @@ __all__ = ["FORMATS", "ReadPipeline", "export_pipeline", "format_named", "read_p
 
 # The first that recognises a file reads it.
 FORMATS = [
+    Format(reading.ACTIVEPIECES, reading.recognises, reading.read_text, exporting.export),
     Format(NATIVE, lambda text: True, native.read_text, native.export),
 ]
 

@@ -1,0 +1,86 @@
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from stepwell.activities.activepieces import javascript
+from stepwell.activities.activepieces.conditions import evaluate_branches, holds
+from stepwell.activities.activepieces.expressions import Resolver
+from stepwell.engine.errors import StepError
+from support.shared import shared_cases
+
+QUICK = settings(derandomize=True, max_examples=150, deadline=None)
+KEYS = st.sampled_from(["a", "b", "0", "1", "length"])
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers(-9, 9) | st.text("aé", max_size=3),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=3),
+)
+
+
+@pytest.mark.parametrize("case", shared_cases("cases/activepieces.jsonl"))
+def test_conditions_and_expressions_mean_what_they_mean_upstream(case):
+    if case["kind"] == "expression":
+        secrets = {
+            (kind, name): value for kind in ("connections", "variables") for name, value in case.get(kind, {}).items()
+        }
+        assert json.dumps(Resolver(case["state"], secrets).resolve(case["input"])) == json.dumps(case["expect"])
+    elif case["expect"] == "error":
+        with pytest.raises(StepError):
+            holds(case["condition"])
+    else:
+        assert holds(case["condition"]) is case["expect"]
+
+
+@QUICK
+@given(VALUES, st.lists(KEYS, max_size=3))
+def test_a_path_gives_in_python_what_it_gives_in_javascript(value, keys):
+    path, resolver = "s.output" + "".join(f"['{key}']" for key in keys), Resolver({"s": {"output": value}}, {})
+    assert resolver.resolve("{{" + path + "}}") == resolver.resolve("{{(" + path + ")}}")
+
+
+@QUICK
+@given(st.floats(allow_nan=False, allow_infinity=False))
+def test_numbers_print_as_in_javascript(number):
+    assert javascript.text_of(number) == javascript.evaluate("String(n)", {"n": number})
+
+
+@QUICK
+@given(st.text(" 01.ex-+_b", max_size=5))
+def test_text_converts_to_a_number_as_in_javascript(text):
+    assert javascript.as_json(javascript.number_of(text)) == javascript.evaluate("Number(t)", {"t": text})
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        ("(() => { while (true) ; })()", "longer than the limit"),
+        ("/(a+)+b/.test('a'.repeat(60))", "longer than the limit"),
+        ("Array.from({length: 99}, () => new Uint8Array(2e7))", "more than the limit"),
+    ],
+)
+def test_an_expression_past_a_limit_fails_its_step_and_is_not_taken_for_missing(monkeypatch, source, cause):
+    monkeypatch.setattr(javascript, "SECONDS", 0.1 if "longer" in cause else 30)
+    with pytest.raises(StepError, match=cause):
+        Resolver({}, {}).resolve("{{ " + source + " }}")
+
+
+def test_an_expression_has_no_io_and_leaves_nothing_behind():
+    resolver = Resolver({"s": {"output": [2, 1]}}, {})
+    assert resolver.resolve("{{ [typeof fetch, typeof require, typeof std, typeof os] }}") == ["undefined"] * 4
+    assert resolver.resolve(["{{ s.output.sort() }}", "{{ (s.output) }}"]) == [[1, 2], [2, 1]]
+
+
+def test_steps_named_inside_a_template_literal_or_beside_a_pattern_are_seen():
+    resolver = Resolver({"s": {"output": "it's"}, "t": {"output": 2}}, {})
+    assert resolver.resolve("{{ `a ${s.output} ${ `${t.output}` }` }}") == "a it's 2"
+    assert resolver.resolve("{{ s.output.replace(/'/g, '') + t.output }}") == "its2"
+
+
+def test_a_branch_is_an_or_of_ands_and_two_fallbacks_cancel_out():
+    yes, no = ({"operator": "EXISTS", "firstValue": value} for value in (1, ""))
+    branches = [{"branchType": "CONDITION", "conditions": groups} for groups in ([], [[]], [[yes, no]], [[no], [yes]])]
+    fallback = {"branchType": "FALLBACK"}
+    assert evaluate_branches([*branches, fallback]) == [False, True, False, True, False]
+    assert evaluate_branches([branches[0], fallback]) == [False, True]
+    assert evaluate_branches([fallback, fallback]) == [False, False]
