@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 
 def background_work(hub: Hub, client: Client, *, fire_triggers: bool) -> list[Coroutine[Any, Any, None]]:
-    courier, reconciler = Courier(hub, client), Reconciler(hub, client)
+    courier, reconciler = Courier(hub, client, fire_triggers=fire_triggers), Reconciler(hub, client)
 
     async def release_memory() -> None:
         hub.values.release_memory()

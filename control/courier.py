@@ -28,8 +28,8 @@ _Letter = tuple[Row[Any], RunStart | None, bool]
 
 
 class Courier:
-    def __init__(self, hub: Hub, client: Client) -> None:
-        self._hub, self._client = hub, client
+    def __init__(self, hub: Hub, client: Client, *, fire_triggers: bool) -> None:
+        self._hub, self._client, self._fire_triggers = hub, client, fire_triggers
         self._in_hand: set[int] = set()
         self._sending = 0
         self._sent: list[int] = []
@@ -47,7 +47,7 @@ class Courier:
 
     def _next(self, connection: Connection, in_hand: frozenset[int], room: int) -> list[_Letter]:
         letters: list[_Letter] = []
-        for message in outbox.pending(connection, len(in_hand) + room):
+        for message in outbox.pending(connection, len(in_hand) + room, fired_too=self._fire_triggers):
             if message.id not in in_hand and len(letters) < room:
                 run = runs.by_id(connection, message.run_id)
                 is_open = run is not None and run.finished_at is None

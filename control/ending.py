@@ -30,6 +30,7 @@ def request_cancel(connection: Connection, hub: Hub, run_id: str, reason: str, f
     run = runs.locked(connection, run_id)
     if run and run.finished_at is None:
         runs.change(connection, run_id, cancel_reason=run.cancel_reason or reason)
+        outbox.release_fired(connection, id=run_id)
         outbox.post(connection, run.workspace_id, run_id, "cancel" if force else "windDown", reason)
 
 

@@ -126,7 +126,8 @@ def _checked_files(upload: Upload) -> dict[str, PipelineFile]:
     for name in upload.files:
         path = PurePosixPath(name)
         too_long = any(len(part.encode()) > 255 for part in path.parts) or len(name) > 1000
-        if path.is_absolute() or ".." in path.parts or str(path) != name or name in folders or "\0" in name or too_long:
+        is_plain = path.parts and not path.is_absolute() and ".." not in path.parts and str(path) == name
+        if not is_plain or name in folders or "\0" in name or too_long:
             raise Refused(
                 f"{name[:200]!r} cannot be a file's name: it must be a plain path inside the run's directory."
             )

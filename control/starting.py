@@ -55,6 +55,8 @@ class Start:
     """The caller's values for `passEnv`. None: the worker's."""
     masker: Masker | None = None
     """Knows the secrets that the input may hold."""
+    is_fired: bool = False
+    """A trigger starts it."""
     is_call: bool = False
     """Another run calls it, so no trigger's `input` applies."""
 
@@ -102,7 +104,7 @@ def start_run(
         "environment": sealed_environment(hub, version.plan, start.environment),
     }
     run = add_run(connection, hub, version, run_id, input, queue_key, columns)
-    outbox.post(connection, workspace, run_id, "start")
+    outbox.post(connection, workspace, run_id, "start", outbox.FIRED if start.is_fired else None)
     return run, True
 
 
@@ -195,6 +197,8 @@ def add_run(
     data = {"run_id": run_id, "workspace_id": version.workspace, "input": input, "progress": progress}
     connection.execute(_INSERT_DATA, data)
     hub.runs_opened += 1
+    if queue_key and not run.admitted:
+        outbox.release_fired(connection, queue_key=queue_key)
     return run
 
 

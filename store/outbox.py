@@ -3,22 +3,34 @@
 from collections.abc import Collection, Sequence
 from typing import Any, Literal
 
-from sqlalchemy import Connection, Row, bindparam, delete, select
+from sqlalchemy import Connection, Row, bindparam, delete, select, update
 
-from .tables.runs import outbox
+from .tables.runs import outbox, runs
 
 Kind = Literal["start", "admit", "resume", "cancel", "windDown"]
 
+FIRED = "fired"
+"""The argument of a start that a trigger made. A temporary stack leaves it for one that lasts."""
+
 _POST = outbox.insert()
 _OLDEST = select(outbox).order_by(outbox.c.id).limit(bindparam("limit"))
+_OLDEST_UNFIRED = _OLDEST.where(outbox.c.argument.is_distinct_from(FIRED))
 
 
 def post(connection: Connection, workspace: str, run_id: str, kind: Kind, argument: str | None = None) -> None:
     connection.execute(_POST, {"workspace_id": workspace, "run_id": run_id, "kind": kind, "argument": argument})
 
 
-def pending(connection: Connection, limit: int) -> Sequence[Row[Any]]:
-    return connection.execute(_OLDEST, {"limit": limit}).all()
+def pending(connection: Connection, limit: int, *, fired_too: bool) -> Sequence[Row[Any]]:
+    return connection.execute(_OLDEST if fired_too else _OLDEST_UNFIRED, {"limit": limit}).all()
+
+
+def release_fired(connection: Connection, **of_runs: str) -> None:
+    """Lets any stack start these runs, because someone is waiting for them to end."""
+    wanted = select(runs.c.id).filter_by(**of_runs, finished_at=None)
+    connection.execute(
+        update(outbox).filter_by(argument=FIRED).where(outbox.c.run_id.in_(wanted)).values(argument=None)
+    )
 
 
 def awaits_start(connection: Connection, run_id: str) -> bool:

@@ -77,6 +77,7 @@ def attempt(connection: Connection, hub: Hub, trigger: Trigger, occurrence: Occu
         return objection
     by = occurrence.replayed_by or f"{trigger.spec.type} trigger"
     start = Start(by, occurrence.payload, event=trigger.event, event_depth=occurrence.depth, masker=occurrence.masker)
+    start.is_fired = True
     try:
         run, _ = start_run(connection, hub, trigger.workspace, trigger.template_id, start)
     except StepwellError as error:

@@ -216,7 +216,7 @@ class TestDirectory:
         run = stack.run(link, input={"target": str(tmp_path / "private")}, status="failed")
         assert "outside the run's directory" in run["error"]
 
-    @pytest.mark.parametrize("name", ["../escape", "/escape", "a/../../b"])
+    @pytest.mark.parametrize("name", ["../escape", "/escape", "a/../../b", "."])
     def test_a_file_cannot_be_put_outside(self, stack, name):
         pipeline = json.dumps({"id": "escapes", "steps": [put("x", 1)]})
         refusal = stack.api.post("/templates?publish=true", files=[("pipeline", pipeline), ("files", (name, b""))])
