@@ -30,6 +30,7 @@ _CALLS_AT_ONCE = 500
 _CALLS_A_TASK = 60
 # The SDK takes a workflow for deadlocked when it keeps its thread for two seconds.
 _TURNS_A_BREATH = 600
+_COMMANDS_A_TURN = 6
 
 
 def cancel_reason() -> str | None:
@@ -131,6 +132,8 @@ class Interpreter:
 
     def _obey(self, commands: list[Command]) -> None:
         self._count(1)
+        # One answer may wake thousands of fibers.
+        self._turns_this_breath += len(commands) // _COMMANDS_A_TURN
         for command in commands:
             match command:
                 case Node():
