@@ -32,10 +32,12 @@ function describeError(error) {
   const response = error?.response;
   const broken = chain.some((link) => BROKEN.test(link.code) || BROKEN.test(link.name));
   if (Number.isInteger(response?.status)) {
-    // The message of the pieces' HTTP error repeats the request's body, so it is said afresh.
-    const body = asText(response.data ?? response.body ?? '').slice(0, LONGEST);
-    const responseBody = response.data ?? response.body;
-    Object.assign(described, { status: response.status, message: `the service answered ${response.status}: ${body}` });
+    const responseBody = response instanceof Response ? '' : (response.data ?? response.body);
+    const body = asText(responseBody ?? '').slice(0, LONGEST);
+    // The message of the pieces' own HTTP error is JSON that repeats the request's body.
+    const own = described.message.startsWith('{') ? '' : `${described.message}: `;
+    described.message = `${own}the service answered ${response.status}${body && `: ${body}`}`;
+    described.status = response.status;
     described.responseBody = body.length < LONGEST && responseBody?.constructor === Object ? responseBody : body;
   }
   // Only the step's own frames: those below are this program's.

@@ -78,6 +78,7 @@ def test_the_result_is_what_json_makes_of_it(context, body, output):
     [
         ("throw new TypeError('no such order')", "no such order"),
         ("throw 'just text'", "just text"),
+        ("throw {message: 'no order', response: new Response('', {status: 404})}", "^no order: .* answered 404$"),
         ("throw {reason: 7}", '{"reason":7}'),
         ("Promise.reject(new Error('nobody caught me')); return 1", "nobody caught me"),
         ("await new Promise(() => {})", "nothing will ever settle"),
