@@ -34,7 +34,8 @@ _SETTING_CHARS = 100_000
 async def dry_run(hub: Hub, workspace: str, template_id: str, start: Start, digest: str | None = None) -> PipelineRun:
     """The run has ended by the time it is stored. It emits no event, and takes no dedupe key or place in a queue."""
     version = await hub.look(version_to_run, workspace, template_id, digest)
-    walk = _Walk(hub, version, inline(checked_input(version, start)), start.event, _Budget())
+    input = await hub.database.read(checked_input, version, start)
+    walk = _Walk(hub, version, inline(input), start.event, _Budget())
     await asyncio.to_thread(walk.run)
     return await hub.transact(_store, walk, start.by)
 

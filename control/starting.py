@@ -4,6 +4,7 @@ import time
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from sqlalchemy import Connection
 
@@ -20,7 +21,7 @@ from ..engine.scheduler.progress import RunProgress, RunStatus
 from ..engine.templates.renderer import TemplateRenderer
 from ..engine.triggers import MANUAL, triggers_of
 from ..engine.values import Value
-from ..store import outbox, runs, templates
+from ..store import outbox, repos, runs, templates
 from ..store.blobs import digest_of
 from ..store.runs import PipelineRun
 from ..store.tables.runs import run_data
@@ -128,11 +129,12 @@ def _given(definition: PipelineDefinition, start: Start) -> dict[str, Json]:
     return start.input | {key: from_typed_text(declared.get(key), text) for key, text in start.input_text.items()}
 
 
-def checked_input(version: Version, start: Start) -> dict[str, Json]:
+def checked_input(connection: Connection, version: Version, start: Start) -> dict[str, Json]:
     """Raises Refused if the run could not start with it."""
     definition = version.plan.definition
     reached_steps(version.plan, start.event)
-    return check_input(definition, _given(definition, start if start.is_call else _with_triggers_input(version, start)))
+    given = _given(definition, start if start.is_call else _with_triggers_input(version, start))
+    return check_input(definition, given, partial(repos.known_as, connection, version.workspace))
 
 
 def take_input(
@@ -140,7 +142,7 @@ def take_input(
 ) -> tuple[Value, str | None]:
     """Checks and stores a run's input. Gives it, and the key of the queue that it puts the run in."""
     definition = version.plan.definition
-    input = checked_input(version, start)
+    input = checked_input(connection, version, start)
     queue_key = None
     if definition.max_parallel_runs or definition.concurrency_key:
         try:

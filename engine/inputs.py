@@ -6,6 +6,7 @@ import re
 from .definition import PipelineDefinition, PipelineInput
 from .errors import Refused, suggestion
 from .jsondata import Json, as_text, folded, parse, type_name
+from .repo_inputs import FindRepo, with_repo_keys
 
 _BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 _WHOLE = re.compile(r"[+-]?[0-9]{1,4000}")
@@ -13,8 +14,10 @@ _DECIMAL = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)
 _TEXT_TYPES = ("text", "multiline", "repo")
 
 
-def check_input(definition: PipelineDefinition, given: dict[str, Json]) -> dict[str, Json]:
-    return check_values(definition.inputs, given)
+def check_input(
+    definition: PipelineDefinition, given: dict[str, Json], find_repo: FindRepo | None = None
+) -> dict[str, Json]:
+    return with_repo_keys(definition, check_values(definition.inputs, given), find_repo)
 
 
 def check_values(inputs: list[PipelineInput], given: dict[str, Json]) -> dict[str, Json]:

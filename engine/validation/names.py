@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from ..definition import STEP_ERRORS, PipelineDefinition, StepKind
 from ..errors import Location, TemplateError
+from ..repo_inputs import REPO_KEYS, repo_input
 from ..templates.analysis import Needs, is_one_placeholder, may_give_boolean, needs_of, templates_in
 from .findings import Findings
 from .settings import template_fault
@@ -52,6 +53,7 @@ def check_names(definition: PipelineDefinition, main: StepList, final: StepList,
 
 def _input_names(definition: PipelineDefinition, findings: Findings) -> Iterator[str]:
     yield from (declared.key or _ANY for declared in definition.inputs)
+    yield from REPO_KEYS if repo_input(definition) else ()
     starts: list[str] = [step.event for step in definition.steps if step.kind is StepKind.TRIGGER and step.event]
     for index, trigger in enumerate(definition.triggers or ()):
         yield from trigger.input

@@ -3,11 +3,12 @@ import pytest
 from stepwell.engine.definition import PipelineDefinition, PipelineInput
 from stepwell.engine.errors import Refused
 from stepwell.engine.inputs import check_input, from_typed_text
+from stepwell.engine.repo_inputs import KnownRepo
 
 
-def check(given, *inputs):
+def check(given, *inputs, find_repo=None):
     definition = PipelineDefinition.model_validate({"id": "p", "steps": [{"id": "a"}], "inputs": list(inputs)})
-    return check_input(definition, given)
+    return check_input(definition, given, find_repo)
 
 
 @pytest.mark.parametrize(
@@ -24,7 +25,6 @@ def check(given, *inputs):
         ("text", " 007 ", " 007 "),
         ("text", "", ""),
         ("multiline", "a\r\nb", "a\r\nb"),
-        ("repo", "acme/site", "acme/site"),
         ("json", '{"a": 1}', '{"a": 1}'),
         ("json", None, None),
     ],
@@ -81,3 +81,14 @@ def test_typed_text_is_parsed_only_for_a_json_input():
     assert from_typed_text(None, "[1]") == from_typed_text(PipelineInput(key="x"), "[1]") == "[1]"
     with pytest.raises(Refused, match="'x' must be JSON"):
         from_typed_text(declared, "main")
+
+
+def test_a_repo_stands_for_its_keys_whether_or_not_it_is_registered():
+    declared, named = {"key": "repo_full_name", "type": "repo"}, {"repo_owner": "acme", "repo_name": "site"}
+    registered = {"web": KnownRepo("web", "acme/site", "/srv/site")}.get
+    expected = {"repo_id": "web", "repo_local_path": "/srv/site", "repo_full_name": "acme/site", **named}
+    assert check({"repo_full_name": " web "}, declared, find_repo=registered) == expected
+    expected = {"repo_id": "acme/site", "repo_full_name": "acme/site", **named}
+    assert check({"repo_full_name": "acme/site"}, declared, find_repo=registered) == expected
+    assert check({}, declared) == {}
+    assert check({"repo_full_name": "a/b", "repo_name": "mine"}, declared, {"key": "repo_name"})["repo_name"] == "mine"
