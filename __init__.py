@@ -4,11 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .client import Client
     from .engine.bodies import body
     from .engine.context import StepContext, StepResult, Suspend
-    from .engine.errors import StepError
+    from .engine.errors import Refused, StepError, StepwellError
 
-__all__ = ["StepContext", "StepError", "StepResult", "Suspend", "body"]
+__all__ = ["Client", "Refused", "StepContext", "StepError", "StepResult", "StepwellError", "Suspend", "body"]
 
 # Imported on first use, so that `stepwell --help` pays for none of them.
 _HOMES = {
@@ -17,6 +18,9 @@ _HOMES = {
     "StepResult": ".engine.context",
     "Suspend": ".engine.context",
     "StepError": ".engine.errors",
+    "StepwellError": ".engine.errors",
+    "Refused": ".engine.errors",
+    "Client": ".client",
 }
 
 

@@ -24,12 +24,20 @@ RESTART_SECONDS = 10
 
 
 @contextmanager
-def connect(need: Need = "store") -> Iterator[Api]:
+def connect(
+    need: Need = "store", *, url: str | None = None, token: str | None = None, workspace: str | None = None
+) -> Iterator[Api]:
+    """What is not given comes from the environment."""
     settings = Settings.from_environment()
     with ExitStack() as cleanup:
-        url = os.environ.get("STEPWELL_URL", "").strip()
-        server: Server = _Remote(url, settings) if url else cleanup.enter_context(closing(_Home(settings, need)))
-        yield cleanup.enter_context(closing(Api(server, os.environ.get("STEPWELL_WORKSPACE") or "default")))
+        url = url or os.environ.get("STEPWELL_URL", "").strip()
+        token = token or os.environ.get("STEPWELL_TOKEN", "").strip()
+        if not (token.isascii() and token.isprintable()):
+            raise Refused("STEPWELL_TOKEN holds characters that no token has.")
+        server: Server
+        server = _Remote(url, token, settings) if url else cleanup.enter_context(closing(_Home(settings, need, token)))
+        workspace = workspace or os.environ.get("STEPWELL_WORKSPACE") or "default"
+        yield cleanup.enter_context(closing(Api(server, workspace)))
 
 
 def stack_is_running(settings: Settings) -> bool:
@@ -49,7 +57,7 @@ class _Remote:
     lasting = True
     idle = False
 
-    def __init__(self, url: str, settings: Settings) -> None:
+    def __init__(self, url: str, token: str, settings: Settings) -> None:
         try:
             parts = urlsplit(url)
             if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
@@ -57,13 +65,10 @@ class _Remote:
         except ValueError:
             raise Refused(f"STEPWELL_URL must look like https://stepwell.example.com, not {url!r}.") from None
         local = _is_loopback(parts.hostname)
-        token = os.environ.get("STEPWELL_TOKEN", "").strip()
         if not token and local and settings.token_file.exists():
             token = _home_token(settings)
         if not token:
             raise Refused(f"STEPWELL_URL is {url}: set STEPWELL_TOKEN to a token of that server.")
-        if not (token.isascii() and token.isprintable()):
-            raise Refused("STEPWELL_TOKEN holds characters that no token has.")
         self._endpoint = Endpoint(url.rstrip("/"), token, local)
 
     def locate(self) -> Endpoint:
@@ -78,7 +83,8 @@ def _is_loopback(host: str) -> bool:
 
 
 class _Home:
-    def __init__(self, settings: Settings, need: Need) -> None:
+    def __init__(self, settings: Settings, need: Need, token: str) -> None:
+        self._token = token
         self._settings = settings
         self._need = need
         self._presence = Presence(settings)
@@ -102,7 +108,7 @@ class _Home:
         with self._locating:
             self._stack = self._find_stack()
             url = self._stack.url if self._stack else self._serve_store()
-            return Endpoint(url, _home_token(self._settings))
+            return Endpoint(url, self._token or _home_token(self._settings))
 
     def _find_stack(self) -> StackRecord | None:
         if self._need == "store":

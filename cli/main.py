@@ -18,7 +18,6 @@ def build_app() -> typer.Typer:
         help="Durable pipelines for AI agents, scripts and people.",
         epilog="Exit status: 0 completed, 1 failed or cancelled, 2 refused (bad file, input or usage).",
         no_args_is_help=True,
-        add_completion=False,
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 110},

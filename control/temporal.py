@@ -1,15 +1,18 @@
 """The connection to Temporal."""
 
+import asyncio
 import logging
 
 from sqlalchemy import Connection
 from temporalio.api.enums.v1 import IndexedValueType
 from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest, ListSearchAttributesRequest
 from temporalio.client import Client
+from temporalio.converter import DataConverter
 from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode
 
 from ..engine.errors import NotFound, Refused
+from ..settings import Settings
 from ..store import blobs, runs
 from ..workflows.labels import TEMPLATE, WORKSPACE
 from ..workflows.payloads import data_converter
@@ -43,15 +46,26 @@ class StoredPayloads:
 
 
 async def connect(hub: Hub, address: str | None) -> Client:
-    """An external server is set up by the SDK's own settings. Those must not reach the embedded one."""
-    config = ClientConfig.load_client_connect_config() if hub.settings.temporal_address else {}
-    config["target_host"] = address or config["target_host"]
-    try:
-        client = await Client.connect(**{**config, "data_converter": data_converter(StoredPayloads(hub))})  # type: ignore[arg-type]
-    except RuntimeError as error:
-        raise Refused(f"Temporal at {config['target_host']} cannot be reached: {error}") from None
+    client = await _client(hub.settings, address, data_converter(StoredPayloads(hub)))
     await _register_search_attributes(client)
     return client
+
+
+async def check_reachable(settings: Settings, address: str, seconds: float) -> None:
+    try:
+        await asyncio.wait_for(_client(settings, address, DataConverter.default), seconds)
+    except TimeoutError:
+        raise Refused(f"Temporal at {address} does not answer.") from None
+
+
+async def _client(settings: Settings, address: str | None, converter: DataConverter) -> Client:
+    """An external server is set up by the SDK's own settings. Those must not reach the embedded one."""
+    config = ClientConfig.load_client_connect_config() if settings.temporal_address else {}
+    config["target_host"] = address or config["target_host"]
+    try:
+        return await Client.connect(**{**config, "data_converter": converter})  # type: ignore[arg-type]
+    except RuntimeError as error:
+        raise Refused(f"Temporal at {config['target_host']} cannot be reached: {error}") from None
 
 
 async def _register_search_attributes(client: Client) -> None:

@@ -49,6 +49,11 @@ class Body:
     def built_in(self) -> bool:
         return self.function.__module__.startswith(f"{__name__.partition('.')[0]}.")
 
+    @property
+    def summary(self) -> str:
+        """The first paragraph of its docstring."""
+        return " ".join((inspect.getdoc(self.function) or "").partition("\n\n")[0].split())
+
     @cached_property
     def is_async(self) -> bool:
         return inspect.iscoroutinefunction(self.function)

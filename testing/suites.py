@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -23,10 +24,11 @@ _PIPELINE_SUFFIXES = (".yaml", ".yml", ".json")
 class Suite:
     """`deploy.test.yaml` tests `deploy.yaml`, unless it names another `pipeline`. Raises Refused for a bad file."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, texts: tuple[bytes, bytes] | None = None) -> None:
+        """With `texts`, the cases and the pipeline, it reads no file and loads no code that the cases name."""
         self.path = path
         try:
-            self._document = load_document(_read(path))
+            self._document = load_document(texts[0] if texts else _read(path))
             file = CasesFile.model_validate(self._document.data)
         except InvalidPipeline as error:
             raise InvalidPipeline(
@@ -38,11 +40,14 @@ class Suite:
                 for item in error.errors()
             ]
             raise InvalidPipeline(faults) from None
+        if texts and file.bodies:
+            raise Refused("Cases that are given as text cannot load `bodies`. Name those in STEPWELL_BODIES.")
         self.cases = file.cases
         self.pipeline_path = path.parent / file.pipeline if file.pipeline else _pipeline_beside(path)
         own_bodies = (str(path.parent / name) for name in file.bodies)
         self._registry = load_registry([*Settings.from_environment().bodies, *own_bodies])
-        definition = read_pipeline(_read(self.pipeline_path), self._registry, file=str(self.pipeline_path)).require()
+        source, name = (texts[1], "pipeline") if texts else (_read(self.pipeline_path), str(self.pipeline_path))
+        definition = read_pipeline(source, self._registry, file=name).require()
         self._plan = Plan(lock(definition, self._registry))
         if faults := list(self._unknown_steps()):
             raise InvalidPipeline(faults)
@@ -50,7 +55,12 @@ class Suite:
     def play(self, case: Case) -> Verdict:
         return play(self._plan, self._registry, case)
 
-    def untried(self, verdicts: Iterable[Verdict]) -> tuple[list[str], list[str]]:
+    def report(self, verdicts: list[Verdict]) -> dict[str, Any]:
+        steps, routes = self._untried(verdicts)
+        cases = [{"name": verdict.case.name, "problems": verdict.problems} for verdict in verdicts]
+        return {"file": str(self.path), "cases": cases, "stepsNotReached": steps, "routesNotTaken": routes}
+
+    def _untried(self, verdicts: Iterable[Verdict]) -> tuple[list[str], list[str]]:
         """The steps that no case reached, and the routes and outcomes of the others that none took."""
         nodes = [node for verdict in verdicts for node in verdict.nodes if node.status is not StepStatus.SKIPPED]
         reached = {node.step for node in nodes}

@@ -8,7 +8,7 @@ import typer
 from ...engine.errors import Refused
 from ...testing import CASES_SUFFIXES
 from ..arguments import AsJson
-from ..output import FAILED, counted, print_json, say
+from ..output import FAILED, Record, counted, print_json, say
 
 
 def register(app: typer.Typer) -> None:
@@ -34,26 +34,29 @@ def run_cases(
 
     suites = [Suite(path) for path in _files_of_cases(paths or [Path()])]
     results = {str(suite.path): [suite.play(case) for case in suite.cases] for suite in suites}
-    report = []
-    for suite, (name, verdicts) in zip(suites, results.items(), strict=True):
-        steps, routes = suite.untried(verdicts)
-        cases = [{"name": verdict.case.name, "problems": verdict.problems} for verdict in verdicts]
-        report.append({"file": name, "cases": cases, "stepsNotReached": steps, "routesNotTaken": routes})
-        if not as_json:
-            say(name)
-            for verdict in verdicts:
-                say("\n      ".join([f"  {'✗' if verdict.problems else '✓'} {verdict.case.name}", *verdict.problems]))
-            for what, names in (("Steps that no case reached", steps), ("Routes that no case took", routes)):
-                if names:
-                    say(f"  {what}: {', '.join(names)}")
+    report = [suite.report(results[str(suite.path)]) for suite in suites]
     if junit:
         write_junit(junit, results)
     failed = [bool(verdict.problems) for verdicts in results.values() for verdict in verdicts]
     if as_json:
         print_json({"passed": failed.count(False), "failed": failed.count(True), "files": report})
     else:
+        for about in report:
+            _print_report(about)
         say(f"\n{counted(len(failed), 'case')}: {failed.count(False)} passed, {failed.count(True)} failed.")
     raise typer.Exit(FAILED if any(failed) else 0)
+
+
+def _print_report(about: Record) -> None:
+    say(about["file"])
+    for case in about["cases"]:
+        say("\n      ".join([f"  {'✗' if case['problems'] else '✓'} {case['name']}", *case["problems"]]))
+    for key, what in (
+        ("stepsNotReached", "Steps that no case reached"),
+        ("routesNotTaken", "Routes that no case took"),
+    ):
+        if about[key]:
+            say(f"  {what}: {', '.join(about[key])}")
 
 
 def _files_of_cases(paths: list[Path]) -> list[Path]:

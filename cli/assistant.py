@@ -1,0 +1,106 @@
+"""An MCP server, through which an assistant works with pipelines under a token's role.
+
+It has no tool that decides a gate or emits an event, and none that reads a file or runs a pipeline that nobody has
+published.
+"""
+
+from collections.abc import Callable
+from functools import wraps
+from itertools import islice
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+
+from ..activities.registry import load_registry
+from ..engine.errors import StepwellError
+from ..formats.reading import read_pipeline
+from ..settings import Settings
+from ..testing.suites import Suite
+from .client import Api, route
+from .output import Record
+from .problems import fault_as_json
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_LOG_CHARS = 20_000
+_MOST_LISTED = 200
+_LONGEST_WAIT = 50
+
+
+def build_server(api: Api, settings: Settings) -> MCPServer[Any]:
+    server: MCPServer[Any] = MCPServer("stepwell", instructions="Durable pipelines. Only people decide their gates.")
+    registry = load_registry(settings.bodies)
+
+    def tool(function: Callable[P, T]) -> None:
+        @wraps(function)
+        def with_causes(*args: P.args, **kwargs: P.kwargs) -> T:
+            try:
+                return function(*args, **kwargs)
+            except StepwellError as error:
+                raise ToolError(str(error)) from None
+
+        server.tool()(with_causes)
+
+    @tool
+    def list_pipelines() -> Record:
+        """The published pipelines."""
+        return {"items": list(api.items("/templates"))}
+
+    @tool
+    def get_pipeline(id: str) -> Record:
+        """A published pipeline, with its inputs and steps."""
+        return api.get(route("templates", id))
+
+    @tool
+    def describe_bodies(key: str | None = None) -> Record:
+        """What a step's `bodyKey` can be; or for one key, the JSON Schema of its `with`."""
+        if key in registry:
+            return registry[key].settings_model.model_json_schema()
+        return {name: body.summary for name, body in sorted(registry.items())}
+
+    @tool
+    def validate_pipeline(source: str) -> Record:
+        """Checks the text of a pipeline file, and gives every fault with its line and remedy."""
+        read = read_pipeline(source.encode(), registry)
+        return {"valid": read.definition is not None, "faults": [fault_as_json(fault) for fault in read.faults]}
+
+    @tool
+    def test_pipeline(source: str, cases: str) -> Record:
+        """Runs cases on the text of a pipeline file, with no side effects.
+
+        `cases` is YAML such as: {cases: [{name: a, input: {}, steps: {ID: {output: 1}}, expect: {state: {k: 1}}}]}
+        """
+        suite = Suite(Path("cases"), texts=(cases.encode(), source.encode()))
+        return suite.report([suite.play(case) for case in suite.cases])
+
+    @tool
+    def start_run(
+        id: str, input: dict[str, Any] | None = None, dry_run: bool = False, wait_seconds: float = 10
+    ) -> Record:
+        """Starts a published pipeline, and gives the run when it ends or the wait is over."""
+        path, wait = route("templates", id, "runs"), min(wait_seconds, _LONGEST_WAIT)
+        return api.request("POST", path, params={"wait": wait}, json={"input": input, "dryRun": dry_run})
+
+    @tool
+    def list_runs(pipeline_id: str | None = None, status: str | None = None, limit: int = 20) -> Record:
+        """The newest runs."""
+        return api.get("/runs", templateId=pipeline_id, status=status, limit=min(limit, _MOST_LISTED))
+
+    @tool
+    def get_run(id: str, wait_seconds: float = 0) -> Record:
+        """A run's status, state and steps, and the gates at which it waits for a person."""
+        run = api.get(route("runs", id), wait=min(wait_seconds, _LONGEST_WAIT))
+        return run | {"gates": list(islice(api.items("/gates", runId=run["id"]), _MOST_LISTED))}
+
+    @tool
+    def get_log(run_id: str, step_id: str | None = None) -> str:
+        """The end of what a run, or one of its steps, printed."""
+        text = ""
+        for chunk in api.items(route("runs", run_id, "logs"), stepId=step_id):
+            text = (text + chunk["text"])[-_LOG_CHARS:]
+        return text
+
+    return server

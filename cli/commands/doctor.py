@@ -1,0 +1,24 @@
+"""`stepwell doctor`"""
+
+import typer
+
+from ..arguments import AsJson
+from ..output import FAILED, print_json, say
+
+_MARKS = {"ok": "✓", "note": "·", "problem": "✗"}
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(doctor)
+
+
+def doctor(as_json: AsJson = False) -> None:
+    """Check the set-up: the home, the database, Temporal, your bodies, and the programs that steps use."""
+    from ..checkup import findings
+
+    found = list(findings())
+    if as_json:
+        print_json({"items": [finding._asdict() for finding in found]})
+    else:
+        say("\n".join(f"{_MARKS[finding.verdict]} {finding.subject}: {finding.detail}" for finding in found))
+    raise typer.Exit(FAILED if any(finding.verdict == "problem" for finding in found) else 0)

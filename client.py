@@ -1,0 +1,114 @@
+"""`Client`: Stepwell's API from Python."""
+
+import math
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self, cast
+
+from .cli.client import ENDED, route
+from .cli.connection import connect
+from .cli.pipeline_files import PipelineFile
+
+if TYPE_CHECKING:
+    from .control.log_views import LogChunk, NodeView
+    from .control.views import GateView, RunSummary, RunView
+
+_LONGEST_POLL_SECONDS = 60
+
+
+class Client:
+    """Talks to `url`, or else to the server that the `stepwell` command would use.
+
+    With no server running, it starts a temporary stack, which lasts until `close`. A refusal raises
+    `stepwell.Refused`, and a server that does not answer raises `stepwell.StepwellError`.
+    """
+
+    def __init__(self, url: str | None = None, *, token: str | None = None, workspace: str | None = None) -> None:
+        self._open = ExitStack()
+        self._api = self._open.enter_context(connect("stack", url=url, token=token, workspace=workspace))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._open.close()
+
+    def publish(self, file: str | PathLike[str]) -> str:
+        """Publishes a pipeline file with its `files`, and gives its id."""
+        return str(PipelineFile(Path(file)).upload(self._api, publish=True)["id"])
+
+    def start(
+        self,
+        template_id: str,
+        input: Mapping[str, Any] | None = None,
+        *,
+        dedupe_key: str | None = None,
+        dry_run: bool = False,
+    ) -> "RunView":
+        return self._start(template_id, {"input": dict(input or {}), "dedupeKey": dedupe_key, "dryRun": dry_run}, 0)
+
+    def run(self, template_id: str, input: Mapping[str, Any] | None = None) -> "RunView":
+        """Starts a run and waits for its end. A run that fails is returned, not raised."""
+        run = self._start(template_id, {"input": dict(input or {})}, _LONGEST_POLL_SECONDS)
+        return run if run["status"] in ENDED else self.wait(run["id"])
+
+    def get(self, run_id: str) -> "RunView":
+        return cast("RunView", self._api.get(route("runs", run_id)))
+
+    def wait(self, run_id: str, timeout: float = math.inf) -> "RunView":
+        """The run, once it has ended. Raises TimeoutError after `timeout` seconds, and the run goes on."""
+        deadline = time.monotonic() + timeout
+        while True:
+            left = max(deadline - time.monotonic(), 0)
+            run = cast("RunView", self._api.get(route("runs", run_id), wait=min(left, _LONGEST_POLL_SECONDS)))
+            if run["status"] in ENDED:
+                return run
+            if time.monotonic() >= deadline:
+                raise TimeoutError(f"Run {run['id']} is still {run['status']}.")
+
+    def stream(
+        self, run_id: str
+    ) -> Iterator[
+        "tuple[Literal['node'], NodeView] | tuple[Literal['log'], LogChunk] | tuple[Literal['run'], dict[str, str]]"
+    ]:
+        """What happens in a run, from its beginning to its end, also across a restart of the server."""
+        return cast(Any, self._api.events(run_id))  # type: ignore[no-any-return]
+
+    def runs(self, template_id: str | None = None, status: str | None = None) -> Iterator["RunSummary"]:
+        """Newest first."""
+        return cast("Iterator[RunSummary]", self._api.items("/runs", templateId=template_id, status=status))
+
+    def gates(self, run_id: str | None = None) -> list["GateView"]:
+        """What waits for a person: in the workspace, or in a run and its children."""
+        return cast("list[GateView]", list(self._api.items("/gates", runId=run_id)))
+
+    def decide(
+        self,
+        gate: "GateView",
+        decision: Literal["approved", "rejected", "returned"],
+        *,
+        reason: str | None = None,
+        values: Mapping[str, Any] | None = None,
+    ) -> None:
+        given = {"decision": decision, "reason": reason, "values": dict(values or {}), "gateId": gate["gateId"]}
+        self._api.post(route("runs", gate["runId"], "gates", gate["stepId"]), given)
+
+    def cancel(self, run_id: str) -> None:
+        self._api.post(route("runs", run_id, "cancel"))
+
+    def retry(self, run_id: str, *, from_step: str | None = None, force: bool = False) -> "RunView":
+        """Gives the new run."""
+        return cast("RunView", self._api.post(route("runs", run_id, "retry"), {"from": from_step, "force": force}))
+
+    def emit(self, event: str, payload: Mapping[str, Any] | None = None, *, dedupe_key: str | None = None) -> None:
+        self._api.post("/events", {"event": event, "payload": dict(payload or {}), "dedupeKey": dedupe_key})
+
+    def _start(self, template_id: str, request: dict[str, Any], wait: float) -> "RunView":
+        path = route("templates", template_id, "runs")
+        return cast("RunView", self._api.request("POST", path, params={"wait": wait}, json=request))
