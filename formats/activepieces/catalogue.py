@@ -37,7 +37,8 @@ _PURE, _REPEATABLE, _ONCE = CoreAction("none"), CoreAction("repeatable"), CoreAc
 
 CORE_ACTIONS = {
     **_all("data-mapper", "advanced_mapping", _PURE),
-    **_all("flow-helper", "stopFlow failFlow getRunId", _PURE),
+    **_all("flow-helper", "stopFlow failFlow", _PURE),
+    **_all("flow-helper", "getRunId", _REPEATABLE),
     **_all("text-helper", "concat split replace find find_all defaultValue", _PURE),
     **_all("math-helper", "addition_math subtraction_math multiplication_math division_math modulo_math", _PURE),
     **_all("math-helper", "generateRandom_math", _PURE),

@@ -6,6 +6,7 @@ from stepwell.formats.activepieces.deep_json import dumps
 from support.flows import chain, code, failing, flow, loop, mapper, outputs, piece, publish, router, run_flow, trigger
 from support.mock_server import HANG_UP, MockServer, Reply
 from support.model_server import ModelServer
+from support.pieces import Blog, connect_wordpress
 from support.stack import ok
 from support.steps import statuses
 
@@ -241,3 +242,34 @@ def test_the_ai_piece_asks_the_agent_that_is_named_as_its_provider(stack):
         run = run_flow(stack, *chat, ai("c", "classifyText", text="Buy now", categories=["spam", "ham"]))
     assert outputs(run) == {"a": "Hello Ada.", "b": "Ada.", "c": "spam"}
     assert b"I am Ada" in models.requests[1].body
+
+
+def test_a_piece_from_npm_signs_in_with_the_flows_connection(stack):
+    with MockServer(Blog()) as blog:
+        auth = "{{connections['" + connect_wordpress(stack, blog.url) + "']}}"
+
+        def post(action):
+            input = {"auth": auth, "title": "{{trigger.output.n}}", "content": "Text"}
+            return piece("post", "wordpress", action, input, version="~0.7.0")
+
+        run = run_flow(stack, post("create_post"), mapper("m", {"id": "{{post.output.body.id}}"}), input={"n": 7})
+        wrong = run_flow(stack, request("first", f"{blog.url}/first"), post("create_pots"), status="failed")
+    assert ([post["title"] for post in blog.answer.posts], outputs(run)["m"]) == ([{"rendered": "7"}], {"id": 1})
+    assert "/first" not in [got.path for got in blog.requests]
+    assert "step 'post' cannot run" in wrong["error"]
+
+
+def test_retry_on_failure_tries_even_a_refused_request_again(stack):
+    statuses = iter([404, 200])
+    with MockServer(lambda got: Reply({}, next(statuses))) as server:
+        run = run_flow(stack, piece("r", "http", "send_request", {"method": "GET", "url": server.url}, retry=True))
+    assert outputs(run)["r"]["status"] == 200
+
+
+def test_a_dry_run_of_a_flow_computes_what_it_can_and_sends_nothing(stack):
+    with MockServer() as server:
+        each = loop("l", "{{[1, 2]}}", request("post", server.url, "POST"))
+        steps = mapper("m"), each, piece("ask", "approval", "wait_for_approval"), router("r", ("{{ask}}", mapper("x")))
+        run = stack.ended(stack.start(publish(stack, flow(*steps)), dryRun=True))
+    assert (run["state"]["m"], server.requests) == ({"output": {"ran": "m"}}, [])
+    assert "Would run activepieces.action" in stack.logs(run)
