@@ -81,6 +81,9 @@ class StepContext(Protocol):
     def render(self, template: Json) -> Json:
         """Renders a template from a setting that the body takes `unrendered`."""
 
+    def render_with(self, template: Json, names: Mapping[str, Json]) -> Json:
+        """As `render`, with further names."""
+
     def secret(self, name: str) -> str:
         """A workspace secret. From then on it is masked in this step's log, error and output."""
 

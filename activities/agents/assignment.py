@@ -2,16 +2,14 @@
 
 import asyncio
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from pathlib import Path
 
 from ...engine.context import StepContext
+from .checkout import Checkout
 from .journal import Journal
 from .ports import AgentRequest, Spending
 from .spec import AgentSpec, Program
 from .transcript import Transcript
-
-if TYPE_CHECKING:
-    from .checkout import Checkout
 
 
 @dataclass(frozen=True)
@@ -22,8 +20,17 @@ class Assignment:
     instructions: str
     journal: Journal
     transcript: Transcript
-    checkout: "Checkout | None"
+    checkout: Checkout | None
     read_only: bool
+
+    @property
+    def acp_model(self) -> str:
+        """What a coding agent's charges are listed under."""
+        return f"acp:{Path((self.agent.command or [''])[0]).name}"
+
+    def command_of(self, program: Program, empty_folder: str) -> list[str]:
+        folder = str(self.checkout.root) if self.checkout else empty_folder
+        return [word.replace("{checkout}", folder) for word in program.command or ()]
 
     async def check_budget(self, unpriced: str | None = None) -> None:
         await asyncio.to_thread(self.context.service(Spending).check, unpriced)

@@ -1,13 +1,19 @@
 """The files of a space, and the one place that decides which of them an agent may touch."""
 
 import os
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import unquote
 
+from ...engine.jsondata import Json
 from ...engine.limits import MB
 from .tools import ToolError
 
 _LARGEST_FILE = 10 * MB
+_NAMES_A_PATH = re.compile(r"(paths?|files?|filenames?|dirs?|directory|directories|folders?|cwd|root)$", re.IGNORECASE)
+_FILE_URL = re.compile(r"^file:(//[^/]*)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -54,3 +60,29 @@ class Checkout:
             file.write_bytes(data)
         except (OSError, UnicodeEncodeError) as error:
             raise ToolError(f"{path} cannot be written: {getattr(error, 'strerror', error)}") from None
+
+
+def check_paths(arguments: Json, checkout: Checkout | None) -> None:
+    """Raises ToolError if an argument of another program's tool names a file outside the checkout.
+
+    Which arguments are paths is not declared, so it takes those named like one, and any that leads to a real file.
+    """
+    for key, text in _strings(arguments, ""):
+        path = unquote(_FILE_URL.sub("", text)) if _FILE_URL.match(text) else text
+        if "\0" in path or not path:
+            continue
+        path = os.path.expanduser(path)  # noqa: PTH111 (Path.expanduser raises for an unknown user)
+        climbs = ".." in path.split("/")
+        if checkout is None:
+            if climbs or (path.startswith("/") and os.path.lexists(path)):
+                raise ToolError(f"{text} is outside the checkout")
+        elif _NAMES_A_PATH.search(key) or climbs or os.path.lexists(checkout.root / path):
+            checkout.locate(path)
+
+
+def _strings(data: Json, key: str) -> Iterator[tuple[str, str]]:
+    if isinstance(data, str):
+        yield key, data
+    elif isinstance(data, dict | list):
+        for name, item in data.items() if isinstance(data, dict) else ((key, item) for item in data):
+            yield from _strings(item, name)

@@ -7,9 +7,10 @@ from ...engine.context import StepContext
 from ...engine.errors import StepError
 from ...engine.jsondata import Json, as_text
 from .assignment import Assignment
+from .checkout import Checkout
 from .journal import Journal
-from .ports import AgentRecords, AgentRequest
-from .spec import AgentSpec, check_model_name, check_takes_base_url
+from .ports import AgentRecords, AgentRequest, Space, Spaces
+from .spec import WRITING_MODE, AgentSpec, check_model_name, check_takes_base_url
 from .transcript import Transcript
 
 
@@ -19,25 +20,52 @@ class Dispatcher:
 
     async def dispatch(self, request: AgentRequest) -> Json:
         context = self._context
-        records = context.service(AgentRecords)
+        records, spaces = context.service(AgentRecords), context.service(Spaces)
         agent = await records.agent(request.agent_id) if request.agent_id else AgentSpec()
-        model = self._model_of(request, agent)
-        await _load("model_agent")
-        from .answers import schema_instructions
-        from .model_agent import run_model_agent
-
-        transcript = Transcript(context, request.slot)
+        model = None if agent.command else self._model_of(request, agent)
+        space = await spaces.find(request.space_id) if request.space_id else None
+        # Before the first line of the log, so that it is masked there too.
+        for name in agent.secret_names():
+            await asyncio.to_thread(context.secret, name)
+        transcript, who = Transcript(context, request.slot), request.agent_id or model or ""
         journal = await Journal.open(records, f"{context.opening_id}/{request.slot}")
         if journal.entries:
             transcript.note("Going on from where this step was interrupted.")
         else:
-            transcript.excerpt(f"Prompt for {request.agent_id or model}", request.prompt)
-        parts = agent.instructions, request.instructions, schema_instructions(request.schema)
-        work = Assignment(context, request, agent, "\n\n".join(filter(None, parts)), journal, transcript, None, False)
+            where = f"in the space {space.id}" if space else "with no space"
+            transcript.excerpt(f"Prompt for {who}, {where}", request.prompt)
+        title = request.conversation or context.step.label or context.step.id
+        key = f"{context.opening_id}/{request.slot}"
+        if space:
+            await spaces.record(space.id, title, f"{key}/prompt", None, request.prompt)
         try:
-            return await run_model_agent(work, model, request.tools)
+            answer = await _run(await self._assign(request, agent, space, journal, transcript), model)
         finally:
             transcript.end_line()
+        if space:
+            await spaces.record(space.id, title, f"{key}/answer", who, as_text(answer))
+        return answer
+
+    async def _assign(
+        self, request: AgentRequest, agent: AgentSpec, space: Space | None, journal: Journal, transcript: Transcript
+    ) -> Assignment:
+        await _load("answers")
+        from .answers import schema_instructions
+
+        read_only = any(mode not in (None, WRITING_MODE) for mode in (space and space.mode, request.mode))
+        if space and read_only and request.mode == WRITING_MODE:
+            transcript.note(f"The space's mode is {space.mode}, and a step cannot widen it.")
+        checkout = _checkout_of(space, read_only) if space and space.checkouts else None
+        about = None
+        if space and checkout:
+            about = f"You work in a checkout of {', '.join(space.checkouts)}."
+            about += " Each has a folder in it." if len(space.checkouts) > 1 else ""
+            about += " You can read it, but not change it." if read_only else ""
+        parts = agent.instructions, request.instructions, about, schema_instructions(request.schema)
+        # A coding agent always has tools of its own, and with no checkout there is no place where it may use them.
+        read_only = read_only or bool(agent.command and not checkout)
+        instructions = "\n\n".join(filter(None, parts))
+        return Assignment(self._context, request, agent, instructions, journal, transcript, checkout, read_only)
 
     def _model_of(self, request: AgentRequest, agent: AgentSpec) -> str:
         if not (model := request.model or agent.model or self._default_model):
@@ -49,8 +77,37 @@ class Dispatcher:
             if agent.base_url:
                 check_takes_base_url(model)
         except ValueError as error:
-            raise StepError(f"STEPWELL_MODEL is {as_text(model)}, but {error}", retry=False) from None
+            raise StepError(f"STEPWELL_MODEL is {model}, but {error}", retry=False) from None
         return model
+
+
+def _checkout_of(space: Space, read_only: bool) -> Checkout:
+    paths = list(space.checkouts.values())
+    for path in paths:
+        if not path.is_dir():
+            remedy = "It was removed, or is on another machine: give the steps of a space one `queue`"
+            raise StepError(f"the checkout {path} of the space {space.id} is not on this worker. {remedy}")
+    return Checkout((paths[0] if len(paths) == 1 else paths[0].parent).resolve(), writable=not read_only)
+
+
+async def _run(work: Assignment, model: str | None) -> Json:
+    if model is None:
+        await _load("acp_agent")
+        from .acp_agent import run_acp_agent
+
+        return await run_acp_agent(work)
+    await _load("model_agent")
+    from .checkout_tools import checkout_tools
+    from .model_agent import run_model_agent
+
+    tools = [*(checkout_tools(work.checkout, work.agent.tools) if work.checkout else ()), *work.request.tools]
+    if not work.agent.mcp_servers:
+        return await run_model_agent(work, model, tools)
+    await _load("mcp_tools")
+    from .mcp_tools import mcp_tools
+
+    async with mcp_tools(work) as more:
+        return await run_model_agent(work, model, [*more, *tools])
 
 
 async def _load(module: str) -> None:

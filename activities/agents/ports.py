@@ -67,6 +67,27 @@ class AgentRecords(Protocol):
         """Stores it together with what it cost. Gives what was first under that name, and whether that was this."""
 
 
+class Spaces(Protocol):
+    async def open(
+        self,
+        space_id: str | None,
+        name: str | None,
+        mode: Mode | None,
+        agent_ids: list[str],
+        repo_names: list[str],
+        all_repos: bool,
+    ) -> Space:
+        """Makes the space and its worktrees, or as much of them as is missing. With no id, it is this step's own."""
+
+    async def find(self, space_id: str) -> Space: ...
+
+    async def record(self, space_id: str, conversation: str, key: str, agent: str | None, content: str) -> None:
+        """Adds a prompt, or an agent's answer, once for its key."""
+
+    async def post(self, space_id: str | None, conversation: str | None, content: str) -> str:
+        """Once, however often the step is repeated. Gives the text as people may see it."""
+
+
 class Spending(Protocol):
     """Both methods block."""
 

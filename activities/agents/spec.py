@@ -87,6 +87,12 @@ class AgentSpec(Program):
     stream: StrictBool = True
     native_output: StrictBool = Field(default=False, description="Has the provider itself enforce `outputSchema`.")
 
+    def secret_names(self) -> list[str]:
+        servers = self.mcp_servers.values()
+        names = [self.api_key_secret, *(server.token_secret for server in servers)]
+        names += [name for program in (self, *servers) for name in program.secret_env.values()]
+        return [name for name in names if name]
+
     @model_validator(mode="after")
     def _is_of_one_kind(self) -> Self:
         if self.command and (self.model or self.base_url or self.api_key_secret):

@@ -50,9 +50,9 @@ async def get_agent(hub: TheHub, caller: Viewer, id: str) -> AgentView:
 
 
 @router.put("/agents/{id}")
-async def put_agent(hub: TheHub, caller: Editor, id: NewId, agent: AgentSpec) -> AgentView:
+async def put_agent(hub: TheHub, caller: Editor, id: NewId, request: AgentSpec) -> AgentView:
     """Adds the agent, or replaces it whole."""
-    return _agent(await hub.transact(records.put_agent, caller.workspace, id, agent))
+    return _agent(await hub.transact(records.put_agent, caller.workspace, id, request))
 
 
 @router.delete("/agents/{id}", status_code=204)
@@ -72,8 +72,8 @@ async def get_team(hub: TheHub, caller: Viewer, id: str) -> TeamView:
 
 
 @router.put("/teams/{id}")
-async def put_team(hub: TheHub, caller: Editor, id: NewId, team: TeamSpec) -> TeamView:
-    return _team(await hub.transact(records.put_team, caller.workspace, id, team))
+async def put_team(hub: TheHub, caller: Editor, id: NewId, request: TeamSpec) -> TeamView:
+    return _team(await hub.transact(records.put_team, caller.workspace, id, request))
 
 
 @router.delete("/teams/{id}", status_code=204)

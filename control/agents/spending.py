@@ -1,6 +1,5 @@
 """Recording what a step spends, in every total that it belongs to."""
 
-import logging
 import re
 import time
 from collections.abc import Iterator
@@ -10,7 +9,7 @@ from sqlalchemy import Connection
 
 from ...activities.agents.ports import Charge
 from ...activities.context import WorkerContext
-from ...engine.errors import Refused, StepError
+from ...engine.errors import StepError
 from ...engine.jsondata import Json
 from ...store import costs, runs, waits
 from ...store.costs import ALL_ATTEMPTS, WHOLE_RUN, to_nanos, to_usd
@@ -20,8 +19,6 @@ from ...store.tables.costs import charges, cost_totals, month_totals, run_budget
 from .. import events
 from ..hub import Hub
 from .budgets import Budget, account_of, budgets_over, this_month, with_callers
-
-logger = logging.getLogger(__name__)
 
 _MONTHLY_WARNING_PERCENT = 80
 _NANOS_A_CENT = 10**7
@@ -95,12 +92,9 @@ def _announce_crossing(
         "run_id": context.run_id,
         "template_id": context.plan.definition.id,
     }
-    try:
-        with connection.begin_nested():
-            events.emit(connection, hub, context.workspace_id, "BudgetThresholdCrossed", payload, depth=depth)
-    except Refused as error:
-        # The money is spent, so the charge must be kept even where the event cannot be.
-        logger.warning("BudgetThresholdCrossed was not emitted: %s", error)
+    # A key of its own, or the stop would pass for a duplicate while a run that the warning started is open.
+    key = f"{budget.scope}/{budget.id}/{this_month()}/{budget.limit}/{budget.spent}"
+    events.emit(connection, hub, context.workspace_id, "BudgetThresholdCrossed", payload, key, depth)
 
 
 class SpendingOf:

@@ -1,0 +1,103 @@
+"""Bodies that open a space and post in one."""
+
+import asyncio
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from ...engine.bodies import Settings, body
+from ...engine.context import StepContext, StepResult
+from ...engine.definition import Count, Identifier, Key
+from ...engine.errors import Fault, StepError
+from ...engine.jsondata import Json, as_text
+from ..agents import slack
+from ..agents.ports import Spaces
+from ..agents.spec import Mode
+
+SPACE_KEY = "pipeline_space_id"
+
+
+def _space_keys(settings: Settings) -> Iterator[str]:
+    yield SPACE_KEY
+    if settings.get("createConversation"):
+        yield "pipeline_conversation_id"
+    if settings.get("repoIds") or settings.get("allRepos") or settings.get("spaceId") or settings.get("awaitReady"):
+        yield "space_repo_paths"
+        yield as_text(settings.get("pathOutputKey") or "repo_local_path")
+
+
+def _check_space(settings: Settings) -> Iterator[Fault]:
+    if "{{" in as_text(settings.get("pathOutputKey")):
+        yield Fault(("pathOutputKey",), "`pathOutputKey` cannot be a template.", "Write the key itself.")
+
+
+@body("messaging.createSpace", writes=_space_keys, check=_check_space)
+async def create_space(
+    context: StepContext,
+    repo_ids: list[str] | str | None = None,
+    all_repos: bool = False,
+    mode: Mode | None = None,
+    space_id: Identifier | None = None,
+    space_name: str | None = None,
+    agent_ids: list[Identifier] | None = None,
+    create_conversation: bool = False,
+    conversation_title: Key | None = None,
+    await_ready: bool = True,
+    ready_timeout_ms: Count | None = None,
+    path_output_key: Key = "repo_local_path",
+) -> StepResult:
+    """Opens a conversation, with a git worktree of each repository. Only the mode `chat` may write. Gives its id."""
+    named = [name.strip() for name in ([repo_ids] if isinstance(repo_ids, str) else repo_ids or ()) if name.strip()]
+    opening = context.service(Spaces).open(space_id, space_name, mode, agent_ids or [], named, all_repos)
+    try:
+        async with asyncio.timeout(ready_timeout_ms and ready_timeout_ms / 1000):
+            space = await opening
+    except TimeoutError:
+        raise StepError(f"the checkout was not ready after {ready_timeout_ms} ms, its `readyTimeoutMs`") from None
+    paths = {name: str(path) for name, path in space.checkouts.items()}
+    values: dict[str, Json] = {
+        "pipeline_conversation_id": conversation_title or context.step.label or context.step.id,
+        "space_repo_paths": paths,
+    }
+    if not context.step.output_key:
+        values[SPACE_KEY] = space.id
+    if len(paths) == 1:
+        [values[path_output_key]] = paths.values()
+    declared = set(_space_keys(context.step.settings)) - {context.step.output_key}
+    return StepResult(space.id, writes={key: value for key, value in values.items() if key in declared})
+
+
+def _post_reads(settings: Settings) -> list[str]:
+    return [
+        *(() if "spaceId" in settings else ("space_id", SPACE_KEY)),
+        *(() if "content" in settings else ("content",)),
+    ]
+
+
+@body(
+    "messaging.postSpace",
+    reads=_post_reads,
+    writes=["posted_space_id", "posted_at"],
+    idempotent=lambda settings: not settings.get("slack"),
+)
+async def post_space(
+    context: StepContext,
+    content: Json = None,
+    space_id: str | None = None,
+    conversation_title: Key | None = None,
+    slack_: bool = False,
+    webhook_secret: Identifier = slack.WEBHOOK_SECRET,
+) -> StepResult:
+    """Posts in a space and, with `slack`, to a Slack-compatible webhook. Gives the space's id."""
+    settings = context.step.settings
+    content = content if "content" in settings else context.read("content")
+    target = space_id if "spaceId" in settings else context.read("space_id") or context.read(SPACE_KEY)
+    if content is None or not (text := as_text(content)).strip():
+        raise StepError("there is nothing to post: give the step `content`", retry=False)
+    if not target and not slack_:
+        raise StepError("there is no space to post in: give the step `spaceId`, or `slack: true`", retry=False)
+    url = await asyncio.to_thread(context.secret, webhook_secret) if slack_ else None
+    shown = await context.service(Spaces).post(as_text(target) if target else None, conversation_title, text)
+    if url:
+        await slack.send(url, slack.escaped(shown))
+    writes = {"posted_space_id": target, "posted_at": datetime.now(UTC).isoformat(timespec="seconds")}
+    return StepResult(target, writes={key: value for key, value in writes.items() if key != context.step.output_key})

@@ -1,0 +1,55 @@
+"""`stepwell repos`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..arguments import AsJson
+from ..output import Record
+from ..records import delete_record, given, list_records, put_record
+
+RepoId = Annotated[str, typer.Argument(metavar="ID", help="A short name for the repository.")]
+
+
+def register(app: typer.Typer) -> None:
+    group = typer.Typer(help="Register the git repositories that spaces check out.")
+    group.callback(invoke_without_command=True)(_list_by_default)
+    group.command("list")(list_repos)
+    group.command()(add)
+    group.command()(delete)
+    app.add_typer(group, name="repos")
+
+
+def _list_by_default(context: typer.Context, as_json: AsJson = False) -> None:
+    if context.invoked_subcommand is None:
+        list_repos(as_json)
+
+
+def list_repos(as_json: AsJson = False) -> None:
+    """List the repositories."""
+
+    def row(repo: Record) -> tuple[str, str, str, str]:
+        return repo["id"], repo["fullName"], repo["defaultBranch"] or "", repo["localPath"] or repo["cloneUrl"]
+
+    list_records("repos", "add ID --path FOLDER", ("ID", "FULL NAME", "BRANCH", "SOURCE"), row, as_json)
+
+
+def add(
+    repo_id: RepoId,
+    path: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Where it is on the worker.")] = None,
+    url: Annotated[str | None, typer.Option("--url", metavar="URL", help="Where to clone it from.")] = None,
+    name: Annotated[str | None, typer.Option(metavar="OWNER/NAME", help="Its full name.")] = None,
+    branch: Annotated[str | None, typer.Option(metavar="NAME", help="What a space starts from.")] = None,
+    token_secret: Annotated[str | None, typer.Option(metavar="NAME", help="The secret with which to clone.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Register a repository, or replace its record."""
+    local = path and str(path.expanduser().resolve())
+    fields = given(localPath=local, cloneUrl=url, fullName=name, defaultBranch=branch, tokenSecret=token_secret)
+    put_record("repos", repo_id, fields, as_json)
+
+
+def delete(repo_id: RepoId, as_json: AsJson = False) -> None:
+    """Forget a repository. No file is touched."""
+    delete_record("repos", repo_id, as_json)

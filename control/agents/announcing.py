@@ -1,0 +1,100 @@
+"""Telling a workspace's Slack-compatible webhook of each gate that waits."""
+
+import asyncio
+import logging
+import time
+from typing import Any
+
+from sqlalchemy import Connection, Row, select, update
+
+from ...activities.agents import slack
+from ...activities.bodies.waiting import GATE
+from ...engine.errors import OutcomeUnknown, StepError
+from ...store import waits
+from ...store.database import insert
+from ...store.tables.access import secrets
+from ...store.tables.runs import runs
+from ...store.tables.runs import waits as waits_table
+from ...store.tables.spaces import gate_announcements as announcements
+from ..hub import Hub
+from ..times import iso
+
+logger = logging.getLogger(__name__)
+
+_AT_ONCE = 20
+_SEND_SECONDS = 20
+_LEASE_SECONDS = 60
+_MOST_TRIES = 10
+_PROMPT_CHARS = 2_500
+
+
+async def announce_gates(hub: Hub) -> None:
+    """The store has the list of what is due, so a crash loses no announcement, and two processes send each once."""
+    if webhooks := await hub.database.read(_workspaces_with_webhook):
+        await asyncio.gather(*(_announce_in(hub, workspace) for workspace in webhooks))
+
+
+def _workspaces_with_webhook(connection: Connection) -> list[str]:
+    return list(connection.scalars(select(secrets.c.workspace_id).filter_by(name=slack.WEBHOOK_SECRET)))
+
+
+async def _announce_in(hub: Hub, workspace: str) -> None:
+    for gate in await hub.database.read(_due, workspace):
+        url = (await hub.database.read(hub.vault.get_secrets, workspace, [slack.WEBHOOK_SECRET])).get(
+            slack.WEBHOOK_SECRET
+        )
+        if not url or not (tries := await hub.database.write(_claim, gate)):
+            continue
+        again = None
+        try:
+            async with asyncio.timeout(_SEND_SECONDS):
+                await slack.send(url, _text(hub, gate))
+        except (OutcomeUnknown, TimeoutError):
+            logger.warning("The announcement of the gate %s may not have arrived.", gate.id)
+        except StepError as error:
+            logger.warning("The gate %s was not announced: %s", gate.id, error)
+            if error.retry and tries < _MOST_TRIES:
+                again = time.time() + max(error.retry_after or 0, 2 ** (tries - 1))
+        await hub.database.write(_set_due, gate.id, again)
+        if again:
+            # The next would meet the same rate limit or outage.
+            return
+
+
+def _due(connection: Connection, workspace: str) -> list[Row[Any]]:
+    query = (
+        select(waits_table, runs.c.template_name)
+        .join(runs, runs.c.id == waits_table.c.run_id)
+        .outerjoin(announcements, announcements.c.wait_id == waits_table.c.id)
+        .where(waits_table.c.workspace_id == workspace, waits_table.c.kind == GATE, waits.is_waiting())
+        .where(runs.c.cancel_reason.is_(None), ~runs.c.dry_run)
+        .where(announcements.c.wait_id.is_(None) | (announcements.c.due_at <= time.time()))
+    )
+    return list(connection.execute(query.order_by(waits_table.c.opened_at).limit(_AT_ONCE)))
+
+
+def _claim(connection: Connection, gate: Row[Any]) -> int | None:
+    """Which try this is, or None if another process has it."""
+    now, row = time.time(), {"wait_id": gate.id, "workspace_id": gate.workspace_id, "run_id": gate.run_id}
+    statement = insert(connection, announcements).values(**row, tries=1, due_at=now + _LEASE_SECONDS)
+    again = {"tries": announcements.c.tries + 1, "due_at": now + _LEASE_SECONDS}
+    claim = statement.on_conflict_do_update(index_elements=["wait_id"], set_=again, where=announcements.c.due_at <= now)
+    tries: int | None = connection.scalar(claim.returning(announcements.c.tries))
+    return tries
+
+
+def _set_due(connection: Connection, wait_id: str, due_at: float | None) -> None:
+    connection.execute(update(announcements).filter_by(wait_id=wait_id).values(due_at=due_at))
+
+
+def _text(hub: Hub, gate: Row[Any]) -> str:
+    approvers = gate.details["approvers"]
+    lines = (
+        slack.escaped(f"{gate.template_name} waits for a decision at {gate.path}.", 500),
+        slack.escaped(gate.details["prompt"], _PROMPT_CHARS),
+        approvers and slack.escaped(f"Approvers: {', '.join(approvers)}", 500),
+        gate.expires_at and f"Open until {iso(gate.expires_at)}.",
+        f"`stepwell approve {gate.run_id}` or `stepwell reject {gate.run_id}`",
+        slack.escaped(hub.run_url(gate.workspace_id, gate.run_id) or ""),
+    )
+    return "\n".join(filter(None, lines))

@@ -1,0 +1,78 @@
+"""The repositories that a workspace knows by name."""
+
+import re
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Self, TypeAlias
+from urllib.parse import urlsplit
+
+from pydantic import Field, model_validator
+from sqlalchemy import Connection, Row, delete, func, select, update
+
+from ...engine.definition import Identifier, Spec
+from ...engine.errors import Conflict, NotFound
+from ...store.database import serialise
+from ...store.tables.spaces import repos
+from .. import events
+from ..hub import Hub
+
+Repo: TypeAlias = Row[Any]
+Line = Annotated[str, Field(pattern=r"^[^\x00-\x1f-][^\x00-\x1f]*$", max_length=2000)]
+
+_REMOTE = re.compile(r"(https?|ssh|git|file)://.+|[\w.-]+@[\w.-]+:.+|/.+")
+
+
+class RepoSpec(Spec):
+    full_name: Annotated[str, Field(pattern=r"^\w[\w.-]*(/[\w.-]+)*$", max_length=300)] | None = None
+    local_path: Line | None = None
+    clone_url: Line | None = None
+    default_branch: Line | None = None
+    token_secret: Identifier | None = Field(default=None, description="The secret with which to fetch `cloneUrl`.")
+
+    @model_validator(mode="after")
+    def _can_be_found(self) -> Self:
+        if not self.local_path and not self.clone_url:
+            raise ValueError("a repository needs `localPath` or `cloneUrl`")
+        if self.local_path and not Path(self.local_path).is_absolute():
+            raise ValueError("`localPath` must be an absolute path on the worker")
+        if self.clone_url and not _REMOTE.fullmatch(self.clone_url):
+            raise ValueError("`cloneUrl` must be an https, http, ssh, git or file address")
+        parts = urlsplit(self.clone_url or "")
+        if parts.password or (parts.username and parts.scheme.startswith("http")):
+            raise ValueError("`cloneUrl` must not hold a login, which agents could read. Name it in `tokenSecret`")
+        return self
+
+
+def put_repo(connection: Connection, hub: Hub, workspace: str, repo_id: str, spec: RepoSpec) -> Repo:
+    serialise(connection, "repos", workspace)
+    columns = spec.model_dump(by_alias=False) | {"full_name": spec.full_name or repo_id}
+    for name in (repo_id, columns["full_name"]):
+        if (other := by_name(connection, workspace, name)) and other.id != repo_id:
+            raise Conflict(f"The name '{name}' is taken by the repository '{other.id}'.")
+    if not connection.execute(update(repos).filter_by(workspace_id=workspace, id=repo_id).values(columns)).rowcount:
+        connection.execute(repos.insert().values(workspace_id=workspace, id=repo_id, created_at=time.time(), **columns))
+        payload = {"repo_id": repo_id, "repo_local_path": spec.local_path, "repo_name": columns["full_name"]}
+        events.emit(connection, hub, workspace, "RepoAdded", {"workspace_id": workspace, **payload})
+    return find_repo(connection, workspace, repo_id)
+
+
+def by_name(connection: Connection, workspace: str, name: str) -> Repo | None:
+    """By id or full name, in any letter case, as forges take them."""
+    is_named = (func.lower(repos.c.id) == func.lower(name)) | (func.lower(repos.c.full_name) == func.lower(name))
+    return connection.execute(select(repos).where(repos.c.workspace_id == workspace, is_named)).first()
+
+
+def find_repo(connection: Connection, workspace: str, name: str) -> Repo:
+    if repo := by_name(connection, workspace, name):
+        return repo
+    raise NotFound(f"There is no repository '{name}'. Add it with `stepwell repos add`.")
+
+
+def all_repos(connection: Connection, workspace: str) -> Sequence[Repo]:
+    return connection.execute(select(repos).filter_by(workspace_id=workspace).order_by(repos.c.id)).all()
+
+
+def delete_repo(connection: Connection, hub: Hub, workspace: str, name: str) -> None:
+    """Its files and worktrees stay."""
+    connection.execute(delete(repos).filter_by(workspace_id=workspace, id=find_repo(connection, workspace, name).id))

@@ -1,0 +1,179 @@
+"""Spaces: a conversation, a mode, and the worktrees that its agents see."""
+
+import time
+from collections.abc import Awaitable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from sqlalchemy import Connection, Row, delete, select
+
+from ...activities.agents.ports import Space
+from ...activities.agents.spec import WRITING_MODE, Mode
+from ...activities.context import WorkerContext
+from ...engine.errors import Conflict, NotFound, Refused, StepError
+from ...engine.jsondata import Json
+from ...engine.results import shorten
+from ...store import runs
+from ...store.database import insert
+from ...store.tables.agents import agents
+from ...store.tables.spaces import space_messages, spaces
+from .. import events
+from ..hub import Hub
+from . import records, repos, worktrees
+
+T = TypeVar("T")
+
+_DEFAULT_MODE: Mode = "review"
+_PREVIEW_CHARS = 200
+
+
+@dataclass(frozen=True)
+class Message:
+    sender: str
+    content: str
+    conversation: str | None = None
+    from_agent: bool = False
+    dedupe_key: str | None = None
+    run_id: str | None = None
+
+
+def find_space(connection: Connection, workspace: str, space_id: str) -> Row[Any]:
+    query = select(spaces).filter_by(workspace_id=workspace, id=space_id)
+    if space_id.isprintable() and (space := connection.execute(query).first()):
+        return space
+    raise NotFound(f"There is no space '{space_id}'. A messaging.createSpace step opens one.")
+
+
+def space_page(connection: Connection, workspace: str, before: int | None, limit: int) -> Sequence[Row[Any]]:
+    query = select(spaces).filter_by(workspace_id=workspace).order_by(spaces.c.number.desc()).limit(limit)
+    return connection.execute(query if before is None else query.where(spaces.c.number < before)).all()
+
+
+def message_page(connection: Connection, workspace: str, space_id: str, after: int, limit: int) -> Sequence[Row[Any]]:
+    find_space(connection, workspace, space_id)
+    query = select(space_messages).filter_by(workspace_id=workspace, space_id=space_id)
+    return connection.execute(query.where(space_messages.c.id > after).order_by(space_messages.c.id).limit(limit)).all()
+
+
+def add_message(connection: Connection, hub: Hub, workspace: str, space_id: str, message: Message) -> Row[Any] | None:
+    """None if its key has been used."""
+    find_space(connection, workspace, space_id)
+    row = {**vars(message), "workspace_id": workspace, "space_id": space_id, "created_at": time.time()}
+    statement = insert(connection, space_messages).values(row).on_conflict_do_nothing()
+    return connection.execute(statement.returning(space_messages)).first()
+
+
+def post_message(
+    connection: Connection, hub: Hub, workspace: str, space_id: str, message: Message, depth: int = 0
+) -> Row[Any] | None:
+    if posted := add_message(connection, hub, workspace, space_id, message):
+        payload: dict[str, Json] = {
+            "space_id": space_id,
+            "message_id": str(posted.id),
+            "sender_name": message.sender,
+            "content_preview": message.content[:_PREVIEW_CHARS],
+            "is_agent_message": message.from_agent,
+        }
+        events.emit(connection, hub, workspace, "MessageReceived", payload, depth=depth)
+    return posted
+
+
+def delete_space(connection: Connection, hub: Hub, workspace: str, space_id: str) -> None:
+    """Its worktrees stay, with their records, since they may hold work."""
+    space = find_space(connection, workspace, space_id)
+    run = runs.by_id(connection, space.opened_by_run) if space.opened_by_run else None
+    if run and run.finished_at is None:
+        raise Conflict(f"The run {run.id}, which opened this space, has not ended.")
+    connection.execute(delete(space_messages).filter_by(workspace_id=workspace, space_id=space_id))
+    connection.execute(delete(spaces).filter_by(number=space.number))
+    events.emit(connection, hub, workspace, "SpaceDeleted", {"workspace_id": workspace, "space_id": space_id})
+
+
+class SpacesOf:
+    def __init__(self, hub: Hub, context: WorkerContext) -> None:
+        self._hub, self._context, self._workspace = hub, context, context.workspace_id
+
+    async def open(
+        self,
+        space_id: str | None,
+        name: str | None,
+        mode: Mode | None,
+        agent_ids: list[str],
+        repo_names: list[str],
+        all_repos: bool,
+    ) -> Space:
+        hub, context = self._hub, self._context
+        space_id = space_id or context.idempotency_key[:16]
+        sources = [await worktrees.source_named(hub, context, text) for text in repo_names]
+        if len({(one.repository, one.commit) for one in sources}) > len({one.repository for one in sources}):
+            raise StepError("a space has one worktree of a repository. Open a space for each branch", retry=False)
+        for repo in await hub.database.read(repos.all_repos, self._workspace) if all_repos else ():
+            if all(source.repo_id != repo.id for source in sources):
+                sources.append(await worktrees.source_of(hub, context, repo))
+        space = await self._as_step(hub.transact(self._add, space_id, name, mode, agent_ids))
+        if mode and mode != space.mode:
+            if space.mode == WRITING_MODE:
+                remedy = f"Give its agent steps `mode: {mode}`, or open another space"
+                raise StepError(f"the space {space_id} may write, and its mode is fixed. {remedy}", retry=False)
+            context.log(f"The space {space_id} keeps its mode, {space.mode}.")
+        for source in sources:
+            await worktrees.add_worktree(hub, context, space_id, source, writable=space.mode == WRITING_MODE)
+        return await self.find(space_id)
+
+    def _add(
+        self, connection: Connection, hub: Hub, space_id: str, name: str | None, mode: Mode | None, agent_ids: list[str]
+    ) -> Row[Any]:
+        definition = self._context.plan.definition
+        for agent_id in agent_ids:
+            records.find(connection, agents, self._workspace, agent_id)
+        row = {
+            "workspace_id": self._workspace,
+            "id": space_id,
+            "name": self._label(name or definition.name or definition.id),
+            "mode": mode or _DEFAULT_MODE,
+            "agent_ids": agent_ids,
+            "opened_by_run": self._context.run_id,
+            "created_at": time.time(),
+        }
+        connection.execute(insert(connection, spaces).values(row).on_conflict_do_nothing())
+        return find_space(connection, self._workspace, space_id)
+
+    async def find(self, space_id: str) -> Space:
+        def read(connection: Connection) -> Space:
+            mode = find_space(connection, self._workspace, space_id).mode
+            made = worktrees.of_space(connection, self._workspace, space_id)
+            return Space(space_id, mode, {one.repo_name: Path(one.path) for one in made if one.ready})
+
+        return await self._as_step(self._hub.database.read(read))
+
+    async def record(self, space_id: str, conversation: str, key: str, agent: str | None, content: str) -> None:
+        context = self._context
+        sender = agent or context.plan.definition.id
+        message = Message(sender, self._mask(content), self._label(conversation), bool(agent), key, context.run_id)
+        await self._as_step(self._hub.transact(add_message, self._workspace, space_id, message))
+
+    async def post(self, space_id: str | None, conversation: str | None, content: str) -> str:
+        context, title = self._context, conversation and self._label(conversation)
+        message = Message(context.plan.definition.id, self._mask(content), title, True, context.idempotency_key)
+
+        def post(connection: Connection, hub: Hub, space_id: str) -> None:
+            depth = runs.find(connection, self._workspace, context.run_id).event_depth + 1
+            post_message(connection, hub, self._workspace, space_id, message, depth)
+
+        if space_id:
+            await self._as_step(self._hub.transact(post, space_id))
+        return message.content
+
+    def _mask(self, text: str) -> str:
+        return self._context.scope.values.masker.text(text)
+
+    def _label(self, text: str) -> str:
+        return shorten(self._mask(text))
+
+    @staticmethod
+    async def _as_step(work: Awaitable[T]) -> T:
+        try:
+            return await work
+        except Refused as error:
+            raise StepError(str(error), retry=False) from None

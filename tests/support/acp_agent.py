@@ -1,0 +1,93 @@
+"""A coding agent that speaks the Agent Client Protocol. Its argument is a JSON file: a list of actions for each prompt.
+
+It notes each prompt in FILE.prompts. An action that gives a result adds it to the answer, which is JSON.
+"""
+
+import asyncio
+import json
+import os
+import sys
+from pathlib import Path
+
+from acp import PROTOCOL_VERSION, RequestError, run_agent, schema
+
+SCRIPT = Path(sys.argv[1])
+PROMPTS = SCRIPT.with_suffix(".prompts")
+OPTIONS = [schema.PermissionOption(option_id=kind, name=kind, kind=kind) for kind in ("allow_once", "reject_once")]
+
+
+class Scripted:
+    prompts = 0
+
+    def on_connect(self, client):
+        self.client = client
+
+    async def initialize(self, **_):
+        able = schema.AgentCapabilities(load_session=True)
+        return schema.InitializeResponse(protocol_version=PROTOCOL_VERSION, agent_capabilities=able)
+
+    async def new_session(self, cwd, **_):
+        self.folder, self.loaded = Path(cwd), False
+        return schema.NewSessionResponse(session_id="one")
+
+    async def load_session(self, cwd, **_):
+        self.folder, self.loaded = Path(cwd), True
+        return schema.LoadSessionResponse()
+
+    async def prompt(self, session_id, prompt, **_):
+        with PROMPTS.open("a") as file:
+            print(json.dumps({"text": prompt[0].text, "loaded": self.loaded, "pid": os.getpid()}), file=file)
+        actions = json.loads(SCRIPT.read_text())[len(PROMPTS.read_text().splitlines()) - 1]
+        results = []
+        for name, *arguments in actions:
+            try:
+                result = await getattr(self, f"do_{name}")(*arguments)
+            except RequestError:
+                result = "refused"
+            results += [] if result is None else [result]
+        if results:
+            await self.do_say(json.dumps(results))
+        self.prompts += 1
+        usage = schema.CumulativeUsage(total_tokens=120 * self.prompts, output_tokens=20 * self.prompts)
+        await self.tell(schema.UsageUpdate(used=1, size=100, cumulative_usage=usage))
+        return schema.PromptResponse(stop_reason="end_turn")
+
+    async def tell(self, update):
+        await self.client.session_update(session_id="one", update=update)
+
+    async def do_say(self, text):
+        await self.tell(schema.AgentMessageChunk(content=schema.TextContentBlock(type="text", text=text)))
+
+    async def do_read(self, path):
+        return (await self.client.read_text_file(session_id="one", path=str(self.folder / path))).content
+
+    async def do_write(self, path, content):
+        await self.client.write_text_file(session_id="one", path=str(self.folder / path), content=content)
+        return "written"
+
+    async def do_ask(self, kind, path):
+        places = [schema.ToolCallLocation(path=str(self.folder / path))]
+        call = schema.ToolCallUpdate(tool_call_id=f"{kind} {path}", title=kind, kind=kind, locations=places)
+        return (
+            await self.client.request_permission(session_id="one", tool_call=call, options=OPTIONS)
+        ).outcome.option_id
+
+    async def do_tool(self, kind, title, status):
+        await self.tell(schema.ToolCallStart(tool_call_id=title, title=title, kind=kind, status=status))
+
+    async def do_cost(self, total):
+        await self.tell(schema.UsageUpdate(used=1, size=100, cost=schema.Cost(amount=total, currency="USD")))
+
+    async def do_environment(self):
+        return dict(os.environ)
+
+    async def do_hang(self):
+        await asyncio.Event().wait()
+
+    async def do_crash(self):
+        print("out of cheese", file=sys.stderr, flush=True)
+        os._exit(3)
+
+
+if __name__ == "__main__":
+    asyncio.run(run_agent(Scripted(), use_unstable_protocol=True))
