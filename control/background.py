@@ -8,6 +8,7 @@ from typing import Any
 
 from temporalio.client import Client
 
+from .agents.announcing import announce_gates
 from .courier import Courier
 from .hub import Hub
 from .key_values import forget_values_of_deleted_runs
@@ -37,6 +38,7 @@ def background_work(hub: Hub, client: Client, *, fire_triggers: bool) -> list[Co
         repeatedly(lambda: hub.database.write(forget_values_of_deleted_runs), 3600),
         repeatedly(PauseClock(hub).resume_due, 1),
         repeatedly(release_memory, 60),
+        repeatedly(lambda: announce_gates(hub), 1),
     ]
     if fire_triggers:
         work.append(repeatedly(Alarms(hub, client).keep_in_step, 0.5, at_once=True))
