@@ -57,7 +57,7 @@ def build_server(api: Api, settings: Settings) -> MCPServer[Any]:
     @tool
     def describe_bodies(key: str | None = None) -> Record:
         """What a step's `bodyKey` can be; or for one key, the JSON Schema of its `with`."""
-        if key in registry:
+        if key and key in registry:
             return registry[key].settings_model.model_json_schema()
         return {name: body.summary for name, body in sorted(registry.items())}
 

@@ -35,7 +35,7 @@ def _block(steps: list[Step], names: dict[str, str], margin: str) -> Iterator[st
 def _label(step: Step) -> str:
     manner = (
         "for each item" if step.kind is StepKind.FOR_EACH else None,
-        step.repeat and f"up to {step.repeat.max} rounds",
+        f"up to {step.repeat.max} rounds" if step.repeat else None,
     )
     return _quoted(step.label or step.id, *filter(None, (step.body_key, *manner)))
 
