@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 import re
+from pathlib import Path
 
 import pytest
 from cryptography.fernet import Fernet
@@ -237,6 +238,12 @@ def test_values_from_pass_env_stay_out_of_history(inside):
     assert run["state"]["whole"] == sha(value)
     temporal = ((place, data) for place, data in stored(inside) if "temporal" in place or place == "the table runs")
     assert places_with([value], histories(inside, [run]), temporal) == []
+
+
+def test_the_manuals_example_is_valid_and_lists_its_secret(inside):
+    page = (Path(__file__).parents[2] / "docs" / "access-and-secrets.md").read_text()
+    [example] = re.findall(r"```yaml\n(id:.*?)```", page, re.DOTALL)
+    assert ok(inside.api.post("/templates?publish=true", content=example))["secrets"] == ["DEPLOY_KEY"]
 
 
 def test_a_missing_secret_says_how_to_set_it(inside):
