@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 from pydantic import ValidationError
-from sqlalchemy import Connection
 from temporalio import activity
 
 from ..activities.messages import CancelCall, RunEnd, RunRef, WaitCall
@@ -16,10 +15,8 @@ from ..engine.scheduler.progress import Ending
 from ..store import waits
 from ..store.runlog import TextEntry
 from ..workflows import calls
-from . import audit
-from .access import Caller
 from .ending import finish_run, request_cancel
-from .gates import Decision, decide
+from .gates import Decision, decide_without_token
 from .hub import Hub
 from .salvage import salvaged
 
@@ -27,13 +24,6 @@ from .salvage import salvaged
 class SignalledDecision(Decision):
     step_id: Key
     by: Key = "temporal"
-
-
-def _decide_signalled(connection: Connection, hub: Hub, run: RunRef, given: SignalledDecision) -> None:
-    decide(connection, hub, run.workspace, run.id, given.step_id, given.by, given)
-    # Nothing has checked the name, so the entry says how it came.
-    sender, subject = Caller(run.workspace, given.by, "approver"), f"runs/{run.id}/gates/{given.step_id}"
-    audit.record(connection, sender, "decide_gate", subject, decision=given.decision, via="signal")
 
 
 class Bookkeeping:
@@ -71,7 +61,9 @@ class Bookkeeping:
         """A signal has no reply, so what became of it goes to the history and, if it was refused, to the run's log."""
         try:
             given = SignalledDecision.model_validate(signalled)
-            await self._hub.transact(_decide_signalled, run, given)
+            await self._hub.transact(
+                decide_without_token, run.workspace, run.id, given.step_id, given.by, given, "signal"
+            )
         except ValidationError as error:
             cause = "; ".join(f"{'.'.join(map(str, item['loc']))}: {item['msg']}" for item in error.errors())
         except Refused as error:

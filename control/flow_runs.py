@@ -21,7 +21,7 @@ from ..store.tables.runs import blobs as blobs_table
 from ..store.tables.runs import runs as runs_table
 from ..store.tables.runs import waits as waits_table
 from ..store.waits import StoredWait
-from .gates import Decision, decide
+from .gates import Decision, decide_without_token
 from .hub import Hub
 from .starting import Start, start_run, version_to_run
 
@@ -130,7 +130,9 @@ async def wait_of(hub: Hub, link: Link) -> StoredWait:
 def decide_by_link(connection: Connection, hub: Hub, wait: StoredWait, approved: bool) -> None:
     assert wait.kind == GATE
     decision = Decision.model_validate({"decision": APPROVED if approved else REJECTED, "gateId": wait.id})
-    decide(connection, hub, wait.workspace_id, wait.run_id, wait.step_id, "approval link", decision)
+    decide_without_token(
+        connection, hub, wait.workspace_id, wait.run_id, wait.step_id, "approval link", decision, "link"
+    )
 
 
 def resume_with(connection: Connection, hub: Hub, wait: StoredWait, request: dict[str, Json]) -> None:

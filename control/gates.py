@@ -14,6 +14,8 @@ from ..engine.jsondata import Json
 from ..store import runs, waits
 from ..store.runs import PipelineRun
 from ..store.waits import StoredWait
+from . import audit
+from .access import Caller
 from .hub import Hub
 from .times import iso
 
@@ -43,6 +45,15 @@ def decide(
     if not waits.answer(connection, gate, answer):
         raise Conflict(f"The gate '{gate.path}' has just been decided, or its time is up.")
     return output
+
+
+def decide_without_token(
+    connection: Connection, hub: Hub, workspace: str, run_id: str, step_id: str, by: str, given: Decision, via: str
+) -> None:
+    """No request is audited for it and nothing has checked the name, so its own entry says how it came."""
+    decide(connection, hub, workspace, run_id, step_id, by, given)
+    sender, subject = Caller(workspace, by, "approver"), f"runs/{run_id}/gates/{step_id}"
+    audit.record(connection, sender, "decide_gate", subject, decision=given.decision, via=via)
 
 
 def _open_gate(connection: Connection, run: PipelineRun, step_id: str, gate_id: str | None) -> StoredWait:

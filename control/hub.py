@@ -1,6 +1,7 @@
 """`Hub`: everything that one process needs to serve the API or to run a worker."""
 
 import asyncio
+import gc
 import secrets
 from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
@@ -29,6 +30,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _OPENS_BETWEEN_RETENTIONS = 100
+_OBJECTS_BETWEEN_COLLECTIONS = 30_000
 
 
 class Hub(Resources):
@@ -68,6 +70,10 @@ class Hub(Resources):
         self.client = client = await connect(self, address)
         for work in background_work(self, client, fire_triggers=fire_triggers):
             self.spawn(work)
+        # A wide loop makes objects far faster than it makes cycles, and as Python comes, a third of its time goes to
+        # looking through all of them, and through every module, again and again.
+        gc.freeze()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> None:
         """Runs something until it ends or the hub closes."""

@@ -4,7 +4,7 @@ from temporalio import workflow
 
 from .timers import Timers
 
-_TURNS_A_HISTORY = 10_000
+_TURNS_A_HISTORY = 5_000
 _MUST_AT_EVENTS = 20_000
 _MUST_AT_BYTES = 25 * 1024 * 1024
 _DRAIN_SECONDS = 3

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from itertools import pairwise
 
 import pytest
@@ -17,14 +18,16 @@ from support.workspaces import new_workspace
 
 EXAMPLES = int(os.environ.get("STEPWELL_FUZZ_EXAMPLES", "8"))
 SHARES = 2
-# It has no input, and acts on the whole home, which other tests share.
-LEFT_OUT = {"/api/key/rotate"}
+# The first acts on the whole home, which other tests share. The others would have the server call a made-up host.
+LEFT_OUT = re.compile(r"/api/key/rotate|/github\b|/pieces\b")
 
 
 @pytest.fixture(scope="module")
 def target(stack):
     """A workspace whose steps reach nothing outside it, and real ids, so that requests get past their 404s."""
     inside = new_workspace(stack)
+    for template in inside.items("/templates"):
+        ok(inside.api.patch(f"/templates/{template['id']}", json={"enabled": False}))
     triggers = [{"type": "manual"}, {"type": "webhook", "auth": "none"}]
     inside.publish(put("a", "{{ input }}"), id="quick", triggers=triggers)
     inside.publish(put("b", 2), id="quick", triggers=triggers)
@@ -48,7 +51,7 @@ def target(stack):
 
 
 def aimed(case, inside, known, data):
-    """Into the test's workspace, often at something that exists, and with no waiting."""
+    """Into the test's workspace, often at something that exists, with no waiting, and with no other host named."""
     parts = case.operation.path.split("/")
     for noun, part in pairwise(parts):
         if part == "{workspace}":
@@ -57,6 +60,8 @@ def aimed(case, inside, known, data):
             case.path_parameters[part.strip("{}")] = data.draw(st.sampled_from(known[noun]))
     if isinstance(case.query, dict) and "wait" in case.query:
         case.query["wait"] = 0.01
+    if isinstance(case.body, dict):
+        case.body = {key: inside.url if "url" in key.lower() and value else value for key, value in case.body.items()}
     return case
 
 
@@ -91,7 +96,7 @@ def test_no_request_gets_a_server_error(stack, target, share):
     operations = [result.ok() for result in schema.get_all_operations()]
     with requests.Session() as session:
         session.trust_env = False
-        mine = (operation for operation in operations[share::SHARES] if operation.path not in LEFT_OUT)
+        mine = (operation for operation in operations[share::SHARES] if not LEFT_OUT.search(operation.path))
         answers = [answer for operation in mine for answer in statuses_of(operation, session, *target)]
     assert [answer for answer in answers if answer[0] >= 500] == [], stack.log_file.read_text()[-3000:]
     assert sum(status < 300 for status, _ in answers) > len(answers) / 10
