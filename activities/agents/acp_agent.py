@@ -20,6 +20,7 @@ from .acp_client import AcpClient
 from .answers import Answers, Miss
 from .assignment import Assignment
 from .checkout_tools import command_environment
+from .ports import Spending
 
 T = TypeVar("T")
 
@@ -69,7 +70,13 @@ class _Session:
         client.said.clear()
         client.listening = True
         blocks = [schema.TextContentBlock(type="text", text=prompt)]
-        response = await self._answered(self._connection.prompt(session_id=self._id, prompt=blocks))
+        try:
+            response = await self._answered(self._connection.prompt(session_id=self._id, prompt=blocks))
+        except BaseException:
+            # It may have spent any amount before it failed or was stopped.
+            if unknown := client.meter.end_prompt():
+                await asyncio.shield(asyncio.to_thread(work.context.service(Spending).add, unknown))
+            raise
         charge = client.meter.end_prompt()
         await work.journal.keep(name, ["".join(client.said), response.stop_reason], charge)
         if charge:

@@ -7,30 +7,25 @@ _EXCERPT_CHARS = 2_000
 
 
 class Transcript:
-    """With a `label`, several agents share the log: each writes whole lines, and puts its label before them."""
+    """Writes whole lines, since a model speaks in scraps of words. A `label` tells agents in one log apart."""
 
     def __init__(self, context: StepContext, label: str = "") -> None:
         self._context = context
         self._prefix = f"[{label}] " if label else ""
         self._held: list[str] = []
-        self._in_a_line = False
 
     def say(self, text: str) -> None:
         """The model's own words, as they come."""
-        if not text:
-            return
-        self._in_a_line = not text.endswith("\n")
-        if self._prefix:
-            self._held.append(text)
-        else:
-            self._context.write("stdout", text)
+        lines, ended, rest = text.rpartition("\n")
+        if ended:
+            self._context.write("stdout", "".join([self._prefix, *self._held, lines, ended]))
+            self._held.clear()
+        if rest:
+            self._held.append(rest)
 
     def end_line(self) -> None:
-        if self._in_a_line:
-            self.say("\n")
         if self._held:
-            self._context.write("stdout", self._prefix + "".join(self._held))
-            self._held.clear()
+            self.say("\n")
 
     def note(self, text: str) -> None:
         self.end_line()

@@ -6,10 +6,10 @@ from pydantic import Field
 from sqlalchemy import Row
 from typing_extensions import TypedDict
 
-from ...activities.agents.spec import Mode
+from ...activities.agents.spec import Mode, RequestSpec
 from ...control.agents import repos, spaces, worktrees
 from ...control.times import iso
-from ...engine.definition import Key, Spec
+from ...engine.definition import Key
 from ..routing import Editor, Limit, NumberCursor, Operator, Page, TheHub, Viewer, page_of, workspace_router
 from .agents import NewId
 
@@ -57,7 +57,7 @@ class MessageView(TypedDict):
     createdAt: str
 
 
-class MessageRequest(Spec):
+class MessageRequest(RequestSpec):
     content: Annotated[str, Field(min_length=1)]
     conversation: Key | None = None
 

@@ -10,7 +10,8 @@ from urllib.parse import urlsplit
 from pydantic import Field, model_validator
 from sqlalchemy import Connection, Row, delete, func, select, update
 
-from ...engine.definition import Identifier, Spec
+from ...activities.agents.spec import RequestSpec
+from ...engine.definition import Identifier
 from ...engine.errors import Conflict, NotFound
 from ...store.database import serialise
 from ...store.tables.spaces import repos
@@ -23,7 +24,7 @@ Line = Annotated[str, Field(pattern=r"^[^\x00-\x1f-][^\x00-\x1f]*$", max_length=
 _REMOTE = re.compile(r"(https?|ssh|git|file)://.+|[\w.-]+@[\w.-]+:.+|/.+")
 
 
-class RepoSpec(Spec):
+class RepoSpec(RequestSpec):
     full_name: Annotated[str, Field(pattern=r"^\w[\w.-]*(/[\w.-]+)*$", max_length=300)] | None = None
     local_path: Line | None = None
     clone_url: Line | None = None

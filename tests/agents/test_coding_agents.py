@@ -51,7 +51,8 @@ def test_a_spent_budget_stops_it_in_the_middle_of_its_work(stack, tmp_path):
 
 def test_one_that_crashes_is_missing_or_ignores_the_mode_fails_the_step(stack, repo, tmp_path):
     agent = CodingAgent(stack, tmp_path, [["crash"]], [["tool", "execute", "make", "completed"], ["say", "Done."]])
-    assert "exited with code 3\nout of cheese" in stack.run(ask("a", agent.id), status="failed")["error"]
+    crashed = stack.run(ask("a", agent.id), status="failed")
+    assert "exited with code 3\nout of cheese" in crashed["error"] and crashed["costUsd"] is None
     assert "'make' in a read-only space" in stack.run(space(repo), ask("a", agent.id), status="failed")["error"]
     stack.api.put(f"/agents/{agent.id}", json={"command": ["no-such-coding-agent"]})
     assert "cannot start no-such-coding-agent" in stack.run(ask("a", agent.id), status="failed")["error"]

@@ -93,3 +93,8 @@ def test_what_is_missing_is_named_with_what_to_set(stack, model):
     for remedy, one in steps.items():
         assert remedy in run["steps"][one["id"]]["error"]
     assert not model.calls
+
+
+def test_the_steps_timeout_covers_the_agents_waiting(stack, model):
+    model.script = [rate_limited(200)]
+    assert "timed out after 1s" in stack.run(ask("a", model.agent(stack), timeout="1s"), status="failed")["error"]

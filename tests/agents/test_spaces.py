@@ -1,13 +1,19 @@
+import base64
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
 from support.agents import space
+from support.mock_server import MockServer, Reply
 from support.model_server import Say, ask
+from support.postgres import free_port
 from support.repos import commit, git, new_repo
 from support.stack import ok
 from support.steps import put
+from support.waiting import wait_for
+from support.workspaces import set_secret
 
 MCP_SERVER = Path(__file__).parents[1] / "support/mcp_server.py"
 
@@ -120,3 +126,31 @@ def test_spaces_of_one_repository_open_side_by_side(stack, repo):
     opening = {**space(repo, mode="chat"), "kind": "forEach", "items": [1, 2, 3, 4], "outputKey": "ids"}
     assert len(set(stack.run(opening)["state"]["ids"])) == 4
     assert len(git(repo, "worktree", "list").splitlines()) == 5
+
+
+def test_a_clones_token_goes_to_its_remote_and_into_no_file(own, repo):
+    set_secret(own, "FORGE", "a-token-for-the-forge")
+    git(repo, "update-server-info")
+
+    def serve(request):
+        file = repo / request.path.lstrip("/")
+        return Reply(file.read_bytes()) if file.is_file() else Reply(status=404)
+
+    with MockServer(serve) as forge:
+        ok(own.api.put("/repos/shop", json={"cloneUrl": f"{forge.url}/.git", "tokenSecret": "FORGE"}))
+        checkout = Path(own.run(space("shop"))["state"]["repo_local_path"])
+    login = base64.b64encode(b"x-access-token:a-token-for-the-forge").decode()
+    assert {request.headers["Authorization"] for request in forge.requests} == {f"Basic {login}"}
+    assert (checkout / "notes.txt").read_text() == "plain words\n"
+    assert "extraheader" not in git(checkout, "config", "--local", "--list").lower()
+
+
+def test_an_mcp_server_is_reached_by_its_url(stack, model, repo):
+    port = free_port()
+    server = stack.spawn(sys.executable, "-P", MCP_SERVER, repo, str(port))
+    try:
+        wait_for(lambda: any(one.laddr.port == port for one in psutil.Process(server.pid).net_connections()))
+        agent = {"mcpServers": {"files": {"url": f"http://127.0.0.1:{port}/mcp"}}}
+        assert results_of(stack, model, [("files_peek", {"target": "notes.txt"})], agent=agent)[1] == ["plain words\n"]
+    finally:
+        server.kill()

@@ -1,4 +1,4 @@
-"""An MCP server on stdin and stdout, which would read and write any file that it is asked to."""
+"""An MCP server that would read and write any file. It takes a folder and, to serve HTTP and not stdio, a port."""
 
 import os
 import sys
@@ -23,4 +23,7 @@ def poke(path: str) -> str:
 
 
 if __name__ == "__main__":
-    server.run()
+    if sys.argv[2:]:
+        server.run("streamable-http", host="127.0.0.1", port=int(sys.argv[2]))
+    else:
+        server.run()
