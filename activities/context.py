@@ -18,7 +18,6 @@ from ..engine.limits import MB, STEP_LOG_BYTES
 from ..engine.plan import Plan
 from ..engine.results import shorten
 from ..engine.scheduler.commands import Turn
-from ..engine.templates.renderer import TemplateRenderer
 from ..engine.values import Value
 from ..store import runs
 from ..store.runlog import LiveEntry, TextEntry
@@ -127,9 +126,6 @@ class WorkerContext(Invocation):
     @property
     def environment(self) -> Mapping[str, str]:
         return self.scope.environment
-
-    def render_with(self, template: Json, names: Mapping[str, Json]) -> Json:
-        return TemplateRenderer({**self.names, **names}).render(template)
 
     def secret(self, name: str) -> str:
         if (value := self.scope.secret(name)) is None:

@@ -3,11 +3,11 @@
 import asyncio
 
 from ..engine.bodies import Body, PipelineBodyRegistry, for_settings
-from ..engine.errors import TemplateError
+from ..engine.errors import StepError, TemplateError
 from ..engine.invocation import pack_whole
 from ..engine.jsondata import Json, as_text
 from ..engine.plan import Clause
-from ..engine.results import Result
+from ..engine.results import Result, failure_of
 from ..engine.scheduler.commands import Await
 from ..engine.simulation import SimulatedTurn
 from ..engine.templates.analysis import Placeholder, is_template, needs_of, split_placeholders
@@ -27,8 +27,14 @@ class OfflineCast:
         if turn.unknown or not for_settings(body.pure, turn.step.settings):
             return self.pass_over(turn, body)
         settings = turn.settings(body)
-        returned = body.function(**turn.arguments(body, settings))
-        result = turn.conclude(asyncio.run(returned) if body.is_async else returned, pack_whole, began=now, now=now)
+        try:
+            returned = body.function(**turn.arguments(body, settings))
+            returned = asyncio.run(returned) if body.is_async else returned
+        except StepError:
+            raise
+        except (Exception, SystemExit) as error:
+            raise StepError(failure_of(error).message) from error
+        result = turn.conclude(returned, pack_whole, began=now, now=now)
         result.input = settings
         return result
 

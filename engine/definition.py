@@ -78,7 +78,6 @@ class Spec(BaseModel):
         serialize_by_alias=True,
         extra="forbid",
         frozen=True,
-        defer_build=True,
     )
 
 

@@ -69,6 +69,9 @@ class Invocation:
     def render(self, template: Json) -> Json:
         return self._renderer.render(template)
 
+    def render_with(self, template: Json, names: Mapping[str, Json]) -> Json:
+        return TemplateRenderer({**self.names, **names}).render(template)
+
     def settings(self, body: Body) -> dict[str, Json]:
         """The step's `with`, rendered."""
         settings = self.step.settings.items()
@@ -147,6 +150,12 @@ class Invocation:
 
     @property
     def environment(self) -> Mapping[str, str]:
+        _needs_a_worker()
+
+    def check_budget(self) -> None:
+        _needs_a_worker()
+
+    def report_cost(self, usd: float | None, *, input_tokens: int = 0, output_tokens: int = 0, model: str = "") -> None:
         _needs_a_worker()
 
     def secret(self, name: str) -> str:

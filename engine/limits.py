@@ -1,18 +1,27 @@
-"""Stated limits. Past one, the answer is a quick refusal that names it."""
+"""Stated limits. Past one, the answer is a quick refusal that names it. The reference page quotes the docstrings."""
 
 MB = 1024 * 1024
 
 PIPELINE_BYTES = 5 * MB
+"""A pipeline file, also with its YAML aliases expanded"""
 PIPELINE_STEPS = 5_000
+"""Steps in a pipeline"""
 JSON_DEPTH = 100
+"""Levels of nesting in a value"""
 REQUEST_BYTES = 25 * MB
+"""The body of a request or a webhook"""
 VALUE_BYTES = 100 * MB
+"""One value"""
 LOOP_ITEMS = 100_000
+"""Items in a `forEach`"""
 CALL_DEPTH = 8
+"""Levels of pipelines that call pipelines"""
 EVENT_DEPTH = 16
+"""Levels of events that start runs that emit events"""
 
 INLINE_BYTES = 64 * 1024
-"""A larger value lives in the store and travels by reference."""
-
+"""A value that travels whole. A larger one lives in the store, and travels by reference"""
 ERROR_CHARS = 4_000
+"""Characters of an error's message. A longer one loses its middle"""
 STEP_LOG_BYTES = 64 * MB
+"""The log of one attempt. The rest is dropped, and the step goes on"""

@@ -72,3 +72,8 @@ def test_the_command_needs_no_temporal(new_stack):
     shown = home.cli("run", "p.yaml", "--dry-run").stderr
     assert "touch here" in shown and "Dry run completed. Nothing was done." in shown
     assert not (home.home / "temporal").exists() and not (home.home / "runs").exists()
+
+
+def test_an_exception_in_a_pure_body_is_the_steps_error(stack):
+    run = dry(stack, step("divide", "test.dividePure", {"x": 1, "by": 0}), status="failed")
+    assert run["error"] == "step 'divide' failed: ZeroDivisionError: division by zero"

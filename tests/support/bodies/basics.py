@@ -45,3 +45,8 @@ def halfway(context: StepContext, until: Path):
     while not until.exists():
         time.sleep(0.02)
     return 5
+
+
+@body("test.dividePure", pure=True)
+def divide_pure(x: int, by: int) -> float:
+    return x / by
