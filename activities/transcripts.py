@@ -1,0 +1,131 @@
+"""Reads a meeting's transcript, as plain text, WebVTT or SRT, into turns."""
+
+import html
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+_TIME = r"(?:\d{1,3}:)?\d{1,2}:\d{2}(?:[.,]\d{1,3})?"
+_TIMING = re.compile(r"(\d{1,3}(?::\d{1,2}){1,2})(?:[.,:]\d{1,3})?\s*-->\s*\d")
+_NAME = r"[^\W\d_][\w.'\u2019@&/-]{0,40}(?:,? [\w.'\u2019@&/()#-]{1,40}){0,4}"
+_LABEL = re.compile(
+    rf"(?:[\[(]?(?P<before>{_TIME})[\])]?\s+(?:- )?)?(?:(?:-|>>)\s*)?(?:\*\*)?"
+    rf"(?:\[(?P<boxed>{_NAME})\](?::|(?=\s+\S))|(?P<name>{_NAME}?)(?:\*\*)?(?:\s+[\[(](?P<after>{_TIME})[\])])?"
+    rf"\s?(?::(?:\*\*)?(?=\s|$)|\uff1a))\s*"
+)
+# A speaker and a time on a line of their own, above what was said.
+_HEADING = re.compile(rf"(?P<name>{_NAME})(?:\s{{2,}}|\t)(?P<time>{_TIME})")
+_STAMP = re.compile(rf"\[({_TIME})\]\s*")
+_VOICE = re.compile(r"<v(?:\.[^\s<>]*)?\s([^<>]*)>", re.IGNORECASE)
+_MARKUP = re.compile(rf"</?(?:[biucv]|font|lang|ruby|rt)(?:[.\s][^<>]*)?>|<{_TIME}>|\{{\\an?\d+\}}", re.IGNORECASE)
+_NOT_SPEECH = re.compile(r"(?:WEBVTT|NOTE|STYLE|REGION)(?:\s|$)")
+
+
+@dataclass
+class Turn:
+    speaker: str | None
+    start: str | None
+    """As hh:mm:ss."""
+    lines: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        parts = self.start and f"[{self.start}]", self.speaker and f"{self.speaker}:", *self.lines
+        return " ".join(filter(None, parts))
+
+
+@dataclass(frozen=True)
+class Transcript:
+    turns: list[Turn]
+
+    @property
+    def speakers(self) -> list[str]:
+        return list(dict.fromkeys(turn.speaker for turn in self.turns if turn.speaker))
+
+    def __str__(self) -> str:
+        """A turn a line, which reads back as the same transcript."""
+        return "\n".join(map(str, self.turns))
+
+
+def read_transcript(text: str) -> Transcript:
+    """Raises ValueError for what is no transcript."""
+    if "\0" in text:
+        raise ValueError("the transcript holds NUL characters, so it is not text. Give text, WebVTT or SRT")
+    lines = [line.strip() for line in text.replace("\ufeff", "").splitlines()]
+    opening = next(filter(None, lines), "").upper()
+    has_cues = opening.startswith("WEBVTT") or any(map(_TIMING.match, lines))
+    turns: list[Turn] = []
+    spellings: dict[str, str] = {}
+    for turn in _cue_turns(lines, is_vtt=opening.startswith("WEBVTT")) if has_cues else _text_turns(lines):
+        turn.lines = [" ".join(line.split()) for line in turn.lines if line.strip()]
+        if turn.speaker:
+            name = " ".join(turn.speaker.split())
+            turn.speaker = spellings.setdefault(name.casefold(), name)
+        if turns and turn.speaker and turn.speaker == turns[-1].speaker:
+            turns[-1].lines += turn.lines
+        elif turn.lines or (turn.speaker and not has_cues):
+            turns.append(turn)
+    if not any(turn.lines for turn in turns):
+        raise ValueError("the transcript is empty: nothing is said in it")
+    return Transcript(turns)
+
+
+def _clock(time: str | None) -> str | None:
+    if time is None:
+        return None
+    parts = re.split("[.,]", time)[0].split(":")
+    return ":".join(part.zfill(2) for part in ["0", *parts][-3:])
+
+
+def _labelled(line: str, start: str | None = None) -> Turn | None:
+    if not (label := _LABEL.match(line)):
+        return None
+    name = label["boxed"] or label["name"]
+    # "We agreed on this: ..." is a sentence. Names of several words end in a capital, a digit or a bracket.
+    if name.count(" ") > 1 and name.rpartition(" ")[2][0].islower():
+        return None
+    return Turn(name, start or _clock(label["before"] or label["after"]), [line[label.end() :]])
+
+
+def _text_turns(lines: list[str]) -> Iterator[Turn]:
+    turn = Turn(None, None)
+    for line in lines:
+        if heading := _HEADING.fullmatch(line):
+            begun: Turn | None = Turn(heading["name"], _clock(heading["time"]))
+        elif not (begun := _labelled(line)) and (stamp := _STAMP.match(line)):
+            begun = Turn(None, _clock(stamp[1]), [line[stamp.end() :]])
+        if begun or not turn.speaker:
+            yield turn
+            turn = begun or Turn(None, None, [line])
+        else:
+            turn.lines.append(line)
+    yield turn
+
+
+def _cue_turns(lines: list[str], *, is_vtt: bool) -> Iterator[Turn]:
+    has_voices = any(map(_VOICE.search, lines))
+    turn, start, is_comment = Turn(None, None), None, False
+    for before, line, after in zip(["", *lines], lines, [*lines[1:], ""], strict=False):
+        if timing := _TIMING.match(line):
+            yield turn
+            start, is_comment = _clock(timing[1]), False
+            turn = Turn(None, start)
+            continue
+        if not before:
+            is_comment = is_vtt and bool(_NOT_SPEECH.match(line) or start is None)
+        if is_comment or (_TIMING.match(after) and (line.isdecimal() or (is_vtt and not before))):
+            continue
+        said, *voices = _VOICE.split(line)
+        if not has_voices and (begun := _labelled(_plain(said, is_vtt), start)):
+            yield turn
+            turn = begun
+        else:
+            turn.lines.append(_plain(said, is_vtt))
+        for name, words in zip(voices[::2], voices[1::2], strict=True):
+            yield turn
+            turn = Turn(html.unescape(name).strip() or None, start, [_plain(words, is_vtt)])
+    yield turn
+
+
+def _plain(text: str, is_vtt: bool) -> str:
+    bare = _MARKUP.sub("", text)
+    return html.unescape(bare) if is_vtt else bare
