@@ -6,6 +6,7 @@ from .runs import IS_OPEN
 from .tables.agents import agent_turns
 from .tables.costs import cost_totals, run_budgets
 from .tables.runs import artifacts, blobs, claims, log_chunks, nodes, outbox, run_data, runs, waits
+from .tables.space_uses import space_uses
 from .tables.spaces import gate_announcements, space_messages
 
 _FAMILIES_A_TRANSACTION = 50
@@ -44,7 +45,7 @@ def forget(connection: Connection, workspace: str, families: list[str]) -> dict[
     in_family = runs.c.family.in_(gone)
     for family, directory in connection.execute(select(runs.c.family, runs.c.directory).where(in_family)):
         gone[family].add(directory)
-    of_agents = agent_turns, cost_totals, run_budgets, gate_announcements, space_messages
+    of_agents = agent_turns, cost_totals, run_budgets, gate_announcements, space_messages, space_uses
     for table in (nodes, log_chunks, waits, claims, outbox, artifacts, run_data, *of_agents):
         connection.execute(delete(table).where(table.c.run_id.in_(select(runs.c.id).where(in_family))))
     connection.execute(delete(blobs).where(blobs.c.workspace_id == workspace, blobs.c.family.in_(gone)))

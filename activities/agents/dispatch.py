@@ -6,6 +6,7 @@ from importlib import import_module
 from ...engine.context import StepContext
 from ...engine.errors import StepError
 from ...engine.jsondata import Json, as_text
+from ..indexing.ports import SymbolIndex
 from .assignment import Assignment
 from .checkout import Checkout
 from .journal import Journal
@@ -101,6 +102,8 @@ async def _run(work: Assignment, model: str | None) -> Json:
     from .model_agent import run_model_agent
 
     tools = [*(checkout_tools(work.checkout, work.agent.tools) if work.checkout else ()), *work.request.tools]
+    if work.request.space_id and "search" in work.agent.tools:
+        tools += await work.context.service(SymbolIndex).tools(work.request.space_id)
     if not work.agent.mcp_servers:
         return await run_model_agent(work, model, tools)
     await _load("mcp_tools")

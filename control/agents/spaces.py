@@ -15,8 +15,9 @@ from ...engine.errors import Conflict, NotFound, Refused, StepError
 from ...engine.jsondata import Json
 from ...engine.results import shorten
 from ...store import runs
-from ...store.database import insert
+from ...store.database import insert, serialise
 from ...store.tables.agents import agents
+from ...store.tables.space_uses import space_uses
 from ...store.tables.spaces import space_messages, spaces
 from .. import events
 from ..hub import Hub
@@ -137,15 +138,23 @@ class SpacesOf:
             "created_at": time.time(),
         }
         connection.execute(insert(connection, spaces).values(row).on_conflict_do_nothing())
+        self._use(connection, space_id)
         return find_space(connection, self._workspace, space_id)
+
+    def _use(self, connection: Connection, space_id: str) -> None:
+        """Keeps `repos.cleanup` away from the space's worktrees until this run has ended."""
+        serialise(connection, "space", self._workspace, space_id)
+        row = {"workspace_id": self._workspace, "space_id": space_id, "run_id": self._context.run_id}
+        connection.execute(insert(connection, space_uses).values(row).on_conflict_do_nothing())
 
     async def find(self, space_id: str) -> Space:
         def read(connection: Connection) -> Space:
             mode = find_space(connection, self._workspace, space_id).mode
+            self._use(connection, space_id)
             made = worktrees.of_space(connection, self._workspace, space_id)
             return Space(space_id, mode, {one.repo_name: Path(one.path) for one in made if one.ready})
 
-        return await self._as_step(self._hub.database.read(read))
+        return await self._as_step(self._hub.database.write(read))
 
     async def record(self, space_id: str, conversation: str, key: str, agent: str | None, content: str) -> None:
         context = self._context

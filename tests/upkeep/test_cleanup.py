@@ -36,6 +36,7 @@ def test_a_sweep_keeps_whatever_holds_work_or_is_needed(own, origin):
     git(paths["locked"], "worktree", "lock", ".")
     git(paths["idle"], "worktree", "add", "--quiet", "--detach", str(foreign := paths["idle"].parents[1] / "mine"))
     own.run(*rooms("failed"), fail("boom"), status="failed")
+    own.run(*rooms("busy"))
     own.gates(waiting := own.begin(*rooms("busy"), gate()))
 
     removed, kept = clean(own)

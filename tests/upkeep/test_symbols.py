@@ -2,6 +2,8 @@ import pytest
 
 from stepwell.activities.indexing.languages import language_of
 from stepwell.activities.indexing.parsing import symbols_in
+from support.agents import space
+from support.model_server import ModelServer, Say, ask
 from support.repos import commit, git, new_repo
 from support.stack import ok
 from support.steps import step
@@ -59,3 +61,6 @@ def test_only_changed_files_are_parsed_again(own, tmp_path):
     commit(repo, {"b.py": "\ndef added(): pass"})
     assert index() == [1, 2, 1]
     assert found("add") == [("add", "cart.py", 3), ("added", "b.py", 2)]
+    with ModelServer([Say(tools=[("find_symbols", {"name": "Cart.add"})]), "Done."]) as model:
+        own.run(space("shop"), ask("work", model.agent(own)))
+        assert model.calls[1].tool_results == ["cart.py:3: method Cart.add: def add(s): pass"]
