@@ -13,6 +13,7 @@ from ..activities.messages import RunRef, RunStart
 from ..activities.values import RunValues
 from ..engine.definition import PipelineDefinition
 from ..engine.errors import Conflict, Refused, TemplateError
+from ..engine.firing import triggers_input
 from ..engine.inputs import check_input, from_typed_text
 from ..engine.jsondata import Json, as_text, encode
 from ..engine.plan import Plan
@@ -115,13 +116,8 @@ def _with_triggers_input(version: Version, start: Start) -> Start:
     trigger = triggers_of(definition).get(start.event) if definition.triggers else None
     if not trigger or not trigger.input:
         return start
-    defaults = {one.key: one.default for one in definition.inputs if one.default is not None}
-    payload = defaults | _given(definition, start)
-    try:
-        laid = TemplateRenderer({"input": payload, **payload, "workspace_id": version.workspace}).render(trigger.input)
-    except TemplateError as error:
-        raise Refused(f"The trigger's input: {error}.") from None
-    return replace(start, input=payload | laid, input_text={})
+    input = triggers_input(definition, trigger, _given(definition, start), version.workspace)
+    return replace(start, input=input, input_text={})
 
 
 def _given(definition: PipelineDefinition, start: Start) -> dict[str, Json]:

@@ -17,8 +17,8 @@ from ...control.retrying import retry_run as retry
 from ...control.starting import Start
 from ...control.starting import start_run as start
 from ...control.views import RunSummary, RunView, run_once_ended, run_summaries
-from ...engine.definition import Key, Spec
-from ...engine.errors import NotFound
+from ...engine.definition import Key, Spec, Word
+from ...engine.errors import NotFound, Refused
 from ...engine.jsondata import Json
 from ...engine.scheduler.progress import RunStatus
 from ...store import artifacts, runs
@@ -34,6 +34,7 @@ class RunRequest(Spec):
     input: dict[str, Json] | None = None
     input_text: dict[str, str] = Field(default={}, description="Values as typed, read by their declared types.")
     dry_run: StrictBool = Field(default=False, description="Show what each step would do, with no side effects.")
+    event: Word | None = Field(default=None, description="For a dry run: the trigger that starts it, as `schedule`.")
     dedupe_key: DedupeKey | None = None
     digest: Key | None = Field(default=None, description="An unlisted version to run in place of the published one.")
     env: dict[str, str] | None = Field(default=None, description="The caller's values for `passEnv`.")
@@ -66,7 +67,10 @@ async def start_run(
     given = Start(
         caller.name, request.input or {}, request.input_text, dedupe_key=request.dedupe_key, environment=request.env
     )
+    if request.event and not request.dry_run:
+        raise Refused("Only a dry run may name an `event`. A real one starts by hand, or from the trigger itself.")
     if request.dry_run:
+        given.event = request.event or given.event
         run = await dry_run(hub, caller.workspace, id, given, request.digest)
     else:
         run, _ = await hub.transact(start, caller.workspace, id, given, request.digest)

@@ -8,9 +8,9 @@ from sqlalchemy import Connection, bindparam, func, select
 
 from ...activities.masking import Masker
 from ...engine.errors import StepwellError
-from ...engine.jsondata import Json, encode
+from ...engine.firing import why_no_match
+from ...engine.jsondata import Json
 from ...engine.limits import EVENT_DEPTH
-from ...engine.matching import first_mismatch
 from ...engine.results import shorten
 from ...store import runs
 from ...store.database import serialise
@@ -116,9 +116,8 @@ def key_that_started(connection: Connection, run_id: str) -> str | None:
 def _objection(connection: Connection, trigger: Trigger, occurrence: Occurrence) -> Verdict | None:
     if not trigger.enabled:
         return Verdict(Outcome.OFF, "The trigger is switched off.")
-    if (path := first_mismatch(trigger.spec.match, occurrence.payload)) is not None:
-        wanted = encode(trigger.spec.match[path]).decode()
-        return Verdict(Outcome.FILTERED, shorten(f"`match` wants '{path}' to be {wanted}."))
+    if mismatch := why_no_match(trigger.spec, occurrence.payload):
+        return Verdict(Outcome.FILTERED, shorten(mismatch))
     if occurrence.depth >= EVENT_DEPTH:
         reason = f"Runs and their events have started each other {EVENT_DEPTH} deep, which is the limit."
         return Verdict(Outcome.REFUSED, reason)

@@ -8,6 +8,7 @@ from functools import partial
 from sqlalchemy import Connection, bindparam, select
 
 from ...engine.errors import Conflict, NotFound, Refused
+from ...engine.firing import why_unwanted_event
 from ...engine.jsondata import Json
 from ...engine.limits import INLINE_BYTES
 from ...engine.results import shorten
@@ -116,13 +117,5 @@ def _input_of(trigger: Trigger, delivery: Delivery) -> dict[str, Json]:
 
 
 def _unwanted(trigger: Trigger, input: dict[str, Json]) -> Verdict | None:
-    """`events` names an event, as `pull_request`, or an event and its action, as `pull_request.opened`."""
-    if not trigger.spec.events or not trigger.enabled:
-        return None
-    event, payload = input.get("event") or "", input.get("payload")
-    action = payload.get("action") if isinstance(payload, dict) else None
-    full = f"{event}.{action}" if isinstance(action, str) else event
-    if {event.casefold(), full.casefold()} & {wanted.strip().casefold() for wanted in trigger.spec.events}:
-        return None
-    found = f"this is '{full}'" if event else "this has no X-GitHub-Event or X-Event-Type header"
-    return Verdict(Outcome.FILTERED, shorten(f"`events` wants {', '.join(trigger.spec.events)}, and {found}."))
+    reason = trigger.enabled and why_unwanted_event(trigger.spec, input)
+    return Verdict(Outcome.FILTERED, shorten(reason)) if reason else None

@@ -1,0 +1,38 @@
+"""What a trigger makes of a payload: whether it wants it, and the input that it gives the run."""
+
+from .definition import PipelineDefinition, PipelineTrigger
+from .errors import Refused, TemplateError
+from .jsondata import Json, encode
+from .matching import first_mismatch
+from .templates.renderer import TemplateRenderer
+
+
+def why_no_match(trigger: PipelineTrigger, payload: dict[str, Json]) -> str | None:
+    if (path := first_mismatch(trigger.match, payload)) is None:
+        return None
+    return f"`match` wants '{path}' to be {encode(trigger.match[path]).decode()}."
+
+
+def why_unwanted_event(trigger: PipelineTrigger, delivery: dict[str, Json]) -> str | None:
+    """`events` names an event, as `pull_request`, or an event and its action, as `pull_request.opened`."""
+    if not trigger.events:
+        return None
+    event, payload = str(delivery.get("event") or ""), delivery.get("payload")
+    action = payload.get("action") if isinstance(payload, dict) else None
+    full = f"{event}.{action}" if isinstance(action, str) else event
+    if {event.casefold(), full.casefold()} & {wanted.strip().casefold() for wanted in trigger.events}:
+        return None
+    found = f"this is '{full}'" if event else "this has no X-GitHub-Event or X-Event-Type header"
+    return f"`events` wants {', '.join(trigger.events)}, and {found}."
+
+
+def triggers_input(
+    definition: PipelineDefinition, trigger: PipelineTrigger, given: dict[str, Json], workspace: str
+) -> dict[str, Json]:
+    """The trigger's `input`, rendered over the payload and laid over it. Raises Refused."""
+    payload = {one.key: one.default for one in definition.inputs if one.default is not None} | given
+    try:
+        laid = TemplateRenderer({"input": payload, **payload, "workspace_id": workspace}).render(trigger.input)
+    except TemplateError as error:
+        raise Refused(f"The trigger's input: {error}.") from None
+    return {**payload, **laid}
