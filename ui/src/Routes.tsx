@@ -1,3 +1,9 @@
+import { TriggersPage } from "./pages/triggers/TriggersPage";
+import { TicketsPage } from "./pages/tickets/TicketsPage";
+import { TicketPage } from "./pages/tickets/TicketPage";
+import { SettingsPage } from "./pages/settings/SettingsPage";
+import { OverviewPage } from "./pages/overview/OverviewPage";
+import { PlanPage } from "./pages/approvals/PlanPage";
 import { Compass } from "lucide-react";
 import { Suspense } from "react";
 import { Route, Switch, useLocation } from "wouter";
@@ -18,7 +24,12 @@ export function Routes() {
     <Boundary key={path}>
       <Suspense fallback={<Loading />}>
         <Switch>
-          <Route path="/" component={RunsPage} />
+          <Route path="/" component={OverviewPage} />
+<Route path="/triggers/:view?" component={TriggersPage} />
+<Route path="/tickets" component={TicketsPage} />
+<Route path="/tickets/:id" component={TicketPage} />
+<Route path="/settings/:part?" component={SettingsPage} />
+<Route path="/plans/:id" component={PlanPage} />
           <Route path="/approvals" component={InboxPage} />
           <Route path="/approvals/:runId/:gateId" component={GatePage} />
           <Route path="/runs" component={RunsPage} />

@@ -44,7 +44,8 @@ function addressOf(route: string, { path, query }: AnyOptions): string {
   const names: Record<string, unknown> = { ...path };
   const filled = route.replace(/\{(\w+)\}/g, (_, name) => encodeURIComponent(String(names[name])));
   const given = Object.entries(query ?? {}).filter(([, value]) => value != null && value !== "");
-  const search = given.length ? `?${new URLSearchParams(given)}` : "";
+  const pairs = given.flatMap(([name, value]) => [value].flat().map((one) => [name, String(one)]));
+const search = pairs.length ? `?${new URLSearchParams(pairs)}` : "";
   return `${route.startsWith("/api/") ? "" : `/api/workspaces/${workspace}`}${filled}${search}`;
 }
 

@@ -1,3 +1,4 @@
+import { costAndTokens } from "../../cost";
 import { Check, CheckCheck, Undo2, X } from "lucide-react";
 import { useRef, useState } from "react";
 import { Link, useLocation } from "wouter";
@@ -30,7 +31,7 @@ export function GatePage({ params: { runId, gateId } }: { params: { runId: strin
     Run: <Link href={at`/runs/${runId}`}>{shortId(runId)}</Link>,
     Asked: <When at={gate.openedAt} />,
     Deadline: gate.expiresAt && <TimeLeft until={gate.expiresAt} />,
-    For: gate.approvers?.join(", "),
+    For: gate.approvers?.join(", "), "Cost so far": run && costAndTokens(run),
   };
   return (
     <Page

@@ -1,14 +1,16 @@
+import { at } from "../../shell/address";
+import { Status } from "../../components/Status";
 import { Inbox } from "lucide-react";
 import { Link } from "wouter";
-import { Empty, Loaded, More, Page } from "../../components/layout";
+import { Empty, Loaded, More, Page, Section } from "../../components/layout";
 import { Table } from "../../components/Table";
 import { TimeLeft, When } from "../../components/time";
 import { gateAddress, headline, useWaiting } from "./waiting";
 
 export function InboxPage() {
-  const { gates, total } = useWaiting();
+  const { gates, plans, total } = useWaiting();
   return (
-    <Page title="Approvals" lead="What is waiting for a person, oldest first.">
+    <Page title="Approvals" lead="What is waiting for a person.">
       <Loaded query={gates}>
         {(items) =>
           items.length ? (
@@ -41,7 +43,7 @@ export function InboxPage() {
               ]}
             />
           ) : (
-            !total && (
+            !total && plans.data && (
               <Empty icon={Inbox} title="Nothing is waiting for you">
                 When a run reaches a <code>human.gate</code>, or a plan is proposed, it appears here with what you need
                 to decide.
@@ -51,6 +53,11 @@ export function InboxPage() {
         }
       </Loaded>
       <More query={gates} />
+{!!plans.data?.length && (<Section title="Plans"><Table label="Plans" rows={plans.data} keyOf={({id}) => id} columns={[
+{name: "Goal", look: "main", cell: (plan) => (<><Link href={at`/plans/${plan.id}`} className="row-link two-lines">{headline(plan.goal)}</Link><div className="muted small">by {plan.proposedBy}</div></>)},
+{name: "Status", look: "extra", cell: (plan) => <Status status={plan.status} />},
+{name: "Proposed", look: "end muted", cell: (plan) => <When at={plan.proposedAt} />},
+]} /><More query={plans} /></Section>)}
     </Page>
   );
 }

@@ -5,7 +5,8 @@ import { at } from "../../shell/address";
 /** All that waits for a person. */
 export function useWaiting() {
   const gates = usePages("/gates", { query: { limit: 100 } }, { every: LIST });
-  return { gates, total: gates.data?.length ?? 0 };
+  const plans = usePages("/plans", { query: { awaitsApproval: true } }, { every: LIST });
+return { gates, plans, total: (gates.data?.length ?? 0) + (plans.data?.length ?? 0) };
 }
 
 export const gateAddress = (gate: Schemas["GateView"]) => at`/approvals/${gate.runId}/${gate.gateId}`;

@@ -2,7 +2,7 @@ import { Ban, ExternalLink, Play, RotateCcw } from "lucide-react";
 import { useState } from "react";
 import { useLocation } from "wouter";
 import { api, type Schemas } from "../../api/client";
-import { Button, Field, LinkButton } from "../../components/controls";
+import { Button, Field, LinkButton, TextField } from "../../components/controls";
 import { FormDialog } from "../../components/Dialog";
 import { isOpen } from "../../components/Status";
 import type { Definition } from "../../graph/definition";
@@ -69,7 +69,7 @@ export function RetryDialog({ run, definition, from, onClose }: Props & { from?:
       submit={(text) =>
         api.post("/runs/{id}/retry", {
           path: { id: run.id },
-          body: { from: text("from") || null, force: !!text("force") },
+          body: { from: text("from") || null, force: !!text("force"), budgetUsd: Number(text("budget")) || null },
         })
       }
       onDone={({ id }) => navigate(at`/runs/${id}`)}
@@ -88,7 +88,8 @@ export function RetryDialog({ run, definition, from, onClose }: Props & { from?:
           </select>
         )}
       </Field>
-      <label className="row">
+      {run.tokens > 0 && <TextField label="New budget, in dollars" name="budget" optional type="number" step="any" min="0.0001" help="For the run and all its retries together." />}
+<label className="row">
         <input type="checkbox" name="force" />
         Force: repeat finished work that is not idempotent
       </label>

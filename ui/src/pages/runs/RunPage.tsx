@@ -1,3 +1,4 @@
+import { costAndTokens } from "../../cost";
 import { Link } from "wouter";
 import type { Schemas } from "../../api/client";
 import { LIVE, useGet } from "../../api/queries";
@@ -83,7 +84,8 @@ function RunFacts({ run }: { run: Run }) {
           </>
         ),
         Duration: run.startedAt && <Elapsed from={run.startedAt} to={run.finishedAt} />,
-        "Called by": runLink(run.parentRunId),
+        Cost: costAndTokens(run),
+"Called by": runLink(run.parentRunId),
         "Retry of": runLink(run.retryOf),
         "Retried as": runLink(run.retriedAs),
       }}

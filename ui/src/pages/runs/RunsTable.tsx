@@ -1,3 +1,4 @@
+import { costOf, hasCost } from "../../cost";
 import { Link } from "wouter";
 import type { Schemas } from "../../api/client";
 import { Status, Tag } from "../../components/Status";
@@ -32,9 +33,11 @@ const COLUMNS: Column<Run>[] = [
   { name: "Run", look: "extra muted", cell: (run) => <span className="mono">{shortId(run.id)}</span> },
   { name: "Started by", look: "extra muted", cell: startedBy },
   { name: "Duration", look: "extra end muted", cell: (run) => <Elapsed from={run.startedAt} to={run.finishedAt} /> },
-  { name: "Started", look: "end muted", cell: (run) => <When at={run.createdAt} /> },
+  { name: "Cost", look: "extra end muted figure", cell: costOf },
+{ name: "Started", look: "end muted", cell: (run) => <When at={run.createdAt} /> },
 ];
 
 export function RunsTable({ runs }: { runs: Run[] }) {
-  return <Table label="Runs" rows={runs} keyOf={(run) => run.id} columns={COLUMNS} />;
+  const columns = runs.some(hasCost) ? COLUMNS : COLUMNS.filter(({name}) => name !== "Cost");
+return <Table label="Runs" rows={runs} keyOf={(run) => run.id} columns={columns} />;
 }

@@ -1,3 +1,4 @@
+import { costAndTokens, costOf } from "../../cost";
 import { RotateCcw, X } from "lucide-react";
 import { useEffect, useRef, useState } from "react";
 import { Link } from "wouter";
@@ -54,7 +55,9 @@ export function StepPanel({ run, definition, stepId, place, onSelect, onClose }:
     run.nodes.find((node) => node.stepId === stepId)?.status === "running" ? "log" : "result",
   );
   const tab = TABS.find(([key]) => key === (query.tab ?? firstTab))?.[0] ?? "result";
-  const panel = useRef<HTMLElement>(null);
+  const isAgent = !!node?.tokens || /^(conversation|team)\./.test(step?.bodyKey ?? "");
+const tabs = TABS.map(([key, name]) => [key, key === "log" && isAgent ? "Transcript" : name] as const);
+const panel = useRef<HTMLElement>(null);
   // On a phone it is below the graph.
   useEffect(() => {
     if (location.search.match(/[?&](step|node)=/)) panel.current?.scrollIntoView({ block: "nearest" });
@@ -74,7 +77,8 @@ export function StepPanel({ run, definition, stepId, place, onSelect, onClose }:
             Time: node && node.status !== "skipped" && !node.kept && (
               <Elapsed from={node.startedAt} to={node.finishedAt} />
             ),
-            Route: node?.routes.join(", "),
+            Cost: node && costAndTokens(node),
+Route: node?.routes.join(", "),
             "Child run": node?.childRunId && (
               <Link href={at`/runs/${node.childRunId}`}>{shortId(node.childRunId)}</Link>
             ),
@@ -93,9 +97,9 @@ export function StepPanel({ run, definition, stepId, place, onSelect, onClose }:
         <Loaded query={detail}>
           {(node) => (
             <>
-              <Tabs label="Views of the step" options={TABS} value={tab} onChange={(tab) => change({ tab })} />
+              <Tabs label="Views of the step" options={tabs} value={tab} onChange={(tab) => change({ tab })} />
               {tab === "log" ? (
-                <Log runId={node.runId} seq={node.seq} live={live} />
+                <Log runId={node.runId} seq={node.seq} live={live} transcript={isAgent} />
               ) : (
                 <Scroller label="Details of the step" className="pane">
                   {tab === "result" && <Result node={node} live={live} onSelect={onSelect} />}
@@ -179,7 +183,8 @@ function Attempts({ node }: { node: Node }) {
               )}
             </span>
             <span className="muted small">
-              <When at={attempt.startedAt} /> ·{" "}
+              {costOf(attempt) && `${costOf(attempt)} · `}
+<When at={attempt.startedAt} /> ·{" "}
               <Elapsed from={attempt.startedAt} to={attempt.finishedAt ?? node.finishedAt} />
             </span>
           </div>

@@ -1,3 +1,4 @@
+import { costOf, hasCost } from "../../cost";
 import { ChevronRight } from "lucide-react";
 import { createContext, use, useState } from "react";
 import type { Schemas } from "../../api/client";
@@ -31,7 +32,7 @@ export function Timeline(props: Props) {
             <span>{duration((end - start) / 2)}</span>
             <span>{duration(end - start)}</span>
           </span>
-          <span className="end">Time</span>
+          <span className="end">Time</span>{hasCost(run) && <span className="end">Cost</span>}
         </div>
         <Level runId={run.id} depth={0} />
       </Scroller>
@@ -81,10 +82,10 @@ function Level({ runId, parent, depth }: { runId: string; parent?: Node; depth: 
   );
 }
 
-export const nameOf = (node: Node) => (node.role === "step" ? node.stepId : (node.path.split("/").at(-1) ?? node.path));
+const nameOf = (node: Node) => (node.role === "step" ? node.stepId : (node.path.split("/").at(-1) ?? node.path));
 
 function Row({ node, depth, hasParts }: { node: Node; depth: number; hasParts: boolean }) {
-  const { start, end, selected, onSelect } = use(Whole);
+  const { run, start, end, selected, onSelect } = use(Whole);
   const [unfolded, unfold] = useState(node.status === "failed");
   const [from, to] = [Date.parse(node.startedAt), node.finishedAt ? Date.parse(node.finishedAt) : end];
   const share = (ms: number) => `${Math.min(100, Math.max(0, (100 * ms) / (end - start)))}%`;
@@ -120,7 +121,7 @@ function Row({ node, depth, hasParts }: { node: Node; depth: number; hasParts: b
             <span data-tone={toneOf(node.status)} style={{ left: share(from - start), width: share(to - from) }} />
           )}
         </span>
-        <span className="end muted figure">{ran && duration(to - from)}</span>
+        <span className="end muted figure">{ran && duration(to - from)}</span>{hasCost(run) && <span className="end muted figure">{costOf(node)}</span>}
       </div>
       {unfolded && hasParts && <Level runId={node.runId} parent={node} depth={depth + 1} />}
       {unfolded && node.childRunId && <Level runId={node.childRunId} depth={depth + 1} />}

@@ -1,0 +1,182 @@
+import { Check, X } from "lucide-react";
+import { useState } from "react";
+import { Link } from "wouter";
+import { api, type Schemas } from "../../api/client";
+import { LIST, useAction, useGet } from "../../api/queries";
+import { Button, TextField } from "../../components/controls";
+import { FormDialog } from "../../components/Dialog";
+import { Facts, Loaded, Notice, Page, Refusal, Section } from "../../components/layout";
+import { Markdown } from "../../components/Markdown";
+import { Status, Tag } from "../../components/Status";
+import { When } from "../../components/time";
+import { Value } from "../../components/Value";
+import { counted, dollars, shortId } from "../../format";
+import { at } from "../../shell/address";
+import { useMay } from "../../shell/session";
+import "./plan.css";
+
+type Plan = Schemas["PlanView"];
+type Proposal = Schemas["Proposal"];
+
+export function PlanPage({ params: { id } }: { params: { id: string } }) {
+  const query = useGet("/plans/{id}", { path: { id } }, { every: (plan) => !plan.finishedAt && LIST });
+  const plan = query.data;
+  const budget = (plan?.plan as Proposal | undefined)?.budget;
+  const facts = plan && {
+    Proposed: (
+      <>
+        <When at={plan.proposedAt} /> by {plan.proposedBy}
+      </>
+    ),
+    Budget: budget ? dollars(budget.maxUsd) : "none",
+    Space: plan.space && `${plan.space.id} (${plan.space.mode} mode)`,
+    Run: plan.runId && <Link href={at`/runs/${plan.runId}`}>{shortId(plan.runId)}</Link>,
+    Ticket: plan.ticketId && <Link href={at`/tickets/${plan.ticketId}`}>{plan.ticketId}</Link>,
+  };
+  return (
+    <Page
+      title="Plan"
+      width="narrow"
+      back={["Approvals", "/approvals"]}
+      badge={plan && <Status status={plan.status} pill />}
+      lead={facts && <Facts of={facts} />}
+    >
+      <Loaded query={query}>{(plan) => <PlanBody plan={plan} proposal={plan.plan as Proposal} />}</Loaded>
+    </Page>
+  );
+}
+
+/** What agents will be told is shown as plain text, so that no Markdown can hide a word of it. */
+function PlanBody({ plan, proposal }: { plan: Plan; proposal: Proposal }) {
+  const phases = { Research: proposal.research, Discussion: proposal.discussion, Synthesis: proposal.synthesis };
+  return (
+    <>
+      {plan.reason && <Notice tone={plan.status === "failed" ? "bad" : "plain"}>{plan.reason}</Notice>}
+      <p className="card padded text plan-goal">{plan.goal}</p>
+      {plan.deliverable != null && (
+        <Section title="Deliverable">
+          {typeof plan.deliverable === "string" ? <Markdown text={plan.deliverable} /> : <Value value={plan.deliverable} />}
+        </Section>
+      )}
+      <Section title="Who works on it">
+        <ul className="card plan-list">
+          {plan.roles.map((role) => {
+            const hire = proposal.roles.find(({ roleKey }) => roleKey === role.roleKey)?.hireSpec;
+            return (
+              <li key={role.roleKey}>
+                <div className="row wrap">
+                  <strong>{hire?.title ?? role.agentId}</strong>
+                  <Tag>{role.roleKey}</Tag>
+                  {role.hired && <Tag>New for this plan</Tag>}
+                </div>
+                {hire && <p className="text muted">{hire.instructions}</p>}
+                <Facts
+                  of={{ Model: role.model, Command: role.command?.join(" "), Tools: [...role.tools, ...role.mcpServers].join(", ") || "none" }}
+                />
+              </li>
+            );
+          })}
+        </ul>
+      </Section>
+      <Section title="Around the parts">
+        <ul className="card plan-list">
+          {Object.entries(phases).map(
+            ([name, phase]) =>
+              phase && (
+                <li key={name}>
+                  <div className="row">
+                    <strong>{name}</strong>
+                    <Tag>{"roleKey" in phase ? String(phase.roleKey) : "everyone"}</Tag>
+                  </div>
+                  <p className="text muted">{phase.prompt}</p>
+                </li>
+              ),
+          )}
+        </ul>
+      </Section>
+      <Parts plan={plan} parts={proposal.subTickets} />
+    </>
+  );
+}
+
+function Parts({ plan, parts }: { plan: Plan; parts: Proposal["subTickets"] }) {
+  const path = { id: plan.id };
+  const states = new Map(plan.parts.map((part) => [part.key, part]));
+  const canDecide = useMay("decide") && plan.awaitsApproval;
+  const [leftOut, setLeftOut] = useState(new Set<string>());
+  const [rejecting, setRejecting] = useState(false);
+  const open = plan.parts.filter((part) => !part.approved).map((part) => part.key);
+  const chosen = open.filter((key) => !leftOut.has(key));
+  const approve = useAction(() => api.post("/plans/{id}/approve", { path, body: { parts: chosen } }), {
+    done: "Approved",
+    inPlace: true,
+  });
+  /** Choosing a part chooses what it needs, and leaving one out leaves out what needs it. */
+  const choose = (key: string, wanted: boolean) => {
+    const reached = new Set([key]);
+    for (const one of reached) {
+      for (const part of parts) {
+        if (wanted && part.key === one) for (const needed of part.dependsOn ?? []) reached.add(needed);
+        if (!wanted && part.dependsOn?.includes(one)) reached.add(part.key);
+      }
+    }
+    setLeftOut(new Set(open.filter((other) => (reached.has(other) ? !wanted : leftOut.has(other)))));
+  };
+  return (
+    <Section title="Parts">
+      <ul className="card plan-list">
+        {parts.map(({ key, title, description, roleKey, dependsOn }) => {
+          const state = states.get(key);
+          return (
+            <li key={key}>
+              <div className="row wrap">
+                {canDecide && !state?.approved ? (
+                  <label className="row">
+                    <input type="checkbox" checked={!leftOut.has(key)} onChange={({ target }) => choose(key, target.checked)} />
+                    <strong>{title}</strong>
+                  </label>
+                ) : (
+                  <strong>{title}</strong>
+                )}
+                <Tag>{roleKey}</Tag>
+                <span className="grow" />
+                {state?.approved && <Status status={state.status ?? "approved"} pill />}
+              </div>
+              <p className="text muted">{description}</p>
+              <Facts
+                of={{
+                  After: dependsOn?.map((needed) => parts.find((part) => part.key === needed)?.title).join(", "),
+                  Error: state?.error,
+                }}
+              />
+            </li>
+          );
+        })}
+      </ul>
+      <Refusal error={approve.error} />
+      {canDecide && (
+        <div className="row wrap decisions">
+          <Button variant="primary" icon={Check} disabled={!chosen.length || approve.isPending} onClick={() => approve.mutate()}>
+            Approve {counted(chosen.length, "part")}
+          </Button>
+          <Button variant="danger" icon={X} onClick={() => setRejecting(true)}>
+            Reject the plan
+          </Button>
+          {chosen.length < open.length && <span className="muted small">The others wait, and can be approved later.</span>}
+        </div>
+      )}
+      {rejecting && (
+        <FormDialog
+          title="Reject this plan?"
+          verb="Reject"
+          danger
+          submit={(text) => api.post("/plans/{id}/reject", { path, body: { reason: text("reason") || null } })}
+          onClose={() => setRejecting(false)}
+        >
+          {plan.runId && <p className="muted">Its run is cancelled, with any parts that are under way.</p>}
+          <TextField label="Reason" name="reason" optional />
+        </FormDialog>
+      )}
+    </Section>
+  );
+}

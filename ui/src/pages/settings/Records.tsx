@@ -1,0 +1,82 @@
+import { type LucideIcon, Pencil, Plus, Trash2 } from "lucide-react";
+import { type ReactNode, useState } from "react";
+import { Button, IconButton } from "../../components/controls";
+import { FormDialog } from "../../components/Dialog";
+import { Empty, Loaded, More } from "../../components/layout";
+import { type Column, Table } from "../../components/Table";
+
+type Props<Row> = {
+  noun: string;
+  plural: string;
+  icon: LucideIcon;
+  about: ReactNode;
+  query: { data: Row[] | undefined; error: Error | null } & Parameters<typeof More>[0]["query"];
+  nameOf: (row: Row) => string;
+  columns: Column<Row>[];
+  mayChange: boolean;
+  /** The dialog that adds one or, given a row, changes it. */
+  form: (row: Row | undefined, close: () => void) => ReactNode;
+  editable?: boolean;
+  removal?: { verb: string; warning: string; remove: (row: Row) => Promise<unknown> };
+};
+
+/** A list of named things, with a way to add, change and remove one. */
+export function Records<Row>({ noun, plural, icon, about, query, nameOf, columns, mayChange, form, editable, removal }: Props<Row>) {
+  const [editing, edit] = useState<{ row?: Row }>();
+  const [removing, remove] = useState<Row>();
+  const actions: Column<Row> = {
+    name: "Actions",
+    unnamed: true,
+    look: "end",
+    cell: (row) => (
+      <>
+        {editable && <IconButton icon={Pencil} label={`Change ${nameOf(row)}`} onClick={() => edit({ row })} />}
+        {removal && <IconButton icon={Trash2} label={`${removal.verb} ${nameOf(row)}`} onClick={() => remove(row)} />}
+      </>
+    ),
+  };
+  const add = mayChange && (
+    <Button variant="primary" icon={Plus} onClick={() => edit({})}>
+      New {noun}
+    </Button>
+  );
+  return (
+    <>
+      <Loaded query={query}>
+        {(rows) =>
+          rows.length ? (
+            <>
+              <div className="row">
+                <p className="grow muted">{about}</p>
+                {add}
+              </div>
+              <Table label={plural} rows={rows} keyOf={nameOf} columns={mayChange ? [...columns, actions] : columns} />
+            </>
+          ) : (
+            <Empty icon={icon} title={`No ${plural} yet`} action={add}>
+              {about}
+            </Empty>
+          )
+        }
+      </Loaded>
+      <More query={query} />
+      {editing && form(editing.row, () => edit(undefined))}
+      {removing && removal && (
+        <FormDialog
+          title={`${removal.verb} ${nameOf(removing)}?`}
+          verb={removal.verb}
+          danger
+          submit={() => removal.remove(removing)}
+          onClose={() => remove(undefined)}
+        >
+          <p className="muted">{removal.warning}</p>
+        </FormDialog>
+      )}
+    </>
+  );
+}
+
+/** The API's PUT replaces what has the name, which somebody who is adding a new one does not expect. */
+export function refuseIfTaken(name: string, taken: string[] = []) {
+  if (taken.includes(name)) throw new Error(`There is one named ${name} already. Change that one, or choose another name.`);
+}

@@ -1,0 +1,67 @@
+import { GitBranch } from "lucide-react";
+import { api } from "../../api/client";
+import { usePages } from "../../api/queries";
+import { TextField } from "../../components/controls";
+import { FormDialog } from "../../components/Dialog";
+import { useMay } from "../../shell/session";
+import { Records, refuseIfTaken } from "./Records";
+
+const FIELDS = [
+  ["fullName", "Full name", "owner/name"],
+  ["cloneUrl", "Clone URL", "https://…"],
+  ["localPath", "Or a path on the worker", "/srv/code/app"],
+  ["defaultBranch", "Default branch", ""],
+  ["tokenSecret", "Secret with which to fetch", ""],
+] as const;
+
+export function Repositories() {
+  const repos = usePages("/repos");
+  return (
+    <Records
+      noun="repository"
+      plural="repositories"
+      icon={GitBranch}
+      about="The git repositories in which agents may work, each time in a worktree of their own."
+      query={repos}
+      nameOf={({ id }) => id}
+      mayChange={useMay("edit")}
+      editable
+      columns={[
+        {
+          name: "Repository",
+          look: "main",
+          cell: ({ fullName, cloneUrl, localPath }) => (
+            <>
+              <strong>{fullName}</strong>
+              <div className="muted small">{localPath ?? cloneUrl}</div>
+            </>
+          ),
+        },
+        { name: "Id", look: "extra muted", cell: ({ id }) => id },
+        { name: "Branch", look: "extra muted", cell: ({ defaultBranch }) => defaultBranch },
+      ]}
+      removal={{
+        verb: "Remove",
+        warning: "Pipelines that name it will no longer find it.",
+        remove: ({ id }) => api.delete("/repos/{id}", { path: { id } }),
+      }}
+      form={(repo, close) => (
+        <FormDialog
+          title={repo ? `Change ${repo.id}` : "New repository"}
+          verb="Save"
+          onClose={close}
+          submit={async (text) => {
+            if (!repo) refuseIfTaken(text("id"), repos.data?.map(({ id }) => id));
+            const body = Object.fromEntries(FIELDS.map(([name]) => [name, text(name).trim() || null]));
+            return api.put("/repos/{id}", { path: { id: text("id") }, body });
+          }}
+        >
+          <TextField label="Id" name="id" defaultValue={repo?.id} readOnly={!!repo} />
+          {FIELDS.map(([name, label, example]) => (
+            <TextField key={name} label={label} name={name} optional placeholder={example} defaultValue={repo?.[name] ?? ""} />
+          ))}
+        </FormDialog>
+      )}
+    />
+  );
+}

@@ -1,0 +1,29 @@
+import { LockKeyhole } from "lucide-react";
+import { Empty, Page } from "../../components/layout";
+import { SubPages } from "../../components/SubPages";
+import { useCaller } from "../../shell/session";
+import { Agents } from "./Agents";
+import { Audit } from "./Audit";
+import { Secrets, Tokens, Workspaces } from "./access";
+import { Repositories } from "./Repositories";
+
+const PARTS = [
+  { name: "Agents", address: "/settings", needs: "view", View: Agents },
+  { name: "Repositories", address: "/settings/repositories", needs: "view", View: Repositories },
+  { name: "Secrets", address: "/settings/secrets", needs: "edit", View: Secrets },
+  { name: "Tokens", address: "/settings/tokens", needs: "administer", View: Tokens },
+  { name: "Workspaces", address: "/settings/workspaces", needs: "view", View: Workspaces },
+  { name: "Audit log", address: "/settings/audit", needs: "administer", View: Audit },
+];
+
+export function SettingsPage({ params: { part } }: { params: { part?: string } }) {
+  const { permissions } = useCaller();
+  const parts = PARTS.filter(({ needs }) => permissions.includes(needs));
+  const View = parts.find(({ address }) => address === (part ? `/settings/${part}` : "/settings"))?.View;
+  return (
+    <Page title="Settings">
+      <SubPages label="Settings" pages={parts.map(({ name, address }) => [name, address])} />
+      {View ? <View /> : <Empty icon={LockKeyhole} title="Your role has no such settings" />}
+    </Page>
+  );
+}

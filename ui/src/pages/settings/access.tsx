@@ -1,0 +1,159 @@
+import { Boxes, KeyRound, LockKeyhole } from "lucide-react";
+import { useState } from "react";
+import { api, baseOf, type Schemas, workspace } from "../../api/client";
+import { usePages } from "../../api/queries";
+import { Field, TextArea, TextField } from "../../components/controls";
+import { Dialog, FormDialog } from "../../components/Dialog";
+import { Tag } from "../../components/Status";
+import { When } from "../../components/time";
+import { Value } from "../../components/Value";
+import { useCaller, useMay } from "../../shell/session";
+import { Records, refuseIfTaken } from "./Records";
+
+export function Secrets() {
+  const secrets = usePages("/secrets");
+  return (
+    <Records
+      noun="secret"
+      plural="secrets"
+      icon={LockKeyhole}
+      about={
+        <>
+          Steps read a secret as <code>{"{{ secrets.NAME }}"}</code>. It is stored encrypted and never shown again.
+        </>
+      }
+      query={secrets}
+      nameOf={({ name }) => name}
+      mayChange={useMay("administer")}
+      editable
+      columns={[
+        { name: "Secret", look: "main", cell: ({ name }) => <strong className="mono">{name}</strong> },
+        { name: "Changed", look: "end muted", cell: ({ updatedAt }) => <When at={updatedAt} /> },
+      ]}
+      removal={{
+        verb: "Delete",
+        warning: "Its value cannot be had back, and steps that read it will fail.",
+        remove: ({ name }) => api.delete("/secrets/{name}", { path: { name } }),
+      }}
+      form={(secret, close) => (
+        <FormDialog
+          title={secret ? `Change ${secret.name}` : "New secret"}
+          verb="Save"
+          done="The secret is saved"
+          onClose={close}
+          submit={async (text) => {
+            if (!secret) refuseIfTaken(text("name"), secrets.data?.map(({ name }) => name));
+            return api.put("/secrets/{name}", { path: { name: text("name") }, body: { value: text("value") } });
+          }}
+        >
+          <TextField label="Name" name="name" defaultValue={secret?.name} readOnly={!!secret} />
+          <TextArea label="Value" name="value" className="mono" spellCheck={false} />
+        </FormDialog>
+      )}
+    />
+  );
+}
+
+const ROLES = {
+  viewer: "sees runs",
+  approver: "also decides gates and plans",
+  operator: "starts, cancels and retries runs",
+  editor: "an operator who changes pipelines",
+  admin: "everything",
+};
+
+export function Tokens() {
+  const [made, setMade] = useState<Schemas["NewToken"]>();
+  return (
+    <>
+      <Records
+        noun="token"
+        plural="tokens"
+        icon={KeyRound}
+        about="A token lets a person or a program into this workspace, under a name and with a role."
+        query={usePages("/tokens")}
+        nameOf={({ name }) => name}
+        mayChange
+        columns={[
+          { name: "Name", look: "main", cell: ({ name }) => <strong>{name}</strong> },
+          { name: "Role", cell: ({ role }) => <Tag>{role}</Tag> },
+          { name: "Created", look: "extra end muted", cell: ({ createdAt }) => <When at={createdAt} /> },
+        ]}
+        removal={{
+          verb: "Revoke",
+          warning: "It stops working at once, and browsers that signed in with it are signed out.",
+          remove: ({ name }) => api.delete("/tokens/{name}", { path: { name } }),
+        }}
+        form={(_, close) => (
+          <FormDialog
+            title="New token"
+            verb="Create"
+            onClose={close}
+            submit={(text) => api.post("/tokens", { body: { name: text("name"), role: text("role") as keyof typeof ROLES } })}
+            onDone={(token) => {
+              close();
+              setMade(token);
+            }}
+          >
+            <TextField label="Name" name="name" help="As gates name their approvers, and as the audit log shows it." />
+            <Field label="Role">
+              {(control) => (
+                <select name="role" {...control}>
+                  {Object.entries(ROLES).map(([role, about]) => (
+                    <option key={role} value={role}>
+                      {role}: {about}
+                    </option>
+                  ))}
+                </select>
+              )}
+            </Field>
+          </FormDialog>
+        )}
+      />
+      {made && (
+        <Dialog title={`The token for ${made.name}`} onClose={() => setMade(undefined)}>
+          <Value value={made.token} />
+          <p className="muted">Copy it now. It is not shown again.</p>
+        </Dialog>
+      )}
+    </>
+  );
+}
+
+export function Workspaces() {
+  return (
+    <Records
+      noun="workspace"
+      plural="workspaces"
+      icon={Boxes}
+      about="Each workspace has its own pipelines, runs, secrets and tokens."
+      query={usePages("/api/workspaces")}
+      nameOf={({ id }) => id}
+      mayChange={useCaller().name === "admin"}
+      columns={[
+        {
+          name: "Workspace",
+          look: "main",
+          cell: ({ id }) => (
+            <div className="row">
+              <a href={`${baseOf(id)}/`} className="row-link clip">
+                {id}
+              </a>
+              {id === workspace && <Tag>You are here</Tag>}
+            </div>
+          ),
+        },
+      ]}
+      form={(_, close) => (
+        <FormDialog
+          title="New workspace"
+          verb="Create"
+          onClose={close}
+          submit={(text) => api.post("/api/workspaces", { body: { id: text("id") } })}
+        >
+          <TextField label="Name" name="id" pattern="[a-z0-9][a-z0-9_\-]*" help="Small letters, digits, - and _." />
+        </FormDialog>
+      )}
+    />
+  );
+}

@@ -1,0 +1,126 @@
+import { CalendarClock, KeyRound, type LucideIcon, MousePointerClick, Radio, Webhook, Zap } from "lucide-react";
+import { useState } from "react";
+import { Link } from "wouter";
+import { api, type Schemas } from "../../api/client";
+import { LIST, useAction, usePages } from "../../api/queries";
+import { CopyButton, IconButton, Switch } from "../../components/controls";
+import { FormDialog } from "../../components/Dialog";
+import { Empty, Facts, Loaded, More, Notice } from "../../components/layout";
+import { When } from "../../components/time";
+import { capitalised, moment } from "../../format";
+import { at } from "../../shell/address";
+import { useMay } from "../../shell/session";
+import { TemplateSwitch } from "../templates/switches";
+import { useTemplates } from "../templates/TemplateFilter";
+
+type Trigger = Schemas["TriggerView"];
+
+const ICONS: Record<string, LucideIcon> = { manual: MousePointerClick, schedule: CalendarClock, webhook: Webhook, event: Radio };
+
+export function Triggers({ templateId }: { templateId?: string }) {
+  const triggers = usePages("/triggers", { query: { templateId, preview: 3, limit: 200 } }, { every: LIST });
+  const templates = new Map(useTemplates().data?.items.map((template) => [template.id, template]));
+  const isBuiltIn = (id: string) => Number(templates.get(id)?.builtIn ?? false);
+  return (
+    <>
+      <Loaded query={triggers}>
+        {(items) =>
+          items.length ? (
+            [...Map.groupBy(items, (trigger) => trigger.templateId)]
+              .sort(([one], [other]) => isBuiltIn(one) - isBuiltIn(other))
+              .map(([id, own]) => (
+                <section key={id} className="card triggers">
+                  <h2>
+                    <Link href={at`/templates/${id}`}>{templates.get(id)?.name ?? id}</Link>
+                  </h2>
+                  {own.some((trigger) => trigger.enabled && !trigger.templateEnabled) && (
+                    <Notice tone="wait" action={<TemplateSwitch id={id} enabled={false} />}>
+                      The pipeline is switched off, so its triggers start nothing.
+                    </Notice>
+                  )}
+                  <ul>
+                    {own.map((trigger) => (
+                      <TriggerRow key={trigger.id} trigger={trigger} />
+                    ))}
+                  </ul>
+                </section>
+              ))
+          ) : (
+            <Empty icon={Zap} title="No triggers">
+              List schedules, webhooks or events under <code>triggers</code> in a pipeline, and publish it.
+            </Empty>
+          )
+        }
+      </Loaded>
+      <More query={triggers} />
+    </>
+  );
+}
+
+function TriggerRow({ trigger }: { trigger: Trigger }) {
+  const { id, type, lastFiring: last, url } = trigger;
+  const settings = trigger.settings as Partial<Record<"cron" | "every" | "timezone" | "auth", string>>;
+  const change = useAction((enabled: boolean) => api.patch("/triggers/{id}", { path: { id }, body: { enabled } }));
+  const [rotating, setRotating] = useState(false);
+  const Icon = ICONS[type] ?? Zap;
+  const [next, ...later] = trigger.nextFirings;
+  const detail = settings.cron ?? (settings.every ? `every ${settings.every}` : trigger.event !== type && trigger.event);
+  return (
+    <li>
+      <Icon className="muted" />
+      <div className="grow">
+        <div className="row wrap">
+          {capitalised(type)}
+          {detail && <code>{detail}</code>}
+          {settings.timezone && <span className="muted small">{settings.timezone}</span>}
+        </div>
+        <Facts
+          of={{
+            Next: next && (
+              <>
+                <When at={next} /> <span className="muted">({[next, ...later].map(moment).join("; ")})</span>
+              </>
+            ),
+            Last: last && (
+              <>
+                <When at={last.at} />
+                {last.outcome === "started" && last.runId ? (
+                  <>
+                    , <Link href={at`/runs/${last.runId}`}>started a run</Link>
+                  </>
+                ) : (
+                  `, started nothing: ${last.reason}`
+                )}
+              </>
+            ),
+          }}
+        />
+        {url && (
+          <div className="row">
+            <span className="mono muted clip">{url.replace(/[^/]+$/, "••••••••")}</span>
+            <CopyButton label="Copy the webhook's address" text={() => url} />
+            <IconButton icon={KeyRound} label="Replace the webhook's address" onClick={() => setRotating(true)} />
+          </div>
+        )}
+      </div>
+      <Switch
+        label={`Enable the ${trigger.event} trigger of ${trigger.templateId}`}
+        on={trigger.enabled}
+        disabled={!useMay("edit")}
+        onChange={change.mutate}
+      />
+      {rotating && (
+        <FormDialog
+          title="Replace this webhook's address?"
+          verb="Replace it"
+          danger
+          done="The webhook has a new address"
+          submit={() => api.post("/triggers/{id}/rotate", { path: { id } })}
+          onClose={() => setRotating(false)}
+        >
+          <p className="muted">The present one stops working at once.</p>
+        </FormDialog>
+      )}
+    </li>
+  );
+}

@@ -1,0 +1,137 @@
+import { Webhook, Zap } from "lucide-react";
+import { Link, useLocation } from "wouter";
+import { api, type Schemas } from "../../api/client";
+import { parseJson } from "../../api/json";
+import { LIST, useAction, useGet, usePages } from "../../api/queries";
+import { Button } from "../../components/controls";
+import { Dialog } from "../../components/Dialog";
+import { Empty, Facts, Loaded, More, Notice, Refusal, Section } from "../../components/layout";
+import { Status } from "../../components/Status";
+import { type Column, Table } from "../../components/Table";
+import { When } from "../../components/time";
+import { Value } from "../../components/Value";
+import { bytes, moment, shortId } from "../../format";
+import { at, useQueryString } from "../../shell/address";
+import { useMay } from "../../shell/session";
+
+type Arrival = Schemas["FiringView"] | Schemas["DeliveryView"];
+
+const COLUMNS: Column<Arrival>[] = [
+  { name: "Outcome", cell: ({ outcome }) => <Status status={outcome} /> },
+  {
+    name: "Pipeline",
+    look: "main",
+    cell: ({ templateId, event, reason }) => (
+      <>
+        <div>
+          <strong>{templateId}</strong> <span className="muted">{event}</span>
+        </div>
+        {reason && <div className="muted small text">{reason}</div>}
+      </>
+    ),
+  },
+  {
+    name: "Run",
+    look: "mono",
+    cell: ({ runId }) => runId && <Link href={at`/runs/${runId}`}>{shortId(runId)}</Link>,
+  },
+  { name: "When", look: "end muted", cell: (arrival) => <When at={arrival.at} /> },
+];
+
+export function Firings({ templateId }: { templateId?: string }) {
+  const firings = usePages("/firings", { query: { templateId } }, { every: LIST });
+  return (
+    <>
+      <Loaded query={firings}>
+        {(rows) =>
+          rows.length ? (
+            <Table<Arrival> label="Firings" rows={rows} keyOf={({ id }) => id} columns={COLUMNS} />
+          ) : (
+            <Empty icon={Zap} title="Nothing has fired yet">
+              Each firing is listed here, with its run or the reason why it started none.
+            </Empty>
+          )
+        }
+      </Loaded>
+      <More query={firings} />
+    </>
+  );
+}
+
+export function Deliveries({ templateId }: { templateId?: string }) {
+  const [{ delivery }, change] = useQueryString();
+  const deliveries = usePages("/deliveries", { query: { templateId } }, { every: LIST });
+  const open: Column<Arrival> = {
+    name: "Details",
+    unnamed: true,
+    look: "tight",
+    cell: ({ id }) => (
+      <Button small onClick={() => change({ delivery: id })}>
+        View
+      </Button>
+    ),
+  };
+  const columns = [...COLUMNS.map((column) => (column.name === "Run" ? { ...column, look: "mono extra" } : column)), open];
+  return (
+    <>
+      <Loaded query={deliveries}>
+        {(rows) =>
+          rows.length ? (
+            <Table<Arrival> label="Deliveries" rows={rows} keyOf={({ id }) => id} columns={columns} />
+          ) : (
+            <Empty icon={Webhook} title="No deliveries yet">
+              What is sent to a webhook is kept here, so that you can read it and replay it.
+            </Empty>
+          )
+        }
+      </Loaded>
+      <More query={deliveries} />
+      {delivery && <DeliveryDialog id={Number(delivery)} onClose={() => change({ delivery: "" })} />}
+    </>
+  );
+}
+
+function jsonOrText(body: string): unknown {
+  try {
+    return parseJson(body);
+  } catch {
+    return body;
+  }
+}
+
+function DeliveryDialog({ id, onClose }: { id: number; onClose: () => void }) {
+  const [, navigate] = useLocation();
+  const delivery = useGet("/deliveries/{id}", { path: { id } });
+  const mayOperate = useMay("operate");
+  const replay = useAction(() => api.post("/deliveries/{id}/replay", { path: { id } }), {
+    inPlace: true,
+    onDone: ({ runId }) => navigate(at`/runs/${runId ?? ""}`),
+  });
+  return (
+    <Dialog title={`Delivery ${id}`} wide onClose={onClose}>
+      <Loaded query={delivery}>
+        {({ outcome, reason, templateId, at, size, body, headers, verified }) => (
+          <>
+            <Facts of={{ Outcome: outcome, Pipeline: templateId, Received: moment(at), Size: bytes(size) }} />
+            {reason && <Notice>{reason}</Notice>}
+            <Section title="Body">
+              <Value value={jsonOrText(body)} />
+            </Section>
+            <Section title="Headers">
+              <Value value={headers} />
+            </Section>
+            <Refusal error={replay.error} />
+            {mayOperate && verified && (
+              <div className="row">
+                <p className="grow muted small">A replay starts a new run, whatever the trigger's filters say.</p>
+                <Button variant="primary" disabled={replay.isPending} onClick={() => replay.mutate()}>
+                  Replay
+                </Button>
+              </div>
+            )}
+          </>
+        )}
+      </Loaded>
+    </Dialog>
+  );
+}
