@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import Connection, Row, func, select
 
 from ..engine.errors import NotFound
-from ..engine.scheduler.progress import StepStatus
+from ..engine.scheduler.progress import OPEN_STEP, StepStatus
 from ..store import costs, nodes, runs
 from ..store.runs import PipelineRun
 from ..store.tables.runs import log_chunks
@@ -23,18 +23,35 @@ _BYTES_A_LEVEL = 4
 
 class RunOutline(RunSummary):
     nodes: list[NodeView]
-    """The latest node of each step that has been reached."""
+    """One for each step reached. In a loop: the one that failed the run, else an open one, else the last."""
+    cause: NodeView | None
     retriedAs: str | None
 
 
 def run_outline(connection: Connection, hub: Hub, workspace: str, run_id: str) -> RunOutline:
     run, column = runs.find(connection, workspace, run_id), nodes_table.c
-    latest = select(func.max(column.seq)).filter_by(run_id=run.id, role="step").group_by(column.step_id)
-    rows = connection.execute(select(nodes_table).filter_by(run_id=run.id).where(column.seq.in_(latest)))
-    found = node_views(connection, run.id, rows.all())
+    cause = _cause(connection, run)
+    to_cause = (*cause.entry.trail, cause.seq) if cause else ()
+    last = func.max(column.seq)
+    is_open = column.status.in_([status.value for status in OPEN_STEP])
+    telling = func.coalesce(last.filter(column.seq.in_(to_cause)), last.filter(is_open), last)
+    chosen = select(telling).where(column.run_id == run.id, column.role == "step").group_by(column.step_id)
+    rows = connection.execute(select(nodes_table).filter_by(run_id=run.id).where(column.seq.in_(chosen))).all()
     retries = select(runs_table.c.id).filter_by(family=run.family, retry_of=run.id)
-    retry = connection.scalar(retries.order_by(runs_table.c.number.desc()).limit(1))
-    return {**run_summary(hub, run, costs.of_run(connection, run.id)), "nodes": found, "retriedAs": retry}
+    return {
+        **run_summary(hub, run, costs.of_run(connection, run.id)),
+        "nodes": node_views(connection, run.id, rows),
+        "cause": node_views(connection, run.id, [cause])[0] if cause else None,
+        "retriedAs": connection.scalar(retries.order_by(runs_table.c.number.desc()).limit(1)),
+    }
+
+
+def _cause(connection: Connection, run: PipelineRun) -> Row[Any] | None:
+    if run.failed_step is None:
+        return None
+    failed = select(nodes_table).filter_by(run_id=run.id, status=StepStatus.FAILED.value)
+    with connection.execute(failed.order_by(nodes_table.c.seq.desc()).execution_options(yield_per=20)) as rows:
+        return next((row for row in rows if row.entry.path == run.failed_step), None)
 
 
 def node_views(connection: Connection, run_id: str, rows: Sequence[Row[Any]]) -> list[NodeView]:

@@ -10,7 +10,7 @@ class Visitor:
         self.stack, self.faults = stack, []
         defaults = {"viewport": {"width": 1360, "height": 860}, "locale": "en-US", "reduced_motion": "reduce"}
         self.page = page = browser.new_context(base_url=stack.url, **defaults | options).new_page()
-        page.set_default_timeout(60_000)
+        page.set_default_timeout(30_000)
         page.on("pageerror", lambda error: self.faults.append(f"thrown: {error}"))
         page.on("console", lambda line: "Content Security Policy" in line.text and self.faults.append(line.text))
         own = (f"{stack.url}/", "data:", "blob:")
@@ -46,3 +46,18 @@ class Visitor:
 
 def sign_in_link(stack, token=None):
     return ok(stack.client(token or stack.token).post(f"{stack.url}/api/sign-in-links"))["url"]
+
+
+def a_plan(stack, agent_id):
+    """Proposes three parts, each of which needs the one before."""
+    parts = [
+        {"key": key, "title": f"Do {key}", "description": "With care.", "roleKey": "dev", "dependsOn": needs}
+        for key, needs in (("audit", []), ("port", ["audit"]), ("test", ["port"]))
+    ]
+    plan = {
+        "goal": "Move billing",
+        "roles": [{"roleKey": "dev", "existingAgentId": agent_id}],
+        "subTickets": parts,
+        "synthesis": {"roleKey": "dev", "prompt": "Sum up."},
+    }
+    return ok(stack.api.post("/plans", json={"plan": plan}))

@@ -11,7 +11,7 @@ from support.browser import Visitor
 UI = Path(__file__).parents[2] / "ui"
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=30_000)
 
 
 def lacking(what):

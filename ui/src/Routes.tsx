@@ -1,9 +1,3 @@
-import { TriggersPage } from "./pages/triggers/TriggersPage";
-import { TicketsPage } from "./pages/tickets/TicketsPage";
-import { TicketPage } from "./pages/tickets/TicketPage";
-import { SettingsPage } from "./pages/settings/SettingsPage";
-import { OverviewPage } from "./pages/overview/OverviewPage";
-import { PlanPage } from "./pages/approvals/PlanPage";
 import { Compass } from "lucide-react";
 import { Suspense } from "react";
 import { Route, Switch, useLocation } from "wouter";
@@ -11,10 +5,16 @@ import { LinkButton } from "./components/controls";
 import { Empty, Loading, Page } from "./components/layout";
 import { GatePage } from "./pages/approvals/GatePage";
 import { InboxPage } from "./pages/approvals/InboxPage";
+import { PlanPage } from "./pages/approvals/PlanPage";
+import { OverviewPage } from "./pages/overview/OverviewPage";
 import { RunPage } from "./pages/runs/RunPage";
 import { RunsPage } from "./pages/runs/RunsPage";
+import { SettingsPage } from "./pages/settings/SettingsPage";
 import { LaunchPage } from "./pages/templates/LaunchPage";
 import { TemplatesPage } from "./pages/templates/TemplatesPage";
+import { TicketPage } from "./pages/tickets/TicketPage";
+import { TicketsPage } from "./pages/tickets/TicketsPage";
+import { TriggersPage } from "./pages/triggers/TriggersPage";
 import { Boundary } from "./shell/Boundary";
 
 /** The server must know each first segment too: they are listed in api/routes/pages.py. */
@@ -25,11 +25,11 @@ export function Routes() {
       <Suspense fallback={<Loading />}>
         <Switch>
           <Route path="/" component={OverviewPage} />
-<Route path="/triggers/:view?" component={TriggersPage} />
-<Route path="/tickets" component={TicketsPage} />
-<Route path="/tickets/:id" component={TicketPage} />
-<Route path="/settings/:part?" component={SettingsPage} />
-<Route path="/plans/:id" component={PlanPage} />
+          <Route path="/triggers/:view?" component={TriggersPage} />
+          <Route path="/tickets" component={TicketsPage} />
+          <Route path="/tickets/:id" component={TicketPage} />
+          <Route path="/settings/:part?" component={SettingsPage} />
+          <Route path="/plans/:id" component={PlanPage} />
           <Route path="/approvals" component={InboxPage} />
           <Route path="/approvals/:runId/:gateId" component={GatePage} />
           <Route path="/runs" component={RunsPage} />

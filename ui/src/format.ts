@@ -28,6 +28,16 @@ export function fromNow(iso: string, now: number): string {
   return relative.format(Math.trunc(ahead / size), unit as Intl.RelativeTimeFormatUnit);
 }
 
+const slots = new Intl.DateTimeFormat(undefined, {
+  month: "short",
+  day: "numeric",
+  hour: "numeric",
+  minute: "2-digit",
+  timeZoneName: "short",
+});
+
+/** To the minute, and with the reader's time zone, which may not be the schedule's. */
+export const slot = (iso: string) => slots.format(new Date(iso));
 export const moment = (iso: string) => moments.format(new Date(iso));
 export const count = (number: number) => number.toLocaleString("en");
 export const counted = (number: number, noun: string) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;

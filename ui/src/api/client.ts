@@ -45,7 +45,7 @@ function addressOf(route: string, { path, query }: AnyOptions): string {
   const filled = route.replace(/\{(\w+)\}/g, (_, name) => encodeURIComponent(String(names[name])));
   const given = Object.entries(query ?? {}).filter(([, value]) => value != null && value !== "");
   const pairs = given.flatMap(([name, value]) => [value].flat().map((one) => [name, String(one)]));
-const search = pairs.length ? `?${new URLSearchParams(pairs)}` : "";
+  const search = pairs.length ? `?${new URLSearchParams(pairs)}` : "";
   return `${route.startsWith("/api/") ? "" : `/api/workspaces/${workspace}`}${filled}${search}`;
 }
 

@@ -105,7 +105,12 @@ export function TextField({ label, help, optional, ...rest }: TextFieldProps) {
   );
 }
 
-export function TextArea({ label, help, optional, ...rest }: Omit<FieldProps, "children"> & ComponentProps<"textarea">) {
+export function TextArea({
+  label,
+  help,
+  optional,
+  ...rest
+}: Omit<FieldProps, "children"> & ComponentProps<"textarea">) {
   return (
     <Field label={label} help={help} optional={optional}>
       {(control) => <textarea rows={4} autoComplete="off" required={!optional} {...control} {...rest} />}

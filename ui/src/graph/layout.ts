@@ -107,11 +107,16 @@ export function layOut(definition: Definition): Layout {
   return whole;
 }
 
-/** A line that leaves each point, and reaches the next, going straight down. */
+/** A line that goes down, and across where it has to, with rounded corners. */
 export function pathThrough(points: Point[]): string {
   const parts = points.map(({ x, y }, index) => {
     const last = points[index - 1];
-    return last ? `C${last.x},${(last.y + y) / 2} ${x},${(last.y + y) / 2} ${x},${y}` : `M${x},${y}`;
+    if (!last) return `M${x},${y}`;
+    const middle = (last.y + y) / 2;
+    const radius = Math.min(10, Math.abs(x - last.x) / 2, Math.abs(y - last.y) / 2);
+    const across = Math.sign(x - last.x) * radius;
+    const turn = `V${middle - radius} Q${last.x},${middle} ${last.x + across},${middle}`;
+    return `${turn} H${x - across} Q${x},${middle} ${x},${middle + radius} V${y}`;
   });
   return parts.join(" ");
 }

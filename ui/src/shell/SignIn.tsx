@@ -29,6 +29,15 @@ export function SignIn() {
     addEventListener("hashchange", spendLink);
     return () => removeEventListener("hashchange", spendLink);
   }, [mutate]);
+  useEffect(() => {
+    if (location.pathname !== "/") return;
+    // Whoever is signed in to another workspace than the default is taken there.
+    const goThere = (id?: string) => id && id !== workspace && location.replace(`${baseOf(id)}/`);
+    api.get("/api/workspaces").then(
+      ({ items }) => items.length === 1 && goThere(items[0]?.id),
+      () => {},
+    );
+  }, []);
   if (variables?.code && !error) return <Loading />;
   return (
     <main className="sign-in">

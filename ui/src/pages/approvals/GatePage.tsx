@@ -1,16 +1,17 @@
-import { costAndTokens } from "../../cost";
-import { Check, CheckCheck, Undo2, X } from "lucide-react";
+import "./approvals.css";
+import { Check, CheckCheck, Code, Undo2, X } from "lucide-react";
 import { useRef, useState } from "react";
 import { Link, useLocation } from "wouter";
 import { api, type Schemas } from "../../api/client";
 import { LIST, useAction, useGet } from "../../api/queries";
-import { Button, Field, LinkButton } from "../../components/controls";
+import { Button, Field, IconButton, LinkButton } from "../../components/controls";
 import { InputFields, type Typed, valuesOf } from "../../components/InputFields";
 import { Empty, Facts, Loaded, Notice, Page, Refusal, Section } from "../../components/layout";
 import { Markdown } from "../../components/Markdown";
 import { toast } from "../../components/Toasts";
 import { TimeLeft, When } from "../../components/time";
 import { hasEntries, Value } from "../../components/Value";
+import { costAndTokens } from "../../cost";
 import { shortId } from "../../format";
 import type { PipelineInput } from "../../graph/definition";
 import { at } from "../../shell/address";
@@ -31,7 +32,8 @@ export function GatePage({ params: { runId, gateId } }: { params: { runId: strin
     Run: <Link href={at`/runs/${runId}`}>{shortId(runId)}</Link>,
     Asked: <When at={gate.openedAt} />,
     Deadline: gate.expiresAt && <TimeLeft until={gate.expiresAt} />,
-    For: gate.approvers?.join(", "), "Cost so far": run && costAndTokens(run),
+    For: gate.approvers?.join(", "),
+    "Cost so far": run && costAndTokens(run),
   };
   return (
     <Page
@@ -44,9 +46,7 @@ export function GatePage({ params: { runId, gateId } }: { params: { runId: strin
         {() =>
           gate ? (
             <>
-              <div className="card padded">
-                <Markdown text={gate.prompt} />
-              </div>
+              <Question text={gate.prompt} />
               <DecisionForm gate={gate} />
               {hasEntries(run?.state) && (
                 <Section title="Earlier outputs">
@@ -71,6 +71,17 @@ export function GatePage({ params: { runId, gateId } }: { params: { runId: strin
         }
       </Loaded>
     </Page>
+  );
+}
+
+/** Markdown can swallow characters that matter, such as the stars of a glob, so the text as written is a click away. */
+function Question({ text }: { text: string }) {
+  const [isRaw, setRaw] = useState(false);
+  return (
+    <div className="card padded question">
+      <IconButton icon={Code} label="Show the text as written" aria-pressed={isRaw} onClick={() => setRaw(!isRaw)} />
+      {isRaw ? <pre className="mono text">{text}</pre> : <Markdown text={text} />}
+    </div>
   );
 }
 

@@ -1,10 +1,10 @@
-import { at } from "../../shell/address";
-import { Status } from "../../components/Status";
 import { Inbox } from "lucide-react";
 import { Link } from "wouter";
 import { Empty, Loaded, More, Page, Section } from "../../components/layout";
+import { Status } from "../../components/Status";
 import { Table } from "../../components/Table";
 import { TimeLeft, When } from "../../components/time";
+import { at } from "../../shell/address";
 import { gateAddress, headline, useWaiting } from "./waiting";
 
 export function InboxPage() {
@@ -43,7 +43,8 @@ export function InboxPage() {
               ]}
             />
           ) : (
-            !total && plans.data && (
+            !total &&
+            plans.data && (
               <Empty icon={Inbox} title="Nothing is waiting for you">
                 When a run reaches a <code>human.gate</code>, or a plan is proposed, it appears here with what you need
                 to decide.
@@ -53,11 +54,32 @@ export function InboxPage() {
         }
       </Loaded>
       <More query={gates} />
-{!!plans.data?.length && (<Section title="Plans"><Table label="Plans" rows={plans.data} keyOf={({id}) => id} columns={[
-{name: "Goal", look: "main", cell: (plan) => (<><Link href={at`/plans/${plan.id}`} className="row-link two-lines">{headline(plan.goal)}</Link><div className="muted small">by {plan.proposedBy}</div></>)},
-{name: "Status", look: "extra", cell: (plan) => <Status status={plan.status} />},
-{name: "Proposed", look: "end muted", cell: (plan) => <When at={plan.proposedAt} />},
-]} /><More query={plans} /></Section>)}
+      {!!plans.data?.length && (
+        <Section title="Plans">
+          <Table
+            label="Plans"
+            rows={plans.data}
+            keyOf={({ id }) => id}
+            columns={[
+              {
+                name: "Goal",
+                look: "main",
+                cell: (plan) => (
+                  <>
+                    <Link href={at`/plans/${plan.id}`} className="row-link two-lines">
+                      {headline(plan.goal)}
+                    </Link>
+                    <div className="muted small">by {plan.proposedBy}</div>
+                  </>
+                ),
+              },
+              { name: "Status", look: "extra", cell: (plan) => <Status status={plan.status} /> },
+              { name: "Proposed", look: "end muted", cell: (plan) => <When at={plan.proposedAt} /> },
+            ]}
+          />
+          <More query={plans} />
+        </Section>
+      )}
     </Page>
   );
 }

@@ -13,7 +13,7 @@ import { Value } from "../../components/Value";
 import { counted, dollars, shortId } from "../../format";
 import { at } from "../../shell/address";
 import { useMay } from "../../shell/session";
-import "./plan.css";
+import "./approvals.css";
 
 type Plan = Schemas["PlanView"];
 type Proposal = Schemas["Proposal"];
@@ -55,7 +55,11 @@ function PlanBody({ plan, proposal }: { plan: Plan; proposal: Proposal }) {
       <p className="card padded text plan-goal">{plan.goal}</p>
       {plan.deliverable != null && (
         <Section title="Deliverable">
-          {typeof plan.deliverable === "string" ? <Markdown text={plan.deliverable} /> : <Value value={plan.deliverable} />}
+          {typeof plan.deliverable === "string" ? (
+            <Markdown text={plan.deliverable} />
+          ) : (
+            <Value value={plan.deliverable} />
+          )}
         </Section>
       )}
       <Section title="Who works on it">
@@ -71,7 +75,11 @@ function PlanBody({ plan, proposal }: { plan: Plan; proposal: Proposal }) {
                 </div>
                 {hire && <p className="text muted">{hire.instructions}</p>}
                 <Facts
-                  of={{ Model: role.model, Command: role.command?.join(" "), Tools: [...role.tools, ...role.mcpServers].join(", ") || "none" }}
+                  of={{
+                    Model: role.model,
+                    Command: role.command?.join(" "),
+                    Tools: [...role.tools, ...role.mcpServers].join(", ") || "none",
+                  }}
                 />
               </li>
             );
@@ -132,7 +140,11 @@ function Parts({ plan, parts }: { plan: Plan; parts: Proposal["subTickets"] }) {
               <div className="row wrap">
                 {canDecide && !state?.approved ? (
                   <label className="row">
-                    <input type="checkbox" checked={!leftOut.has(key)} onChange={({ target }) => choose(key, target.checked)} />
+                    <input
+                      type="checkbox"
+                      checked={!leftOut.has(key)}
+                      onChange={({ target }) => choose(key, target.checked)}
+                    />
                     <strong>{title}</strong>
                   </label>
                 ) : (
@@ -156,13 +168,20 @@ function Parts({ plan, parts }: { plan: Plan; parts: Proposal["subTickets"] }) {
       <Refusal error={approve.error} />
       {canDecide && (
         <div className="row wrap decisions">
-          <Button variant="primary" icon={Check} disabled={!chosen.length || approve.isPending} onClick={() => approve.mutate()}>
+          <Button
+            variant="primary"
+            icon={Check}
+            disabled={!chosen.length || approve.isPending}
+            onClick={() => approve.mutate()}
+          >
             Approve {counted(chosen.length, "part")}
           </Button>
           <Button variant="danger" icon={X} onClick={() => setRejecting(true)}>
             Reject the plan
           </Button>
-          {chosen.length < open.length && <span className="muted small">The others wait, and can be approved later.</span>}
+          {chosen.length < open.length && (
+            <span className="muted small">The others wait, and can be approved later.</span>
+          )}
         </div>
       )}
       {rejecting && (

@@ -6,7 +6,7 @@ import { at } from "../../shell/address";
 export function useWaiting() {
   const gates = usePages("/gates", { query: { limit: 100 } }, { every: LIST });
   const plans = usePages("/plans", { query: { awaitsApproval: true } }, { every: LIST });
-return { gates, plans, total: (gates.data?.length ?? 0) + (plans.data?.length ?? 0) };
+  return { gates, plans, total: (gates.data?.length ?? 0) + (plans.data?.length ?? 0) };
 }
 
 export const gateAddress = (gate: Schemas["GateView"]) => at`/approvals/${gate.runId}/${gate.gateId}`;

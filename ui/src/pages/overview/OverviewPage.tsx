@@ -56,12 +56,17 @@ export function OverviewPage() {
       )}
       {hasNoRuns ? (
         <Empty icon={Sprout} title="Welcome to Stepwell" action={begin}>
-          Nothing has run here yet. Start a pipeline, or try <code>stepwell run FILE</code>, and this page will chart runs,
-          failures, time and cost.
+          Nothing has run here yet. Start a pipeline, or try <code>stepwell run FILE</code>, and this page will chart
+          runs, failures, time and cost.
         </Empty>
       ) : (
         <Loaded query={{ data, error: runs.error ?? costs.error }}>
-          {(lines) => <Totals days={days} lines={lines.filter((line) => !query.templateId || line.templateId === query.templateId)} />}
+          {(lines) => (
+            <Totals
+              days={days}
+              lines={lines.filter((line) => !query.templateId || line.templateId === query.templateId)}
+            />
+          )}
         </Loaded>
       )}
     </Page>
@@ -119,8 +124,9 @@ function Totals({ days, lines }: { days: string[]; lines: Line[] }) {
         </Section>
       )}
       <p className="muted small">
-        Days are in UTC. Durations are of completed runs, waiting included. Runs that are no longer kept count only towards
-        cost.{whole.unpricedCalls > 0 && ` Cost leaves out ${counted(whole.unpricedCalls, "model call")} of unknown price.`}
+        Days are in UTC. Durations are of completed runs, waiting included. Runs that are no longer kept count only
+        towards cost.
+        {whole.unpricedCalls > 0 && ` Cost leaves out ${counted(whole.unpricedCalls, "model call")} of unknown price.`}
       </p>
     </>
   );

@@ -7,7 +7,8 @@ export type Line = Partial<Pick<Schemas["RunTotals"], "runs" | "completed" | "fa
   Partial<Pick<Schemas["CostView"], "knownCostUsd" | "unpricedCalls">>;
 
 export function totalOf(lines: Line[]) {
-  const sum = (field: Exclude<keyof Line, "day" | "templateId">) => lines.reduce((all, line) => all + (line[field] ?? 0), 0);
+  const sum = (field: Exclude<keyof Line, "day" | "templateId">) =>
+    lines.reduce((all, line) => all + (line[field] ?? 0), 0);
   const [runs, completed, failed] = [sum("runs"), sum("completed"), sum("failed")];
   return {
     runs,
@@ -20,14 +21,24 @@ export function totalOf(lines: Line[]) {
 
 export type Total = ReturnType<typeof totalOf>;
 
-export type Measure = { name: string; tone: string; of: (total: Total) => number | null; spell: (value: number) => string };
+export type Measure = {
+  name: string;
+  tone: string;
+  of: (total: Total) => number | null;
+  spell: (value: number) => string;
+};
 
 const percent = (share: number) => share.toLocaleString("en", { style: "percent", maximumFractionDigits: 1 });
 
 export const MEASURES: Measure[] = [
   { name: "Runs", tone: "accent", of: (total) => total.runs, spell: count },
   { name: "Failure rate", tone: "bad", of: (total) => total.failureRate, spell: percent },
-  { name: "Mean duration", tone: "accent", of: (total) => total.meanSeconds, spell: (seconds) => duration(seconds * 1000) },
+  {
+    name: "Mean duration",
+    tone: "accent",
+    of: (total) => total.meanSeconds,
+    spell: (seconds) => duration(seconds * 1000),
+  },
   { name: "Cost", tone: "accent", of: (total) => total.cost, spell: dollars },
 ];
 

@@ -10,20 +10,24 @@ type Chunk = Schemas["LogChunk"];
 const TERMINAL_CODES = /\x1b\[[0-?]*[ -/]*[@-~]/g;
 
 /** Chunks that follow on from each other, joined. */
-function passages(chunks: Chunk[], byStream: boolean) { const joined: (Chunk & {isFirst: boolean})[] = [];
+function passages(chunks: Chunk[], byStream: boolean) {
+  const joined: (Chunk & { isFirst: boolean })[] = [];
   for (const chunk of chunks) {
     const last = joined.at(-1);
     const goesOn = last?.seq === chunk.seq && last.attempt === chunk.attempt;
-if (goesOn && (!byStream || last.stream === chunk.stream)) last.text += chunk.text;
-else joined.push({ ...chunk, isFirst: !goesOn });
+    if (goesOn && (!byStream || last.stream === chunk.stream)) last.text += chunk.text;
+    else joined.push({ ...chunk, isFirst: !goesOn });
   }
   return joined;
 }
 
 type Props = {
-runId: string; seq?: number; live: boolean;
-/** An agent's own words come on stdout, and are set apart from its prompts and tool calls. */
-transcript?: boolean };
+  runId: string;
+  seq?: number;
+  live: boolean;
+  /** An agent's own words come on stdout, and are set apart from its prompts and tool calls. */
+  transcript?: boolean;
+};
 
 /** The end of a run's text, or of one node's. It follows new text unless the reader has scrolled up. */
 export function Log({ runId, seq, live, transcript = false }: Props) {
@@ -63,7 +67,10 @@ export function Log({ runId, seq, live, transcript = false }: Props) {
           {(chunks) =>
             chunks.length ? (
               passages(chunks, transcript).map((passage) => (
-                <div key={`${passage.seq} ${passage.at} ${passage.stream}`} className={transcript ? (passage.stream === "stdout" ? "spoken" : "muted") : undefined}>
+                <div
+                  key={`${passage.seq} ${passage.at} ${passage.stream}`}
+                  className={transcript ? (passage.stream === "stdout" ? "spoken" : "muted") : undefined}
+                >
                   {passage.isFirst && (!seq || passage.attempt > 1) && (
                     <div className="log-source">
                       {[!seq && passage.path, passage.attempt > 1 && `attempt ${passage.attempt}`]

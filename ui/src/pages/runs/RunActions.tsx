@@ -88,8 +88,18 @@ export function RetryDialog({ run, definition, from, onClose }: Props & { from?:
           </select>
         )}
       </Field>
-      {run.tokens > 0 && <TextField label="New budget, in dollars" name="budget" optional type="number" step="any" min="0.0001" help="For the run and all its retries together." />}
-<label className="row">
+      {run.tokens > 0 && (
+        <TextField
+          label="New budget, in dollars"
+          name="budget"
+          optional
+          type="number"
+          step="any"
+          min="0.0001"
+          help="For the run and all its retries together."
+        />
+      )}
+      <label className="row">
         <input type="checkbox" name="force" />
         Force: repeat finished work that is not idempotent
       </label>

@@ -1,4 +1,5 @@
 import type { Schemas } from "../../api/client";
+import { costOf } from "../../cost";
 import { duration } from "../../format";
 import { type Definition, stepsOf } from "../../graph/definition";
 import { LazyGraph } from "../../graph/LazyGraph";
@@ -11,7 +12,7 @@ function markOf(node: Node | undefined, body: string | null | undefined): Mark {
   if (!node) return { status: "pending" };
   if (node.status === "skipped" || !node.finishedAt || !body) return { status: node.status };
   const took = node.kept ? "kept" : duration(Date.parse(node.finishedAt) - Date.parse(node.startedAt));
-  return { status: node.status, note: `${took} · ${body}` };
+  return { status: node.status, note: [took, costOf(node) || body.split(".").at(-1)].join(" · ") };
 }
 
 /** The scheduler has already judged the edges; a link was taken if its target ran and the source's route fits. */

@@ -1,4 +1,4 @@
-import { costAndTokens } from "../../cost";
+import { Inbox } from "lucide-react";
 import { Link } from "wouter";
 import type { Schemas } from "../../api/client";
 import { LIVE, useGet } from "../../api/queries";
@@ -7,6 +7,7 @@ import { Facts, Loaded, Notice, Page, Scroller, Section } from "../../components
 import { isOpen, Status, Tag } from "../../components/Status";
 import { Elapsed, TimeLeft, When } from "../../components/time";
 import { Value } from "../../components/Value";
+import { costAndTokens } from "../../cost";
 import { counted, shortId } from "../../format";
 import type { Definition } from "../../graph/definition";
 import { at, useQueryString } from "../../shell/address";
@@ -85,7 +86,7 @@ function RunFacts({ run }: { run: Run }) {
         ),
         Duration: run.startedAt && <Elapsed from={run.startedAt} to={run.finishedAt} />,
         Cost: costAndTokens(run),
-"Called by": runLink(run.parentRunId),
+        "Called by": runLink(run.parentRunId),
         "Retry of": runLink(run.retryOf),
         "Retried as": runLink(run.retriedAs),
       }}
@@ -93,17 +94,16 @@ function RunFacts({ run }: { run: Run }) {
   );
 }
 
-function causeOf(run: Run) {
-  return run.status === "failed" ? run.nodes.find((node) => node.stepId === run.failedStep) : undefined;
-}
-
 function RunBody({ run, definition }: { run: Run; definition?: Definition }) {
   const [query, change] = useQueryString();
   const view = VIEWS.find(([key]) => key === query.view)?.[0] ?? "graph";
-  const cause = causeOf(run);
-  const stepId = query.step ?? (query.node || query.closed ? undefined : cause?.stepId);
+  const { cause } = run;
   const [runId = "", seq] = query.node?.split(".") ?? [];
-  const place: Place | undefined = seq ? { runId, seq: Number(seq) } : run.nodes.find((node) => node.stepId === stepId);
+  const atCause = !query.step && !query.node && !query.closed ? cause : null;
+  const stepId = query.step ?? atCause?.stepId;
+  const place: Place | undefined = seq
+    ? { runId, seq: Number(seq) }
+    : (atCause ?? run.nodes.find((node) => node.stepId === stepId));
   const select = (changes: { step?: string; node?: string }) =>
     change({
       step: undefined,
@@ -121,8 +121,8 @@ function RunBody({ run, definition }: { run: Run; definition?: Definition }) {
           tone={run.status === "failed" ? "bad" : "plain"}
           action={
             cause &&
-            !(hasPanel && stepId === cause.stepId) && (
-              <Button small onClick={() => change({ view: "", node: "", step: cause.stepId })}>
+            !(hasPanel && place?.runId === run.id && place.seq === cause.seq) && (
+              <Button small onClick={() => change({ view: "", node: "", step: "", closed: "" })}>
                 Show the step
               </Button>
             )
@@ -173,7 +173,7 @@ function WaitingGates({ run }: { run: Run }) {
     </LinkButton>
   );
   return (
-    <Notice tone="wait" action={review}>
+    <Notice tone="wait" icon={Inbox} action={review}>
       <strong>Waiting for approval.</strong> {headline(gate.prompt)}
       <span className="muted">
         {gates.length > 1 && ` · and ${counted(gates.length - 1, "other")}`}

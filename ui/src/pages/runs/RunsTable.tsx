@@ -1,9 +1,9 @@
-import { costOf, hasCost } from "../../cost";
 import { Link } from "wouter";
 import type { Schemas } from "../../api/client";
 import { Status, Tag } from "../../components/Status";
 import { type Column, Table } from "../../components/Table";
 import { Elapsed, When } from "../../components/time";
+import { costOf, hasCost } from "../../cost";
 import { shortId } from "../../format";
 import { at } from "../../shell/address";
 
@@ -34,10 +34,10 @@ const COLUMNS: Column<Run>[] = [
   { name: "Started by", look: "extra muted", cell: startedBy },
   { name: "Duration", look: "extra end muted", cell: (run) => <Elapsed from={run.startedAt} to={run.finishedAt} /> },
   { name: "Cost", look: "extra end muted figure", cell: costOf },
-{ name: "Started", look: "end muted", cell: (run) => <When at={run.createdAt} /> },
+  { name: "Started", look: "end muted", cell: (run) => <When at={run.createdAt} /> },
 ];
 
 export function RunsTable({ runs }: { runs: Run[] }) {
-  const columns = runs.some(hasCost) ? COLUMNS : COLUMNS.filter(({name}) => name !== "Cost");
-return <Table label="Runs" rows={runs} keyOf={(run) => run.id} columns={columns} />;
+  const columns = runs.some(hasCost) ? COLUMNS : COLUMNS.filter(({ name }) => name !== "Cost");
+  return <Table label="Runs" rows={runs} keyOf={(run) => run.id} columns={columns} />;
 }

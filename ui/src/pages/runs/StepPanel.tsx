@@ -1,4 +1,3 @@
-import { costAndTokens, costOf } from "../../cost";
 import { RotateCcw, X } from "lucide-react";
 import { useEffect, useRef, useState } from "react";
 import { Link } from "wouter";
@@ -10,8 +9,9 @@ import { Facts, Loaded, Notice, Scroller, Section } from "../../components/layou
 import { isOpen, Status, StatusIcon } from "../../components/Status";
 import { Elapsed, When } from "../../components/time";
 import { Value } from "../../components/Value";
+import { costAndTokens, costOf } from "../../cost";
 import { shortId } from "../../format";
-import { type Definition, stepsOf } from "../../graph/definition";
+import { allSteps, type Definition, stepsOf } from "../../graph/definition";
 import { at, useQueryString } from "../../shell/address";
 import { useMay } from "../../shell/session";
 import { Artifacts } from "./Artifacts";
@@ -50,14 +50,15 @@ export function StepPanel({ run, definition, stepId, place, onSelect, onClose }:
   const id = node?.stepId ?? stepId;
   const isOwn = !place || place.runId === run.id;
   const step = isOwn && definition ? stepsOf(definition).find((step) => step.id === id) : undefined;
-  const mayRetry = useMay("operate") && canRetry(run) && !!step && topLevel(definition).includes(step);
+  const outermost = step && topLevel(definition).find((outer) => allSteps([outer]).includes(step));
+  const mayRetry = useMay("operate") && canRetry(run) && outermost;
   const [firstTab] = useState(
     run.nodes.find((node) => node.stepId === stepId)?.status === "running" ? "log" : "result",
   );
   const tab = TABS.find(([key]) => key === (query.tab ?? firstTab))?.[0] ?? "result";
   const isAgent = !!node?.tokens || /^(conversation|team)\./.test(step?.bodyKey ?? "");
-const tabs = TABS.map(([key, name]) => [key, key === "log" && isAgent ? "Transcript" : name] as const);
-const panel = useRef<HTMLElement>(null);
+  const tabs = TABS.map(([key, name]) => [key, key === "log" && isAgent ? "Transcript" : name] as const);
+  const panel = useRef<HTMLElement>(null);
   // On a phone it is below the graph.
   useEffect(() => {
     if (location.search.match(/[?&](step|node)=/)) panel.current?.scrollIntoView({ block: "nearest" });
@@ -78,7 +79,7 @@ const panel = useRef<HTMLElement>(null);
               <Elapsed from={node.startedAt} to={node.finishedAt} />
             ),
             Cost: node && costAndTokens(node),
-Route: node?.routes.join(", "),
+            Route: node?.routes.join(", "),
             "Child run": node?.childRunId && (
               <Link href={at`/runs/${node.childRunId}`}>{shortId(node.childRunId)}</Link>
             ),
@@ -87,11 +88,13 @@ Route: node?.routes.join(", "),
         />
         {mayRetry && place && (
           <Button small icon={RotateCcw} onClick={() => setRetrying(true)}>
-            Retry from here
+            {outermost === step ? "Retry from here" : `Retry from ${outermost.id}`}
           </Button>
         )}
       </header>
-      {retrying && <RetryDialog run={run} definition={definition} from={id} onClose={() => setRetrying(false)} />}
+      {retrying && (
+        <RetryDialog run={run} definition={definition} from={outermost?.id} onClose={() => setRetrying(false)} />
+      )}
       {!place && <p className="pane muted">The run {live ? "has not reached" : "did not reach"} this step.</p>}
       {place && (
         <Loaded query={detail}>
@@ -184,7 +187,7 @@ function Attempts({ node }: { node: Node }) {
             </span>
             <span className="muted small">
               {costOf(attempt) && `${costOf(attempt)} · `}
-<When at={attempt.startedAt} /> ·{" "}
+              <When at={attempt.startedAt} /> ·{" "}
               <Elapsed from={attempt.startedAt} to={attempt.finishedAt ?? node.finishedAt} />
             </span>
           </div>

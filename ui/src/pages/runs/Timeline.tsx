@@ -1,4 +1,3 @@
-import { costOf, hasCost } from "../../cost";
 import { ChevronRight } from "lucide-react";
 import { createContext, use, useState } from "react";
 import type { Schemas } from "../../api/client";
@@ -7,6 +6,7 @@ import { Button } from "../../components/controls";
 import { Refusal, Scroller } from "../../components/layout";
 import { isOpen, StatusIcon, Tag, toneOf } from "../../components/Status";
 import { useNow } from "../../components/time";
+import { costOf, hasCost } from "../../cost";
 import { duration } from "../../format";
 import { type Definition, stepsOf } from "../../graph/definition";
 import type { Place } from "./live";
@@ -32,7 +32,8 @@ export function Timeline(props: Props) {
             <span>{duration((end - start) / 2)}</span>
             <span>{duration(end - start)}</span>
           </span>
-          <span className="end">Time</span>{hasCost(run) && <span className="end">Cost</span>}
+          <span className="end">Time</span>
+          {hasCost(run) && <span className="end">Cost</span>}
         </div>
         <Level runId={run.id} depth={0} />
       </Scroller>
@@ -121,7 +122,8 @@ function Row({ node, depth, hasParts }: { node: Node; depth: number; hasParts: b
             <span data-tone={toneOf(node.status)} style={{ left: share(from - start), width: share(to - from) }} />
           )}
         </span>
-        <span className="end muted figure">{ran && duration(to - from)}</span>{hasCost(run) && <span className="end muted figure">{costOf(node)}</span>}
+        <span className="end muted figure">{ran && duration(to - from)}</span>
+        {hasCost(run) && <span className="end muted figure">{costOf(node)}</span>}
       </div>
       {unfolded && hasParts && <Level runId={node.runId} parent={node} depth={depth + 1} />}
       {unfolded && node.childRunId && <Level runId={node.childRunId} depth={depth + 1} />}

@@ -39,7 +39,11 @@ export function Agents() {
             </>
           ),
         },
-        { name: "Runs on", look: "extra muted", cell: ({ model, command }) => model ?? command?.[0] ?? "The default model" },
+        {
+          name: "Runs on",
+          look: "extra muted",
+          cell: ({ model, command }) => model ?? command?.[0] ?? "The default model",
+        },
         { name: "Changed", look: "extra end muted", cell: ({ updatedAt }) => <When at={updatedAt} /> },
       ]}
       removal={{
@@ -54,7 +58,11 @@ export function Agents() {
           wide
           onClose={close}
           submit={async (text) => {
-            if (!agent) refuseIfTaken(text("id"), agents.data?.map(({ id }) => id));
+            if (!agent)
+              refuseIfTaken(
+                text("id"),
+                agents.data?.map(({ id }) => id),
+              );
             const others = parseJson(text("others").trim() || "{}");
             if (!isCollection(others)) throw new Error("The other settings must be a JSON object.");
             const named = Object.fromEntries(IN_THE_FORM.filter(text).map((name) => [name, text(name)]));
@@ -63,11 +71,22 @@ export function Agents() {
         >
           <div className="pair">
             <TextField label="Id" name="id" defaultValue={agent?.id} readOnly={!!agent} />
-            <TextField label="Model" name="model" optional placeholder="provider:name" defaultValue={agent?.model ?? ""} />
+            <TextField
+              label="Model"
+              name="model"
+              optional
+              placeholder="provider:name"
+              defaultValue={agent?.model ?? ""}
+            />
           </div>
           <TextArea label="Instructions" name="instructions" optional defaultValue={agent?.instructions ?? ""} />
           <div className="pair">
-            <TextField label="Secret that holds the API key" name="apiKeySecret" optional defaultValue={agent?.apiKeySecret ?? ""} />
+            <TextField
+              label="Secret that holds the API key"
+              name="apiKeySecret"
+              optional
+              defaultValue={agent?.apiKeySecret ?? ""}
+            />
             <TextField label="Base URL" name="baseUrl" optional defaultValue={agent?.baseUrl ?? ""} />
           </div>
           <TextArea

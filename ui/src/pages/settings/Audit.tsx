@@ -1,10 +1,10 @@
 import { ScrollText } from "lucide-react";
-import { toJson } from "../../api/json";
+import { asText } from "../../api/json";
 import { usePages } from "../../api/queries";
 import { Empty, Loaded, More } from "../../components/layout";
 import { Table } from "../../components/Table";
 import { When } from "../../components/time";
-import { hasEntries } from "../../components/Value";
+
 import { capitalised } from "../../format";
 
 export function Audit() {
@@ -27,7 +27,9 @@ export function Audit() {
                     <>
                       <strong>{capitalised(action.replaceAll("_", " "))}</strong>
                       <div className="muted small text">
-                        {subject} {hasEntries(details) && toJson(details)}
+                        {[subject, ...Object.entries(details).map(([name, value]) => `${name} ${asText(value)}`)].join(
+                          " · ",
+                        )}
                       </div>
                     </>
                   ),

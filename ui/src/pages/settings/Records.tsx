@@ -21,7 +21,19 @@ type Props<Row> = {
 };
 
 /** A list of named things, with a way to add, change and remove one. */
-export function Records<Row>({ noun, plural, icon, about, query, nameOf, columns, mayChange, form, editable, removal }: Props<Row>) {
+export function Records<Row>({
+  noun,
+  plural,
+  icon,
+  about,
+  query,
+  nameOf,
+  columns,
+  mayChange,
+  form,
+  editable,
+  removal,
+}: Props<Row>) {
   const [editing, edit] = useState<{ row?: Row }>();
   const [removing, remove] = useState<Row>();
   const actions: Column<Row> = {
@@ -78,5 +90,6 @@ export function Records<Row>({ noun, plural, icon, about, query, nameOf, columns
 
 /** The API's PUT replaces what has the name, which somebody who is adding a new one does not expect. */
 export function refuseIfTaken(name: string, taken: string[] = []) {
-  if (taken.includes(name)) throw new Error(`There is one named ${name} already. Change that one, or choose another name.`);
+  if (taken.includes(name))
+    throw new Error(`There is one named ${name} already. Change that one, or choose another name.`);
 }

@@ -51,14 +51,25 @@ export function Repositories() {
           verb="Save"
           onClose={close}
           submit={async (text) => {
-            if (!repo) refuseIfTaken(text("id"), repos.data?.map(({ id }) => id));
+            if (!repo)
+              refuseIfTaken(
+                text("id"),
+                repos.data?.map(({ id }) => id),
+              );
             const body = Object.fromEntries(FIELDS.map(([name]) => [name, text(name).trim() || null]));
             return api.put("/repos/{id}", { path: { id: text("id") }, body });
           }}
         >
           <TextField label="Id" name="id" defaultValue={repo?.id} readOnly={!!repo} />
           {FIELDS.map(([name, label, example]) => (
-            <TextField key={name} label={label} name={name} optional placeholder={example} defaultValue={repo?.[name] ?? ""} />
+            <TextField
+              key={name}
+              label={label}
+              name={name}
+              optional
+              placeholder={example}
+              defaultValue={repo?.[name] ?? ""}
+            />
           ))}
         </FormDialog>
       )}

@@ -42,7 +42,11 @@ export function Secrets() {
           done="The secret is saved"
           onClose={close}
           submit={async (text) => {
-            if (!secret) refuseIfTaken(text("name"), secrets.data?.map(({ name }) => name));
+            if (!secret)
+              refuseIfTaken(
+                text("name"),
+                secrets.data?.map(({ name }) => name),
+              );
             return api.put("/secrets/{name}", { path: { name: text("name") }, body: { value: text("value") } });
           }}
         >
@@ -89,7 +93,9 @@ export function Tokens() {
             title="New token"
             verb="Create"
             onClose={close}
-            submit={(text) => api.post("/tokens", { body: { name: text("name"), role: text("role") as keyof typeof ROLES } })}
+            submit={(text) =>
+              api.post("/tokens", { body: { name: text("name"), role: text("role") as keyof typeof ROLES } })
+            }
             onDone={(token) => {
               close();
               setMade(token);

@@ -13,14 +13,22 @@ import { useMay } from "../../shell/session";
 type Change = { verb: string; field: string; optional?: boolean; make: (id: string, text: string) => Promise<unknown> };
 
 const CHANGES: Change[] = [
-  { verb: "Assign", field: "Assignee", make: (id, assignee) => api.post("/tickets/{id}/assign", { path: { id }, body: { assignee } }) },
+  {
+    verb: "Assign",
+    field: "Assignee",
+    make: (id, assignee) => api.post("/tickets/{id}/assign", { path: { id }, body: { assignee } }),
+  },
   {
     verb: "Cancel",
     field: "Reason",
     optional: true,
     make: (id, reason) => api.post("/tickets/{id}/cancel", { path: { id }, body: { reason: reason || null } }),
   },
-  { verb: "Fail", field: "Reason", make: (id, reason) => api.post("/tickets/{id}/fail", { path: { id }, body: { reason } }) },
+  {
+    verb: "Fail",
+    field: "Reason",
+    make: (id, reason) => api.post("/tickets/{id}/fail", { path: { id }, body: { reason } }),
+  },
   {
     verb: "Complete",
     field: "Result",
@@ -44,7 +52,11 @@ export function TicketPage({ params: { id } }: { params: { id: string } }) {
       width="narrow"
       back={["Tickets", "/tickets"]}
       badge={ticket && <Status status={ticket.status} pill />}
-      lead={ticket && <Facts of={{ Ticket: ticket.id, Assignee: ticket.assignee, Repository: ticket.repoFullName, Link: link }} />}
+      lead={
+        ticket && (
+          <Facts of={{ Ticket: ticket.id, Assignee: ticket.assignee, Repository: ticket.repoFullName, Link: link }} />
+        )
+      }
     >
       {useMay("operate") && ticket && !ticket.finishedAt && (
         <div className="row wrap">

@@ -59,8 +59,8 @@ export function TicketsPage() {
             />
           ) : (
             <Empty icon={Ticket} title={status ? `No ${status} tickets` : "No tickets yet"}>
-              A ticket is a piece of work for a person or an agent. Pipelines can open one, wait for it, or start when one is
-              assigned.
+              A ticket is a piece of work for a person or an agent. Pipelines can open one, wait for it, or start when
+              one is assigned.
             </Empty>
           )
         }
@@ -71,7 +71,9 @@ export function TicketsPage() {
           title="New ticket"
           verb="Open the ticket"
           submit={(text) =>
-            api.post("/tickets", { body: { title: text("title"), body: text("body") || null, assignee: text("assignee") || null } })
+            api.post("/tickets", {
+              body: { title: text("title"), body: text("body") || null, assignee: text("assignee") || null },
+            })
           }
           onDone={({ id }) => navigate(at`/tickets/${id}`)}
           onClose={() => setAdding(false)}

@@ -7,7 +7,7 @@ import { CopyButton, IconButton, Switch } from "../../components/controls";
 import { FormDialog } from "../../components/Dialog";
 import { Empty, Facts, Loaded, More, Notice } from "../../components/layout";
 import { When } from "../../components/time";
-import { capitalised, moment } from "../../format";
+import { capitalised, slot } from "../../format";
 import { at } from "../../shell/address";
 import { useMay } from "../../shell/session";
 import { TemplateSwitch } from "../templates/switches";
@@ -15,19 +15,26 @@ import { useTemplates } from "../templates/TemplateFilter";
 
 type Trigger = Schemas["TriggerView"];
 
-const ICONS: Record<string, LucideIcon> = { manual: MousePointerClick, schedule: CalendarClock, webhook: Webhook, event: Radio };
+const ICONS: Record<string, LucideIcon> = {
+  manual: MousePointerClick,
+  schedule: CalendarClock,
+  webhook: Webhook,
+  event: Radio,
+};
 
 export function Triggers({ templateId }: { templateId?: string }) {
   const triggers = usePages("/triggers", { query: { templateId, preview: 3, limit: 200 } }, { every: LIST });
   const templates = new Map(useTemplates().data?.items.map((template) => [template.id, template]));
-  const isBuiltIn = (id: string) => Number(templates.get(id)?.builtIn ?? false);
+  // Pipelines that start by themselves come first, and the user's own before those built in.
+  const rank = ([id, own]: [string, Trigger[]]) =>
+    2 * Number(own.every(({ type }) => type === "manual")) + Number(!!templates.get(id)?.builtIn);
   return (
     <>
       <Loaded query={triggers}>
         {(items) =>
           items.length ? (
             [...Map.groupBy(items, (trigger) => trigger.templateId)]
-              .sort(([one], [other]) => isBuiltIn(one) - isBuiltIn(other))
+              .sort((one, other) => rank(one) - rank(other))
               .map(([id, own]) => (
                 <section key={id} className="card triggers">
                   <h2>
@@ -63,8 +70,9 @@ function TriggerRow({ trigger }: { trigger: Trigger }) {
   const change = useAction((enabled: boolean) => api.patch("/triggers/{id}", { path: { id }, body: { enabled } }));
   const [rotating, setRotating] = useState(false);
   const Icon = ICONS[type] ?? Zap;
-  const [next, ...later] = trigger.nextFirings;
-  const detail = settings.cron ?? (settings.every ? `every ${settings.every}` : trigger.event !== type && trigger.event);
+  const [next] = trigger.nextFirings;
+  const detail =
+    settings.cron ?? (settings.every ? `every ${settings.every}` : trigger.event !== type && trigger.event);
   return (
     <li>
       <Icon className="muted" />
@@ -78,7 +86,7 @@ function TriggerRow({ trigger }: { trigger: Trigger }) {
           of={{
             Next: next && (
               <>
-                <When at={next} /> <span className="muted">({[next, ...later].map(moment).join("; ")})</span>
+                <When at={next} /> <span className="muted">· {trigger.nextFirings.map(slot).join(" · ")}</span>
               </>
             ),
             Last: last && (

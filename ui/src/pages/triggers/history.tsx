@@ -71,7 +71,10 @@ export function Deliveries({ templateId }: { templateId?: string }) {
       </Button>
     ),
   };
-  const columns = [...COLUMNS.map((column) => (column.name === "Run" ? { ...column, look: "mono extra" } : column)), open];
+  const columns = [
+    ...COLUMNS.map((column) => (column.name === "Run" ? { ...column, look: "mono extra" } : column)),
+    open,
+  ];
   return (
     <>
       <Loaded query={deliveries}>

@@ -1,0 +1,233 @@
+"""What people do in the web UI, in a real browser against the real stack."""
+
+import json
+import re
+import subprocess
+
+import pytest
+from playwright.sync_api import expect
+
+from support.browser import PHONE, a_plan, sign_in_link
+from support.model_server import ModelServer, ask
+from support.stack import ok
+from support.steps import each, for_each, gate, put, script, step
+from support.workspaces import new_token, new_workspace
+
+LONG = 1234567890123456789
+
+
+@pytest.fixture
+def inside(stack):
+    return new_workspace(stack)
+
+
+def shown_run(page):
+    page.wait_for_url(re.compile(r"/runs/\w+$"))
+    return {"id": page.url.rpartition("/")[2]}
+
+
+def test_sign_in_launch_watch_and_approve(stack, new_visitor):
+    question = {"prompt": "Ship **{{ version }}**?", "form": [{"key": "share", "type": "number", "required": True}]}
+    template = stack.publish(
+        step("big", "pipeline.condition", {"if": "{{ urgent }}"}, kind="router"),
+        gate("ask", question, after=[{"step": "big", "route": True}]),
+        put("later", 1, after=[{"step": "big", "route": False}]),
+        name="Ship the journey",
+        inputs=[
+            {"key": "version", "required": True, "label": "Version"},
+            {"key": "urgent", "type": "boolean"},
+            {"key": "build", "type": "number"},
+            {"key": "extra", "type": "json"},
+        ],
+    )
+    visitor = new_visitor()
+    page = visitor.open(sign_in_link(stack))
+    visitor.link("Pipelines").click()
+    visitor.link("Run Ship the journey").click()
+    page.get_by_label("Version").fill("2.4")
+    page.get_by_label("urgent").click()
+    page.get_by_label("build").fill(str(LONG))
+    page.get_by_label("extra").fill("{oops")
+    visitor.button("Start run").click()
+    expect(page.get_by_role("alert")).to_contain_text("“extra” must be JSON")
+    page.get_by_label("extra").fill(f'{{"id": {LONG}}}')
+    visitor.button("Start run").click()
+    run = shown_run(page)
+    expect(visitor.step("ask")).to_have_attribute("data-status", "suspended")
+    expect(visitor.step("later")).to_have_attribute("data-status", "skipped")
+    expect(page.locator(".link-label.taken")).to_have_text("true")
+    assert stack.get(run)["url"] == page.url
+
+    visitor.link("Review").click()
+    expect(page.locator(".prose strong")).to_have_text("2.4")
+    expect(page.get_by_text(str(LONG))).to_have_count(2)
+    page.get_by_label("share").fill("25")
+    page.get_by_label("share").press("Enter")
+    page.get_by_label("Reason").fill("Looks fine")
+    address = page.url
+    visitor.button("Approve").click()
+    ended = stack.ended(run)
+    assert (ended["templateId"], ended["startedBy"]) == (template, "admin")
+    assert ended["input"] == {"version": "2.4", "urgent": True, "build": LONG, "extra": {"id": LONG}}
+    assert (ended["state"]["ask"]["reason"], ended["state"]["ask"]["values"]) == ("Looks fine", {"share": 25})
+    expect(visitor.open(address).get_by_text("This is no longer waiting")).to_be_visible()
+
+
+def test_a_failed_run_opens_on_its_cause_and_is_retried(stack, visitor, tmp_path):
+    work = script("work", f"echo trying {{{{ item }}}}; [ {{{{ item }}}} = a ] || cat {tmp_path}/mended")
+    run = stack.run(put("first", 1), each("loop", ["a", "b"], work, concurrency=1), status="failed")
+    page = visitor.open(f"/runs/{run['id']}")
+    panel = page.get_by_role("complementary", name="Step")
+    expect(panel.get_by_role("heading", name="loop[1].work")).to_be_visible()
+    expect(panel).to_contain_text("No such file")
+    panel.get_by_role("tab", name="Log").click()
+    expect(panel).to_contain_text("trying b")
+
+    (tmp_path / "mended").touch()
+    visitor.button("Retry").click()
+    page.get_by_role("dialog").get_by_role("button", name="Retry").click()
+    expect(page.get_by_text("Retry of")).to_be_visible()
+    expect(visitor.step("loop")).to_have_attribute("data-status", "completed")
+    expect(visitor.step("first")).to_contain_text("kept")
+    assert stack.ended(shown_run(page))["retryOf"] == run["id"]
+
+
+def test_a_log_streams_and_a_run_is_cancelled(stack, visitor, tmp_path):
+    text = f"echo one; until [ -e {tmp_path}/go ]; do sleep .05; done; echo two; sleep 600"
+    run = stack.begin(script("talk", text))
+    page = visitor.open(f"/runs/{run['id']}?step=talk&tab=log")
+    log = page.get_by_role("group", name="Log")
+    expect(log).to_have_text("one")
+    (tmp_path / "go").touch()
+    expect(log).to_contain_text("two")
+    visitor.button("Cancel").click()
+    visitor.button("Cancel the run").click()
+    expect(visitor.step("talk")).to_have_attribute("data-status", "cancelled")
+
+
+def test_the_timeline_leads_through_loops_and_child_runs_to_an_agents_words(inside, visitor):
+    with ModelServer(["It is <b>fine</b>."]) as model:
+        child = inside.publish(ask("judge", model.agent(inside), "Is it fine?"))
+        call = step("call", "flow.callPipeline", {"templateId": child})
+        keep = script("keep", "echo kept > 'a b.txt'", artifacts=["*.txt"])
+        run = inside.run(for_each(list(range(120)), put("many", 1)), call, keep)
+    page = visitor.open(f"/w/{inside.workspace}/runs/{run['id']}?view=timeline")
+    visitor.button("Parts of many").click()
+    expect(page.get_by_role("button", name="many[")).to_have_count(50)
+    visitor.button("Show more").click()
+    expect(page.get_by_role("button", name="many[")).to_have_count(100)
+    visitor.button("Parts of call").click()
+    visitor.button("judge").click()
+    page.get_by_role("tab", name="Transcript").click()
+    expect(page.locator(".spoken")).to_have_text("It is <b>fine</b>.")
+    expect(page.get_by_role("complementary")).to_contain_text("$0.01 · 120 tokens")
+    page.get_by_role("tab", name="Artifacts").click()
+    with page.expect_download() as download:
+        visitor.link("a b.txt").click()
+    assert download.value.path().read_text() == "kept\n"
+
+
+def test_an_approver_on_a_phone_follows_a_link_signs_in_and_sends_work_back(inside, new_visitor):
+    words = "<img src=x onerror=alert(1)> ![pixel](/a.png) [go](javascript:alert(1))"
+    run = inside.begin({"id": "rounds", "repeat": {"max": 3}, "steps": [gate("ask", {"prompt": words})]})
+    [first] = inside.gates(run)
+    visitor = new_visitor(**PHONE)
+    page = visitor.open(f"/w/{inside.workspace}/approvals/{run['id']}/{first['gateId']}")
+    page.get_by_label("Token").fill(new_token(inside, "maria", "approver"))
+    visitor.button("Sign in").click()
+    expect(visitor.link("Image: pixel")).to_be_visible()
+    expect(page.locator(".prose")).to_contain_text("<img src=x onerror=alert(1)>")
+    expect(page.locator(".prose img, .prose a[href^=javascript]")).to_have_count(0)
+    assert inside.gates(run) == [first]
+
+    visitor.button("Send back").click()
+    expect(page.get_by_role("alert")).to_contain_text("Give a reason")
+    page.get_by_label("Reason").fill("Shorter, please")
+    visitor.button("Send back").click()
+    page.get_by_role("row").filter(has_text=re.compile(r"rounds\D+2")).get_by_role("link").click()
+    visitor.button("Reject").click()
+    assert "rejected by maria" in inside.ended(run, "failed")["error"]
+
+    ok(inside.api.delete("/tokens/maria"))
+    expect(page.get_by_role("heading", name="Sign in to Stepwell")).to_be_visible()
+
+
+def test_a_plan_is_approved_in_part(inside, visitor):
+    with ModelServer() as model:
+        plan = a_plan(inside, model.agent(inside))
+        page = visitor.open(f"/w/{inside.workspace}/approvals")
+        visitor.link("Move billing").click()
+        page.get_by_label("Do port").uncheck()
+        expect(page.get_by_label("Do test")).not_to_be_checked()
+        visitor.button("Approve 1 part").click()
+        expect(page.get_by_label("Do audit")).to_have_count(0)
+        parts = ok(inside.api.get(f"/plans/{plan['id']}"))["parts"]
+        assert [part["key"] for part in parts if part["approved"]] == ["audit"]
+        visitor.button("Reject the plan").click()
+        visitor.button("Reject").click()
+        expect(page.locator(".page-header")).to_contain_text("Rejected")
+
+
+def test_a_dry_run_has_no_effect(stack, visitor, tmp_path):
+    page = visitor.open(f"/templates/{stack.publish(script('touch', f'touch {tmp_path}/made'))}")
+    page.get_by_role("switch", name="Dry run").click()
+    visitor.button("Start dry run").click()
+    assert stack.ended(shown_run(page))["dryRun"]
+    assert not (tmp_path / "made").exists()
+
+
+def test_a_trigger_that_starts_nothing_says_why_and_its_delivery_is_replayed(inside, visitor):
+    template = inside.publish(put("a", 1), enabled=False, triggers=[{"type": "webhook", "auth": "none"}])
+    [trigger] = inside.items("/triggers", templateId=template)
+    inside.api.post(trigger["url"], json={"order": LONG})
+    page = visitor.open(f"/w/{inside.workspace}/triggers?templateId={template}")
+    expect(page.get_by_text("started nothing")).to_contain_text("disabled")
+    page.get_by_role("switch", name=f"Enable the pipeline {template}").click()
+    expect(page.get_by_text("The pipeline is switched off")).to_have_count(0)
+    visitor.link("Webhook deliveries").click()
+    visitor.button("View").click()
+    expect(page.get_by_role("dialog")).to_contain_text(str(LONG))
+    visitor.button("Replay").click()
+    assert str(LONG) in json.dumps(inside.ended(shown_run(page))["input"])
+
+
+def test_settings_are_changed_and_what_the_form_does_not_name_is_kept(inside, visitor, tmp_path):
+    before = ok(inside.api.put("/agents/writer", json={"model": "openai:gpt-5", "maxTurns": 7, "tools": []}))
+    page = visitor.open(f"/w/{inside.workspace}/settings")
+
+    def fill(opener, verb, **fields):
+        visitor.button(opener).click()
+        for name, text in fields.items():
+            page.get_by_role("dialog").locator(f"[name={name}]").fill(text)
+        visitor.button(verb).click()
+
+    fill("New agent", "Save", id="writer")
+    expect(page.get_by_role("alert")).to_contain_text("There is one named writer already")
+    page.keyboard.press("Escape")
+    fill("Change writer", "Save", instructions="Be brief.")
+    expect(page.get_by_role("table")).to_contain_text("Be brief.")
+    after = ok(inside.api.get("/agents/writer"))
+    assert after == before | {"instructions": "Be brief.", "updatedAt": after["updatedAt"]}
+
+    visitor.link("Repositories").click()
+    subprocess.run(["git", "init", "--quiet", tmp_path], check=True)
+    fill("New repository", "Save", id="app", fullName="acme/app", localPath=str(tmp_path))
+    expect(page.get_by_role("table")).to_contain_text("acme/app")
+
+    visitor.link("Secrets").click()
+    fill("New secret", "Save", name="KEY", value="first\nsecond")
+    expect(page.get_by_role("table")).to_contain_text("KEY")
+    assert inside.run(script("size", "printf %s {{ secrets.KEY }} | wc -c", "json"))["state"]["size"] == 12
+
+    visitor.link("Tokens").click()
+    fill("New token", "Create", name="sam")
+    token = page.get_by_text(re.compile("^sw_")).inner_text()
+    assert ok(inside.client(token, inside.workspace).get("/me"))["role"] == "viewer"
+    page.keyboard.press("Escape")
+    fill("Revoke sam", "Revoke")
+    expect(page.get_by_text("No tokens yet")).to_be_visible()
+
+    visitor.link("Tickets").click()
+    fill("New ticket", "Open the ticket", title="Mend it")
+    fill("Complete", "Complete the ticket", text="Mended")
+    expect(page.locator(".page-header")).to_contain_text("Completed")
