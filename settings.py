@@ -9,6 +9,8 @@ from platformdirs import user_data_path
 from .engine.durations import parse_duration
 from .engine.errors import Refused
 
+_DATABASE = "stepwell.db"
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -30,19 +32,23 @@ class Settings:
     """How many steps one worker runs at once."""
     drain_seconds: float = 60
     """How long a stopping worker waits for idempotent steps."""
+    start_seconds: float = 60
+    """How long `up` and a worker wait at their start for an external database and Temporal, each."""
+    json_logs: bool = False
+    log_level: str = "warning"
+    traces: bool = False
+    worker_metrics: str | None = None
+    """The address at which the process serves Temporal's own figures for Prometheus."""
 
     @classmethod
     def from_environment(cls) -> "Settings":
         env = os.environ
         home = Path(env.get("STEPWELL_HOME") or user_data_path("stepwell")).expanduser().resolve()
-        try:
-            drain_seconds = parse_duration(env.get("STEPWELL_DRAIN_TIMEOUT") or f"{cls.drain_seconds}s")
-        except ValueError as error:
-            raise Refused(f"STEPWELL_DRAIN_TIMEOUT: {error}") from None
+        otlp_endpoint = env.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") or env.get("OTEL_EXPORTER_OTLP_ENDPOINT")
         return cls(
             home=home,
-            database_url=env.get("STEPWELL_DATABASE_URL") or f"sqlite:///{home / 'stepwell.db'}",
-            temporal_address=env.get("TEMPORAL_ADDRESS") or None,
+            database_url=env.get("STEPWELL_DATABASE_URL") or f"sqlite:///{home / _DATABASE}",
+            temporal_address=env.get("TEMPORAL_ADDRESS") or _address_in_profile(),
             task_queue=env.get("STEPWELL_TASK_QUEUE") or cls.task_queue,
             bodies=tuple(name.strip() for name in env.get("STEPWELL_BODIES", "").split(",") if name.strip()),
             public_url=env.get("STEPWELL_PUBLIC_URL") or None,
@@ -50,8 +56,26 @@ class Settings:
             model=env.get("STEPWELL_MODEL") or None,
             keep_runs=_count("STEPWELL_KEEP_RUNS", cls.keep_runs),
             max_steps=_count("STEPWELL_MAX_STEPS", cls.max_steps),
-            drain_seconds=drain_seconds,
+            drain_seconds=_seconds("STEPWELL_DRAIN_TIMEOUT", cls.drain_seconds),
+            start_seconds=_seconds("STEPWELL_START_TIMEOUT", cls.start_seconds),
+            json_logs=_choice("STEPWELL_LOG_FORMAT", "text", "json") == "json",
+            log_level=_choice("STEPWELL_LOG_LEVEL", cls.log_level, "info", "error"),
+            traces=bool(otlp_endpoint) and env.get("OTEL_TRACES_EXPORTER", "").strip().lower() != "none",
+            worker_metrics=env.get("STEPWELL_WORKER_METRICS") or None,
         )
+
+    @property
+    def database_file(self) -> Path:
+        """Where the store is unless STEPWELL_DATABASE_URL says otherwise."""
+        return self.home / _DATABASE
+
+    @property
+    def has_own_database(self) -> bool:
+        return self.database_url == f"sqlite:///{self.database_file}"
+
+    @property
+    def id_file(self) -> Path:
+        return self.home / "home-id"
 
     @property
     def token_file(self) -> Path:
@@ -70,6 +94,35 @@ class Settings:
 
     def make_home(self) -> None:
         self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+
+def _address_in_profile() -> str | None:
+    """Temporal's file of profiles counts only if it is asked for: having one must not turn the embedded server off."""
+    if not (os.environ.get("TEMPORAL_PROFILE") or os.environ.get("TEMPORAL_CONFIG_FILE")):
+        return None
+    from temporalio.envconfig import ClientConfigProfile
+
+    try:
+        address = ClientConfigProfile.load().address
+    except RuntimeError as error:
+        raise Refused(f"Temporal's profile cannot be read: {error}") from None
+    if not address:
+        raise Refused("The profile that TEMPORAL_PROFILE or TEMPORAL_CONFIG_FILE names has no address.")
+    return address
+
+
+def _seconds(name: str, default: float) -> float:
+    try:
+        return parse_duration(os.environ.get(name) or f"{default}s")
+    except ValueError as error:
+        raise Refused(f"{name}: {error}") from None
+
+
+def _choice(name: str, default: str, *others: str) -> str:
+    text = os.environ.get(name, "").strip().lower() or default
+    if text not in (default, *others):
+        raise Refused(f"{name} must be one of {', '.join((default, *others))}, not {text!r}")
+    return text
 
 
 def _count(name: str, default: int) -> int:

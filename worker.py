@@ -1,11 +1,11 @@
 """A worker. `python worker.py` runs one, for TEMPORAL_ADDRESS or for the stack of this home.
 
-Arguments name task queues to serve as well, for steps that have a `queue`.
+Arguments name task queues to serve as well, for steps that have a `queue`. With `--only` it serves those alone.
 """
 
+import argparse
 import asyncio
 import json
-import logging
 import os
 import signal
 import sys
@@ -18,8 +18,12 @@ from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
 
 from stepwell.activities.steps import HEARTBEAT_SECONDS, StepActivities
 from stepwell.control.bookkeeping import Bookkeeping
+from stepwell.control.home import require_tied
 from stepwell.control.hub import Hub
+from stepwell.control.logs import set_up_logging, tell
+from stepwell.control.patience import await_database, patiently
 from stepwell.control.ports import implementations
+from stepwell.control.reporting import Reporter
 from stepwell.engine.errors import Refused
 from stepwell.settings import Settings
 from stepwell.workflows.host import WorkflowHost
@@ -32,10 +36,12 @@ _CACHED_RUNS = 500
 
 
 class PipelineWorker:
-    def __init__(self, hub: Hub, queues: Sequence[str] = ()) -> None:
+    def __init__(self, hub: Hub, queues: Sequence[str] = (), *, only: bool = False) -> None:
         assert hub.client, "the hub must be connected"
         hub.services |= implementations(hub)
         self._steps = steps = StepActivities(hub)
+        self._reporter = Reporter(hub)
+        reporters = [self._reporter] if self._reporter.is_heard else []
         worker = partial(
             Worker,
             hub.client,
@@ -43,18 +49,24 @@ class PipelineWorker:
             max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT_SECONDS / 2),
             graceful_shutdown_timeout=_FOREVER,
         )
-        main = worker(
+        main = partial(
+            worker,
             task_queue=hub.settings.task_queue,
             workflows=[PipelineRun],
             activities=[*steps.all(), *Bookkeeping(hub).all()],
-            interceptors=[WorkflowHost(hub.plans.get_now, hub.log.add, hub.registry)],
+            interceptors=[WorkflowHost(hub.plans.get_now, hub.log.add, hub.registry), *reporters],
             max_cached_workflows=_CACHED_RUNS,
             max_concurrent_local_activities=hub.settings.max_steps,
             max_eager_activity_reservations_per_workflow_task=16,
             sticky_queue_schedule_to_start_timeout=_STICKY_TIMEOUT,
             workflow_task_poller_behavior=PollerBehaviorSimpleMaximum(8),
         )
-        self._workers = [main, *(worker(task_queue=queue, activities=[steps.run_body]) for queue in queues)]
+        self._workers = [
+            main()
+            if queue == hub.settings.task_queue
+            else worker(task_queue=queue, activities=[steps.run_body], interceptors=reporters)
+            for queue in dict.fromkeys(queues if only else [hub.settings.task_queue, *queues])
+        ]
         self._running: list[asyncio.Task[None]] = []
 
     @property
@@ -78,28 +90,42 @@ class PipelineWorker:
         await asyncio.gather(*(worker.shutdown() for worker in self._workers))
         await asyncio.gather(*self._running, *self._steps.running, return_exceptions=True)
         timer.cancel()
+        await asyncio.to_thread(self._reporter.close)
 
     def interrupt_all(self) -> None:
         self._steps.interrupt(all_steps=True)
 
 
-async def _serve(settings: Settings, queues: Sequence[str]) -> None:
-    hub = Hub.open(settings)
-    address = settings.temporal_address
+async def _open(settings: Settings, *, fire_triggers: bool) -> tuple[Hub, str]:
+    """A connected hub, and Temporal's address. A worker makes neither a home nor a store: it must find them."""
+    address, url = settings.temporal_address, None
     if not address:
         if not settings.stack_file.exists():
             raise Refused("There is no Temporal to work for. Set TEMPORAL_ADDRESS, or run `stepwell up` on this home.")
         stack = json.loads(settings.stack_file.read_text())
-        address, hub.url = stack["temporalAddress"], stack["url"]
-    await hub.connect(address)
-    worker = PipelineWorker(hub, queues)
+        address, url = stack["temporalAddress"], stack["url"]
+    if settings.has_own_database and not settings.database_file.exists():
+        raise Refused(
+            f"{settings.home} has no database. Give the worker the STEPWELL_HOME and the STEPWELL_DATABASE_URL "
+            "of `stepwell up`, and start that first."
+        )
+    await await_database(settings.database_url, settings.start_seconds, partial(require_tied, settings=settings))
+    hub = Hub.open(settings)
+    hub.url = url
+    await patiently(partial(hub.connect, address, fire_triggers=fire_triggers), settings.start_seconds)
+    return hub, address
+
+
+async def _serve(settings: Settings, queues: Sequence[str], only: bool) -> None:
+    hub, address = await _open(settings, fire_triggers=not only)
+    worker = PipelineWorker(hub, queues, only=only)
     asked_to_stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(
             number, lambda: worker.interrupt_all() if asked_to_stop.is_set() else asked_to_stop.set()
         )
     await worker.start()
-    print(f"Working for Temporal at {address}.", file=sys.stderr, flush=True)
+    tell(settings, f"Working for Temporal at {address}.")
     waits = [asyncio.create_task(work) for work in (asked_to_stop.wait(), worker.stopped())]
     done, _ = await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
     await worker.drain(settings.drain_seconds)
@@ -108,12 +134,21 @@ async def _serve(settings: Settings, queues: Sequence[str]) -> None:
 
 
 def main() -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    parser = argparse.ArgumentParser(description="Runs pipelines and their steps, until SIGTERM or Ctrl-C.")
+    parser.add_argument("queues", nargs="*", metavar="QUEUE", help="also run the steps that have this `queue`")
+    parser.add_argument("--only", action="store_true", help="run the steps of these queues, and nothing else")
+    arguments = parser.parse_intermixed_args()
+    if arguments.only and not arguments.queues:
+        parser.error("--only needs a QUEUE")
     try:
-        uvloop.run(_serve(Settings.from_environment(), sys.argv[1:]))
+        settings = Settings.from_environment()
+        set_up_logging(settings)
+        uvloop.run(_serve(settings, arguments.queues, arguments.only))
     except Refused as error:
         print(error, file=sys.stderr)
         sys.exit(2)
+    except KeyboardInterrupt:
+        sys.exit(130)
     # A body that timed out may still sit in a call that cannot be interrupted, and Python would wait for its thread.
     sys.stdout.flush()
     os._exit(0)

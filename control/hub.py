@@ -21,6 +21,7 @@ from ..store.runlog import RunLog
 from ..store.vault import Vault, create_private_file
 from .audit import write_audited
 from .changes import Changes
+from .home import tie_to_home
 from .workspaces import DEFAULT, ensure_default_workspace
 
 if TYPE_CHECKING:
@@ -56,6 +57,7 @@ class Hub(Resources):
         hub = cls(settings)
         try:
             hub.database.write_now(schema.upgrade)
+            hub.database.write_now(tie_to_home, settings)
             hub.database.write_now(ensure_default_workspace, hub)
         except OperationalError as error:
             hub.database.close()

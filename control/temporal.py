@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from functools import cache
 
 from sqlalchemy import Connection
 from temporalio.api.enums.v1 import IndexedValueType
@@ -9,6 +10,7 @@ from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest, ListSe
 from temporalio.client import Client
 from temporalio.converter import DataConverter
 from temporalio.envconfig import ClientConfig
+from temporalio.runtime import LogForwardingConfig, LoggingConfig, PrometheusConfig, Runtime, TelemetryConfig
 from temporalio.service import RPCError, RPCStatusCode
 
 from ..engine.errors import NotFound, Refused
@@ -17,6 +19,7 @@ from ..store import blobs, runs
 from ..workflows.labels import TEMPLATE, WORKSPACE
 from ..workflows.payloads import data_converter
 from .hub import Hub
+from .patience import NotYet
 
 logger = logging.getLogger(__name__)
 
@@ -46,7 +49,8 @@ class StoredPayloads:
 
 
 async def connect(hub: Hub, address: str | None) -> Client:
-    client = await _client(hub.settings, address, data_converter(StoredPayloads(hub)))
+    runtime = _runtime(hub.settings.worker_metrics, hub.settings.json_logs)
+    client = await _client(hub.settings, address, data_converter(StoredPayloads(hub)), runtime)
     await _register_search_attributes(client)
     return client
 
@@ -58,14 +62,36 @@ async def check_reachable(settings: Settings, address: str, seconds: float) -> N
         raise Refused(f"Temporal at {address} does not answer.") from None
 
 
-async def _client(settings: Settings, address: str | None, converter: DataConverter) -> Client:
+async def _client(
+    settings: Settings, address: str | None, converter: DataConverter, runtime: Runtime | None = None
+) -> Client:
     """An external server is set up by the SDK's own settings. Those must not reach the embedded one."""
-    config = ClientConfig.load_client_connect_config() if settings.temporal_address else {}
+    try:
+        config = ClientConfig.load_client_connect_config() if settings.temporal_address else {}
+    except (RuntimeError, OSError) as error:
+        raise Refused(f"Temporal's settings cannot be read: {error}") from None
     config["target_host"] = address or config["target_host"]
     try:
-        return await Client.connect(**{**config, "data_converter": converter})  # type: ignore[arg-type]
+        return await Client.connect(**{**config, "data_converter": converter, "runtime": runtime})  # type: ignore[arg-type]
     except RuntimeError as error:
-        raise Refused(f"Temporal at {config['target_host']} cannot be reached: {error}") from None
+        raise NotYet(f"Temporal at {config['target_host']} cannot be reached: {error}") from None
+    except ValueError as error:
+        raise Refused(f"Temporal's settings cannot be used: {error}") from None
+
+
+@cache
+def _runtime(metrics_address: str | None, forward_logs: bool) -> Runtime | None:
+    """Cached, since only one can listen at the address."""
+    if not (metrics_address or forward_logs):
+        return None
+    forwarding = LogForwardingConfig(logging.getLogger("temporalio.core")) if forward_logs else None
+    metrics = PrometheusConfig(metrics_address, durations_as_seconds=True) if metrics_address else None
+    try:
+        return Runtime(
+            telemetry=TelemetryConfig(logging=LoggingConfig(LoggingConfig.default.filter, forwarding), metrics=metrics)
+        )
+    except (RuntimeError, ValueError) as error:
+        raise Refused(f"STEPWELL_WORKER_METRICS must be a free address such as 127.0.0.1:9464: {error}") from None
 
 
 async def _register_search_attributes(client: Client) -> None:
@@ -77,7 +103,11 @@ async def _register_search_attributes(client: Client) -> None:
             await operator.add_search_attributes(request)
     except RPCError as error:
         if error.status is RPCStatusCode.NOT_FOUND:
-            raise Refused(f"Temporal has no namespace '{client.namespace}'.") from None
+            raise NotYet(f"Temporal has no namespace '{client.namespace}'.") from None
+        if error.status is RPCStatusCode.UNAVAILABLE:
+            raise NotYet(f"Temporal is not ready: {error}") from None
+        if error.status is RPCStatusCode.UNAUTHENTICATED:
+            raise Refused(f"Temporal does not accept these credentials: {error}") from None
         if error.status is not RPCStatusCode.ALREADY_EXISTS:
             # Temporal Cloud has them added in its console.
             logger.warning(

@@ -35,6 +35,10 @@ VARIABLES = {
     "STEPWELL_KEEP_RUNS": f"Finished runs that a workspace keeps. Default: {Settings.keep_runs:,}",
     "STEPWELL_MAX_STEPS": f"Steps that one worker runs at once. Default: {Settings.max_steps}",
     "STEPWELL_DRAIN_TIMEOUT": f"How long a stopping worker waits for idempotent steps. Default: {Settings.drain_seconds}s",
+    "STEPWELL_START_TIMEOUT": f"The wait at start for Postgres, and for Temporal. Default: {Settings.start_seconds}s",
+    "STEPWELL_LOG_FORMAT": "`text` or `json`. Default: `text`",
+    "STEPWELL_LOG_LEVEL": f"`error`, `warning` or `info`. Default: `{Settings.log_level}`",
+    "STEPWELL_WORKER_METRICS": "An address such as `127.0.0.1:9464`, for the Temporal SDK's Prometheus figures",
     "STEPWELL_TASK_QUEUE": f"Temporal's task queue. Default: `{Settings.task_queue}`",
     "TEMPORAL_ADDRESS": "An external Temporal server. Default: the embedded one",
 }

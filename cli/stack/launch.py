@@ -1,6 +1,5 @@
 """Starts a stack in this process. Kept light, so that Temporal is already starting while the rest is imported."""
 
-import logging
 import os
 import signal
 import socket
@@ -9,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
 
+from ...control.logs import set_up_logging
 from ...settings import Settings
 from .presence import StackRecord
 from .temporal import EmbeddedTemporal
@@ -28,7 +28,7 @@ def launch(
     on_ready: Callable[[StackRecord], None] = lambda record: None,
 ) -> None:
     """Returns once the stack has stopped. The caller holds the home's `stack` lock."""
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    set_up_logging(settings)
     for number in stop_signals():
         signal.signal(number, signal.default_int_handler)
     if not StackRecord.read(settings):
@@ -40,9 +40,12 @@ def launch(
 
         import uvloop
 
+        from ...control.patience import await_database
         from .serving import open_hub
         from .supervisor import Supervisor
 
+        if not (temporary or settings.has_own_database):
+            uvloop.run(await_database(settings.database_url, settings.start_seconds))
         supervisor = Supervisor(settings, open_hub(settings), temporal, temporary=temporary, with_worker=with_worker)
         # Not closed, since closing waits for threads, and a body that was given up on may still be in one.
         uvloop.new_event_loop().run_until_complete(supervisor.run(listener, on_ready))

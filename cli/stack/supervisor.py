@@ -5,13 +5,16 @@ import os
 import signal
 import socket
 from collections.abc import Callable
+from functools import partial
 
 from ...activities.locks import FileLock
 from ...control.hub import Hub
+from ...control.logs import tell
+from ...control.patience import patiently
 from ...engine.errors import StepwellError
 from ...settings import Settings
 from ...worker import PipelineWorker
-from ..output import counted, note
+from ..output import counted
 from .launch import stop_signals
 from .ports import url_of
 from .presence import Presence, StackRecord
@@ -82,7 +85,8 @@ class Supervisor:
     async def _start(self) -> None:
         if self._temporal:
             await asyncio.to_thread(self._temporal.wait_ready)
-        await self._hub.connect(self._address, fire_triggers=not self._temporary)
+        connect = partial(self._hub.connect, self._address, fire_triggers=not self._temporary)
+        await patiently(connect, 0 if self._temporary else self._settings.start_seconds)
         if self._with_worker and not self._stopping.is_set():
             worker = PipelineWorker(self._hub)
             await worker.start()
@@ -99,7 +103,7 @@ class Supervisor:
         self._stopping.set()
 
     async def _restart(self, temporal: EmbeddedTemporal) -> None:
-        note("Temporal has stopped. Starting it again ...")
+        tell(self._settings, "Temporal has stopped. Starting it again ...")
         temporal.start()
         await asyncio.to_thread(temporal.wait_ready)
         if temporal.address != self._address:
@@ -129,18 +133,19 @@ class Supervisor:
                 self._drain_seconds = min(self._drain_seconds, CTRL_C_DRAIN_SECONDS)
             self._stopping.set()
         elif self._worker:
-            note("Interrupting all steps.")
+            tell(self._settings, "Interrupting all steps.")
             self._worker.interrupt_all()
 
     async def _drain(self) -> None:
         if self._record_lock:
             self._record_lock.release()
         if self._worker and (running := self._worker.running_steps):
-            note(
+            tell(
+                self._settings,
                 f"Stopping. Waiting up to {self._drain_seconds:g} s for {counted(running, 'running step')}, "
-                "and to the end for any that is not idempotent. Ctrl-C or SIGTERM again interrupts them."
+                "and to the end for any that is not idempotent. Ctrl-C or SIGTERM again interrupts them.",
             )
         elif not self._failure:
-            note("Stopping.")
+            tell(self._settings, "Stopping.")
         if self._worker:
             await self._worker.drain(self._drain_seconds)

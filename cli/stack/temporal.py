@@ -38,6 +38,12 @@ _DYNAMIC_SETTINGS: dict[str, object] = {
 }
 
 
+def database_of(home: Path) -> Path | None:
+    """The embedded server's, once it has made a whole one."""
+    server = EmbeddedTemporal(home)
+    return server._database if server._database.exists() and not server._unfinished.exists() else None
+
+
 class EmbeddedTemporal:
     """Call `start`, then `wait_ready`; both again after the server has died or been stopped."""
 

@@ -1,0 +1,52 @@
+"""`stepwell backup` and `stepwell restore`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..arguments import AsJson
+from ..output import counted, print_json, say
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(backup)
+    app.command()(restore)
+
+
+def backup(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The new archive, such as stepwell.tar.gz.")],
+    as_json: AsJson = False,
+) -> None:
+    """Copy the whole home into one archive, with its keys. The stack may be up."""
+    from ...settings import Settings
+    from ..stack.backups import back_up
+
+    open_runs = back_up(Settings.from_environment(), file)
+    if as_json:
+        print_json({"file": str(file), "openRuns": open_runs})
+    else:
+        say(f"Wrote {file}, with {counted(open_runs, 'open run')}. It holds the home's keys, so keep it private.")
+
+
+def restore(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="An archive from `stepwell backup`.")],
+    move: Annotated[
+        bool, typer.Option("--move", help="Accept that agents' checkouts still name the home's old path.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Unpack a backup into STEPWELL_HOME, which must be new or empty."""
+    from ...settings import Settings
+    from ..stack.restoring import restore_home
+
+    settings = Settings.from_environment()
+    made = restore_home(settings, file, move=move)
+    if as_json:
+        print_json({"home": str(settings.home), "madeAt": made.at, "openRuns": made.open_runs})
+        return
+    say(f"Restored {settings.home} as it was at {made.at}, with {counted(made.open_runs, 'open run')}.")
+    if made.open_runs:
+        say(
+            "The next stack carries them on from there. Cancel first any that got further since (`stepwell runs list`)."
+        )

@@ -1,0 +1,152 @@
+"""Copies a home as it is at one instant, which is what a power cut at that instant would leave."""
+
+import io
+import os
+import sqlite3
+import tarfile
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, nullcontext, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+
+from ...engine.errors import Conflict, Refused
+from ...settings import Settings
+from ..output import note
+from .presence import Presence
+from .temporal import database_of
+
+MANIFEST = "backup.json"
+_OF_PROCESSES = ("locks", "stack.*", "temporal", "stepwell.db*")
+"""What tells of running processes, and the databases, which are copied by SQLite itself."""
+_QUIET_WITHIN_SECONDS = 60
+
+_OpenRuns = dict[str, tuple[str, int]]
+"""The status and the log's revision of each."""
+
+
+class Manifest(msgspec.Struct):
+    at: str
+    home: str
+    open_runs: int
+
+
+def require_embedded(settings: Settings) -> None:
+    if settings.temporal_address or not settings.has_own_database:
+        raise Refused(
+            "With TEMPORAL_ADDRESS or STEPWELL_DATABASE_URL set, part of the data is outside the home. "
+            "docs/deploying.md says how to back up and restore such a deployment."
+        )
+
+
+def back_up(settings: Settings, file: Path) -> int:
+    """Gives the number of open runs in the backup."""
+    require_embedded(settings)
+    if not settings.database_file.exists():
+        raise Refused(f"{settings.home} holds no Stepwell data. Set STEPWELL_HOME to the home to back up.")
+    if file.exists():
+        raise Refused(f"{file} exists. Give the backup a new name.")
+    if not file.parent.is_dir():
+        raise Refused(f"There is no folder {file.parent}.")
+    if file.resolve().is_relative_to(settings.home):
+        raise Refused("A backup inside the home would be lost with it. Put it elsewhere.")
+    # Where no stack runs, none starts meanwhile.
+    with Presence(settings).claim("stack") or nullcontext() as idle:
+        deadline, told = time.monotonic() + _QUIET_WITHIN_SECONDS, False
+        while True:
+            if idle or not _running(_open_runs(settings.database_file)):
+                with tempfile.TemporaryDirectory(dir=file.parent, prefix=".backup-") as work:
+                    if (count := _try_backup(settings, Path(work), file, is_up=not idle)) is not None:
+                        return count
+            if time.monotonic() > deadline:
+                raise Conflict("Runs kept changing their files, so no backup was made. Stop the stack, and try again.")
+            if not told:
+                note(f"Waiting up to {_QUIET_WITHIN_SECONDS} s for a moment when no run is running ...")
+                told = True
+            time.sleep(0.1)
+
+
+def _try_backup(settings: Settings, work: Path, file: Path, *, is_up: bool) -> int | None:
+    """None if a run moved while its files were copied, which would put them ahead of the databases."""
+    at = datetime.now(UTC).isoformat(timespec="seconds")
+    copies = _copy_databases(settings, work)
+    store = copies[settings.database_file]
+    before = _open_runs(store)
+    if is_up and _running(before):
+        return None
+    manifest = msgspec.json.encode(Manifest(at, str(settings.home), len(before)))
+    with tempfile.NamedTemporaryFile(dir=work) as draft:
+        with tarfile.open(fileobj=draft, mode="w:gz", compresslevel=3) as archive:
+            heading = tarfile.TarInfo(MANIFEST)
+            heading.size = len(manifest)
+            archive.addfile(heading, io.BytesIO(manifest))
+            for original, copy in copies.items():
+                archive.add(copy, str(original.relative_to(settings.home)))
+            for path in _files(settings, store):
+                # Retention may remove an old run's files meanwhile.
+                with suppress(FileNotFoundError):
+                    # Files that share an inode are then stored whole, so that an archive needs no hard links.
+                    archive.dereference = not path.is_symlink()
+                    archive.add(path, str(path.relative_to(settings.home)), recursive=False)
+        if is_up and not before.items() <= _open_runs(settings.database_file).items():
+            return None
+        draft.flush()
+        os.fsync(draft.fileno())
+        os.link(draft.name, work / "whole")
+    (work / "whole").rename(file)
+    return len(before)
+
+
+def _copy_databases(settings: Settings, work: Path) -> dict[Path, Path]:
+    originals = [settings.database_file, *filter(None, [database_of(settings.home)])]
+    with ExitStack() as connections:
+        readers = {path: connections.enter_context(_connect(path)) for path in originals}
+        # While the store can take no write, both readers get their view, and so the views are of one instant.
+        with _connect(settings.database_file) as barrier:
+            barrier.execute("BEGIN IMMEDIATE")
+            for reader in readers.values():
+                reader.execute("BEGIN")
+                reader.execute("SELECT count(*) FROM sqlite_master").fetchall()
+        for path, reader in readers.items():
+            with _connect(work / path.name) as copy:
+                reader.backup(copy)
+            (work / path.name).chmod(0o600)
+    return {path: work / path.name for path in originals}
+
+
+def _files(settings: Settings, store: Path) -> Iterator[Path]:
+    """Less the directories of runs that began after the databases were copied."""
+    with _connect(store) as connection:
+        known = {settings.run_directory(name) for (name,) in connection.execute("SELECT directory FROM runs")}
+    left_out = {path for pattern in _OF_PROCESSES for path in settings.home.glob(pattern)}
+    runs = settings.home / "runs"
+    folders = [settings.home]
+    while folders:
+        folder, entries = folders.pop(), []
+        with suppress(FileNotFoundError):
+            entries = sorted(folder.iterdir())
+        for path in entries:
+            if path in left_out or (folder == runs and path not in known):
+                continue
+            if path.is_symlink() or path.is_file():
+                yield path
+            elif path.is_dir():
+                yield path
+                folders.append(path)
+
+
+def _open_runs(store: Path) -> _OpenRuns:
+    with _connect(store) as connection:
+        rows = connection.execute("SELECT id, status, revision FROM runs WHERE finished_at IS NULL")
+        return {run_id: (status, revision) for run_id, status, revision in rows}
+
+
+def _running(open_runs: _OpenRuns) -> bool:
+    return any(status == "running" for status, _ in open_runs.values())
+
+
+def _connect(path: Path) -> "closing[sqlite3.Connection]":
+    return closing(sqlite3.connect(path, timeout=60, isolation_level=None))
