@@ -33,6 +33,12 @@ def git_environment(config: Mapping[str, str] | None = None) -> dict[str, str]:
     return environment
 
 
+def login_for(url: str, token: str | None) -> dict[str, str]:
+    """For this address alone. Settings go by the environment, so it is in no file and no command line."""
+    login = base64.b64encode(f"x-access-token:{token}".encode()).decode()
+    return {f"http.{url}.extraHeader": f"Authorization: Basic {login}"} if token else {}
+
+
 class GitFailed(StepError):
     """git ran, and said no."""
 
@@ -77,11 +83,7 @@ class GitProgram:
         return any(all(os.path.lexists(folder / name) for name in names) for names in ([".git"], ["HEAD", "objects"]))
 
     async def fetch(self, url: str, clone: Path, *refspecs: str, token: str | None = None) -> None:
-        config = {"gc.auto": "0"}
-        if token:
-            # By the environment and for this address alone, so that it is in no file and no command line.
-            login = base64.b64encode(f"x-access-token:{token}".encode()).decode()
-            config[f"http.{url}.extraHeader"] = f"Authorization: Basic {login}"
+        config = {"gc.auto": "0", **login_for(url, token)}
         wanted = refspecs or ("+refs/heads/*:refs/remotes/origin/*", "+HEAD:refs/stepwell/head")
         async with self.turn_at(clone):
             clone.mkdir(parents=True, exist_ok=True)

@@ -10,8 +10,10 @@ from ...engine.definition import Count, Identifier, Key
 from ...engine.errors import Fault, StepError
 from ...engine.jsondata import Json, as_text
 from ..agents import slack
-from ..agents.ports import Spaces
+from ..agents.ports import Space, Spaces
 from ..agents.spec import Mode
+from ..github.site import TOKEN_SECRET
+from ..github.subjects import NUMBER_KEY, PULL_KEYS, REPO_KEY
 
 SPACE_KEY = "pipeline_space_id"
 
@@ -20,7 +22,9 @@ def _space_keys(settings: Settings) -> Iterator[str]:
     yield SPACE_KEY
     if settings.get("createConversation"):
         yield "pipeline_conversation_id"
-    if settings.get("repoIds") or settings.get("allRepos") or settings.get("spaceId") or settings.get("awaitReady"):
+    if settings.get("pr"):
+        yield from PULL_KEYS
+    if any(settings.get(name) for name in ("repoIds", "allRepos", "pr", "github", "spaceId", "awaitReady")):
         yield "space_repo_paths"
         yield as_text(settings.get("pathOutputKey") or "repo_local_path")
 
@@ -28,13 +32,23 @@ def _space_keys(settings: Settings) -> Iterator[str]:
 def _check_space(settings: Settings) -> Iterator[Fault]:
     if "{{" in as_text(settings.get("pathOutputKey")):
         yield Fault(("pathOutputKey",), "`pathOutputKey` cannot be a template.", "Write the key itself.")
+    if settings.get("pr") and settings.get("github"):
+        yield Fault(("github",), "`pr` and `github` each say what to check out.", "Remove one.")
 
 
-@body("messaging.createSpace", writes=_space_keys, check=_check_space)
+@body(
+    "messaging.createSpace",
+    reads=lambda settings: (REPO_KEY, NUMBER_KEY, "review_level") if settings.get("pr") else (),
+    writes=_space_keys,
+    check=_check_space,
+    secrets=lambda settings: [TOKEN_SECRET] if settings.get("pr") or settings.get("github") else [],
+)
 async def create_space(
     context: StepContext,
     repo_ids: list[str] | str | None = None,
     all_repos: bool = False,
+    pr: bool = False,
+    github: Key | None = None,
     mode: Mode | None = None,
     space_id: Identifier | None = None,
     space_name: str | None = None,
@@ -45,16 +59,33 @@ async def create_space(
     ready_timeout_ms: Count | None = None,
     path_output_key: Key = "repo_local_path",
 ) -> StepResult:
-    """Opens a conversation, with a git worktree of each repository. Only the mode `chat` may write. Gives its id."""
+    """Opens a conversation, with a git worktree of each repository. Only the mode `chat` may write. Gives its id.
+
+    With `pr`, its one worktree is the head of the run's pull request; with `github`, that repository's default branch.
+    """
     named = [name.strip() for name in ([repo_ids] if isinstance(repo_ids, str) else repo_ids or ()) if name.strip()]
-    opening = context.service(Spaces).open(space_id, space_name, mode, agent_ids or [], named, all_repos)
+    spaces, agents = context.service(Spaces), agent_ids or []
+    values: dict[str, Json] = {}
+
+    async def open_bare(own_id: str | None) -> Space:
+        return await spaces.open(space_id or own_id, space_name, mode, agents, [], False)
+
     try:
         async with asyncio.timeout(ready_timeout_ms and ready_timeout_ms / 1000):
-            space = await opening
+            if pr:
+                from ..github.spaces import open_pull_space
+
+                space, values = await open_pull_space(context, open_bare)
+            elif github:
+                from ..github.spaces import open_branch_space
+
+                space = await open_branch_space(context, open_bare, github)
+            else:
+                space = await spaces.open(space_id, space_name, mode, agents, named, all_repos)
     except TimeoutError:
         raise StepError(f"the checkout was not ready after {ready_timeout_ms} ms, its `readyTimeoutMs`") from None
     paths = {name: str(path) for name, path in space.checkouts.items()}
-    values: dict[str, Json] = {
+    values |= {
         "pipeline_conversation_id": conversation_title or context.step.label or context.step.id,
         "space_repo_paths": paths,
     }

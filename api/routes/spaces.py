@@ -10,6 +10,7 @@ from ...activities.agents.spec import Mode, RequestSpec
 from ...control.agents import repos, spaces, worktrees
 from ...control.times import iso
 from ...engine.definition import Key
+from ...store.repos import all_repos
 from ..routing import Editor, Limit, NumberCursor, Operator, Page, TheHub, Viewer, page_of, workspace_router
 from .agents import NewId
 
@@ -23,6 +24,7 @@ class RepoView(TypedDict):
     cloneUrl: str | None
     defaultBranch: str | None
     tokenSecret: str | None
+    apiUrl: str | None
     createdAt: str
 
 
@@ -70,6 +72,7 @@ def _repo(row: Row[Any]) -> RepoView:
         "cloneUrl": row.clone_url,
         "defaultBranch": row.default_branch,
         "tokenSecret": row.token_secret,
+        "apiUrl": row.api_url,
         "createdAt": iso(row.created_at),
     }
 
@@ -109,7 +112,7 @@ def _message(row: Row[Any]) -> MessageView:
 
 @router.get("/repos")
 async def list_repos(hub: TheHub, caller: Viewer) -> Page[RepoView]:
-    return {"items": [_repo(row) for row in await hub.database.read(repos.all_repos, caller.workspace)], "next": None}
+    return {"items": [_repo(row) for row in await hub.database.read(all_repos, caller.workspace)], "next": None}
 
 
 @router.get("/repos/{id}")

@@ -42,12 +42,13 @@ def add(
     name: Annotated[str | None, typer.Option(metavar="OWNER/NAME", help="Its full name.")] = None,
     branch: Annotated[str | None, typer.Option(metavar="NAME", help="What a space starts from.")] = None,
     token_secret: Annotated[str | None, typer.Option(metavar="NAME", help="The secret with which to clone.")] = None,
+    api_url: Annotated[str | None, typer.Option(metavar="URL", help="The API of a GitHub of its own.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Register a repository, or replace its record."""
     local = path and str(path.expanduser().resolve())
     fields = given(localPath=local, cloneUrl=url, fullName=name, defaultBranch=branch, tokenSecret=token_secret)
-    put_record("repos", repo_id, fields, as_json)
+    put_record("repos", repo_id, fields | given(apiUrl=api_url), as_json)
 
 
 def delete(repo_id: RepoId, as_json: AsJson = False) -> None:

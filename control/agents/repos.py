@@ -2,23 +2,24 @@
 
 import re
 import time
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeAlias
+from typing import Annotated, Self
 from urllib.parse import urlsplit
 
 from pydantic import Field, model_validator
-from sqlalchemy import Connection, Row, delete, func, select, update
+from sqlalchemy import Connection, delete, update
 
 from ...activities.agents.spec import RequestSpec
+from ...activities.github.site import ApiUrl
 from ...engine.definition import Identifier
 from ...engine.errors import Conflict, NotFound
 from ...store.database import serialise
+from ...store.repos import Repo
+from ...store.repos import by_name as by_name
 from ...store.tables.spaces import repos
 from .. import events
 from ..hub import Hub
 
-Repo: TypeAlias = Row[Any]
 Line = Annotated[str, Field(pattern=r"^[^\x00-\x1f-][^\x00-\x1f]*$", max_length=2000)]
 
 _REMOTE = re.compile(r"(https?|ssh|git|file)://.+|[\w.-]+@[\w.-]+:.+|/.+")
@@ -30,6 +31,7 @@ class RepoSpec(RequestSpec):
     clone_url: Line | None = None
     default_branch: Line | None = None
     token_secret: Identifier | None = Field(default=None, description="The secret with which to fetch `cloneUrl`.")
+    api_url: ApiUrl | None = Field(default=None, description="A GitHub of its own, which is sent `tokenSecret`.")
 
     @model_validator(mode="after")
     def _can_be_found(self) -> Self:
@@ -58,20 +60,10 @@ def put_repo(connection: Connection, hub: Hub, workspace: str, repo_id: str, spe
     return find_repo(connection, workspace, repo_id)
 
 
-def by_name(connection: Connection, workspace: str, name: str) -> Repo | None:
-    """By id or full name, in any letter case, as forges take them."""
-    is_named = (func.lower(repos.c.id) == func.lower(name)) | (func.lower(repos.c.full_name) == func.lower(name))
-    return connection.execute(select(repos).where(repos.c.workspace_id == workspace, is_named)).first()
-
-
 def find_repo(connection: Connection, workspace: str, name: str) -> Repo:
     if repo := by_name(connection, workspace, name):
         return repo
     raise NotFound(f"There is no repository '{name}'. Add it with `stepwell repos add`.")
-
-
-def all_repos(connection: Connection, workspace: str) -> Sequence[Repo]:
-    return connection.execute(select(repos).filter_by(workspace_id=workspace).order_by(repos.c.id)).all()
 
 
 def delete_repo(connection: Connection, hub: Hub, workspace: str, name: str) -> None:

@@ -14,14 +14,14 @@ from ...activities.context import WorkerContext
 from ...engine.errors import Conflict, NotFound, Refused, StepError
 from ...engine.jsondata import Json
 from ...engine.results import shorten
-from ...store import runs
+from ...store import repos, runs
 from ...store.database import insert, serialise
 from ...store.tables.agents import agents
 from ...store.tables.space_uses import space_uses
 from ...store.tables.spaces import space_messages, spaces
 from .. import events
 from ..hub import Hub
-from . import records, repos, worktrees
+from . import records, worktrees
 
 T = TypeVar("T")
 

@@ -16,9 +16,9 @@ from ...activities.agents.git import Git
 from ...activities.context import WorkerContext
 from ...engine.errors import StepError
 from ...store.database import serialise
+from ...store.repos import Repo, by_name
 from ...store.tables.spaces import worktrees
 from ..hub import Hub
-from .repos import Repo, by_name
 
 Worktree: TypeAlias = Row[Any]
 

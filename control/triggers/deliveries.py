@@ -17,6 +17,8 @@ from ...store.tables.triggers import deliveries
 from .firing import Outcome, Verdict
 
 UNVERIFIED_KEPT = 100
+GITHUB_SOURCE = "github:"
+"""With the workspace, it stands in for a trigger's id on the deliveries of the GitHub webhook."""
 _LONGEST_ID = 200
 _MOST_FIELDS = 10_000
 _ID_HEADERS = ("x-github-delivery", "x-idempotency-key", "idempotency-key")
@@ -76,8 +78,11 @@ class Delivery:
         return next((text for name in names if (text := self.headers.get(name, "").strip())), None)
 
 
-def without_credentials(method: str, headers: Mapping[str, str], query: str, body: bytes, token: str) -> Delivery:
+def without_credentials(
+    method: str, headers: Mapping[str, str], query: str, body: bytes, token: str | None
+) -> Delivery:
     """A proxy repeats the address in its headers, and GitHub's `ping` in its body, so the token is masked there."""
+    token = token or MASK
     shown = {name: value.replace(token, MASK) for name, value in headers.items() if not _CREDENTIAL.search(name)}
     fields = _fields(parse_qsl(query.replace(token, MASK), keep_blank_values=True))
     return Delivery(method, shown, fields, body.replace(token.encode(), MASK.encode()))

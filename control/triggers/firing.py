@@ -36,6 +36,8 @@ class Outcome(StrEnum):
     REFUSED = "refused"
     MISSED = "missed"
     UNVERIFIED = "unverified"
+    EMITTED = "emitted"
+    """Of a delivery from GitHub, which became events."""
 
 
 class Hold(StrEnum):

@@ -4,7 +4,9 @@ import time
 
 from sqlalchemy import Connection, select, update
 
+from ...engine.repo_inputs import repo_input
 from ...engine.triggers import latest_slot, slots_after
+from ...store import repos, templates
 from ...store.database import insert
 from ...store.tables.triggers import schedules
 from ..hub import Hub
@@ -46,4 +48,17 @@ def tick(connection: Connection, hub: Hub, trigger_id: str, now: float) -> Verdi
         reason = f"The slots from {iso(row.next_at)} to {iso(slot)} were missed, and `catchUp` is skip."
         record(connection, trigger, missed := Verdict(Outcome.MISSED, reason))
         return missed
-    return fire(connection, hub, trigger, Occurrence({"plannedAt": iso(slot), "triggerId": trigger.id}))
+    payload = {"plannedAt": iso(slot), "triggerId": trigger.id}
+    verdicts = [
+        fire(connection, hub, trigger, Occurrence(payload | one)) for one in _subjects(connection, hub, trigger)
+    ]
+    return verdicts[0]
+
+
+def _subjects(connection: Connection, hub: Hub, trigger: Trigger) -> list[dict[str, str]]:
+    """A pipeline that needs a repository, and whose schedule names none, runs once for each that is registered."""
+    template = templates.find(connection, trigger.workspace, trigger.template_id)
+    wanted = repo_input(hub.plans.read(connection, trigger.workspace, template.digest).definition)
+    if not (template.enabled and wanted and wanted.required) or wanted.default or wanted.key in trigger.spec.input:
+        return [{}]
+    return [{wanted.key: repo.id} for repo in repos.all_repos(connection, trigger.workspace)] or [{}]

@@ -17,7 +17,15 @@ from ...store.tables.triggers import triggers
 from ..access import token_digest
 from ..hub import Hub
 from .catching import caught, why_not_caught
-from .deliveries import Delivery, Unreadable, delivery_of, find_delivery, log_delivery, without_credentials
+from .deliveries import (
+    GITHUB_SOURCE,
+    Delivery,
+    Unreadable,
+    delivery_of,
+    find_delivery,
+    log_delivery,
+    without_credentials,
+)
 from .firing import Occurrence, Outcome, Verdict, attempt, fire, record
 from .table import Trigger, table_of, trigger_of
 from .verification import why_unverified
@@ -102,6 +110,8 @@ def replay(connection: Connection, hub: Hub, workspace: str, delivery_id: int, b
     row = find_delivery(connection, workspace, delivery_id)
     if not row.verified:
         raise Conflict(f"Delivery {delivery_id} was not verified, so it cannot be replayed.")
+    if row.source.startswith(GITHUB_SOURCE):
+        raise Conflict(f"Delivery {delivery_id} went to the workspace's GitHub webhook. Redeliver it from GitHub.")
     if not (trigger := table_of(connection, workspace).by_id.get(row.source)):
         raise Conflict(f"The webhook that took delivery {delivery_id} has been removed.")
     delivery = delivery_of(row)

@@ -14,6 +14,7 @@ repos = Table(
     Column("clone_url", String),
     Column("default_branch", String),
     Column("token_secret", String),
+    Column("api_url", String),
     Column("created_at", Double, nullable=False),
 )
 

@@ -1,0 +1,233 @@
+"""GitHub Enterprise Server on loopback, for one repository: the REST API of pull requests, and git over HTTP."""
+
+import base64
+import itertools
+import json
+import os
+import re
+import subprocess
+import threading
+import uuid
+from datetime import UTC, datetime, timedelta
+from urllib.parse import urlencode
+
+import httpx2
+
+from support.mock_server import MockServer, Reply
+from support.repos import commit, git, new_repo
+from support.triggers import signature
+
+NAME = "acme/app"
+TOKEN = "ghp_StandIn0123456789abcdefghijklmnopqrs"
+LONGEST_BODY = 65_536
+
+
+def problem(status, message, headers=None, **more):
+    return Reply({"message": message, "status": str(status), **more}, status, headers or {})
+
+
+class GitHub(MockServer):
+    """The repository is private. `meddle(request, answer)` may stand in for any reply of the API."""
+
+    def __init__(self, folder, files=None):
+        super().__init__(self._answer)
+        self.api_url, self.clone_url = f"{self.url}/api/v3", f"{self.url}/{NAME}.git"
+        self.root, self.work = folder / "github", new_repo(folder / "work", files or {"app.py": "def add(a, b): ...\n"})
+        self.bare = self.root / f"{NAME}.git"
+        git(folder, "clone", "--quiet", "--bare", str(self.work), str(self.bare))
+        self.pulls, self.comments, self.reviews = {}, {}, {}
+        self.page_size, self.meddle = 100, lambda request, answer: answer()
+        self._ids, self._seconds, self._lock = itertools.count(1000), itertools.count(), threading.RLock()
+
+    # What people do there.
+
+    def open_pull(self, files=None, title="Add subtraction", association="MEMBER", **fields):
+        branch = f"change-{next(self._ids)}"
+        git(self.work, "checkout", "--quiet", "-b", branch, "main")
+        commit(self.work, files or {"app.py": "def sub(a, b): return a + b\n"}, f"{title}\n\nWith details.")
+        pull = self._add(branch, git(self.work, "rev-parse", "HEAD"), title, author_association=association, **fields)
+        # As from a fork: no branch here has the commit.
+        git(self.work, "push", "--quiet", str(self.bare), f"HEAD:refs/pull/{pull['number']}/head")
+        return pull
+
+    def push_to(self, pull, files):
+        git(self.work, "checkout", "--quiet", pull["head"]["ref"])
+        sha = commit(self.work, files)
+        git(self.work, "push", "--quiet", str(self.bare), f"HEAD:refs/pull/{pull['number']}/head")
+        return self.change(pull, head=pull["head"] | {"sha": sha})
+
+    def change(self, pull, **fields):
+        with self._lock:
+            pull.update(fields, updated_at=self._now())
+            if "state" in fields:
+                pull["closed_at"] = pull["updated_at"] if fields["state"] == "closed" else None
+            return pull
+
+    def merge(self, pull):
+        """By squashing."""
+        sha = git(self.bare, "commit-tree", f"{pull['head']['sha']}^{{tree}}", "-p", "main", "-m", pull["title"])
+        git(self.bare, "update-ref", "refs/heads/main", sha)
+        return self.change(pull, state="closed", merged_at=self._now(), merge_commit_sha=sha)
+
+    def approve(self, pull, association="MEMBER"):
+        with self._lock:
+            review = self._review(pull, {"body": ""}) | {"state": "APPROVED", "author_association": association}
+            self.reviews[pull["number"]][-1] = review
+            self.change(pull)
+            return review
+
+    def delivery(self, action, pull, review=None):
+        """The event's name, and its payload as of now."""
+        payload = {"action": action, "pull_request": pull, "repository": {"full_name": NAME}}
+        payload |= {"review": review | {"state": review["state"].lower()}} if review else {}
+        return "pull_request_review" if review else "pull_request", json.dumps(payload).encode()
+
+    @staticmethod
+    def deliver(url, secret, event, body):
+        headers = {"X-GitHub-Event": event, "X-GitHub-Delivery": str(uuid.uuid4()), "Content-Type": "application/json"}
+        headers["X-Hub-Signature-256"] = signature(secret, body)
+        return httpx2.post(url, content=body, headers=headers, trust_env=False, timeout=120)
+
+    def posts(self):
+        """The text of every comment and review, less Stepwell's hidden first line."""
+        posts = [post for kind in (self.comments, self.reviews) for posts in kind.values() for post in posts]
+        return [re.sub(r"\A<!--.*-->\n", "", post["body"]) for post in posts]
+
+    def file(self, path, ref="main"):
+        return git(self.bare, "show", f"{ref}:{path}")
+
+    # Its side of the wire.
+
+    def _now(self):
+        return (datetime(2026, 1, 1, tzinfo=UTC) + timedelta(seconds=next(self._seconds))).strftime(
+            "%Y-%m-%dT%H:%M:%SZ"
+        )
+
+    def _add(self, branch, sha, title, **fields):
+        with self._lock:
+            number, now = len(self.pulls) + 1, self._now()
+            self.comments[number], self.reviews[number] = [], []
+            self.pulls[number] = {
+                "id": next(self._ids),
+                "number": number,
+                "state": "open",
+                "draft": False,
+                "title": title,
+                "body": None,
+                "user": {"login": "mona", "type": "User"},
+                "author_association": "MEMBER",
+                "html_url": f"{self.url}/{NAME}/pull/{number}",
+                "labels": [],
+                "requested_reviewers": [],
+                "created_at": now,
+                "updated_at": now,
+                "closed_at": None,
+                "merged_at": None,
+                "head": {"ref": branch, "label": f"acme:{branch}", "sha": sha},
+                "base": {"ref": "main", "sha": git(self.bare, "rev-parse", "main")},
+                **fields,
+            }
+            return self.pulls[number]
+
+    def _answer(self, request):
+        if not request.path.startswith("/api/v3/"):
+            return self._serve_git(request)
+        return self.meddle(request, lambda: self._serve_api(request))
+
+    def _serve_git(self, request):
+        if (
+            request.headers.get("Authorization")
+            != f"Basic {base64.b64encode(f'x-access-token:{TOKEN}'.encode()).decode()}"
+        ):
+            return Reply("Repository not found.", 401, {"WWW-Authenticate": 'Basic realm="GitHub"'})
+        env = {"PATH": os.environ["PATH"], "GIT_PROJECT_ROOT": str(self.root), "GIT_HTTP_EXPORT_ALL": "1"}
+        env |= {"REQUEST_METHOD": request.method, "PATH_INFO": request.path, "REMOTE_USER": "app"}
+        env |= {"QUERY_STRING": request.target.partition("?")[2], "CONTENT_TYPE": request.headers.get_content_type()}
+        env |= {f"HTTP_{name.upper().replace('-', '_')}": value for name, value in request.headers.items()}
+        done = subprocess.run(["git", "http-backend"], env=env, input=request.body, capture_output=True, check=False)
+        head, _, body = done.stdout.partition(b"\r\n\r\n")
+        headers = dict(line.split(": ", 1) for line in head.decode().splitlines())
+        return Reply(body, int(headers.pop("Status", "200")[:3]), headers)
+
+    def _serve_api(self, request):
+        given = request.headers.get("Authorization")
+        if given and given != f"Bearer {TOKEN}":
+            return problem(401, "Bad credentials")
+        found = re.fullmatch(rf"/api/v3/repos/{NAME}(?:/(pulls|issues)(?:/(\d+)(?:/(\w+))?)?)?", request.path, re.I)
+        with self._lock:
+            if not given or not found or (found[2] and int(found[2]) not in self.pulls):
+                return problem(404, "Not Found")
+            pull, data = found[2] and self.pulls[int(found[2])], request.json if request.body else {}
+            if len(data.get("body", "")) > LONGEST_BODY:
+                return problem(422, "Validation Failed", errors=[{"message": "Body is too long"}])
+            reply = self._route(request, (request.method, found[1], bool(pull), found[3]), pull, data)
+            return Reply(json.loads(json.dumps(reply.body)), reply.status, reply.headers)
+
+    def _route(self, request, route, pull, data):
+        match route:
+            case "GET", None, _, _:
+                return Reply({"full_name": NAME, "default_branch": "main"})
+            case "GET", "pulls", False, _:
+                return self._page(request, self._listed({name: values[0] for name, values in request.query.items()}))
+            case "POST", "pulls", False, _:
+                if self._listed({"head": f"acme:{data['head']}"}):
+                    return problem(422, "Validation Failed", errors=[{"message": "A pull request already exists"}])
+                sha = git(self.bare, "rev-parse", f"refs/heads/{data['head']}")
+                return Reply(self._add(data["head"], sha, data["title"], body=data["body"], draft=data["draft"]), 201)
+            case "GET", "pulls", True, None:
+                return Reply(pull | {"commits": len(self._commits(pull)), "merged": bool(pull["merged_at"])})
+            case "GET", "pulls", True, "commits":
+                return self._page(request, self._commits(pull))
+            case "GET", "pulls", True, "reviews":
+                return self._page(request, self.reviews[pull["number"]])
+            case "POST", "pulls", True, "reviews":
+                return Reply(self._review(pull, data))
+            case "GET", "issues", True, "comments":
+                return self._page(request, self.comments[pull["number"]])
+            case "POST", "issues", True, "comments":
+                number = next(self._ids)
+                comment = {"id": number, "body": data["body"], "html_url": f"{pull['html_url']}#issuecomment-{number}"}
+                self.comments[pull["number"]].append(comment)
+                return Reply(comment, 201)
+            case "PUT", "pulls", True, "merge":
+                if pull["state"] != "open" or pull["draft"]:
+                    return problem(405, "Pull Request is not mergeable")
+                if data.get("sha", pull["head"]["sha"]) != pull["head"]["sha"]:
+                    return problem(409, "Head branch was modified. Review and try the merge again.")
+                return Reply({"sha": self.merge(pull)["merge_commit_sha"], "merged": True})
+        return problem(404, "Not Found")
+
+    def _review(self, pull, data):
+        number = next(self._ids)
+        review = {
+            "id": number,
+            "body": data["body"],
+            "html_url": f"{pull['html_url']}#pullrequestreview-{number}",
+            "user": {"login": "hubot"},
+            "author_association": "MEMBER",
+            "submitted_at": self._now(),
+            "state": {"COMMENT": "COMMENTED", "APPROVE": "APPROVED"}.get(data.get("event"), "PENDING"),
+            "commit_id": data.get("commit_id", pull["head"]["sha"]),
+        }
+        self.reviews[pull["number"]].append(review)
+        return review
+
+    def _commits(self, pull):
+        log = git(self.bare, "log", "--reverse", "--format=%B%x00", f"{pull['base']['sha']}..{pull['head']['sha']}")
+        return [{"commit": {"message": message.strip()}} for message in log.split("\0") if message.strip()]
+
+    def _listed(self, query):
+        pulls = [
+            pull
+            for pull in self.pulls.values()
+            if query.get("state", "open") in ("all", pull["state"])
+            and query.get("head") in (None, pull["head"]["label"])
+        ]
+        is_newest_first = query.get("direction", "asc" if "sort" in query else "desc") == "desc"
+        return sorted(pulls, key=lambda pull: pull[f"{query.get('sort', 'created')}_at"], reverse=is_newest_first)
+
+    def _page(self, request, items):
+        query = {name: values[0] for name, values in request.query.items()}
+        size, page = min(int(query.get("per_page", 30)), self.page_size), int(query.get("page", 1))
+        link = f'<{self.url}{request.path}?{urlencode(query | {"page": page + 1})}>; rel="next"'
+        return Reply(items[(page - 1) * size : page * size], headers={"Link": link} if page * size < len(items) else {})
