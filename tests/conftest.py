@@ -1,6 +1,13 @@
+import signal
+
 import pytest
 
 from support.stack import Stack
+
+
+def pytest_configure():
+    # A shell starts a background job with SIGINT ignored, and the commands that tests interrupt would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

@@ -5,24 +5,16 @@ import os
 import pty
 import signal
 import subprocess
-import sys
-import time
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import pytest
 
-STEPWELL = Path(sys.executable).with_name("stepwell")
+from support.stack import STEPWELL
+from support.waiting import wait_for
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
-
-
-def wait_for(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.03)
-    return found
 
 
 class Command:

@@ -3,7 +3,9 @@ import tarfile
 
 def test_every_example_is_valid_without_a_warning(home):
     checked = home("validate", home.examples, "--json", STEPWELL_BODIES=str(home.examples / "words.py")).json["items"]
-    assert [result["faults"] for result in checked] == [[]] * len(list(home.examples.glob("*.yaml")))
+    assert [result["faults"] for result in checked] == [[]] * sum(
+        ".test." not in path.name for path in home.examples.glob("*.yaml")
+    )
 
 
 def test_the_first_example_runs_from_nothing_and_leaves_no_process(home):

@@ -27,14 +27,13 @@ def test_the_command_loads_nothing_heavy_before_it_needs_to():
     assert not {"pydantic", "httpx2", "rich", "sqlalchemy", "temporalio", "fastapi", "yaml"} & set(loaded.split())
 
 
-def test_the_homes_token_is_for_loopback_only(tmp_path, monkeypatch):
-    monkeypatch.delenv("STEPWELL_TOKEN", raising=False)
+def test_the_homes_token_is_for_loopback_only(tmp_path):
     home = Settings(tmp_path, "")
     home.token_file.write_text("secret\n")
-    assert _Remote("http://localhost:1/", home).locate().token == "secret"
+    assert _Remote("http://localhost:1/", "", home).locate().token == "secret"
     for url in ("https://stepwell.example", "http://127.0.0.1.example", "http://localhost@stepwell.example"):
         with pytest.raises(Refused, match="STEPWELL_TOKEN"):
-            _Remote(url, home)
+            _Remote(url, "", home)
 
 
 @pytest.fixture

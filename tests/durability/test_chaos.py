@@ -1,4 +1,4 @@
-"""The long forms run with `pytest -m large -s tests/durability/test_chaos.py`.
+"""The long forms run with `pytest -n0 -m large -s tests/durability/test_chaos.py`.
 
 CHAOS_SEED picks other kills, and CHAOS_SCALE multiplies the runs and the kills.
 """

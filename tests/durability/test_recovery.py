@@ -1,4 +1,4 @@
-"""Prints how long open runs take to go on after each kind of kill: `pytest -m large -s` with this file."""
+"""Prints how long open runs take to go on after each kind of kill: `pytest -n0 -m large -s` with this file."""
 
 import time
 from collections import Counter

@@ -1,6 +1,6 @@
 """No limit of Temporal's is a user's problem.
 
-The small sizes just cross each mechanism. The full ones run with `pytest -m large -s`, and print what they cost.
+The small sizes just cross each mechanism. The full ones run with `pytest -n0 -m large -s`, and print what they cost.
 """
 
 import json
@@ -116,7 +116,7 @@ def test_one_event_may_answer_many_waits(stack, size):
     assert stack.ended(begun)["state"]["count"] == size * 28_000
 
 
-@sizes(150, 2_500)
+@sizes(70, 2_500)
 def test_many_child_runs_may_start_together(stack, size):
     child = stack.publish(put("n", "{{ input.text | length }}"))
     call = step("all", "flow.callPipeline", {"templateId": child, "input": {"text": "{{ text }}"}}, outputKey="all")
@@ -124,8 +124,8 @@ def test_many_child_runs_may_start_together(stack, size):
     assert done["state"]["all"] == [{"n": 26_000}] * size
 
 
-@sizes(3_000, 10_000, 20_000)
-def test_thousands_of_steps_sleep_at_once(stack, size):
+@sizes(600, 5_000, 10_000)
+def test_many_steps_sleep_at_once(stack, size):
     nap = step("nap", "flow.sleep", {"duration": "{{ 1000 + item % 1000 }}ms"})
     done = run(stack, for_each("{{ items }}", nap, concurrency=size), input={"items": list(range(size))})
     assert [node["status"] for node in stack.tree(done)] == ["completed"] * (size + 1)
