@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
-from typing import NotRequired
+from typing import Any, NotRequired
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -66,6 +66,12 @@ def problem(
     return Response(encode(content), status, headers, "application/problem+json")
 
 
+def _cause(error: Mapping[str, Any]) -> str:
+    # In pydantic's words an unknown field is an "extra input", which reads as if it were about a run's.
+    message = "this request has no such field" if error["type"] == "extra_forbidden" else error["msg"]
+    return f"{'.'.join(map(str, error['loc'][1:] or error['loc']))}: {message}"
+
+
 def answer_with_problems(app: FastAPI) -> None:
     @app.exception_handler(Refused)
     async def refused(_: Request, error: Refused) -> Response:
@@ -78,8 +84,7 @@ def answer_with_problems(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     async def malformed(_: Request, error: RequestValidationError) -> Response:
-        causes = (f"{'.'.join(map(str, item['loc'][1:] or item['loc']))}: {item['msg']}" for item in error.errors())
-        return problem(422, "; ".join(causes))
+        return problem(422, "; ".join(map(_cause, error.errors())))
 
     @app.exception_handler(HTTPException)
     async def turned_away(_: Request, error: HTTPException) -> Response:

@@ -91,6 +91,10 @@ class SignedInRoute(LimitedRoute):
     """Takes the token of any workspace."""
 
     async def admit(self, request: Request) -> None:
+        if request.method == "GET":
+            # `?status=&limit=`, as a form or a script with unset variables sends it, asks for neither.
+            given = (part for part in request.scope["query_string"].split(b"&") if part.partition(b"=")[2])
+            request.scope["query_string"] = b"&".join(given)
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer":
             caller = await identify(request.app.state.hub, token.strip())

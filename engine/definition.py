@@ -4,7 +4,17 @@ from collections.abc import Iterator
 from enum import StrEnum
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, StrictInt
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictInt,
+    ValidationInfo,
+    field_validator,
+)
 from pydantic.alias_generators import to_camel
 
 from .durations import LONGEST_SECONDS, parse_duration, parse_rate
@@ -124,6 +134,14 @@ class PipelineTrigger(Spec):
     trigger: Key | None = None
     props: dict[str, Json] = {}
     connection: Key | None = None
+
+    @field_validator("match")
+    @classmethod
+    def _with_headers_in_lower_case(cls, match: dict[str, Json], info: ValidationInfo) -> dict[str, Json]:
+        """A header's name has no case, and a delivery's input has them all in lower case."""
+        if info.data.get("type") != "webhook":
+            return match
+        return {path.lower() if path.startswith("headers.") else path: wanted for path, wanted in match.items()}
 
 
 class Edge(Spec):

@@ -32,7 +32,9 @@ def triggers_input(
     """The trigger's `input`, rendered over the payload and laid over it. Raises Refused."""
     payload = {one.key: one.default for one in definition.inputs if one.default is not None} | given
     try:
-        laid = TemplateRenderer({"input": payload, **payload, "workspace_id": workspace}).render(trigger.input)
+        laid = TemplateRenderer({"input": payload, "payload": payload, **payload, "workspace_id": workspace}).render(
+            trigger.input
+        )
     except TemplateError as error:
         raise Refused(f"The trigger's input: {error}.") from None
     return {**payload, **laid}

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from fastapi import Query
 from fastapi.responses import FileResponse
-from pydantic import Field, StrictBool
+from pydantic import Field, SkipValidation, StrictBool
 from sqlalchemy import Connection
 from typing_extensions import TypedDict
 
@@ -31,9 +31,10 @@ DedupeKey = Annotated[str, Field(pattern=r"^[^\x00]+$", max_length=500)]
 
 
 class RunRequest(Spec):
-    input: dict[str, Json] | None = None
+    # Checked with the rest of the input, once the template is known to be enabled.
+    input: SkipValidation[dict[str, Json] | None] = None
     input_text: dict[str, str] = Field(default={}, description="Values as typed, read by their declared types.")
-    dry_run: StrictBool = Field(default=False, description="Show what each step would do, with no side effects.")
+    dry_run: StrictBool | None = Field(default=False, description="Show what each step would do, with no side effects.")
     event: Word | None = Field(default=None, description="For a dry run: the trigger that starts it, as `schedule`.")
     dedupe_key: DedupeKey | None = None
     digest: Key | None = Field(default=None, description="An unlisted version to run in place of the published one.")
@@ -42,7 +43,7 @@ class RunRequest(Spec):
 
 class RetryRequest(Spec):
     start: Key | None = Field(default=None, alias="from")
-    force: StrictBool = False
+    force: StrictBool | None = False
     budget_usd: float | None = Field(
         default=None, gt=0, le=LARGEST_USD, strict=True, description="For the run and all its retries together."
     )
@@ -64,9 +65,8 @@ async def start_run(
     if request.digest:
         # Any stored version can be named so, also one that is disabled or has been replaced.
         caller.require(Permission.EDIT)
-    given = Start(
-        caller.name, request.input or {}, request.input_text, dedupe_key=request.dedupe_key, environment=request.env
-    )
+    input = {} if request.input is None else request.input
+    given = Start(caller.name, input, request.input_text, dedupe_key=request.dedupe_key, environment=request.env)
     if request.event and not request.dry_run:
         raise Refused("Only a dry run may name an `event`. A real one starts by hand, or from the trigger itself.")
     if request.dry_run:
@@ -112,7 +112,7 @@ async def retry_run(
     given = request or RetryRequest()
 
     def retry_within_budget(connection: Connection, hub: Hub) -> PipelineRun:
-        options: dict[str, Any] = {"start": given.start, "force": given.force, "environment": given.env}
+        options: dict[str, Any] = {"start": given.start, "force": bool(given.force), "environment": given.env}
         run = retry(connection, hub, caller.workspace, id, caller.name, **options)
         if given.budget_usd:
             set_run_budget(connection, run, given.budget_usd)

@@ -99,11 +99,14 @@ async def _upload(request: Request, name: str | None) -> Upload:
     if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
         return Upload(await request.body(), name)
     async with request.form(max_files=_MOST_FILES, max_part_size=REQUEST_BYTES) as form:
-        pipeline = form.get("pipeline")
+        name_of_part = "pipeline" if "pipeline" in form else "file"
+        pipeline = form.get(name_of_part)
         if pipeline is None:
             raise Refused("A multipart body needs the pipeline file in the part `pipeline`.")
         files = {}
-        for part in form.getlist("files"):
+        for key, part in form.multi_items():
+            if part is pipeline or (key != "files" and not isinstance(part, UploadFile)):
+                continue
             if not isinstance(part, UploadFile) or not part.filename:
                 raise Refused("Each part `files` needs its path as its filename.")
             files[part.filename] = Attachment(await part.read(), part.content_type == "application/x-executable")
