@@ -14,7 +14,7 @@ from .hub import Hub
 from .key_values import forget_values_of_deleted_runs
 from .pauses import PauseClock
 from .reconciling import Reconciler
-from .retention import enforce_retention
+from .retention import enforce_retention, forget_unused_plans
 from .triggers.alarms import Alarms
 from .triggers.forgetting import forget_old
 from .triggers.piece_keeper import PieceKeeper
@@ -34,6 +34,7 @@ def background_work(hub: Hub, client: Client, *, fire_triggers: bool) -> list[Co
         repeatedly(reconciler.check_closed, 3),
         repeatedly(reconciler.check_some_open, 30),
         repeatedly(lambda: enforce_retention(hub), 3600, hub.retention_due, at_once=True),
+        repeatedly(lambda: forget_unused_plans(hub), 3600, at_once=True),
         repeatedly(lambda: forget_old(hub), 3600, at_once=True),
         repeatedly(lambda: hub.database.write(forget_values_of_deleted_runs), 3600),
         repeatedly(PauseClock(hub).resume_due, 1),

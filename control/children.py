@@ -12,13 +12,15 @@ from ..engine.jsondata import Json, encode
 from ..engine.limits import CALL_DEPTH
 from ..engine.results import CHILD_RUN
 from ..engine.scheduler.progress import RunStatus
+from ..engine.values import Value
 from ..store import runs
 from ..store.blobs import digest_of
 from ..store.runs import PipelineRun
 from ..store.tables.runs import runs as runs_table
+from .call_queues import takes_callers_place
 from .hub import Hub
 from .retrying import add_retry, progress_at_end
-from .starting import Start, add_run, start_of, take_input, version_to_run
+from .starting import Start, add_run, start_of, take_input, version_of, version_to_run
 
 
 class ChildRunsOf:
@@ -53,7 +55,8 @@ def _add(
     if parent.call_depth >= CALL_DEPTH:
         raise Refused(f"Pipelines may call pipelines {CALL_DEPTH} deep, and this call is past that limit.")
     version = version_to_run(connection, hub, parent.workspace_id, template_id)
-    call_key = digest_of(encode([context.idempotency_key, template_id, input]))
+    # Without the input, which may name the attempt or the run, and so make every try look like a new call.
+    call_key = digest_of(encode([context.idempotency_key, template_id]))
     columns: dict[str, object] = {
         "parent_run_id": parent.id,
         "parent_wait_id": context.opening_id,
@@ -62,14 +65,17 @@ def _add(
     }
     calls = select(runs_table).filter_by(family=parent.family, call_key=call_key).order_by(runs_table.c.number.desc())
     earlier = connection.execute(calls.limit(1)).first()
-    if earlier and _must_go_on_from(connection, hub, earlier):
-        return _go_on_from(connection, hub, earlier, child_id, columns)
+    resumed = earlier if earlier and _must_go_on_from(connection, hub, earlier) else None
+    if resumed:
+        version = version_of(connection, hub, resumed)
     start = Start(f"run {parent.id}", input, is_call=True)
     packed, queue_key = take_input(connection, hub, version, start, parent.family, context.scope.values.masker)
+    if queue_key and takes_callers_place(connection, parent, queue_key, version.plan.definition):
+        columns["admitted"] = True
+    if resumed:
+        return _go_on_from(connection, hub, resumed, child_id, columns, (packed, queue_key))
     columns |= {"event": start.event, "family": parent.family, "call_depth": parent.call_depth + 1}
     columns |= {"event_depth": parent.event_depth, "environment": parent.environment}
-    if queue_key and _is_held_above(connection, parent, queue_key):
-        columns["admitted"] = True
     return add_run(connection, hub, version, child_id, packed, queue_key, columns)
 
 
@@ -83,17 +89,15 @@ def _must_go_on_from(connection: Connection, hub: Hub, earlier: PipelineRun) -> 
 
 
 def _go_on_from(
-    connection: Connection, hub: Hub, earlier: PipelineRun, child_id: str, columns: dict[str, object]
+    connection: Connection,
+    hub: Hub,
+    earlier: PipelineRun,
+    child_id: str,
+    columns: dict[str, object],
+    given: tuple[Value, str | None],
 ) -> PipelineRun:
     try:
-        return add_retry(connection, hub, earlier, child_id, columns)
+        return add_retry(connection, hub, earlier, child_id, columns, given=given)
     except Conflict as error:
         remedy = f"Retry the run {earlier.id} by itself first, or retry this one from this step with force."
         raise Conflict(f"The earlier call cannot be resumed. {error} {remedy}") from None
-
-
-def _is_held_above(connection: Connection, run: PipelineRun | None, queue_key: str) -> bool:
-    """A child that queued behind its own ancestor would wait for ever, so it runs in that one's place."""
-    while run and run.queue_key != queue_key:
-        run = runs.by_id(connection, run.parent_run_id) if run.parent_run_id else None
-    return run is not None

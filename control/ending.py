@@ -4,6 +4,7 @@ import time
 
 from sqlalchemy import Connection
 
+from ..activities.bodies.waiting import GATE
 from ..activities.messages import RunEnd
 from ..activities.values import RunValues
 from ..engine.errors import Conflict, StepError
@@ -30,6 +31,10 @@ def request_cancel(connection: Connection, hub: Hub, run_id: str, reason: str, f
     run = runs.locked(connection, run_id)
     if run and run.finished_at is None:
         runs.change(connection, run_id, cancel_reason=run.cancel_reason or reason)
+        plan = hub.plans.read(connection, run.workspace_id, run.digest)
+        for gate in waits.waiting(connection, run_id=run_id, kind=GATE):
+            if not plan.is_in_finally(gate.step_id):
+                waits.close(connection, gate.id)
         outbox.release_fired(connection, id=run_id)
         outbox.post(connection, run.workspace_id, run_id, "cancel" if force else "windDown", reason)
 

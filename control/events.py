@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, bindparam, select
 
-from ..activities.bodies.waiting import EVENT
+from ..activities.bodies.waiting import EVENT, GATE
 from ..activities.context import WorkerContext
 from ..activities.values import RunValues
 from ..engine.errors import Refused, StepError
@@ -136,6 +136,11 @@ def _open_wait(connection: Connection, hub: Hub, context: WorkerContext, wait: W
     stored = waits.add(connection, context.workspace_id, context.run_id, context.step.id, context.turn, wait)
     if wait.kind == EVENT and stored.open:
         _catch_up(connection, hub, stored)
+    if wait.kind == GATE and not context.plan.is_in_finally(context.step.id):
+        # The cancel may still be on its way to the workflow, and nobody must be asked meanwhile.
+        run = runs.locked(connection, context.run_id)
+        if run and run.cancel_reason:
+            waits.close(connection, stored.id)
 
 
 def _catch_up(connection: Connection, hub: Hub, wait: StoredWait) -> None:
@@ -171,7 +176,8 @@ class EventsOf:
         context = self._context
         masker = context.scope.values.masker
         masker.refuse_in_name("the event's name", event)
-        shown = masker.data(payload)
+        if (shown := masker.data(payload)) != payload:
+            context.log("The payload holds a secret, which is sent masked. Use `secrets` where it is needed.")
         if dedupe_key and masker.text(dedupe_key) != dedupe_key:
             dedupe_key = digest_of(dedupe_key.encode())
 

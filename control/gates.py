@@ -63,9 +63,11 @@ def _open_gate(connection: Connection, run: PipelineRun, step_id: str, gate_id: 
         for gate in waits.waiting(connection, run_id=run.id, kind=GATE, **named)
         if step_id in (gate.step_id, gate.path)
     ]
-    if run.cancel_reason:
-        raise Conflict(f"Run {run.id} has been {run.cancel_reason}.")
     if not gates:
+        if run.cancel_reason:
+            raise Conflict(f"Run {run.id} has been {run.cancel_reason}.")
+        if not gate_id and (below := waits.run_waiting_below(connection, run, GATE, step_id)):
+            raise Conflict(f"The gate '{step_id}' is waiting in the child run {below}. Decide it there.")
         which = f"The opening {gate_id} of the gate" if gate_id else "The gate"
         raise Conflict(
             f"{which} '{step_id}' is not waiting: it has been decided, has timed out or has not been reached."

@@ -2,10 +2,13 @@
 
 import asyncio
 import shutil
+import time
 
-from ..store import retention
+from ..store import retention, unused_plans
 from .hub import Hub
 from .workspaces import all_workspaces
+
+_UNUSED_PLAN_SECONDS = 7 * 86_400
 
 
 async def enforce_retention(hub: Hub) -> None:
@@ -20,3 +23,9 @@ def _forget(hub: Hub, workspace: str, families: list[str]) -> None:
     for family, directories in hub.database.write_now(retention.forget, workspace, families).items():
         for path in (hub.settings.artifact_directory(family), *map(hub.settings.run_directory, directories)):
             shutil.rmtree(path, ignore_errors=True)
+
+
+async def forget_unused_plans(hub: Hub) -> None:
+    for workspace in await hub.database.read(all_workspaces):
+        while await hub.database.write(unused_plans.forget_some, workspace, time.time() - _UNUSED_PLAN_SECONDS):
+            pass

@@ -7,12 +7,13 @@ from sqlalchemy import Connection, select
 from ..engine.errors import Conflict, NotFound
 from ..engine.scheduler.progress import RunProgress, RunStatus
 from ..engine.scheduler.rewind import progress_from_log, rewind
+from ..engine.values import Value
 from ..store import artifacts, nodes, outbox, runs
 from ..store.runs import PipelineRun
 from ..store.tables.runs import runs as runs_table
 from .hub import Hub
 from .orchestration_status import follow_retry
-from .starting import Version, add_run, new_run_id, sealed_environment
+from .starting import add_run, new_run_id, sealed_environment, version_of
 
 _INHERITED = ("event", "event_depth", "family", "directory", "environment", "call_depth", "call_key", "parent_run_id")
 
@@ -60,14 +61,15 @@ def add_retry(
     *,
     start: str | None = None,
     force: bool = False,
+    given: tuple[Value, str | None] | None = None,
 ) -> PipelineRun:
-    plan = hub.plans.read(connection, old.workspace_id, old.digest)
-    progress = rewind(plan, progress_at_end(connection, hub, old), run_id, start, force)
-    version = Version(old.workspace_id, old.digest, old.template_version, plan)
+    """`given` is an input and its queue's key, in place of the old run's."""
+    version = version_of(connection, hub, old)
+    progress = rewind(version.plan, progress_at_end(connection, hub, old), run_id, start, force)
     inherited = {name: getattr(old, name) for name in _INHERITED} | {"retry_of": old.id}
-    input = runs.data(connection, old.id, "input")
+    input, queue_key = given or (runs.data(connection, old.id, "input"), old.queue_key)
     artifacts.carry_over(connection, old.id, run_id)
-    return add_run(connection, hub, version, run_id, input, old.queue_key, {**inherited, **columns}, progress)
+    return add_run(connection, hub, version, run_id, input, queue_key, {**inherited, **columns}, progress)
 
 
 def progress_at_end(connection: Connection, hub: Hub, run: PipelineRun) -> RunProgress:

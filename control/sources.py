@@ -21,6 +21,7 @@ from ..formats.format import NATIVE, ReadPipeline
 from ..formats.reading import read_pipeline
 from ..formats.uses import agents_in
 from ..store import blobs, plans
+from ..store.database import serialise
 from ..store.tables.templates import Derived
 from ..store.versions import TemplateVersion
 from .access import Caller
@@ -79,6 +80,8 @@ def store_content(
 ) -> TemplateVersion:
     """Stores its files and its plan, so that it can be run by its digest. With no files, it keeps the earlier ones."""
     read, locked, upload = prepared.read, prepared.locked, prepared.upload
+    if prepared.files:
+        serialise(connection, blobs.PIPELINE_FILES, caller.workspace)
     for name, file in prepared.files.items():
         blobs.put(connection, caller.workspace, blobs.PIPELINE_FILES, file.key, upload.files[name].content)
     files = prepared.files or dict(earlier_files)

@@ -22,7 +22,7 @@ from ..engine.scheduler.progress import RunProgress, RunStatus
 from ..engine.templates.renderer import TemplateRenderer
 from ..engine.triggers import MANUAL, triggers_of
 from ..engine.values import Value
-from ..store import outbox, repos, runs, templates
+from ..store import outbox, plans, repos, runs, templates
 from ..store.blobs import digest_of
 from ..store.runs import PipelineRun
 from ..store.tables.runs import run_data
@@ -86,6 +86,11 @@ def version_to_run(
     return Version(workspace, template.digest, template.version, hub.plans.read(connection, workspace, template.digest))
 
 
+def version_of(connection: Connection, hub: Hub, run: PipelineRun) -> Version:
+    plan = hub.plans.read(connection, run.workspace_id, run.digest)
+    return Version(run.workspace_id, run.digest, run.template_version, plan)
+
+
 def start_run(
     connection: Connection, hub: Hub, workspace: str, template_id: str, start: Start, digest: str | None = None
 ) -> tuple[PipelineRun, bool]:
@@ -128,6 +133,8 @@ def _given(definition: PipelineDefinition, start: Start) -> dict[str, Json]:
 def checked_input(connection: Connection, version: Version, start: Start) -> dict[str, Json]:
     """Raises Refused if the run could not start with it."""
     definition = version.plan.definition
+    if not isinstance(start.input, dict):
+        raise Refused('The input must be a map of keys to values, as in {"dir": "/srv"}.')
     reached_steps(version.plan, start.event)
     given = _given(definition, start if start.is_call else _with_triggers_input(version, start))
     return check_input(definition, given, partial(repos.known_as, connection, version.workspace))
@@ -172,6 +179,8 @@ def add_run(
 ) -> PipelineRun:
     definition = version.plan.definition
     limit = definition.max_parallel_runs or 1
+    if version.number is None:
+        plans.hold(connection, version.workspace, version.digest)
     row = {
         "id": run_id,
         "workspace_id": version.workspace,

@@ -163,7 +163,7 @@ def waiting_gates(
         .join(runs_table, runs_table.c.id == waits_table.c.run_id)
         .join(nodes_table, is_logged & (nodes_table.c.status == StepStatus.SUSPENDED.value))
         .where(waits_table.c.workspace_id == workspace, waits_table.c.kind == GATE, waits.is_waiting())
-        .where(runs_table.c.cancel_reason.is_(None), tuple_(*order) > after)
+        .where(tuple_(*order) > after)
     )
     if run_id:
         query = query.where(waits_table.c.run_id.in_(runs.with_descendants(runs.find(connection, workspace, run_id))))

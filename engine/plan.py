@@ -133,6 +133,9 @@ class Plan:
             return self.nested[self.parent[step_id].id]
         return self.main if step_id in self.main.number else self.closing
 
+    def is_in_finally(self, step_id: str) -> bool:
+        return self.outermost(step_id) in self.closing.number
+
     def outermost(self, step_id: str) -> str:
         while step_id in self.parent:
             step_id = self.parent[step_id].id

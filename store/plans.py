@@ -1,9 +1,10 @@
 """Locked versions by digest. One never changes, so each process keeps those that it has used."""
 
 import threading
+import time
 
 from cachetools import LRUCache
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, select, update
 
 from ..engine.errors import NotFound, Refused
 from ..engine.jsondata import encode
@@ -18,8 +19,21 @@ _STEPS_REMEMBERED = 50_000
 def put(connection: Connection, workspace: str, locked: LockedVersion) -> str:
     digest = digest_of(encode(locked))
     row = {"workspace_id": workspace, "digest": digest, "locked": locked}
-    connection.execute(insert(connection, plans).on_conflict_do_nothing(), row)
+    used = {"used_at": time.time()}
+    statement = insert(connection, plans).on_conflict_do_update(index_elements=plans.primary_key, set_=used)
+    connection.execute(statement, row | used)
     return digest
+
+
+def hold(connection: Connection, workspace: str, digest: str) -> None:
+    """Keeps it from being forgotten. A process may remember one that has been, so this raises NotFound."""
+    used = update(plans).filter_by(workspace_id=workspace, digest=digest).values(used_at=time.time())
+    if not connection.execute(used).rowcount:
+        raise _missing(digest)
+
+
+def _missing(digest: str) -> NotFound:
+    return NotFound(f"There is no version with the digest {digest}.")
 
 
 class Plans:
@@ -39,7 +53,7 @@ class Plans:
             return plan
         locked = connection.scalar(select(plans.c.locked).filter_by(workspace_id=workspace, digest=digest))
         if locked is None:
-            raise NotFound(f"There is no version with the digest {digest}.")
+            raise _missing(digest)
         if locked.schema_version > SCHEMA_VERSION:
             raise Refused(f"Version {digest[:12]} was stored by a newer Stepwell than this one. Upgrade Stepwell.")
         plan = Plan(locked)

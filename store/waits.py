@@ -46,6 +46,12 @@ def waiting(connection: Connection, **filters: str) -> Sequence[StoredWait]:
     return connection.execute(query).all()
 
 
+def run_waiting_below(connection: Connection, run: runs.PipelineRun, kind: str, step_id: str) -> str | None:
+    """A run among its descendants in which a step of this name is waiting."""
+    query = select(waits.c.run_id).filter_by(kind=kind, step_id=step_id).where(is_waiting())
+    return connection.scalar(query.where(waits.c.run_id.in_(runs.with_descendants(run))).limit(1))
+
+
 def by_id(connection: Connection, wait_id: str) -> StoredWait | None:
     return connection.execute(select(waits).filter_by(id=wait_id)).first()
 

@@ -92,10 +92,12 @@ class Waits:
 async def _start_child(start: RunStart) -> None:
     # The child outlives this workflow's continuing as new, and reports back through the store.
     with suppress(WorkflowAlreadyStartedError):
-        await workflow.start_child_workflow(
+        child = await workflow.start_child_workflow(
             WORKFLOW,
             start,
             parent_close_policy=workflow.ParentClosePolicy.ABANDON,
             cancellation_type=workflow.ChildWorkflowCancellationType.ABANDON,
             **start_options(start),
         )
+        # Or asyncio logs each failed child as an error that nobody has seen.
+        child.add_done_callback(lambda ended: ended.cancelled() or ended.exception())

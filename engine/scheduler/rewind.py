@@ -8,7 +8,7 @@ from ..definition import Step, walk_steps
 from ..errors import Conflict, Refused, suggestion
 from ..plan import Plan
 from ..results import CHILD_RUN, Failure
-from .progress import Node, Outcome, Progress, RunProgress, StepStatus
+from .progress import Node, Outcome, Progress, RunProgress, RunStatus, StepStatus
 
 
 def is_finished(step: Step, outcome: Outcome) -> bool:
@@ -54,6 +54,8 @@ def rewind(plan: Plan, ended: RunProgress, run_id: str, start: str | None = None
     if start is None:
         _refuse_after_finally(plan, ended)
     again = _run_again(plan, main, start, force)
+    if start is None and not again:
+        _refuse_if_all_is_kept(plan, ended)
     repeated = [
         step_id
         for step_id, progress in main.items()
@@ -93,6 +95,14 @@ def _refuse_after_finally(plan: Plan, ended: RunProgress) -> None:
             f"The run's `finally` steps ran ({_names(ran)}) and may have undone earlier work. "
             "Say which step to retry from."
         )
+
+
+def _refuse_if_all_is_kept(plan: Plan, ended: RunProgress) -> None:
+    if not ended.ending or ended.ending.status is not RunStatus.FAILED or ended.ending.fatal:
+        return
+    outcomes = ((step, ended.steps.get(step.id, Progress()).outcome) for step in plan.main.steps)
+    if all(outcome and is_finished(step, outcome) for step, outcome in outcomes):
+        raise Conflict("No step of the run failed, so a retry would end the same way. Say which step to retry from.")
 
 
 def _run_again(plan: Plan, main: dict[str, Progress], start: str | None, force: bool) -> set[str]:

@@ -74,5 +74,7 @@ plans = Table(
     metadata,
     workspace_column(primary_key=True),
     Column("digest", String, primary_key=True),
+    # When it was last saved, or run as an unlisted version.
+    Column("used_at", Double, nullable=False, server_default="0"),
     Column("locked", Packed(LockedVersion), nullable=False),
 )
