@@ -1,0 +1,226 @@
+/** An Activepieces flow. The server applies each operation to the text, which is saved like any other. */
+import { keepPreviousData, useQuery } from "@tanstack/react-query";
+import { LosslessNumber } from "lossless-json";
+import { Code, Copy, Plus, Puzzle, Repeat, Settings2, Split, Trash2 } from "lucide-react";
+import { useMemo, useState } from "react";
+import { api, type Schemas } from "../api/client";
+import { parseJson, toJson } from "../api/json";
+import { queryClient } from "../api/queries";
+import { Button, IconButton } from "../components/controls";
+import { toast } from "../components/Toasts";
+import { capitalised } from "../format";
+import { iconOf } from "../graph/icons";
+import { FlowSettings, type Operate } from "./FlowSettings";
+import { PIECE_PREFIX, type Place, placeAfter, treeOf } from "./flowTree";
+import { type NoteEdits, Notes, notesOf } from "./Notes";
+import { type Offer, Palette } from "./Palette";
+import { SchemaFields } from "./SchemaFields";
+import { type Fault, useShown } from "./source";
+import { type Bench, WHOLE, Workbench } from "./Workbench";
+import { type Data, dataOf, listOf, valueAt } from "./yamlText";
+
+const MOST_STEPS_INDENTED = 150;
+const CODE = "export const code = async (inputs) => {\n  return true;\n};\n";
+const BRANCHES = [
+  { branchName: "Branch 1", branchType: "CONDITION", conditions: [[{ operator: "EXISTS", firstValue: "" }]] },
+  { branchName: "Otherwise", branchType: "FALLBACK" },
+];
+
+function offersOf({ flowActions }: Schemas["Catalogue"], add: (step: Data) => void): Offer[] {
+  const offer = (group: string, name: string, summary: string, icon: Offer["icon"], type: string, settings: Data) => ({
+    ...{ group, name, summary, icon },
+    pick: () => add({ type, displayName: name, settings }),
+  });
+  return [
+    offer("Structure", "Code", "Runs TypeScript.", Code, "CODE", {
+      input: {},
+      sourceCode: { code: CODE, packageJson: "{}" },
+    }),
+    offer("Structure", "Router", "Takes the branches whose conditions hold.", Split, "ROUTER", {
+      executionType: "EXECUTE_FIRST_MATCH",
+      branches: BRANCHES,
+    }),
+    offer("Structure", "Loop", "Runs steps once for each item.", Repeat, "LOOP_ON_ITEMS", { items: "" }),
+    offer("Structure", "Piece", "An action of any piece from npm.", Puzzle, "PIECE", { input: {} }),
+    ...flowActions.map(({ piece, action }) => {
+      const settings = { pieceName: PIECE_PREFIX + piece, pieceVersion: "0.0.1", actionName: action, input: {} };
+      const icon = iconOf({ bodyKey: `${piece}.${action}` });
+      return offer(capitalised(piece), action, `Of the ${piece} piece.`, icon, "PIECE", settings);
+    }),
+  ];
+}
+
+/** With long integers as the forms have them. */
+function withBigInts(file: unknown): unknown {
+  const waiting = [file];
+  for (const holder of waiting) {
+    for (const [key, value] of Object.entries(holder as Data)) {
+      if (value instanceof LosslessNumber) (holder as Data)[key] = BigInt(value.value);
+      else if (typeof value === "object" && value) waiting.push(value);
+    }
+  }
+  return file;
+}
+
+function jsonIn(text: string): unknown {
+  try {
+    return parseJson(text);
+  } catch {
+    return undefined;
+  }
+}
+
+export function FlowEditor(bench: Bench) {
+  const { draft, catalogue, check } = bench;
+  const { id, source } = draft;
+  const ask = async (text: string, operation = {}) =>
+    withBigInts(await api.post("/editor/flow", { query: { id }, body: { source: text, ...operation } }));
+  const reading = (text: string) => ({
+    queryKey: ["/editor/flow", id, text],
+    queryFn: async () => treeOf(await ask(text)),
+    structuralSharing: false,
+    staleTime: "static" as const,
+    gcTime: 10_000,
+  });
+  const [operated, setOperated] = useState<string>();
+  const checked = check.verdict?.text ?? draft.text;
+  const shown = useQuery({
+    ...reading(operated === draft.text ? operated : checked),
+    placeholderData: keepPreviousData,
+  });
+  const tree = shown.data ?? treeOf({});
+  const [selected, select] = useState<string>();
+  const [place, offerAt] = useState<Place>();
+
+  // Branches go by number, so while theirs are changing, what is on the page may mean another.
+  const [isShifting, setShifting] = useState(false);
+  const operate: Operate = (type, request) => {
+    if (isShifting) return toast("The branches were still being changed, so this was not applied.", "bad");
+    setShifting(type.endsWith("_BRANCH"));
+    source.later(async () => {
+      const before = source.text;
+      const file = await ask(before, { type, request: request(await queryClient.fetchQuery(reading(before))) });
+      if (source.text !== before) throw new Error("The source was changed meanwhile, so this was not applied.");
+      const after = treeOf(file);
+      // Each step is nested in the one before, so the indentation of a long flow would outgrow its text.
+      const text = `${toJson(file, after.steps.size > MOST_STEPS_INDENTED ? undefined : 2)}\n`;
+      queryClient.setQueryData(reading(text).queryKey, after);
+      setOperated(text);
+      source.set(text);
+    });
+    if (type.endsWith("_BRANCH")) source.later(async () => setShifting(false));
+  };
+
+  const add = ({ parent, where, branchIndex }: Place, action: Data) =>
+    operate("ADD_ACTION", ({ steps }) => {
+      let number = 1;
+      while (steps.has(`step_${number}`)) number++;
+      const name = `step_${number}`;
+      source.later(async () => select(name));
+      return { parentStep: parent, stepLocationRelativeToParent: where, branchIndex, action: { name, ...action } };
+    });
+
+  const noteId = (index: number) => {
+    const { id } = dataOf(listOf(tree.version.notes)[index]);
+    if (!id) throw new Error("This note has no `id`, so it can be changed only in the source.");
+    return id;
+  };
+  const look = { color: "yellow", size: { width: 170, height: 100 } };
+  const notes: NoteEdits = {
+    add: (note) => operate("ADD_NOTE", () => ({ id: `note-${Date.now()}`, ...look, ...note })),
+    change: (index, change) => operate("UPDATE_NOTE", () => ({ id: noteId(index), ...change })),
+    remove: (index) => operate("DELETE_NOTE", () => ({ id: noteId(index) })),
+  };
+
+  const file = useMemo(() => jsonIn(checked), [checked]);
+  const stepOf = ({ location }: Fault) => {
+    const name = valueAt(file, [...location, "name"]);
+    return typeof name === "string" && tree.steps.has(name) ? name : undefined;
+  };
+
+  const step = tree.steps.get(selected ?? "");
+  useShown(source, step && selected, step && draft.text.indexOf(`"name": "${selected}"`));
+  const panel = step && {
+    title: String(step.name),
+    actions: step !== tree.version.trigger && (
+      <>
+        <IconButton
+          icon={Copy}
+          label={`Duplicate ${step.name}`}
+          onClick={() => operate("DUPLICATE_ACTION", () => ({ stepName: step.name }))}
+        />
+        <IconButton
+          icon={Trash2}
+          label={`Delete ${step.name}`}
+          onClick={() => operate("DELETE_ACTION", () => ({ names: [step.name] }))}
+        />
+      </>
+    ),
+    content: (
+      <fieldset className="stack" aria-disabled={isShifting}>
+        <FlowSettings
+          step={step}
+          tree={tree}
+          operators={catalogue.flowOperators}
+          operate={operate}
+          offerAt={(place) => isShifting || offerAt(place)}
+        />
+      </fieldset>
+    ),
+  };
+  const whole = (
+    <SchemaFields
+      schema={{ properties: { displayName: { type: "string" } } }}
+      value={tree.version}
+      only={["displayName"]}
+      onChange={(_, displayName) => operate("CHANGE_NAME", () => ({ displayName }))}
+    />
+  );
+  const offerAtEnd = () => {
+    let last = dataOf(tree.version.trigger);
+    while (last.nextAction) last = dataOf(last.nextAction);
+    offerAt(placeAfter(last));
+  };
+
+  return (
+    <>
+      <Workbench
+        {...bench}
+        stepOf={stepOf}
+        stale={shown.error ? "The flow cannot be read just now. The canvas follows again once it can." : undefined}
+        panel={selected === WHOLE ? { title: "Flow", content: whole } : panel}
+        graph={{
+          definition: tree.definition,
+          selected,
+          onSelect: select,
+          stepExtras: ({ id }) => (
+            <span className="step-tools nopan">
+              <IconButton
+                icon={Plus}
+                label={`Add a step after ${id}`}
+                onClick={() => offerAt(placeAfter(dataOf(tree.steps.get(id))))}
+              />
+            </span>
+          ),
+          children: shown.data && (
+            <Notes notes={notesOf(tree.version.notes)} edits={notes}>
+              <Button small icon={Plus} onClick={offerAtEnd}>
+                Add step
+              </Button>
+              <Button small icon={Settings2} onClick={() => select(WHOLE)}>
+                Flow
+              </Button>
+            </Notes>
+          ),
+        }}
+      />
+      {place && (
+        <Palette
+          title={`Add a step ${place.label}`}
+          offers={offersOf(catalogue, (action) => add(place, action))}
+          onClose={() => offerAt(undefined)}
+        />
+      )}
+    </>
+  );
+}

@@ -1,0 +1,208 @@
+/** A form made from a JSON Schema. */
+import { Plus, X } from "lucide-react";
+import { createContext, type ReactNode, use, useState } from "react";
+import { asText, parseJson, toJson } from "../api/json";
+import { Button, Field, IconButton } from "../components/controls";
+import { capitalised } from "../format";
+import { Typed } from "./Typed";
+import { dataOf, isData, type Location, listOf, read, readTyped, valueAt, written } from "./yamlText";
+
+export type Schema = {
+  type?: string;
+  enum?: unknown[];
+  anyOf?: Schema[];
+  $ref?: string;
+  $defs?: Record<string, Schema>;
+  properties?: Record<string, Schema>;
+  additionalProperties?: unknown;
+  required?: string[];
+  items?: Schema;
+  default?: unknown;
+  description?: string;
+  /** Not of JSON Schema: the properties that matter, given the others. */
+  relevant?: (value: unknown) => string[];
+};
+
+export type Change = (location: Location, value: unknown, typing?: boolean) => void;
+type FormProps = { onChange: Change; definitions?: Schema["$defs"]; live?: boolean };
+
+const Form = createContext<FormProps>({ onChange: () => {} });
+
+const labelOf = (name: string) => capitalised(name.replace(/([a-z])([A-Z])|_/g, "$1 $2").toLowerCase());
+
+/** Past references, and past the null that makes a setting optional. */
+function resolved(schema: Schema, definitions: Schema["$defs"]): Schema {
+  const { $ref, anyOf, ...own } = schema;
+  const choices = anyOf?.filter((choice) => choice.type !== "null");
+  const inner = $ref ? definitions?.[$ref.replace("#/$defs/", "")] : choices?.length === 1 ? choices[0] : undefined;
+  return inner ? { ...resolved(inner, definitions), description: undefined, ...own } : schema;
+}
+
+function asJson(text: string): { value: unknown } | undefined {
+  try {
+    parseJson(text);
+    return { value: read(text).data };
+  } catch {
+    return undefined;
+  }
+}
+
+/** How a value is shown and typed. Text stays text, unless the setting takes more and it is spelt as JSON. */
+function spellingOf({ type }: Schema, value: unknown) {
+  const isTemplate = (text: string) => /^\s*\{[{%]/.test(text);
+  if (Array.isArray(value) || isData(value) || type === "array" || type === "object") {
+    return {
+      text: value == null ? "" : typeof value === "string" ? value : written(value).trimEnd(),
+      parse: (text: string) => (isTemplate(text) ? text : readTyped(text)),
+      hint: type === "array" ? "- item" : "name: value",
+    };
+  }
+  if (type === "string") return { text: value == null ? "" : asText(value), parse: (text: string) => text };
+  return {
+    text: value === undefined ? "" : typeof value === "string" && !asJson(value) ? value : toJson(value),
+    parse: (text: string) => (asJson(text) ?? { value: text }).value,
+  };
+}
+
+type ValueProps = { name: string; schema: Schema; value: unknown; at: Location; required?: boolean };
+
+function Value({ name, schema: given, value, at, required }: ValueProps) {
+  const { onChange, definitions, live } = use(Form);
+  const schema = resolved(given, definitions);
+  const item = schema.items && resolved(schema.items, definitions);
+  if (schema.properties && (value == null || isData(value))) {
+    return (
+      <Group name={name} open={value != null || required} at={at}>
+        <Fields schema={schema} value={value} at={at} />
+      </Group>
+    );
+  }
+  if (item && (item.properties || item.items?.properties) && (value == null || Array.isArray(value))) {
+    const items = listOf(value);
+    return (
+      <Group name={name} open={items.length > 0} at={at}>
+        {schema.description && <p className="muted small">{schema.description}</p>}
+        {items.map((inner, index) => (
+          <Value key={index} name={`${name} ${index + 1}`} schema={item} value={inner} at={[...at, index]} />
+        ))}
+        <Button small icon={Plus} onClick={() => onChange([...at, items.length], blankOf(item, definitions))}>
+          Add to {name.toLowerCase()}
+        </Button>
+      </Group>
+    );
+  }
+  const options = schema.enum ?? (schema.type === "boolean" ? [true, false] : undefined);
+  const fallback = schema.default == null || typeof schema.default === "object" ? "" : asText(schema.default);
+  const { text, parse, hint } = spellingOf(schema, value);
+  return (
+    <Field label={name} help={schema.description}>
+      {(control) =>
+        options && (value == null || options.includes(value)) ? (
+          <select
+            {...control}
+            value={value == null ? "" : asText(value)}
+            onChange={({ target }) =>
+              onChange(
+                at,
+                options.find((option) => asText(option) === target.value),
+              )
+            }
+          >
+            <option value="">{fallback ? `Default (${fallback})` : required ? "Choose…" : "Not set"}</option>
+            {options.map((option) => (
+              <option key={asText(option)}>{asText(option)}</option>
+            ))}
+          </select>
+        ) : (
+          <Typed
+            {...control}
+            className="mono"
+            aria-required={required}
+            placeholder={fallback || hint || (required ? "required" : "")}
+            text={text}
+            live={live && !hint && schema.type === "string"}
+            commit={(typed, typing) => onChange(at, typing || typed.trim() ? parse(typed) : undefined, typing)}
+          />
+        )
+      }
+    </Field>
+  );
+}
+
+function blankOf(schema: Schema, definitions: Schema["$defs"]): unknown {
+  if (schema.items) return [blankOf(resolved(schema.items, definitions), definitions)];
+  const first = (name: string) => resolved(schema.properties?.[name] ?? {}, definitions).enum?.[0] ?? "";
+  return Object.fromEntries((schema.required ?? []).map((name) => [name, first(name)]));
+}
+
+function Group({ name, open, at, children }: { name: string; open?: boolean; at: Location; children: ReactNode }) {
+  const { onChange } = use(Form);
+  return (
+    <div className="group">
+      <Fold name={name} open={open}>
+        {children}
+      </Fold>
+      {typeof at.at(-1) === "number" && (
+        <IconButton icon={X} label={`Remove ${name.toLowerCase()}`} onClick={() => onChange(at, undefined)} />
+      )}
+    </div>
+  );
+}
+
+export function Fold({ name, open, children }: { name: string; open?: boolean; children: ReactNode }) {
+  // It must not close under the hand that clears its last setting.
+  const [wasOpen, setWasOpen] = useState(open);
+  if (open && !wasOpen) setWasOpen(true);
+  return (
+    <details className="settings-fold" open={wasOpen}>
+      <summary>{name}</summary>
+      <div className="stack">{children}</div>
+    </details>
+  );
+}
+
+const MOST_FIELDS_IN_SIGHT = 8;
+
+type FieldsProps = { schema: Schema; value: unknown; at: Location; only?: string[] };
+
+function Fields({ schema, value, at, only }: FieldsProps) {
+  const known = schema.properties ?? {};
+  // A key that the schema lacks is shown too, so that a misspelt one can be cleared.
+  const names = only ?? [
+    ...new Set([...(schema.relevant?.(value) ?? Object.keys(known)), ...Object.keys(dataOf(value))]),
+  ];
+  const field = (name: string) => (
+    <Value
+      key={name}
+      name={labelOf(name)}
+      schema={(valueAt(known, [name]) as Schema) ?? {}}
+      value={valueAt(value, [name])}
+      at={[...at, name]}
+      required={schema.required?.includes(name)}
+    />
+  );
+  const more = only || names.length <= MOST_FIELDS_IN_SIGHT + 2 ? [] : names.slice(MOST_FIELDS_IN_SIGHT);
+  return (
+    <>
+      {names.slice(0, names.length - more.length).map(field)}
+      {more.length > 0 && (
+        <Fold name="More" open={more.some((name) => valueAt(value, [name]) !== undefined)}>
+          {more.map(field)}
+        </Fold>
+      )}
+    </>
+  );
+}
+
+export function SchemaFields({ onChange, definitions, live, at = [], ...fields }: FormProps & Partial<FieldsProps>) {
+  const { schema = {}, value, only } = fields;
+  return (
+    <Form value={{ onChange, live, definitions: definitions ?? schema.$defs }}>
+      {!only && !Object.keys(schema.properties ?? {}).length && schema.additionalProperties === true ? (
+        <Value name="Settings" schema={{ type: "object" }} value={value} at={at} />
+      ) : (
+        <Fields schema={schema} value={value} at={at} only={only} />
+      )}
+    </Form>
+  );
+}

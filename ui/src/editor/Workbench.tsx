@@ -1,0 +1,166 @@
+/** The canvas, the settings of what is selected, and the source with its faults. */
+import { useNodes, useReactFlow, useViewportStore } from "@xyflow/react";
+import { CircleAlert, CircleCheck, TriangleAlert, X } from "lucide-react";
+import { type ReactNode, useCallback, useEffect, useMemo, useRef } from "react";
+import type { Schemas } from "../api/client";
+import { IconButton } from "../components/controls";
+import { Notice, Refusal, Scroller } from "../components/layout";
+import { counted } from "../format";
+import type { Definition } from "../graph/definition";
+import PipelineGraph, { type GraphProps, type Mark } from "../graph/PipelineGraph";
+import { Coded } from "./Coded";
+import type { Check } from "./check";
+import type { Draft } from "./draft";
+import type { Fault } from "./source";
+
+/** What the page gives the editor of any format. `marks` are a test run's. */
+export type Bench = { draft: Draft; check: Check; catalogue: Schemas["Catalogue"]; marks?: Map<string, Mark> };
+
+/** The selection that stands for the pipeline's own settings. No step's id has brackets. */
+export const WHOLE = "(pipeline)";
+
+type Props = Bench & {
+  graph: GraphProps;
+  /** The step that a fault is in. */
+  stepOf: (fault: Fault) => string | undefined;
+  /** Why the canvas does not follow the text just now. */
+  stale?: string;
+  panel?: { title: string; actions?: ReactNode; content: ReactNode };
+};
+
+const MOST_FAULTS_LISTED = 100;
+const isError = (fault: Fault) => fault.severity !== "warning";
+
+export function FaultNotices({ faults }: { faults: Fault[] }) {
+  return faults.slice(0, MOST_FAULTS_LISTED).map((fault, index) => (
+    <Notice key={index} tone={isError(fault) ? "bad" : "wait"}>
+      <Coded text={`${fault.message} ${fault.remedy}`} />
+    </Notice>
+  ));
+}
+
+/** After a change of shape, the whole graph is brought into sight if it can be read so, and otherwise the step. */
+function KeepInSight({ id }: { id?: string }) {
+  const flow = useReactFlow();
+  const [width, height, nodes] = [useViewportStore((s) => s.width), useViewportStore((s) => s.height), useNodes()];
+  const seen = useRef(nodes);
+  useEffect(() => {
+    const isNew = seen.current !== nodes;
+    seen.current = nodes;
+    if (!nodes.length || !width) return;
+    const whole = flow.getNodesBounds(nodes);
+    const fitting = Math.min((width - 56) / whole.width, (height - 112) / whole.height, 1);
+    const centre = (box: typeof whole, zoom: number) =>
+      void flow.setCenter(box.x + box.width / 2, box.y + box.height / 2, { zoom });
+    if (isNew && fitting >= 0.65) return centre(whole, fitting);
+    const node = nodes.find((node) => node.id === id);
+    if (!node) return;
+    const [box, { x, y, zoom }] = [{ ...flow.getNodesBounds([node]), height: 54 }, flow.getViewport()];
+    const [left, top] = [box.x * zoom + x, box.y * zoom + y];
+    if (left < 0 || top < 48 || left + box.width * zoom > width || top + 80 * zoom > height) centre(box, zoom);
+  }, [flow, id, nodes, width, height]);
+  return null;
+}
+
+function Faults({ check: { verdict, error, isFresh }, onPick }: { check: Check; onPick: (fault: Fault) => void }) {
+  const faults = verdict?.faults ?? [];
+  const errors = faults.filter(isError).length;
+  const counts = [
+    errors && counted(errors, "fault"),
+    faults.length > errors && counted(faults.length - errors, "warning"),
+  ];
+  return (
+    <div className="faults" aria-busy={!isFresh}>
+      <Refusal error={error} />
+      <p className="row small" role="status" data-tone={errors ? "bad" : faults.length ? "wait" : "good"}>
+        {verdict && (errors ? <CircleAlert /> : faults.length ? <TriangleAlert /> : <CircleCheck />)}
+        {verdict ? counts.filter(Boolean).join(", ") || "No faults" : "Not checked yet"}
+      </p>
+      {faults.length > 0 && (
+        <Scroller label="Faults">
+          {faults.slice(0, MOST_FAULTS_LISTED).map((fault, index) => (
+            <button key={index} type="button" className="small" onClick={() => onPick(fault)}>
+              <span className="muted figure">Line {fault.line ?? 1}</span>
+              <span className="text">
+                <Coded text={fault.message} />{" "}
+                <span className="muted">
+                  <Coded text={fault.remedy} />
+                </span>
+              </span>
+            </button>
+          ))}
+        </Scroller>
+      )}
+    </div>
+  );
+}
+
+export function Workbench({ draft: { source }, check, marks: ran, graph, stepOf, stale, panel }: Props) {
+  // Laying out is slow, and most changes leave the shape as it was.
+  const spelt = JSON.stringify(graph.definition);
+  const shape = useMemo((): Definition => JSON.parse(spelt), [spelt]);
+  const byStep = Map.groupBy(check.verdict?.faults ?? [], stepOf);
+  const marks = new Map(ran);
+  for (const [id, faults] of byStep) {
+    const fault = faults.find(isError) ?? faults[0];
+    const note = fault?.message.replace(/^Step '[^']*': /, "").replaceAll("`", "");
+    if (id && fault && !marks.has(id)) marks.set(id, { status: isError(fault) ? "faulty" : "warning", note });
+  }
+  const { selected } = graph;
+  const settings = useRef<HTMLElement>(null);
+  useEffect(() => {
+    if (!selected) return;
+    settings.current?.focus({ preventScroll: true });
+    // On a narrow screen the settings are below the canvas.
+    settings.current?.firstElementChild?.scrollIntoView({ block: "nearest" });
+  }, [selected]);
+  const select = (id: string | undefined) => {
+    // A tap on the canvas need not take the focus, and a field commits when it loses it.
+    if (settings.current?.contains(document.activeElement)) (document.activeElement as HTMLElement).blur();
+    graph.onSelect?.(id);
+  };
+  const close = () => {
+    document.querySelector<HTMLElement>(".step.selected > button")?.focus();
+    select(undefined);
+  };
+  const mount = useCallback((element: HTMLElement | null) => element?.append(source.view.dom), [source]);
+
+  return (
+    <div className="card workbench">
+      <div className="canvas">
+        {stale && <Notice tone="wait">{stale}</Notice>}
+        <div className="canvas" inert={!!stale}>
+          <PipelineGraph {...graph} definition={shape} marks={marks} onSelect={select}>
+            <KeepInSight id={selected} />
+            {check.verdict?.format === "native" && !shape.steps.length && (
+              <p className="canvas-hint muted">No steps yet. Add one here, or write it in the source.</p>
+            )}
+            {graph.children}
+          </PipelineGraph>
+        </div>
+      </div>
+      <div className="beside">
+        {panel && !stale && (
+          <section
+            ref={settings}
+            className="settings"
+            aria-label="Settings"
+            tabIndex={-1}
+            onKeyDown={({ key }) => key === "Escape" && close()}
+          >
+            <header className="row">
+              <h2 className="grow clip">{panel.title}</h2>
+              {panel.actions}
+              <IconButton icon={X} label="Close the settings" onClick={close} />
+            </header>
+            <div key={selected} className="stack">
+              {panel.content}
+            </div>
+          </section>
+        )}
+        <div ref={mount} className="source" />
+        <Faults check={check} onPick={(fault) => source.goTo(fault.line ?? 1)} />
+      </div>
+    </div>
+  );
+}

@@ -1,0 +1,227 @@
+/** Each works on a draft that has just been saved, and sends the revision that was shown. */
+import { diff3Merge } from "node-diff3";
+import { useState } from "react";
+import { useLocation } from "wouter";
+import { api, type Schemas, send } from "../api/client";
+import { useAction, useGet, usePages } from "../api/queries";
+import { Button, Field, Switch } from "../components/controls";
+import { Dialog, FormDialog } from "../components/Dialog";
+import { Diff } from "../components/Diff";
+import { InputFields, type Typed, valuesOf } from "../components/InputFields";
+import { Loaded, More, Notice, Refusal } from "../components/layout";
+import { Tag } from "../components/Status";
+import { toast } from "../components/Toasts";
+import { When } from "../components/time";
+import { counted } from "../format";
+import type { Definition } from "../graph/definition";
+import type { Draft, Stored } from "./draft";
+import { FaultNotices } from "./Workbench";
+
+type Props = { draft: Draft; onClose: () => void };
+
+const whichOf = ({ version }: Schemas["VersionView"]) => String(version ?? "draft");
+
+function Changes({ id, to, revision }: { id: string; to: string; revision: string }) {
+  // The revision is only there so that an earlier draft's diff is never shown for this one.
+  const options = { path: { id }, query: { to }, revision };
+  return (
+    <Loaded query={useGet("/templates/{id}/diff", options)}>
+      {({ diff }) => (diff ? <Diff text={diff} /> : <p className="muted">Nothing differs.</p>)}
+    </Loaded>
+  );
+}
+
+function Refused({ title, base, onClose }: { title: string; base: Stored; onClose: () => void }) {
+  return (
+    <Dialog title={title} onClose={onClose} wide>
+      <p>The draft is saved, but it has faults to mend first.</p>
+      <FaultNotices faults={base.faults} />
+    </Dialog>
+  );
+}
+
+export function PublishDialog({ draft, published, onClose }: Props & { published: number | null }) {
+  const { id, base } = draft;
+  if (!base.valid) return <Refused title="It cannot be published yet" base={base} onClose={onClose} />;
+  const isBehind = !base.version && base.basedOn !== published;
+  const publish = async () => {
+    const options = { path: { id }, query: { revision: base.revision }, body: { force: isBehind } };
+    const saved = await api.post("/templates/{id}/publish", options);
+    draft.adopt({ ...saved, source: base.source, revision: saved.revision ?? base.revision });
+    toast(`Published as version ${saved.version}.${saved.enabled ? "" : " The pipeline is switched off."}`);
+  };
+  return (
+    <FormDialog
+      title="Publish these changes?"
+      wide
+      verb={isBehind ? "Publish anyway" : "Publish"}
+      submit={publish}
+      onClose={onClose}
+    >
+      {isBehind && (
+        <Notice tone="wait">
+          Version {published} was published after this draft was begun. What the draft undoes is among the changes
+          below.
+        </Notice>
+      )}
+      <FaultNotices faults={base.faults} />
+      <Changes id={id} to="draft" revision={base.revision} />
+      <p className="muted small">New runs and its triggers will use it. Runs that have begun keep their version.</p>
+    </FormDialog>
+  );
+}
+
+export function TestDialog({ draft: { id, base }, onStart, onClose }: Props & { onStart: (runId: string) => void }) {
+  const options = { path: { id, version: whichOf(base) }, revision: base.revision };
+  const version = useGet("/templates/{id}/versions/{version}", options);
+  const [typed, setTyped] = useState<Typed>(new Map());
+  const [dryRun, setDryRun] = useState(true);
+  if (!base.valid) return <Refused title="It cannot be run yet" base={base} onClose={onClose} />;
+  const declared = (version.data?.definition as Definition | undefined)?.inputs ?? [];
+  const inputs = declared.length ? declared : [{ key: "input", label: "Input", type: "json" as const }];
+  const start = async () => {
+    const values = valuesOf(inputs, typed);
+    const input = (declared.length ? values : values.input) as Record<string, unknown>;
+    const run = await api.post("/templates/{id}/runs", { path: { id }, body: { input, dryRun, digest: base.digest } });
+    onStart(run.id);
+  };
+  return (
+    <FormDialog title="Test run" verb={dryRun ? "Start dry run" : "Start run"} submit={start} onClose={onClose}>
+      <p className="muted">Runs what is in the editor, and publishes nothing.</p>
+      <Loaded query={version}>{() => <InputFields inputs={inputs} typed={typed} onChange={setTyped} />}</Loaded>
+      <Field
+        label="Dry run"
+        help={dryRun ? "Steps with side effects only say what they would do." : "Every step really runs."}
+      >
+        {(control) => <Switch {...control} on={dryRun} onChange={setDryRun} />}
+      </Field>
+    </FormDialog>
+  );
+}
+
+export function HistoryDialog({ draft, published, onClose }: Props & { published: number | null }) {
+  const { id, base } = draft;
+  const [, navigate] = useLocation();
+  const options = { path: { id }, revision: base.revision };
+  const versions = usePages("/templates/{id}/versions", options);
+  const [which, choose] = useState(whichOf(base));
+  const query = { revision: base.revision };
+  const action = useAction(
+    async (change: () => Promise<unknown>) => {
+      await change();
+      if (published) await draft.reload();
+      else navigate("/templates");
+    },
+    { inPlace: true, onDone: onClose },
+  );
+  const rollBack = async () => {
+    const saved = await api.post("/templates/{id}/rollback", { path: { id }, query, body: { version: Number(which) } });
+    toast(`Version ${which} is published again, as version ${saved.version}.`);
+  };
+  const discard = () => api.delete("/templates/{id}/draft", { path: { id }, query });
+  const [isSure, setSure] = useState(false);
+  return (
+    <Dialog title="Versions" onClose={onClose} wide>
+      <Loaded query={versions}>
+        {(items) => (
+          <div className="versions">
+            {items.map((item) => (
+              <button
+                key={whichOf(item)}
+                type="button"
+                className="row"
+                aria-pressed={which === whichOf(item)}
+                onClick={() => choose(whichOf(item))}
+              >
+                <strong>{item.version ? `Version ${item.version}` : "Draft"}</strong>
+                {item.version && item.version === published && <Tag tone="good">Published</Tag>}
+                {item.restoredFrom && <Tag>as version {item.restoredFrom}</Tag>}
+                <span className="grow clip muted small">
+                  {item.createdBy}, <When at={item.createdAt} />
+                </span>
+              </button>
+            ))}
+            <More query={versions} />
+          </div>
+        )}
+      </Loaded>
+      <h3>What {which === "draft" ? "the draft changes" : `version ${which} changed`}</h3>
+      <Changes id={id} to={which} revision={base.revision} />
+      <Refusal error={action.error} />
+      <div className="row end wrap">
+        {which === "draft" ? (
+          <Button
+            variant="danger"
+            disabled={action.isPending}
+            onClick={() => (isSure ? action.mutate(discard) : setSure(true))}
+          >
+            {!isSure ? "Discard the draft" : published ? "Yes, discard it" : "Yes, delete the whole pipeline"}
+          </Button>
+        ) : (
+          <Button disabled={action.isPending || which === String(published)} onClick={() => action.mutate(rollBack)}>
+            Roll back to version {which}
+          </Button>
+        )}
+      </div>
+    </Dialog>
+  );
+}
+
+export function ExportDialog({ draft: { id, base }, formats, onClose }: Props & { formats: string[] }) {
+  const download = async (field: (name: string) => string) => {
+    const format = field("format");
+    const text = await send("get", "/templates/{id}/export", {
+      path: { id },
+      query: { format, version: whichOf(base) },
+    });
+    const href = URL.createObjectURL(new Blob([text as string]));
+    const extension = /^\s*[{[]/.test(text as string) ? "json" : "yaml";
+    Object.assign(document.createElement("a"), { href, download: `${id}.${extension}` }).click();
+    URL.revokeObjectURL(href);
+  };
+  return (
+    <FormDialog title="Export" verb="Download" submit={download} onClose={onClose}>
+      <Field label="Format">
+        {(control) => (
+          <select {...control} name="format" defaultValue={base.format}>
+            {formats.map((format) => (
+              <option key={format}>{format}</option>
+            ))}
+          </select>
+        )}
+      </Field>
+    </FormDialog>
+  );
+}
+
+/** Where both changed the same lines, both are kept, between markers that no pipeline file can hold. */
+export function ConflictDialog({ draft, theirs }: { draft: Draft; theirs: Stored }) {
+  const [regions] = useState(() => {
+    const [mine, base, other] = [draft.text, draft.base.source, theirs.source].map((text) => text.split("\n"));
+    return diff3Merge(mine ?? [], base ?? [], other ?? []);
+  });
+  const clashes = regions.filter((region) => region.conflict).length;
+  const merged = regions.flatMap(
+    ({ ok, conflict }) => ok ?? ["<<<<<<< yours", ...conflict.a, "=======", ...conflict.b, ">>>>>>> theirs"],
+  );
+  return (
+    <Dialog title="This pipeline was changed meanwhile" onClose={draft.putOff} wide>
+      <p>
+        {theirs.createdBy} {theirs.version ? `published version ${theirs.version}` : "saved a draft"}{" "}
+        <When at={theirs.createdAt} />, so nothing was saved. Your text is still here.
+      </p>
+      <Changes id={draft.id} to={whichOf(theirs)} revision={theirs.revision} />
+      <Notice tone={clashes ? "wait" : "good"}>
+        {clashes
+          ? `You both changed the same lines in ${counted(clashes, "place")}. Merging keeps both there, marked for you to choose.`
+          : "Your changes and theirs touch different lines, so merging keeps them all."}
+      </Notice>
+      <div className="row end wrap">
+        <Button onClick={() => draft.adopt(theirs, theirs.source)}>Take theirs</Button>
+        <Button variant="primary" onClick={() => draft.adopt(theirs, merged.join("\n"))}>
+          Merge
+        </Button>
+      </div>
+    </Dialog>
+  );
+}

@@ -1,0 +1,122 @@
+/** The file's text. It is the editor's only state, so one history undoes a change wherever it was made. */
+import { defaultKeymap, history, historyKeymap, isolateHistory } from "@codemirror/commands";
+import { yaml } from "@codemirror/lang-yaml";
+import { HighlightStyle, syntaxHighlighting } from "@codemirror/language";
+import { type Diagnostic, lintGutter, setDiagnostics } from "@codemirror/lint";
+import { searchKeymap } from "@codemirror/search";
+import { EditorView, highlightActiveLine, keymap, lineNumbers } from "@codemirror/view";
+import { tags } from "@lezer/highlight";
+import { useEffect, useEffectEvent, useState } from "react";
+import type { Schemas } from "../api/client";
+import { toast } from "../components/Toasts";
+
+export type Fault = Schemas["FaultView"];
+
+const COLOURS = HighlightStyle.define([
+  { tag: tags.propertyName, color: "var(--accent)" },
+  { tag: tags.string, color: "var(--busy)" },
+  { tag: tags.comment, color: "var(--muted)", fontStyle: "italic" },
+  { tag: [tags.labelName, tags.typeName], color: "var(--wait)" },
+  { tag: [tags.punctuation, tags.separator], color: "var(--muted)" },
+]);
+
+export const plainLines = (text: string) => text.replace(/\r\n?/g, "\n");
+
+export class Source {
+  readonly view: EditorView;
+  #queue: Promise<unknown> = Promise.resolve();
+
+  constructor(text: string, onChange: (text: string) => void) {
+    this.view = new EditorView({
+      doc: text,
+      extensions: [
+        // The page must stay where it is, as it would not where the source is below the canvas.
+        EditorView.scrollHandler.of((view, range, { y }) => {
+          if (y === "start") view.scrollDOM.scrollTop = view.lineBlockAt(range.head).top - 10;
+          return y === "start";
+        }),
+        [lineNumbers(), lintGutter(), highlightActiveLine(), history(), yaml(), syntaxHighlighting(COLOURS)],
+        // Tab is left alone, so that the keyboard can leave.
+        keymap.of([...defaultKeymap, ...historyKeymap, ...searchKeymap]),
+
+        EditorView.contentAttributes.of({ "aria-label": "Source", tabindex: "0" }),
+        EditorView.updateListener.of((update) => update.docChanged && onChange(update.state.doc.toString())),
+      ],
+    });
+  }
+
+  get text() {
+    return this.view.state.doc.toString();
+  }
+
+  /** One step of the history; but a run of `typing` makes one together. */
+  set(given: string, typing = false) {
+    const [old, text] = [this.text, plainLines(given)];
+    if (text === old) return;
+    let [from, same] = [0, 0];
+    const shorter = Math.min(old.length, text.length);
+    while (from < shorter && old[from] === text[from]) from++;
+    while (same < shorter - from && old.at(-1 - same) === text.at(-1 - same)) same++;
+    this.view.dispatch({
+      changes: { from, to: old.length - same, insert: text.slice(from, text.length - same) },
+      ...(typing ? { userEvent: "input.type" } : { annotations: isolateHistory.of("full") }),
+    });
+  }
+
+  /** For a change that needs the server. Each waits for those before it. */
+  later(change: () => Promise<unknown>) {
+    this.#queue = this.#queue.then(change).catch((error: Error) => toast(error.message, "bad"));
+  }
+
+  settled() {
+    return this.#queue;
+  }
+
+  #line(number: number) {
+    const { doc } = this.view.state;
+    return doc.line(Math.min(Math.max(number, 1), doc.lines));
+  }
+
+  show(offset: number) {
+    const anchor = Math.min(offset, this.view.state.doc.length);
+    this.view.dispatch({
+      selection: { anchor },
+      effects: EditorView.scrollIntoView(anchor, { y: "start" }),
+    });
+  }
+
+  goTo(line: number) {
+    this.show(this.#line(line).from);
+    this.view.focus();
+  }
+
+  mark(faults: Fault[]) {
+    const diagnostics = faults.map(({ line, severity, message, remedy }): Diagnostic => {
+      const { from, to, text } = this.#line(line ?? 1);
+      return {
+        from: from + text.length - text.trimStart().length,
+        to,
+        severity: severity === "warning" ? "warning" : "error",
+        message: `${message} ${remedy}`,
+      };
+    });
+    this.view.dispatch(setDiagnostics(this.view.state, diagnostics));
+  }
+}
+
+export function useSource(initial: string): [Source, string] {
+  const [text, setText] = useState(plainLines(initial));
+  const [source] = useState(() => new Source(text, setText));
+  useEffect(() => () => source.view.destroy(), [source]);
+  return [source, text];
+}
+
+/** Scrolls to a step when it is selected, and not when typing moves it. */
+export function useShown(source: Source, id: string | undefined, offset: number | undefined) {
+  const show = useEffectEvent(
+    () => offset !== undefined && offset >= 0 && !source.view.hasFocus && source.show(offset),
+  );
+  useEffect(() => {
+    if (id) show();
+  }, [id]);
+}

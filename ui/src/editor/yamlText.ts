@@ -1,0 +1,129 @@
+/** Changes a YAML or JSON file through its document, so that comments and every digit stay. */
+import { diff3Merge } from "node-diff3";
+import { type Document, isAlias, isCollection, isMap, isScalar, isSeq, parseDocument, visit, type YAMLMap } from "yaml";
+import { toJson } from "../api/json";
+
+export type Location = (string | number)[];
+export type Data = Record<string, unknown>;
+
+const READING = { intAsBigInt: true, merge: true, logLevel: "error" } as const;
+const WRITING = { lineWidth: 0, flowCollectionPadding: false };
+const LOOKS_LIKE_JSON = /^\s*\{\s*"/;
+const MOST_LINES_MERGED = 6000;
+
+export const isData = (value: unknown): value is Data =>
+  typeof value === "object" && value !== null && Object.getPrototypeOf(value) === Object.prototype;
+export const dataOf = (value: unknown): Data => (isData(value) ? value : {});
+export const listOf = (value: unknown): unknown[] => (Array.isArray(value) ? value : []);
+
+export function valueAt(data: unknown, location: Location): unknown {
+  return location.reduce(
+    (holder, key) => (Object.hasOwn(Object(holder), key) ? (holder as Data)[key] : undefined),
+    data,
+  );
+}
+
+/** Throws the first fault of a text that is no YAML. */
+export function read(text: string): { document: Document; data: unknown } {
+  const document = parseDocument(text, READING);
+  if (document.errors[0]) throw new Error(document.errors[0].message.split("\n")[0]?.replace(/:$/, "."));
+  return { document, data: document.toJS({ maxAliasCount: 10_000 }) };
+}
+
+/** What was typed in a field. To YAML, a bare `{{ name }}` is a map whose key is a map, and nobody means that. */
+export function readTyped(text: string): unknown {
+  const { document, data } = read(text);
+  visit(document, {
+    Pair(_, { key }) {
+      if (isCollection(key)) throw new Error('Put quotes around a value that begins with a placeholder: "{{ name }}".');
+    },
+  });
+  return data;
+}
+
+export function written(value: unknown): string {
+  const document = parseDocument("", READING) as Document;
+  document.contents = nodeOf(document, value);
+  return document.toString(WRITING);
+}
+
+const nodeOf = (document: Document, value: unknown) => document.createNode(value, { aliasDuplicateObjects: false });
+
+/** The text after `change`. Lines that it did not touch keep their spelling. */
+export function rewritten(text: string, change: (document: Document) => void): string {
+  const { document } = read(text);
+  if (LOOKS_LIKE_JSON.test(text)) {
+    change(document);
+    return `${toJson(document.toJS(), 2)}\n`;
+  }
+  const indent = Math.max(/^\w+:.*\n( +)[-\w]/m.exec(text)?.[1]?.length ?? 2, 2);
+  const options = { ...WRITING, indent, indentSeq: !/^\w+:.*\n- /m.test(text) };
+  const before = document.toString(options);
+  change(document);
+  const after = document.toString(options);
+  if (after === before) return text;
+  const lines = text.split("\n");
+  if (before === text || lines.length > MOST_LINES_MERGED) return after;
+  const regions = diff3Merge(lines, before.split("\n"), after.split("\n"));
+  const merged = regions.flatMap((region) => region.ok ?? region.conflict.b).join("\n");
+  const again = parseDocument(merged, READING);
+  return !again.errors.length && again.toString(options) === after ? merged : after;
+}
+
+/** The collection there, made if need be. One that is an alias, or comes by `<<`, becomes a copy of its own. */
+export function collectionAt(document: Document, location: Location, empty: object = {}) {
+  if (!isCollection(document.contents)) document.contents = nodeOf(document, {});
+  let holder = document.contents as YAMLMap;
+  location.forEach((key, depth) => {
+    let node: unknown = holder.get(key, true);
+    if (!isCollection(node)) {
+      const next = location[depth + 1];
+      const inherited = valueAt(holder.toJS(document), [key]);
+      const blank = next === undefined ? empty : typeof next === "number" ? [] : {};
+      node = replace(document, holder, key, typeof inherited === "object" && inherited ? inherited : blank);
+    }
+    holder = node as YAMLMap;
+    // What begins as `[]` or `{}` should not grow along one line.
+    if (!holder.items.length) holder.flow = false;
+  });
+  return holder;
+}
+
+function replace(document: Document, holder: YAMLMap, key: string | number, value: unknown) {
+  const [old, node]: [unknown, ReturnType<typeof nodeOf>] = [holder.get(key, true), nodeOf(document, value)];
+  if (isScalar(old) || isCollection(old) || isAlias(old)) {
+    Object.assign(node, { comment: old.comment, commentBefore: old.commentBefore });
+    if (!isAlias(old)) Object.assign(node, { anchor: old.anchor });
+  }
+  const steps = holder === document.contents ? holder.items.findIndex((pair) => `${pair.key}` === "steps") : -1;
+  // A pipeline's settings belong above its steps.
+  if (steps >= 0 && !holder.has(key) && key !== "finally" && key !== "notes")
+    holder.items.splice(steps, 0, document.createPair(key, node));
+  else holder.set(key, node);
+  return node;
+}
+
+/** Undefined removes it. Within a map or a list, what stays the same keeps its comments. */
+export function setAt(document: Document, location: Location, value: unknown): void {
+  const [above, key] = [location.slice(0, -1), location.at(-1) as string | number];
+  const holder = collectionAt(document, above, typeof key === "number" ? [] : {});
+  const old: unknown = holder.get(key, true);
+  if (value === undefined) {
+    holder.delete(key);
+    if (!holder.items.length && isMap(holder) && typeof above.at(-1) === "string") setAt(document, above, undefined);
+  } else if (isMap(old) && isData(value) && old.items.length && !old.has("<<")) {
+    old.items = old.items.filter(
+      (pair) => isScalar(pair.key) && typeof pair.key.value === "string" && Object.hasOwn(value, pair.key.value),
+    );
+    for (const [name, inner] of Object.entries(value)) setAt(document, [...location, name], inner);
+  } else if (isSeq(old) && Array.isArray(value) && old.items.length === value.length) {
+    for (const [index, inner] of value.entries()) setAt(document, [...location, index], inner);
+  } else if (isScalar(old) && old.value === value) {
+    return;
+  } else if (isScalar(old) && typeof old.value === "string" && typeof value === "string") {
+    old.value = value;
+    if (value.includes("\n") && !holder.flow) old.type = "BLOCK_LITERAL";
+  } else {
+    replace(document, holder, key, value);
+  }
+}
