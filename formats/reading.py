@@ -8,6 +8,7 @@ from ..engine.errors import InvalidPipeline, Refused
 from ..engine.validation.wording import listed
 from . import native
 from .activepieces import exporting, reading
+from .control_center.reading import CONTROL_CENTER
 from .documents import text_of
 from .format import NATIVE, Format, ReadPipeline
 
@@ -16,6 +17,7 @@ __all__ = ["FORMATS", "ReadPipeline", "export_pipeline", "format_named", "read_p
 # The first that recognises a file reads it.
 FORMATS = [
     Format(reading.ACTIVEPIECES, reading.recognises, reading.read_text, exporting.export),
+    CONTROL_CENTER,
     Format(NATIVE, lambda text: True, native.read_text, native.export),
 ]
 

@@ -1,0 +1,186 @@
+"""A pipeline as a Control Center file."""
+
+import json
+
+from ...engine.definition import PipelineDefinition, PipelineInput, PipelineTrigger, StateReducer, Step, StepKind
+from ...engine.durations import parse_duration
+from ...engine.errors import Refused
+from ...engine.graph import Graph, edges_into
+from ...engine.jsondata import Json
+from ...engine.validation.wording import listed
+from . import vocabulary as words
+from .native_text import comparison, name_in, plain_script, plain_text
+from .placeholders import bare, with_texts
+
+_PIPELINE_FIELDS = {"id", "name", "description", "enabled", "inputs", "triggers", "steps", "maxParallelRuns", "notes"}
+_STEP_FIELDS = {
+    *("id", "kind", "label", "after", "bodyKey", "with", "outputKey", "reducer", "outputSchema", "retryPolicy"),
+    *("continueOnFail", "timeout", "idempotent", "awaitApproval", "event"),
+}
+_TRIGGER_FIELDS = {"type", "enabled", "event", "match", "events", "cron", "every", "timezone", "catchUp"}
+_OWN_SETTINGS = {
+    words.SCRIPT: ("script", "strict"),
+    words.CONDITION: ("if", "switch", "cases", "default", "predicate"),
+    words.CALL: ("templateId", "input"),
+}
+_START, _END = "_start", "_end"
+
+
+def export(definition: PipelineDefinition, source: bytes | None) -> bytes:
+    """The file as it was written, if it came from Control Center. Raises Refused with all that cannot be expressed."""
+    if source:
+        return source
+    problems: list[str] = []
+    if others := definition.model_dump(exclude_defaults=True).keys() - _PIPELINE_FIELDS:
+        problems.append(f"The pipeline: there is no {_spelt(others)} there.")
+    problems += [f"Input '{one.key}': there is no type json there." for one in definition.inputs if one.type == "json"]
+    for trigger in definition.triggers or ():
+        others = trigger.model_dump(exclude_defaults=True).keys() - _TRIGGER_FIELDS
+        if others := others | ({"match"} if trigger.match and trigger.type != "event" else set()):
+            problems.append(f"The {trigger.type} trigger: there is no {_spelt(others)} there.")
+    graph, steps = Graph(definition.steps), []
+    for index, step in enumerate(definition.steps):
+        try:
+            steps.append(_step(definition.steps, index, graph))
+        except ValueError as error:
+            problems.append(f"Step '{step.id}': {error}.")
+    if problems:
+        raise Refused("\n".join([f"'{definition.id}' cannot be written as a Control Center file.", *problems[:50]]))
+    file = {
+        "export_schema": 1,
+        "template_id": definition.id,
+        "workspace_id": "default",
+        "name": definition.name or definition.id,
+        "description": definition.description,
+        "is_enabled": definition.enabled,
+        "max_parallel_runs": definition.max_parallel_runs,
+        "inputs": [_input(declared) for declared in definition.inputs],
+        "steps": _with_ends(steps, graph),
+        "triggers": definition.triggers and [_row(trigger) for trigger in definition.triggers],
+    }
+    return (json.dumps(_present(file), indent=2, ensure_ascii=False) + "\n").encode()
+
+
+def _spelt(fields: set[str]) -> str:
+    return listed([f"`{name}`" for name in sorted(fields)])
+
+
+def _present(fields: dict[str, Json]) -> dict[str, Json]:
+    return {name: value for name, value in fields.items() if value not in (None, [], {})}
+
+
+def _input(one: PipelineInput) -> dict[str, Json]:
+    about = {"label": one.label or one.key, "defaultValue": one.default, "helpText": one.help, "options": one.options}
+    return _present({"key": one.key, "type": one.type, "required": one.required, **about})
+
+
+def _row(trigger: PipelineTrigger) -> dict[str, Json]:
+    row = {
+        "event_type": trigger.event or trigger.type,
+        "enabled": trigger.enabled,
+        "match": trigger.match,
+        "cron_expression": f"every:{max(round(parse_duration(trigger.every)), 1)}" if trigger.every else trigger.cron,
+        "timezone": trigger.timezone,
+        "catch_up_policy": "skip" if trigger.catch_up == "skip" else None,
+        "event_filters": _present({"events": trigger.events}),
+    }
+    return _present(row)
+
+
+def _with_ends(steps: list[dict[str, Json]], graph: Graph) -> list[dict[str, Json]]:
+    """There a run needs a start, and ends at its first terminal: so there is one, which waits for all the work."""
+    work = [step for step in steps if step["kind"] != StepKind.TERMINAL]
+    if not graph.triggers:
+        work.insert(0, {"id": _START, "kind": "trigger", "body_key": words.START})
+    followed = {source for step in work for link in step.get("triggers", ()) for source in link["source_step_ids"]}
+    ends = [step for step in steps if step["kind"] == StepKind.TERMINAL]
+    waited = {source for step in ends for link in step["triggers"] for source in link["source_step_ids"]}
+    # With no terminal of its own a run completes even if every last step is skipped, so a router counts too.
+    routers = {step["id"] for step in work if not ends and step["body_key"] == words.CONDITION}
+    last = [step["id"] for step in work if step["id"] not in followed or step["id"] in waited | routers]
+    end = {"id": ends[0]["id"] if ends else _END, "kind": "terminal", "body_key": "_terminal"}
+    return [*work, end | {"triggers": [{"source_step_ids": last}]}]
+
+
+def _step(steps: list[Step], index: int, graph: Graph) -> dict[str, Json]:
+    step, edges = steps[index], edges_into(steps, index)
+    if others := step.model_dump(exclude_defaults=True).keys() - _STEP_FIELDS:
+        raise ValueError(f"there is no {_spelt(others)} there")
+    if any(edge.outcome for edge in edges):
+        raise ValueError("an edge there cannot tell a failure from a success")
+    if len({edge.step for edge in edges}) < len(edges):
+        raise ValueError("a step there cannot follow several routes of one router")
+    if step.kind in (StepKind.JOIN, StepKind.TERMINAL) and any(edge.route for edge in edges):
+        raise ValueError(f"a {step.kind} there ignores routes")
+    if any(graph.steps[graph.number[edge.step]].kind is StepKind.TERMINAL for edge in edges):
+        raise ValueError("nothing runs after a terminal there")
+    if not edges and not graph.triggers:
+        links: list[dict[str, Json]] = [{"source_step_ids": [_START]}]
+    else:
+        links = [{"source_step_ids": [edge.step], "route_key": edge.route} for edge in edges if edge.route]
+        if plain := [edge.step for edge in edges if not edge.route]:
+            links.append({"source_step_ids": plain})
+    waited = [source for link in links for source in link["source_step_ids"]] if step.kind is StepKind.JOIN else None
+    kind = StepKind.ROUTER if step.body_key == words.CONDITION and step.kind is StepKind.LISTEN else step.kind
+    fields = {"id": step.id, "kind": kind.value, "body_key": step.body_key or words.START}
+    return fields | {"triggers": links} | _present({"wait_for_step_ids": waited, "config": _config(step)})
+
+
+def _config(step: Step) -> dict[str, Json]:
+    if step.reducer is StateReducer.APPEND:
+        raise ValueError("`append` splices lists there, as `mergeLists` does here")
+    if step.retry_policy and step.retry_policy.max_delay_ms is not None:
+        raise ValueError("there is no `maxDelayMs` there")
+    settings = _settings(step.body_key or words.START, step.settings)
+    config = {key: settings.pop(key) for key in (*words.IN_CONFIG, "inputKeys") if key in settings}
+    if isinstance(config.get("repoIds"), str):
+        config["repoIds"] = [config["repoIds"]]
+    extras = {"idempotent": step.idempotent, "awaitApproval": step.await_approval or None, "eventType": step.event}
+    config |= {
+        "label": step.label,
+        "outputKey": step.output_key,
+        "outputSchema": step.output_schema,
+        "reducer": None if step.reducer is StateReducer.OVERRIDE else step.reducer.value,
+        "continueOnFail": step.continue_on_fail or None,
+        "timeoutMs": step.timeout and round(parse_duration(step.timeout) * 1000),
+        "retryPolicy": step.retry_policy and step.retry_policy.model_dump(exclude_none=True),
+        "extras": _present(extras | settings),
+    }
+    return _present(config)
+
+
+def _settings(body_key: str, given: dict[str, Json]) -> dict[str, Json]:
+    if body_key == words.GATE:
+        raise ValueError("a gate there is answered by an agent, and the steps after it run even if it rejects")
+    if body_key not in words.SETTINGS:
+        raise ValueError(f"there is no body {body_key} there")
+    if body_key == words.SCRIPT and given.get("parse") == "text":
+        given = {key: value for key, value in given.items() if key != "parse"}
+    if others := given.keys() - set(_OWN_SETTINGS.get(body_key, words.SETTINGS[body_key])):
+        raise ValueError(f"{body_key} has no setting {_spelt(others)} there")
+    if body_key == words.SCRIPT:
+        return {
+            "script": ("set -eo pipefail\n" if given.get("strict", True) else "") + plain_script(str(given["script"]))
+        }
+    if body_key == words.CONDITION:
+        return _condition(given)
+    if body_key == words.CALL:
+        passed = given.get("input") or {}
+        if not isinstance(passed, dict) or any(name_in(value) != key for key, value in passed.items()):
+            raise ValueError("a child there gets keys only under their own names")
+        return {"templateId": plain_text(given["templateId"]), "inputKeys": [*passed]}
+    settings: dict[str, Json] = with_texts(given, plain_text)
+    return settings
+
+
+def _condition(given: dict[str, Json]) -> dict[str, Json]:
+    if "if" in given:
+        return {"predicate": comparison(given["if"])}
+    if "predicate" in given:
+        return {"predicate": with_texts(given["predicate"], plain_text)}
+    if "default" not in given:
+        raise ValueError("a switch with no `default` takes its first case there, where here it fails")
+    return {
+        "switchKey": bare(name_in(given["switch"])),
+        **with_texts({key: given[key] for key in ("cases", "default")}, plain_text),
+    }
