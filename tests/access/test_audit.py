@@ -7,13 +7,15 @@ from stepwell.control import audit
 from stepwell.control.access import Caller
 from stepwell.control.hub import Hub
 from stepwell.settings import Settings
+from stepwell.control.built_ins import SEEDER
 from support.stack import ok
 from support.steps import gate, put
 from support.workspaces import new_token, new_workspace, person, set_secret
 
 
 def told(inside, **filters):
-    return [(entry["actor"], entry["action"], entry["subject"]) for entry in inside.items("/audit", **filters)][::-1]
+    entries = [entry for entry in inside.items("/audit", **filters) if entry["actor"] != SEEDER]
+    return [(entry["actor"], entry["action"], entry["subject"]) for entry in entries][::-1]
 
 
 def test_the_log_says_who_published_ran_decided_and_changed_what(stack):
