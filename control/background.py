@@ -10,6 +10,7 @@ from temporalio.client import Client
 
 from .agents.announcing import announce_gates
 from .courier import Courier
+from .github.polling import poll_due
 from .hub import Hub
 from .key_values import forget_values_of_deleted_runs
 from .pauses import PauseClock
@@ -44,6 +45,7 @@ def background_work(hub: Hub, client: Client, *, fire_triggers: bool) -> list[Co
     if fire_triggers:
         work.append(repeatedly(Alarms(hub, client).keep_in_step, 0.5, at_once=True))
         work.append(repeatedly(PieceKeeper(hub).look, 0.5, hub.piece_work_due))
+        work.append(repeatedly(lambda: poll_due(hub), 1))
     if fire_triggers and hub.settings.bus_url:
         from .triggers.bus import Bus
 
