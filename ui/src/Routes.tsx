@@ -1,5 +1,5 @@
 import { Compass } from "lucide-react";
-import { Suspense } from "react";
+import { lazy, Suspense } from "react";
 import { Route, Switch, useLocation } from "wouter";
 import { LinkButton } from "./components/controls";
 import { Empty, Loading, Page } from "./components/layout";
@@ -16,6 +16,8 @@ import { TicketPage } from "./pages/tickets/TicketPage";
 import { TicketsPage } from "./pages/tickets/TicketsPage";
 import { TriggersPage } from "./pages/triggers/TriggersPage";
 import { Boundary } from "./shell/Boundary";
+
+const EditorPage = lazy(() => import("./editor/EditorPage"));
 
 /** The server must know each first segment too: they are listed in api/routes/pages.py. */
 export function Routes() {
@@ -36,6 +38,7 @@ export function Routes() {
           <Route path="/runs/:id" component={RunPage} />
           <Route path="/templates" component={TemplatesPage} />
           <Route path="/templates/:id" component={LaunchPage} />
+          <Route path="/templates/:id/edit" component={EditorPage} />
           <Route>
             <Page title="Not found">
               <Empty

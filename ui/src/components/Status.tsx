@@ -10,6 +10,7 @@ import {
   Clock,
   LoaderCircle,
   type LucideIcon,
+  TriangleAlert,
 } from "lucide-react";
 import { capitalised } from "../format";
 
@@ -22,6 +23,8 @@ const LOOKS: Record<string, [Tone, LucideIcon]> = {
   approved: ["good", CircleCheck],
   failed: ["bad", CircleX],
   refused: ["bad", CircleX],
+  faulty: ["bad", CircleX],
+  warning: ["wait", TriangleAlert],
   rejected: ["bad", CircleX],
   unverified: ["bad", CircleX],
   running: ["busy", LoaderCircle],

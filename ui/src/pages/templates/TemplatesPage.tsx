@@ -7,6 +7,7 @@ import { Empty, Loaded, Page, Section } from "../../components/layout";
 import { Tag } from "../../components/Status";
 import { Table } from "../../components/Table";
 import { When } from "../../components/time";
+import { NewPipeline } from "../../editor/NewPipeline";
 import { at, useQueryString } from "../../shell/address";
 import { useMay } from "../../shell/session";
 import { TemplateSwitch } from "./switches";
@@ -19,7 +20,11 @@ export function TemplatesPage() {
   const templates = useTemplates();
   const fits = ({ id, name }: Template) => `${id} ${name}`.toLowerCase().includes(q.trim().toLowerCase());
   return (
-    <Page title="Pipelines" lead="Start one by hand, or switch it on for its triggers.">
+    <Page
+      title="Pipelines"
+      lead="Start one by hand, or switch it on for its triggers."
+      actions={useMay("edit") && <NewPipeline />}
+    >
       <div className="filters">
         <input
           type="search"
@@ -38,7 +43,8 @@ export function TemplatesPage() {
               {own.length > 0 && <TemplatesTable label="Pipelines" templates={own} />}
               {!own.length && !q && (
                 <Empty icon={Workflow} title="No pipelines of your own yet">
-                  A pipeline is a YAML file of steps. Publish one with <code>stepwell publish FILE</code>.
+                  A pipeline is a YAML file of steps. Make one here, or publish one with{" "}
+                  <code>stepwell publish FILE</code>.
                 </Empty>
               )}
               {!own.length && !builtIn.length && q && <Empty icon={SearchX} title="No pipeline matches" />}

@@ -1,0 +1,279 @@
+import json
+import re
+from uuid import uuid4
+
+import pytest
+from playwright.sync_api import expect
+
+from support.browser import PHONE
+from support.stack import ok
+
+TIDY = """\
+# Tidies up.
+id: ID
+steps:
+  # The first.
+  - id: size
+    bodyKey: pipeline.set
+    with: { value: 1234567890123456789 }   # all its digits
+    outputKey: mb
+
+  - id: ask
+    bodyKey: human.gate
+    with:
+      prompt: Go on? # asked once
+  - id: last
+    bodyKey: pipeline.set
+    with: {value: done}
+"""
+
+
+class Editing:
+    """One pipeline, open in a visitor's editor."""
+
+    def __init__(self, visitor, source=None, publish=False):
+        self.visitor, self.page, self.api = visitor, visitor.page, visitor.stack.api
+        self.id = f"edited-{uuid4().hex[:8]}"
+        self.settings = self.page.get_by_role("region", name="Settings")
+        self.dialog = self.page.get_by_role("dialog")
+        if source:
+            self.source = source.replace("id: ID", f"id: {self.id}")
+            self.store(self.source, publish=publish)
+            visitor.open(f"/templates/{self.id}/edit")
+
+    def store(self, source, **params):
+        return ok(self.api.post("/templates", content=source, params={"id": self.id, **params}))
+
+    def stored(self, which="latest"):
+        return ok(self.api.get(f"/templates/{self.id}/versions/{which}"))
+
+    def press(self, *names):
+        for name in names:
+            self.visitor.button(name).click()
+
+    def select(self, step_id):
+        self.visitor.step(step_id).get_by_role("button").first.click()
+
+    def fill(self, label, text):
+        field = self.settings.get_by_label(label, exact=True)
+        field.fill(text)
+        field.blur()
+
+    def add(self, button, search, step_id):
+        self.press(button)
+        self.page.get_by_label("Search the steps").fill(search)
+        self.page.keyboard.press("Enter")
+        expect(self.visitor.step(step_id)).to_have_class(re.compile("selected"))
+
+    def type_source(self, text):
+        self.page.get_by_role("textbox", name="Source").focus()
+        self.page.keyboard.press("ControlOrMeta+a")
+        self.page.keyboard.insert_text(text)
+
+    def shows(self, text):
+        expect(self.page.get_by_text(text).first).to_be_visible()
+
+    def saved(self):
+        self.shows("Unsaved changes")
+        self.page.keyboard.press("ControlOrMeta+s")
+        self.shows("Draft saved")
+        return self.stored()
+
+    def edges(self):
+        """As the server reads the saved file."""
+        saved = self.saved()
+        assert saved["valid"], saved["faults"]
+        found, steps = {}, saved["definition"]["steps"]
+        for above, step in zip([None, *steps], steps, strict=False):
+            edges = step.get("after", [{"step": above["id"]}] if above else [])
+            found[step["id"]] = " ".join(":".join(edge.values()) for edge in edges)
+        return found
+
+
+def test_a_pipeline_is_built_tried_and_published_in_the_browser(visitor, stack, axe):
+    editing = Editing(visitor)
+    page = visitor.open("/templates")
+    editing.press("New pipeline")
+    page.get_by_label("Name").fill(editing.id)
+    editing.press("Create")
+
+    editing.add("Add step", "bashScript", "bashScript")
+    expect(visitor.step("bashScript")).to_have_attribute("data-tone", "bad")
+    expect(page.locator(".cm-lintRange-error").first).to_be_visible()
+    assert visitor.serious_violations(axe) == []
+    editing.fill("Script", "echo {{ word }}\necho again")
+    editing.fill("Output key", "said")
+    editing.fill("Id", "say")
+    editing.add("Add step", "condition", "condition")
+    editing.fill("If", "{{ 'hello' in said }}")
+    editing.add("Add a step after condition", "For each", "each")
+    editing.fill("Items", "[1, 2]")
+    editing.fill("Output key", "all")
+    editing.add("Add a step inside", "pipeline.set", "set")
+    editing.fill("Value", "{{ item * 2 }}")
+    editing.fill("Output key", "twice")
+    editing.press("Pipeline")
+    editing.settings.get_by_text("Inputs", exact=True).click()
+    editing.press("Add to inputs")
+    editing.fill("Key", "word")
+    editing.shows("No faults")
+    assert editing.edges() == {"say": "", "condition": "say", "each": "condition:true"}
+
+    editing.press("Test run")
+    editing.dialog.get_by_label("word").fill("hello")
+    editing.dialog.get_by_label("Dry run").click()
+    editing.press("Start run")
+    editing.shows("Test run: completed")
+    expect(visitor.step("each")).to_have_attribute("data-status", "completed")
+    assert ok(stack.api.get(f"/templates/{editing.id}"))["version"] is None
+
+    editing.press("Publish…")
+    expect(editing.dialog).to_contain_text("+  - id: say")
+    assert visitor.serious_violations(axe) == []
+    editing.press("Publish")
+    editing.shows("Published as v1")
+    run = stack.ended(stack.start(editing.id, {"word": "hello"}))
+    assert (run["state"]["said"], run["state"]["all"]) == ("hello\nagain", [{"twice": 2}, {"twice": 4}])
+
+
+def test_the_canvas_keeps_comments_digits_and_the_meaning_of_an_omitted_after(visitor):
+    editing = Editing(visitor, TIDY)
+    editing.select("ask")
+    editing.fill("Prompt", "Sure: really?")
+    asked = editing.source.replace("Go on?", '"Sure: really?"')
+    assert editing.saved()["source"] == asked
+
+    editing.add("Insert a step between size and ask", "Join", "join")
+    assert editing.edges() == {"size": "", "join": "size", "ask": "join", "last": "ask"}
+    editing.press("Delete join")
+    assert editing.saved()["source"] == asked
+
+    editing.add("Add a step after size", "Join", "join")
+    assert editing.edges() == {"size": "", "ask": "size", "join": "size", "last": "ask"}
+    handle = "[data-step='{}'] > .react-flow__handle.{}"
+    editing.page.drag_and_drop(handle.format("last", "source"), handle.format("join", "target"))
+    editing.press("Disconnect size from join")
+    editing.select("ask")
+    editing.fill("Id", "review")
+    assert editing.edges() == {"size": "", "review": "size", "join": "last", "last": "review"}
+
+    editing.press("Add note")
+    editing.page.get_by_label("Note 1", exact=True).fill("Ask Ada")
+    editing.select("size")
+    editing.fill("Value", "9223372036854775807")
+    saved = editing.saved()
+    assert saved["definition"]["notes"][0]["content"] == "Ask Ada"
+    assert saved["definition"]["steps"][0]["with"] == {"value": 9223372036854775807}
+    assert re.findall("#.*", saved["source"]) == re.findall("#.*", TIDY)
+
+    while visitor.button("Undo").is_enabled():
+        editing.press("Undo")
+    assert editing.saved()["source"] == editing.source
+
+
+def test_deleting_a_gate_does_not_let_its_rejected_branch_run(visitor):
+    editing = Editing(visitor, TIDY + "    after: [{step: ask, route: rejected}]\n")
+    editing.select("ask")
+    editing.press("Delete ask")
+    expect(visitor.step("last")).to_have_attribute("data-tone", "bad")
+    assert not editing.saved()["valid"]
+
+
+def test_a_change_to_shared_settings_stays_in_its_step(visitor):
+    shared = "id: ID\nsteps:\n- &a\n  id: a\n  bodyKey: pipeline.bashScript\n  with: {script: ls}\n- <<: *a\n  id: b\n"
+    editing = Editing(visitor, shared)
+    editing.select("b")
+    editing.settings.get_by_label("Parse").select_option("lines")
+    steps = editing.saved()["definition"]["steps"]
+    assert [step["with"] for step in steps] == [{"script": "ls"}, {"script": "ls", "parse": "lines"}]
+
+
+def test_a_stale_edit_loses_nobodys_work_and_a_version_can_be_rolled_back(visitor):
+    editing = Editing(visitor, TIDY, publish=True)
+    editing.page.on("dialog", lambda dialog: dialog.accept())
+    editing.type_source("steps: [")
+    editing.shows("The source cannot be read just now")
+    mine = editing.source.replace("id: last", "id: mine")
+    editing.type_source(mine)
+    expect(visitor.step("mine")).to_be_visible()
+    editing.store(editing.source.replace("Tidies up", "Theirs"))
+    editing.page.reload()
+    expect(visitor.step("mine")).to_be_visible()
+
+    editing.press("Save draft", "Merge", "Publish…", "Publish")
+    editing.shows("Published as v2")
+    assert editing.stored("published")["source"] == mine.replace("Tidies up", "Theirs")
+
+    editing.press("Versions")
+    editing.dialog.get_by_role("button", name="Version 1").click()
+    editing.press("Roll back to version 1")
+    editing.shows("Published as v3")
+    expect(visitor.step("last")).to_be_visible()
+    assert editing.stored("published")["source"] == editing.source
+
+    editing.type_source(mine)
+    editing.store(editing.source.replace("id: last", "id: theirs"))
+    editing.press("Save draft", "Merge")
+    clash = editing.saved()
+    assert not clash["valid"]
+    assert "<<<<<<< yours\n  - id: mine\n=======\n  - id: theirs\n>>>>>>> theirs" in clash["source"]
+
+
+def test_a_flow_is_imported_edited_as_a_tree_and_exported_on_a_phone(new_visitor, stack, axe):
+    editing = Editing(visitor := new_visitor(**PHONE, color_scheme="dark").sign_in())
+    mapper = {"pieceName": "@activepieces/piece-data-mapper", "pieceVersion": "0.3.0", "actionName": "advanced_mapping"}
+    step = {"name": "map", "type": "PIECE", "settings": mapper | {"input": {"mapping": {"n": 2**63 - 1}}}, "own": 1}
+    trigger = {"name": "trigger", "type": "EMPTY", "settings": {}, "nextAction": step}
+    flow = json.dumps({"displayName": editing.id, "schemaVersion": "22", "trigger": trigger})
+    page = visitor.open("/templates")
+    page.locator("[type=file]").set_input_files({"name": "f.json", "mimeType": "text/plain", "buffer": flow.encode()})
+
+    editing.add("Add step", "Router", "step_1")
+    editing.press("Add a branch")
+    editing.add("Add a step in “Otherwise”", "Loop", "step_2")
+    editing.fill("Items", "{{ [1, 2] }}")
+    assert visitor.serious_violations(axe) == []
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["viewport"]["width"]
+    editing.select("map")
+    editing.fill("Display name", "Mapped")
+    editing.settings.get_by_label("Move").select_option(label="in Loop: each item")
+    editing.press("Export")
+    with page.expect_download() as download:
+        editing.press("Download")
+
+    router = json.loads(download.value.path().read_text())["flows"][0]["trigger"]["nextAction"]
+    assert [branch["branchName"] for branch in router["settings"]["branches"]] == ["Branch 1", "Branch 2", "Otherwise"]
+    loop = router["children"][2]
+    assert loop["settings"]["items"] == "{{ [1, 2] }}"
+    moved = loop["firstLoopAction"]
+    assert (moved["displayName"], moved["own"], moved["settings"]["input"]) == ("Mapped", 1, step["settings"]["input"])
+
+
+def test_the_catalogue_has_every_body_with_its_settings_and_routes(stack):
+    bodies = {body["key"]: body for body in ok(stack.api.get("/editor/catalogue"))["bodies"]}
+    assert bodies["pipeline.bashScript"]["settings"]["required"] == ["script"]
+    assert bodies["human.gate"]["routes"] == ["approved", "rejected"]
+    assert not all(body["builtIn"] for body in bodies.values())
+    asked = {"bodyKey": "pipeline.condition", "settings": {"switch": "{{ x }}", "cases": ["a", "b"]}}
+    assert ok(stack.api.post("/editor/routes", json=asked)) == {"routes": ["a", "b"]}
+
+
+def test_checking_a_source_places_its_faults_and_saves_nothing(stack):
+    source = TIDY.replace("ID", "only-checked").replace("human.gate", "human.gait")
+    (fault,) = ok(stack.api.post("/editor/check?id=only-checked", json={"source": source}))["faults"]
+    assert (fault["line"], fault["location"]) == (11, ["steps", 1, "bodyKey"])
+    assert stack.api.get("/templates/only-checked").status_code == 404
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ({"source": "{"}, "cannot be read as JSON"),
+        ({"source": "[]"}, "no flow"),
+        ({"source": '{"trigger": {"name": "t"}}', "type": "ADD_ACTON"}, "ADD_ACTION"),
+    ],
+)
+def test_a_flow_operation_that_cannot_be_applied_names_the_cause(stack, given, cause):
+    answer = stack.api.post("/editor/flow?id=any", json=given)
+    assert answer.is_client_error
+    assert cause in answer.text
