@@ -21,6 +21,7 @@ const LOOKS: Record<string, [Tone, LucideIcon]> = {
   completed: ["good", CircleCheck],
   started: ["good", CircleCheck],
   approved: ["good", CircleCheck],
+  emitted: ["good", CircleCheck],
   failed: ["bad", CircleX],
   refused: ["bad", CircleX],
   faulty: ["bad", CircleX],

@@ -104,7 +104,7 @@ function LinkLine({ data }: EdgeProps<LinkEdge>) {
 
 const NODE_TYPES = { step: StepCard };
 const EDGE_TYPES = { link: LinkLine };
-const SMALLEST_LEGIBLE_ZOOM = 0.65;
+const SMALLEST_LEGIBLE_ZOOM = 0.6;
 const MOST_DRAWN_WHOLE = 80;
 
 function elementsOf({ boxes, links }: Layout): { nodes: StepNode[]; edges: LinkEdge[] } {
