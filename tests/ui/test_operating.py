@@ -231,3 +231,10 @@ def test_settings_are_changed_and_what_the_form_does_not_name_is_kept(inside, vi
     fill("New ticket", "Open the ticket", title="Mend it")
     fill("Complete", "Complete the ticket", text="Mended")
     expect(page.locator(".page-header")).to_contain_text("Completed")
+
+
+def test_the_longest_pipeline_allowed_is_drawn(inside, visitor):
+    template = inside.publish(*({"id": f"s{number}", "kind": "join"} for number in range(5000)))
+    visitor.open(f"/w/{inside.workspace}/templates/{template}")
+    first, second = (visitor.step(name).bounding_box() for name in ("s0", "s1"))
+    assert (first["x"], first["y"] + first["height"] < second["y"]) == (second["x"], True)

@@ -6,6 +6,8 @@ export const STEP_HEIGHT = 54;
 const PADDING = 20;
 const FINALLY_HEADER = 38;
 const GAP = 40;
+const MOST_WITH_CARE = 150;
+const MOST_FOR_DAGRE = 600;
 
 export type Point = { x: number; y: number };
 
@@ -44,12 +46,49 @@ function linksOf(steps: Step[]) {
   });
 }
 
+/** Each step goes in the row below its lowest source. dagre recurses along a chain, and a long one overflows the stack. */
+function arrangeInRows(graph: Graph) {
+  const waiting = new Map(graph.nodes().map((name) => [name, graph.inEdges(name)?.length ?? 0]));
+  let row = graph.sources();
+  let [width, top] = [0, 0];
+  while (waiting.size) {
+    // What is left when no step is free is in a cycle, as a draft's steps may be.
+    if (!row.length) row = [...waiting.keys()].slice(0, 1);
+    let [left, height] = [0, 0];
+    for (const name of row) {
+      const node = graph.node(name);
+      Object.assign(node, { x: left + node.width / 2, y: top + node.height / 2 });
+      left += node.width + GAP;
+      height = Math.max(height, node.height);
+      waiting.delete(name);
+    }
+    [width, top] = [Math.max(width, left - GAP), top + height + GAP];
+    row = row
+      .flatMap((name) => graph.successors(name) ?? [])
+      .filter((name) => {
+        const sources = waiting.get(name);
+        if (sources) waiting.set(name, sources - 1);
+        return sources === 1;
+      });
+  }
+  for (const edge of graph.edges()) {
+    const { x, y, height } = graph.node(edge.w);
+    const above = { x, y: y - (height + GAP) / 2 };
+    graph.edge(edge).points = [above, above, above];
+  }
+  graph.setGraph({ width, height: top - GAP });
+}
+
 /** Top to bottom. Nested steps are laid out first, and take the room that they need. */
 function layOutSteps(steps: Step[]): Layout {
   // A step's id could be the name of something that every object has, such as `constructor`.
   const key = (id: string) => `step ${id}`;
   const graph = new Graph();
-  graph.setGraph({ nodesep: 28, ranksep: 36, ranker: steps.length > 150 ? "tight-tree" : "network-simplex" });
+  graph.setGraph({
+    nodesep: 28,
+    ranksep: 36,
+    ranker: steps.length > MOST_WITH_CARE ? "tight-tree" : "network-simplex",
+  });
   const inner = steps.map((step) => (step.steps?.length ? layOutSteps(step.steps) : undefined));
   steps.forEach((step, index) => {
     const nested = inner[index];
@@ -63,7 +102,8 @@ function layOutSteps(steps: Step[]): Layout {
     const room = label ? { width: Math.min(label.length * 7 + 16, 160), height: 20, labelpos: "c" } : {};
     graph.setEdge(key(source), key(target), room);
   }
-  arrange(graph);
+  if (steps.length > MOST_FOR_DAGRE) arrangeInRows(graph);
+  else arrange(graph, { disableOptimalOrderHeuristic: steps.length > MOST_WITH_CARE });
 
   const result: Layout = { boxes: [], links: [], width: graph.graph().width, height: graph.graph().height };
   steps.forEach((step, index) => {
