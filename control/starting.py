@@ -28,6 +28,7 @@ from ..store.runs import PipelineRun
 from ..store.tables.runs import run_data
 from ..store.tables.runs import runs as runs_table
 from .hub import Hub
+from .unpriced import refuse_unpriced
 
 _INSERT_RUN = runs_table.insert().returning(runs_table)
 _INSERT_DATA = run_data.insert()
@@ -146,6 +147,7 @@ def take_input(
     """Checks and stores a run's input. Gives it, and the key of the queue that it puts the run in."""
     definition = version.plan.definition
     input = checked_input(connection, version, start)
+    refuse_unpriced(connection, version.workspace, version.plan, start.event)
     queue_key = None
     if definition.max_parallel_runs or definition.concurrency_key:
         try:

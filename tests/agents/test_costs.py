@@ -4,7 +4,7 @@ import pytest
 
 from support.model_server import Say, ask
 from support.stack import ok
-from support.steps import each, for_each, put, step
+from support.steps import each, fail, for_each, put, step
 
 ON_CROSSING = [{"type": "event", "event": "BudgetThresholdCrossed"}]
 
@@ -51,9 +51,26 @@ def test_a_list_price_is_used_and_an_unknown_one_is_never_zero(own, model):
 @pytest.mark.parametrize(("price", "tokens", "calls"), [({"price": None}, (1, 1), 0), ({}, None, 1)])
 def test_a_budget_that_cannot_be_kept_is_refused(stack, model, price, tokens, calls):
     model.script = [Say("Hi", tokens=tokens)]
-    run = stack.run(ask("a", model.agent(stack, **price), continueOnFail=True), budgetUsd=5, status="failed")
+    asking, named = ask("a", "{{ agent }}", continueOnFail=True), {"agent": model.agent(stack, **price)}
+    run = stack.run(asking, input=named, budgetUsd=5, status="failed")
     assert "cannot be kept" in run["error"]
     assert len(model.calls) == calls
+
+
+def test_a_budget_with_an_unpriced_model_that_is_named_outright_refuses_the_start(stack, model):
+    def start(asking):
+        template = stack.publish(fail("first"), each("loop", [1], asking), budgetUsd=5)
+        return stack.api.post(f"/templates/{template}/runs")
+
+    def bare(name):
+        return step("a", "conversation.promptAgent", {"model": name, "prompt": "Hi"})
+
+    for unpriced in (ask("a", model.agent(stack, price=None)), bare("anthropic:home-made")):
+        refused = start(unpriced)
+        assert (refused.status_code, "cannot be kept, since in step 'a'" in refused.text) == (422, True)
+    listed = model.agent(stack, model="openai-chat:gpt-4o-mini", price=None)
+    for priced in (ask("a", model.agent(stack)), ask("a", listed), bare("anthropic:claude-sonnet-4-5")):
+        ok(start(priced))
 
 
 def test_a_budget_holds_across_branches_and_children_whatever_they_tolerate(own, model):
