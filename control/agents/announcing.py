@@ -67,7 +67,7 @@ def _due(connection: Connection, workspace: str) -> list[Row[Any]]:
         .join(runs, runs.c.id == waits_table.c.run_id)
         .outerjoin(announcements, announcements.c.wait_id == waits_table.c.id)
         .where(waits_table.c.workspace_id == workspace, waits_table.c.kind == GATE, waits.is_waiting())
-        .where(runs.c.cancel_reason.is_(None), ~runs.c.dry_run)
+        .where(~runs.c.dry_run)
         .where(announcements.c.wait_id.is_(None) | (announcements.c.due_at <= time.time()))
     )
     return list(connection.execute(query.order_by(waits_table.c.opened_at).limit(_AT_ONCE)))

@@ -14,6 +14,7 @@ from ...engine.limits import INLINE_BYTES
 from ...engine.results import shorten
 from ...engine.triggers import secret_name
 from ...store.tables.triggers import triggers
+from ...store.vault import WrongKey
 from ..access import token_digest
 from ..hub import Hub
 from .catching import caught, why_not_caught
@@ -43,7 +44,8 @@ class Webhook:
     trigger: Trigger
     token: str = field(repr=False)
     key: str | None = field(repr=False)
-    """What a sender must know. None if that is a secret which is not set."""
+    """What a sender must know. None if that is a secret which cannot be had."""
+    why_no_key: str = "is not set in its workspace"
 
 
 def find_webhook(connection: Connection, hub: Hub, token: str) -> Webhook:
@@ -54,7 +56,10 @@ def find_webhook(connection: Connection, hub: Hub, token: str) -> Webhook:
     if trigger.spec.secret is None:
         return Webhook(trigger, token, (trigger.spec.catch and trigger.spec.catch.key) or token)
     name = secret_name(trigger.spec.secret) or ""
-    key = hub.vault.get_secrets(connection, trigger.workspace, [name]).get(name, "")
+    try:
+        key = hub.vault.get_secrets(connection, trigger.workspace, [name]).get(name, "")
+    except WrongKey:
+        return Webhook(trigger, token, None, "was encrypted with a key that is lost. Set it again")
     # A secret read from a file ends in a newline, which the one typed into the sender's form does not.
     return Webhook(trigger, token, key.strip() or None)
 
@@ -70,7 +75,7 @@ async def receive(
         others = {name: value for name, value in headers.items() if name != credential}
         delivery = without_credentials(method, others, query, body, webhook.token)
         if webhook.key is None:
-            return delivery, Unverified("The secret that this webhook names is not set in its workspace.")
+            return delivery, Unverified(f"The secret that this webhook names {webhook.why_no_key}.")
         why_not = partial(why_not_caught, auth, catch) if catch else partial(why_unverified, auth)
         if reason := why_not(webhook.key, headers, body):
             return delivery, Unverified(reason)
