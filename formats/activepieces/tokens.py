@@ -11,11 +11,16 @@ FORMULA = "ap-formula-v1::"
 
 _BRACES = re.compile(r"\{\{|\}\}")
 _WORD = re.compile(
-    r"""'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|(?P<name>(?:[^\W\d]|\$)[\w$]*+)|\d[\w.]*+|=>|\.\.\.|\S""", re.S
+    r"(?P<comment>//[^\n]*+|/\*.*?(?:\*/|\Z))|\?\?|\?\.(?!\d)|"
+    r"""'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|(?P<name>(?:[^\W\d]|\$)[\w$]*+)|\d[\w.]*+|=>|\.\.\.|\S""",
+    re.S,
 )
 _TEMPLATE_TEXT = re.compile(r"(?:[^`\\$]|\\.|\$(?!\{))*+(`|\$\{)?", re.S)
 _REGEX = re.compile(r"/(?:[^/\\\[\n]|\\.|\[(?:[^\]\\]|\\.)*+\]?)*+/?[a-z]*")
-_BEFORE_A_REGEX = frozenset(("", "=>", "${", "return", *"(,=:[!&|?{;+"))
+_BEFORE_A_REGEX = frozenset(
+    ("", "=>", "${", "??", "...", *["return", "typeof", "void", "in", "of", "else", "case"], *"(,=:[!&|?{;+-*%<>~^")
+)
+_BEFORE_A_PARAMETER = frozenset(("(", ",", "{", "[", ":", "..."))
 _SECRET = re.compile(r"""(connections|variables)(?:\[\s*(['"])(.+?)\2\s*\](.*)|\.([^.\[]+)(.*))""", re.S)
 
 
@@ -100,22 +105,33 @@ def free_variables(source: str) -> Iterator[Variable]:
     brackets: list[str] = []
     bound: dict[str, int] = {}
     scopes: list[tuple[int, list[str]]] = []
+    # For each `?` that awaits its `:`, how many brackets and scopes were open at it.
+    conditions: list[tuple[int, int]] = []
+
+    def leave_function() -> None:
+        for name in scopes.pop()[1]:
+            bound[name] -= 1
+
     for index, word in enumerate(words, 1):
         before, text, after = texts[index - 1 : index + 2]
-        if text in (")", "]", "}", ","):
-            # A function reaches to the end of the argument or the bracket that it stands in.
+        if text in (")", "]", "}", ",", ";"):
+            # A function reaches to the end of the argument, the statement or the bracket that it stands in.
             while scopes and scopes[-1][0] >= len(brackets):
-                for name in scopes.pop()[1]:
-                    bound[name] -= 1
-            if text != "," and brackets:
+                leave_function()
+            if text not in ",;" and brackets:
                 brackets.pop()
+        elif text == "?":
+            conditions.append((len(brackets), len(scopes)))
+        elif text == ":" and conditions and conditions[-1][0] == len(brackets):
+            for _ in range(len(scopes) - conditions.pop()[1]):
+                leave_function()
         if index in parameters:
             scopes.append((len(brackets), parameters[index]))
             for name in parameters[index]:
                 bound[name] = bound.get(name, 0) + 1
         if text in ("(", "[", "{", "${"):
             brackets.append(text)
-        elif word.lastgroup == "name" and before != "." and not bound.get(text):
+        elif word.lastgroup == "name" and before not in (".", "?.") and not bound.get(text):
             is_key = brackets[-1:] == ["{"] and before in ("{", ",")
             if not (is_key and after == ":"):
                 yield Variable(text, word.start(), word.end(), is_key and after in (",", "}"))
@@ -134,16 +150,19 @@ def _parameters(texts: list[str]) -> dict[int, list[str]]:
                 found[start] = names
         elif texts[index + 1] == "=>":
             found[index] = [text]
-        elif opened and texts[index - 1] != "=":
+        elif opened and texts[index - 1] in _BEFORE_A_PARAMETER and texts[index + 1] != ":":
             opened[-1][1].append(text)
     return found
 
 
 def _words(source: str) -> Iterator[re.Match[str]]:
-    """The text of a template literal and the inside of a regular expression give no words."""
+    """Comments, the text of a template literal and the inside of a regular expression give no words."""
     braces: list[str] = []
     at, last = 0, ""
     while word := _WORD.search(source, at):
+        if word.lastgroup == "comment":
+            at = word.end()
+            continue
         if word[0] == "/" and last in _BEFORE_A_REGEX:
             word = _REGEX.match(source, word.start()) or word
         at, last = word.end(), word[0]

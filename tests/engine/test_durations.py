@@ -36,3 +36,13 @@ def test_a_rate_is_the_time_between_starts():
 def test_a_rate_that_paces_nothing_is_refused(text):
     with pytest.raises(ValueError, match="write a"):
         parse_rate(text)
+
+
+@settings(derandomize=True)
+@given(st.lists(st.sampled_from([*"019./ -e_,smhdM\n\xa0٣\u017f", "ms"]), max_size=6).map("".join))
+def test_any_text_gives_a_time_within_the_limit_or_is_refused_by_name(text):
+    for parse in (parse_duration, parse_rate):
+        try:
+            assert 0 <= parse(text) <= 3650 * 86400
+        except ValueError as error:
+            assert str(error).startswith("'")

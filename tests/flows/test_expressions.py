@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 from stepwell.activities.activepieces import javascript
 from stepwell.activities.activepieces.conditions import evaluate_branches, holds
 from stepwell.activities.activepieces.expressions import Resolver
+from stepwell.activities.activepieces.javascript import evaluate
 from stepwell.engine.errors import StepError
+from stepwell.formats.activepieces.tokens import free_variables, names_in
 from support.shared import shared_cases
 
 QUICK = settings(derandomize=True, max_examples=150, deadline=None)
@@ -84,3 +86,44 @@ def test_a_branch_is_an_or_of_ands_and_two_fallbacks_cancel_out():
     assert evaluate_branches([*branches, fallback]) == [False, True, False, True, False]
     assert evaluate_branches([branches[0], fallback]) == [False, True]
     assert evaluate_branches([fallback, fallback]) == [False, False]
+
+
+FORMS = [
+    "X /* it's */ + X",
+    "X // it's\n + X",
+    "2 > /'/.test(X) ? X : X",
+    "typeof /'/ + X",
+    "X / 2 / X",
+    "[{b: 1}].map(({b: c}) => X + c)",
+    "[1].map((a, i, all, d = 1 + X) => d)",
+    "[1].map(b => X)[0] + X",
+    "(() => { const f = b => X; return X })()",
+    "false ? b => X : X",
+    "[1].map(b => b ? X : b) + X",
+    "({b: X})?.b ?? X",
+    "`${X}'${X}`",
+]
+EXPRESSIONS = st.recursive(
+    st.sampled_from(["a", "b"]),
+    lambda inner: st.builds(
+        lambda form, one, other: form.replace("X", f"({one})", 1).replace("X", f"({other})"),
+        st.sampled_from(FORMS),
+        inner,
+        inner,
+    ),
+    max_leaves=4,
+)
+
+
+@settings(derandomize=True, deadline=None, max_examples=150)
+@given(EXPRESSIONS)
+def test_an_expression_is_given_every_step_that_it_reads(source):
+    steps = {"a": 2, "b": 5}
+    named = {one.name: steps[one.name] for one in free_variables(source) if one.name in steps}
+    assert evaluate(source, named) == evaluate(source, steps)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_step_is_seen_after_a_comment_a_pattern_or_a_parameter_of_its_name(form):
+    before, _, after = form.rpartition("X")
+    assert "b" in names_in("{{ " + before.replace("X", "1") + "b" + after + " }}")
