@@ -3,6 +3,7 @@
 import asyncio
 
 from ..engine.bodies import Body, PipelineBodyRegistry, for_settings
+from ..engine.definition import Step
 from ..engine.errors import StepError, TemplateError
 from ..engine.invocation import pack_whole
 from ..engine.jsondata import Json, as_text
@@ -13,6 +14,9 @@ from ..engine.simulation import SimulatedTurn
 from ..engine.templates.analysis import Placeholder, is_template, needs_of, split_placeholders
 from ..engine.unknown import one_unknown_item, unknown_output
 from ..engine.values import inline
+from ..formats.activepieces.tokens import secrets_in
+
+_FLOW_BODIES = "activepieces."
 
 
 class OfflineCast:
@@ -24,7 +28,7 @@ class OfflineCast:
 
     def perform(self, turn: SimulatedTurn, now: float) -> Result:
         body = self.body_of(turn)
-        if turn.unknown or not for_settings(body.pure, turn.step.settings):
+        if turn.unknown or not runs_offline(body, turn.step):
             return self.pass_over(turn, body)
         settings = turn.settings(body)
         try:
@@ -54,7 +58,7 @@ class OfflineCast:
     def pass_over(self, turn: SimulatedTurn, body: Body) -> Result:
         """The result of a body that is not run: it succeeds, takes every route, and its output is unknown."""
         step = turn.step
-        is_pure: bool = for_settings(body.pure, step.settings)
+        is_pure = runs_offline(body, step)
         source = next(iter(turn.unknown.values()), step.id) if is_pure else step.id
         graph = turn.plan.graph_of(step.id)
         routes = sorted({*graph.routes_taken_up(graph.number[step.id]), *filter(None, [turn.traits.default_route])})
@@ -62,6 +66,16 @@ class OfflineCast:
             self.guess(turn, "its route", source, f"each branch is shown: {', '.join(routes)}")
         writes = {key: unknown_output(step, source) for key in turn.traits.writes}
         return Result(unknown_output(step, source), routes, writes=dict(writes), input=settings_so_far(turn, body))
+
+
+def is_flow_step(step: Step) -> bool:
+    """Whether an Activepieces flow compiled to it, so that it resolves its own `{{ }}`."""
+    return (step.body_key or "").startswith(_FLOW_BODIES) and "steps" in step.settings
+
+
+def runs_offline(body: Body, step: Step) -> bool:
+    """A flow's step may be pure and yet read a variable, which is a secret that only a worker has."""
+    return for_settings(body.pure, step.settings) and not (is_flow_step(step) and secrets_in(step.settings))
 
 
 def settings_so_far(turn: SimulatedTurn, body: Body) -> dict[str, Json]:
@@ -95,6 +109,10 @@ def settings_so_far(turn: SimulatedTurn, body: Body) -> dict[str, Json]:
         except TemplateError:
             return False
 
+    if is_flow_step(turn.step) and "input" in turn.step.settings:
+        from .activepieces.previews import input_so_far
+
+        return {**turn.step.settings, "input": input_so_far(turn)}
     return {
         name: render(setting, placeholders_only=name in body.unrendered) if has_templates(name, setting) else setting
         for name, setting in turn.step.settings.items()

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ..engine.errors import Refused
+from ..engine.errors import InvalidPipeline, Refused
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
 Detach = Annotated[bool, typer.Option("--detach", help="Print the run's id and return. Needs `stepwell up`.")]
@@ -32,17 +32,31 @@ def json_object(option: str, given: str | None) -> dict[str, Any]:
     """Reads JSON as typed, from `@FILE`, or from stdin for `@-`."""
     if given is None:
         return {}
-    from ..engine.jsondata import parse, type_name
-    from ..engine.limits import REQUEST_BYTES
-    from .pipeline_files import read_file
+    from ..engine.jsondata import type_name
+    from ..formats.documents import decoded
+    from ..formats.json_text import read_json
 
-    source: str | bytes = given
-    if given.startswith("@"):
-        source = sys.stdin.buffer.read() if given == "@-" else read_file(Path(given[1:]).expanduser(), REQUEST_BYTES)
+    is_file = given.startswith("@")
     try:
-        data = parse(source)
-    except ValueError as error:
-        raise Refused(f"{option} is not JSON: {error}. To read a file, write {option} @FILE.") from None
+        text = decoded(_content(given[1:])) if is_file else given
+        if not text.strip():
+            raise Refused(f"{option} {given if is_file else 'as given'} is empty. Write {{}} for no values.")
+        data = read_json(text)
+    except InvalidPipeline as error:
+        fault = error.faults[0]
+        if is_file:
+            raise Refused(f"{option} {given}, line {fault.line}: {fault.message} {fault.remedy}") from None
+        cause = fault.message.removeprefix("The file is not valid JSON: ")
+        raise Refused(f"{option} is not JSON: {cause} To read a file, write {option} @FILE.") from None
     if not isinstance(data, dict):
         raise Refused(f'{option} must be a JSON object such as {{"key": 1}}, not {type_name(data)}.')
     return data
+
+
+def _content(name: str) -> bytes:
+    from ..engine.limits import REQUEST_BYTES
+    from .pipeline_files import read_file, read_up_to
+
+    if name == "-":
+        return read_up_to(sys.stdin.buffer, REQUEST_BYTES, "Standard input")
+    return read_file(Path(name).expanduser(), REQUEST_BYTES)

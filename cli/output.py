@@ -54,13 +54,15 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def local_time(moment: str | None) -> str:
-    return datetime.fromisoformat(moment).astimezone().strftime("%Y-%m-%d %H:%M:%S") if moment else ""
+def local_time(moment: str | None, *, zone: bool = False) -> str:
+    form = "%Y-%m-%d %H:%M:%S %Z" if zone else "%Y-%m-%d %H:%M:%S"
+    return datetime.fromisoformat(moment).astimezone().strftime(form) if moment else ""
 
 
 def time_taken(record: Record) -> str:
     """How long a run or a node took, or has taken so far."""
-    if not record.get("startedAt"):
+    # In a dry run nothing takes any time.
+    if not record.get("startedAt") or record["startedAt"] == record.get("finishedAt"):
         return ""
     end = datetime.fromisoformat(record["finishedAt"]) if record.get("finishedAt") else datetime.now(UTC)
     seconds = max((end - datetime.fromisoformat(record["startedAt"])).total_seconds(), 0)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from ..engine.errors import Fault, InvalidPipeline, Refused, TooLarge
 from ..engine.limits import MB, PIPELINE_BYTES, REQUEST_BYTES
@@ -24,11 +24,15 @@ SUFFIXES = (".yaml", ".yml", ".json")
 def read_file(path: Path, limit: int) -> bytes:
     try:
         with path.open("rb") as file:
-            content = file.read(limit + 1)
+            return read_up_to(file, limit, str(path))
     except OSError as error:
         raise Refused(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def read_up_to(file: BinaryIO, limit: int, name: str) -> bytes:
+    content = file.read(limit + 1)
     if len(content) > limit:
-        raise TooLarge(f"{path} is larger than the limit of {limit // MB} MB.")
+        raise TooLarge(f"{name} is larger than the limit of {limit // MB} MB.")
     return content
 
 
@@ -43,6 +47,14 @@ class PipelineFile:
     def field(self, name: str) -> Any:
         """A top-level field, read without checking the rest. What is wrong with the file is for validation to say."""
         return self._fields.get(name)
+
+    @property
+    def holds_cases(self) -> bool:
+        return self.path.name.lower().endswith(CASES_SUFFIXES) and not self.field("steps") and bool(self.field("cases"))
+
+    def refuse_cases(self) -> None:
+        if self.holds_cases:
+            raise Refused(f"{self.path} holds test cases, not a pipeline. Run them with `stepwell test {self.path}`.")
 
     @cached_property
     def _fields(self) -> dict[str, Any]:
@@ -143,7 +155,11 @@ def find_pipelines(paths: Iterable[Path]) -> list[PipelineFile]:
     for path in paths:
         for file in _in_folder(path) if path.is_dir() else [PipelineFile(path)]:
             found.setdefault(file.path.absolute(), file)
-    return list(found.values())
+    # A shell's `*.yaml` takes in the pipelines' cases too.
+    pipelines = [file for file in found.values() if not file.holds_cases]
+    if found and not pipelines:
+        next(iter(found.values())).refuse_cases()
+    return pipelines
 
 
 def _in_folder(folder: Path) -> list[PipelineFile]:

@@ -13,7 +13,7 @@ _VALUE_CHARS = 4000
 
 def print_ending(run: Record, last_output: tuple[str, list[str]] | None, *, with_state: bool) -> None:
     cost = f", costing ${run['costUsd']:.4f}" if run.get("costUsd") else ""
-    taken = f" {'in' if run['status'] == 'completed' else 'after'} {time_taken(run)}" if run.get("startedAt") else ""
+    taken = f" {'in' if run['status'] == 'completed' else 'after'} {time_taken(run)}" if time_taken(run) else ""
     note(
         f"\nDry run {run['status']}. Nothing was done."
         if run["dryRun"]

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 from sqlalchemy import Connection
 
-from ..activities.offline import OfflineCast, settings_so_far
+from ..activities.offline import OfflineCast, is_flow_step, settings_so_far
 from ..activities.values import RunValues
 from ..engine.bodies import Body
+from ..engine.definition import Step
 from ..engine.errors import Refused, StepError, TemplateError
-from ..engine.inputs import check_values
+from ..engine.inputs import check_values, from_typed_text
 from ..engine.invocation import preview
 from ..engine.jsondata import Json, as_text
 from ..engine.limits import CALL_DEPTH
@@ -19,21 +20,31 @@ from ..engine.results import CHILD_RUN, Failure, Result, shorten
 from ..engine.scheduler.progress import OPEN_STEP, Ending, Node, RunStatus, StepStatus
 from ..engine.simulation import SimulatedTurn, Simulation
 from ..engine.templates.analysis import needs_of_all, templates_in
+from ..engine.triggers import MANUAL
 from ..engine.unknown import shown, unknown_output
 from ..engine.values import Value, inline, map_of
+from ..formats.activepieces.tokens import secrets_in
 from ..store import runs
 from ..store.runlog import Entry, TextEntry, write_entries
 from ..store.runs import PipelineRun
 from .hub import Hub
+from .secrets import secret_names
 from .starting import Start, Version, add_run, checked_input, new_run_id, version_to_run
+from .triggers.rehearsing import rehearsed
 
 _MOST_TURNS = 200_000
 _SETTING_CHARS = 100_000
+_FLOW_WIRING = ("steps", "propertySettings")
 
 
 async def dry_run(hub: Hub, workspace: str, template_id: str, start: Start, digest: str | None = None) -> PipelineRun:
     """The run has ended by the time it is stored. It emits no event, and takes no dedupe key or place in a queue."""
     version = await hub.look(version_to_run, workspace, template_id, digest)
+    if start.event != MANUAL:
+        definition = version.plan.definition
+        declared = {one.key: one for one in definition.inputs}
+        typed = {key: from_typed_text(declared.get(key), text) for key, text in start.input_text.items()}
+        start = Start(start.by, rehearsed(definition, start.event, start.input | typed)[1], event=start.event)
     input = await hub.database.read(checked_input, version, start)
     walk = _Walk(hub, version, inline(input), start.event, _Budget())
     await asyncio.to_thread(walk.run)
@@ -65,6 +76,29 @@ class _Walk(OfflineCast):
         self.simulation = Simulation(plan, self, self.input, event=self.event, now=time.time(), workspace=workspace)
         while self.simulation.finish is None and self.budget.turns > 0 and self.simulation.advance():
             self.budget.turns -= 1
+        self._mention_unset_secrets()
+
+    def _mention_unset_secrets(self) -> None:
+        """Also for steps that were not reached: an alert's secret is otherwise first missed when it is needed."""
+        known = {row.name for row in self.hub.database.read_now(secret_names, self.version.workspace)}
+        nodes = self.simulation.nodes.values()
+        reached, last = {node.step for node in nodes}, next(reversed(nodes), None)
+        for step in self.version.plan.steps.values():
+            for name in sorted(self._secrets_of(step) - known):
+                remark = f"The secret {name} is not set. Set it with `stepwell secrets set {name}`.\n"
+                if step.id in reached:
+                    self.remarks.append((step.id, remark))
+                elif last:
+                    self.remarks.append((last.path, f"For step '{step.id}': {remark}"))
+
+    def _secrets_of(self, step: Step) -> set[str]:
+        if is_flow_step(step):
+            return {found.name for found in secrets_in(step.settings)}
+        if not (step.body_key and self.version.plan.version.secrets):
+            return set()
+        body = self.registry[step.body_key]
+        sources = (source for setting in step.settings.items() for _, source in body.templates(*setting))
+        return set(needs_of_all(sources).secrets)
 
     @property
     def ending(self) -> Ending:
@@ -99,6 +133,8 @@ class _Walk(OfflineCast):
         settings = settings_so_far(turn, body)
         if not turn.unknown:
             body.arguments(settings)
+        if is_flow_step(turn.step):
+            settings = {name: value for name, value in settings.items() if name not in _FLOW_WIRING}
         lines = (f"  {name}: {as_text(value)[:_SETTING_CHARS].rstrip()}" for name, value in settings.items())
         self._remark(turn, "\n".join([f"Would run {body.key}", *(line.replace("\n", "\n    ") for line in lines)]))
         result = super().pass_over(turn, body)

@@ -39,6 +39,11 @@ def text_of(source: bytes) -> str:
     """Raises TooLarge or InvalidPipeline."""
     if len(source) > PIPELINE_BYTES:
         raise TooLarge(f"The pipeline file is larger than the limit of {PIPELINE_BYTES // MB} MB.")
+    return decoded(source)
+
+
+def decoded(source: bytes) -> str:
+    """Raises InvalidPipeline."""
     try:
         return source.decode(json.detect_encoding(source))
     except UnicodeDecodeError as error:

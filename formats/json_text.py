@@ -21,7 +21,7 @@ def read_json(text: str) -> Any:
         data = json.loads(text, object_pairs_hook=_map)
         _check(data, 1)
     except json.JSONDecodeError as error:
-        raise InvalidPipeline([_syntax_fault(error)]) from None
+        raise InvalidPipeline([syntax_fault(error)]) from None
     except (ValueError, RecursionError) as error:
         faults = _scan(text)[1] or [Fault((), f"The file is not valid JSON: {error}.", line=1)]
         raise InvalidPipeline(faults) from None
@@ -50,14 +50,16 @@ def _check(data: Any, depth: int) -> None:
         raise ValueError("it holds a value that JSON cannot express")
 
 
-def _syntax_fault(error: json.JSONDecodeError) -> Fault:
+def syntax_fault(error: json.JSONDecodeError) -> Fault:
     before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos : error.pos + 2]
     if rest.startswith(("//", "/*", "#")):
-        remedy = "JSON has no comments: remove it, or write the file as YAML."
+        remedy = "JSON has no comments: remove it."
     elif rest.startswith(",") or (before.endswith(",") and rest.startswith(("]", "}"))):
         remedy = "Remove the spare comma."
+    elif rest.startswith("``"):
+        remedy = "Remove the Markdown fence (```) around it."
     elif error.msg == "Extra data":
-        remedy = "A file holds one pipeline: remove what follows it."
+        remedy = "A file holds one document: remove what follows it."
     else:
         remedy = "Check the quotes, commas and brackets there."
     cause = error.msg.removesuffix(" at").removesuffix(" starting")

@@ -87,7 +87,7 @@ class _Builder:
         # A `---` with nothing after it is no second pipeline.
         documents = [(data, self._top.children[at]) for at, data in enumerate(self._top.data) if data is not None]
         if not documents:
-            self._fault(1, "The file is empty.", "A pipeline needs an `id` and `steps`.")
+            self._fault(1, "The file is empty.", "A pipeline needs an `id` and `steps`; its tests need `cases`.")
         elif len(documents) > 1:
             self._fault(documents[1][1].line, "A second YAML document starts here.", "Give each pipeline its own file.")
         if self.faults:
@@ -217,7 +217,7 @@ def _syntax_fault(error: yaml.MarkedYAMLError, text: str) -> Fault:
     if "tab character" in problem or line[column : column + 1] == "\t":
         remedy = "Indent with spaces, not tabs."
     elif line.lstrip().startswith("```"):
-        remedy = "Remove the Markdown fence (```) around the pipeline."
+        remedy = "Remove the Markdown fence (```) around it."
     elif _BARE_TEMPLATE.search(line):
         remedy = _QUOTE_TEMPLATE
     elif "alias" in str(error.context) or "anchor" in str(error.context) or "cannot start any token" in problem:

@@ -29,12 +29,12 @@ class StandIn(Spec):
     @model_validator(mode="after")
     def _has_one_meaning(self) -> Self:
         if len(self.model_fields_set & {"output", "error", "timeout", "decision"}) > 1:
-            raise ValueError("give only one of output, error, timeout and decision")
+            raise ValueError("it has several meanings: give only one of output, error, timeout and decision")
         return self
 
 
 class Expectation(Spec):
-    status: Literal["completed", "failed", "suspended", "refused"] = "completed"
+    status: Literal["completed", "failed", "suspended", "refused", "filtered"] = "completed"
     error: str | None = None
     """Text that the run's error contains."""
     steps: dict[str, StepStatus] = {}
@@ -48,9 +48,17 @@ class Case(Spec):
     name: Word
     event: str = "manual"
     input: dict[str, Json] = {}
+    trigger: dict[str, Json] | None = None
+    """In place of `input`: what the trigger for `event` is given, and makes the input from."""
     steps: dict[str, Annotated[list[StandIn], BeforeValidator(_listed), Field(min_length=1)]] = {}
     """By step id or path. A list is taken in turn, and its last item serves from then on."""
     expect: Expectation = Expectation()
+
+    @model_validator(mode="after")
+    def _starts_in_one_way(self) -> Self:
+        if self.trigger is not None and self.input:
+            raise ValueError("it has both `input` and `trigger`: give one of them")
+        return self
 
 
 class CasesFile(Spec):

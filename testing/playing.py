@@ -8,9 +8,11 @@ from dataclasses import dataclass, field
 from ..activities.bodies.waiting import GATE, RETURNED, gate_answer, gate_output
 from ..activities.offline import OfflineCast, settings_so_far
 from ..control.times import iso
+from ..control.triggers.rehearsing import Filtered, rehearsed
 from ..engine.bodies import PipelineBodyRegistry
 from ..engine.context import StepResult, Suspend
 from ..engine.errors import OutcomeUnknown, Refused, StepError
+from ..engine.firing import triggers_input
 from ..engine.inputs import check_input
 from ..engine.invocation import pack_whole
 from ..engine.jsondata import Json, as_text, type_name
@@ -18,6 +20,7 @@ from ..engine.plan import Plan
 from ..engine.results import Result
 from ..engine.scheduler.progress import Node, StepStatus
 from ..engine.simulation import SimulatedTurn, Simulation
+from ..engine.triggers import triggers_of
 from ..engine.unknown import shown
 from ..engine.values import inline
 from .cases import Case, StandIn
@@ -90,7 +93,7 @@ def play(plan: Plan, registry: PipelineBodyRegistry, case: Case) -> Verdict:
     began, cast = time.perf_counter(), _Cast(registry, case)
     nodes: list[Node] = []
     try:
-        input = inline(check_input(plan.definition, case.input))
+        input = inline(check_input(plan.definition, _input(plan, case)))
         simulation = Simulation(plan, cast, input, event=case.event, now=time.time())
         for _ in range(_MOST_TURNS):
             if simulation.finish or not simulation.advance():
@@ -98,13 +101,27 @@ def play(plan: Plan, registry: PipelineBodyRegistry, case: Case) -> Verdict:
         else:
             raise _BadCase(f"The run had not ended after {_MOST_TURNS:,} turns.")
     except Refused as refusal:
-        problems = list(_ending_problems(case, "refused", str(refusal)))
+        status = "filtered" if isinstance(refusal, Filtered) else "refused"
+        problems = list(_ending_problems(case, status, str(refusal)))
     except _BadCase as error:
         problems = [str(error)]
     else:
         nodes = list(simulation.nodes.values())
         problems = list(_problems(case, cast, simulation))
+    if problems and case.trigger is None and (unmade := _left_to_the_trigger(plan, case)):
+        problems.append(f"`input` does not pass through the trigger, which makes '{unmade[0]}'. `trigger` does.")
     return Verdict(case, problems, time.perf_counter() - began, nodes)
+
+
+def _input(plan: Plan, case: Case) -> dict[str, Json]:
+    if case.trigger is None:
+        return case.input
+    return triggers_input(plan.definition, *rehearsed(plan.definition, case.event, case.trigger), "default")
+
+
+def _left_to_the_trigger(plan: Plan, case: Case) -> list[str]:
+    trigger = triggers_of(plan.definition).get(case.event)
+    return [key for key in trigger.input if key not in case.input] if trigger else []
 
 
 def _ending_problems(case: Case, status: str, error: str | None) -> Iterator[str]:
@@ -128,7 +145,7 @@ def _problems(case: Case, cast: _Cast, simulation: Simulation) -> Iterator[str]:
             yield from _differences(f"The setting '{{}}' of step '{name}'", cast.settings[name], settings)
         else:
             yield f"Step '{name}' never ran, so it has no settings to compare."
-    for name in case.steps.keys() - cast.turns.keys():
+    for name in sorted(case.steps.keys() - cast.turns.keys()):
         yield f"The stand-in for '{name}' was never used, because the step never ran."
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping
 
 from ..activities.bodies.waiting import GATE
-from ..engine.bodies import PipelineBodyRegistry, for_settings
+from ..activities.offline import runs_offline
+from ..engine.bodies import PipelineBodyRegistry
 from ..engine.definition import PipelineDefinition, Step
 from ..engine.errors import Refused
 from ..engine.jsondata import Json
@@ -54,7 +55,7 @@ def _mentions(key: str, value: Json, keys: set[str | None]) -> bool:
 
 def _needs_stand_in(step: Step, node: Json, registry: PipelineBodyRegistry) -> bool:
     is_whole_loop = step.items is not None and node["role"] != "item"
-    is_pure = step.body_key in registry and for_settings(registry[step.body_key or ""].pure, step.settings)
+    is_pure = step.body_key in registry and runs_offline(registry[step.body_key or ""], step)
     return bool(step.body_key) and not is_pure and not is_whole_loop
 
 

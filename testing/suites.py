@@ -11,14 +11,17 @@ from ..activities.registry import load_registry
 from ..engine.errors import Fault, InvalidPipeline, Location, Refused, suggestion
 from ..engine.plan import Plan, lock
 from ..engine.scheduler.progress import StepStatus
+from ..engine.validation.wording import Problem, problems_in
 from ..formats.documents import load_document
 from ..formats.reading import read_pipeline
 from ..settings import Settings
 from . import CASES_SUFFIXES
-from .cases import Case, CasesFile
+from .cases import Case, CasesFile, Expectation, StandIn
 from .playing import Verdict, play
 
 _PIPELINE_SUFFIXES = (".yaml", ".yml", ".json")
+_MODELS = (CasesFile, Case, Expectation, StandIn)
+_KEYS = {field.alias or name for model in _MODELS for name, field in model.model_fields.items()}
 
 
 class Suite:
@@ -35,10 +38,7 @@ class Suite:
                 [Fault(f.location, f.message, f.remedy, file=str(path), line=f.line) for f in error.faults]
             ) from None
         except ValidationError as error:
-            faults = [
-                self._fault(item["loc"], f"{'.'.join(map(str, item['loc']))}: {item['msg']}.")
-                for item in error.errors()
-            ]
+            faults = [self._worded(problem) for problem in problems_in(error, self._document.data, ())]
             raise InvalidPipeline(faults) from None
         if texts and file.bodies:
             raise Refused("Cases that are given as text cannot load `bodies`. Name those in STEPWELL_BODIES.")
@@ -84,6 +84,12 @@ class Suite:
                     if step not in self._plan.steps:
                         message = f"The pipeline has no step '{step}'. {suggestion(step, self._plan.steps)}"
                         yield self._fault(("cases", index, *place, name), message.rstrip())
+
+    def _worded(self, problem: Problem) -> Fault:
+        key = str(problem.location[-1]) if problem.location else ""
+        near = problem.kind == "extra_forbidden" and suggestion(key, _KEYS - {key})
+        message = problem.message if problem.location else "The file must be a map with `cases`."
+        return self._fault(problem.location, f"{message} {near or problem.remedy}".rstrip())
 
     def _fault(self, location: Location, message: str) -> Fault:
         return Fault(location, message, file=str(self.path), line=self._document.line_of(location))

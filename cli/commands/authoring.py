@@ -45,7 +45,7 @@ def init(folder: Annotated[Path, typer.Argument(metavar="[FOLDER]")] = Path()) -
     folder.mkdir(parents=True, exist_ok=True)
     for name, text in made.items():
         (folder / name).write_text(text, encoding="utf-8")
-    say(f"Wrote {', '.join(sorted(made))} in {folder}. Next:")
+    say(f"Wrote {', '.join(sorted(made))} in {folder.resolve()}. Next:")
     say(f"  stepwell test {folder}\n  stepwell run {folder / 'hello.yaml'}")
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ...engine.errors import InvalidPipeline, Refused
+from ...engine.errors import InvalidPipeline, Refused, suggestion
 from ..arguments import AsJson, DedupeKey, Detach, Verbose, json_object, pairs
 from ..output import Record, note
 from ..problems import fault_from_json
@@ -14,6 +14,8 @@ from ..problems import fault_from_json
 if TYPE_CHECKING:
     from ..client import Api
     from ..pipeline_files import PipelineFile
+
+_MOST_COMPARED = 100
 
 
 def register(app: typer.Typer) -> None:
@@ -30,6 +32,10 @@ def run(
     ] = None,
     dedupe_key: DedupeKey = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would be done, and do none of it.")] = False,
+    event: Annotated[
+        str | None,
+        typer.Option(metavar="TYPE", help="With --dry-run: start as this trigger does, with the input as its payload."),
+    ] = None,
     detach: Detach = False,
     verbose: Verbose = False,
     as_json: AsJson = False,
@@ -40,13 +46,26 @@ def run(
     from ..following import passed_environment, start_and_follow
 
     request: Record = {"input": json_object("--input", whole), "inputText": pairs("-i", typed), "dedupeKey": dedupe_key}
+    if event and not dry_run:
+        raise Refused("--event needs --dry-run. To send a real event, use `stepwell emit`.")
     file = _checked_file(target)
     with connect("store" if dry_run else "up" if detach else "stack") as api:
         template = _store(api, file) if file else api.get(route("templates", target))
         request |= {"digest": template["digest"] if file else None, "env": passed_environment(template)}
         path = route("templates", template["id"], "runs")
-        request |= {"dryRun": dry_run}
+        request |= {"dryRun": dry_run} | ({"event": event} if event else {})
+        declared = file.field("inputs") if file else (template["definition"] or {}).get("inputs")
+        _mention_near_misses([*request["input"], *request["inputText"]], declared or [])
         start_and_follow(api, path, request, detach=detach, verbose=verbose or dry_run, as_json=as_json)
+
+
+def _mention_near_misses(given: list[str], declared: list[Record]) -> None:
+    """An undeclared key passes, so a misspelt one would silently leave its input at the default."""
+    keys = {str(one["key"]) for one in declared if isinstance(one, dict) and "key" in one}
+    left_out = keys.difference(given)
+    for key in given[:_MOST_COMPARED]:
+        if key not in keys and (near := suggestion(key, left_out)):
+            note(f"warning: The pipeline declares no input '{key}'. {near}")
 
 
 def _checked_file(target: str) -> "PipelineFile | None":
@@ -60,6 +79,7 @@ def _checked_file(target: str) -> "PipelineFile | None":
         return None
     file = PipelineFile(path)
     _ = file.source
+    file.refuse_cases()
     settings = Settings.from_environment()
     if not stack_is_running(settings):
         from ...activities.registry import load_registry

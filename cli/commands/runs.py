@@ -47,9 +47,13 @@ def list_runs(
         note("No runs.")
 
 
+def _status(run: Record) -> str:
+    return f"{run['status']}{' (dry run)' if run['dryRun'] else ''}"
+
+
 def _row(run: Record) -> tuple[str, ...]:
     error = one_line(run.get("error") or "", 60)
-    return run["id"], run["templateId"], run["status"], local_time(run["createdAt"]), time_taken(run), error
+    return run["id"], run["templateId"], _status(run), local_time(run["createdAt"]), time_taken(run), error
 
 
 def show(
@@ -90,7 +94,7 @@ def show(
 
 def _facts(run: Record) -> Record:
     return {
-        "status": run["status"],
+        "status": _status(run),
         "error": run.get("error"),
         "created": local_time(run["createdAt"]),
         "took": time_taken(run),

@@ -65,7 +65,10 @@ def _files_of_cases(paths: list[Path]) -> list[Path]:
     found: dict[Path, None] = {}
     for path in paths:
         if not path.is_dir():
-            found[path if path.name.lower().endswith(CASES_SUFFIXES) else cases_beside(path)] = None
+            cases = path if path.name.lower().endswith(CASES_SUFFIXES) else cases_beside(path)
+            if path.exists() and not cases.exists():
+                raise Refused(f"{path} has no cases yet. Write them in {cases}, or make one with --from-run RUN.")
+            found[cases] = None
             continue
         below = (file for suffix in CASES_SUFFIXES for file in path.rglob(f"*{suffix}"))
         if not (

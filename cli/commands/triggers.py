@@ -177,7 +177,7 @@ def _details(trigger: Record) -> str:
     when = (
         f"{settings['cron']} {settings.get('timezone', 'UTC')}" if "cron" in settings else f"every {settings['every']}"
     )
-    return f"{when}, next {local_time(trigger['nextFirings'][0])}" if trigger["nextFirings"] else when
+    return f"{when}, next {local_time(trigger['nextFirings'][0], zone=True)}" if trigger["nextFirings"] else when
 
 
 def _last_firing(trigger: Record) -> str:

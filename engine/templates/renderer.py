@@ -36,7 +36,8 @@ class TemplateRenderer:
             if isinstance(error, StepError) and not isinstance(error, TemplateError):
                 raise
             excerpt = source if len(source) <= 120 else f"{source[:117]}..."
-            hint = ". Guard it with `| default(...)` if it may be absent" if isinstance(error, UndefinedError) else ""
+            has_no_remedy = isinstance(error, UndefinedError) and not str(error).startswith("the secret ")
+            hint = ". Guard it with `| default(...)` if it may be absent" if has_no_remedy else ""
             raise TemplateError(f"cannot render {excerpt!r}: {str(error).rstrip('.')}{hint}") from None
 
 

@@ -1,5 +1,6 @@
 """pydantic's findings, in the words of someone who writes a pipeline file."""
 
+import re
 from collections.abc import Collection, Iterator
 from itertools import islice
 from typing import NamedTuple
@@ -131,6 +132,12 @@ def _expected_kind(item: ErrorDetails) -> str | None:
     return _KINDS.get(kind.partition("_")[0]) if kind.endswith(("_type", "_parsing", "_from_float")) else None
 
 
+def _as_item(value: Json) -> str:
+    """Bare, YAML would take `*.log` for an alias, and `a, b` for two items."""
+    text = as_text(value)[:60]
+    return text if not isinstance(value, str) or re.fullmatch(r"\w[\w./-]*", text) else as_text([text])[1:-1]
+
+
 def _wrong_kind(kinds: list[str], value: Json) -> tuple[str, str]:
     expected = " or ".join(kinds)
     if value is None:
@@ -138,7 +145,7 @@ def _wrong_kind(kinds: list[str], value: Json) -> tuple[str, str]:
     if "text" in kinds and not isinstance(value, dict | list):
         remedy = "Put it in quotes."
     elif kinds == ["a list"]:
-        remedy = "Start each item with '- '." if isinstance(value, dict) else f"Write [{as_text(value)[:60]}]."
+        remedy = "Start each item with '- '." if isinstance(value, dict) else f"Write [{_as_item(value)}]."
     elif isinstance(value, str) and "{{" in value:
         remedy = "It cannot be a template: write the value itself."
     else:

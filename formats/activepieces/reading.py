@@ -9,7 +9,7 @@ from ...engine.errors import Fault, InvalidPipeline, Location
 from ...engine.jsondata import Json, normalise
 from ..documents import Document
 from ..format import ReadPipeline
-from ..json_text import json_outline
+from ..json_text import json_outline, syntax_fault
 from ..native import read_native
 from . import deep_json
 from .checks import check_flow, fault_of
@@ -44,9 +44,7 @@ def load(text: str) -> Json:
     try:
         return deep_json.loads(text)
     except json.JSONDecodeError as error:
-        cause = error.msg.removesuffix(" at").removesuffix(" starting")
-        message = f"The file cannot be read as JSON: {cause[0].lower()}{cause[1:]} at column {error.colno}."
-        raise InvalidPipeline([Fault((), message, "Export the flow again.", line=error.lineno)]) from None
+        raise InvalidPipeline([syntax_fault(error)]) from None
 
 
 def read_text(text: str, registry: PipelineBodyRegistry) -> ReadPipeline:

@@ -184,3 +184,9 @@ def test_stepwell_url_takes_a_token_and_proxies_never_apply_to_loopback(live, ho
     assert "STEPWELL_TOKEN" in home("runs", STEPWELL_URL=url, STEPWELL_TOKEN="wrong", status=2).err
     assert not home.path.exists()
     live("runs", STEPWELL_WORKSPACE="no-such-workspace", status=2)
+
+
+def test_a_new_user_is_told_what_is_still_missing(home):
+    path = home.write("nightly", home.script("a", "true"), triggers=[{"type": "schedule", "cron": "0 3 * * *"}])
+    assert "Write them in" in home("test", path, status=2).err
+    assert "no trigger fires yet" in home("publish", path).err

@@ -2,14 +2,16 @@ import json
 import subprocess
 import sys
 import unicodedata
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from stepwell.cli.arguments import json_object
 from stepwell.cli.connection import _Remote
 from stepwell.cli.output import harmless
-from stepwell.cli.pipeline_files import PipelineFile
+from stepwell.cli.pipeline_files import PipelineFile, find_pipelines
 from stepwell.cli.progress import Progress
 from stepwell.engine.errors import InvalidPipeline, Refused
 from stepwell.settings import Settings
@@ -86,3 +88,41 @@ def test_a_large_loop_is_shown_in_a_few_lines():
     lines = [text for _, text in progress.new_lines()]
     assert len(lines) == 11
     assert lines[-1] == "✓ each  100,000 items, 1,000 failed"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_an_input_file_reads_the_same_however_it_was_saved(tmp_path, encoding):
+    (tmp_path / "in.json").write_bytes('{\r\n"name": "Zoë"}\r\n'.encode(encoding))
+    assert json_object("--input", f"@{tmp_path}/in.json") == {"name": "Zoë"}
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"a": 1,\n}', "line 2: .* Remove the spare comma"),
+        ('// note\n{"a": 1}', "line 1: .* no comments"),
+        ('```json\n{"a": 1}\n```', "Markdown fence"),
+        ('{"dir": "/srv",\n"dir": "/"}', "line 2: .*'dir'"),
+        ('{"a": NaN}', "NaN"),
+        ('{"a": ' + "[" * 100 + "]" * 100 + "}", "limit of 100 levels"),
+        ("\n", "is empty"),
+    ],
+)
+def test_a_broken_input_file_is_refused_with_its_line_and_cause(tmp_path, text, cause):
+    (tmp_path / "in.json").write_text(text)
+    with pytest.raises(Refused, match=cause):
+        json_object("--input", f"@{tmp_path}/in.json")
+
+
+def test_endless_input_on_stdin_is_refused_at_the_limit(monkeypatch):
+    with Path("/dev/zero").open() as endless, pytest.raises(Refused, match="limit of 25 MB"):
+        monkeypatch.setattr(sys, "stdin", endless)
+        json_object("--input", "@-")
+
+
+def test_a_wildcard_that_takes_in_cases_still_finds_only_pipelines(tmp_path):
+    (pipeline := tmp_path / "a.yaml").write_text("id: a")
+    (cases := tmp_path / "a.test.yaml").write_text("cases: [{name: one}]")
+    assert [file.path for file in find_pipelines([cases, pipeline])] == [pipeline]
+    with pytest.raises(Refused, match="holds test cases, not a pipeline"):
+        find_pipelines([cases])

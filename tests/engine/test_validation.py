@@ -115,6 +115,7 @@ def test_values_are_described_in_the_files_own_words():
             rate: 60              #! as in 60/1m
             when: 1               #! must be true or false or text
             after: b              #! Write [b]
+            artifacts: "*.log"    #! Write ["*.log"]
             retryPolicy:
               maxAttempts: "{{ n }}"  #! cannot be a template
     """)

@@ -5,6 +5,7 @@ import pytest
 
 from stepwell.engine.errors import Refused
 from stepwell.testing import Suite
+from support import flows
 from support.stack import ok
 from support.steps import each, gate, put, script, step
 
@@ -67,7 +68,7 @@ def test_a_case_passes_or_says_what_differs(write, case, problem):
             {"steps": {"sise[0]": {"output": 1}}},
             r"tidy.test.yaml:6: error: The pipeline has no step 'sise'. Did you mean 'size'",
         ),
-        ({"expects": {}}, r"tidy.test.yaml:5: error: cases.0.expects"),
+        ({"expects": {}}, r"tidy.test.yaml:5: error: .*expects` is not a known key. Did you mean 'expect'"),
         ({"steps": {"size": {"output": 1, "error": "x"}}}, "only one of"),
     ],
 )
@@ -103,3 +104,49 @@ def test_a_case_written_from_a_run_passes_until_the_pipeline_changes(stack, tmp_
     assert "1 passed" in stack.cli("test", str(pipeline)).stdout
     pipeline.write_text(json.dumps({"id": "recorded", "steps": [*steps[:2], put("total", 0)]}))
     assert "'total' is 0, not \"3 by admin\"" in stack.cli("test", str(pipeline), status=1).stdout
+
+
+HOOK = {
+    "type": "webhook",
+    "events": ["pull_request.opened"],
+    "match": {"payload.draft": False},
+    "input": {"title": "{{ payload.title }}"},
+}
+OPENED = {"event": "pull_request", "payload": {"action": "opened", "draft": False, "title": "Fix"}}
+
+
+def problems(folder, pipeline, case):
+    (folder / "one.json").write_text(json.dumps(pipeline))
+    (folder / "one.test.yaml").write_text(json.dumps({"cases": [{"name": "case", **case}]}))
+    suite = Suite(folder / "one.test.yaml")
+    return " ".join(suite.play(suite.cases[0]).problems)
+
+
+@pytest.mark.parametrize(
+    ("case", "problem"),
+    [
+        ({"trigger": OPENED, "expect": {"state": {"said": "Fix"}}}, None),
+        ({"trigger": {**OPENED, "event": "push"}, "expect": {"status": "filtered", "error": "`events`"}}, None),
+        ({"trigger": {**OPENED, "payload": {"action": "opened"}}}, "`match` wants 'payload.draft' to be false"),
+        ({"trigger": {}, "event": "webhok"}, "Did you mean 'webhook'?"),
+        ({"input": OPENED}, "`input` does not pass through the trigger, which makes 'title'"),
+    ],
+)
+def test_a_case_may_start_at_its_trigger(tmp_path, case, problem):
+    pipeline = {"id": "one", "triggers": [HOOK], "steps": [put("said", "{{ title }}")]}
+    found = problems(tmp_path, pipeline, {"event": "webhook", **case})
+    assert problem in found if problem else not found
+
+
+def test_a_case_sees_what_a_flows_step_would_send(tmp_path):
+    sent = {"url": "{{trigger.output.site}}/{{first.output.id}}", "key": "{{variables['KEY']}}"}
+    steps = [
+        flows.mapper("keyed", {"key": "{{variables['KEY']}}"}),
+        flows.code("first", "export const code = () => 1"),
+        flows.piece("send", "http", "send_request", sent | {"n": "{{trigger.output.n + 1}}"}),
+    ]
+    wanted = {"url": "https://a.example/{{first.output.id}}", "key": "***", "n": 2}
+    case = {"input": {"site": "https://a.example", "n": 1}, "expect": {"with": {"send": {"input": wanted}}}}
+    assert problems(tmp_path, flows.flow(*steps), case) == ""
+    wanted["url"], case["steps"] = "https://a.example/7", {"first": {"output": {"output": {"id": 7}}}}
+    assert problems(tmp_path, flows.flow(*steps), case) == ""

@@ -1,6 +1,6 @@
 from support.mock_server import MockServer
 from support.stack import ok
-from support.steps import fail, for_each, gate, put, script, statuses, step
+from support.steps import each, fail, for_each, gate, put, script, statuses, step
 
 
 def dry(stack, *steps, input=None, status="completed", **fields):
@@ -77,3 +77,21 @@ def test_the_command_needs_no_temporal(new_stack):
 def test_an_exception_in_a_pure_body_is_the_steps_error(stack):
     run = dry(stack, step("divide", "test.dividePure", {"x": 1, "by": 0}), status="failed")
     assert run["error"] == "step 'divide' failed: ZeroDivisionError: division by zero"
+
+
+def test_it_starts_as_a_trigger_would_and_names_the_secrets_that_are_not_set(stack):
+    nightly = stack.publish(
+        script("pack", "echo {{ name }} {{ plannedAt[:2] }}"),
+        each("empty", [], script("never", "echo {{ secrets.NOR_THIS }}")),
+        triggers=[{"type": "schedule", "cron": "0 3 1 1 *", "input": {"name": "nightly"}}],
+        inputs=[{"key": "name"}],
+        **{"finally": [script("alert", "echo {{ secrets.NEVER_SET }}", when="{{ run.status == 'failed' }}")]},
+    )
+    shown = stack.cli("run", nightly, "--dry-run", "--event", "schedule", "-i", "nme=x").stderr
+    assert "script: echo nightly 20" in shown
+    assert "alert │ The secret NEVER_SET is not set" in shown
+    assert "For step 'never': The secret NOR_THIS is not set" in shown
+    assert "declares no input 'nme'. Did you mean 'name'?" in shown
+    assert "completed (dry run)" in stack.cli("runs", "list", "--template", nightly).stdout
+    for request, cause in ({"dryRun": True, "event": "webhook"}, "no trigger"), ({"event": "schedule"}, "Only a dry"):
+        assert cause in stack.api.post(f"/templates/{nightly}/runs", json=request).json()["detail"]
