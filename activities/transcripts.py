@@ -2,12 +2,15 @@
 
 import html
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 _TIME = r"(?:\d{1,3}:)?\d{1,2}:\d{2}(?:[.,]\d{1,3})?"
 _TIMING = re.compile(r"(\d{1,3}(?::\d{1,2}){1,2})(?:[.,:]\d{1,3})?\s*-->\s*\d")
-_NAME = r"[^\W\d_][\w.'\u2019@&/-]{0,40}(?:,? [\w.'\u2019@&/()#-]{1,40}){0,4}"
+# Said by what it leaves out, since \w lacks the vowel signs of many scripts.
+_IN_A_NAME = r"[^\s:\uff1a\[\]<>,;?!\"*=]"
+_NAME = rf"[^\W\d_]{_IN_A_NAME}{{0,40}}(?:,? {_IN_A_NAME}{{1,40}}){{0,4}}"
 _LABEL = re.compile(
     rf"(?:[\[(]?(?P<before>{_TIME})[\])]?\s+(?:- )?)?(?:(?:-|>>)\s*)?(?:\*\*)?"
     rf"(?:\[(?P<boxed>{_NAME})\](?::|(?=\s+\S))|(?P<name>{_NAME}?)(?:\*\*)?(?:\s+[\[(](?P<after>{_TIME})[\])])?"
@@ -18,6 +21,7 @@ _HEADING = re.compile(rf"(?P<name>{_NAME})(?:\s{{2,}}|\t)(?P<time>{_TIME})")
 _STAMP = re.compile(rf"\[({_TIME})\]\s*")
 _VOICE = re.compile(r"<v(?:\.[^\s<>]*)?\s([^<>]*)>", re.IGNORECASE)
 _MARKUP = re.compile(rf"</?(?:[biucv]|font|lang|ruby|rt)(?:[.\s][^<>]*)?>|<{_TIME}>|\{{\\an?\d+\}}", re.IGNORECASE)
+_AS_TYPED = str.maketrans("\u00a0\u202f", "  ", "\ufeff\u200b\u200e\u200f")
 _NOT_SPEECH = re.compile(r"(?:WEBVTT|NOTE|STYLE|REGION)(?:\s|$)")
 
 
@@ -50,7 +54,7 @@ def read_transcript(text: str) -> Transcript:
     """Raises ValueError for what is no transcript."""
     if "\0" in text:
         raise ValueError("the transcript holds NUL characters, so it is not text. Give text, WebVTT or SRT")
-    lines = [line.strip() for line in text.replace("\ufeff", "").splitlines()]
+    lines = [line.strip() for line in unicodedata.normalize("NFC", text).translate(_AS_TYPED).splitlines()]
     opening = next(filter(None, lines), "").upper()
     has_cues = opening.startswith("WEBVTT") or any(map(_TIMING.match, lines))
     turns: list[Turn] = []

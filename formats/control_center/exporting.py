@@ -56,7 +56,7 @@ def export(definition: PipelineDefinition, source: bytes | None) -> bytes:
         "max_parallel_runs": definition.max_parallel_runs,
         "inputs": [_input(declared) for declared in definition.inputs],
         "steps": _with_ends(steps, graph),
-        "triggers": definition.triggers and [_row(trigger) for trigger in definition.triggers],
+        "triggers": [_row(trigger) for trigger in definition.triggers or ()],
     }
     return (json.dumps(_present(file), indent=2, ensure_ascii=False) + "\n").encode()
 

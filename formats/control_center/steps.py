@@ -16,7 +16,7 @@ from .conditions import APPROVED, REJECTED, Condition
 from .outline import Part
 from .placeholders import Reader, Supplies, bare, literal, written_as
 from .schemas import json_schema
-from .wire import RunWhen
+from .wire import Retry, RunWhen
 
 NativeStep = dict[str, Json]
 
@@ -186,7 +186,7 @@ class StepImport:
 
     def _policies(self) -> NativeStep:
         config, extras = self._config, self._part.extras
-        fields = {key: extras[key] for key in ("idempotent", "awaitApproval") if key in extras}
+        fields: NativeStep = {key: extras[key] for key in ("idempotent", "awaitApproval") if key in extras}
         if config.continue_on_fail:
             fields["continueOnFail"] = True
         is_cut_short = self._part.body_key == words.GATE and not extras.get("awaitApproval")
@@ -216,9 +216,9 @@ class StepImport:
         for at, holder in (
             ((), part.node),
             (_CONFIG, self._config),
-            ((*_CONFIG, "retryPolicy"), self._config.retry_policy),
+            ((*_CONFIG, "retryPolicy"), self._config.retry_policy or Retry()),
         ):
-            for key in (holder and holder.model_extra) or ():
+            for key in holder.model_extra or ():
                 fields = [to_camel(name) for name in type(holder).model_fields]
                 remedy = "Move it under `config.extras`." if key in known else suggest(key, fields)
                 part.warn((*at, key), f"there is no key {key[:128]!r} here, so it is ignored.", remedy)

@@ -1,4 +1,5 @@
 import json
+import unicodedata
 
 import pytest
 from hypothesis import given, settings
@@ -48,6 +49,11 @@ STAMPED = "**Ana Núñez** (0:01): We ship on Friday.\nQ&A is at 10:30.\n01:05 B
 def test_every_way_of_saving_a_transcript_reads_the_same(text, start, newline):
     read = read_transcript(start + text.replace("\n", newline))
     assert (str(read), read.speakers) == (SAID, ["Ana Núñez", "Bo"])
+
+
+def test_a_name_is_the_same_with_other_accents_and_spaces_and_may_be_in_any_script():
+    assert str(read_transcript(unicodedata.normalize("NFD", SRT).replace(" ", "\u00a0"))) == SAID
+    assert read_transcript("प्रिया: हाँ\n王伟\uff1a好").speakers == ["प्रिया", "王伟"]
 
 
 def test_what_only_looks_like_a_label_or_a_cue_stays_speech():
