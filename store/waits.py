@@ -49,7 +49,8 @@ def waiting(connection: Connection, **filters: str) -> Sequence[StoredWait]:
 def run_waiting_below(connection: Connection, run: runs.PipelineRun, kind: str, step_id: str) -> str | None:
     """A run among its descendants in which a step of this name is waiting."""
     query = select(waits.c.run_id).filter_by(kind=kind, step_id=step_id).where(is_waiting())
-    return connection.scalar(query.where(waits.c.run_id.in_(runs.with_descendants(run))).limit(1))
+    found: str | None = connection.scalar(query.where(waits.c.run_id.in_(runs.with_descendants(run))).limit(1))
+    return found
 
 
 def by_id(connection: Connection, wait_id: str) -> StoredWait | None:
