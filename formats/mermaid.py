@@ -21,6 +21,7 @@ def flowchart(definition: PipelineDefinition) -> str:
 
 
 def _block(steps: list[Step], names: dict[str, str], margin: str) -> Iterator[str]:
+    by_id = {step.id: step for step in steps}
     for index, step in enumerate(steps):
         name, label = names[step.id], _label(step)
         if step.steps:
@@ -28,8 +29,15 @@ def _block(steps: list[Step], names: dict[str, str], margin: str) -> Iterator[st
         else:
             yield margin + name + _SHAPES.get(step.kind, "[{}]").format(label)
         for edge in edges_into(steps, index):
-            arrow, way = "-.->" if edge.outcome == "failed" else "-->", edge.route or edge.outcome
+            arrow = "-.->" if edge.outcome == "failed" else "-->"
+            way = _route_name(by_id[edge.step], edge.route) if edge.route else edge.outcome
             yield f"{margin}{names[edge.step]} {arrow}{f'|{_quoted(way)}|' if way else ''} {name}"
+
+
+def _route_name(source: Step, route: str) -> str:
+    """A flow's router takes its branches by number, and people know them by name."""
+    branches = source.settings.get("branches") if source.body_key == "activepieces.router" else None
+    return str(branches[int(route) - 1].get("branchName") or route) if branches else route
 
 
 def _label(step: Step) -> str:

@@ -127,9 +127,12 @@ class _Survey:
         match kind:
             case "CmdSubst" | "ProcSubst":
                 return Place(backticks=place.backticks + node.get("Backquotes", False), unsafe=place.unsafe)
+            case "DblQuoted" | "SglQuoted" if node.get("Dollar") and place.quotes_are_text:
+                # Bash reads these one way in double quotes, and another in a here-document.
+                return replace(place, impossible=Refusal("$'…' or $\"…\" in a quoted ${x:-…}", "Drop those quotes."))
             case "DblQuoted":
                 return replace(place, quoting=Quoting.DOUBLE)
-            case "SglQuoted" if not place.quotes_are_text or node.get("Dollar"):
+            case "SglQuoted" if not place.quotes_are_text:
                 return replace(place, quoting=Quoting.DOLLAR_SINGLE if node.get("Dollar") else Quoting.SINGLE)
             case "ExtGlob" if re.search(r"""['"`$]""", node["Pattern"]["Value"]):
                 return replace(place, impossible=Refusal("an extended pattern that has quotes or expansions"))

@@ -1,3 +1,5 @@
+from functools import reduce
+
 import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
@@ -264,3 +266,31 @@ def test_what_skips_the_parser_would_have_passed_it(pieces):
     script = "a " + "".join(pieces)
     if not faults(script):
         syntax.check_syntax(quoting.compile_script(script).text)
+
+
+# Each is one word that gives V back, whatever word V is.
+WRAPPERS = [
+    '"$(one V)"',
+    "${none:-V}",
+    "${set:+V}",
+    '"${set/q/V}"',
+    '"$(cat <<< V)"',
+    '"$(y=V; one "$y")"',
+    '"$( (one V) )"',
+    '"$(case 1 in 1) one V;; esac)"',
+]
+
+
+@settings(derandomize=True, deadline=None, max_examples=5, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(st.lists(st.sampled_from(WRAPPERS), min_size=2, max_size=4), min_size=10, max_size=10))
+def test_a_value_arrives_whole_through_places_inside_places(tmp_path, nestings):
+    value = "a[$(>ran)]  `>ran`'\"&;*\\x"
+    words = [reduce(lambda outer, inner: outer.replace("V", inner), nesting) for nesting in nestings]
+    lines = "".join(f"one {word}; echo\n" for word in words).replace("V", "{{ v }}")
+    assert run(tmp_path, f"{ONE}set=q\n{lines}", v=value).split("\n") == [value] * len(words)
+
+
+@pytest.mark.parametrize("word", ["$'{{ v }}'", '$"{{ v }}"'])
+def test_dollar_quotes_in_a_here_documents_default_are_refused_rather_than_misread(word):
+    [fault] = faults(f"cat <<E\n${{none:-{word}}}\nE")
+    assert "Drop those quotes" in str(fault)

@@ -14,6 +14,8 @@ from stepwell.engine.definition import PipelineDefinition
 from stepwell.formats.documents import load_document
 from stepwell.formats.json_schema import pipeline_schema
 from stepwell.formats.mermaid import flowchart
+from stepwell.formats.reading import read_pipeline
+from support import flows
 from support.stack import STEPWELL, ok
 from support.steps import each, gate, put, script
 
@@ -112,3 +114,8 @@ def test_the_doctor_names_a_problem(stack):
 def test_the_shell_completes_commands(stack):
     asked = {"_STEPWELL_COMPLETE": "complete_bash", "COMP_WORDS": "stepwell vali", "COMP_CWORD": "1"}
     assert stack.cli(**asked).stdout.split() == ["validate"]
+
+
+def test_a_flows_branches_are_drawn_by_name():
+    source = json.dumps(flows.flow(flows.router("pick", ("{{ true }}", flows.mapper("one"))))).encode()
+    assert '-->|"b1"|' in flowchart(read_pipeline(source, load_registry()).require())
