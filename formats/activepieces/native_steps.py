@@ -11,12 +11,15 @@ from ...engine.templates.analysis import is_template
 from .native_templates import Untranslatable, translated
 from .tree import CODE, EMPTY, PIECE, PIECE_TRIGGER, FlowStep
 
-_VERSIONS = {
+PIECE_VERSIONS = {
     "approval": "0.1.12",
     "delay": "0.4.1",
     "flow-helper": "0.1.0",
+    "forms": "0.5.1",
     "http": "0.13.3",
     "schedule": "0.1.5",
+    "store": "0.6.20",
+    "subflows": "0.7.0",
     "webhook": "0.1.43",
 }
 _INPUT = "trigger['output']"
@@ -31,7 +34,7 @@ def stamped(name: str, label: str, kind: str, settings: dict[str, Json]) -> Flow
 def piece_step(
     name: str, label: str, piece: str, action: str, input: Json, version: str | None = None, kind: str = PIECE
 ) -> FlowStep:
-    which = {"pieceName": package_of(piece), "pieceVersion": pinned(version or _VERSIONS[piece])}
+    which = {"pieceName": package_of(piece), "pieceVersion": pinned(version or PIECE_VERSIONS[piece])}
     named = "actionName" if kind == PIECE else "triggerName"
     return stamped(name, label, kind, {**which, named: action, "input": input, "propertySettings": {}})
 
