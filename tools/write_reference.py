@@ -34,7 +34,7 @@ VARIABLES = {
     "STEPWELL_BUS_URL": "Valkey or Redis, for events from outside",
     "STEPWELL_KEEP_RUNS": f"Finished runs that a workspace keeps. Default: {Settings.keep_runs:,}",
     "STEPWELL_MAX_STEPS": f"Steps that one worker runs at once. Default: {Settings.max_steps}",
-    "STEPWELL_DRAIN_TIMEOUT": f"How long a stopping worker waits for idempotent steps. Default: {Settings.drain_seconds}s",
+    "STEPWELL_DRAIN_TIMEOUT": f"What a stopping worker gives idempotent steps. Default: {Settings.drain_seconds}s",
     "STEPWELL_START_TIMEOUT": f"The wait at start for Postgres, and for Temporal. Default: {Settings.start_seconds}s",
     "STEPWELL_LOG_FORMAT": "`text` or `json`. Default: `text`",
     "STEPWELL_LOG_LEVEL": f"`error`, `warning` or `info`. Default: `{Settings.log_level}`",

@@ -3,7 +3,7 @@
 from typing import Annotated, Literal, Self, TypeAlias
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, ConfigDict, Field, StrictBool, model_validator
+from pydantic import AfterValidator, Field, StrictBool, model_validator
 
 from ...engine.definition import Count, Duration, Identifier, Spec
 
@@ -40,12 +40,6 @@ Command = Annotated[list[Word], Field(min_length=1)]
 PerMillion = Annotated[float, Field(ge=0, le=1e8, strict=True)]
 
 
-class RequestSpec(Spec):
-    """A request's whole body. FastAPI would warn of one whose schema is built late, at the first request."""
-
-    model_config = ConfigDict(defer_build=False)
-
-
 class Price(Spec):
     """Dollars for a million tokens."""
 
@@ -55,7 +49,7 @@ class Price(Spec):
     cache_write_per_m_tok: PerMillion | None = None
 
 
-class Program(RequestSpec):
+class Program(Spec):
     command: Command | None = None
     env: dict[VariableName, Word] = {}
     secret_env: dict[VariableName, SecretName] = Field(default={}, description="Variables to fill from secrets.")
@@ -116,7 +110,7 @@ def check_takes_base_url(model: str) -> None:
         raise ValueError(f"`baseUrl` goes with the providers {known}. For a compatible server, write openai-chat:NAME")
 
 
-class TeamSpec(RequestSpec):
+class TeamSpec(Spec):
     name: str | None = None
     members: Annotated[list[Identifier], Field(min_length=1, max_length=100)]
     leader: Identifier | None = None

@@ -8,8 +8,8 @@ from pydantic import Field
 from sqlalchemy import Connection, Row
 from typing_extensions import TypedDict
 
-from ...activities.agents.spec import RequestSpec
 from ...control.agents import budgets
+from ...engine.definition import Spec
 from ...engine.errors import Refused
 from ...store import costs
 from ..routing import Admin, Page, TheHub, Viewer, workspace_router
@@ -39,7 +39,7 @@ class BudgetView(TypedDict):
     spentUsd: float
 
 
-class BudgetRequest(RequestSpec):
+class BudgetRequest(Spec):
     monthly_usd: Annotated[float, Field(ge=0, le=budgets.LARGEST_USD, strict=True)] | None
 
 

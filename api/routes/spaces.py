@@ -6,10 +6,10 @@ from pydantic import Field
 from sqlalchemy import Row
 from typing_extensions import TypedDict
 
-from ...activities.agents.spec import Mode, RequestSpec
+from ...activities.agents.spec import Mode
 from ...control.agents import repos, spaces, worktrees
 from ...control.times import iso
-from ...engine.definition import Key
+from ...engine.definition import Key, Spec
 from ...store.repos import all_repos
 from ..routing import Editor, Limit, NumberCursor, Operator, Page, TheHub, Viewer, page_of, workspace_router
 from .agents import NewId
@@ -59,7 +59,7 @@ class MessageView(TypedDict):
     createdAt: str
 
 
-class MessageRequest(RequestSpec):
+class MessageRequest(Spec):
     content: Annotated[str, Field(min_length=1)]
     conversation: Key | None = None
 

@@ -9,9 +9,8 @@ from urllib.parse import urlsplit
 from pydantic import Field, model_validator
 from sqlalchemy import Connection, delete, update
 
-from ...activities.agents.spec import RequestSpec
 from ...activities.github.site import ApiUrl
-from ...engine.definition import Identifier
+from ...engine.definition import Identifier, Spec
 from ...engine.errors import Conflict, NotFound
 from ...store.database import serialise
 from ...store.repos import Repo
@@ -25,7 +24,7 @@ Line = Annotated[str, Field(pattern=r"^[^\x00-\x1f-][^\x00-\x1f]*$", max_length=
 _REMOTE = re.compile(r"(https?|ssh|git|file)://.+|[\w.-]+@[\w.-]+:.+|/.+")
 
 
-class RepoSpec(RequestSpec):
+class RepoSpec(Spec):
     full_name: Annotated[str, Field(pattern=r"^\w[\w.-]*(/[\w.-]+)*$", max_length=300)] | None = None
     local_path: Line | None = None
     clone_url: Line | None = None

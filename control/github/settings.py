@@ -7,9 +7,8 @@ from urllib.parse import urlsplit
 from pydantic import field_validator
 from sqlalchemy import Connection, delete, select
 
-from ...activities.agents.spec import RequestSpec
 from ...activities.github.site import PUBLIC_API, TOKEN_SECRET, ApiUrl, Repository, is_full_name, web_url
-from ...engine.definition import Duration
+from ...engine.definition import Duration, Spec
 from ...engine.durations import parse_duration
 from ...engine.errors import StepError
 from ...store import repos
@@ -21,7 +20,7 @@ from ..hub import Hub
 _SCP_HOST = re.compile(r"[\w.-]+@([\w.-]+):")
 
 
-class GitHubSettings(RequestSpec):
+class GitHubSettings(Spec):
     api_url: ApiUrl = PUBLIC_API
     poll_every: Duration | None = None
 

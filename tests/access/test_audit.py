@@ -5,9 +5,9 @@ import pytest
 
 from stepwell.control import audit
 from stepwell.control.access import Caller
+from stepwell.control.built_ins import SEEDER
 from stepwell.control.hub import Hub
 from stepwell.settings import Settings
-from stepwell.control.built_ins import SEEDER
 from support.stack import ok
 from support.steps import gate, put
 from support.workspaces import new_token, new_workspace, person, set_secret

@@ -24,7 +24,8 @@ ABOVE_WORKSPACES = {
 }
 # These take no bearer token: each is open to all, or checks a credential of its own.
 BY_ADDRESS = r"\w+ /(webhooks|resume|piece-webhooks|piece-callbacks)/\{token\}(/sync)?"
-OPEN = rf"GET /healthz|POST /api/sign-in-links|(POST|DELETE) /api/session|POST /github/\{{workspace\}}/webhook|{BY_ADDRESS}"
+BY_SIGNATURE = r"POST /github/\{workspace\}/webhook"
+OPEN = rf"GET /healthz|POST /api/sign-in-links|(POST|DELETE) /api/session|{BY_SIGNATURE}|{BY_ADDRESS}"
 # The UI's own files, which hold no data.
 PAGES = "stepwell.api.routes.pages"
 # What a route must ask for. The first that matches holds; a route that none matches is held to what it declares.
