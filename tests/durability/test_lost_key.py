@@ -18,7 +18,9 @@ def test_a_delivery_whose_secret_was_encrypted_with_a_lost_key_is_refused_and_lo
     prepared = prepare(hub.registry, Upload(json.dumps(pipeline).encode()))
     hub.database.write_now(publishing.publish_source, hub, Caller("default", "ann", "admin"), prepared)
     hub.database.write_now(hub.vault.put_secret, "default", "SIGNING", "shared with the sender")
-    sealed = hub.database.read_now(lambda store: store.scalar(select(triggers.c.sealed_token)))
+    sealed = hub.database.read_now(
+        lambda store: store.scalar(select(triggers.c.sealed_token).filter_by(event="webhook"))
+    )
     token = hub.vault.open(sealed).decode()
     (hub.settings.home / "secret.key").write_bytes(Fernet.generate_key())
 
