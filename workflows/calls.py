@@ -1,13 +1,17 @@
 """How the workflow calls activities."""
 
+import asyncio
 from datetime import timedelta
 from typing import Any
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
+from temporalio.exceptions import ActivityError, TimeoutType
+from temporalio.exceptions import TimeoutError as TemporalTimeout
 
 from ..activities.messages import BodyCall
 from ..engine.definition import Step
+from ..engine.durations import parse_duration
 from ..engine.results import Result
 from .labels import summary
 
@@ -47,12 +51,22 @@ def body(step: Step, call: BodyCall) -> workflow.ActivityHandle[Any]:
         call,
         result_type=list[Result],
         task_queue=step.queue,
+        # The worker keeps a step's timeout, and a queue of its own may have none.
+        schedule_to_start_timeout=timedelta(seconds=parse_duration(step.timeout))
+        if step.queue and step.timeout
+        else None,
         start_to_close_timeout=_NO_LIMIT,
         heartbeat_timeout=_HEARTBEAT_TIMEOUT,
         retry_policy=_AGAIN,
         cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
         summary=summary(label_of(call)),
     )
+
+
+def found_no_worker(call: asyncio.Future[Any]) -> bool:
+    error = None if call.cancelled() else call.exception()
+    cause = error.cause if isinstance(error, ActivityError) else None
+    return isinstance(cause, TemporalTimeout) and cause.type is TimeoutType.SCHEDULE_TO_START
 
 
 def end_task() -> workflow.ActivityHandle[Any]:

@@ -5,6 +5,7 @@ Read docs/changing-the-interpreter.md before you change what is called here, or 
 
 import asyncio
 from collections import OrderedDict
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -13,7 +14,7 @@ from temporalio import workflow
 from ..activities.messages import BodyCall, ClauseCall, KeepCall, RunStart
 from ..activities.steps import AFTER_CANCEL, EVALUATE, KEEP, RUN_PURE
 from ..engine.plan import Execution
-from ..engine.results import Result
+from ..engine.results import Failure, Result
 from ..engine.scheduler.commands import Await, Cancel, Command, Evaluate, Execute, Finish, Keep, Report, Request, Sleep
 from ..engine.scheduler.machine import Scheduler
 from ..engine.scheduler.progress import Node, RunStatus
@@ -202,7 +203,9 @@ class Interpreter:
     def _returned(self, request: int, call: BodyCall, handle: asyncio.Future[list[Result]]) -> None:
         was_cancelled = self._running.pop(request, None) is None
         traits, answer = self._plan.traits[call.work.step], partial(self._desk.answer, request)
-        if not was_cancelled or not (handle.cancelled() or handle.exception()):
+        if not was_cancelled and calls.found_no_worker(handle):
+            self._time_out(call, answer)
+        elif not was_cancelled or not (handle.cancelled() or handle.exception()):
             if traits.execution is Execution.ACTIVITY:
                 self._calls_this_task = 0
             self._count(len(handle.result()) - 1)
@@ -211,6 +214,19 @@ class Interpreter:
             answer([])
         else:
             self._desk.later(partial(calls.local, AFTER_CANCEL, call, result=list[Result]), answer)
+
+    def _time_out(self, call: BodyCall, answer: Callable[[list[Result]], None]) -> None:
+        step = self._plan.steps[call.work.step]
+        late = Failure(f"timed out after {step.timeout}, waiting for a worker on the queue '{step.queue}'")
+
+        def as_claimed(results: list[Result]) -> None:
+            """A worker may have begun it and died, and it is the one after that which never came."""
+            answer([Result(failure=result.failure or late) if result.cancelled else result for result in results])
+
+        if self._plan.traits[step.id].idempotent:
+            answer([Result(failure=late)])
+        else:
+            self._desk.later(partial(calls.local, AFTER_CANCEL, call, result=list[Result]), as_claimed)
 
     def _cancel(self, cancel: Cancel) -> None:
         if self._queued.pop(cancel.id, None):

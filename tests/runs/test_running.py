@@ -194,6 +194,13 @@ class TestNotIdempotent:
         assert stack.ended(run, "failed")["state"]["pay"] == "paid"
 
 
+@pytest.mark.parametrize("idempotent", [True, False])
+def test_a_step_whose_queue_has_no_worker_times_out(stack, idempotent):
+    stranded = script("stranded", "true", queue="nobody", timeout="300ms", idempotent=idempotent, continueOnFail=True)
+    errors = stack.run(stranded)["state"]["_stepErrors"]
+    assert errors == {"stranded": "timed out after 300ms, waiting for a worker on the queue 'nobody'"}
+
+
 class TestDirectory:
     def test_files_are_copied_in_and_artifacts_can_be_downloaded(self, stack):
         build = script("build", "mkdir out; ./bin/tool > 'out/é 1.txt'", artifacts=["out/*.txt"])
