@@ -1,6 +1,7 @@
 """Workspaces. Nothing crosses from one to another."""
 
 import time
+from contextvars import copy_context
 from typing import TYPE_CHECKING
 
 from sqlalchemy import Connection, select
@@ -8,6 +9,7 @@ from sqlalchemy import Connection, select
 from ..engine.errors import Conflict
 from ..store.database import insert
 from ..store.tables.access import workspaces
+from .built_ins import workspaces_to_seed
 
 if TYPE_CHECKING:
     from .hub import Hub
@@ -16,7 +18,11 @@ DEFAULT = "default"
 
 
 def set_up_workspace(connection: Connection, hub: "Hub", workspace: str) -> None:
-    """Gives a new workspace, the default one too, what it starts with. Runs in the transaction that creates it."""
+    """Gives a new workspace, the default one too, what it starts with; and an older one whatever it lacks."""
+    from .seeding import seed
+
+    # In a context of its own, so that its entries in the audit log are not taken for the request's.
+    copy_context().run(seed, connection, hub, workspace)
 
 
 def create_workspace(connection: Connection, hub: "Hub", workspace: str) -> None:
@@ -25,7 +31,10 @@ def create_workspace(connection: Connection, hub: "Hub", workspace: str) -> None
 
 
 def ensure_default_workspace(connection: Connection, hub: "Hub") -> None:
+    """At each start. It also brings every workspace's built-in pipelines up to date."""
     _add(connection, hub, DEFAULT)
+    for workspace in workspaces_to_seed(connection):
+        set_up_workspace(connection, hub, workspace)
 
 
 def _add(connection: Connection, hub: "Hub", workspace: str) -> bool:

@@ -135,7 +135,7 @@ steps:
 
   - id: finalize
     label: Rate it, and ask whether to publish
-    bodyKey: prReview.finalize     # the verdict follows from the severities, not from a model's opinion
+    bodyKey: prReview.finalize     # writes review_verdict, which follows from the severities and from no model's opinion
     with:
       findings: >-
         {{ engineer_review_findings.findings
@@ -143,4 +143,3 @@ steps:
            + architect_review_findings.findings | default([])
            + security_review_findings.findings | default([])
            + perf_review_findings.findings | default([]) }}
-    outputKey: review_verdict

@@ -1,15 +1,17 @@
 """Bodies that end a review: by posting it, or by rating it and leaving the posting to a person."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from ...engine.bodies import body
 from ...engine.context import StepContext, StepResult
 from ...engine.errors import StepError
-from ...engine.jsondata import Json, as_text
+from ...engine.jsondata import as_text
 from ..github.ports import GitHub
 from ..github.site import TOKEN_SECRET
 from ..github.subjects import NUMBER_KEY, REPO_KEY, pull_of
 from ..github.verdicts import Finding, review_level, verdict_of
+from ..subjects import also_writing
 from .github import client_of
 
 _FINDINGS_KEY, _VERDICT_KEY = "consolidated_findings", "review_verdict"
@@ -25,13 +27,13 @@ async def comment(context: StepContext, stop: bool = True) -> StepResult:
     text, key = context.service(GitHub).masked(_consolidated(context)), context.idempotency_key
     posted = await post_review(client_of(repository), number, text, key, context.read("head_sha"))
     writes = {"comment_review_id": posted["id"], "commented_at": datetime.now(UTC).isoformat(timespec="seconds")}
-    return StepResult(posted, writes=_further(context, writes), stop=stop)
+    return replace(also_writing(context, posted, **writes), stop=stop)
 
 
 @body(
     "prReview.finalize",
     reads=[*_READS, "review_space_id", "review_level", "pr_diff_whole"],
-    writes=[_VERDICT_KEY],
+    writes=[_VERDICT_KEY, "review_text", "review_next"],
     secrets=[TOKEN_SECRET],
 )
 async def finalize(context: StepContext, findings: list[Finding] | None = None, publish: bool = True) -> StepResult:
@@ -42,18 +44,15 @@ async def finalize(context: StepContext, findings: list[Finding] | None = None, 
     verdict["body"] = github.masked(verdict["body"])
     level = review_level(context.read("review_level"))
     verdict |= {"level": level, "headSha": sha, "spaceId": context.read("review_space_id"), "publishRunId": None}
+    writes = {_VERDICT_KEY: verdict, "review_text": verdict["body"]}
     if publish:
         review = {REPO_KEY: repository.full_name, NUMBER_KEY: number, "head_sha": sha, _FINDINGS_KEY: verdict["body"]}
         verdict["publishRunId"] = run_id = await github.ask_to_publish(review)
-        context.log(f"Nothing is posted until someone approves: stepwell approve {run_id}")
-    return StepResult(verdict, writes=_further(context, {_VERDICT_KEY: verdict}))
+        writes["review_next"] = f"Nothing has been posted. To post it: stepwell approve {run_id}"
+    return also_writing(context, verdict, **writes)
 
 
 def _consolidated(context: StepContext) -> str:
     if not (found := context.read(_FINDINGS_KEY)):
         raise StepError(f"there is no review: an earlier step must write `{_FINDINGS_KEY}`", retry=False)
     return as_text(found)
-
-
-def _further(context: StepContext, writes: dict[str, Json]) -> dict[str, Json]:
-    return {key: value for key, value in writes.items() if key != context.step.output_key}

@@ -5,10 +5,10 @@ either way or out of order, is announced once.
 """
 
 from dataclasses import dataclass, field
-from typing import get_args
+from typing import Any, get_args
 
 from pydantic import BaseModel, Field
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, Row, select
 
 from ...activities.github.pulls import Status, author_of, status_of
 from ...engine.jsondata import Json
@@ -68,13 +68,16 @@ class Announcer:
         serialise(self.connection, "pull requests", self.repo.workspace_id)
         self._place = {"workspace_id": self.repo.workspace_id, "repo": self.repo.full_name.lower()}
 
+    def stored(self, pull: Pull) -> Row[Any] | None:
+        return self.connection.execute(select(pull_requests).filter_by(**self._place, number=pull.number)).first()
+
     def note(self, pull: Pull) -> None:
         """Remembers how it stands, unless it is known, and announces nothing."""
         self.connection.execute(insert(self.connection, pull_requests).values(self._row(pull)).on_conflict_do_nothing())
 
     def hear(self, pull: Pull, was: Status | None) -> None:
         """`was` is its status before, if none is stored; None says that it has just been opened."""
-        known = self.connection.execute(select(pull_requests).filter_by(**self._place, number=pull.number)).first()
+        known = self.stored(pull)
         # GitHub's times are whole seconds. Within one, a pull request is taken to move forward.
         is_stale = known and (pull.updated_at, _LIFE.index(pull.status)) < (known.updated_at, _LIFE.index(known.status))
         status = known.status if known and is_stale else pull.status

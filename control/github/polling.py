@@ -32,8 +32,8 @@ _AT_ONCE = 4
 class _Changes:
     seen_until: str
     standing: list[Pull] = field(default_factory=list)
-    changed: list[tuple[Pull, Status | None, list[Json]]] = field(default_factory=list)
-    """Oldest first, each with its status before and its new approvals."""
+    changed: list[tuple[Pull, Json, list[Json]]] = field(default_factory=list)
+    """Oldest first, each with all that GitHub says of it and its new approvals."""
 
 
 def polls_of(connection: Connection, workspace: str) -> Sequence[Row[Any]]:
@@ -123,14 +123,14 @@ async def _changes(client: GitHubClient, since: str) -> _Changes:
         if pull.updated_at > since and pull.status == "open":
             reviews = [review async for review in client.items(f"/pulls/{pull.number}/reviews")]
             approvals = [review for review in reviews if is_approval(review) and review["submitted_at"] >= since]
-        found.changed.append((pull, _status_before(pull, data, since), approvals))
+        found.changed.append((pull, data, approvals))
         found.seen_until = max(found.seen_until, pull.updated_at)
     return found
 
 
-def _status_before(pull: Pull, data: Json, since: str) -> Status | None:
+def _status_before(announcer: Announcer, pull: Pull, data: Json, since: str) -> Status | None:
     """All that were open at the first look are stored, so an old one that is not was closed then."""
-    if data["created_at"] >= since:
+    if data["created_at"] > since or (data["created_at"] == since and not announcer.stored(pull)):
         return None
     return pull.status if data.get("closed_at") and data["closed_at"] < since else "closed"
 
@@ -154,7 +154,7 @@ def _take(connection: Connection, hub: Hub, repo: Repo, claimed: dict[str, str |
     announcer = Announcer(connection, hub, repo)
     for pull in found.standing:
         announcer.note(pull)
-    for pull, was, approvals in found.changed:
-        announcer.hear(pull, was)
+    for pull, data, approvals in found.changed:
+        announcer.hear(pull, _status_before(announcer, pull, data, claimed["seen_until"] or ""))
         for review in approvals:
             announcer.hear_approval(pull, review)

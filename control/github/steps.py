@@ -1,6 +1,7 @@
 """The `GitHub` port, for one step."""
 
 import asyncio
+from contextlib import suppress
 from pathlib import Path
 
 from sqlalchemy import Connection
@@ -22,6 +23,9 @@ from ..seeding import prepared
 from ..sources import Prepared, store_content
 from ..starting import Start, start_run
 from .settings import repository_named
+
+_ASKING_SECONDS = 10
+_NOT_ASKED_YET = ("queued", "running")
 
 
 class GitHubOf:
@@ -67,9 +71,15 @@ class GitHubOf:
     async def ask_to_publish(self, review: dict[str, Json]) -> str:
         pipeline = await asyncio.to_thread(prepared, self._hub, PUBLISH_REVIEW)
         try:
-            return await self._hub.transact(self._start, pipeline, review)
+            run_id = await self._hub.transact(self._start, pipeline, review)
         except Refused as error:
             raise StepError(str(error), retry=False) from None
+        # So that whoever sees this step end finds the question in the inbox.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_ASKING_SECONDS):
+                while (await self._hub.database.read(runs.find, self._workspace, run_id)).status in _NOT_ASKED_YET:
+                    await asyncio.sleep(0.05)
+        return run_id
 
     def _start(self, connection: Connection, hub: Hub, pipeline: Prepared, review: dict[str, Json]) -> str:
         run = runs.find(connection, self._workspace, self._context.run_id)
