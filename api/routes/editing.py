@@ -17,6 +17,7 @@ from ...formats.activepieces import deep_json
 from ...formats.activepieces.catalogue import CORE_ACTIONS, OPERATORS
 from ...formats.activepieces.derived import derive
 from ...formats.activepieces.migrations import migrate
+from ...formats.activepieces.native_steps import PIECE_VERSIONS
 from ...formats.activepieces.operations import OPERATIONS, Editor
 from ...formats.activepieces.reading import load
 from ...formats.activepieces.tree import map_at
@@ -43,6 +44,7 @@ class BodyView(TypedDict):
 class CoreActionView(TypedDict):
     piece: str
     action: str
+    version: str | None
 
 
 class Catalogue(TypedDict):
@@ -84,7 +86,9 @@ def get_catalogue(hub: TheHub, caller: Viewer) -> Catalogue:
         "bodies": [_body_view(body) for _, body in sorted(hub.registry.items())],
         "pipeline": PipelineDefinition.model_json_schema(),
         "formats": [format.name for format in FORMATS],
-        "flowActions": [{"piece": piece, "action": action} for piece, action in CORE_ACTIONS],
+        "flowActions": [
+            {"piece": piece, "action": action, "version": PIECE_VERSIONS.get(piece)} for piece, action in CORE_ACTIONS
+        ],
         "flowOperators": list(OPERATORS),
     }
 
@@ -142,7 +146,8 @@ def _body_view(body: Body) -> BodyView:
 
 def _routes(body: Body, settings: Settings) -> list[str]:
     try:
-        return list(for_settings(body.routes, settings) or ())
+        routes = for_settings(body.routes, settings)
+        return [] if routes is None else list(routes)
     except Exception:
         # A body's own function may trip over settings that are half written, which the check reports.
         return []

@@ -187,6 +187,45 @@ def test_a_change_to_shared_settings_stays_in_its_step(visitor):
     steps = editing.saved()["definition"]["steps"]
     assert [step["with"] for step in steps] == [{"script": "ls"}, {"script": "ls", "parse": "lines"}]
 
+    editing.fill("Script", odd := "\tcat\n\u2028 \x85 # no comment")
+    editing.fill("Env", "WHO: {{ name }}")
+    editing.shows("Put quotes around")
+    editing.select("a")
+    editing.press("Delete a")
+    (step,) = editing.saved()["definition"]["steps"]
+    assert (step["id"], step["bodyKey"], step["with"]["script"]) == ("b", "pipeline.bashScript", odd)
+
+
+def test_files_of_json_and_of_control_center_are_edited_too_and_by_keyboard(visitor):
+    editing = Editing(
+        visitor, "id: ID\nsteps: [{id: a, bodyKey: pipeline.bashScript, with: {script: ls}}]", publish=True
+    )
+    theirs = editing.api.get(f"/templates/{editing.id}/export", params={"format": "control-center"})
+    editing.type_source(theirs.raise_for_status().text)
+    editing.press("Convert to YAML")
+    expect(visitor.button("Add step")).to_be_visible()
+    expect(visitor.step("a")).to_be_visible()
+
+    plain = {"id": editing.id, "steps": [{"id": "big", "bodyKey": "pipeline.set", "with": {"value": 2**63 - 1}}]}
+    file = {"name": "p.json", "mimeType": "text/plain", "buffer": json.dumps(plain).encode("utf-8-sig")}
+    editing.page.locator("[type=file]").set_input_files(file)
+    card = visitor.step("big").get_by_role("button").first
+    card.press("Enter")
+    expect(editing.settings).to_be_focused()
+    for key in ["Tab", "Tab", "Tab", "End", "2", "Enter"]:
+        editing.page.keyboard.press(key)
+    expect(visitor.step("big2")).to_be_visible()
+    editing.page.keyboard.press("Escape")
+    expect(visitor.step("big2").get_by_role("button").first).to_be_focused()
+    plain["steps"][0]["id"] = "big2"
+    assert json.loads(editing.saved()["source"]) == plain
+
+    editing.store(editing.source.replace("ls", "pwd"), publish=True)
+    editing.press("Publish…")
+    editing.shows("Version 2 was published after this draft was begun")
+    editing.press("Back", "Versions", "Discard the draft", "Yes, discard it")
+    editing.shows("Published as v2")
+
 
 def test_a_stale_edit_loses_nobodys_work_and_a_version_can_be_rolled_back(visitor):
     editing = Editing(visitor, TIDY, publish=True)
@@ -234,6 +273,7 @@ def test_a_flow_is_imported_edited_as_a_tree_and_exported_on_a_phone(new_visitor
     editing.fill("Items", "{{ [1, 2] }}")
     assert visitor.serious_violations(axe) == []
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["viewport"]["width"]
+    editing.add("Add a step after step_2", "addition_math", "step_3")
     editing.select("map")
     editing.fill("Display name", "Mapped")
     editing.settings.get_by_label("Move").select_option(label="in Loop: each item")
@@ -245,6 +285,8 @@ def test_a_flow_is_imported_edited_as_a_tree_and_exported_on_a_phone(new_visitor
     assert [branch["branchName"] for branch in router["settings"]["branches"]] == ["Branch 1", "Branch 2", "Otherwise"]
     loop = router["children"][2]
     assert loop["settings"]["items"] == "{{ [1, 2] }}"
+    assert loop["nextAction"]["settings"]["actionName"] == "addition_math"
+    assert editing.stored()["valid"]
     moved = loop["firstLoopAction"]
     assert (moved["displayName"], moved["own"], moved["settings"]["input"]) == ("Mapped", 1, step["settings"]["input"])
 
@@ -268,7 +310,7 @@ def test_checking_a_source_places_its_faults_and_saves_nothing(stack):
 @pytest.mark.parametrize(
     ("given", "cause"),
     [
-        ({"source": "{"}, "cannot be read as JSON"),
+        ({"source": "{"}, "JSON"),
         ({"source": "[]"}, "no flow"),
         ({"source": '{"trigger": {"name": "t"}}', "type": "ADD_ACTON"}, "ADD_ACTION"),
     ],

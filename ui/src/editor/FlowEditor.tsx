@@ -11,7 +11,7 @@ import { toast } from "../components/Toasts";
 import { capitalised } from "../format";
 import { iconOf } from "../graph/icons";
 import { FlowSettings, type Operate } from "./FlowSettings";
-import { PIECE_PREFIX, type Place, placeAfter, treeOf } from "./flowTree";
+import { PIECE_PREFIX, type Place, placeAfter, type Tree, treeOf } from "./flowTree";
 import { type NoteEdits, Notes, notesOf } from "./Notes";
 import { type Offer, Palette } from "./Palette";
 import { SchemaFields } from "./SchemaFields";
@@ -26,7 +26,10 @@ const BRANCHES = [
   { branchName: "Otherwise", branchType: "FALLBACK" },
 ];
 
-function offersOf({ flowActions }: Schemas["Catalogue"], add: (step: Data) => void): Offer[] {
+function offersOf({ flowActions }: Schemas["Catalogue"], tree: Tree, add: (step: Data) => void): Offer[] {
+  const inUse = new Map(
+    [...tree.steps.values()].map((step) => dataOf(step.settings)).map((one) => [one.pieceName, one.pieceVersion]),
+  );
   const offer = (group: string, name: string, summary: string, icon: Offer["icon"], type: string, settings: Data) => ({
     ...{ group, name, summary, icon },
     pick: () => add({ type, displayName: name, settings }),
@@ -42,8 +45,14 @@ function offersOf({ flowActions }: Schemas["Catalogue"], add: (step: Data) => vo
     }),
     offer("Structure", "Loop", "Runs steps once for each item.", Repeat, "LOOP_ON_ITEMS", { items: "" }),
     offer("Structure", "Piece", "An action of any piece from npm.", Puzzle, "PIECE", { input: {} }),
-    ...flowActions.map(({ piece, action }) => {
-      const settings = { pieceName: PIECE_PREFIX + piece, pieceVersion: "0.0.1", actionName: action, input: {} };
+    ...flowActions.map(({ piece, action, version }) => {
+      const pieceName = PIECE_PREFIX + piece;
+      const settings = {
+        pieceName,
+        pieceVersion: inUse.get(pieceName) ?? version ?? "",
+        actionName: action,
+        input: {},
+      };
       const icon = iconOf({ bodyKey: `${piece}.${action}` });
       return offer(capitalised(piece), action, `Of the ${piece} piece.`, icon, "PIECE", settings);
     }),
@@ -217,7 +226,7 @@ export function FlowEditor(bench: Bench) {
       {place && (
         <Palette
           title={`Add a step ${place.label}`}
-          offers={offersOf(catalogue, (action) => add(place, action))}
+          offers={offersOf(catalogue, tree, (action) => add(place, action))}
           onClose={() => offerAt(undefined)}
         />
       )}

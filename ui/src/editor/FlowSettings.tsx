@@ -33,7 +33,10 @@ function changed(step: Data, location: Location, value: unknown): Data {
 
 function Branches({ step, operators, operate, onChange }: Props & { onChange: Change }) {
   const condition = { firstValue: TEXT, operator: { enum: operators }, secondValue: TEXT };
-  const groups = { items: { items: object({ ...condition, caseSensitive: { type: "boolean" } }, "operator") } };
+  const groups = {
+    itemName: "Group",
+    items: { itemName: "Condition", items: object({ ...condition, caseSensitive: { type: "boolean" } }, "operator") },
+  };
   const description = "The branch runs if all the conditions of any one group hold.";
   const schema = object({ branchName: TEXT, conditions: { ...groups, description } });
   const branches = branchesOf(step);
@@ -127,7 +130,7 @@ export function FlowSettings(props: Props) {
           return <Toggle key={key} label={label} on={valueAt(step, at) === true} onChange={(on) => onChange(at, on)} />;
         })}
       {subtreesOf(step).map((place, index) => (
-        <Button key={index} small icon={Plus} onClick={() => offerAt(place)}>
+        <Button key={`${index} ${place.route}`} small icon={Plus} onClick={() => offerAt(place)}>
           Add a step in “{place.route}”
         </Button>
       ))}

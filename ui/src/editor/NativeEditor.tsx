@@ -18,7 +18,7 @@ import { type Data, dataOf, read, valueAt } from "./yamlText";
 const KINDS: [name: string, summary: string, stem: string, fields: Data][] = [
   ["For each", "Runs nested steps once for each item.", "each", { kind: "forEach", steps: [] }],
   ["Repeat", "Runs nested steps in rounds, until a condition holds.", "rounds", { repeat: { max: 3 }, steps: [] }],
-  ["Join", "Goes on when any branch has come this far.", "join", { kind: "join" }],
+  ["Join", "Waits for all branches; runs if any was taken.", "join", { kind: "join" }],
   ["Terminal", "Marks a good ending.", "done", { kind: "terminal" }],
   ["Trigger", "Marks where an event starts the run.", "start", { kind: "trigger" }],
 ];

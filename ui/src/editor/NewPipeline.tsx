@@ -6,6 +6,7 @@ import { ApiError, api } from "../api/client";
 import { useAction } from "../api/queries";
 import { Button, TextField } from "../components/controls";
 import { FormDialog } from "../components/Dialog";
+import { toast } from "../components/Toasts";
 import { at } from "../shell/address";
 
 type PickerProps = { onPick: (file: File) => void; children: (open: () => void) => ReactNode };
@@ -47,7 +48,12 @@ export function NewPipeline() {
   const [name, setName] = useState<string>();
   const [given, setId] = useState<string>();
   const open = ({ id }: { id: string }) => navigate(at`/templates/${id}/edit`);
-  const importing = useAction((file: File) => begin(file, { file: file.name }), { onDone: open });
+  const importing = useAction((file: File) => begin(file, { file: file.name }), {
+    onDone(saved) {
+      if (!saved.valid) toast(`It is imported as a draft with faults. ${saved.faults[0]?.message}`, "bad");
+      open(saved);
+    },
+  });
   const id = given ?? idFrom(name ?? "");
   const create = () => begin(`id: ${scalar(id)}\nname: ${scalar(name?.trim() ?? id)}\nsteps: []\n`, { id });
   return (

@@ -19,7 +19,8 @@ export type Schema = {
   items?: Schema;
   default?: unknown;
   description?: string;
-  /** Not of JSON Schema: the properties that matter, given the others. */
+  /** Not of JSON Schema: what to call one of its items; and the properties that matter, given the others. */
+  itemName?: string;
   relevant?: (value: unknown) => string[];
 };
 
@@ -79,11 +80,12 @@ function Value({ name, schema: given, value, at, required }: ValueProps) {
   }
   if (item && (item.properties || item.items?.properties) && (value == null || Array.isArray(value))) {
     const items = listOf(value);
+    const itemName = schema.itemName ?? name.replace(/s$/, "");
     return (
       <Group name={name} open={items.length > 0} at={at}>
         {schema.description && <p className="muted small">{schema.description}</p>}
         {items.map((inner, index) => (
-          <Value key={index} name={`${name} ${index + 1}`} schema={item} value={inner} at={[...at, index]} />
+          <Value key={index} name={`${itemName} ${index + 1}`} schema={item} value={inner} at={[...at, index]} />
         ))}
         <Button small icon={Plus} onClick={() => onChange([...at, items.length], blankOf(item, definitions))}>
           Add to {name.toLowerCase()}

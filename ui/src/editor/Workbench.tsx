@@ -103,7 +103,7 @@ export function Workbench({ draft: { source }, check, marks: ran, graph, stepOf,
   const marks = new Map(ran);
   for (const [id, faults] of byStep) {
     const fault = faults.find(isError) ?? faults[0];
-    const note = fault?.message.replace(/^Step '[^']*': /, "").replaceAll("`", "");
+    const note = fault?.message.replace(/^Step '[^']*': (\w+\.\w+ (?=needs|has))?/, "").replaceAll("`", "");
     if (id && fault && !marks.has(id)) marks.set(id, { status: isError(fault) ? "faulty" : "warning", note });
   }
   const { selected } = graph;

@@ -2,7 +2,7 @@
 import { type Document, isMap, isNode, isScalar, isSeq, type YAMLSeq } from "yaml";
 import type { After } from "../graph/definition";
 import { edgesOf, listAround, type Placed } from "./outline";
-import { collectionAt, type Data, dataOf, type Location, setAt } from "./yamlText";
+import { collectionAt, type Data, dataOf, keepingAnchors, type Location, setAt } from "./yamlText";
 
 type Entry = { node: unknown; id: string; edges: After[] };
 
@@ -18,7 +18,9 @@ function rewire(document: Document, location: Location, change: (entries: Entry[
   const before = data();
   const entries = edgesOf(before).map((edges, at) => ({ node: list.items[at], id: `${dataOf(before[at]).id}`, edges }));
   change(entries);
-  list.items = entries.map((entry) => entry.node);
+  keepingAnchors(document, () => {
+    list.items = entries.map((entry) => entry.node);
+  });
   edgesOf(data()).forEach((has, index) => {
     const wanted = distinct(entries[index]?.edges ?? []);
     if (has.map(spelt).join() !== wanted.map(spelt).join()) writeEdges(document, [...location, index], has, wanted);

@@ -1,6 +1,18 @@
 /** Changes a YAML or JSON file through its document, so that comments and every digit stay. */
 import { diff3Merge } from "node-diff3";
-import { type Document, isAlias, isCollection, isMap, isScalar, isSeq, parseDocument, visit, type YAMLMap } from "yaml";
+import {
+  type Document,
+  isAlias,
+  isCollection,
+  isMap,
+  isScalar,
+  isSeq,
+  type Node,
+  parseDocument,
+  type ToStringOptions,
+  visit,
+  type YAMLMap,
+} from "yaml";
 import { toJson } from "../api/json";
 
 export type Location = (string | number)[];
@@ -44,10 +56,39 @@ export function readTyped(text: string): unknown {
 export function written(value: unknown): string {
   const document = parseDocument("", READING) as Document;
   document.contents = nodeOf(document, value);
-  return document.toString(WRITING);
+  return spelt(document, WRITING);
+}
+
+/** The server reads U+0085, U+2028 and U+2029 as line breaks, and a block cannot hold a first tab or only spaces. */
+function spelt(document: Document, options: ToStringOptions): string {
+  visit(document, {
+    Scalar(_, node) {
+      if (typeof node.value === "string" && /^\s*\t|^\s+$|[\x85\u2028\u2029]/.test(node.value))
+        node.type = "QUOTE_DOUBLE";
+    },
+  });
+  const escaped = (mark: string) => `\\u${mark.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  return document.toString(options).replace(/[\x85\u2028\u2029]/g, escaped);
 }
 
 const nodeOf = (document: Document, value: unknown) => document.createNode(value, { aliasDuplicateObjects: false });
+
+/** If `change` takes away an anchor, its value moves to the first alias of it. */
+export function keepingAnchors(document: Document, change: () => void) {
+  const anchored = new Map<string, Node>();
+  visit(document, { Value: (_, node) => void (node.anchor && anchored.set(node.anchor, node)) });
+  change();
+  const seen = new Set<string | undefined>();
+  visit(document, {
+    Value: (_, node) => void seen.add(node.anchor),
+    Alias: (_, { source }) => (seen.has(source) ? undefined : anchored.get(source)),
+  });
+}
+
+/** The changed lines `b`, with those that are only neighbours of the change as they were in `a`. */
+function respelt({ a, o, b }: Record<"a" | "o" | "b", string[]>): string[] {
+  return a.length === o.length ? b.map((line) => a[o.indexOf(line)] ?? line) : b;
+}
 
 /** The text after `change`. Lines that it did not touch keep their spelling. */
 export function rewritten(text: string, change: (document: Document) => void): string {
@@ -58,16 +99,16 @@ export function rewritten(text: string, change: (document: Document) => void): s
   }
   const indent = Math.max(/^\w+:.*\n( +)[-\w]/m.exec(text)?.[1]?.length ?? 2, 2);
   const options = { ...WRITING, indent, indentSeq: !/^\w+:.*\n- /m.test(text) };
-  const before = document.toString(options);
-  change(document);
-  const after = document.toString(options);
+  const before = spelt(document, options);
+  keepingAnchors(document, () => change(document));
+  const after = spelt(document, options);
   if (after === before) return text;
   const lines = text.split("\n");
   if (before === text || lines.length > MOST_LINES_MERGED) return after;
   const regions = diff3Merge(lines, before.split("\n"), after.split("\n"));
-  const merged = regions.flatMap((region) => region.ok ?? region.conflict.b).join("\n");
+  const merged = regions.flatMap((region) => region.ok ?? respelt(region.conflict)).join("\n");
   const again = parseDocument(merged, READING);
-  return !again.errors.length && again.toString(options) === after ? merged : after;
+  return !again.errors.length && spelt(again, options) === after ? merged : after;
 }
 
 /** The collection there, made if need be. One that is an alias, or comes by `<<`, becomes a copy of its own. */
@@ -95,8 +136,8 @@ function replace(document: Document, holder: YAMLMap, key: string | number, valu
     Object.assign(node, { comment: old.comment, commentBefore: old.commentBefore });
     if (!isAlias(old)) Object.assign(node, { anchor: old.anchor });
   }
-  const steps = holder === document.contents ? holder.items.findIndex((pair) => `${pair.key}` === "steps") : -1;
-  // A pipeline's settings belong above its steps.
+  const steps = isMap(holder) ? holder.items.findIndex((pair) => `${pair.key}` === "steps") : -1;
+  // The settings of a pipeline, or of a loop, belong above its steps.
   if (steps >= 0 && !holder.has(key) && key !== "finally" && key !== "notes")
     holder.items.splice(steps, 0, document.createPair(key, node));
   else holder.set(key, node);
@@ -121,6 +162,7 @@ export function setAt(document: Document, location: Location, value: unknown): v
   } else if (isScalar(old) && old.value === value) {
     return;
   } else if (isScalar(old) && typeof old.value === "string" && typeof value === "string") {
+    if (!old.value) old.type = "PLAIN";
     old.value = value;
     if (value.includes("\n") && !holder.flow) old.type = "BLOCK_LITERAL";
   } else {
