@@ -38,6 +38,13 @@ _DYNAMIC_SETTINGS: dict[str, object] = {
 }
 
 
+def tuning_arguments() -> list[str]:
+    return [
+        *(f"--sqlite-pragma={pragma}" for pragma in _PRAGMAS),
+        *(f"--dynamic-config-value={key}={json.dumps(value)}" for key, value in _DYNAMIC_SETTINGS.items()),
+    ]
+
+
 def database_of(home: Path) -> Path | None:
     """The embedded server's, once it has made a whole one."""
     server = EmbeddedTemporal(home)
@@ -169,6 +176,5 @@ class EmbeddedTemporal:
         return [
             *("server", "start-dev", self._database_argument, f"--ip={LOOPBACK}", f"--port={port}"),
             f"--ui-port={ui_port}" if self._ui else "--headless",
-            *(f"--sqlite-pragma={pragma}" for pragma in _PRAGMAS),
-            *(f"--dynamic-config-value={key}={json.dumps(value)}" for key, value in _DYNAMIC_SETTINGS.items()),
+            *tuning_arguments(),
         ]

@@ -1,0 +1,25 @@
+import os
+import subprocess
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
+
+
+def test_the_quick_form_times_every_step_class():
+    command = [sys.executable, BENCHMARKS / "run.py", "--quick", "--peers"]
+    done = subprocess.run(command, env=os.environ | {"TEMPORAL_ADDRESS": "127.0.0.1:1"}, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("\n| Stepwell, ") == 3
+
+
+def test_a_wrong_result_gives_no_figure_and_a_missed_target_is_shown(monkeypatch):
+    monkeypatch.syspath_prepend(BENCHMARKS)
+    workloads, tables = import_module("workloads"), import_module("tables")
+    with pytest.raises(ValueError, match="gave 3 where 6 is right"):
+        workloads.measure("engine", lambda length: length, lambda width: width)
+    shown = tables.markdown({"stepwell set": [1, 1, 1, 1], "n8n": [2, 9, 30, 0.5]}, workloads.FULL)
+    assert "| 2.00 (target 2: met) | 9.00 (target 10: **missed**) | 30.0 (target 3: met) | 0.50 (target 4:" in shown
