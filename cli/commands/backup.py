@@ -47,6 +47,4 @@ def restore(
         return
     say(f"Restored {settings.home} as it was at {made.at}, with {counted(made.open_runs, 'open run')}.")
     if made.open_runs:
-        say(
-            "The next stack carries them on from there. Cancel first any that got further since (`stepwell runs list`)."
-        )
+        say("A worker carries them on from there. First, under `stepwell up --no-worker`, cancel any that got further.")
