@@ -13,6 +13,10 @@ os.environ.update(
     PREFECT_HOME=str(Path.cwd()),
     PREFECT_API_URL=f"http://{LOOPBACK}:{port}/api",
     PREFECT_LOGGING_LEVEL="ERROR",
+    # With 16 runs at once its server waits long for SQLite, and would otherwise give up.
+    PREFECT_SERVER_DATABASE_TIMEOUT="120",
+    PREFECT_API_REQUEST_TIMEOUT="180",
+    PREFECT_CLIENT_MAX_RETRIES="10",
     PREFECT_SERVER_ANALYTICS_ENABLED="false",
     PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY="false",
 )

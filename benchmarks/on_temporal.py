@@ -24,7 +24,8 @@ async def add(x: int) -> int:
 
 
 def added(x):
-    return workflow.execute_activity(add, x, start_to_close_timeout=timedelta(minutes=5))
+    # Short, since an activity that a busy server loses is offered again only after this time.
+    return workflow.execute_activity(add, x, start_to_close_timeout=timedelta(seconds=10))
 
 
 @workflow.defn
