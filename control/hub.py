@@ -11,6 +11,7 @@ from sqlalchemy.exc import OperationalError
 
 from ..activities.registry import load_registry
 from ..activities.resources import Resources
+from ..activities.shell.watchdog import WATCHDOG
 from ..activities.values import ValueStore
 from ..engine.errors import Refused
 from ..settings import Settings
@@ -110,5 +111,6 @@ class Hub(Resources):
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
+        await asyncio.to_thread(WATCHDOG.close)
         await self.log.flush()
         await asyncio.to_thread(self.database.close)

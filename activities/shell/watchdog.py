@@ -35,6 +35,17 @@ class Watchdog:
             self._watched.pop(session, None)
             self._tell(session)
 
+    def close(self) -> None:
+        """Ends the sessions that are left and then the watchdog, so that an orderly stop leaves no process."""
+        with self._mutex:
+            process, self._process = self._process, None
+            if process and process.stdin:
+                if not self._watched:
+                    process.kill()
+                process.stdin.close()
+                process.wait()
+            self._watched.clear()
+
     def _tell(self, session: int) -> bool:
         if not self._process or not self._process.stdin or self._process.poll() is not None:
             return False

@@ -113,7 +113,7 @@ class Home:
     def processes(self):
         """Every live process that was started for this home."""
         found = []
-        for process in psutil.process_iter():
+        for process in psutil.process_iter(["name"]):
             with suppress(psutil.Error):
                 ours = process.environ().get("STEPWELL_HOME") == str(self.path)
                 if ours or Path(process.cwd()).is_relative_to(self.path):
@@ -121,7 +121,7 @@ class Home:
         return found
 
     def temporal_servers(self):
-        return [process.pid for process in self.processes() if process.name() == "temporal"]
+        return [process.pid for process in self.processes() if process.info["name"] == "temporal"]
 
     def close(self):
         for process in self.processes():

@@ -1,4 +1,5 @@
 import asyncio
+import shutil
 
 import pytest
 from sqlalchemy import Table, select
@@ -83,7 +84,9 @@ def test_the_files_of_versions_outlive_runs(hub, finished):
 
 
 def test_every_hundredth_start_forgets_old_runs_with_all_that_they_hold(new_stack, database_url, hub):
-    stack = new_stack(STEPWELL_DATABASE_URL=database_url, STEPWELL_KEEP_RUNS="2").up()
+    stack = new_stack(STEPWELL_DATABASE_URL=database_url, STEPWELL_KEEP_RUNS="2")
+    shutil.copytree(hub.settings.home, stack.home)
+    stack.up()
     large = script("large", "head -c 70000 /dev/zero | tr '\\0' x | tee report", idempotent=False, artifacts=["report"])
     child = stack.publish(large)
     old = stack.begin(large, step("child", "flow.callPipeline", {"templateId": child}), gate())

@@ -72,7 +72,6 @@ class Workload:
         lines = self.ledger.read_text().count("\n") + count
 
         def has_grown():
-            # A part that was starting when Temporal was killed has given up.
             self.cluster.revive(*self.cluster.parts)
             return self.ledger.read_text().count("\n") >= lines
 
