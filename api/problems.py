@@ -11,14 +11,12 @@ from sqlalchemy.exc import OperationalError
 from starlette.exceptions import HTTPException
 from typing_extensions import TypedDict
 
-from ..engine.errors import Conflict, Fault, Forbidden, InvalidPipeline, NotFound, Refused, TooLarge
+from ..engine.errors import Fault, InvalidPipeline, Refused
 from ..engine.jsondata import encode
 from ..engine.results import shorten
 from ..store.vault import WrongKey
 
 logger = logging.getLogger(__name__)
-
-_STATUSES: dict[type[Refused], int] = {NotFound: 404, Conflict: 409, Forbidden: 403, TooLarge: 413}
 
 
 class FaultView(TypedDict):
@@ -76,7 +74,7 @@ def answer_with_problems(app: FastAPI) -> None:
     @app.exception_handler(Refused)
     async def refused(_: Request, error: Refused) -> Response:
         faults = error.faults if isinstance(error, InvalidPipeline) else ()
-        return problem(_STATUSES.get(type(error), 422), str(error), faults)
+        return problem(error.http_status, str(error), faults)
 
     @app.exception_handler(WrongKey)
     async def wrong_key(_: Request, error: WrongKey) -> Response:

@@ -11,14 +11,13 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 from ..engine.errors import Fault, InvalidPipeline, Refused, TooLarge
 from ..engine.limits import MB, PIPELINE_BYTES, REQUEST_BYTES
+from ..formats import SUFFIXES
 from ..testing import CASES_SUFFIXES
 
 if TYPE_CHECKING:
     from ..engine.bodies import PipelineBodyRegistry
     from .client import Api
     from .output import Record
-
-SUFFIXES = (".yaml", ".yml", ".json")
 
 
 def read_file(path: Path, limit: int) -> bytes:

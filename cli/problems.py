@@ -5,7 +5,6 @@ from typing import Any
 
 from ..engine.errors import Conflict, Fault, Forbidden, InvalidPipeline, NotFound, Refused, StepwellError, TooLarge
 
-_STATUSES: dict[type[Any], int] = {Forbidden: 403, NotFound: 404, Conflict: 409, TooLarge: 413}
 _FAULT_FIELDS = ("file", "line", "severity", "message", "remedy")
 
 
@@ -18,7 +17,7 @@ def fault_from_json(fault: dict[str, Any]) -> Fault:
 
 
 def as_problem(error: Exception) -> dict[str, Any]:
-    status = HTTPStatus(_STATUSES.get(type(error), 422 if isinstance(error, Refused) else 500))
+    status = HTTPStatus(error.http_status if isinstance(error, StepwellError) else StepwellError.http_status)
     problem: dict[str, Any] = {"title": status.phrase, "status": status.value, "detail": str(error)}
     if isinstance(error, InvalidPipeline):
         problem["faults"] = [fault_as_json(fault) for fault in error.faults]
@@ -28,6 +27,6 @@ def as_problem(error: Exception) -> dict[str, Any]:
 def from_problem(status: int, problem: dict[str, Any]) -> StepwellError:
     if problem.get("faults"):
         return InvalidPipeline([fault_from_json(fault) for fault in problem["faults"]])
-    kinds = {code: kind for kind, code in _STATUSES.items()}
+    kinds = {kind.http_status: kind for kind in (Forbidden, NotFound, Conflict, TooLarge)}
     kind: type[StepwellError] = kinds.get(status, Refused if 400 <= status < 500 else StepwellError)
     return kind(problem.get("detail") or problem.get("title"))

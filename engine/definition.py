@@ -23,6 +23,19 @@ from .jsondata import Json, as_text
 
 STEP_ERRORS = "_stepErrors"
 """The state key that holds tolerated failures, by step id."""
+IN_EVERY_STEP = frozenset({"input", "secrets", "workspace_id", "pipeline_run_id", "step_id", "attempt", STEP_ERRORS})
+RESERVED = IN_EVERY_STEP | {"true", "false", "none", "null", "True", "False", "None", "self"}
+"""Names with a meaning of their own in every template, which no step may write."""
+
+_NAMED_CRONS = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
 
 
 class StepKind(StrEnum):
@@ -65,6 +78,11 @@ def _scalar_as_text(value: Any) -> Any:
     return as_text(value) if isinstance(value, bool | int | float) else value
 
 
+def _without_point(value: Any) -> Any:
+    """JSON has one kind of number, and some programs write 3 as 3.0."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
 def _edge(value: Any) -> Any:
     return {"step": value} if isinstance(value, str) else value
 
@@ -76,8 +94,10 @@ Duration = Annotated[Word, AfterValidator(_duration)]
 Rate = Annotated[Word, AfterValidator(_rate)]
 Identifier = Annotated[str, Field(pattern=r"^\w[\w.-]*$", max_length=128)]
 Key = Annotated[str, Field(pattern=r"^[^\x00-\x1f]+$", max_length=128)]
-Count = Annotated[StrictInt, Field(ge=1, le=1_000_000_000)]
-Milliseconds = Annotated[StrictInt, Field(ge=0, le=int(LONGEST_SECONDS * 1000))]
+Cron = Annotated[str, AfterValidator(lambda text: _NAMED_CRONS.get(text.strip().lower(), text))]
+WHOLE = BeforeValidator(_without_point)
+Count = Annotated[StrictInt, Field(ge=1, le=1_000_000_000), WHOLE]
+Milliseconds = Annotated[StrictInt, Field(ge=0, le=int(LONGEST_SECONDS * 1000)), WHOLE]
 
 
 class Spec(BaseModel):
@@ -125,7 +145,7 @@ class PipelineTrigger(Spec):
     auth: Literal["hmac", "basic", "header", "none"] | None = None
     secret: str | None = None
     catch: Catch | None = None
-    cron: str | None = None
+    cron: Cron | None = None
     every: Duration | None = None
     timezone: str | None = None
     catch_up: Literal["latest", "skip"] | None = None

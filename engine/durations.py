@@ -1,21 +1,36 @@
-"""Durations (`30s`) and rates (`60/1m`) as a pipeline file spells them."""
+"""Durations (`30s`, `1h30m`) and rates (`60/1m`) as a pipeline file spells them."""
 
 import re
 
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_DURATION = re.compile(r"\s*([0-9]{1,15}(?:\.[0-9]{1,9})?)\s*(ms|s|m|h|d)\s*", re.IGNORECASE | re.ASCII)
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_UNITS = {
+    spelling: unit
+    for unit, words in {
+        "ms": "msec msecs millisecond milliseconds",
+        "s": "sec secs second seconds",
+        "m": "min mins minute minutes",
+        "h": "hr hrs hour hours",
+        "d": "day days",
+        "w": "week weeks",
+    }.items()
+    for spelling in (unit, *words.split())
+}
+_PART = re.compile(r"\s*+([0-9]{1,15}(?:\.[0-9]{1,9})?)\s*+([A-Za-z]++)\s*+")
+_DURATION = re.compile(f"(?:{_PART.pattern}){{1,{len(_SECONDS)}}}")
 _RATE = re.compile(r"\s*([0-9]{1,9})\s*/(.*)", re.DOTALL)
 LONGEST_SECONDS = 3650 * _SECONDS["d"]
 
 
 def parse_duration(text: str) -> float:
     """Seconds. Raises ValueError."""
-    match = _DURATION.fullmatch(text)
-    if not match:
-        raise ValueError(f"{text!r} is not a duration: write a number and a unit, as in 500ms, 30s, 10m, 24h or 7d")
-    if match[2] == "M":
+    parts = _PART.findall(text) if _DURATION.fullmatch(text) else []
+    sizes = [_SECONDS[_UNITS[unit.lower()]] for _, unit in parts if unit.lower() in _UNITS]
+    # Units must fall, since `1m30m` is more likely a slip than a sum.
+    if not parts or len(sizes) < len(parts) or sizes != sorted(set(sizes), reverse=True):
+        raise ValueError(f"{text[:128]!r} is not a duration: write a number and a unit, as in 500ms, 30s, 1h30m or 7d")
+    if parts[0][1] == "M":
         raise ValueError(f"{text!r} could mean minutes or months: write m for minutes, or count in days")
-    seconds = float(match[1]) * _SECONDS[match[2].lower()]
+    seconds = sum(float(count) * size for (count, _), size in zip(parts, sizes, strict=True))
     if seconds > LONGEST_SECONDS:
         raise ValueError(f"{text!r} is longer than the limit of {format_duration(LONGEST_SECONDS)}")
     return seconds

@@ -12,25 +12,37 @@ Location = tuple[str | int, ...]
 class StepwellError(Exception):
     """The root of Stepwell's errors. The message is written for the user."""
 
+    http_status = 500
+
 
 class Refused(StepwellError):
     """The request is wrong as it stands: a bad file, input or usage."""
+
+    http_status = 422
 
 
 class TooLarge(Refused):
     """Something is past a stated limit."""
 
+    http_status = 413
+
 
 class NotFound(Refused):
     """The thing named does not exist in this workspace."""
+
+    http_status = 404
 
 
 class Conflict(Refused):
     """The request is well formed, but the thing is in no state to take it."""
 
+    http_status = 409
+
 
 class Forbidden(Refused):
     """The caller is known, and may not do this."""
+
+    http_status = 403
 
 
 @dataclass(frozen=True)

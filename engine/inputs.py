@@ -110,8 +110,8 @@ def _lacking(key: str, is_given: bool, undeclared: set[str]) -> str:
 
 
 def _shown(value: Json) -> str:
+    """Whole or not at all, since part of a secret would not be masked."""
     if isinstance(value, dict | list):
         return f"a {type_name(value)}"
-    """Whole or not at all, since part of a secret would not be masked."""
     text = repr(value) if isinstance(value, str) else as_text(value)
     return text if len(text) <= 62 else f"a long {type_name(value)}"

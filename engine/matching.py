@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 
 from .jsondata import Json
-
-_ABSENT = object()
+from .jsontrees import same
 
 
 def matches(match: Mapping[str, Json], payload: Json) -> bool:
@@ -15,18 +14,13 @@ def first_mismatch(match: Mapping[str, Json], payload: Json) -> str | None:
     """The first path that does not hold. A list means one of its items, and nothing is converted."""
     for path, wanted in match.items():
         found = _at(path, payload)
-        if not any(_same(found, option) for option in (wanted if isinstance(wanted, list) else [wanted])):
+        if not any(same(found, option) for option in (wanted if isinstance(wanted, list) else [wanted])):
             return path
     return None
 
 
-def _same(found: Json, wanted: Json) -> bool:
-    if found is _ABSENT:
-        return wanted is None
-    return bool(found == wanted) and isinstance(found, bool) == isinstance(wanted, bool)
-
-
 def _at(path: str, data: Json) -> Json:
+    """What is absent counts as null."""
     while True:
         if isinstance(data, dict) and path in data:
             return data[path]
@@ -36,6 +30,6 @@ def _at(path: str, data: Json) -> Json:
         elif isinstance(data, list) and key.isdecimal() and len(key) < 10 and int(key) < len(data):
             data = data[int(key)]
         else:
-            return _ABSENT
+            return None
         if not dot:
             return data

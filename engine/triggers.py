@@ -13,6 +13,8 @@ from .durations import parse_duration
 MANUAL, SCHEDULE, WEBHOOK = "manual", "schedule", "webhook"
 OWN_TYPES = (MANUAL, SCHEDULE, WEBHOOK, "piece")
 """The event types of triggers that listen for no topic. No topic may have one as its name."""
+SCHEDULE_KEYS = ("plannedAt", "triggerId")
+"""The whole payload of a schedule."""
 TRIGGERS_CHANGED = "dag.triggers.changed"
 
 _SECRET = re.compile(r"\s*(?:(\w[\w.-]*)|\{\{\s*secrets\.(\w+)\s*\}\})\s*")

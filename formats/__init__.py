@@ -1,1 +1,3 @@
 """Pipeline files, to and from a definition."""
+
+SUFFIXES = (".yaml", ".yml", ".json")

@@ -15,7 +15,8 @@ from ..engine.errors import OutcomeUnknown, Refused, StepError
 from ..engine.firing import triggers_input
 from ..engine.inputs import check_input
 from ..engine.invocation import pack_whole
-from ..engine.jsondata import Json, as_text, type_name
+from ..engine.jsondata import Json, as_text
+from ..engine.jsontrees import same
 from ..engine.plan import Plan
 from ..engine.results import Result
 from ..engine.scheduler.progress import Node, StepStatus
@@ -153,19 +154,8 @@ def _differences(what: str, found: dict[str, Json], wanted: dict[str, Json]) -> 
     for key, value in wanted.items():
         if key not in found:
             yield f"{what.format(key)} is absent, not {_short(value)}."
-        elif not _same(found[key], value):
+        elif not same(found[key], value):
             yield f"{what.format(key)} is {_short(found[key])}, not {_short(value)}."
-
-
-def _same(found: Json, wanted: Json) -> bool:
-    """Unlike ==, it does not take true for 1."""
-    if type_name(found) != type_name(wanted):
-        return False
-    if isinstance(wanted, dict):
-        return bool(found.keys() == wanted.keys()) and all(_same(found[key], wanted[key]) for key in wanted)
-    if isinstance(wanted, list):
-        return len(found) == len(wanted) and all(map(_same, found, wanted))
-    return bool(found == wanted)
 
 
 def _short(value: Json) -> str:

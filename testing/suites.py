@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from ..engine.errors import Fault, InvalidPipeline, Location, Refused, suggestio
 from ..engine.plan import Plan, lock
 from ..engine.scheduler.progress import StepStatus
 from ..engine.validation.wording import Problem, problems_in
+from ..formats import SUFFIXES
 from ..formats.documents import load_document
 from ..formats.reading import read_pipeline
 from ..settings import Settings
@@ -19,7 +21,6 @@ from . import CASES_SUFFIXES
 from .cases import Case, CasesFile, Expectation, StandIn
 from .playing import Verdict, play
 
-_PIPELINE_SUFFIXES = (".yaml", ".yml", ".json")
 _MODELS = (CasesFile, Case, Expectation, StandIn)
 _KEYS = {field.alias or name for model in _MODELS for name, field in model.model_fields.items()}
 
@@ -34,9 +35,7 @@ class Suite:
             self._document = load_document(texts[0] if texts else _read(path))
             file = CasesFile.model_validate(self._document.data)
         except InvalidPipeline as error:
-            raise InvalidPipeline(
-                [Fault(f.location, f.message, f.remedy, file=str(path), line=f.line) for f in error.faults]
-            ) from None
+            raise InvalidPipeline([replace(fault, file=str(path)) for fault in error.faults]) from None
         except ValidationError as error:
             faults = [self._worded(problem) for problem in problems_in(error, self._document.data, ())]
             raise InvalidPipeline(faults) from None
@@ -101,7 +100,7 @@ def cases_beside(pipeline: Path) -> Path:
 
 
 def _pipeline_beside(cases: Path) -> Path:
-    candidates = [cases.with_suffix("").with_suffix(suffix) for suffix in _PIPELINE_SUFFIXES]
+    candidates = [cases.with_suffix("").with_suffix(suffix) for suffix in SUFFIXES]
     return next((path for path in candidates if path.exists()), candidates[0])
 
 

@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from ...engine.errors import StepError
 from ...engine.jsondata import Json
+from ...engine.jsontrees import with_texts
 from ...engine.limits import MB, VALUE_BYTES
 from ...formats.activepieces.tokens import free_variables, secret_reference, tokens_in
 from .javascript import Thrown, evaluate, text_of, units_of
@@ -28,11 +29,7 @@ class Resolver:
 
     def resolve(self, data: Json) -> Json:
         """May block. Keys stay as they are, and results are not scanned again."""
-        if isinstance(data, dict):
-            return {key: self.resolve(item) for key, item in data.items()}
-        if isinstance(data, list):
-            return [self.resolve(item) for item in data]
-        return self._text(data) if isinstance(data, str) else data
+        return with_texts(data, self._text)
 
     def _text(self, text: str) -> Json:
         tokens = list(tokens_in(text))

@@ -1,6 +1,7 @@
 """A flow's step as a dry run or a case sees it: with no worker, and so with no secrets."""
 
 from ...engine.jsondata import Json
+from ...engine.jsontrees import with_texts
 from ...engine.simulation import SimulatedTurn
 from ...formats.activepieces.catalogue import state_key
 from ...formats.activepieces.tokens import free_variables, secret_reference, tokens_in
@@ -29,11 +30,4 @@ def input_so_far(turn: SimulatedTurn) -> Json:
             done = token.end
         return "".join((*parts, text[done:]))
 
-    def resolve(data: Json) -> Json:
-        if isinstance(data, dict):
-            return {key: resolve(item) for key, item in data.items()}
-        if isinstance(data, list):
-            return [resolve(item) for item in data]
-        return resolve_text(data) if isinstance(data, str) else data
-
-    return resolve(turn.step.settings["input"])
+    return with_texts(turn.step.settings["input"], resolve_text)

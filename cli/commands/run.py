@@ -70,9 +70,10 @@ def _mention_near_misses(given: list[str], declared: list[Record]) -> None:
 
 def _checked_file(target: str) -> "PipelineFile | None":
     """None where the target is an id. A running stack checks a file faster, and knows its own bodies."""
+    from ...formats import SUFFIXES
     from ...settings import Settings
     from ..connection import stack_is_running
-    from ..pipeline_files import SUFFIXES, PipelineFile
+    from ..pipeline_files import PipelineFile
 
     path = Path(target)
     if not (os.sep in target or path.suffix.lower() in SUFFIXES or path.is_file()):

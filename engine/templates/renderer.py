@@ -7,6 +7,7 @@ from jinja2 import UndefinedError, nodes
 
 from ..errors import StepError, TemplateError
 from ..jsondata import Json, check_size
+from ..jsontrees import with_texts
 from .analysis import is_template, parse_template, sole_expression
 from .sandbox import SANDBOX, adjusted
 from .values import plain
@@ -21,15 +22,11 @@ class TemplateRenderer:
 
     def render(self, data: Json) -> Json:
         """Renders every string among the values of `data`. A string that is one placeholder keeps its type."""
-        if isinstance(data, str):
-            return self._render_text(data) if is_template(data) else data
-        if isinstance(data, dict):
-            return {key: self.render(item) for key, item in data.items()}
-        if isinstance(data, list):
-            return [self.render(item) for item in data]
-        return data
+        return with_texts(data, self._render_text)
 
     def _render_text(self, source: str) -> Json:
+        if not is_template(source):
+            return source
         try:
             return _compile(source)(self._names)
         except Exception as error:

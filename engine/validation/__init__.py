@@ -9,12 +9,13 @@ from ..limits import PIPELINE_STEPS
 from .edges import check_edges, check_ids
 from .findings import Findings
 from .globs import check_globs
+from .inputs import check_inputs
 from .names import check_names
 from .outlook import warn_of_dead_steps
 from .settings import check_settings
-from .starts import check_inputs, check_triggers
 from .steps import check_step
 from .subjects import subjects_of
+from .triggers import check_triggers
 
 __all__ = ["check_step_count", "validate"]
 

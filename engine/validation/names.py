@@ -3,18 +3,17 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from ..definition import STEP_ERRORS, PipelineDefinition, StepKind
+from ..definition import IN_EVERY_STEP, RESERVED, PipelineDefinition, StepKind
 from ..errors import Location, TemplateError
 from ..repo_inputs import REPO_KEYS, repo_input
 from ..templates.analysis import Needs, is_one_placeholder, may_give_boolean, needs_of, templates_in
+from ..triggers import SCHEDULE_KEYS
 from .findings import Findings
 from .settings import template_fault
 from .subjects import StepList, Subject
 from .wording import described, spelt
 
-_ALWAYS = frozenset({"input", "secrets", "workspace_id", "pipeline_run_id", "step_id", "attempt", STEP_ERRORS})
-_KEYWORDS = frozenset({"true", "false", "none", "null", "True", "False", "None", "self"})
-_BY_START = {"manual": (), "webhook": ("payload", "headers", "query", "event"), "schedule": ("plannedAt", "triggerId")}
+_BY_START = {"manual": (), "webhook": ("payload", "headers", "query", "event"), "schedule": SCHEDULE_KEYS}
 _ONLY_IN = {
     "item": "the `with` and nested steps of a forEach that has no other `itemKey`",
     "index": "the `with` and nested steps of a forEach",
@@ -43,7 +42,7 @@ def check_names(definition: PipelineDefinition, main: StepList, final: StepList,
     given = set(_input_names(definition, findings))
     subjects = [subject for top in (main, final) for steps in top.with_nested() for subject in steps.subjects]
     checker = _Checker(given, subjects)
-    scope = _Scope(()).plus(_ALWAYS | given)
+    scope = _Scope(()).plus(IN_EVERY_STEP | given)
     checker.check_list(main, scope)
     written = [name for subject in main.subjects for name in _flowing_out(subject)]
     checker.check_list(final, scope.plus(["run", "steps", *written, *([_ANY] if findings.is_unread(main.at) else [])]))
@@ -91,7 +90,7 @@ class _Checker:
             for name in _own_writes(subject):
                 self._writers.setdefault(name, []).append(subject)
         item_keys = {subject.step.item_key for subject in subjects if subject.step.kind is StepKind.FOR_EACH}
-        self._known = sorted({*_ALWAYS, *given, *self._writers, *item_keys} - {_ANY})
+        self._known = sorted({*IN_EVERY_STEP, *given, *self._writers, *item_keys} - {_ANY})
         self._hyphenated = {name.partition("-")[0]: name for name in self._known if "-" in name}
 
     def check_list(self, steps: StepList, outer: _Scope) -> None:
@@ -204,7 +203,7 @@ def _check_concurrency_key(source: str | None, scope: _Scope, findings: Findings
         findings.error(at, message[0].upper() + message[1:], remedy)
         return
     for name in sorted(needs.names):
-        if name in _ALWAYS - {"input"}:
+        if name in IN_EVERY_STEP - {"input"}:
             findings.error(at, f"`concurrencyKey` cannot use '{name}'.", "Build it from the input alone.")
         elif name not in needs.guarded and not scope.has(name):
             remedy = f"Declare it under `inputs`, or guard it with `{name} | default(...)`."
@@ -213,7 +212,7 @@ def _check_concurrency_key(source: str | None, scope: _Scope, findings: Findings
 
 def _check_reserved(subjects: list[Subject], has_finally: bool) -> None:
     # A name that only loops or `finally` define is free in a pipeline that has none.
-    reserved = {*_ALWAYS, *_KEYWORDS, *(("run", "steps") if has_finally else ())}
+    reserved = {*RESERVED, *(("run", "steps") if has_finally else ())}
     for subject in subjects:
         if subject.step.kind is StepKind.FOR_EACH:
             reserved.add("index")

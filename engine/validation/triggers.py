@@ -1,13 +1,60 @@
-"""What a trigger's fields must hold for it ever to fire as its author meant."""
+"""What a trigger must have for it ever to fire as its author meant."""
 
-from ..definition import PipelineTrigger
+from contextlib import suppress
+from datetime import datetime
+from zoneinfo import ZoneInfo, available_timezones
+
+from ..definition import PipelineDefinition, PipelineTrigger
 from ..durations import parse_duration
-from ..errors import Location
-from ..triggers import OWN_TYPES, secret_name
+from ..errors import Location, Refused, TemplateError
+from ..inputs import check_values
+from ..pieces import package_of, pinned
+from ..templates.analysis import needs_of, templates_in
+from ..triggers import OWN_TYPES, SCHEDULE_KEYS, secret_name
 from .findings import Findings
+from .settings import template_fault
+from .wording import spelt
+
+_FIELDS_BY_TYPE = {
+    "manual": (),
+    "webhook": ("events", "match", "auth", "secret", "catch"),
+    "event": ("event", "match"),
+    "schedule": ("cron", "every", "timezone", "catchUp"),
+    "piece": ("piece", "version", "trigger", "props", "connection", "every", "match"),
+}
+_CRON_REMEDY = 'Write minute, hour, day of month, month and weekday, as in "0 3 * * *"; or @daily.'
+_PIECE_REMEDY = "`stepwell pieces show NAME` gives a piece's version and triggers."
 
 
-def check_trigger_fields(trigger: PipelineTrigger, at: Location, findings: Findings) -> None:
+def check_triggers(definition: PipelineDefinition, findings: Findings) -> None:
+    seen = set()
+    for index, trigger in enumerate(definition.triggers or ()):
+        at = ("triggers", index)
+        _check_input_templates(trigger, at, findings)
+        if findings.is_unread((*at, "type")):
+            continue
+        given = trigger.model_dump(exclude_defaults=True, exclude={"type", "enabled", "input"})
+        for key in given:
+            if key not in _FIELDS_BY_TYPE[trigger.type]:
+                types = " or ".join(kind for kind, keys in _FIELDS_BY_TYPE.items() if key in keys)
+                remedy = f"Remove it, or make the trigger's type {types}."
+                findings.error((*at, key), f"A trigger of type {trigger.type} has no `{key}`.", remedy)
+        _check_values(trigger, at, findings)
+        if trigger.type == "schedule":
+            _check_schedule(trigger, at, findings)
+            _check_scheduled_input(definition, trigger, at, findings)
+        if trigger.type == "piece":
+            _check_piece(trigger, at, findings)
+        event = trigger.event if trigger.type == "event" else None
+        if trigger.type == "event" and event is None:
+            findings.error((*at, "event"), "An event trigger needs `event`.", "Name it, as in `event: PrMerged`.")
+        elif (trigger.type, event) in seen:
+            which = f"trigger for the event '{event}'" if event else f"{trigger.type} trigger"
+            findings.error(at, f"There is already a {which}.", "Merge the two, or move one to another pipeline.")
+        seen.add((trigger.type, event))
+
+
+def _check_values(trigger: PipelineTrigger, at: Location, findings: Findings) -> None:
     if trigger.type == "event" and trigger.event in OWN_TYPES:
         message = f"'{trigger.event}' is a type of trigger, and no event can have that name."
         findings.error((*at, "event"), message, f"Write `type: {trigger.event}`, or name another topic.")
@@ -21,3 +68,79 @@ def check_trigger_fields(trigger: PipelineTrigger, at: Location, findings: Findi
         findings.error((*at, "events"), "`events` is empty.", "Name the events, or remove it to take them all.")
     if trigger.type == "schedule" and trigger.every and parse_duration(trigger.every) % 1:
         findings.error((*at, "every"), "A schedule's `every` must be whole seconds.", "Write 1s or more.")
+
+
+def _check_piece(trigger: PipelineTrigger, at: Location, findings: Findings) -> None:
+    for key, read in (("piece", package_of), ("version", pinned), ("trigger", str)):
+        if (given := getattr(trigger, key)) is None:
+            if not findings.is_unread((*at, key)):
+                findings.error(at, f"A piece trigger needs `{key}`.", _PIECE_REMEDY)
+            continue
+        try:
+            read(given)
+        except ValueError as error:
+            findings.error((*at, key), f"{error}.", _PIECE_REMEDY)
+
+
+def _check_input_templates(trigger: PipelineTrigger, at: Location, findings: Findings) -> None:
+    for place, source in templates_in(trigger.input, ("input",)):
+        try:
+            if "secrets" in needs_of(source).names:
+                message = f"A trigger's {spelt(place)} names `secrets`, and a run's input is kept in the clear."
+                findings.error((*at, *place), message, "Name the secret in the step that needs it.")
+        except TemplateError as error:
+            message, remedy = template_fault(place, error)
+            findings.error((*at, *place), f"A trigger: {message}", remedy)
+
+
+def _check_schedule(trigger: PipelineTrigger, at: Location, findings: Findings) -> None:
+    is_known = not findings.is_unread((*at, "cron")) and not findings.is_unread((*at, "every"))
+    if is_known and (trigger.cron is None) == (trigger.every is None):
+        remedy = 'Set one, as in `cron: "0 3 * * *"` or `every: 10m`.'
+        findings.error(at, "A schedule needs exactly one of `cron` and `every`.", remedy)
+    if trigger.cron is not None and (cause := _cron_problem(trigger.cron)):
+        findings.error((*at, "cron"), f"{trigger.cron[:128]!r} is not a cron expression: {cause}.", _CRON_REMEDY)
+    if trigger.timezone is not None:
+        try:
+            ZoneInfo(trigger.timezone)
+        except (KeyError, ValueError, OSError):
+            remedy = findings.suggest(trigger.timezone, available_timezones()) or "Use a name such as Europe/Madrid."
+            findings.error((*at, "timezone"), f"There is no time zone {trigger.timezone[:128]!r}.", remedy)
+
+
+def _check_scheduled_input(
+    definition: PipelineDefinition, trigger: PipelineTrigger, at: Location, findings: Findings
+) -> None:
+    """All that a schedule gives is in the file, so a run that would be refused at every firing shows now."""
+    if not trigger.enabled or findings.is_damaged(at) or findings.is_damaged(("inputs",)):
+        return
+    defaults = {one.key for one in definition.inputs if one.default is not None}
+    known = {"input", "payload", "workspace_id", "secrets", *SCHEDULE_KEYS, *defaults}
+    rendered: set[str | int] = {*SCHEDULE_KEYS}
+    for place, source in templates_in(trigger.input):
+        rendered.add(place[0])
+        with suppress(TemplateError):
+            for name in sorted(needs_of(source).names - needs_of(source).guarded - known):
+                message = f"The schedule's {spelt(('input', *place))} uses '{name}', which a schedule does not have."
+                findings.error((*at, "input", *place), message, "It has plannedAt, triggerId and the inputs' defaults.")
+    for declared in definition.inputs:
+        if declared.key in rendered or (declared.key in defaults and declared.key not in trigger.input):
+            continue
+        try:
+            check_values([declared], {key: trigger.input[key] for key in [declared.key] if key in trigger.input})
+        except Refused as error:
+            remedy = "Give it a value under the trigger's `input`, or a default."
+            findings.error((*at, "input", declared.key), f"The schedule could start no run. {error}", remedy)
+
+
+def _cron_problem(expression: str) -> str | None:
+    from cronsim import CronSim, CronSimError
+
+    # A sixth field is seconds to some tools and the year to others.
+    if (count := len(expression.split())) != 5:
+        return f"it needs 5 fields, and has {count}"
+    try:
+        CronSim(expression, datetime(2000, 1, 1))
+    except (CronSimError, ValueError) as error:
+        return str(error).lower()
+    return None

@@ -3,7 +3,7 @@
 import re
 from typing import Literal, NamedTuple
 
-from ...engine.definition import STEP_ERRORS
+from ...engine.definition import RESERVED
 from ...engine.jsondata import Json
 
 _PREFIX = "@activepieces/piece-"
@@ -14,14 +14,6 @@ CALL_FLOW, NEXT_WEBHOOK = "activepieces.callFlow", "activepieces.nextWebhook"
 
 RESPONSE = "flow.response"
 """The state key of what a subflow returns. No step's name has a dot."""
-
-# Names that mean something else to the engine.
-_TAKEN = frozenset(
-    (
-        *("input", "index", "secrets", "workspace_id", "pipeline_run_id", "step_id", "attempt", STEP_ERRORS),
-        *("true", "false", "none", "null", "True", "False", "None", "self"),
-    )
-)
 
 
 class CoreAction(NamedTuple):
@@ -97,4 +89,4 @@ def version_number(version: Json) -> tuple[int, ...]:
 
 
 def state_key(name: str) -> str:
-    return f"{name}.step" if name in _TAKEN else name
+    return f"{name}.step" if name in RESERVED or name == "index" else name

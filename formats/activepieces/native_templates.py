@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from jinja2 import nodes
 
 from ...engine.jsondata import Json
+from ...engine.jsontrees import with_texts
 from ...engine.templates.analysis import is_template, parse_template
 
 _COMPARISONS = {"eq": "===", "ne": "!==", "gt": ">", "gteq": ">=", "lt": "<", "lteq": "<="}
@@ -18,13 +19,11 @@ class Untranslatable(Exception):
 
 def translated(data: Json, names: Mapping[str, str], *, is_url: bool = False) -> Json:
     """`names` gives the JavaScript for each name that a template may use."""
-    if isinstance(data, dict):
-        return {key: translated(item, names) for key, item in data.items()}
-    if isinstance(data, list):
-        return [translated(item, names) for item in data]
-    if not isinstance(data, str) or not is_template(data):
-        return data
-    match parse_template(data).body:
+    return with_texts(data, lambda text: _text(text, names, is_url) if is_template(text) else text)
+
+
+def _text(template: str, names: Mapping[str, str], is_url: bool) -> str:
+    match parse_template(template).body:
         case [nodes.Output(nodes=parts)]:
             pass
         case _:

@@ -7,10 +7,11 @@ from ...engine.durations import parse_duration
 from ...engine.errors import Refused
 from ...engine.graph import Graph, edges_into
 from ...engine.jsondata import Json
+from ...engine.jsontrees import with_texts
 from ...engine.validation.wording import listed
 from . import vocabulary as words
 from .native_text import comparison, name_in, plain_script, plain_text
-from .placeholders import bare, with_texts
+from .placeholders import bare
 
 _PIPELINE_FIELDS = {"id", "name", "description", "enabled", "inputs", "triggers", "steps", "maxParallelRuns", "notes"}
 _STEP_FIELDS = {

@@ -4,9 +4,10 @@ import re
 
 from jinja2 import nodes
 
+from ...engine.definition import RESERVED
 from ...engine.jsondata import Json, as_text
 from ...engine.templates.analysis import is_template, parse_template, sole_expression, split_placeholders
-from .placeholders import ALWAYS, PLACEHOLDER, RESERVED
+from .placeholders import ALWAYS, PLACEHOLDER
 
 _OPERATORS = {"eq": "equals", "ne": "notEquals", "gt": "gt", "lt": "lt"}
 _QUOTING = re.compile(r"\\.|\$\(|(?<![^\s;|&(])#|[\0'\"()\n]|\$\{[^{}]*\0", re.DOTALL)

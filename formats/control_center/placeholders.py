@@ -2,10 +2,11 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
-from ...engine.definition import STEP_ERRORS
+from ...engine.definition import RESERVED, STEP_ERRORS
 from ...engine.jsondata import Json
+from ...engine.jsontrees import with_texts
 from ...engine.repo_inputs import REPO_KEYS
 from ...engine.templates.analysis import is_template
 from .outline import Outline, Part
@@ -13,10 +14,6 @@ from .vocabulary import CONDITION, SCRIPT, TODAYS_KEYS
 
 PLACEHOLDER = re.compile(r"\{\{\s*+((?:\$state\.|\$trigger\.)?\w++(?:\.\w++)*+)\s*+\}\}", re.ASCII)
 ALWAYS = ("workspace_id", "pipeline_run_id", "step_id", STEP_ERRORS)
-RESERVED = frozenset(
-    {*ALWAYS, "input", "secrets", "attempt", "self", "true", "false", "none", "null", "True", "False", "None"}
-)
-"""No step may write these here."""
 
 _SYNTAX = frozenset({"and", "or", "not", "in", "is", "if", "else", "range", "dict", "namespace"})
 _IDENTIFIER = re.compile(r"[A-Za-z_]\w*", re.ASCII)
@@ -192,14 +189,6 @@ class Reader:
 def _may_write_nothing(part: Part) -> bool:
     run_when = part.extras.get("runWhen")
     return part.node.config.continue_on_fail or (isinstance(run_when, dict) and run_when.get("skippedOutput") is None)
-
-
-def with_texts(value: Json, change: Callable[[str], str]) -> Json:
-    if isinstance(value, dict):
-        return {key: with_texts(item, change) for key, item in value.items()}
-    if isinstance(value, list):
-        return [with_texts(item, change) for item in value]
-    return change(value) if isinstance(value, str) else value
 
 
 def _escaped(text: str, *, script: bool, is_last: bool) -> str:

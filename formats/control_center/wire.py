@@ -15,7 +15,7 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
-from ...engine.definition import Word
+from ...engine.definition import WHOLE, Word
 from ...engine.jsondata import Json, parse
 
 STEP_LISTS = ("steps", "nodes", "nodesJson", "nodes_json")
@@ -39,6 +39,7 @@ def _switch(value: Any) -> Any:
 
 
 _Unpacked = BeforeValidator(_unpacked)
+_Whole = Annotated[StrictInt, WHOLE]
 _Switch = Annotated[StrictBool, BeforeValidator(_switch)]
 
 
@@ -54,9 +55,9 @@ class Wire(BaseModel):
 
 
 class Retry(Wire):
-    max_attempts: StrictInt = 1
+    max_attempts: _Whole = 1
     backoff: str = "exponential"
-    initial_delay_ms: StrictInt = 1000
+    initial_delay_ms: _Whole = 1000
 
 
 class Config(Wire):
@@ -72,7 +73,7 @@ class Config(Wire):
     output_schema: dict[str, Json] | None = None
     reducer: str | None = None
     continue_on_fail: StrictBool = False
-    timeout_ms: StrictInt | None = None
+    timeout_ms: _Whole | None = None
     retry_policy: Retry | None = None
     extras: dict[str, Json] = {}
 
@@ -122,12 +123,12 @@ class TriggerRow(Wire):
 
 
 class Template(Wire):
-    export_schema: StrictInt = 1
+    export_schema: _Whole = 1
     template_id: str = Field(validation_alias=_spellings("template_id", "id"))
     name: str | None = None
     description: str | None = None
     is_enabled: _Switch = True
-    max_parallel_runs: StrictInt | None = None
+    max_parallel_runs: _Whole | None = None
     inputs: Annotated[list[Input], _Unpacked] = Field([], validation_alias=_spellings("inputs", "inputs_json"))
     steps: Annotated[list[Node], _Unpacked] = Field(validation_alias=AliasChoices(*STEP_LISTS), min_length=1)
     edges: Annotated[list[Arrow], _Unpacked] = Field([], validation_alias=_spellings("edges", "edges_json"))

@@ -15,11 +15,25 @@ def test_a_duration_is_a_number_and_a_unit(text, seconds):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("30", "a unit"), ("", "a unit"), ("-1s", "a unit"), ("1h30m", "a unit"), ("1M", "months"), ("9999d", "3650d")],
+    [
+        ("30", "a unit"),
+        ("", "a unit"),
+        ("-1s", "a unit"),
+        ("1m30m", "a unit"),
+        ("1h30", "a unit"),
+        ("1 month", "a unit"),
+        ("1M", "months"),
+        ("9999d", "3650d"),
+    ],
 )
 def test_any_other_duration_is_refused_with_its_cause(text, cause):
     with pytest.raises(ValueError, match=cause):
         parse_duration(text)
+
+
+@pytest.mark.parametrize("text", ["1h30m", "1h 30m", "1H30M", "90 min", "1 hour 30 minutes", "1.5\xa0hrs", "1h29m60s"])
+def test_a_duration_may_have_several_parts_and_units_in_words(text):
+    assert parse_duration(text) == 5400
 
 
 @settings(derandomize=True, max_examples=100)

@@ -341,3 +341,30 @@ def test_steps_that_can_never_run_get_a_warning():
           - {id: once, DO, after: [start], repeat: {max: 3}}  #? runs once
           - {id: review, bodyKey: t.gate, repeat: {max: 3}}
     """)
+
+
+@pytest.mark.parametrize(
+    ("given", "mark"),
+    [
+        ("input: {}", "#! The input 'n' is required"),
+        ("input: {n: many}", "#! must be a number"),
+        ("input: {n: '{{ count }}'}", "#! uses 'count'"),
+        ("input: {n: 3, tag: '{{ plannedAt }}'}", ""),
+        ("input: {n: '{{ tag | length }}'}", ""),
+        ("enabled: false", ""),
+    ],
+)
+def test_a_schedule_must_be_able_to_start_a_run(given, mark):
+    expect(f"""
+        inputs: [{{key: n, type: number, required: true}}, {{key: tag, required: true, default: a}}]
+        triggers: [{{type: schedule, every: 1h30m, {given}}}] {mark}
+        steps: [{{id: a, DO}}]
+    """)
+
+
+def test_a_named_cron_stands_for_its_five_fields_and_a_whole_number_may_have_a_point():
+    text = b"{id: p, maxParallelRuns: 2.0, triggers: [{type: schedule, cron: '@Daily'}], steps: [{id: a, kind: join}]}"
+    definition = read_pipeline(text, REGISTRY).require()
+    assert (definition.triggers[0].cron, repr(definition.max_parallel_runs)) == ("0 0 * * *", "2")
+    expect("maxParallelRuns: 2.5 #! whole number\nsteps: [{id: a, DO}]\n")
+    expect("triggers: [{type: schedule, cron: '@reboot'}] #! 5 fields\nsteps: [{id: a, DO}]\n")
