@@ -1,6 +1,8 @@
-"""The step that Stepwell is timed on, in both execution classes."""
+"""The steps that Stepwell is timed on."""
 
-from stepwell import body
+import time
+
+from stepwell import StepContext, body
 
 
 @body("benchmark.add")
@@ -11,3 +13,13 @@ def add(x: int) -> int:
 @body("benchmark.addPure", pure=True)
 def add_pure(x: int) -> int:
     return x + 1
+
+
+@body("benchmark.now")
+def now() -> float:
+    return time.time()
+
+
+@body("benchmark.pay")
+def pay(context: StepContext) -> None:
+    context.report_cost(0.01, input_tokens=100, output_tokens=10, model="small")

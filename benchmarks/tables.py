@@ -40,9 +40,9 @@ def markdown(figures: Figures, sizes: Sizes) -> str:
             # The targets are for the full sizes.
             cells = map(_ratio, figures[ours], figures[peer], targets if sizes is FULL else [None] * len(targets))
             ratios.append([TITLES[ours], TITLES[peer], *cells])
-    tables = [_table(["Milliseconds", *workloads], times)]
+    tables = [table(["Milliseconds", *workloads], times)]
     if ratios:
-        tables.append(_table(["Times as fast", "As", *workloads], ratios))
+        tables.append(table(["Times as fast", "As", *workloads], ratios))
     return "\n\n".join(tables)
 
 
@@ -56,5 +56,5 @@ def _ratio(ours: float, theirs: float, target: float | None) -> str:
     return shown if target is None else f"{shown} (target {target:g}: {'met' if ratio >= target else '**missed**'})"
 
 
-def _table(headings: list[str], rows: list[list[str]]) -> str:
+def table(headings: list[str], rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in [headings, ["---"] * len(headings), *rows])
