@@ -6,7 +6,7 @@ With every payload small, a cap on the commands of one workflow task keeps it un
 from collections.abc import Sequence
 from copy import copy
 from functools import cache
-from typing import Any, Protocol, Self
+from typing import Any, Protocol, Self, cast
 
 import msgspec
 from temporalio.api.common.v1 import Payload
@@ -106,4 +106,5 @@ class _Codec(PayloadCodec, WithSerializationContext):
 
 
 def data_converter(store: PayloadStore) -> DataConverter:
-    return DataConverter(payload_converter_class=_Converter, payload_codec=_Codec(store))
+    # The SDK asks for a new converter several times a step, and ours has no state.
+    return DataConverter(payload_converter_class=cast(type[_Converter], cache(_Converter)), payload_codec=_Codec(store))

@@ -1,0 +1,203 @@
+"""Runs a step's turns on a worker: values in, the body under its timeout, a `Result` out."""
+
+import asyncio
+import time
+import traceback
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+
+from sqlalchemy.exc import OperationalError
+
+from ..engine.bodies import Body
+from ..engine.durations import parse_duration
+from ..engine.errors import OutcomeUnknown, StepError, StepwellError
+from ..engine.results import CHILD_RUN, TIMER, Result, failure_of, shorten, unknown_outcome
+from ..engine.scheduler.commands import Execute
+from ..engine.scheduler.loops import SLICE_SECONDS
+from ..engine.values import Inline
+from .bodies.waiting import EVENT
+from .context import StepScope, WorkerContext
+from .directories import keep_artifacts
+from .ports import Waits
+from .threads import BodyThreads
+
+T = TypeVar("T")
+
+_SLICE_BYTES = 512 * 1024
+_SHOW_LIVE_AFTER = 0.3
+_STAY_IN_THREAD_SECONDS = 0.1
+_STORE_RETRY_SECONDS = 1
+
+
+class Slice:
+    """The turns of one call, one after another."""
+
+    def __init__(self, scope: StepScope, work: Execute, threads: BodyThreads) -> None:
+        self._scope, self._work, self._threads = scope, work, threads
+        self._results: list[Result] = []
+        self._size, self._deadline = 0, time.monotonic() + 2 * SLICE_SECONDS
+        self._turn = self._next_turn()
+
+    async def run(self) -> list[Result]:
+        while self._goes_on_after(result := await self._attend()):
+            self._move_on(result)
+        return [*self._results, result]
+
+    def _next_turn(self) -> "_Turn":
+        return _Turn(WorkerContext(self._scope, self._work.turns[len(self._results)], self._work.epoch))
+
+    def _goes_on_after(self, result: Result) -> bool:
+        is_full = self._size + _size_of(result) > _SLICE_BYTES or time.monotonic() > self._deadline
+        is_last = len(self._results) + 1 >= len(self._work.turns)
+        return not (is_last or is_full or result.ends_slice(self._work.past_failures))
+
+    def _move_on(self, result: Result) -> None:
+        self._size += _size_of(result)
+        self._results.append(result)
+        self._turn = self._next_turn()
+
+    async def _attend(self) -> Result:
+        live = asyncio.get_running_loop().call_later(_SHOW_LIVE_AFTER, lambda: self._turn.context.show_live())
+        try:
+            result = await self._attempt()
+            if self._scope.step.artifacts and self._turn.body_began:
+                await self._keep_artifacts(result)
+        except asyncio.CancelledError:
+            unknown = self._turn.body_began and not self._turn.context.traits.idempotent
+            result = Result(cancelled=True, failure=unknown_outcome("it was stopped halfway") if unknown else None)
+        except BaseException:
+            self._turn.context.end_log()
+            raise
+        finally:
+            live.cancel()
+        return self._turn.close(result)
+
+    async def _attempt(self) -> Result:
+        limit = self._scope.step.timeout
+        timeout = asyncio.timeout(parse_duration(limit) if limit else None)
+        try:
+            async with timeout:
+                result = await self._call()
+            if result.wait and result.wait.kind != TIMER:
+                await self._turn.context.service(Waits).open(result.wait)
+                if result.wait.kind != CHILD_RUN:
+                    result.wait.details = None
+            return result
+        except Exception as error:
+            context = self._turn.context
+            idempotent = context.traits.idempotent
+            if timeout.expired():
+                late = (OutcomeUnknown if self._turn.body_began else StepError)(f"timed out after {limit}")
+                return Result(failure=failure_of(late, idempotent=idempotent))
+            if idempotent and _is_store_outage(error):
+                raise
+            if not isinstance(error, StepwellError):
+                context.log(_users_traceback(error))
+            return Result(failure=failure_of(error, idempotent=idempotent))
+
+    async def _call(self) -> Result:
+        key, turn, threads = self._scope.step.body_key or "", self._turn, self._threads
+        if not (body := self._scope.resources.registry.get(key)):
+            raise StepError(f"this worker has no body '{key}'. Name its file or module in STEPWELL_BODIES")
+        if not body.is_async:
+            return await threads.call(partial(self._call_in_thread, body))
+        work = body.function(**await threads.call(partial(turn.prepare, body)))
+        returned = await (work if body.built_in else threads.call_async(work))
+        return await threads.call(partial(turn.conclude, returned))
+
+    def _call_in_thread(self, body: Body) -> Result:
+        """Goes on with the next turns while they need nothing of the event loop: a hop costs more than a quick body."""
+        step = self._scope.step
+        until = 0 if step.timeout or step.artifacts else time.monotonic() + _STAY_IN_THREAD_SECONDS
+        while True:
+            turn = self._turn
+            result = turn.conclude(body.function(**turn.prepare(body)))
+            if result.wait or time.monotonic() > until or not self._goes_on_after(result):
+                return result
+            self._move_on(turn.close(result))
+
+    async def _keep_artifacts(self, result: Result) -> None:
+        """Also after a failure, which is when a report or a screenshot is wanted most."""
+        context = self._turn.context
+        scope = context.scope
+        try:
+            keep = partial(keep_artifacts, scope.resources, scope.run, context.step)
+            for glob in await self._threads.call(lambda: _patiently(lambda: keep(context.run_dir))):
+                context.log(f"No file matches the artifact {glob}")
+        except (OSError, StepError) as error:
+            result.failure = result.failure or failure_of(error)
+
+
+class _Turn:
+    def __init__(self, context: WorkerContext) -> None:
+        self.context = context
+        self.began = time.time()
+        self.body_began = self.body_returned = False
+
+    def prepare(self, body: Body) -> dict[str, Any]:
+        context = self.context
+        _patiently(context.load_names)
+        settings = context.settings(body)
+        context.note_input(settings)
+        arguments = context.arguments(body, settings)
+        self.body_began = True
+        return arguments
+
+    def conclude(self, returned: object) -> Result:
+        self.body_returned = True
+        values = self.context.scope.values
+        result = self.context.conclude(returned, values.pack, began=self.began, now=time.time())
+        # A declared route is in the file for all to see, and masking it would change where the run goes.
+        if self.context.traits.routes is None:
+            result.routes = [values.masker.text(route) for route in result.routes]
+        if (wait := result.wait) and wait.kind != CHILD_RUN:
+            details, wait.details = wait.details, values.masker.data(wait.details)
+            if wait.kind == EVENT:
+                values.masker.refuse_in_name("the event's name", wait.topic or "")
+                if wait.details != details:
+                    raise StepError("`match` holds a secret. Wait for the event, and compare in `when`", retry=False)
+        _patiently(values.save_now)
+        return result
+
+    def close(self, result: Result) -> Result:
+        context = self.context
+        context.end_log()
+        if result.failure:
+            result.failure.message = shorten(context.scope.for_history(result.failure.message))
+        if self.body_returned and not context.traits.idempotent:
+            # The effect has happened, so whatever went wrong afterwards must not make it happen again.
+            result.effects = result.failure is None
+            if result.failure:
+                result.failure.retry = False
+        result.input, result.started_at, result.finished_at = context.input, self.began, time.time()
+        return result
+
+
+def _size_of(result: Result) -> int:
+    return result.output.size if isinstance(result.output, Inline) else 0
+
+
+def _patiently(work: Callable[[], T]) -> T:
+    """Outlasts an outage of the store, which is no fault of the step's."""
+    while True:
+        try:
+            return work()
+        except OperationalError:
+            time.sleep(_STORE_RETRY_SECONDS)
+
+
+def _is_store_outage(error: BaseException) -> bool:
+    """As opposed to a database error of a user's own body."""
+    modules = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(error.__traceback__))
+    return isinstance(error, OperationalError) and any(str(name).endswith("store.database") for name in modules)
+
+
+def _users_traceback(error: BaseException) -> str:
+    """From the body's own frame down."""
+    frames = error.__traceback__
+    while frames and str(frames.tb_frame.f_globals.get("__name__")).startswith(
+        ("stepwell.", "concurrent.", "asyncio.")
+    ):
+        frames = frames.tb_next
+    return "".join(traceback.format_exception(type(error), error, frames or error.__traceback__)).rstrip()
