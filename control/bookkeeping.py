@@ -49,7 +49,7 @@ class Bookkeeping:
     async def answer(self, call: WaitCall) -> Result | None:
         database = self._hub.database
         return await (
-            database.write(waits.close, call.wait.id) if call.close else database.read(waits.answer_of, call.wait.id)
+            database.write(waits.close, call.wait.id) if call.close else database.glance(waits.answer_of, call.wait.id)
         )
 
     @activity.defn(name=calls.CANCEL_RUN)

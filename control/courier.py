@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
@@ -14,11 +16,16 @@ from ..activities.messages import RunStart
 from ..store import outbox, runs
 from ..workflows.labels import WORKFLOW, start_options
 from .hub import Hub
+from .rush import CALM_SECONDS
 from .starting import start_of
 
 logger = logging.getLogger(__name__)
 
 _AT_ONCE = 32
+# The starts that triggers made have a lane of their own, or an approval would wait behind a burst of webhooks. It is
+# narrow, so that their backlog stays in the store, and leaves Temporal time for the runs that have begun.
+_FIRED_AT_ONCE = 8
+_TRICKLE_SECONDS = 1
 _RPC_TIMEOUT = timedelta(seconds=5)
 _REMOVE_AFTER_SECONDS = 0.2
 _RETRY_SECONDS = 0.5
@@ -27,41 +34,72 @@ _Letter = tuple[Row[Any], RunStart | None, bool]
 """A message, the workflow's input if it is a start, and whether its run is still open."""
 
 
+@dataclass
+class _Lane:
+    fired: bool
+    width: int
+    sending: int = 0
+    has_more: bool = False
+
+    @property
+    def room(self) -> int:
+        """None until half is free, so that one read serves several messages."""
+        return self.width - self.sending if self.sending <= self.width // 2 else 0
+
+
 class Courier:
     def __init__(self, hub: Hub, client: Client, *, fire_triggers: bool) -> None:
-        self._hub, self._client, self._fire_triggers = hub, client, fire_triggers
+        self._hub, self._client = hub, client
+        self._lanes = [_Lane(False, _AT_ONCE), *([_Lane(True, _FIRED_AT_ONCE)] if fire_triggers else [])]
         self._in_hand: set[int] = set()
-        self._sending = 0
         self._sent: list[int] = []
-        self._more = False
         self._complained = False
+        self._next_trickle = 0.0
+        self._alarm: asyncio.TimerHandle | None = None
 
     async def send_pending(self) -> None:
-        room = _AT_ONCE - self._sending
-        letters = await self._hub.database.read(self._next, frozenset(self._in_hand), room) if room else []
-        self._more = len(letters) == room
-        for letter in letters:
-            self._in_hand.add(letter[0].id)
-            self._sending += 1
-            self._hub.spawn(self._deliver(*letter))
+        for lane in self._lanes:
+            lane.has_more = True
+            if (room := lane.room) and not (lane.fired and self._gives_way()):
+                letters = await self._letters(lane, room)
+                lane.has_more = len(letters) == room
+                for letter in letters:
+                    self._in_hand.add(letter[0].id)
+                    lane.sending += 1
+                    self._hub.spawn(self._deliver(lane, *letter))
 
-    def _next(self, connection: Connection, in_hand: frozenset[int], room: int) -> list[_Letter]:
+    def _gives_way(self) -> bool:
+        """During a rush of deliveries, their runs only trickle out."""
+        loop = asyncio.get_running_loop()
+        if self._alarm:
+            self._alarm.cancel()
+        if self._hub.rush.is_on and loop.time() < self._next_trickle:
+            self._alarm = loop.call_later(CALM_SECONDS, self._hub.outbox_filled.set)
+            return True
+        self._next_trickle = loop.time() + _TRICKLE_SECONDS
+        return False
+
+    async def _letters(self, lane: _Lane, room: int) -> list[_Letter]:
+        database = self._hub.database
+        messages = await database.glance(outbox.pending, list(self._in_hand), room, fired=lane.fired)
+        return await database.read(self._fill_in, messages) if messages else []
+
+    def _fill_in(self, connection: Connection, messages: Sequence[Row[Any]]) -> list[_Letter]:
         letters: list[_Letter] = []
-        for message in outbox.pending(connection, len(in_hand) + room, fired_too=self._fire_triggers):
-            if message.id not in in_hand and len(letters) < room:
-                run = runs.by_id(connection, message.run_id)
-                is_open = run is not None and run.finished_at is None
-                start = start_of(connection, self._hub, run) if run and is_open and message.kind == "start" else None
-                letters.append((message, start, is_open))
+        for message in messages:
+            run = runs.by_id(connection, message.run_id)
+            is_open = run is not None and run.finished_at is None
+            start = start_of(connection, self._hub, run) if run and is_open and message.kind == "start" else None
+            letters.append((message, start, is_open))
         return letters
 
-    async def _deliver(self, message: Row[Any], start: RunStart | None, is_open: bool) -> None:
+    async def _deliver(self, lane: _Lane, message: Row[Any], start: RunStart | None, is_open: bool) -> None:
         try:
             # Temporal forgets a closed workflow in time, so it is the store that keeps a run from starting again.
             arrived = not is_open or await self._send(message, start)
         finally:
-            self._sending -= 1
-            if self._more:
+            lane.sending -= 1
+            if lane.has_more and lane.room:
                 self._hub.outbox_filled.set()
         if not arrived:
             await asyncio.sleep(_RETRY_SECONDS)

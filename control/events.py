@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, select
 
 from ..activities.bodies.waiting import EVENT, GATE
 from ..activities.context import WorkerContext
@@ -15,7 +15,7 @@ from ..engine.matching import matches
 from ..engine.results import Result, Wait
 from ..engine.scheduler.progress import Ending, RunStatus
 from ..engine.triggers import OWN_TYPES, TRIGGERS_CHANGED
-from ..store import runs, waits
+from ..store import event_waits, runs, waits
 from ..store.blobs import digest_of
 from ..store.database import serialise
 from ..store.runs import PipelineRun
@@ -28,10 +28,6 @@ from .triggers.firing import Hold, Occurrence, Outcome, Verdict, fire, key_that_
 from .triggers.table import Trigger, table_of
 
 _INSERT = events.insert().returning(events.c.id)
-# Every run's ending asks this, so it is built once.
-_MAY_BE_WAITING = select(waits_table).filter_by(
-    workspace_id=bindparam("workspace"), open=True, kind=EVENT, topic=bindparam("event")
-)
 
 
 @dataclass(frozen=True)
@@ -112,7 +108,7 @@ def _dispatch(
     payload = occurrence.payload
     row = {"workspace_id": workspace, "event": event, "dedupe_key": dedupe_key, "depth": occurrence.depth}
     event_id = connection.execute(_INSERT, row | {"created_at": time.time(), "payload": payload}).scalar_one()
-    listening = connection.execute(_MAY_BE_WAITING, {"workspace": workspace, "event": event}).all()
+    listening = event_waits.candidates(connection, workspace, EVENT, event, payload)
     resumed = sum(
         _resume(connection, hub, wait, event_id, payload) for wait in listening if matches(wait.details, payload)
     )
@@ -135,6 +131,7 @@ def _open_wait(connection: Connection, hub: Hub, context: WorkerContext, wait: W
         serialise(connection, "event", context.workspace_id, wait.topic or "")
     stored = waits.add(connection, context.workspace_id, context.run_id, context.step.id, context.turn, wait)
     if wait.kind == EVENT and stored.open:
+        event_waits.index(connection, stored.id, stored.details)
         _catch_up(connection, hub, stored)
     if wait.kind == GATE and not context.plan.is_in_finally(context.step.id):
         # The cancel may still be on its way to the workflow, and nobody must be asked meanwhile.

@@ -23,6 +23,7 @@ from ..store.vault import Vault, create_private_file
 from .audit import write_audited
 from .changes import Changes
 from .home import tie_to_home
+from .rush import Rush
 from .workspaces import DEFAULT, ensure_default_workspace
 
 if TYPE_CHECKING:
@@ -50,6 +51,7 @@ class Hub(Resources):
         self.outbox_filled = asyncio.Event()
         self.retention_due = asyncio.Event()
         self.piece_work_due = asyncio.Event()
+        self.rush = Rush()
         self.runs_opened = 0
         self._tasks: set[asyncio.Task[None]] = set()
 

@@ -39,8 +39,7 @@ def _metrics(connection: Connection, workspaces: list[str]) -> Iterator[Metric]:
         return found if by else {(workspace,): 0.0 for workspace in workspaces} | found
 
     now, count = time.time(), func.count()
-    none = {(workspace, status.value): 0.0 for workspace in workspaces for status in RunStatus}
-    yield _family("runs", "Stored runs.", none | measure(runs, count, "status"), "status")
+    yield _family("runs", "Stored runs.", _runs_by_status(connection, workspaces), "status")
 
     lately = (runs.c.finished_at > now - _LATELY_SECONDS) & ~runs.c.dry_run
     ended = measure(runs, count, "template_id", "status", where=lately)
@@ -55,6 +54,16 @@ def _metrics(connection: Connection, workspaces: list[str]) -> Iterator[Metric]:
     yield _family("outbox_messages", "Starts and signals that Temporal has yet to take.", measure(outbox, count))
     spent = measure(month_totals, func.sum(month_totals.c.nanos) / 1e9)
     yield _family("spent_usd", "What steps have spent.", spent, kind=CounterMetricFamily)
+
+
+def _runs_by_status(connection: Connection, workspaces: list[str]) -> dict[tuple[str, ...], float]:
+    """One by one, since each count is then a stretch of an index."""
+    count = select(func.count()).select_from(runs)
+    return {
+        (workspace, status.value): connection.scalar(count.filter_by(workspace_id=workspace, status=status.value)) or 0
+        for workspace in workspaces
+        for status in RunStatus
+    }
 
 
 def _family(

@@ -26,6 +26,7 @@ from ..store.waits import StoredWait
 from .connections import StoredConnections
 from .hub import Hub
 from .key_values import values_of_run
+from .repeating import REST_SECONDS
 from .starting import ref_of
 from .workspaces import all_workspaces
 
@@ -64,10 +65,14 @@ class PauseClock:
         self._hub = hub
         self._in_hand: set[str] = set()
 
-    async def resume_due(self) -> None:
-        for wait_id in await self._hub.database.read(_due) - self._in_hand:
-            self._in_hand.add(wait_id)
-            self._hub.spawn(self._resume(wait_id))
+    async def resume_due(self) -> bool:
+        """Whether any is about to be due."""
+        soon = await self._hub.database.read(_due_by, time.time() + REST_SECONDS)
+        for wait_id, until in soon.items():
+            if until <= time.time() and wait_id not in self._in_hand:
+                self._in_hand.add(wait_id)
+                self._hub.spawn(self._resume(wait_id))
+        return bool(soon)
 
     async def _resume(self, wait_id: str) -> None:
         try:
@@ -94,11 +99,11 @@ def _key(wait_id: str) -> str:
     return f"paused {wait_id}"
 
 
-def _due(connection: Connection) -> set[str]:
+def _due_by(connection: Connection, moment: float) -> dict[str, float]:
     paused = select(waits_table.c.id, waits_table.c.details).filter_by(kind=KIND, topic=_ON_TIME)
     # Naming the workspaces lets the index find the open waits.
     query = paused.where(waits_table.c.workspace_id.in_(all_workspaces(connection)), waits.is_waiting())
-    return {wait.id for wait in connection.execute(query) if wait.details["until"] <= time.time()}
+    return {wait.id: until for wait in connection.execute(query) if (until := wait.details["until"]) <= moment}
 
 
 async def _resume(hub: Hub, wait_id: str, payload: Json, *, by_request: bool = False) -> None:

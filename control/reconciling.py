@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, exists, select
 from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
@@ -20,6 +20,7 @@ from .times import iso
 
 _VISIBILITY_LAG_SECONDS = 60
 _RUNS_A_SWEEP = 100
+_ANY_OPEN = select(exists().where(runs.IS_OPEN))
 _STILL_GOING = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
 
 
@@ -32,7 +33,7 @@ class Reconciler:
     async def check_closed(self) -> None:
         """One query finds what was terminated lately, however many runs are open."""
         began = time.time()
-        if await self._hub.database.read(_open_runs, 0, 1):
+        if await self._hub.database.glance(lambda connection: connection.scalar(_ANY_OPEN)):
             since = iso(self._closed_since)
             query = f"WorkflowType = '{WORKFLOW}' AND ExecutionStatus = 'Terminated' AND CloseTime > '{since}'"
             async for execution in self._client.list_workflows(query):

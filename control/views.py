@@ -137,18 +137,12 @@ def state_so_far(connection: Connection, hub: Hub, run: PipelineRun, latest: lis
 async def run_once_ended(hub: Hub, workspace: str, run_id: str, seconds: float) -> RunView:
     """The run, as soon as it has ended or when the time is up."""
 
-    def look(connection: Connection, hub: Hub, *, even_if_open: bool) -> RunView | None:
-        run = runs.find(connection, workspace, run_id)
-        return run_view(connection, hub, run) if even_if_open or run.finished_at else None
-
     if seconds:
         async with aclosing(hub.changes.watch(run_id, seconds)) as changes:
             async for _ in changes:
-                if view := await hub.look(look, even_if_open=False):
-                    return view
-    view = await hub.look(look, even_if_open=True)
-    assert view
-    return view
+                if (await hub.database.glance(runs.find, workspace, run_id)).finished_at:
+                    break
+    return await hub.look(lambda connection, hub: run_view(connection, hub, runs.find(connection, workspace, run_id)))
 
 
 def waiting_gates(

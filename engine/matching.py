@@ -33,3 +33,14 @@ def _at(path: str, data: Json) -> Json:
             return None
         if not dot:
             return data
+
+
+def exact_paths(match: Mapping[str, Json]) -> list[str]:
+    """The paths at which only one plain value will do."""
+    return sorted(path for path, wanted in match.items() if not isinstance(wanted, list | dict))
+
+
+def values_at(paths: list[str], data: Json) -> list[Json]:
+    """For finding by an index: a match and a payload that fits it have the same JSON here, at its exact paths."""
+    found = (_at(path, data) for path in paths)
+    return [None if one is _ABSENT else int(one) if type(one) is float and one.is_integer() else one for one in found]

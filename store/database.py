@@ -42,6 +42,7 @@ class Database:
         except ModuleNotFoundError as error:
             raise Refused(f"The database driver {error.name} is missing. Install stepwell[postgres].") from None
         self._threads = ThreadPoolExecutor(_THREADS, "store")
+        self._at_hand: Connection | None = None
         self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
         self._writer = threading.Thread(target=self._write_in_groups, name="store-writer", daemon=True)
         if self.is_sqlite:
@@ -56,6 +57,18 @@ class Database:
         work = partial(self.read_now, query, *args, **kwargs)
         return await asyncio.get_running_loop().run_in_executor(self._threads, work)
 
+    async def glance(self, query: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """As `read`, for a few small rows by their keys. SQLite has those sooner than a thread could be woken."""
+        if not self.is_sqlite:
+            return await self.read(query, *args, **kwargs)
+        self._at_hand = self._at_hand or self._engine.connect()
+        return query(self._at_hand, *args, **kwargs)
+
+    async def version(self) -> object:
+        """Differs from the last one if any process has committed since."""
+        statement = "PRAGMA data_version" if self.is_sqlite else "SELECT pg_current_snapshot()::text"
+        return await self.glance(lambda connection: connection.exec_driver_sql(statement).scalar())
+
     def write_now(self, change: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Runs `change` in a transaction, and returns once it is on disk."""
         return self._submit(lambda connection: change(connection, *args, **kwargs)).result()
@@ -67,6 +80,8 @@ class Database:
         if self.is_sqlite:
             self._jobs.put(None)
             self._writer.join()
+        if self._at_hand:
+            self._at_hand.close()
         self._threads.shutdown()
         self._engine.dispose()
 
@@ -117,7 +132,7 @@ class Database:
                         settle.append(partial(future.set_result, change(connection)))
                         continue
                     try:
-                        with connection.begin_nested():
+                        with _savepoint(connection):
                             settle.append(partial(future.set_result, change(connection)))
                     except Exception as error:
                         settle.append(partial(future.set_exception, error))
@@ -125,6 +140,20 @@ class Database:
             settle = [partial(future.set_exception, error) for _, future in jobs]
         for tell in settle:
             tell()
+
+
+@contextmanager
+def _savepoint(connection: Connection) -> Iterator[None]:
+    """SQLAlchemy's own has a new name each time, and compiling that costs as much as a small write."""
+    driver: Any = connection.connection.driver_connection
+    driver.execute("SAVEPOINT job")
+    try:
+        yield
+    except Exception:
+        driver.execute("ROLLBACK TO job")
+        raise
+    finally:
+        driver.execute("RELEASE job")
 
 
 def _set_up_sqlite(connection: Any, _: object) -> None:

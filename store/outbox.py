@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from sqlalchemy import Connection, Row, bindparam, delete, select, update
 
-from .tables.runs import outbox, runs
+from .tables.runs import NOT_FIRED, outbox, runs
 
 Kind = Literal["start", "admit", "resume", "cancel", "windDown"]
 
@@ -13,16 +13,18 @@ FIRED = "fired"
 """The argument of a start that a trigger made. A temporary stack leaves it for one that lasts."""
 
 _POST = outbox.insert()
-_OLDEST = select(outbox).order_by(outbox.c.id).limit(bindparam("limit"))
-_OLDEST_UNFIRED = _OLDEST.where(outbox.c.argument.is_distinct_from(FIRED))
+_is_free = outbox.c.id.not_in(bindparam("in_hand", expanding=True))
+_OLDEST = select(outbox).where(_is_free).order_by(outbox.c.id).limit(bindparam("limit"))
+_OLDEST_FIRED, _OLDEST_UNFIRED = _OLDEST.where(outbox.c.argument == FIRED), _OLDEST.where(NOT_FIRED)
 
 
 def post(connection: Connection, workspace: str, run_id: str, kind: Kind, argument: str | None = None) -> None:
     connection.execute(_POST, {"workspace_id": workspace, "run_id": run_id, "kind": kind, "argument": argument})
 
 
-def pending(connection: Connection, limit: int, *, fired_too: bool) -> Sequence[Row[Any]]:
-    return connection.execute(_OLDEST if fired_too else _OLDEST_UNFIRED, {"limit": limit}).all()
+def pending(connection: Connection, in_hand: list[int], limit: int, *, fired: bool) -> Sequence[Row[Any]]:
+    """The oldest of the starts that triggers made, or of all else."""
+    return connection.execute(_OLDEST_FIRED if fired else _OLDEST_UNFIRED, {"in_hand": in_hand, "limit": limit}).all()
 
 
 def release_fired(connection: Connection, **of_runs: str) -> None:

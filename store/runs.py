@@ -32,8 +32,9 @@ def find(connection: Connection, workspace: str, run_id: str) -> PipelineRun:
         return run
     found: Sequence[PipelineRun] = ()
     if len(run_id) >= _SHORTEST_PREFIX:
-        query = select(runs).where(runs.c.workspace_id == workspace, runs.c.id.startswith(run_id, autoescape=True))
-        found = connection.execute(query.limit(2)).all()
+        # The range is what the index of ids serves, and SQLite would prefer the workspace's if that were named.
+        near = select(runs).where(runs.c.id.between(run_id, f"{run_id}z"))
+        found = [run for run in connection.execute(near) if run.workspace_id == workspace and run.id.startswith(run_id)]
     if not found:
         raise NotFound(f"There is no run '{run_id}'.")
     if len(found) > 1:

@@ -28,7 +28,7 @@ class Receipt(VerdictView):
 async def deliver_webhook(request: Request, token: str) -> Response:
     """Answers once the delivery, and the run that it starts, are stored."""
     hub: Hub = request.app.state.hub
-    webhook = await hub.look(find_webhook, token)
+    webhook = await hub.database.glance(find_webhook, hub, token)
     query = request.scope["query_string"].decode(errors="replace")
     try:
         delivery_id, verdict = await receive(

@@ -32,7 +32,14 @@ async def serving(hub: Hub, listener: socket.socket) -> AsyncIterator[None]:
     server = uvicorn.Server(config)
     server.lifespan = config.lifespan_class(config)
     await server.startup([listener])
-    clock = asyncio.create_task(server.main_loop())
+
+    async def keep_the_date() -> None:
+        """For the Date header. Uvicorn's own loop would wake ten times as often."""
+        while True:
+            await server.on_tick(0)
+            await asyncio.sleep(1)
+
+    clock = asyncio.create_task(keep_the_date())
     try:
         yield
     finally:

@@ -28,10 +28,16 @@ _MOST_TRIES = 10
 _PROMPT_CHARS = 2_500
 
 
-async def announce_gates(hub: Hub) -> None:
-    """The store has the list of what is due, so a crash loses no announcement, and two processes send each once."""
+async def announce_gates(hub: Hub) -> bool:
+    """Whether one is left to try again. The store has the list, so a crash loses none, and each is sent once."""
     if webhooks := await hub.database.read(_workspaces_with_webhook):
         await asyncio.gather(*(_announce_in(hub, workspace) for workspace in webhooks))
+    return bool(webhooks) and await hub.database.read(_any_left)
+
+
+def _any_left(connection: Connection) -> bool:
+    query = select(announcements.c.wait_id).join(waits_table, waits_table.c.id == announcements.c.wait_id)
+    return connection.scalar(query.where(announcements.c.due_at.is_not(None), waits.is_waiting()).limit(1)) is not None
 
 
 def _workspaces_with_webhook(connection: Connection) -> list[str]:

@@ -40,8 +40,11 @@ def polls_of(connection: Connection, workspace: str) -> Sequence[Row[Any]]:
     return connection.execute(select(github_polls).filter_by(workspace_id=workspace).order_by("repo")).all()
 
 
-async def poll_due(hub: Hub) -> None:
-    due, gone = await hub.database.read(_due)
+async def poll_due(hub: Hub) -> bool:
+    """Whether any workspace polls."""
+    if not (polling := await hub.database.read(_polling_workspaces)):
+        return False
+    due, gone = await hub.database.read(_due, polling)
     for place in gone:
         await hub.database.write(_forget, place)
     turns = asyncio.Semaphore(_AT_ONCE)
@@ -51,13 +54,18 @@ async def poll_due(hub: Hub) -> None:
             await _poll(hub, repo, seconds)
 
     await asyncio.gather(*(in_turn(*one) for one in due))
+    return True
 
 
-def _due(connection: Connection) -> tuple[list[tuple[Repo, float]], list[dict[str, str]]]:
+def _polling_workspaces(connection: Connection) -> Sequence[str]:
+    query = select(github_settings.c.workspace_id).where(github_settings.c.poll_every.is_not(None))
+    return connection.scalars(query).all()
+
+
+def _due(connection: Connection, polling: Sequence[str]) -> tuple[list[tuple[Repo, float]], list[dict[str, str]]]:
     """The repositories to look at, each with its interval; and the polls of those that are registered no more."""
     due, gone = [], []
-    polling = select(github_settings.c.workspace_id).where(github_settings.c.poll_every.is_not(None))
-    for workspace in connection.scalars(polling).all():
+    for workspace in polling:
         settings = settings_of(connection, workspace)
         next_at = {poll.repo: poll.next_at for poll in polls_of(connection, workspace)}
         for repo in repos.all_repos(connection, workspace):

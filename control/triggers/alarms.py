@@ -12,7 +12,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import islice
 from typing import Any
 
-from sqlalchemy import Connection, Row, delete, select, update
+from sqlalchemy import Connection, Row, delete, func, select, update
 from temporalio import activity
 from temporalio.client import (
     Client,
@@ -37,6 +37,7 @@ from ...store.tables.triggers import schedules
 from ...workflows.labels import summary
 from ...workflows.tick import TICK_ACTIVITY, TICK_WORKFLOW, ScheduleTick
 from ..hub import Hub
+from ..repeating import REST_SECONDS
 from .schedules import OVERDUE_SECONDS, tick
 from .table import Trigger, table_of
 
@@ -60,19 +61,23 @@ class Alarms:
         self._serving = False
         self._complained = False
 
-    async def keep_in_step(self) -> None:
-        """What Temporal does not take stays marked in the store, and is tried again."""
-        if not self._serving and await self._hub.database.read(_any_schedule):
+    async def keep_in_step(self) -> bool:
+        """Whether more is soon due. What Temporal does not take stays marked in the store, and is tried again."""
+        next_check = await self._hub.database.glance(_next_check)
+        if next_check is None:
+            return False
+        if not self._serving:
             self._serving = True
             self._hub.spawn(self._serve_ticks())
-        while self._serving and (due := await self._hub.database.read(_to_check)):
+        while self._serving and next_check <= time.time() and (due := await self._hub.database.read(_to_check)):
             results = await asyncio.gather(*(self._check(*one) for one in due), return_exceptions=True)
             failure = next((result for result in results if result), None)
             if failure and not self._complained:
                 logger.warning("Temporal did not take a schedule, so it will be tried again: %r", failure)
             self._complained = failure is not None
             if failure:
-                return
+                break
+        return next_check <= time.time() + REST_SECONDS
 
     async def _serve_ticks(self) -> None:
         try:
@@ -153,8 +158,9 @@ def _spec_of(schedule: PipelineTrigger, now: float) -> tuple[ScheduleSpec, float
     return ScheduleSpec(calendars=calendars), min(halfway, now + _REARM_SECONDS)
 
 
-def _any_schedule(connection: Connection) -> bool:
-    return connection.scalar(select(schedules.c.trigger_id).limit(1)) is not None
+def _next_check(connection: Connection) -> float | None:
+    earliest: float | None = connection.scalar(select(func.min(schedules.c.check_at)))
+    return earliest
 
 
 def _to_check(connection: Connection) -> Sequence[tuple[Row[Any], Trigger | None]]:

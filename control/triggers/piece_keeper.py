@@ -24,17 +24,19 @@ class PieceKeeper:
         self._room = asyncio.Semaphore(_AT_ONCE)
         self._in_hand: set[str] = set()
 
-    async def look(self) -> None:
+    async def look(self) -> bool:
+        """Whether there is any trigger to keep."""
         hub = self._hub
         for trigger in await hub.database.read(unsubscribed):
             await hub.transact(subscribe, trigger)
         if not (subscriptions := await hub.database.read(find_subscriptions)):
-            return
+            return False
         called = await hub.database.read(with_due_deliveries)
         for one in subscriptions:
             if one.id not in self._in_hand and one.next_task(hub, self._since, has_deliveries=one.id in called):
                 self._in_hand.add(one.id)
                 hub.spawn(self._tend(one.workspace, one.id))
+        return True
 
     async def _tend(self, workspace: str, trigger_id: str) -> None:
         try:

@@ -85,7 +85,8 @@ async def receive(
             return delivery, error
 
     delivery, read = examine() if len(body) < INLINE_BYTES else await asyncio.to_thread(examine)
-    stored = await hub.transact(_store, webhook.trigger, delivery, read)
+    with hub.rush.sender():
+        stored = await hub.transact(_store, webhook.trigger, delivery, read)
     if isinstance(read, Refused):
         raise read
     return stored

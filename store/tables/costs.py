@@ -21,7 +21,8 @@ charges = Table(
     Column("output_tokens", BigInteger, nullable=False),
     # Null where the price is unknown.
     Column("nanos", BigInteger),
-    Index(None, "workspace_id", "day"),
+    # It has all that the overview's report reads, in that report's order.
+    Index("ix_charges_by_day", "workspace_id", "day", "template_id", "nanos", "input_tokens", "output_tokens"),
 )
 
 # Kept up as charges come in, so that showing a run adds nothing up. The run's own path is empty; attempt 0 is all.

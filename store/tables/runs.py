@@ -1,6 +1,6 @@
 """Runs, and all that goes when a run is forgotten. Times are seconds since the epoch."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, String, Table, false
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, String, Table, false, text
 
 from ...engine.results import Result
 from ...engine.scheduler.progress import Node, RunProgress
@@ -46,6 +46,7 @@ runs = Table(
     Column("environment", LargeBinary),
     Index(None, "workspace_id", "number"),
     Index(None, "workspace_id", "template_id", "number"),
+    Index(None, "workspace_id", "finished_at"),
     Index(None, "status", "workspace_id", "number"),
     Index(None, "workspace_id", "template_id", "dedupe_key", unique=True),
     Index(None, "queue_key", "finished_at", "admitted", "number"),
@@ -129,8 +130,12 @@ waits = Table(
     Column("event_id", BigInteger),
     Column("details", Packed()),
     Column("answer", Packed(Result)),
+    # Of a wait for an event, so that an event need not be tried on each one: digests of what `match` says exactly.
+    Column("match_paths", LargeBinary),
+    Column("match_values", LargeBinary),
     Index(None, "run_id", "step_id"),
-    Index(None, "workspace_id", "open", "kind", "topic"),
+    Index("ix_waits_by_match", "workspace_id", "open", "kind", "topic", "match_paths", "match_values"),
+    Index(None, "workspace_id", "open", "kind", "opened_at", "id"),
 )
 
 claims = Table(
@@ -145,6 +150,9 @@ claims = Table(
     Column("result", Packed(Result)),
 )
 
+# As text, since SQLite uses a partial index only for a query that repeats its very words.
+NOT_FIRED = text("coalesce(argument, '') <> 'fired'")
+
 outbox = Table(
     "outbox",
     metadata,
@@ -153,6 +161,7 @@ outbox = Table(
     Column("run_id", String, nullable=False, index=True),
     Column("kind", String, nullable=False),
     Column("argument", String),
+    Index("ix_outbox_not_fired", "id", sqlite_where=NOT_FIRED, postgresql_where=NOT_FIRED),
     sqlite_autoincrement=True,
 )
 

@@ -1,0 +1,95 @@
+"""What is stored in great numbers holds up nothing else, and what is idle wakes on a change. On both databases."""
+
+import asyncio
+import random
+from itertools import count
+from types import SimpleNamespace
+
+from stepwell.control import repeating
+from stepwell.control.courier import Courier
+from stepwell.engine.matching import matches
+from stepwell.engine.results import Wait
+from stepwell.engine.scheduler.commands import Turn
+from stepwell.store import event_waits, outbox, waits
+from stepwell.store.database import Database
+
+
+def open_waits(connection, wanted):
+    for number, match in enumerate(wanted):
+        waits.add(
+            connection,
+            "default",
+            "run",
+            "step",
+            Turn(1, "step", 1),
+            Wait("event", str(number), topic="t", details=match),
+        )
+        event_waits.index(connection, str(number), match)
+
+
+def tried(hub, payload):
+    found = hub.database.read_now(lambda c: list(event_waits.candidates(c, "default", "event", "t", payload)))
+    return sorted(int(wait.id) for wait in found)
+
+
+def test_an_event_is_tried_only_on_the_waits_that_name_its_values(hub):
+    hub.database.write_now(open_waits, [{"state": "paid", "order.id": number} for number in range(200)])
+    assert tried(hub, {"state": "paid", "order": {"id": 17.0}}) == [17]
+    assert tried(hub, {"state": "paid", "order": {"id": "17"}}) == []
+
+
+def test_no_wait_that_fits_is_passed_over(hub):
+    pick = random.Random(3)
+    values = [None, True, False, 0, 1, 1.0, -0.0, 2.5, 1e22, 10**22, "1", "", [1, "1"], [], {"b": 1}, {"b": 1.0}]
+
+    def some(keys):
+        return {key: pick.choice(values) for key in pick.sample(keys, pick.randrange(3))}
+
+    wanted = [some(["a", "a.b", "a.0", "c"]) for _ in range(150)]
+    hub.database.write_now(open_waits, wanted)
+    for payload in (some(["a", "a.b", "c"]) for _ in range(60)):
+        fitting = [number for number, match in enumerate(wanted) if matches(match, payload)]
+        assert [number for number in tried(hub, payload) if matches(wanted[number], payload)] == fitting
+
+
+def test_an_approval_is_sent_while_the_starts_of_a_burst_are_still_stuck(hub, add_run):
+    for run in (add_run() for _ in range(50)):
+        hub.database.write_now(outbox.post, "default", run.id, "start", outbox.FIRED)
+    hub.database.write_now(outbox.post, "default", add_run().id, "resume", "the gate")
+
+    async def send():
+        signalled = asyncio.Queue()
+        handle = SimpleNamespace(signal=lambda kind, args, **_: signalled.put((kind, args)))
+        busy = SimpleNamespace(get_workflow_handle=lambda _: handle, start_workflow=lambda *_, **__: asyncio.Future())
+        await Courier(hub, busy, fire_triggers=True).send_pending()
+        return await asyncio.wait_for(signalled.get(), 30)
+
+    assert asyncio.run(send()) == ("resume", ["the gate"])
+
+
+def test_idle_work_is_done_again_after_a_commit_elsewhere_and_while_it_awaits_a_time(hub, database_url):
+    elsewhere, due, numbers, calls = Database(database_url), asyncio.Event(), count(1), asyncio.Queue()
+
+    async def work():
+        calls.put_nowait(number := next(numbers))
+        return number == 2
+
+    async def watch():
+        store = repeating.StoreWatch(hub.database)
+        await store.look()
+        loop = asyncio.create_task(store.on_change(work, due))
+        await calls.get()
+        await elsewhere.write(outbox.post, "default", "run", "admit")
+        woken = []
+        for _ in range(3):
+            await store.look()
+            woken.append(due.is_set())
+            if due.is_set():
+                await calls.get()
+        loop.cancel()
+        return woken
+
+    woken = asyncio.run(watch())
+    elsewhere.close()
+    # Postgres counts the commits of all its databases, and of its own upkeep.
+    assert woken[:2] == [True, True] and not (woken[2] and hub.database.is_sqlite)
