@@ -4,9 +4,11 @@ import base64
 import html
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
-from urllib.parse import quote, quote_plus
+from typing import IO
+from urllib.parse import quote, quote_plus, unquote
 
 from ..engine.errors import StepError
 from ..engine.jsondata import Json, as_text, encode
@@ -14,8 +16,15 @@ from ..engine.jsondata import Json, as_text, encode
 MASK = "***"
 _SHORTEST_PART = 6
 _HEAD = 8
-_BASE64_LINE = 76
+_BASE64_LINES = 64, 76
+_BLOCK_BYTES = 1 << 20
 _URL_SAFE = str.maketrans("+/", "-_")
+_AS_GO_DOES = {ord(mark): f"\\u{ord(mark):04x}" for mark in "<>&"}
+_NAMES_A_CREDENTIAL = re.compile(
+    r"(token|secret|pass(word|wd|phrase)|credentials?|apikey|(^|_)(key|pass|pat|auth|dsn)|webhook(_url)?)(_?\d+)?$",
+    re.IGNORECASE,
+)
+_PASSWORD_IN_URL = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
 
 
 def _in_json(text: str) -> str:
@@ -26,6 +35,8 @@ _ESCAPES: tuple[Callable[[str], str], ...] = (
     _in_json,
     lambda text: _in_json(_in_json(text)),
     lambda text: json.dumps(text)[1:-1],
+    lambda text: json.dumps(text)[1:-1].replace("/", r"\/"),
+    lambda text: _in_json(text).translate(_AS_GO_DOES),
     # Python escapes a single quote only in a text that has both kinds.
     lambda text: repr(text)[1:-1],
     lambda text: repr(f'{text}"')[1:-2],
@@ -37,18 +48,23 @@ _ESCAPES: tuple[Callable[[str], str], ...] = (
     lambda text: quote(text, safe=""),
     quote,
     quote_plus,
+    # As JavaScript's encodeURIComponent does, and as older versions of curl do.
+    lambda text: quote(text, safe="!'()*"),
+    lambda text: re.sub("%..", lambda escape: escape[0].lower(), quote(text, safe="")),
     html.escape,
+    lambda text: html.escape(text).replace("&#x27;", "&#39;"),
+    lambda text: html.escape(text, quote=False),
 )
 
 
 def _in_base64(data: bytes) -> Iterator[str]:
-    """By itself, as `base64` wraps it, and at each offset in a longer text such as `user:password`."""
+    """By itself, as `base64` and `openssl` wrap it, and at each offset in a longer text such as `user:password`."""
     yield base64.b64encode(data).decode().rstrip("=")
     for before, mixed in ((0, 0), (1, 2), (2, 3)):
         inside = base64.b64encode(bytes(before) + data).decode()[: (before + len(data)) * 4 // 3]
         yield from (inside[mixed:], inside[mixed:].translate(_URL_SAFE))
         if not before:
-            yield from (inside[at : at + _BASE64_LINE] for at in range(0, len(inside), _BASE64_LINE))
+            yield from (inside[at : at + width] for width in _BASE64_LINES for at in range(0, len(inside), width))
 
 
 @lru_cache(maxsize=256)
@@ -58,7 +74,16 @@ def _spellings(secret: str) -> frozenset[str]:
     parts = wholes | {line.strip() for line in secret.splitlines()}
     parts |= {escape(part) for part in parts for escape in _ESCAPES}
     parts |= {encoded for whole in wholes for encoded in _in_base64(whole.encode())}
+    if len(secret.strip()) >= _SHORTEST_PART:
+        parts |= {digits := secret.strip().encode().hex(), digits.upper()}
     return frozenset(wholes | {part for part in parts if len(part) >= _SHORTEST_PART})
+
+
+def credentials_in(environment: Mapping[str, str]) -> Iterator[str]:
+    """The values of variables that are named as credentials are, and the passwords in addresses."""
+    for name, value in environment.items():
+        found = [value] if _NAMES_A_CREDENTIAL.search(name) else map(unquote, _PASSWORD_IN_URL.findall(value))
+        yield from (text for text in found if len(text) >= _SHORTEST_PART)
 
 
 class Masker:
@@ -67,19 +92,35 @@ class Masker:
         self._spellings: list[str] = []
         self._heads: set[str] = set()
         self._pattern: re.Pattern[str] | None = None
+        self._adding = threading.Lock()
         self.add(secrets)
 
     def add(self, secrets: Iterable[str]) -> None:
-        if new := {secret for secret in secrets if secret.strip()} - self.secrets:
-            self.secrets |= new
-            spellings = {text for one in self.secrets for text in _spellings(one)}
-            self._spellings = sorted(spellings, key=lambda text: (-len(text), text))
-            self._heads = {text[:size] for text in spellings for size in range(1, _HEAD + 1)}
-            self._pattern = re.compile("|".join(map(re.escape, self._spellings)))
+        """The agents of one step add theirs from several threads."""
+        with self._adding:
+            if new := {secret for secret in secrets if secret.strip()} - self.secrets:
+                self.secrets = self.secrets | new
+                spellings = {text for one in self.secrets for text in _spellings(one)}
+                self._spellings = sorted(spellings, key=lambda text: (-len(text), text))
+                self._heads = {text[:size] for text in spellings for size in range(1, _HEAD + 1)}
+                self._pattern = re.compile("|".join(map(re.escape, self._spellings)))
 
     def found_in(self, encoded: bytes) -> bool:
         """Whether some JSON holds a secret."""
         return any(encode(text)[1:-1] in encoded for text in self._spellings)
+
+    def found_in_file(self, file: IO[bytes]) -> bool:
+        """In UTF-8 or UTF-16. A short secret is in any large file by chance, and does not count."""
+        texts = [text for text in self._spellings if len(text) >= _SHORTEST_PART]
+        wanted = [text.encode() for text in texts] + [
+            text.encode("utf-16-le") for text in texts if text in self.secrets
+        ]
+        block, overlap = b"", max(map(len, wanted), default=0)
+        while wanted and (more := file.read(_BLOCK_BYTES)):
+            block = block[-overlap:] + more
+            if any(spelling in block for spelling in wanted):
+                return True
+        return False
 
     def refuse_in_name(self, what: str, name: str) -> None:
         """For a name that is stored and compared, which masking would change. A short secret is in one by chance."""
