@@ -1,4 +1,4 @@
-"""What a request must show before its cookie counts: our host, our page and, for a change, the session's proof."""
+"""What a request must show before its cookie counts: our host, our page and the session's proof."""
 
 import hashlib
 import ipaddress
@@ -11,7 +11,7 @@ from ..control.hub import Hub
 from ..control.sessions import session_holder
 from ..engine.errors import Forbidden
 
-PROOF_HEADER = "x-stepwell-proof"
+_PROOF_HEADER = "x-stepwell-proof"
 
 
 def cookie_name(hub: Hub) -> str:
@@ -40,8 +40,9 @@ async def session_caller(request: Request) -> Caller | None:
     if not (cookie := request.cookies.get(cookie_name(hub))):
         return None
     require_own_page(request)
-    proof = request.headers.get(PROOF_HEADER, None if request.method in ("GET", "HEAD") else "")
-    return await hub.look(session_holder, cookie, proof)
+    # A link that downloads can send no header. Without the cookie, its proof is of no use to whoever sees the address.
+    in_link = request.query_params.get("proof", "") if request.method == "GET" else ""
+    return await hub.look(session_holder, cookie, request.headers.get(_PROOF_HEADER, in_link))
 
 
 def _is_address(name: str) -> bool:

@@ -56,10 +56,9 @@ def token_digest(token: str) -> str:
 
 
 async def identify(hub: Hub, token: str) -> Caller | None:
-    """Whose token it is. The home's own is given as the default workspace's, though it is good for all."""
-    if hmac.compare_digest(token.encode(), hub.admin_token.encode()):
-        return Caller(workspaces.DEFAULT, OWNER, "admin")
-    return await hub.database.read(_holder, token)
+    """Whose token it is. The home's own is known without asking the store."""
+    digest = token_digest(token)
+    return _owner(hub, digest) or await hub.look(holder_of, digest)
 
 
 async def in_workspace(hub: Hub, workspace: str, caller: Caller) -> Caller | None:
@@ -73,6 +72,17 @@ async def in_workspace(hub: Hub, workspace: str, caller: Caller) -> Caller | Non
     return replace(caller, workspace=workspace)
 
 
-def _holder(connection: Connection, token: str) -> Caller | None:
-    row = connection.execute(select(tokens).filter_by(digest=token_digest(token), revoked_at=None)).first()
+def holder_of(connection: Connection, hub: Hub, digest: str) -> Caller | None:
+    if owner := _owner(hub, digest):
+        return owner
+    row = connection.execute(select(tokens).filter_by(digest=digest, revoked_at=None)).first()
     return Caller(row.workspace_id, row.name, row.role) if row else None
+
+
+def _owner(hub: Hub, digest: str) -> Caller | None:
+    """The home's own token is given as the default workspace's, though it is good for all."""
+    return (
+        Caller(workspaces.DEFAULT, OWNER, "admin")
+        if hmac.compare_digest(digest, token_digest(hub.admin_token))
+        else None
+    )

@@ -7,11 +7,9 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, delete, select
 
-from ..store.tables.access import tokens
 from ..store.tables.sessions import sessions
-from .access import OWNER, Caller, token_digest
+from .access import Caller, holder_of, token_digest
 from .hub import Hub
-from .workspaces import DEFAULT
 
 LINK_SECONDS = 3600
 SESSION_SECONDS = 30 * 86_400
@@ -22,7 +20,7 @@ class NewSession:
     caller: Caller
     cookie: str
     proof: str
-    """Kept by the page and sent with each change. Browsers give a host's cookies to all its ports, but not this."""
+    """Kept by the page and sent with each request. Browsers give a host's cookies to all its ports, but not this."""
 
 
 def create_link(connection: Connection, hub: Hub, caller: Caller, token: str) -> str:
@@ -44,26 +42,16 @@ def sign_out(connection: Connection, hub: Hub, cookie: str) -> None:
     connection.execute(delete(sessions).filter_by(digest=token_digest(cookie)))
 
 
-def session_holder(connection: Connection, hub: Hub, cookie: str, proof: str | None) -> Caller | None:
-    """A proof of None is not checked, which is for reading only."""
+def session_holder(connection: Connection, hub: Hub, cookie: str, proof: str) -> Caller | None:
     query = select(sessions).filter_by(digest=token_digest(cookie)).where(sessions.c.expires_at > time.time())
     session = connection.execute(query).first()
-    if session is None or session.proof_digest is None:
+    if session is None or not hmac.compare_digest(token_digest(proof), session.proof_digest or ""):
         return None
-    if proof is not None and not hmac.compare_digest(token_digest(proof), session.proof_digest):
-        return None
-    return _holder(connection, hub, session.token_digest)
-
-
-def _holder(connection: Connection, hub: Hub, digest: str) -> Caller | None:
-    if hmac.compare_digest(digest, token_digest(hub.admin_token)):
-        return Caller(DEFAULT, OWNER, "admin")
-    row = connection.execute(select(tokens).filter_by(digest=digest, revoked_at=None)).first()
-    return Caller(row.workspace_id, row.name, row.role) if row else None
+    return holder_of(connection, hub, session.token_digest)
 
 
 def _open(connection: Connection, hub: Hub, digest: str) -> NewSession | None:
-    if (caller := _holder(connection, hub, digest)) is None:
+    if (caller := holder_of(connection, hub, digest)) is None:
         return None
     proof = secrets.token_urlsafe(32)
     return NewSession(caller, _add(connection, caller, digest, token_digest(proof), SESSION_SECONDS), proof)

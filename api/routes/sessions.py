@@ -42,7 +42,7 @@ async def create_sign_in_link(hub: TheHub, request: Request) -> SignInLink:
 
 @router.post("/session", status_code=201)
 async def sign_in(hub: TheHub, request: Request, response: Response, given: SignIn) -> SessionView:
-    """Sets the cookie. A change needs `proof` too, in the header X-Stepwell-Proof."""
+    """Sets the cookie. Every request needs `proof` too, in the header X-Stepwell-Proof."""
     require_own_page(request)
     if given.code is not None:
         session = await hub.transact(sessions.sign_in_with_link, given.code)

@@ -23,14 +23,16 @@ def web(stack):
 
 
 def sign_in(web, **given):
-    return {"X-Stepwell-Proof": ok(web.post("/api/session", json=given))["proof"]}
+    """From here on the client sends the session's proof, as the page does."""
+    web.headers.update(proof := {"X-Stepwell-Proof": ok(web.post("/api/session", json=given))["proof"]})
+    return proof
 
 
 def test_the_link_that_up_prints_signs_in_once(stack, web):
     code = wait_for(lambda: re.search(rf"{stack.url}/sign-in#(\S+)\n", stack.log_file.read_text()))[1]
     answer = web.post("/api/session", json={"code": code})
     assert {"httponly", "samesite=strict", "path=/api"} <= set(answer.headers["set-cookie"].lower().split("; "))
-    assert ok(web.get(ME))["name"] == "admin"
+    assert ok(web.get(ME, headers={"X-Stepwell-Proof": answer.json()["proof"]}))["name"] == "admin"
     again = web.post("/api/session", json={"code": code})
     assert (again.status_code, "stepwell ui" in again.json()["detail"]) == (403, True)
 
@@ -46,12 +48,18 @@ def test_the_ui_command_gives_a_link_with_the_name_and_role_of_its_token(stack, 
     assert web.get(ME).status_code == 401
 
 
-def test_a_cookie_alone_changes_nothing(stack, web):
+def test_a_cookie_alone_reads_and_changes_nothing(stack, web):
     others = sign_in(web, token=stack.token)
     proof = sign_in(web, token=f" {stack.token}\n")
+    in_link = {"proof": web.headers.pop("X-Stepwell-Proof")}
     for headers in ({}, {"X-Stepwell-Proof": ""}, others):
+        assert web.get(ME, headers=headers).status_code == 401
         assert web.post(EVENTS, json={"event": "x"}, headers=headers).status_code == 401
     ok(web.post(EVENTS, json={"event": "x"}, headers=proof))
+    ok(web.get(ME, params=in_link))
+    assert web.post(EVENTS, json={"event": "x"}, params=in_link).status_code == 401
+    web.cookies.clear()
+    assert web.get(ME, params=in_link).status_code == 401
 
 
 @pytest.mark.parametrize(

@@ -29,6 +29,7 @@ export const workspace = /^\/w\/([a-z0-9_-]+)/.exec(location.pathname)?.[1] ?? "
 export const baseOf = (name: string) => (name === "default" ? "" : `/w/${name}`);
 
 export const PROOF_KEY = "stepwell.proof";
+const proof = () => localStorage.getItem(PROOF_KEY) ?? "";
 
 export class ApiError extends Error {
   constructor(
@@ -52,7 +53,7 @@ function addressOf(route: string, { path, query }: AnyOptions): string {
 export async function send(method: Method, route: string, options: AnyOptions = {}): Promise<unknown> {
   const response = await fetch(addressOf(route, options), {
     method: method.toUpperCase(),
-    headers: { "X-Stepwell-Proof": localStorage.getItem(PROOF_KEY) ?? "" },
+    headers: { "X-Stepwell-Proof": proof() },
     body: options.raw ?? (options.body === undefined ? undefined : toJson(options.body)),
     signal: options.signal,
   }).catch(() => {
@@ -76,6 +77,7 @@ export const api = {
   put: caller("put"),
   patch: caller("patch"),
   delete: caller("delete"),
-  /** For a link that downloads. */
-  address: <P extends Path<"get">>(route: P, options: Options<"get", P>) => addressOf(route, options as AnyOptions),
+  /** For a link that downloads, which can send no header. */
+  address: <P extends Path<"get">>(route: P, options: Options<"get", P>) =>
+    addressOf(route, { ...(options as AnyOptions), query: { ...(options.query as object), proof: proof() } }),
 };
