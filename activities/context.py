@@ -23,7 +23,7 @@ from ..store import runs
 from ..store.runlog import LiveEntry, TextEntry
 from .agents.ports import Charge, Spending
 from .directories import run_directory
-from .masking import Masker
+from .masking import Masker, credentials_in
 from .messages import RunRef
 from .resources import Resources
 from .values import RunValues
@@ -51,6 +51,7 @@ class StepScope:
             source = decode(self.resources.vault.open(row.environment)) if row and row.environment else os.environ
             self.environment = {name: source[name] for name in wanted if name in source}
             self.values.keep_out_of_history(self.environment.values())
+            self.values.masker.add(credentials_in(self.environment))
         names = {name: self.values.resolve(value) for name, value in self._wanted.items()}
         return names | {"secrets": _Secrets(self)}
 

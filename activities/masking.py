@@ -7,6 +7,7 @@ import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
+from io import BufferedIOBase
 from typing import IO
 from urllib.parse import quote, quote_plus, unquote
 
@@ -109,7 +110,7 @@ class Masker:
         """Whether some JSON holds a secret."""
         return any(encode(text)[1:-1] in encoded for text in self._spellings)
 
-    def found_in_file(self, file: IO[bytes]) -> bool:
+    def found_in_file(self, file: IO[bytes] | BufferedIOBase) -> bool:
         """In UTF-8 or UTF-16. A short secret is in any large file by chance, and does not count."""
         texts = [text for text in self._spellings if len(text) >= _SHORTEST_PART]
         wanted = [text.encode() for text in texts] + [

@@ -16,9 +16,9 @@ from ..engine.results import CHILD_RUN, TIMER, Result, failure_of, shorten, unkn
 from ..engine.scheduler.commands import Execute
 from ..engine.scheduler.loops import SLICE_SECONDS
 from ..engine.values import Inline
+from .artifacts import keep_artifacts
 from .bodies.waiting import EVENT
 from .context import StepScope, WorkerContext
-from .directories import keep_artifacts
 from .ports import Waits
 from .threads import BodyThreads
 
@@ -119,12 +119,8 @@ class Slice:
 
     async def _keep_artifacts(self, result: Result) -> None:
         """Also after a failure, which is when a report or a screenshot is wanted most."""
-        context = self._turn.context
-        scope = context.scope
         try:
-            keep = partial(keep_artifacts, scope.resources, scope.run, context.step)
-            for glob in await self._threads.call(lambda: _patiently(lambda: keep(context.run_dir))):
-                context.log(f"No file matches the artifact {glob}")
+            await self._threads.call(lambda: _patiently(partial(keep_artifacts, self._turn.context)))
         except (OSError, StepError) as error:
             result.failure = result.failure or failure_of(error)
 

@@ -8,6 +8,9 @@ from sqlalchemy import Connection, Row, literal, select
 from .database import insert
 from .tables.runs import artifacts
 
+WITH_SECRET, MASKED = ".secret", ".masked"
+"""The endings of a file that holds a secret, and of the masked copy that lies beside it if it is text."""
+
 
 def put(connection: Connection, rows: list[dict[str, Any]]) -> None:
     """A later file of the same name replaces the earlier."""

@@ -18,7 +18,7 @@ from ...control.starting import Start
 from ...control.starting import start_run as start
 from ...control.views import RunSummary, RunView, run_once_ended, run_summaries
 from ...engine.definition import Key, Spec, Word
-from ...engine.errors import NotFound, Refused
+from ...engine.errors import Forbidden, NotFound, Refused
 from ...engine.jsondata import Json
 from ...engine.scheduler.progress import RunStatus
 from ...store import artifacts, runs
@@ -130,11 +130,16 @@ async def list_artifacts(hub: TheHub, caller: Viewer, id: str) -> Page[ArtifactV
 
 
 @router.get("/runs/{id}/artifacts/{name:path}", response_class=FileResponse)
-async def download_artifact(hub: TheHub, caller: Viewer, id: str, name: str) -> FileResponse:
+async def download_artifact(hub: TheHub, caller: Viewer, id: str, name: str, unmasked: bool = False) -> FileResponse:
+    """Secrets are masked in text. Only those who may change pipelines get a file that still holds one."""
     run = await hub.database.read(runs.find, caller.workspace, id)
     rows = await hub.database.read(artifacts.of_run, run.id, name=name)
     if not rows or not (path := hub.settings.artifact_directory(run.family) / rows[0].file).is_file():
         raise NotFound(f"Run {run.id} has no artifact '{name}'.")
+    if unmasked and path.suffix == artifacts.MASKED:
+        path = path.with_suffix(artifacts.WITH_SECRET)
+    if path.suffix == artifacts.WITH_SECRET and not caller.may(Permission.EDIT):
+        raise Forbidden(f"The artifact '{name}' holds a secret, so only editors and admins may download it.")
     # Always a download: a script wrote it, so a browser must not take it for one of our pages.
     headers = {"X-Content-Type-Options": "nosniff"}
     return FileResponse(path, headers=headers, media_type="application/octet-stream", filename=name.rpartition("/")[2])

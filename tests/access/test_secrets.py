@@ -240,6 +240,16 @@ def test_values_from_pass_env_stay_out_of_history(inside):
     assert places_with([value], histories(inside, [run]), temporal) == []
 
 
+def test_a_credential_from_pass_env_is_masked_and_other_values_are_shown(inside, leaks):
+    given = {"CI_TOKEN": "tok-Zr81mQ0x", "DB": "postgres://app:pw-Lk29xB7c@db/app", "REGION": "eu-west-1"}
+    template = inside.publish(
+        script("said", 'echo "$CI_TOKEN $DB $REGION"'), digest("whole", "said"), passEnv=list(given)
+    )
+    run = inside.ended(inside.start(template, env=given))
+    assert run["state"] == {"said": "*** postgres://app:***@db/app eu-west-1", "whole": sha(" ".join(given.values()))}
+    assert leaks(["Zr81mQ0x", "Lk29xB7c"]) == []
+
+
 def test_the_manuals_example_is_valid_and_lists_its_secret(inside):
     page = (Path(__file__).parents[2] / "docs" / "access-and-secrets.md").read_text()
     [example] = re.findall(r"```yaml\n(id:.*?)```", page, re.DOTALL)
