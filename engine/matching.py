@@ -43,4 +43,4 @@ def exact_paths(match: Mapping[str, Json]) -> list[str]:
 def values_at(paths: list[str], data: Json) -> list[Json]:
     """For finding by an index: a match and a payload that fits it have the same JSON here, at its exact paths."""
     found = (_at(path, data) for path in paths)
-    return [None if one is _ABSENT else int(one) if type(one) is float and one.is_integer() else one for one in found]
+    return [int(one) if type(one) is float and one.is_integer() else one for one in found]
