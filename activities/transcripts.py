@@ -21,6 +21,7 @@ _HEADING = re.compile(rf"(?P<name>{_NAME})(?:\s{{2,}}|\t)(?P<time>{_TIME})")
 _STAMP = re.compile(rf"\[({_TIME})\]\s*")
 _VOICE = re.compile(r"<v(?:\.[^\s<>]*)?\s([^<>]*)>", re.IGNORECASE)
 _MARKUP = re.compile(rf"</?(?:[biucv]|font|lang|ruby|rt)(?:[.\s][^<>]*)?>|<{_TIME}>|\{{\\an?\d+\}}", re.IGNORECASE)
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _AS_TYPED = str.maketrans("\u00a0\u202f", "  ", "\ufeff\u200b\u200e\u200f")
 _NOT_SPEECH = re.compile(r"(?:WEBVTT|NOTE|STYLE|REGION)(?:\s|$)")
 
@@ -54,7 +55,8 @@ def read_transcript(text: str) -> Transcript:
     """Raises ValueError for what is no transcript."""
     if "\0" in text:
         raise ValueError("the transcript holds NUL characters, so it is not text. Give text, WebVTT or SRT")
-    lines = [line.strip() for line in unicodedata.normalize("NFC", text).translate(_AS_TYPED).splitlines()]
+    text = unicodedata.normalize("NFC", _COLOUR.sub("", text)).translate(_AS_TYPED)
+    lines = [line.strip() for line in text.splitlines()]
     opening = next(filter(None, lines), "").upper()
     has_cues = opening.startswith("WEBVTT") or any(map(_TIMING.match, lines))
     turns: list[Turn] = []
@@ -63,7 +65,7 @@ def read_transcript(text: str) -> Transcript:
         turn.lines = [" ".join(line.split()) for line in turn.lines if line.strip()]
         if turn.speaker:
             name = " ".join(turn.speaker.split())
-            turn.speaker = spellings.setdefault(name.casefold(), name)
+            turn.speaker = spellings.setdefault(name.casefold().replace("\u2019", "'"), name)
         if turns and turn.speaker and turn.speaker == turns[-1].speaker:
             turns[-1].lines += turn.lines
         elif turn.lines or (turn.speaker and not has_cues):

@@ -9,22 +9,23 @@ from sqlalchemy import Connection
 
 from ..activities.offline import OfflineCast, is_flow_step, settings_so_far
 from ..activities.values import RunValues
-from ..engine.bodies import Body
+from ..engine.bodies import Body, for_settings
 from ..engine.definition import Step
 from ..engine.errors import Refused, StepError, TemplateError
 from ..engine.inputs import check_values, from_typed_text
 from ..engine.invocation import preview
-from ..engine.jsondata import Json, as_text
-from ..engine.limits import CALL_DEPTH
+from ..engine.jsondata import Json, as_text, encode
+from ..engine.limits import CALL_DEPTH, MB, VALUE_BYTES
+from ..engine.repo_inputs import REPO_KEYS, KnownRepo, repo_input, with_repo_keys
 from ..engine.results import CHILD_RUN, Failure, Result, shorten
 from ..engine.scheduler.progress import OPEN_STEP, Ending, Node, RunStatus, StepStatus
 from ..engine.simulation import SimulatedTurn, Simulation
 from ..engine.templates.analysis import needs_of_all, templates_in
 from ..engine.triggers import MANUAL
 from ..engine.unknown import shown, unknown_output
-from ..engine.values import Value, inline, map_of
+from ..engine.values import Inline, Value, inline, map_of
 from ..formats.activepieces.tokens import secrets_in
-from ..store import runs
+from ..store import repos, runs
 from ..store.runlog import Entry, TextEntry, write_entries
 from ..store.runs import PipelineRun
 from .hub import Hub
@@ -33,6 +34,8 @@ from .starting import Start, Version, add_run, checked_input, new_run_id, versio
 from .triggers.rehearsing import rehearsed
 
 _MOST_TURNS = 200_000
+_MOST_OUTPUT_BYTES = 2 * VALUE_BYTES
+_MOST_SHOWN_CHARS = 10 * MB
 _SETTING_CHARS = 100_000
 _FLOW_WIRING = ("steps", "propertySettings")
 
@@ -53,7 +56,17 @@ async def dry_run(hub: Hub, workspace: str, template_id: str, start: Start, dige
 
 @dataclass
 class _Budget:
+    """For a dry run with its children, all of which is held in memory until it ends."""
+
     turns: int = _MOST_TURNS
+    output_bytes: int = _MOST_OUTPUT_BYTES
+    shown_chars: int = _MOST_SHOWN_CHARS
+
+    @property
+    def spent(self) -> str | None:
+        if self.output_bytes < 0:
+            return f"{_MOST_OUTPUT_BYTES // MB} MB of outputs"
+        return None if self.turns > 0 else f"{_MOST_TURNS:,} turns"
 
 
 @dataclass
@@ -74,7 +87,7 @@ class _Walk(OfflineCast):
         self.registry = self.hub.registry
         plan, workspace = self.version.plan, self.version.workspace
         self.simulation = Simulation(plan, self, self.input, event=self.event, now=time.time(), workspace=workspace)
-        while self.simulation.finish is None and self.budget.turns > 0 and self.simulation.advance():
+        while self.simulation.finish is None and not self.budget.spent and self.simulation.advance():
             self.budget.turns -= 1
         self._mention_unset_secrets()
 
@@ -98,12 +111,12 @@ class _Walk(OfflineCast):
             return set()
         body = self.registry[step.body_key]
         sources = (source for setting in step.settings.items() for _, source in body.templates(*setting))
-        return set(needs_of_all(sources).secrets)
+        return {*needs_of_all(sources).secrets, *for_settings(body.secrets, step.settings)}
 
     @property
     def ending(self) -> Ending:
         finish = self.simulation.finish
-        return finish.ending if finish else Ending(RunStatus.FAILED, f"a dry run stops after {_MOST_TURNS:,} turns")
+        return finish.ending if finish else Ending(RunStatus.FAILED, f"a dry run stops after {self.budget.spent}")
 
     @property
     def state(self) -> Value:
@@ -126,7 +139,11 @@ class _Walk(OfflineCast):
         if result.stop and self.has_guessed:
             self._remark(turn, "If a real run comes this way, it stops here.")
             result.stop = False
-        result.input = preview(result.input)
+        result.input = preview(result.input) if self.budget.shown_chars > 0 else None
+        self.budget.shown_chars -= len(encode(result.input))
+        self.budget.output_bytes -= result.output.size if isinstance(result.output, Inline) else 0
+        if self.budget.output_bytes < 0:
+            raise StepError(f"a dry run stops after {self.budget.spent}", fatal=True)
         return result
 
     def pass_over(self, turn: SimulatedTurn, body: Body) -> Result:
@@ -135,8 +152,7 @@ class _Walk(OfflineCast):
             body.arguments(settings)
         if is_flow_step(turn.step):
             settings = {name: value for name, value in settings.items() if name not in _FLOW_WIRING}
-        lines = (f"  {name}: {as_text(value)[:_SETTING_CHARS].rstrip()}" for name, value in settings.items())
-        self._remark(turn, "\n".join([f"Would run {body.key}", *(line.replace("\n", "\n    ") for line in lines)]))
+        self._remark(turn, f"Would run {body.key}{self._listed(settings)}")
         result = super().pass_over(turn, body)
         if body.waits_for == CHILD_RUN and (child := self._child(turn, settings)):
             self.children[turn.turn.path] = child
@@ -147,6 +163,13 @@ class _Walk(OfflineCast):
                     f"the dry run of '{child.version.plan.definition.id}' failed: {child.ending.error}"
                 )
         return result
+
+    def _listed(self, settings: dict[str, Json]) -> str:
+        if self.budget.shown_chars <= 0:
+            return f" (a dry run shows {_MOST_SHOWN_CHARS // MB} MB of settings)"
+        texts = {name: as_text(value)[:_SETTING_CHARS].rstrip() for name, value in settings.items()}
+        self.budget.shown_chars -= sum(map(len, texts.values()))
+        return "".join(f"\n  {name}: " + text.replace("\n", "\n    ") for name, text in texts.items())
 
     def _child(self, turn: SimulatedTurn, settings: dict[str, Json]) -> "_Walk | None":
         written = turn.step.settings
@@ -163,8 +186,13 @@ class _Walk(OfflineCast):
                     return None
                 raise Refused(f"Pipelines may call pipelines {CALL_DEPTH} deep, and this call is past that limit.")
             version = self.hub.database.read_now(version_to_run, self.hub, self.version.workspace, template_id)
-            declared = [one for one in version.plan.definition.inputs if one.key not in unknown]
-            known = check_values(declared, given)
+            definition = version.plan.definition
+            known = check_values([one for one in definition.inputs if one.key not in unknown], given)
+            if (repo := repo_input(definition)) and repo.key in unknown:
+                unknown.update(REPO_KEYS)
+                known |= dict.fromkeys(REPO_KEYS)
+            else:
+                known = with_repo_keys(definition, known, self._find_repo)
         except Refused as error:
             raise StepError(str(error), retry=False) from None
         source = next(iter(turn.unknown.values()), None)
@@ -172,6 +200,9 @@ class _Walk(OfflineCast):
             {key: unknown_output(turn.step, source) if key in unknown else inline(known[key]) for key in known}
         )
         return _Walk(self.hub, version, input, Start.event, self.budget, self.depth + 1, has_guessed=self.has_guessed)
+
+    def _find_repo(self, name: str) -> KnownRepo | None:
+        return self.hub.database.read_now(repos.known_as, self.version.workspace, name)
 
     def _remark(self, turn: SimulatedTurn, text: str) -> None:
         self.remarks.append((turn.turn.path, f"{text}\n"))

@@ -27,7 +27,9 @@ from ..store.versions import TemplateVersion
 from .access import Caller
 
 _IDENTIFIER: TypeAdapter[str] = TypeAdapter(Identifier)
-_NO_ID = Fault((), "It is not known which template this is.", "Give the file a valid `id`, or send `?id=` with it.")
+_NO_ID = Fault(
+    (), "Nothing was saved, since no `id` could be read.", "A draft is saved all the same if sent with `?id=`."
+)
 _NO_FILES = Fault(
     ("files",), "The pipeline has `files`, and none came with it.", "Use `stepwell publish`, or send multipart."
 )

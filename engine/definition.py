@@ -83,6 +83,11 @@ def _without_point(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
+def _first_fault(default: Any) -> Any:
+    """For a list whose items `formats.native` reads again one by one, if any is faulty."""
+    return Field(default, fail_fast=True)
+
+
 def _edge(value: Any) -> Any:
     return {"step": value} if isinstance(value, str) else value
 
@@ -193,7 +198,7 @@ class Step(Spec):
     id: Identifier
     kind: StepKind = StepKind.LISTEN
     label: str | None = None
-    after: list[Annotated[Edge, BeforeValidator(_edge, json_schema_input_type=Edge | str)]] | None = None
+    after: list[Annotated[Edge, BeforeValidator(_edge, json_schema_input_type=Edge | str)]] | None = _first_fault(None)
     when: StrictBool | Expression | None = None
     body_key: str | None = None
     settings: dict[str, Json] = Field(default={}, alias="with")
@@ -221,8 +226,8 @@ class PipelineDefinition(Spec):
     name: Annotated[str, AfterValidator(_no_nul)] | None = None
     description: str | None = None
     enabled: StrictBool = True
-    inputs: list[PipelineInput] = []
-    triggers: list[PipelineTrigger] | None = None
+    inputs: list[PipelineInput] = _first_fault([])
+    triggers: list[PipelineTrigger] | None = _first_fault(None)
     steps: list[Step] = Field(min_length=1)
     finally_steps: list[Step] = Field(default=[], alias="finally")
     timeout: Duration | None = None

@@ -19,6 +19,10 @@ CALL_DEPTH = 8
 EVENT_DEPTH = 16
 """Levels of events that start runs that emit events"""
 
+TEMPLATE_TOKENS = 100_000
+"""Names, numbers and signs in one template"""
+MOST_FAULTS = 1_000
+"""Errors listed for one file, and likewise warnings"""
 INLINE_BYTES = 64 * 1024
 """A value that travels whole. A larger one lives in the store, and travels by reference"""
 ERROR_CHARS = 4_000

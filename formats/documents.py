@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from ..engine.errors import Fault, InvalidPipeline, Location, TooLarge
@@ -19,6 +19,8 @@ _LOOKS_LIKE_JSON = re.compile(r'\s*+(?:/[/*]|(?:\[\s*+)?\{\s*+(?:"|/[/*]))')
 class Document:
     data: Any
     outline: Callable[[], Outline]
+    spellings: Mapping[Location, str] = field(default_factory=dict)
+    """YAML's numbers that do not read back as they were typed, such as 3.10 and 0755."""
 
     def line_of(self, location: Location) -> int:
         """The line of the place named, from 1; where the file does not have it, of the nearest place above."""
@@ -61,5 +63,5 @@ def parse_document(text: str) -> Document:
 
     from .yaml_text import read_yaml
 
-    data, outline = read_yaml(text)
-    return Document(data, lambda: outline)
+    data, outline, spellings = read_yaml(text)
+    return Document(data, lambda: outline, spellings)

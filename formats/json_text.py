@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from ..engine.errors import Fault, InvalidPipeline
-from ..engine.limits import JSON_DEPTH
+from ..engine.limits import JSON_DEPTH, MOST_FAULTS
 from .outline import Outline, repeated_key, too_deep, unfit_number
 
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|\r\n?|[\n\[\]{}]|[^\s,:"\[\]{}]+')
@@ -76,6 +76,8 @@ def _scan(text: str) -> tuple[Outline, list[Fault]]:
     for match in _TOKEN.finditer(text):
         token = match[0]
         children, is_map = open_containers[-1]
+        if len(faults) >= MOST_FAULTS:
+            break
         if token[0] in "\r\n":
             line += 1
         elif token in ("]", "}"):

@@ -3,8 +3,10 @@
 A document of the wrong shape is read again field by field, so that the rest of it can still be validated.
 """
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache
+from itertools import takewhile
 from typing import Annotated, Any
 
 from pydantic import TypeAdapter, ValidationError
@@ -29,6 +31,7 @@ from ..engine.validation.settings import setting_names
 from ..engine.validation.wording import described, listed, problems_in
 from .documents import parse_document
 from .format import ReadPipeline
+from .spellings import restore_spellings
 from .uses import uses_in_faulty
 
 _LISTS: dict[str, type[Spec]] = {
@@ -81,6 +84,7 @@ _EXTRAS = (
 
 def read_text(text: str, registry: PipelineBodyRegistry) -> ReadPipeline:
     document = parse_document(text)
+    restore_spellings(document.data, document.spellings, registry)
     definition, faults = read_native(document.data, registry)
     placed = [replace(fault, line=document.line_of(fault.location)) for fault in faults]
     named = document.data.get("id") if isinstance(document.data, dict) else None
@@ -106,7 +110,8 @@ def read_native(data: Json, registry: PipelineBodyRegistry) -> tuple[PipelineDef
     except ValidationError:
         salvage = _Salvage(registry)
         rest = salvage.read(PipelineDefinition, data, (), "")
-        return None, [*salvage.findings.faults, *validate(rest, registry, unread=salvage.unread)]
+        further = [] if salvage.findings.is_full else validate(rest, registry, unread=salvage.unread)
+        return None, [*salvage.findings.faults, *further]
     faults = validate(definition, registry)
     return None if any(fault.severity == "error" for fault in faults) else definition, faults
 
@@ -153,7 +158,7 @@ class _Salvage:
         name = data.get(_NAMED_BY.get(model))
         if isinstance(name, str) and name:
             owner = f"{'Step' if model is Step else 'Input'} {name[:128]!r}: "
-        for key, value in data.items():
+        for key, value in self._until_full(data.items()):
             if key in fields:
                 self._read_field(model, key, value, at, owner, values)
             elif meant := self._unknown_key(model, key, data, at, owner):
@@ -173,7 +178,8 @@ class _Salvage:
     ) -> None:
         attribute, here = _fields(model)[key][0], (*at, key)
         if key in _LISTS and isinstance(value, list) and value:
-            values[attribute] = [self.read(_LISTS[key], item, (*here, n), owner) for n, item in enumerate(value)]
+            items = self._until_full(enumerate(value))
+            values[attribute] = [self.read(_LISTS[key], item, (*here, n), owner) for n, item in items]
         elif key in _MAPS and value is not None:
             values[attribute] = self.read(_MAPS[key], value, here, owner)
         else:
@@ -204,6 +210,9 @@ class _Salvage:
         if meant == "with" and meant in data:
             self.unread.add((*at, "with", key))
         return None if meant in data else meant
+
+    def _until_full(self, parts: Iterable[Any]) -> Iterator[Any]:
+        return takewhile(lambda _: not self.findings.is_full, parts)
 
     def _fault(self, location: Location, owner: str, message: str, remedy: str) -> None:
         self.findings.error(location, owner + message if owner else message[0].upper() + message[1:], remedy)

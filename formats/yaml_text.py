@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, NoReturn
 import yaml
 from yamlcore import CCoreLoader
 
-from ..engine.errors import Fault, InvalidPipeline
-from ..engine.limits import JSON_DEPTH, MB, PIPELINE_BYTES
+from ..engine.errors import Fault, InvalidPipeline, Location
+from ..engine.limits import JSON_DEPTH, MB, MOST_FAULTS, PIPELINE_BYTES
 from .outline import Outline, repeated_key, too_deep, unfit_number
 
 _CORE = "tag:yaml.org,2002:"
@@ -49,11 +49,11 @@ class _Container:
         return self.key is None and type(self.data) is dict
 
 
-def read_yaml(text: str) -> tuple[Any, Outline]:
-    """Raises InvalidPipeline."""
+def read_yaml(text: str) -> tuple[Any, Outline, dict[Location, str]]:
+    """The data, its lines, and the numbers that it spells otherwise than JSON would. Raises InvalidPipeline."""
     builder = _Builder(text)
     try:
-        return builder.build()
+        return *builder.build(), builder.spellings
     except yaml.MarkedYAMLError as error:
         fault = _syntax_fault(error, text)
     except yaml.reader.ReaderError as error:
@@ -67,6 +67,7 @@ def read_yaml(text: str) -> tuple[Any, Outline]:
 class _Builder:
     def __init__(self, text: str) -> None:
         self.faults: list[Fault] = []
+        self.spellings: dict[Location, str] = {}
         self._loader = CCoreLoader(text)
         self._top = _Container([], 1)
         self._open = [self._top]
@@ -75,6 +76,8 @@ class _Builder:
 
     def build(self) -> tuple[Any, Outline]:
         while (event := self._loader.get_event()) is not None:
+            if len(self.faults) >= MOST_FAULTS:
+                raise InvalidPipeline(self.faults)
             kind, line = type(event), event.start_mark.line + 1
             if kind is yaml.ScalarEvent:
                 self._scalar(event, line)
@@ -101,6 +104,9 @@ class _Builder:
         data = event.value if parent.wants_key and event.tag is None else self._typed(event, line)
         if parent.wants_key:
             parent.merging = event.value == "<<" and event.implicit[0]
+        elif type(data) in (int, float) and event.tag is None and str(data) != event.value:
+            place = tuple(len(one.data) if one.key is None else one.key for one in self._open[1:] if not one.merging)
+            self.spellings[place] = event.value
         self._add(_Value(data, _NO_CHILDREN, size, 0), line, event.anchor)
 
     def _typed(self, event: yaml.ScalarEvent, line: int) -> Any:

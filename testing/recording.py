@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 from ..activities.bodies.waiting import GATE
 from ..activities.offline import runs_offline
-from ..engine.bodies import PipelineBodyRegistry
+from ..engine.bodies import PipelineBodyRegistry, for_settings
 from ..engine.definition import PipelineDefinition, Step
 from ..engine.errors import Refused
 from ..engine.jsondata import Json
@@ -25,7 +25,7 @@ def case_from_run(
     own = [node for node in nodes if node["runId"] == run["id"]]
     parents = {node["parentSeq"] for node in own}
     stand_ins = {
-        node["path"]: _stand_ins(step, detail(node), registry)
+        node["path"]: _stand_ins(step, detail(node), run["state"], registry)
         for node in own
         if node["seq"] not in parents
         and node["status"] in ("completed", "failed")
@@ -59,11 +59,14 @@ def _needs_stand_in(step: Step, node: Json, registry: PipelineBodyRegistry) -> b
     return bool(step.body_key) and not is_pure and not is_whole_loop
 
 
-def _stand_ins(step: Step, node: Json, registry: PipelineBodyRegistry) -> Json:
+def _stand_ins(step: Step, node: Json, state: dict[str, Json], registry: PipelineBodyRegistry) -> Json:
     attempts = [attempt for attempt in node["history"] if attempt["runId"] == node["history"][-1]["runId"]]
     turns: list[Json] = [{"error": attempt["error"]} for attempt in attempts if attempt["error"] is not None]
     if node["status"] == "completed" and _is_gate(step, registry):
         turns.append({name: node["output"][name] for name in ("decision", "reason", "by", "values")})
     elif node["status"] == "completed":
-        turns.append({"output": node["output"]} | ({"route": node["routes"]} if node["routes"] else {}))
+        # A node does not keep what its body wrote besides the output, so that comes from the final state.
+        keys = for_settings(body.writes, step.settings) if (body := registry.get(step.body_key or "")) else ()
+        more = {"route": node["routes"], "writes": {key: state[key] for key in keys if key in state}}
+        turns.append({"output": node["output"]} | {name: value for name, value in more.items() if value})
     return turns[0] if len(turns) == 1 else turns or {"error": node["error"]}

@@ -53,6 +53,7 @@ _TOKENS: dict[str, tuple[Callable[[datetime], object], str, str]] = {
     "x": (lambda at: (at - EPOCH) // timedelta(milliseconds=1), "milliseconds", r"-?\d+"),
 }
 _PART = re.compile(rf"\[([^\[\]]*)\]|({'|'.join(_TOKENS)})|(.)", re.S)
+_DAY_OR_MONTH_FIRST = re.compile(r"\s*+\d\d?[-/.]\d")
 _LONGEST = 200
 
 
@@ -61,12 +62,14 @@ def formatted(moment: datetime, format: str) -> str:
 
 
 def parsed(text: str, format: str, zone: tzinfo = UTC) -> datetime:
-    """Text that does not have the format is read as JavaScript reads a date."""
+    """Text that does not have the format is read as JavaScript reads a date, if that cannot swap day and month."""
     try:
         moment = _by_format(text.strip(), format, zone) if len(text) + len(format) <= _LONGEST else None
     except (ValueError, OverflowError):
         moment = None
-    if moment is None and (moment := instant_of(text, zone)) is None:
+    if moment is None and (format.startswith("M") or not _DAY_OR_MONTH_FIRST.match(text)):
+        moment = instant_of(text, zone)
+    if moment is None:
         raise StepError(f"the date is not in the format {format[:_LONGEST]}")
     return moment
 

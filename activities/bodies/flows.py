@@ -121,7 +121,6 @@ async def code_step(
 )
 async def router(context: StepContext, branches: list[dict[str, Json]], steps: list[str], all: bool) -> StepResult:
     """A ROUTER of an imported flow. Its routes are the numbers of its branches, from 1."""
-
     from ..activepieces.conditions import evaluate_branches
     from ..activepieces.resolving import resolved
 
@@ -169,11 +168,14 @@ def _record(kind: str, step: dict[str, Json]) -> dict[str, Json]:
 
 
 @body("activepieces.resumed", pure=True, reads=lambda settings: [settings["key"]])
-def resumed(context: StepContext, key: str, after: str) -> Json:
+def resumed(context: StepContext, key: str, after: str, must_approve: bool = False) -> Json:
     """Turns what answered a flow's waiting step into that step's output."""
     from ..activepieces.waiting import output_after
 
-    return {"output": output_after(after, context.read(key))}
+    output = output_after(after, context.read(key))
+    if must_approve and not output["approved"]:
+        raise StepError("it was disapproved, and no step of the flow reads the decision", retry=False)
+    return {"output": output}
 
 
 @body("activepieces.error", pure=True, reads=(STEP_ERRORS,))

@@ -2,13 +2,16 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import islice
 
 from jinja2 import Environment, TemplateSyntaxError, nodes
 
 from ..errors import Location, TemplateError
 from ..jsondata import Json
+from ..limits import TEMPLATE_TOKENS
 from .sandbox import SANDBOX, adjusted, unknown_filter_remedy
 
 LITERAL_BRACES = "A literal {{ is written {{ '{{' }}."
@@ -27,6 +30,7 @@ _SURELY_COMPILES = 18
 """Levels of nesting. Python refuses 20 loops inside each other."""
 _TOO_DEEP = "the template is nested too deeply. Split it over several steps"
 _LIGHT_CHARS = 2_000
+_LIGHT_TEMPLATES = 100
 _BUILT_IN_NAMES = frozenset({*SANDBOX.globals, "loop", "caller", "varargs", "kwargs", "null"})
 
 # In a script or a URL only {{ }} is special, so the other delimiters are set to what no such text holds.
@@ -141,6 +145,7 @@ def placeholders_in(text: str) -> list[str]:
 @lru_cache(maxsize=16_384)
 def needs_of(source: str) -> Needs:
     """Raises TemplateError if the template does not parse."""
+    _check_length(source)
     loaded: set[str] = set()
     assigned: set[str] = set()
     guarded: set[str] = set()
@@ -179,6 +184,17 @@ def needs_of(source: str) -> Needs:
     return Needs(frozenset(loaded), frozenset(guarded), frozenset(secrets), light and "secrets" not in loaded)
 
 
+def _check_length(source: str) -> None:
+    """Compiling takes about a kilobyte of memory for each token."""
+    if len(source) > TEMPLATE_TOKENS:
+        # What does not lex is told so by the parser.
+        with suppress(TemplateSyntaxError):
+            tokens = (kind for _, kind, _ in SANDBOX.lex(source) if kind != "whitespace")
+            if next(islice(tokens, TEMPLATE_TOKENS, None), None):
+                limit = f"{TEMPLATE_TOKENS:,} names, numbers and signs"
+                raise TemplateError(f"the template has more than the limit of {limit}. Use a loop, or pass data in")
+
+
 def needs_of_all(sources: Iterable[str]) -> Needs:
     each = [needs_of(source) for source in sources]
     if len(each) == 1:
@@ -187,7 +203,7 @@ def needs_of_all(sources: Iterable[str]) -> Needs:
         names=frozenset().union(*(needs.names for needs in each)),
         guarded=frozenset().union(*(needs.guarded for needs in each)),
         secrets=frozenset().union(*(needs.secrets for needs in each)),
-        light=all(needs.light for needs in each),
+        light=len(each) <= _LIGHT_TEMPLATES and all(needs.light for needs in each),
     )
 
 

@@ -1,9 +1,11 @@
 """Collects faults, leaving out those that only follow from a part of the file that could not be read."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable
 from typing import Literal
 
 from ..errors import Fault, Location, nearest
+from ..limits import MOST_FAULTS
 
 # Comparing every bad name with every good one would be quadratic.
 _COMPARISONS = 50_000
@@ -15,6 +17,12 @@ class Findings:
         self._unread = frozenset(unread)
         self._damaged = {place[:length] for place in self._unread for length in range(len(place) + 1)}
         self._comparisons = 0
+        self._counts = Counter[str]()
+
+    @property
+    def is_full(self) -> bool:
+        """Whether looking for further errors is wasted."""
+        return self._counts["error"] > MOST_FAULTS
 
     def is_unread(self, location: Location) -> bool:
         """Whether this place, or one that holds it, could not be read."""
@@ -27,8 +35,14 @@ class Findings:
     def error(
         self, location: Location, message: str, remedy: str, severity: Literal["error", "warning"] = "error"
     ) -> None:
-        if not self.is_unread(location):
+        if self.is_unread(location):
+            return
+        self._counts[severity] += 1
+        if self._counts[severity] <= MOST_FAULTS:
             self.faults.append(Fault(location, message, remedy, severity))
+        elif self._counts[severity] == MOST_FAULTS + 1:
+            message = f"There are more than {MOST_FAULTS:,} {severity}s, and the rest are not listed."
+            self.faults.append(Fault(location, message, "Mend these first.", severity))
 
     def nearest(self, word: str, choices: Collection[str]) -> str | None:
         self._comparisons += len(choices)

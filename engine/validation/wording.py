@@ -10,6 +10,7 @@ from pydantic_core import ErrorDetails
 
 from ..errors import Location, suggestion
 from ..jsondata import Json, as_text
+from ..limits import MOST_FAULTS
 
 _MOST_LISTED = 30
 _KINDS = {
@@ -68,6 +69,11 @@ def spelt(location: Location) -> str:
 
 def problems_in(error: ValidationError, data: Json, under: Location) -> Iterator[Problem]:
     """One problem for each place in `data`, which stands at `under`, however many forms were tried there."""
+    if error.error_count() > 10 * MOST_FAULTS:
+        # Merely asking pydantic for so many would take gigabytes.
+        message = f"{spelt(under) if under else 'The file'} has {error.error_count():,} faults, too many to list."
+        yield Problem(under, message, "Check what kind of value each item must be.", "too_many", False)
+        return
     places: dict[Location, list[ErrorDetails]] = {}
     for item in error.errors(include_url=False):
         places.setdefault(_place(item, data), []).append(item)

@@ -8,6 +8,7 @@ from ...engine.errors import Fault, Location, suggestion
 from ...engine.jsondata import Json, normalise
 from ...engine.pieces import package_of, pinned
 from ...engine.validation import check_step_count
+from ...engine.validation.wording import described
 from .catalogue import NATIVE_TRIGGERS, NEED_THEIR_SERVER, OPERATORS, core_action, short_name
 from .migrations import is_from_2023
 from .starts import connection_of
@@ -85,6 +86,9 @@ def shape_problems(step: FlowStep, *, is_trigger: bool, skipped: bool = False) -
             yield f"`{path[0]}` holds something that is no step.", "Write a step there, or null."
     if skipped and not is_trigger:
         return
+    for key, value in _switches(step).items():
+        if not isinstance(value, bool | None):
+            yield f"`{key}` must be true or false, not {described(value)}.", "Write it without quotes."
     if kind not in (known := TRIGGER_TYPES if is_trigger else ACTION_TYPES):
         what = f"{kind[:128]!r} is not a type" if isinstance(kind, str) else "it has no `type`"
         yield f"{what} that Stepwell can run here.", f"The types are {', '.join(known)}."
@@ -101,6 +105,14 @@ def shape_problems(step: FlowStep, *, is_trigger: bool, skipped: bool = False) -
             yield from _router_problems(step, settings)
         elif not isinstance(settings.get("input"), dict | None):
             yield "its `input` is not a map.", "Write it as `{}` if it is empty."
+
+
+def _switches(step: FlowStep) -> dict[str, Json]:
+    options = map_at(step, "settings", "errorHandlingOptions")
+    return {
+        **{key: step.get(key) for key in ("skip", "idempotent")},
+        **{key: map_at(options, key).get("value") for key in ("retryOnFailure", "continueOnFailure")},
+    }
 
 
 def _router_problems(step: FlowStep, settings: dict[str, Json]) -> Iterator[Problem]:

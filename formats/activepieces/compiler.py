@@ -3,6 +3,7 @@
 A hidden step has a dot in its id, which no name in a flow has.
 """
 
+import re
 from collections.abc import Generator
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
@@ -11,7 +12,7 @@ from ...engine.errors import TemplateError
 from ...engine.jsondata import Json
 from ...engine.templates.analysis import needs_of
 from .catalogue import ACTION, AI_PIECES, APPROVAL, CALL_FLOW, core_action, short_name, state_key
-from .tokens import names_in, secrets_in
+from .tokens import expressions_in, names_in, secrets_in
 from .tree import (
     ALL_MATCH,
     CHILDREN,
@@ -71,6 +72,8 @@ class _Compiler:
     def __init__(self, version: FlowVersion) -> None:
         self._trigger = version["trigger"]
         self._names = {step["name"] for step in steps_of(version)}
+        settings = [map_at(step, "settings") for step in steps_of(version)]
+        self._words = {word for source in expressions_in(settings) for word in re.findall(r"\w+", source)}
         self._named: set[str] = set()
         self._needs: list[dict[str, Json]] = []
 
@@ -162,11 +165,10 @@ class _Compiler:
         if goes_on:
             after = _After([{"step": name, "outcome": "succeeded"}])
         if fields["bodyKey"] in (APPROVAL, CALL_FLOW):
-            resumed = {
-                "bodyKey": "activepieces.resumed",
-                "with": {"key": fields["outputKey"], "after": fields["bodyKey"]},
-            }
-            after = block.add(f"{name}.resumed", after, resumed | own)
+            resumed = {"key": fields["outputKey"], "after": fields["bodyKey"]}
+            if fields["bodyKey"] == APPROVAL and self._words.isdisjoint((name, "iterations")):
+                resumed["mustApprove"] = True
+            after = block.add(f"{name}.resumed", after, {"bodyKey": "activepieces.resumed", "with": resumed} | own)
         if not goes_on:
             return after
         error = {"bodyKey": "activepieces.error", "with": {"step": name}}

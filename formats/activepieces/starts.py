@@ -77,10 +77,12 @@ def _webhook(given: dict[str, Json]) -> dict[str, Json]:
 
 def _schedule(name: str, given: dict[str, Json]) -> dict[str, Json]:
     def whole(key: str) -> int:
-        if not re.fullmatch(r"[0-9]{1,4}", text := as_text(given.get(key, 0)).strip()):
+        if not re.fullmatch(r"[0-9]{1,4}", text := as_text(given.get(key, 0)).strip().removesuffix(".0")):
             raise ValueError(f"its {key} is not a whole number")
         return int(text)
 
+    if not isinstance(given.get("run_on_weekends"), bool | None):
+        raise ValueError("its run_on_weekends is not true or false")
     days = "*" if given.get("run_on_weekends") else "1-5"
     crons = {
         "cron_expression": lambda: as_text(given.get("cronExpression", "")),

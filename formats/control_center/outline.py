@@ -9,7 +9,7 @@ from ...engine.graph import Graph
 from ...engine.jsondata import Json
 from ...engine.validation.findings import Findings
 from .vocabulary import CONDITION, GATE, OLDER_BODIES, OLDER_EXTRAS
-from .wire import Link, Node, Template
+from .wire import Arrow, Link, Node, Template
 
 _KINDS = {kind.casefold(): kind for kind in StepKind}
 
@@ -67,6 +67,7 @@ class Outline:
                 findings.error(
                     ("edges", index), f"An edge leads to {arrow.to[:128]!r}, and no step has that id.", remedy
                 )
+        self._check_edge_keys()
         self.writers: dict[str, list[Part]] = {}
         for part in self.parts:
             if part.node.kind.casefold() not in _KINDS:
@@ -90,6 +91,16 @@ class Outline:
         """Those that lead straight to it."""
         sources = (self.by_id.get(source) for source in dict.fromkeys(edge.step for edge in part.edges))
         return [source for source in sources if source and source.body_key == GATE]
+
+    def _check_edge_keys(self) -> None:
+        """An edge whose route is misspelt would be taken on every route."""
+        edges: list[tuple[Location, Link | Arrow]] = [(("edges", n), one) for n, one in enumerate(self.template.edges)]
+        for part in self.parts:
+            edges += (((*part.at, "triggers", n), link) for n, link in enumerate(part.node.triggers))
+        for at, edge in edges:
+            for key in edge.model_extra or ():
+                if edge.route_key is None and self.findings.nearest(key, ["routeKey"]):
+                    self.findings.error((*at, key), f"An edge has no key {key[:128]!r}.", "Did you mean 'routeKey'?")
 
     def _edges(self, part: Part) -> list[Edge]:
         drawn = [

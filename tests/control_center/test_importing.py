@@ -219,3 +219,16 @@ def test_faulty_extras_give_faults_and_never_a_crash(body, kind, extras):
     gate = node("a", "human.gate", "go", outputKey="a")
     found = read(file_of(start(), gate, node("b", body, "a", kind=kind, prompt="{{item}}", **extras)))
     assert (found.definition is None) == any(fault.severity == "error" for fault in found.faults)
+
+
+@pytest.mark.parametrize("key", ["route", "RouteKey", "rout_key"])
+def test_an_edge_whose_route_is_misspelt_is_refused_and_not_taken_on_every_route(key):
+    merge = bash("merge", "true") | {"triggers": [{"source_step_ids": ["r"], key: "true"}]}
+    found = read(file_of(start(), router("r", "go", left="n"), merge))
+    assert found.definition is None
+    assert f"An edge has no key '{key}'. Did you mean 'routeKey'?" in "".join(map(str, found.faults))
+
+
+def test_whole_numbers_may_have_a_point():
+    found = read(file_of(start(), bash("a", "true", "go", timeoutMs=1000.0), max_parallel_runs=2.0)).require()
+    assert (found.steps[1].timeout, found.max_parallel_runs) == ("1000ms", 2)

@@ -117,6 +117,14 @@ def test_a_skipped_step_need_not_be_able_to_run():
     assert read(flow(mapper("a", skip=True) | {"type": "WIDGET"})).definition
 
 
+def test_a_switch_that_is_written_as_text_is_refused_and_not_guessed():
+    for name, step in (("skip", mapper("m", skip="true")), ("continueOnFailure", mapper("m", go_on="false"))):
+        assert f"`{name}` must be true or false" in errors(flow(step))
+    assert "not true or false" in errors(flow(start=trigger("schedule", "every_hour", run_on_weekends="false")))
+    nightly = flow(start=trigger("schedule", "every_day", hour_of_the_day=3.0))
+    assert read(nightly).require().triggers[1].cron == "0 3 * * 1-5"
+
+
 def test_a_look_alike_with_a_list_of_steps_is_told_so():
     assert "flat list of `steps`" in errors({"displayName": "x", "trigger": trigger(), "steps": []})
 

@@ -90,6 +90,7 @@ def test_a_helper_gives_what_it_gives_upstream(action, props, output):
         ("addition_math", {"first_number": "", "second_number": 0}, "it is empty"),
         ("advanced_mapping", {"mapping": "{oops"}, "mapping must be JSON"),
         ("find", {"text": "a", "expression": "("}, "SyntaxError"),
+        ("format_date", dated("01/02/2024 10:00", "DD/MM/YYYY"), "not in the format"),
         ("format_date", dated("soon", ISO), "not in the format"),
         ("get_current_date", {"timeFormat": "X", "timeZone": "Mars/Base"}, "must be a time zone"),
         ("add_subtract_date", shifted("2024-01-01", "+ 1 fortnight"), "expression must be like"),

@@ -127,9 +127,8 @@ def test_an_approval_link_decides_one_gate_and_only_when_it_is_posted(stack, web
     with MockServer() as mail:
         send = {"method": "POST", "url": mail.url, "body_type": "json", "body": {"data": "{{links.output}}"}}
         steps = piece("links", "approval", "create_approval_links"), piece("send", "http", "send_request", send)
-        run = stack.start(
-            publish(stack, flow(loop("l", "{{[1, 2]}}", *steps, piece("ask", "approval", "wait_for_approval"))))
-        )
+        each = loop("l", "{{[1, 2]}}", *steps, piece("ask", "approval", "wait_for_approval"))
+        run = stack.start(publish(stack, flow(each, mapper("tally", {"all": "{{l.output.iterations}}"}))))
         first = wait_for(lambda: mail.requests)[0].json
         assert "<button>Approve" in web.get(first["approvalLink"]).text
         assert web.post(first["disapprovalLink"]).status_code == 200

@@ -221,7 +221,15 @@ def test_a_subflow_is_waited_for_or_only_started(stack):
     assert "must be a list" in run["state"]["c"]["error"]["message"]
 
 
-def test_a_flow_goes_on_after_a_disapproval(stack):
+def test_a_disapproval_that_no_step_reads_fails_the_flow(stack):
+    run = stack.start(publish(stack, flow(piece("ask", "approval", "wait_for_approval"), mapper("pay"))))
+    ok(stack.decide(stack.gates(run)[0], "rejected"))
+    run = stack.ended(run, "failed")
+    assert "no step of the flow reads the decision" in run["error"]
+    assert run["steps"]["pay"]["status"] == "pending"
+
+
+def test_a_flow_that_reads_the_decision_goes_on_after_a_disapproval(stack):
     run = stack.start(
         publish(stack, flow(piece("ask", "approval", "wait_for_approval"), mapper("m", {"v": "{{ask.output}}"})))
     )

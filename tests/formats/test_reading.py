@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from stepwell.activities.registry import load_registry
 from stepwell.engine.errors import InvalidPipeline
+from stepwell.engine.plan import lock
 from stepwell.formats.documents import load_document
 from stepwell.formats.reading import read_pipeline
 
@@ -61,7 +62,7 @@ def test_the_longest_cycle_is_one_fault_and_every_unknown_source_is_one():
     ring["steps"][0]["after"] = ["s4999"]
     (fault,) = read(ring).faults
     assert "cycle" in fault.message
-    assert len(read(chain(5000, "t{}")).faults) == 4999
+    assert len(read(chain(1000, "t{}")).faults) == 999
 
 
 def test_every_scheduling_case_is_valid():
@@ -103,3 +104,58 @@ def test_a_damaged_file_gives_a_definition_or_faults_with_remedies(example, draw
     for fault in result.faults:
         assert fault.line and fault.remedy
         assert not re.search("Input should|could not check", fault.message)
+
+
+def test_a_bare_number_keeps_its_spelling_where_text_is_wanted():
+    text = b"""
+id: p
+budgetUsd: 1.50
+inputs:
+  - {key: python, type: select, options: [3.9, 3.10], default: 3.10}
+  - {key: zip, default: 01234}
+  - {key: rate, type: number, default: 0.50}
+triggers: [{type: manual, input: {zip: 00501, rate: 0.10}}]
+steps:
+  - {id: pick, bodyKey: pipeline.condition, with: {switch: "{{ python }}", cases: [3.1, 3.10]}}
+  - id: each
+    after: [{step: pick, route: 3.10}]
+    kind: forEach
+    items: [1.50]
+    steps:
+      - {id: run, bodyKey: pipeline.bashScript, with: {<<: {env: {MODE: 0755}}, script: x}}
+      - {id: put, bodyKey: pipeline.set, with: {value: 2.50}}
+"""
+    read = read_pipeline(text, REGISTRY).require()
+    assert [one.default for one in read.inputs] == ["3.10", "01234", 0.5]
+    assert (read.inputs[0].options, read.triggers[0].input) == ([3.9, "3.10"], {"zip": "00501", "rate": 0.1})
+    pick, each = read.steps
+    assert (pick.settings["cases"], each.after[0].route, each.items) == ([3.1, "3.10"], "3.10", [1.5])
+    assert [step.settings for step in each.steps] == [{"env": {"MODE": "0755"}, "script": "x"}, {"value": 2.5}]
+
+
+@pytest.mark.parametrize(
+    ("fields", "listed", "last"),
+    [
+        ({"inputs": [1] * 20_000}, 1001, "more than 1,000 errors"),
+        ({f"key{number}": 1 for number in range(2_000)}, 1001, "more than 1,000 errors"),
+        ({"files": [1] * 20_000}, 1, "`files` has 20,000 faults"),
+    ],
+)
+def test_a_flood_of_faults_is_cut_short(fields, listed, last):
+    faults = read(chain(1) | fields).faults
+    assert len(faults) == listed
+    assert last in faults[-1].message
+
+
+def test_a_template_is_limited_in_its_code_and_not_in_its_text():
+    def faults(value):
+        return read({"id": "p", "steps": [{"id": "a", "bodyKey": "pipeline.set", "with": {"value": value}}]}).faults
+
+    assert faults("word " * 100_000 + "{{ attempt }}") == []
+    assert "the limit of 100,000 names" in faults("{{attempt}}" * 34_000)[0].message
+
+
+def test_a_step_with_very_many_templates_is_not_rendered_inside_the_workflow():
+    steps = [{"id": f"s{n}", "bodyKey": "pipeline.set", "with": {"value": ["{{ attempt }}"] * n}} for n in (100, 101)]
+    traits = lock(read({"id": "p", "steps": steps}).require(), REGISTRY).traits
+    assert [one.execution for one in traits.values()] == ["inline", "local"]

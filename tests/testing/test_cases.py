@@ -150,3 +150,14 @@ def test_a_case_sees_what_a_flows_step_would_send(tmp_path):
     assert problems(tmp_path, flows.flow(*steps), case) == ""
     wanted["url"], case["steps"] = "https://a.example/7", {"first": {"output": {"output": {"id": 7}}}}
     assert problems(tmp_path, flows.flow(*steps), case) == ""
+
+
+def test_a_case_from_a_run_has_what_a_body_wrote_besides_its_output(stack, tmp_path):
+    read = {"id": "read", "bodyKey": "meeting.readTranscript", "with": {"transcript": "Ana: hi"}}
+    pipeline = tmp_path / "wrote.json"
+    pipeline.write_text(json.dumps({"id": "wrote", "steps": [read]}))
+    run = stack.run(read)
+    stack.cli("test", str(pipeline), "--from-run", run["id"])
+    suite = Suite(tmp_path / "wrote.test.yaml")
+    assert suite.cases[0].expect.state["speakers"] == ["Ana"]
+    assert suite.play(suite.cases[0]).problems == []

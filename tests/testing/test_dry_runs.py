@@ -95,3 +95,19 @@ def test_it_starts_as_a_trigger_would_and_names_the_secrets_that_are_not_set(sta
     assert "completed (dry run)" in stack.cli("runs", "list", "--template", nightly).stdout
     for request, cause in ({"dryRun": True, "event": "webhook"}, "no trigger"), ({"event": "schedule"}, "Only a dry"):
         assert cause in stack.api.post(f"/templates/{nightly}/runs", json=request).json()["detail"]
+
+
+def test_a_child_gets_the_keys_of_its_repository(stack):
+    child = stack.publish(put("name", "{{ repo_name }}"), inputs=[{"key": "repo", "type": "repo"}])
+    calls = [
+        step(name, "flow.callPipeline", {"templateId": child, "input": {"repo": repo}}, outputKey=name)
+        for name, repo in (("known", "acme/site"), ("unknown", "{{ found }}"))
+    ]
+    state = dry(stack, script("found", "echo"), *calls)["state"]
+    assert (state["known"], state["unknown"]) == ({"name": "site"}, {"name": "<unknown: from step 'found'>"})
+
+
+def test_what_it_holds_in_memory_is_bounded(stack):
+    run = dry(stack, for_each(list(range(120)), script("say", "echo {{ text }}")), input={"text": "x" * 100_000})
+    last = stack.tree(run)[-1]
+    assert ok(stack.api.get(f"/runs/{run['id']}/nodes/{last['seq']}"))["input"] is None

@@ -56,6 +56,11 @@ def test_a_name_is_the_same_with_other_accents_and_spaces_and_may_be_in_any_scri
     assert read_transcript("प्रिया: हाँ\n王伟\uff1a好").speakers == ["प्रिया", "王伟"]
 
 
+def test_colours_copied_from_a_terminal_and_a_curly_apostrophe_change_no_speaker():
+    assert str(read_transcript("\n".join(f"\x1b[1;32m{line}\x1b[0m" for line in SAID.splitlines()))) == SAID
+    assert read_transcript("O'Neil: one\nBo: two\nO\u2019Neil: three").speakers == ["O'Neil", "Bo"]
+
+
 def test_what_only_looks_like_a_label_or_a_cue_stays_speech():
     text = "We agreed on this: ship it.\nSee https://example.com/a --> b\n42"
     read = read_transcript(text)
