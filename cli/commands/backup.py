@@ -34,6 +34,9 @@ def restore(
     move: Annotated[
         bool, typer.Option("--move", help="Accept that agents' checkouts still name the home's old path.")
     ] = False,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Accept that open runs may repeat steps that are not idempotent.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Unpack a backup into STEPWELL_HOME, which must be new or empty."""
@@ -41,7 +44,7 @@ def restore(
     from ..stack.restoring import restore_home
 
     settings = Settings.from_environment()
-    made = restore_home(settings, file, move=move)
+    made = restore_home(settings, file, move=move, resume=resume)
     if as_json:
         print_json({"home": str(settings.home), "madeAt": made.at, "openRuns": made.open_runs})
         return

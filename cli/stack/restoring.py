@@ -5,19 +5,26 @@ import os
 import tarfile
 import tempfile
 import zlib
+from contextlib import closing
 from pathlib import Path
 
 import msgspec
+from sqlalchemy import URL
 
+from ...control.restored_runs import runs_that_may_repeat_effects
 from ...engine.errors import Refused
 from ...settings import Settings
+from ...store.database import Database
+from ...store.plans import Plans
+from ..output import counted
 from .backups import MANIFEST, Manifest, require_embedded
 from .presence import Presence
 
 _DRAFT = ".restoring-"
+_RUNS_NAMED = 20
 
 
-def restore_home(settings: Settings, file: Path, *, move: bool) -> Manifest:
+def restore_home(settings: Settings, file: Path, *, move: bool, resume: bool) -> Manifest:
     require_embedded(settings)
     if not file.is_file():
         raise Refused(f"There is no file {file}.")
@@ -37,11 +44,24 @@ def restore_home(settings: Settings, file: Path, *, move: bool) -> Manifest:
                     f"The backup has agents' checkouts, which name their place in {manifest.home}. Set STEPWELL_HOME "
                     "to that folder. With --move it is restored here, and runs must not go on in those checkouts."
                 )
+            if not resume:
+                _refuse_repeated_effects(draft / settings.database_file.name)
             home.chmod(0o700)
             for path in list(draft.iterdir()):
                 path.rename(home / path.name)
         os.sync()
     return manifest
+
+
+def _refuse_repeated_effects(store: Path) -> None:
+    with closing(Database(URL.create("sqlite", database=str(store)).render_as_string())) as database:
+        found = database.read_now(runs_that_may_repeat_effects, Plans(database))
+    if found:
+        raise Refused(
+            f"The backup has {counted(len(found), 'open run')} that would go on unattended to steps that are not "
+            f"idempotent, and may have done them since: {', '.join(found[:_RUNS_NAMED])}. Restore with --resume. "
+            "To keep any from going on, first start `stepwell up --no-worker` and cancel it."
+        )
 
 
 def _unpack(file: Path, draft: Path) -> Manifest:

@@ -6,7 +6,7 @@ import tarfile
 import pytest
 
 from support.stack import STEPWELL, Stack, ok
-from support.steps import gate, script
+from support.steps import gate, script, step
 from support.waiting import wait_for
 from support.workspaces import set_secret
 
@@ -23,7 +23,9 @@ def original(tmp_path_factory):
     made = Stack(tmp_path_factory.mktemp("original"), STEPWELL_DATABASE_URL="")
     try:
         set_secret(made.up(), "KEY", "twelve chars")
-        made.waiting = made.begin(script("make", MAKE, artifacts=["notes"]), gate(), script("use", USE))
+        made.waiting = made.begin(
+            script("make", MAKE, artifacts=["notes"]), gate(), script("use", USE, idempotent=False)
+        )
         made.until(made.waiting, "suspended")
         made.archive = made.folder / "backup.tar.gz"
         assert json.loads(made.cli("backup", made.archive, "--json").stdout)["openRuns"] == 1
@@ -52,6 +54,19 @@ def test_a_run_at_a_gate_goes_on_in_the_restored_home_with_its_files_and_secrets
 
     other.stop()
     assert "0 open runs" in other.cli("backup", "stopped.tar.gz").stdout
+
+
+def test_a_run_that_would_pay_again_by_itself_is_restored_only_on_request(original, other, tmp_path):
+    nap, pay = step("nap", "flow.sleep", {"duration": "1h"}), script("pay", "true", idempotent=False)
+    unattended, paid = (original.until(original.begin(*steps), "suspended") for steps in ((nap, pay), (pay, nap)))
+    original.cli("backup", tmp_path / "later.tar.gz")
+    for run in (unattended, paid):
+        original.ended(original.cancel(run), "cancelled")
+
+    refusal = other.cli("restore", tmp_path / "later.tar.gz", status=2).stderr
+    assert unattended["id"] in refusal and paid["id"] not in refusal and "--resume" in refusal
+    assert [path.name for path in other.home.iterdir()] == ["locks"]
+    other.cli("restore", tmp_path / "later.tar.gz", "--resume")
 
 
 def test_a_backup_waits_for_a_step_that_is_changing_its_files(original, tmp_path):
