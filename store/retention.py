@@ -2,10 +2,11 @@
 
 from sqlalchemy import Connection, delete, exists, or_, select
 
+from .database import insert
 from .runs import IS_OPEN
 from .tables.agents import agent_turns
 from .tables.costs import cost_totals, run_budgets
-from .tables.runs import artifacts, blobs, claims, log_chunks, nodes, outbox, run_data, runs, waits
+from .tables.runs import artifacts, blobs, claims, log_chunks, nodes, outbox, run_data, runs, spent_keys, waits
 from .tables.space_uses import space_uses
 from .tables.spaces import gate_announcements, space_messages
 
@@ -49,5 +50,10 @@ def forget(connection: Connection, workspace: str, families: list[str]) -> dict[
     for table in (nodes, log_chunks, waits, claims, outbox, artifacts, run_data, *of_agents):
         connection.execute(delete(table).where(table.c.run_id.in_(select(runs.c.id).where(in_family))))
     connection.execute(delete(blobs).where(blobs.c.workspace_id == workspace, blobs.c.family.in_(gone)))
+    keys = select(runs.c.workspace_id, runs.c.template_id, runs.c.dedupe_key, runs.c.id, runs.c.created_at)
+    keep = insert(connection, spent_keys).from_select(
+        spent_keys.c.keys(), keys.where(in_family, runs.c.dedupe_key.is_not(None))
+    )
+    connection.execute(keep.on_conflict_do_nothing())
     connection.execute(delete(runs).where(in_family))
     return gone

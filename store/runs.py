@@ -5,11 +5,11 @@ from typing import Any, TypeAlias
 
 from sqlalchemy import Connection, Row, Select, bindparam, func, select, update
 
-from ..engine.errors import NotFound, Refused
+from ..engine.errors import Conflict, NotFound, Refused
 from ..engine.scheduler.progress import OPEN_RUN, RunProgress
 from ..engine.values import Value
 from .database import serialise
-from .tables.runs import run_data, runs
+from .tables.runs import run_data, runs, spent_keys
 
 PipelineRun: TypeAlias = Row[Any]
 """A row of `runs`."""
@@ -63,10 +63,16 @@ def change(connection: Connection, run_id: str, **values: Any) -> None:
 
 
 def by_dedupe_key(connection: Connection, workspace: str, template_id: str, key: str) -> PipelineRun | None:
-    """Holds the key until the transaction ends, so that two starts with one key cannot both find it free."""
+    """Holds the key until the transaction ends, so that two starts with one key cannot both find it free.
+
+    Raises Conflict if the run that used it has been forgotten.
+    """
     serialise(connection, "dedupe", workspace, template_id, key)
-    query = select(runs).filter_by(workspace_id=workspace, template_id=template_id, dedupe_key=key)
-    return connection.execute(query).first()
+    name = {"workspace_id": workspace, "template_id": template_id, "dedupe_key": key}
+    run = connection.execute(select(runs).filter_by(**name)).first()
+    if not run and (gone := connection.scalar(select(spent_keys.c.started_run).filter_by(**name))):
+        raise Conflict(f"This dedupeKey has started the run {gone}, which has ended and is no longer kept.")
+    return run
 
 
 def page(

@@ -1,4 +1,4 @@
-"""Old firings, deliveries and events are forgotten, and their dedupe keys with them."""
+"""Old firings, deliveries and events are forgotten, and their dedupe keys with them. So are those of old runs."""
 
 import time
 
@@ -6,7 +6,7 @@ from sqlalchemy import ColumnElement, Connection, Table, delete, exists, func, s
 
 from ...store.runs import IS_OPEN
 from ...store.tables.events import events
-from ...store.tables.runs import runs
+from ...store.tables.runs import runs, spent_keys
 from ...store.tables.triggers import deliveries, firings
 from ..hub import Hub
 from ..workspaces import all_workspaces
@@ -17,6 +17,8 @@ _ROWS_A_TRANSACTION = 500
 
 async def forget_old(hub: Hub) -> None:
     before = time.time() - KEEP_SECONDS
+    old_keys = delete(spent_keys).where(spent_keys.c.created_at < before)
+    await hub.database.write(lambda connection: connection.execute(old_keys).close())
     for workspace in await hub.database.read(all_workspaces):
         while await hub.database.write(forget_some, workspace, before):
             pass

@@ -54,6 +54,17 @@ runs = Table(
     sqlite_autoincrement=True,
 )
 
+# The dedupe keys of runs that have been forgotten. A busy workspace forgets a run within minutes.
+spent_keys = Table(
+    "spent_keys",
+    metadata,
+    workspace_column(primary_key=True),
+    Column("template_id", String, primary_key=True),
+    Column("dedupe_key", String, primary_key=True),
+    Column("started_run", String, nullable=False),
+    Column("created_at", Double, nullable=False, index=True),
+)
+
 # Apart from `runs`, whose rows are rewritten at each write to the log and scanned by lists.
 run_data = Table(
     "run_data",

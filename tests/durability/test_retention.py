@@ -1,12 +1,16 @@
 import asyncio
 import shutil
+import time
 
 import pytest
 from sqlalchemy import Table, select
 
 from stepwell.control.retention import enforce_retention
+from stepwell.control.triggers.forgetting import forget_old
+from stepwell.engine.errors import Conflict
 from stepwell.settings import Settings
 from stepwell.store import blobs, retention
+from stepwell.store.runs import by_dedupe_key
 from stepwell.store.tables import runs as run_tables
 from stepwell.store.tables.access import workspaces
 from stepwell.store.tables.runs import blobs as blobs_table
@@ -40,6 +44,18 @@ def test_the_runs_that_finished_last_are_kept_and_so_is_every_open_run(hub, add_
     waited_long = finished(1000)
     others = [finished(at) for at in range(1, 121)]
     assert left(hub) == ids(*open_runs, waited_long, others[-1])
+
+
+def test_a_dedupe_key_holds_for_thirty_days_though_its_run_is_forgotten(hub, finished):
+    recent = finished(1, dedupe_key="recent")
+    finished(2, dedupe_key="old", created_at=time.time() - 31 * 86_400)
+    newest = finished(3), finished(4)
+    assert left(hub) == ids(*newest)
+    asyncio.run(forget_old(hub))
+
+    with pytest.raises(Conflict, match=recent.id):
+        hub.database.write_now(by_dedupe_key, "default", "any", "recent")
+    assert hub.database.write_now(by_dedupe_key, "default", "any", "old") is None
 
 
 def test_each_workspace_has_its_own_count(hub, finished):

@@ -1,4 +1,4 @@
-"""Adds indexes for events and lists."""
+"""Adds spent keys and indexes."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -8,6 +8,18 @@ down_revision = "0001"
 
 
 def upgrade() -> None:
+    op.create_table(
+        "spent_keys",
+        sa.Column("workspace_id", sa.String(), nullable=False),
+        sa.Column("template_id", sa.String(), nullable=False),
+        sa.Column("dedupe_key", sa.String(), nullable=False),
+        sa.Column("started_run", sa.String(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("workspace_id", "template_id", "dedupe_key"),
+    )
+    with op.batch_alter_table("spent_keys", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_spent_keys_created_at"), ["created_at"], unique=False)
+
     with op.batch_alter_table("charges", schema=None) as batch_op:
         batch_op.drop_index(batch_op.f("ix_charges_workspace_id_day"))
         batch_op.create_index(
