@@ -10,6 +10,7 @@ from pathlib import Path
 from sqlalchemy import Connection, delete, literal, select, update
 
 from ..activities.agents.git import Git, GitFailed
+from ..activities.agents.sandbox import sandbox_for
 from ..activities.indexing.ports import CleanupScope
 from ..activities.values import RunValues
 from ..engine.errors import StepError
@@ -101,8 +102,13 @@ class WorktreeCleanupOf(StepPort):
         git, database = self.context.service(Git), self.hub.database
         path, repository = Path(worktree.path), Path(worktree.repository)
         async with git.turn_at(path):
+            remover = git
             if is_there := os.path.lexists(path):
-                if reason := await self._why_precious(git, worktree):
+                sandbox = await sandbox_for(self.context, {path: repository}, writable=True)
+                remover = git.confined(
+                    sandbox.writing(path.parent, await git.folder_of(repository) / "worktrees").around
+                )
+                if reason := await self._why_precious(git, git.confined(sandbox.around), worktree):
                     return reason
             elif self.hub.settings.temporal_address and not path.parent.exists():
                 return "it is not on this worker"
@@ -111,7 +117,7 @@ class WorktreeCleanupOf(StepPort):
             async with git.turn_at(repository):
                 try:
                     # Never forced: git looks once more for changes, and honours a lock.
-                    await git.run(repository, "worktree", "remove", "--", str(path))
+                    await remover.run(repository, "worktree", "remove", "--", str(path))
                 except StepError:
                     if is_there:
                         await database.write(_mark, worktree, ready=worktree.ready)
@@ -124,13 +130,13 @@ class WorktreeCleanupOf(StepPort):
                 path.parent.rmdir()
         return None
 
-    async def _why_precious(self, git: Git, worktree: Worktree) -> str | None:
+    async def _why_precious(self, git: Git, inside: Git, worktree: Worktree) -> str | None:
         path = Path(worktree.path)
         if path.is_symlink() or not (path / ".git").is_file():
             return "it is no longer the worktree that Stepwell made"
-        if await git.run(path, "status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=none"):
+        if await inside.run(path, "status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=none"):
             return "it has changes that are not committed"
-        head = await git.run(path, "rev-parse", "HEAD")
+        head = await inside.run(path, "rev-parse", "HEAD")
         if await _unpushed(git, worktree, head):
             # A push straight to an address leaves no trace in Stepwell's clone.
             repo = await self.hub.database.read(repos.by_name, worktree.workspace_id, worktree.repo_id or "")

@@ -53,6 +53,7 @@ steps:
               env: {TEST: "{{ test }}"}
               cwd: "{{ repo_local_path }}"
               parse: result
+              sandbox: true          # it runs what the agent wrote
             timeout: 15m
             outputKey: tests
 
@@ -61,6 +62,7 @@ steps:
         with:
           script: git add --all && git diff --cached --no-ext-diff {{ base }}
           cwd: "{{ repo_local_path }}"
+          sandbox: true              # so may git, by settings that the agent wrote
         outputKey: diff
 
       - id: review
@@ -76,4 +78,5 @@ steps:
           -c user.email=stepwell@localhost commit --quiet --message "{{ ticket_title }} ({{ ticket_id }})"
         git branch --show-current
       cwd: "{{ repo_local_path }}"
+      sandbox: true
     outputKey: branch

@@ -2,9 +2,8 @@
 
 import asyncio
 import signal
-import tempfile
-from collections.abc import AsyncIterator, Coroutine
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Coroutine
+from contextlib import aclosing, suppress
 from itertools import count
 from typing import Any, TypeVar
 
@@ -19,7 +18,6 @@ from ..shell.watchdog import WATCHDOG
 from .acp_client import AcpClient
 from .answers import Answers, Miss
 from .assignment import Assignment
-from .checkout_tools import command_environment
 from .ports import Spending
 
 T = TypeVar("T")
@@ -34,18 +32,18 @@ _INTERRUPTED = "A restart interrupted your work on this. Check what is done alre
 
 async def run_acp_agent(work: Assignment) -> Json:
     answers, prompt = Answers(work.request.schema), work.request.prompt
-    with tempfile.TemporaryDirectory() as empty:
-        async with _Session(work, str(work.checkout.root) if work.checkout else empty).closing() as session:
-            for number in count(1):
-                if (name := f"answer/{number}") not in work.journal.entries:
-                    await session.ask(name, prompt)
-                text, stop = work.journal.entries[name]
-                if stop != "end_turn":
-                    raise StepError(f"the agent stopped before it had answered: {stop}")
-                try:
-                    return answers.read(text)
-                except Miss as miss:
-                    work.transcript.note(prompt := str(miss))
+    folder = str(work.checkout.root) if work.checkout else work.launcher.empty_folder()
+    async with aclosing(_Session(work, folder)) as session:
+        for number in count(1):
+            if (name := f"answer/{number}") not in work.journal.entries:
+                await session.ask(name, prompt)
+            text, stop = work.journal.entries[name]
+            if stop != "end_turn":
+                raise StepError(f"the agent stopped before it had answered: {stop}")
+            try:
+                return answers.read(text)
+            except Miss as miss:
+                work.transcript.note(prompt := str(miss))
     raise AssertionError("Answers ends the loop")
 
 
@@ -58,7 +56,7 @@ class _Session:
         self._unpriced = None if priced else "the agent's cost is unknown. Give it a `price`, or `reportsCost: true`"
         self._client = AcpClient(work)
         self._process: asyncio.subprocess.Process | None = None
-        self._errors = tempfile.TemporaryFile("a+", errors="replace")  # noqa: SIM115 (`closing` closes it)
+        self._errors = work.launcher.log_file()
         self._connection: Any = None
         self._id = ""
 
@@ -142,22 +140,21 @@ class _Session:
     async def _spawn(self) -> None:
         work, pipe = self._work, asyncio.subprocess.PIPE
         command = work.command_of(work.agent, self._folder)
-        environment = command_environment() | await work.variables_of(work.agent)
+        launch = await work.launcher.program(command, await work.variables_of(work.agent))
         try:
             # Not in the checkout, where `npx` would run whatever a pull request put there. The session names that.
             self._process = process = await asyncio.create_subprocess_exec(
-                *command,
+                *launch.command,
                 stdin=pipe,
                 stdout=pipe,
                 stderr=self._errors,
-                env=environment,
-                cwd=self._home,
+                env=launch.environment,
+                cwd=work.launcher.empty_folder(),
                 start_new_session=True,
                 limit=_LONGEST_MESSAGE,
             )
         except OSError as error:
-            remedy = "Install it on the worker, or correct the agent's `command`"
-            raise StepError(f"cannot start {command[0]}: {error.strerror}. {remedy}", retry=False) from None
+            raise StepError(f"cannot start {command[0]}: {error.strerror}", retry=False) from None
         WATCHDOG.watch(process.pid, None)
         client: Any = self._client
         self._connection = connect_to_agent(client, process.stdin, process.stdout)
@@ -188,14 +185,10 @@ class _Session:
             answer.cancel()
             exit.cancel()
 
-    @asynccontextmanager
-    async def closing(self) -> AsyncIterator["_Session"]:
-        with self._errors, tempfile.TemporaryDirectory() as self._home:
-            try:
-                yield self
-            finally:
-                if self._process:
-                    await self._end(self._process)
+    async def aclose(self) -> None:
+        with self._errors:
+            if self._process:
+                await self._end(self._process)
 
     async def _end(self, process: asyncio.subprocess.Process) -> None:
         try:

@@ -7,6 +7,7 @@ from pathlib import Path
 from ...engine.context import StepContext
 from .checkout import Checkout
 from .journal import Journal
+from .launching import Launcher
 from .ports import AgentRequest, Spending
 from .spec import AgentSpec, Program
 from .transcript import Transcript
@@ -22,6 +23,7 @@ class Assignment:
     transcript: Transcript
     checkout: Checkout | None
     read_only: bool
+    launcher: Launcher
 
     @property
     def acp_model(self) -> str:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
@@ -42,7 +43,8 @@ class Checkout:
                 raise ToolError(f"there is no file {path}")
             if file.stat().st_size > _LARGEST_FILE:
                 raise ToolError(f"{path} is larger than the limit of {_LARGEST_FILE // MB} MB")
-            return file.read_bytes().decode()
+            with open(file, "rb", opener=self._open) as opened:
+                return opened.read(_LARGEST_FILE).decode()
         except UnicodeDecodeError:
             raise ToolError(f"{path} is not UTF-8 text") from None
         except OSError as error:
@@ -56,10 +58,22 @@ class Checkout:
             data = content.encode()
             if file.exists() and not file.is_file():
                 raise ToolError(f"{path} is not a file")
-            file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_bytes(data)
+            with open(file, "wb", opener=self._open) as opened:
+                opened.write(data)
         except (OSError, UnicodeEncodeError) as error:
             raise ToolError(f"{path} cannot be written: {getattr(error, 'strerror', error)}") from None
+
+    def _open(self, located: str, flags: int) -> int:
+        """Follows no link, since a command of the agent's may have put one on the path since it was located."""
+        *folders, name = Path(located).relative_to(self.root).parts
+        with ExitStack() as stack:
+            stack.callback(os.close, at := os.open(self.root, os.O_DIRECTORY))
+            for folder in folders:
+                if flags & os.O_CREAT:
+                    with suppress(FileExistsError):
+                        os.mkdir(folder, dir_fd=at)
+                stack.callback(os.close, at := os.open(folder, os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=at))
+            return os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o666, dir_fd=at)
 
 
 def check_paths(arguments: Json, checkout: Checkout | None) -> None:

@@ -3,30 +3,27 @@
 import asyncio
 import os
 from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
 from ...engine.errors import StepError
 from ..shell.process import run_process
 from ..shell.syntax import bash_path
+from .assignment import Assignment
 from .checkout import Checkout
-from .git import git_environment
+from .launching import NO_SANDBOX, Launch
 from .tools import RESULT_CHARS, Tool, ToolError, tool_of
 
 _MOST_LISTED = 500
 _KEPT_BYTES = RESULT_CHARS // 2 - 200
 
 
-def command_environment() -> dict[str, str]:
-    """Nothing of the worker's own, and a name to commit under."""
-    who = {"NAME": "Stepwell", "EMAIL": "stepwell@localhost"}
-    roles = {f"GIT_{role}_{part}": value for role in ("AUTHOR", "COMMITTER") for part, value in who.items()}
-    return git_environment() | roles
-
-
-def checkout_tools(checkout: Checkout, wanted: Collection[str]) -> list[Tool]:
-    tools = _Tools(checkout)
+def checkout_tools(work: Assignment, checkout: Checkout) -> list[Tool]:
+    tools, wanted = _Tools(work, checkout), set(work.agent.tools)
+    if "run" in wanted and checkout.writable and not work.launcher.may_launch:
+        work.transcript.note(f"It is offered no commands, since {NO_SANDBOX}.")
+        wanted.remove("run")
     reading = {"read": (tools.list_files, tools.read_file), "search": (tools.search,)}
     writing = {"edit": (tools.write_file, tools.edit_file), "run": (tools.run_command,)} if checkout.writable else {}
     return [
@@ -38,8 +35,8 @@ def checkout_tools(checkout: Checkout, wanted: Collection[str]) -> list[Tool]:
 
 
 class _Tools:
-    def __init__(self, checkout: Checkout) -> None:
-        self._checkout = checkout
+    def __init__(self, work: Assignment, checkout: Checkout) -> None:
+        self._launcher, self._variables, self._checkout = work.launcher, work.agent.env, checkout
 
     async def list_files(self, path: str = ".") -> str:
         """Lists the files under a folder of the checkout, the nearest first."""
@@ -75,9 +72,10 @@ class _Tools:
         place = self._checkout.locate(path).relative_to(self._checkout.root)
         # git follows no link, leaves out its own files and ignored ones, and can be stopped on a slow pattern.
         options = "--no-index", "--exclude-standard", "--no-color", "--no-textconv", "-I", "-n", "-E"
-        code, output = await self._run(
-            ["git", "--literal-pathspecs", "grep", *options, "-e", pattern, "--", str(place)]
+        grep = await self._launcher.reading_git(
+            "--literal-pathspecs", "grep", *options, "-e", pattern, "--", str(place)
         )
+        code, output = await self._run(grep)
         if code > 1:
             raise ToolError(output.strip())
         return output or "No line matches."
@@ -101,11 +99,15 @@ class _Tools:
         return f"Edited {path}."
 
     async def run_command(self, command: str) -> str:
-        """Runs a bash command at the top of the checkout. Gives its output and its exit code."""
-        code, output = await self._run([bash_path(), "-c", command])
+        """Runs a bash command at the top of the checkout. Gives its output and its exit code.
+
+        Write only in the checkout, $HOME and $TMPDIR.
+        An error of git's about packed-refs.lock does not stop a commit.
+        """
+        code, output = await self._run(await self._launcher.program([bash_path(), "-c", command], self._variables))
         return f"{output.rstrip()}\n[exit code {code}]".lstrip("\n")
 
-    async def _run(self, argv: list[str]) -> tuple[int, str]:
+    async def _run(self, launch: Launch) -> tuple[int, str]:
         """Of a long output it keeps the start and the end."""
         start, end, size = bytearray(), bytearray(), 0
 
@@ -118,7 +120,7 @@ class _Tools:
             del end[:-_KEPT_BYTES]
 
         try:
-            code = await run_process(argv, env=command_environment(), cwd=self._checkout.root, on_output=take)
+            code = await run_process(launch.command, env=launch.environment, cwd=self._checkout.root, on_output=take)
         except StepError as error:
             raise ToolError(str(error)) from None
         missing = size - len(start) - len(end)

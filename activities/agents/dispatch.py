@@ -10,6 +10,7 @@ from ..indexing.ports import SymbolIndex
 from .assignment import Assignment
 from .checkout import Checkout
 from .journal import Journal
+from .launching import Launcher
 from .ports import AgentRecords, AgentRequest, Space, Spaces
 from .spec import WRITING_MODE, AgentSpec, check_model_name, check_takes_base_url
 from .transcript import Transcript
@@ -29,20 +30,22 @@ class Dispatcher:
         for name in agent.secret_names():
             await asyncio.to_thread(context.secret, name)
         transcript, who = Transcript(context, request.slot), request.agent_id or model or ""
-        journal = await Journal.open(records, f"{context.opening_id}/{request.slot}")
+        key = f"{context.opening_id}/{request.slot}"
+        journal = await Journal.open(records, key)
         if journal.entries:
             transcript.note("Going on from where this step was interrupted.")
         else:
             where = f"in the space {space.id}" if space else "with no space"
             transcript.excerpt(f"Prompt for {who}, {where}", request.prompt)
         title = request.conversation or context.step.label or context.step.id
-        key = f"{context.opening_id}/{request.slot}"
         if space:
             await spaces.record(space.id, title, f"{key}/prompt", None, request.prompt)
+        work = await self._assign(request, agent, space, journal, transcript)
         try:
-            answer = await _run(await self._assign(request, agent, space, journal, transcript), model)
+            answer = await _run(work, model)
         finally:
             transcript.end_line()
+            await work.launcher.aclose()
         if space:
             await spaces.record(space.id, title, f"{key}/answer", who, as_text(answer))
         return answer
@@ -66,7 +69,10 @@ class Dispatcher:
         # A coding agent always has tools of its own, and with no checkout there is no place where it may use them.
         read_only = read_only or bool(agent.command and not checkout)
         instructions = "\n\n".join(filter(None, parts))
-        return Assignment(self._context, request, agent, instructions, journal, transcript, checkout, read_only)
+        launcher = Launcher(self._context, request.agent_id, agent, space, read_only=read_only)
+        return Assignment(
+            self._context, request, agent, instructions, journal, transcript, checkout, read_only, launcher
+        )
 
     def _model_of(self, request: AgentRequest, agent: AgentSpec) -> str:
         if not (model := request.model or agent.model or self._default_model):
@@ -101,7 +107,7 @@ async def _run(work: Assignment, model: str | None) -> Json:
     from .checkout_tools import checkout_tools
     from .model_agent import run_model_agent
 
-    tools = [*(checkout_tools(work.checkout, work.agent.tools) if work.checkout else ()), *work.request.tools]
+    tools = [*(checkout_tools(work, work.checkout) if work.checkout else ()), *work.request.tools]
     if work.request.space_id and "search" in work.agent.tools:
         tools += await work.context.service(SymbolIndex).tools(work.request.space_id)
     if not work.agent.mcp_servers:

@@ -2,20 +2,24 @@
 
 import asyncio
 import base64
-import fcntl
 import hashlib
 import os
 import shutil
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
 from typing import Protocol
 
 from ...engine.errors import StepError
 from ..excerpts import tail
+from ..locks import FileLock
 from ..shell.environment import minimal_environment
 
-_NO_HOOKS = {"core.hooksPath": os.devnull, "core.fsmonitor": "false"}
+COMMITTER = {"user.name": "Stepwell", "user.email": "stepwell@localhost", "commit.gpgSign": "false"}
+FETCHED = "stepwell-fetched"
+"""A file in each of Stepwell's clones, as old as its last fetch."""
+
+_ALWAYS = {"core.hooksPath": os.devnull, "core.fsmonitor": "false", "gc.auto": "0", "maintenance.auto": "false"}
 # How the worker's machine reaches a remote. An agent's commands get none of these.
 _FOR_REMOTES = (
     *("SSH_AUTH_SOCK", "GIT_SSH_COMMAND", "GIT_SSL_CAINFO", "SSL_CERT_FILE"),
@@ -26,7 +30,7 @@ _POLL_SECONDS = 0.05
 
 def git_environment(config: Mapping[str, str] | None = None) -> dict[str, str]:
     """A minimal environment, in which git asks nobody for a password and runs no hook."""
-    settings = {**_NO_HOOKS, **(config or {})}
+    settings = {**_ALWAYS, **(config or {})}
     environment = {**minimal_environment(), "GIT_TERMINAL_PROMPT": "0", "GIT_CONFIG_COUNT": str(len(settings))}
     for index, (key, value) in enumerate(settings.items()):
         environment |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
@@ -47,6 +51,12 @@ class Git(Protocol):
     async def run(self, folder: Path, *arguments: str, config: Mapping[str, str] | None = None) -> str:
         """What git prints. Raises GitFailed."""
 
+    def confined(self, around: Callable[[Sequence[str]], list[str]]) -> "Git":
+        """For a worktree, where an agent may have named a program in git's settings. Give it `Sandbox.around`."""
+
+    async def folder_of(self, repository: Path) -> Path:
+        """Where git keeps what all the repository's worktrees share."""
+
     async def is_repository(self, folder: Path) -> bool:
         """Itself, and not merely a folder in one."""
 
@@ -64,8 +74,11 @@ class Git(Protocol):
 
 
 class GitProgram:
-    def __init__(self, locks: Path) -> None:
-        self._locks = locks
+    def __init__(self, locks: Path, around: Callable[[Sequence[str]], list[str]] = list) -> None:
+        self._locks, self._around = locks, around
+
+    def confined(self, around: Callable[[Sequence[str]], list[str]]) -> Git:
+        return GitProgram(self._locks, around)
 
     async def run(self, folder: Path, *arguments: str, config: Mapping[str, str] | None = None) -> str:
         from ..shell.process import run_process
@@ -73,20 +86,27 @@ class GitProgram:
         output = {"stdout": bytearray(), "stderr": bytearray()}
         environment = {name: os.environ[name] for name in _FOR_REMOTES if name in os.environ} | git_environment(config)
         code = await run_process(
-            ["git", *arguments], env=environment, cwd=folder, on_output=lambda name, data: output[name].extend(data)
+            self._around(["git", *arguments]),
+            env=environment,
+            cwd=folder,
+            on_output=lambda name, data: output[name].extend(data),
         )
         if code:
             raise GitFailed(f"git {arguments[0]} failed: {tail(output['stderr'].decode(errors='replace'), 1500)}")
         return os.fsdecode(bytes(output["stdout"])).rstrip("\n")
 
+    async def folder_of(self, repository: Path) -> Path:
+        return Path(await self.run(repository, "rev-parse", "--path-format=absolute", "--git-common-dir"))
+
     async def is_repository(self, folder: Path) -> bool:
         return any(all(os.path.lexists(folder / name) for name in names) for names in ([".git"], ["HEAD", "objects"]))
 
     async def fetch(self, url: str, clone: Path, *refspecs: str, token: str | None = None) -> None:
-        config = {"gc.auto": "0", **login_for(url, token)}
+        config = login_for(url, token)
         wanted = refspecs or ("+refs/heads/*:refs/remotes/origin/*", "+HEAD:refs/stepwell/head")
         async with self.turn_at(clone):
             clone.mkdir(parents=True, exist_ok=True)
+            (clone / FETCHED).touch()
             await self.run(clone, "init", "--quiet", "--bare", "--template=")
             await self.run(clone, "config", "--", "remote.origin.url", url)
             await self.run(clone, "config", "remote.origin.fetch", "+refs/heads/*:refs/remotes/origin/*")
@@ -115,11 +135,7 @@ class GitProgram:
     async def turn_at(self, repository: Path) -> AsyncIterator[None]:
         """git fails, where it could wait, when two commands want one of its locks."""
         self._locks.mkdir(parents=True, exist_ok=True)
-        with (self._locks / hashlib.sha256(os.fsencode(repository)).hexdigest()).open("a") as file:
-            while True:
-                try:
-                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    break
-                except BlockingIOError:
-                    await asyncio.sleep(_POLL_SECONDS)
+        with FileLock(self._locks / hashlib.sha256(os.fsencode(repository)).hexdigest()) as lock:
+            while not lock.try_acquire():
+                await asyncio.sleep(_POLL_SECONDS)
             yield

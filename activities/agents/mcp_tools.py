@@ -2,10 +2,9 @@
 
 import asyncio
 import re
-import tempfile
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from typing import IO, Any
+from typing import Any, TextIO
 
 import httpx2
 from mcp import Client, StdioServerParameters, stdio_client
@@ -18,7 +17,6 @@ from ...engine.jsondata import Json, as_text
 from ..excerpts import tail
 from .assignment import Assignment
 from .checkout import check_paths
-from .git import git_environment
 from .spec import McpServer
 from .tools import Tool, ToolError
 
@@ -47,7 +45,7 @@ async def _connected(work: Assignment, name: str, server: McpServer) -> AsyncIte
     variables = await work.variables_of(server)
     token = await work.secret(server.token_secret) if server.token_secret else None
 
-    async def attend(folder: str, errors: IO[str]) -> None:
+    async def attend(errors: TextIO) -> None:
         async with AsyncExitStack() as stack:
             transport: Any
             if server.url:
@@ -55,12 +53,11 @@ async def _connected(work: Assignment, name: str, server: McpServer) -> AsyncIte
                 http = httpx2.AsyncClient(headers=headers, timeout=httpx2.Timeout(None, connect=10))
                 transport = streamable_http_client(server.url, http_client=await stack.enter_async_context(http))
             else:
-                command, *args = work.command_of(server, folder)
                 # Not in the checkout, where `npx` or `python -m` would run whatever a pull request put there.
-                program = StdioServerParameters(
-                    command=command, args=args, env=git_environment() | variables, cwd=folder
-                )
-                transport = stdio_client(program, errors)  # type: ignore[arg-type]
+                folder = work.launcher.empty_folder()
+                (command, *args), environment = await work.launcher.program(work.command_of(server, folder), variables)
+                program = StdioServerParameters(command=command, args=args, env=environment, cwd=folder)
+                transport = stdio_client(program, errors)
             client = await stack.enter_async_context(Client(transport))
             page = await client.list_tools()
             listed = list(page.tools)
@@ -70,8 +67,8 @@ async def _connected(work: Assignment, name: str, server: McpServer) -> AsyncIte
             ready.set_result((client, listed))
             await done.wait()
 
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("a+", errors="replace") as errors:
-        task = asyncio.create_task(attend(folder, errors))
+    with work.launcher.log_file() as errors:
+        task = asyncio.create_task(attend(errors))
         try:
             endings: list[asyncio.Future[Any]] = [ready, task]
             await asyncio.wait(endings, timeout=_START_SECONDS, return_when=asyncio.FIRST_COMPLETED)

@@ -79,6 +79,10 @@ class AgentSpec(Program):
     price: Price | None = None
     reports_cost: StrictBool = Field(default=False, description="The `command` reports its cost, so a budget can hold.")
     tools: list[Literal["read", "search", "edit", "run"]] = ["read", "search", "edit", "run"]
+    sandbox: StrictBool = Field(default=True, description="False lets its programs reach all that the worker can.")
+    writable_paths: list[Annotated[str, Field(pattern=r"^(/|~/)[^\x00]*$")]] = Field(
+        default=[], description="Further files, folders and sockets that its sandbox opens."
+    )
     mcp_servers: dict[Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9-]{0,23}$")], McpServer] = {}
     max_turns: Count = 50
     max_output_tokens: Count | None = None
@@ -97,8 +101,8 @@ class AgentSpec(Program):
     def _is_of_one_kind(self) -> Self:
         if self.command and (self.model or self.base_url or self.api_key_secret):
             raise ValueError("an agent with `command` picks its own model: give it its key in `secretEnv`")
-        if not self.command and (self.env or self.secret_env or self.reports_cost):
-            raise ValueError("`env`, `secretEnv` and `reportsCost` are for an agent with `command`")
+        if not self.command and (self.secret_env or self.reports_cost):
+            raise ValueError("`secretEnv` and `reportsCost` are for an agent with `command`")
         if self.base_url and self.model:
             check_takes_base_url(self.model)
         return self

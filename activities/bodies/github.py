@@ -9,8 +9,6 @@ from ...engine.context import StepContext, StepResult
 from ...engine.definition import Key
 from ...engine.errors import StepError
 from ...engine.jsondata import Json, as_text
-from ..agents.git import Git
-from ..github import commits
 from ..github.ports import GitHub, Worktree
 from ..github.site import TOKEN_SECRET, Repository
 from ..github.subjects import NUMBER_KEY, REPO_KEY, pull_of, repository_of
@@ -104,16 +102,26 @@ async def merge(
 @body("git.commit", reads=[SPACE_KEY])
 async def commit(context: StepContext, message: Text, space_id: str | None = None) -> Json:
     """Commits whatever is uncommitted in a space. Gives {sha, diff}, and fails if the space has no changes at all."""
+    from ..github.pushing import commit_all
+
     worktree, message = await _worktree(context, space_id, None), context.service(GitHub).masked(message)
-    return await commits.commit_all(context.service(Git), worktree.path, worktree.base_commit, message)
+    return await commit_all(context, worktree, message)
 
 
 @body("github.push", reads=[REPO_KEY, SPACE_KEY], secrets=_TOKEN)
-async def push(context: StepContext, branch: Key, repo: str | None = None, space_id: str | None = None) -> str:
-    """Pushes a space's commits to a branch, never by force. Gives the commit."""
+async def push(
+    context: StepContext,
+    branch: Key,
+    repo: str | None = None,
+    space_id: str | None = None,
+    allow_secrets: list[str] | None = None,
+) -> str:
+    """Pushes a space's commits to a branch, never by force and not if they hold a secret. Gives the commit."""
+    from ..github import pushing
+
     repository = await repository_of(context, repo)
     worktree = await _worktree(context, space_id, repository)
-    return await commits.push(context.service(Git), repository, worktree.path, branch)
+    return await pushing.push(context, repository, worktree, branch, allow_secrets or ())
 
 
 async def _worktree(context: StepContext, space_id: str | None, repository: Repository | None) -> Worktree:

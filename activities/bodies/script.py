@@ -2,7 +2,8 @@
 
 import asyncio
 import signal
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
+from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
@@ -13,12 +14,15 @@ from ...engine.definition import Word
 from ...engine.errors import Fault, OutcomeUnknown, StepError, TemplateError
 from ...engine.jsondata import Json
 from ...engine.templates.analysis import placeholders_in
+from ..agents.ports import Spaces
+from ..agents.spec import AgentSpec
 from ..outputs import is_kept, off_loop_if_large
-from ..shell.environment import step_environment
+from ..shell.environment import step_environment, step_variables
 from ..shell.launch import bash_arguments, bash_input
 from ..shell.lock import step_lock
 from ..shell.quoting import check_script, compile_script
 from ..shell.syntax import ScriptError
+from .spaces import SPACE_KEY
 
 if TYPE_CHECKING:
     from ..shell.output import Capture
@@ -40,7 +44,12 @@ def _check(settings: Settings) -> Iterator[Fault]:
             return  # Validation reports it with every other template's faults.
 
 
-@body("pipeline.bashScript", unrendered={"script": _placeholders}, check=_check)
+@body(
+    "pipeline.bashScript",
+    unrendered={"script": _placeholders},
+    check=_check,
+    reads=lambda settings: [SPACE_KEY] if settings.get("sandbox") else [],
+)
 async def bash_script(
     ctx: StepContext,
     script: Word,
@@ -48,6 +57,7 @@ async def bash_script(
     cwd: str = ".",
     parse: Parse = "text",
     strict: bool = True,
+    sandbox: bool = False,
 ) -> Json:
     """Runs `script` in bash, with `-eo pipefail` unless `strict` is false. A placeholder's value is never code."""
     from ..shell.output import Capture
@@ -57,12 +67,11 @@ async def bash_script(
         return bash_input(compile_script(script), ctx.render)
 
     stdin = await (asyncio.to_thread(prepare) if "{{" in script else off_loop_if_large(len(script), prepare))
-    environment = step_environment(ctx, env or {})
     needed = is_kept(ctx.step) or parse == "json"
     channels: tuple[Channel, ...] = ("stdout", "stderr") if parse == "result" else ("stdout",)
     capture = Capture(ctx, channels if needed else ())
-    argv = bash_arguments(ctx.step.id, strict=strict)
-    async with step_lock(ctx) as lock:
+    bash = bash_arguments(ctx.step.id, strict=strict)
+    async with step_lock(ctx) as lock, _launch(ctx, bash, env or {}, sandbox=sandbox) as (argv, environment):
         try:
             directory = ctx.run_dir / Path(cwd).expanduser()
             code = await run_process(argv, env=environment, cwd=directory, on_output=capture, stdin=stdin, lock=lock)
@@ -75,6 +84,21 @@ async def bash_script(
         raise StepError(f"the script failed with exit code {code}{capture.last_output()}")
     size = sum(len(capture.held(channel) or b"") for channel in channels)
     return await off_loop_if_large(size, lambda: _output(capture, parse, code, needed=needed))
+
+
+@asynccontextmanager
+async def _launch(
+    ctx: StepContext, bash: list[str], env: dict[str, Json], *, sandbox: bool
+) -> AsyncIterator[tuple[list[str], dict[str, str]]]:
+    if not sandbox:
+        yield bash, step_environment(ctx, env)
+        return
+    from ..agents.launching import Launcher
+
+    space_id = ctx.read(SPACE_KEY)
+    space = await ctx.service(Spaces).find(jsondata.as_text(space_id)) if space_id else None
+    async with aclosing(Launcher(ctx, None, AgentSpec(), space, read_only=False)) as launcher:
+        yield await launcher.program(bash, step_variables(ctx, env), [ctx.run_dir.absolute()])
 
 
 def _output(capture: "Capture", parse: Parse, code: int, *, needed: bool) -> Json:

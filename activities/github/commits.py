@@ -1,4 +1,4 @@
-"""Commits to and from GitHub. The token is given only to git commands that run in a repository no agent works in."""
+"""A pull request's commits, fetched into a clone of Stepwell's own, and their diff."""
 
 import re
 import tempfile
@@ -6,14 +6,13 @@ from pathlib import Path
 
 from ...engine.errors import StepError
 from ...engine.jsondata import Json
-from ..agents.git import Git, GitFailed, login_for
+from ..agents.git import Git, GitFailed
 from .long_text import cut
 from .site import Repository
 
 DIFF_CHARS = 120_000
 _FILE_LIST_CHARS = 20_000
 _SHA = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
-_AUTHOR = {"user.name": "Stepwell", "user.email": "stepwell@localhost", "commit.gpgSign": "false"}
 
 # A pull request's own .gitattributes could name a filter of this machine's, or hide a file from a diff or a search.
 _ATTRIBUTES = "* -filter !diff\n"
@@ -51,7 +50,7 @@ async def _disarm(git: Git, clone: Path) -> None:
 async def changes(git: Git, folder: Path, base: str, head: str) -> tuple[str, bool]:
     """The changed files and the diff, as a prompt can hold them; and whether that is all of it."""
     diff = "diff", "--no-ext-diff", "--no-textconv", "--no-color", "--find-renames"
-    plain = {"core.quotePath": "false"}
+    plain = {"core.quotePath": "false", "core.useReplaceRefs": "false"}
     files = await git.run(folder, *diff, "--name-status", base, head, "--", config=plain)
     with tempfile.TemporaryDirectory() as scratch:
         # Through a file, since its size is the author's choice.
@@ -62,39 +61,3 @@ async def changes(git: Git, folder: Path, base: str, head: str) -> tuple[str, bo
     note = "" if is_whole else "\n[The diff is cut here. Read the other changed files in the checkout.]"
     files = cut(files.encode(errors="replace").decode(), _FILE_LIST_CHARS)
     return f"Changed files:\n{files}\n\nDiff:\n{shown}{note}", is_whole
-
-
-async def commit_all(git: Git, worktree: Path, base: str, message: str) -> dict[str, Json]:
-    await git.run(worktree, "add", "--all")
-    if await git.run(worktree, "status", "--porcelain", "--ignore-submodules=dirty"):
-        await git.run(worktree, "commit", "--quiet", f"--message={message}", config=_AUTHOR)
-    if not await git.run(worktree, "diff", "--name-only", base, "HEAD", "--"):
-        raise StepError("nothing in the checkout was changed", retry=False)
-    sha = await git.run(worktree, "rev-parse", "HEAD")
-    return {"sha": sha, "diff": (await changes(git, worktree, base, sha))[0]}
-
-
-async def push(git: Git, repository: Repository, worktree: Path, branch: str) -> str:
-    """Never by force. Gives the commit."""
-    try:
-        await git.run(worktree, "check-ref-format", f"refs/heads/{branch}")
-    except GitFailed:
-        raise StepError(f"{branch!r} cannot name a branch", retry=False) from None
-    sha = await git.run(worktree, "rev-parse", "HEAD")
-    objects = await git.run(worktree, "rev-parse", "--path-format=absolute", "--git-path", "objects")
-    url = repository.clone_url
-    with tempfile.TemporaryDirectory() as scratch:
-        # It borrows the worktree's commits, and none of the settings that an agent may have written there.
-        await git.run(Path(scratch), "init", "--quiet", "--bare", "--template=")
-        Path(scratch, "objects", "info", "alternates").write_text(f"{objects}\n")
-        login = login_for(url, repository.clone_token)
-        try:
-            await git.run(Path(scratch), "push", "--quiet", "--", url, f"{sha}:refs/heads/{branch}", config=login)
-        except GitFailed as error:
-            if "[rejected]" not in str(error):
-                raise
-            cause = f"the branch {branch} has other commits on GitHub, which this would drop"
-            raise StepError(f"{cause}. Delete it there, or push to another", retry=False) from None
-    # By this, cleaning up knows that the work is safe.
-    await git.run(worktree, "update-ref", f"refs/remotes/stepwell/{sha}", sha)
-    return sha

@@ -12,6 +12,7 @@ from .site import Repository
 @dataclass(frozen=True)
 class Worktree:
     path: Path
+    repository: Path
     base_commit: str
 
 
@@ -30,6 +31,9 @@ class GitHub(Protocol):
 
     async def worktree(self, space_id: str, repository: Repository | None) -> Worktree:
         """The space's worktree of this repository, or its only one."""
+
+    async def secrets(self) -> dict[str, str]:
+        """All of the workspace's, by name."""
 
     async def ask_to_publish(self, review: dict[str, Json]) -> str:
         """Starts a run of its own, once, that posts the review if a person approves. Gives its id."""

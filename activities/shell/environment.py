@@ -16,6 +16,10 @@ def minimal_environment() -> dict[str, str]:
 
 
 def step_environment(ctx: StepContext, extra: Mapping[str, Json]) -> dict[str, str]:
+    return minimal_environment() | step_variables(ctx, extra)
+
+
+def step_variables(ctx: StepContext, extra: Mapping[str, Json]) -> dict[str, str]:
     given = {name: as_text(value) for name, value in extra.items()}
     for name, value in given.items():
         if not name or "=" in name or "\0" in name:
@@ -23,7 +27,6 @@ def step_environment(ctx: StepContext, extra: Mapping[str, Json]) -> dict[str, s
         if "\0" in value:
             raise StepError(f"env.{name} holds a NUL character, which an environment cannot take", retry=False)
     return {
-        **minimal_environment(),
         **ctx.environment,
         "STEPWELL_RUN_ID": ctx.run_id,
         "STEPWELL_RUN_DIR": str(ctx.run_dir.absolute()),

@@ -151,8 +151,9 @@ class SpacesOf:
         def read(connection: Connection) -> Space:
             mode = find_space(connection, self._workspace, space_id).mode
             self._use(connection, space_id)
-            made = worktrees.of_space(connection, self._workspace, space_id)
-            return Space(space_id, mode, {one.repo_name: Path(one.path) for one in made if one.ready})
+            made = [one for one in worktrees.of_space(connection, self._workspace, space_id) if one.ready]
+            checkouts = {one.repo_name: Path(one.path) for one in made}
+            return Space(space_id, mode, checkouts, {Path(one.path): Path(one.repository) for one in made})
 
         return await self._as_step(self._hub.database.write(read))
 

@@ -19,6 +19,7 @@ from ..access import Caller
 from ..agents import worktrees
 from ..built_ins import PUBLISH_REVIEW, SEEDER
 from ..hub import Hub
+from ..secrets import secret_names
 from ..seeding import prepared
 from ..sources import Prepared, store_content
 from ..starting import Start, start_run
@@ -66,7 +67,14 @@ class GitHubOf:
         if len(made) != 1:
             of = f" of {repository.full_name}" if repository else ""
             raise StepError(f"the space {space_id} has {len(made)} checkouts{of}, and this needs one", retry=False)
-        return Worktree(Path(made[0].path), made[0].base_commit)
+        return Worktree(Path(made[0].path), Path(made[0].repository), made[0].base_commit)
+
+    async def secrets(self) -> dict[str, str]:
+        def read(connection: Connection, hub: Hub) -> dict[str, str]:
+            names = [row.name for row in secret_names(connection, self._workspace)]
+            return hub.vault.get_secrets(connection, self._workspace, names)
+
+        return await self._hub.look(read)
 
     async def ask_to_publish(self, review: dict[str, Json]) -> str:
         pipeline = await asyncio.to_thread(prepared, self._hub, PUBLISH_REVIEW)

@@ -14,7 +14,8 @@ def publish(stack, name):
 
 def start_fix(stack, repo, folder, *tries):
     agent = CodingAgent(stack, folder, *([["write", "notes.txt", text]] for text in tries))
-    ok(stack.api.put("/agents/coder", json={"command": ok(stack.api.get(f"/agents/{agent.id}"))["command"]}))
+    record = ok(stack.api.get(f"/agents/{agent.id}"))
+    ok(stack.api.put("/agents/coder", json={name: record[name] for name in ("command", "writablePaths")}))
     ticket = {"ticket_id": "7", "ticket_title": "Say it's right", "ticket_body": "In the notes."}
     test = "grep right notes.txt || { echo 'not right yet'; exit 1; }"
     return agent, stack.start(publish(stack, "fix.yaml"), {"repo": str(repo), "test": test, **ticket})

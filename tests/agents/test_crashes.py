@@ -54,7 +54,7 @@ def test_a_killed_worker_repeats_one_model_call_at_most_and_no_command(cluster, 
         "in a command": in_turn(count, slow, "Three."),
     }
     model.script = lambda asked: scripts[asked.prompt]
-    agent = model.agent(cluster)
+    agent = model.agent(cluster, writablePaths=[str(tmp_path)])
     before = [["cost", 1], ["tool", "execute", "git push", "in_progress"], ["cost", 2], ["hang"]]
     coder = CodingAgent(cluster, tmp_path, before, [["say", "Pushed."], ["cost", 3]])
     work = [ask("work", agent, "in a call"), ask("work", agent, "in a command"), ask("work", coder.id)]

@@ -5,9 +5,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from support.agents import space
+from support.agents import results_of, space
 from support.mock_server import MockServer, Reply
-from support.model_server import Say, ask
+from support.model_server import ask
 from support.postgres import free_port
 from support.repos import commit, git, new_repo
 from support.stack import ok
@@ -16,13 +16,6 @@ from support.waiting import wait_for
 from support.workspaces import set_secret
 
 MCP_SERVER = Path(__file__).parents[1] / "support/mcp_server.py"
-
-
-def results_of(stack, model, tools, *steps, agent=None, settings=None):
-    """Has a model make these calls after these steps. Gives the run, and what the model was told."""
-    model.script, model.calls[:] = [Say(tools=tools), "Done."], []
-    run = stack.run(*steps, ask("work", model.agent(stack, **(agent or {})), settings=settings))
-    return run, model.calls[1].tool_results
 
 
 def test_a_chat_space_edits_its_own_worktree_and_runs_no_hook(stack, model, repo, tmp_path):

@@ -8,6 +8,7 @@ from support.repos import commit, git, new_repo
 from support.stack import ok
 from support.steps import step
 from support.triggers import emit
+from support.workspaces import set_secret
 
 
 def coder(asked):
@@ -48,6 +49,19 @@ def test_a_ticket_pushes_nothing_without_a_change_nor_over_other_work(team, gith
     team.model.script = coder
     assert "has other commits on GitHub" in team.run("ticket_to_pr", status="failed", **ticket)["error"]
     assert (git(github.bare, "rev-parse", "agent/T-2"), github.pulls) == (theirs, {})
+
+
+def test_a_commit_that_holds_a_secret_is_not_pushed_though_a_later_one_removes_it(team, github):
+    set_secret(team.stack, "DEPLOY_KEY", "dk-71hQx0Pm")
+    room = step("room", "messaging.createSpace", {"github": NAME, "mode": "chat", "spaceId": "leaky"})
+    checkout = Path(team.stack.run(room)["state"]["repo_local_path"])
+    commit(checkout, {"app.env": "KEY=dk-71hQx0Pm\n"})
+    tip = commit(checkout, {"app.env": "KEY=\n"})
+    settings = {"repo": NAME, "branch": "work", "spaceId": "leaky"}
+    refusal = team.stack.run(step("push", "github.push", settings), status="failed")["error"]
+    assert "hold the secret DEPLOY_KEY" in refusal and git(github.bare, "branch", "--list", "work") == ""
+    team.stack.run(step("push", "github.push", settings | {"allowSecrets": ["DEPLOY_KEY"]}))
+    assert git(github.bare, "rev-parse", "work") == tip
 
 
 def test_each_of_cleanups_triggers_removes_its_worktrees(team, github):

@@ -65,6 +65,14 @@ class Scripted:
         await self.client.write_text_file(session_id="one", path=str(self.folder / path), content=content)
         return "written"
 
+    async def do_open(self, path, mode):
+        """By itself, without asking."""
+        try:
+            (self.folder / path).open(mode).close()
+        except PermissionError:
+            return False
+        return True
+
     async def do_ask(self, kind, path):
         places = [schema.ToolCallLocation(path=str(self.folder / path))]
         call = schema.ToolCallUpdate(tool_call_id=f"{kind} {path}", title=kind, kind=kind, locations=places)
