@@ -25,8 +25,9 @@ from . import audit, publishing
 from .access import Caller
 from .history import WHICH_VERSION, find_version
 from .hub import Hub
-from .sources import Upload, prepare
+from .sources import Upload
 from .times import iso
+from .uploads import prepare_upload
 
 Status = Literal["ENABLED", "DISABLED"]
 
@@ -124,7 +125,7 @@ async def _save(hub: Hub, caller: Caller, file: dict[str, Json], flow_id: str | 
         derive(version := version_in(file))
         return Upload(deep_json.dumps(file | {"pieces": pieces_of(version)}))
 
-    prepared = await asyncio.to_thread(lambda: prepare(hub.registry, source(), flow_id))
+    prepared = await prepare_upload(hub, caller.workspace, await asyncio.to_thread(source), flow_id)
     await hub.transact(publishing.save_draft, caller, prepared, revision)
     return prepared.template_id
 

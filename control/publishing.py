@@ -40,7 +40,7 @@ class Saved:
 
 def save_unlisted(connection: Connection, hub: Hub, caller: Caller, prepared: Prepared) -> Saved:
     """It can be run by its digest, and changes nothing that is published."""
-    content = _valid(store_content(connection, caller, prepared, {}))
+    content = _valid(_store(connection, hub, caller, prepared, {}))
     _record(connection, caller, "save_unlisted", content)
     return Saved(content, None)
 
@@ -50,7 +50,7 @@ def save_draft(
 ) -> Saved:
     """It may be invalid. If no files come with it, it keeps those of the draft or the version that it edits."""
     template = _unchanged_since(connection, caller, prepared.template_id, revision)
-    content = store_content(connection, caller, prepared, _files_being_edited(connection, template))
+    content = _store(connection, hub, caller, prepared, _files_being_edited(connection, template))
     definition = prepared.read.definition
     return _keep_as_draft(connection, caller, template, content, revision, definition.name if definition else None)
 
@@ -113,7 +113,7 @@ def publish_source(
         save_draft(connection, hub, caller, prepared, revision)
         return publish_draft(connection, hub, caller, prepared.template_id, force=force)
     template = templates.locked(connection, caller.workspace, prepared.template_id)
-    content = _valid(store_content(connection, caller, prepared, {}))
+    content = _valid(_store(connection, hub, caller, prepared, {}))
     return _publish(connection, hub, caller, template, content, "publish", built_in=built_in)
 
 
@@ -134,6 +134,15 @@ def roll_back(
     old = find_version(connection, caller.workspace, template_id, str(number))
     content = replace(_copied_by(caller, old), restored_from=number)
     return _publish(connection, hub, caller, template, content, "roll_back")
+
+
+def _store(
+    connection: Connection, hub: Hub, caller: Caller, prepared: Prepared, earlier_files: dict[str, PipelineFile]
+) -> TemplateVersion:
+    for name, value in prepared.new_secrets.items():
+        hub.vault.put_secret(connection, caller.workspace, name, value)
+        audit.record(connection, caller, "set_secret", f"secrets/{name}")
+    return store_content(connection, caller, prepared, earlier_files)
 
 
 def _unchanged_since(connection: Connection, caller: Caller, template_id: str, revision: str | None) -> Template | None:

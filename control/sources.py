@@ -57,6 +57,8 @@ class Prepared:
     read: ReadPipeline
     locked: LockedVersion | None
     files: dict[str, PipelineFile]
+    new_secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """What was taken out of the file, by the name that stands in its place."""
 
 
 def prepare(registry: PipelineBodyRegistry, upload: Upload, template_id: str | None = None) -> Prepared:
@@ -93,7 +95,7 @@ def store_content(
         secrets.update(locked.secrets, filter(None, webhook_keys))
         agents.update(name for _, step in definition.walk() for name in agents_in(step.settings))
         if definition.files and not files:
-            faults = [*faults, _placed(_NO_FILES, read, upload)]
+            faults = [*faults, *placed([_NO_FILES], read, upload)]
         else:
             used = files if definition.files else prepared.files
             digest = plans.put(connection, caller.workspace, msgspec.structs.replace(locked, files=used))
@@ -118,12 +120,13 @@ def _filed_under(template_id: str, read: ReadPipeline, upload: Upload) -> ReadPi
         return replace(read, id=template_id, definition=definition)
     message = f"The id is {str(read.id)[:200]!r}, but this is saved as the template '{template_id}'."
     fault = Fault(("id",), message, "Put the id back, or save the file as a template of its own.")
-    return replace(read, definition=None, faults=[_placed(fault, read, upload), *read.faults])
+    return replace(read, definition=None, faults=[*placed([fault], read, upload), *read.faults])
 
 
-def _placed(fault: Fault, read: ReadPipeline, upload: Upload) -> Fault:
-    line = load_document(upload.source).line_of(fault.location) if read.format == NATIVE else None
-    return replace(fault, file=upload.name, line=line)
+def placed(faults: list[Fault], read: ReadPipeline, upload: Upload) -> list[Fault]:
+    """Faults that were found after reading, with their file and, in a native one, their line."""
+    line_of = load_document(upload.source).line_of if read.format == NATIVE else lambda _: None
+    return [replace(fault, file=upload.name, line=line_of(fault.location)) for fault in faults]
 
 
 def _checked_files(upload: Upload) -> dict[str, PipelineFile]:

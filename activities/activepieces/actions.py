@@ -4,6 +4,7 @@ import asyncio
 import inspect
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ...engine.context import StepContext, StepResult
@@ -14,7 +15,10 @@ from ...formats.activepieces.starts import connection_of
 from ...formats.activepieces.tokens import expressions_in
 from ..node.actions import run_action
 from ..node.code import run_code
-from ..node.preparing import prepare
+from ..node.connections import read_connection
+from ..node.pieces import load_piece
+from ..node.ports import ConnectionSecrets
+from ..node.preparing import errors_of, install_for_code
 from . import ai, dates, helpers, http, storage, waiting
 from .failures import as_a_flow_fails
 from .ports import FlowRuns
@@ -24,8 +28,6 @@ from .resolving import resolved
 ACTIONS: dict[tuple[str, str], Callable[[StepContext, Props], Any]] = {
     key: action for module in (ai, dates, helpers, http, storage, waiting) for key, action in module.ACTIONS.items()
 }
-
-_CHECKS_AT_ONCE = 4
 
 
 async def run_piece_step(
@@ -61,17 +63,13 @@ async def check_needs(context: StepContext, needs: list[dict[str, Json]]) -> Non
     steps: dict[str, tuple[dict[str, Json], list[str]]] = {}
     for need in needs:
         steps.setdefault(repr({**need, "step": None}), (need, []))[1].append(need["step"])
-    room = asyncio.Semaphore(_CHECKS_AT_ONCE)
-
-    async def fault_of(need: dict[str, Json], names: list[str]) -> str | None:
-        async with room:
-            try:
-                await _check(context, need)
-            except StepError as error:
-                return f"{' and '.join(f'step {name!r}' for name in names[:5])} cannot run: {error}"
-        return None
-
-    if faults := [fault for fault in await asyncio.gather(*(fault_of(*one) for one in steps.values())) if fault]:
+    errors = await errors_of(partial(_check, context, need) for need, _ in steps.values())
+    faults = [
+        f"{' and '.join(f'step {name!r}' for name in names[:5])} cannot run: {error}"
+        for (_, names), error in zip(steps.values(), errors, strict=True)
+        if error
+    ]
+    if faults:
         raise StepError("\n".join(faults), retry=False)
 
 
@@ -79,11 +77,12 @@ async def _check(context: StepContext, need: dict[str, Json]) -> None:
     if "variable" in need:
         await asyncio.to_thread(context.secret, need["variable"])
     elif "connection" in need:
-        await prepare(context, connections=[need["connection"]])
+        await read_connection(context.service(ConnectionSecrets), need["connection"])
     elif "packageJson" in need:
-        await prepare(context, packages=[need["packageJson"]])
+        await install_for_code(need["packageJson"], context.log)
     elif not core_action(need["piece"], need["action"]):
-        await prepare(context, pieces=[(need["piece"], need["version"], need["action"])])
+        piece = await load_piece(context.workspace_id, need["piece"], need["version"], context.write)
+        piece.find("action", need["action"])
     elif any(expressions_in(need["input"])):
         return
     elif short_name(need["piece"]) in AI_PIECES:

@@ -8,6 +8,7 @@ from ...engine.definition import Key, Word
 from ...engine.errors import Fault, StepError
 from ...engine.jsondata import Json, as_text
 from ...engine.pieces import package_of, pinned
+from ...engine.templates.analysis import is_template
 
 
 def _check_piece(settings: Settings) -> Iterator[Fault]:
@@ -29,6 +30,11 @@ def _check_code(settings: Settings) -> Iterator[Fault]:
             yield Fault(("dependencies",), f"{error}.", "Give each package's name and version.")
 
 
+def _connection(settings: Settings) -> list[str]:
+    name = settings.get("connection")
+    return [name] if isinstance(name, str) and not is_template(name) else []
+
+
 def _no_templates(_: Json) -> tuple[()]:
     """A run's data never decides which code runs."""
     return ()
@@ -39,6 +45,7 @@ def _no_templates(_: Json) -> tuple[()]:
     idempotent=False,
     unrendered=dict.fromkeys(("piece", "version"), _no_templates),
     check=_check_piece,
+    secrets=_connection,
 )
 async def piece_action(
     context: StepContext,

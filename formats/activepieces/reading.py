@@ -79,7 +79,9 @@ def _read(data: Json, registry: PipelineBodyRegistry) -> ReadPipeline:
     faults += (
         replace(fault, location=places.get(_step_at(pipeline, fault.location), visits[0].location)) for fault in found
     )
-    settings = [map_at(visit.step, "settings") for visit in visits if not visit.skipped]
+    # These are masked in every step, and a webhook's key reaches none.
+    is_webhook = any(trigger["type"] == "webhook" for trigger in starts["triggers"])
+    settings = [map_at(visit.step, "settings") for visit in visits[is_webhook:] if not visit.skipped]
     secrets = {one.name for one in secrets_in([{**each, "sourceCode": None} for each in settings])}
     return ReadPipeline(definition, faults, flow_id, secrets=secrets)
 

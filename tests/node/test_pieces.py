@@ -136,12 +136,13 @@ def test_code_takes_its_inputs_from_templates_and_its_own_braces_as_code(stack):
 
 
 def test_preparing_names_everything_that_cannot_run(stack):
-    settings = {
-        "pieces": [["store", "0.6.20", "get"], ["store", "0.6.20", "fetch_it"], ["store", "99.0.0", "get"]],
-        "packages": ["{}", "{not json"],
-        "connections": [connect(stack, "fine"), "never_set"],
-    }
-    faults = stack.run(step("prepare", "test.prepare", settings), status="failed")["error"].splitlines()
+    needs = [
+        *({"piece": "store", "version": version, "action": "fetch_it"} for version in ("0.6.20", "99.0.0")),
+        *({"packageJson": text} for text in ("{}", "{not json")),
+        *({"connection": name} for name in (connect(stack, "fine"), "never_set")),
+    ]
+    settings = {"needs": [need | {"step": "s"} for need in needs]}
+    faults = stack.run(step("prepare", "activepieces.prepare", settings), status="failed")["error"].splitlines()
     wanted = ["no action 'fetch_it'", "has no @activepieces/piece-store@99.0.0", "is not JSON", "never_set is not set"]
     for fault, part in zip(faults, wanted, strict=True):
         assert part in fault
