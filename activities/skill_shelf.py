@@ -28,7 +28,7 @@ class SkillFile(NamedTuple):
 
 class Skill(TypedDict):
     slug: str
-    status: Literal["installed", "quarantined"]
+    status: Literal["installed", "held", "quarantined"]
     path: str
     findings: list[Finding]
 
@@ -38,16 +38,18 @@ class SkillShelf:
 
     def __init__(self, home: Path, workspace: str) -> None:
         self._folder, self._quarantine = home / "skills" / workspace, home / "quarantine" / workspace
+        self._held = self._quarantine / "held"
 
     def slugs(self) -> list[str]:
-        return sorted(entry.name for entry in self._folder.glob("*") if entry.is_dir() and entry.name != ".git")
+        return sorted({*_folders_in(self._folder), *_folders_in(self._held)})
 
     def skills(self) -> list[Skill]:
-        """Those that are installed, and then every copy in quarantine with what it was put there for."""
-        return [*(self._installed(slug, []) for slug in self.slugs()), *self._quarantined()]
+        """Those that are installed or held, and then every copy in quarantine with what it was put there for."""
+        installed = [self._installed(slug, []) for slug in _folders_in(self._folder)]
+        return [*installed, *(self._on_hold(slug, []) for slug in _folders_in(self._held)), *self._quarantined()]
 
     def install(self, slug: str, files: Mapping[str, SkillFile]) -> tuple[Skill, str]:
-        """Replaces the skill as a whole. Gives it, and a hash of its files."""
+        """Replaces the skill as a whole, or holds one that fails for `analyze`. Gives it, and a hash of its files."""
         digest = hashlib.sha256()
         with self._turn(), tempfile.TemporaryDirectory(dir=self._quarantine, prefix=".new-") as scratch:
             new = Path(scratch, "new")
@@ -59,22 +61,28 @@ class SkillShelf:
                 except OSError as error:
                     raise Refused(f"The skill's file {name[:200]!r} cannot be written: {error.strerror}.") from None
                 (new / name).chmod(0o755 if file.executable else 0o644)
-            if os.path.lexists(target := self._folder / slug):
-                shutil.move(target, Path(scratch, "old"))
-            shutil.move(new, target)
-        return self._installed(slug, []), digest.hexdigest()
+            self._discard(self._held / slug)
+            findings = list(_scan(new))
+            skill = self._installed(slug, findings) if _passes(findings) else self._on_hold(slug, findings)
+            self._discard(Path(skill["path"]))
+            shutil.move(new, skill["path"])
+        return skill, digest.hexdigest()
 
     def analyze(self, slug: str, allowed: Collection[str]) -> Skill:
         """Of a skill that is in quarantine already, it gives the latest report."""
         with self._turn():
-            if slug in ("", ".", "..") or "/" in slug or not os.path.isdir(folder := self._folder / slug):  # noqa: PTH112
+            places = () if slug in ("", ".", "..") or "/" in slug else (self._held / slug, self._folder / slug)
+            if not (folder := next(filter(os.path.isdir, places), None)):
                 if earlier := [skill for skill in self._quarantined() if skill["slug"] == slug]:
                     return earlier[-1]
                 raise NotFound(
                     f"There is no skill {slug[:200]!r} in {self._folder}. Add it with `stepwell skills add`."
                 )
             findings = [one for one in _scan(folder) if f"{slug}:{one['rule']}" not in allowed]
-            if all(one["severity"] != "fail" for one in findings):
+            if _passes(findings):
+                if folder.parent == self._held:
+                    self._discard(self._folder / slug)
+                    shutil.move(folder, self._folder / slug)
                 return self._installed(slug, findings)
             cell = self._quarantine / f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}"
             report: Skill = {"slug": slug, "status": "quarantined", "path": str(cell / slug), "findings": findings}
@@ -86,6 +94,15 @@ class SkillShelf:
     def _installed(self, slug: str, findings: list[Finding]) -> Skill:
         return {"slug": slug, "status": "installed", "path": str(self._folder / slug), "findings": findings}
 
+    def _on_hold(self, slug: str, findings: list[Finding]) -> Skill:
+        return {"slug": slug, "status": "held", "path": str(self._held / slug), "findings": findings}
+
+    def _discard(self, skill: Path) -> None:
+        """In one move, so that no agent finds half of it."""
+        if os.path.lexists(skill):
+            with tempfile.TemporaryDirectory(dir=self._quarantine, prefix=".old-") as scratch:
+                shutil.move(skill, Path(scratch, "old"))
+
     def _quarantined(self) -> list[Skill]:
         # A report is written before the move, so one with an empty folder beside it may be unfinished.
         files = (file for file in sorted(self._quarantine.glob("*.json")) if any(file.with_suffix("").glob("*")))
@@ -93,11 +110,19 @@ class SkillShelf:
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
-        for folder in (self._folder, self._quarantine):
+        for folder in (self._folder, self._held):
             folder.mkdir(parents=True, exist_ok=True)
         with FileLock(self._quarantine / ".lock") as lock:
             lock.acquire()
             yield
+
+
+def _folders_in(folder: Path) -> list[str]:
+    return sorted(entry.name for entry in folder.glob("*") if entry.is_dir() and entry.name != ".git")
+
+
+def _passes(findings: list[Finding]) -> bool:
+    return all(one["severity"] != "fail" for one in findings)
 
 
 def _scan(skill: Path) -> Iterator[Finding]:

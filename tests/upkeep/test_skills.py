@@ -50,7 +50,7 @@ def test_a_risky_skill_is_moved_whole_into_quarantine(own, tmp_path):
     assert (skill["status"], skill["findings"][0]["file"]) == ("quarantined", "bin/go")
     assert Path(skill["path"], "bin/go").read_text() == INSTALLER and not Path(added["path"]).exists()
 
-    shelf = Path(added["path"]).parent
+    shelf = own.home / "skills" / own.workspace
     for slug, text in (("kind", "Be kind."), ("linked", "Read on."), ("excused", INSTALLER)):
         (shelf / slug).mkdir()
         (shelf / slug / "SKILL.md").write_text(text)
@@ -58,6 +58,17 @@ def test_a_risky_skill_is_moved_whole_into_quarantine(own, tmp_path):
     summary = own.run(step("scan", "skills.analyze", {"allow": ["excused:remote-code"]}, outputKey="s"))["state"]["s"]
     assert (summary["passed"], summary["quarantined"]) == (["excused", "kind"], ["linked"])
     assert "no skill" in own.run(step("scan", "skills.analyze"), input={"slug": ".."}, status="failed")["error"]
+
+
+def test_a_risky_skill_is_never_in_place_before_a_scan_has_excused_it(own):
+    first, second = (
+        ok(own.api.put("/skills/setup", json={"files": [{"path": "SKILL.md", "content": text}]}))
+        for text in ("Be kind.", INSTALLER)
+    )
+    in_place = Path(first["path"], "SKILL.md")
+    assert (first["status"], second["status"], in_place.read_text()) == ("installed", "held", "Be kind.")
+    own.run(step("scan", "skills.analyze", {"allow": ["setup:remote-code"]}))
+    assert in_place.read_text() == INSTALLER and [one["status"] for one in own.items("/skills")] == ["installed"]
 
 
 def test_a_skill_with_a_bad_path_leaves_the_installed_one(own):
