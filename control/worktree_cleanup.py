@@ -23,6 +23,7 @@ from ..store.tables.space_uses import space_uses
 from ..store.tables.spaces import worktrees
 from .acting import StepPort
 from .agents import repos
+from .agents.clones import tidy_clones
 from .agents.worktrees import Worktree, clone_of, source_of
 from .hub import Hub
 
@@ -95,6 +96,8 @@ class WorktreeCleanupOf(StepPort):
             entry = {"path": worktree.path, "spaceId": worktree.space_id, "repo": worktree.repo_name}
             report["kept" if reason else "removed"].append(entry | ({"reason": reason} if reason else {}))
             self.context.log(f"Kept {worktree.path}: {reason}" if reason else f"Removed {worktree.path}")
+        if not scope.space_id and not scope.about:
+            report["removedClones"] = await tidy_clones(self.hub, self.context)
         return report
 
     async def _remove(self, worktree: Worktree) -> str | None:

@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+import time
 from pathlib import Path
 
 from ...engine.errors import StepError
@@ -13,6 +14,9 @@ from .site import Repository
 DIFF_CHARS = 120_000
 _FILE_LIST_CHARS = 20_000
 _SHA = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_REFS = "refs/stepwell/commits/"
+"""Each is named by when it was fetched, and its commit."""
+_FETCHED_AT = re.compile(r"/([0-9]+)-")
 
 # A pull request's own .gitattributes could name a filter of this machine's, or hide a file from a diff or a search.
 _ATTRIBUTES = "* -filter !diff\n"
@@ -25,7 +29,7 @@ async def fetch_pull(git: Git, repository: Repository, clone: Path, pull: Json) 
     base, head = commits = pull["base"]["sha"], pull["head"]["sha"]
     if not all(map(_SHA.fullmatch, commits)):
         raise StepError("GitHub's answer names no commits", retry=False)
-    refspecs = (f"+{sha}:refs/stepwell/commits/{sha}" for sha in {base, head})
+    refspecs = (f"+{sha}:{_REFS}{int(time.time())}-{sha}" for sha in {base, head})
     await git.fetch(repository.clone_url, clone, *refspecs, token=repository.clone_token)
     async with git.turn_at(clone):
         if not (clone / "info" / "attributes").exists():
@@ -34,6 +38,15 @@ async def fetch_pull(git: Git, repository: Repository, clone: Path, pull: Json) 
         return await git.run(clone, "merge-base", base, head), head
     except GitFailed:
         return base, head
+
+
+async def forget_old_pulls(git: Git, clone: Path, since: float) -> bool:
+    """Whether there were any. A worktree keeps its own commit."""
+    names = (await git.run(clone, "for-each-ref", "--format=%(refname)", _REFS)).split()
+    old = [name for name in names if not (when := _FETCHED_AT.search(name)) or int(when[1]) < since]
+    for name in old:
+        await git.run(clone, "update-ref", "-d", name)
+    return bool(old)
 
 
 async def _disarm(git: Git, clone: Path) -> None:

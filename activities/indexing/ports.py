@@ -29,4 +29,4 @@ class CleanupScope:
 
 class WorktreeCleanup(Protocol):
     async def clean(self, scope: CleanupScope) -> dict[str, Json]:
-        """Gives `removed` and `kept`."""
+        """Gives `removed` and `kept`, and for a sweep `removedClones`."""

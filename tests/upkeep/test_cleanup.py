@@ -1,7 +1,9 @@
+import os
 from pathlib import Path
 
 import pytest
 
+from stepwell.activities.agents.git import FETCHED
 from support.agents import space
 from support.repos import commit, git, new_repo
 from support.stack import ok
@@ -57,3 +59,18 @@ def test_only_the_worktrees_of_the_ticket_or_the_pull_request_go(own, origin):
     assert clean(own, repo_full_name="other/shop", pr_number=7) == ([], {})
     assert clean(own, repo_full_name="Acme/Shop", pr_number="7") == (["seven"], {})
     assert clean(own, ticket_id="T-1") == (["ticket"], {})
+
+
+def test_a_sweep_removes_an_idle_clone_unless_it_holds_work(own, origin):
+    def sweep():
+        return own.run(step("clean", "repos.cleanup", outputKey="report"))["state"]["report"]["removedClones"]
+
+    own.run(*rooms("brief"))
+    [clone] = (own.home / "repos" / own.workspace).glob("*.git")
+    assert sweep() == []
+    os.utime(clone / FETCHED, (0, 0))
+    git(clone, "branch", "work", "origin/main")
+    assert sweep() == []
+    git(clone, "branch", "-D", "work")
+    assert sweep() == [str(clone)] and list(clone.parent.iterdir()) == []
+    assert (Path(own.run(*rooms("again"))["state"]["again"]) / "a.txt").read_text() == "a"
