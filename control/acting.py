@@ -8,9 +8,9 @@ from typing import Concatenate, ParamSpec, TypeVar
 from sqlalchemy import Connection
 
 from ..activities.context import WorkerContext
+from ..activities.refusals import failing_if_refused
 from ..activities.values import RunValues
 from ..engine.context import StepResult, Suspend
-from ..engine.errors import Refused, StepError
 from ..engine.invocation import pack_whole
 from ..engine.jsondata import Json
 from ..engine.results import Result
@@ -57,10 +57,8 @@ class StepPort:
             actor = Actor(run.workspace_id, f"run {run.id}", f"step:{context.idempotency_key}", run.event_depth + 1)
             return change(connection, hub, actor, *args, **kwargs)
 
-        try:
+        with failing_if_refused():
             return await self.hub.transact(as_the_step)
-        except Refused as error:
-            raise StepError(str(error), retry=False) from None
 
 
 def open_wait(connection: Connection, context: WorkerContext, on: Suspend) -> StoredWait:

@@ -13,9 +13,10 @@ from ...engine.jsondata import Json, parse
 from ...engine.limits import MB, VALUE_BYTES
 from ...formats.activepieces.catalogue import version_number
 from ...formats.activepieces.tree import map_at
-from ..bodies.http import content_of, header_fields, is_idempotent, read_up_to
+from ..bodies.http import content_of, header_fields, is_idempotent
 from ..excerpts import head
 from ..http_client import Exchange
+from ..http_responses import read_up_to
 from ..http_url import add_query
 from ..node.host import Thrown
 from .javascript import text_of

@@ -22,6 +22,7 @@ from pydantic_ai.usage import RequestUsage
 
 from ...engine.errors import StepError
 from ..excerpts import head
+from ..http_responses import may_pass
 from .assignment import Assignment
 from .ports import Charge, Spending
 from .pricing import at_list_price, at_price, has_list_price
@@ -123,7 +124,7 @@ class ModelCalls:
         """Raises StepError where asking again in this attempt will not help."""
         told: float | None = getattr(error, "retry_after", None)
         status = getattr(error, "status_code", 0)
-        passing = isinstance(error, _PASSING) or status in (408, 429) or status >= 500
+        passing = isinstance(error, _PASSING) or may_pass(status)
         if isinstance(error, errors.ModelQuotaExceededError | errors.UserError) or (status and not passing):
             raise StepError(self._describe(error), retry=False) from None
         most = _TRIES if told is None else _TRIES_WHEN_TOLD_TO_WAIT

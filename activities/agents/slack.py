@@ -1,7 +1,7 @@
 """Sending text to a Slack-compatible incoming webhook."""
 
-from ...engine.errors import StepError
 from ...engine.jsondata import encode
+from ..http_responses import error_for
 
 WEBHOOK_SECRET = "SLACK_WEBHOOK_URL"
 
@@ -29,9 +29,4 @@ async def send(url: str, text: str) -> None:
     exchange = Exchange("POST", url.strip(), {"Content-Type": "application/json"}, content, show_path=False)
     async with exchange.response(idempotent=False, patient=False, final=[301, 302, 303, 307, 308]) as response:
         if not response.is_success:
-            status, wait = response.status_code, response.headers.get("retry-after", "")
-            raise StepError(
-                f"the webhook at {response.url.host} answered {status}",
-                retry=status in (408, 429) or status >= 500,
-                retry_after=int(wait) if wait.isdecimal() else None,
-            )
+            raise error_for(response, f"the webhook at {response.url.host} answered {response.status_code}")

@@ -19,7 +19,7 @@ from ..agents.tools import ToolError, tool_of
 from .spaces import SPACE_KEY
 
 
-def _check_who(settings: Settings) -> Iterator[Fault]:
+def check_who(settings: Settings) -> Iterator[Fault]:
     if settings.get("agentId") and settings.get("model"):
         yield Fault(("model",), "`model` stands in place of `agentId`.", "Remove one, or set the model on the agent.")
 
@@ -35,7 +35,7 @@ def _space(context: StepContext, given: str | None) -> str | None:
     return as_text(found) if found else None
 
 
-@body("conversation.promptAgent", reads=[SPACE_KEY], check=_check_who)
+@body("conversation.promptAgent", reads=[SPACE_KEY], check=check_who)
 async def prompt_agent(
     context: StepContext,
     prompt: Json,
@@ -91,7 +91,7 @@ def _item_reads(settings: Settings) -> set[str]:
 
 
 def _check_items(settings: Settings) -> Iterator[Fault]:
-    yield from _check_who(settings)
+    yield from check_who(settings)
     for name in ("iterableKey", "itemKey"):
         if "{{" in as_text(settings.get(name)):
             yield Fault((name,), f"`{name}` is a name, and cannot be a template.", "Leave out the braces.")

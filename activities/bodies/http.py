@@ -3,7 +3,6 @@
 import asyncio
 import re
 from collections.abc import Iterator, Mapping
-from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,12 +11,12 @@ from pydantic import Field
 from ...engine import jsondata
 from ...engine.bodies import Settings, body
 from ...engine.context import StepContext
-from ...engine.durations import LONGEST_SECONDS
 from ...engine.errors import Fault, StepError
 from ...engine.jsondata import Json, as_text
 from ...engine.limits import MB, VALUE_BYTES
 from ...engine.templates.analysis import is_template, placeholders_in
 from ..excerpts import head
+from ..http_responses import error_for, read_up_to
 from ..http_url import add_query, fill_url, form_encoded
 from ..outputs import is_kept, off_loop_if_large
 
@@ -120,16 +119,6 @@ def content_of(fields: dict[str, str], json: Json, body: Json, *, is_json: bool)
     return body.encode() if isinstance(body, str) else jsondata.encode(json if is_json else body)
 
 
-async def read_up_to(response: "Response", limit: int) -> bytearray:
-    """Stops as soon as it has more than `limit` bytes, counted after decompression."""
-    data = bytearray()
-    async for chunk in response.aiter_bytes():
-        data += chunk
-        if len(data) > limit:
-            break
-    return data
-
-
 def _value(response: "Response", data: bytearray) -> Json:
     kind = response.headers.get("Content-Type", "").partition(";")[0].strip().lower()
     charset = response.charset_encoding or "utf-8"
@@ -152,21 +141,4 @@ async def _failure(response: "Response", answered: str) -> StepError:
         excerpt = head((await read_up_to(response, 4 * _EXCERPT_CHARS)).decode(errors="replace"), _EXCERPT_CHARS)
     except RequestError:
         excerpt = ""
-    return StepError(
-        f"{answered}: {excerpt}" if excerpt else answered,
-        retry=response.status_code >= 500 or response.status_code in (408, 429),
-        retry_after=_seconds_to_wait(response.headers.get("Retry-After", "").strip()),
-    )
-
-
-def _seconds_to_wait(retry_after: str) -> float | None:
-    from email.utils import parsedate_to_datetime
-
-    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", retry_after):
-        return min(float(retry_after), LONGEST_SECONDS)
-    try:
-        moment = parsedate_to_datetime(retry_after)
-    except (ValueError, OverflowError):
-        return None
-    seconds = (moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.now(UTC)).total_seconds()
-    return min(max(seconds, 0), LONGEST_SECONDS)
+    return error_for(response, f"{answered}: {excerpt}" if excerpt else answered)

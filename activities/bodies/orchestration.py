@@ -14,6 +14,7 @@ from ..agents.ports import AgentDispatchPort, AgentRequest
 from ..agents.spec import ModelName
 from ..orchestration import READING_TOOLS, HireTool, Orchestration, Phase, PlanKey, Proposal, Prose, Terms
 from ..tickets import Name
+from .agents import check_who
 
 _TRIES = 3
 _FAILED_INPUTS = "failed_inputs"
@@ -38,8 +39,7 @@ Fill each role with one of these agents, by its existingAgentId, or else give a 
 def _check_source(settings: Settings) -> Iterator[Fault]:
     if ("goal" in settings) == ("plan" in settings):
         yield Fault((), "orchestration.propose takes either `goal` or `plan`.", "Give exactly one of them.")
-    if settings.get("agentId") and settings.get("model"):
-        yield Fault(("model",), "`model` stands in place of `agentId`.", "Remove one of them.")
+    yield from check_who(settings)
 
 
 @body("orchestration.propose", check=_check_source)

@@ -4,7 +4,7 @@ import asyncio
 
 from ...engine.bodies import body
 from ...engine.context import StepContext, StepResult
-from ...engine.errors import Refused, StepError
+from ..refusals import failing_if_refused
 from ..subjects import Subjects, also_writing
 
 _SUBJECT = Subjects(slug=["slug", "skill_slug"])
@@ -18,10 +18,8 @@ async def analyze_skills(context: StepContext, slug: str | None = None, allow: l
     shelf, named = context.service(SkillShelf), _SUBJECT.text(context, "slug", slug)
     reports = []
     for one in [named] if named else await asyncio.to_thread(shelf.slugs):
-        try:
+        with failing_if_refused():
             reports.append(report := await asyncio.to_thread(shelf.analyze, one, allow or []))
-        except Refused as error:
-            raise StepError(str(error), retry=False) from None
         for finding in report["findings"]:
             context.log(f"{one}/{finding['file']}:{finding['line']}: {finding['message']} ({finding['rule']})")
     summary = {

@@ -14,6 +14,7 @@ from ..agents.ports import Space, Spaces
 from ..agents.spec import Mode
 from ..github.site import TOKEN_SECRET
 from ..github.subjects import NUMBER_KEY, PULL_KEYS, REPO_KEY
+from ..subjects import also_writing
 
 SPACE_KEY = "pipeline_space_id"
 
@@ -130,5 +131,5 @@ async def post_space(
     shown = await context.service(Spaces).post(as_text(target) if target else None, conversation_title, text)
     if url:
         await slack.send(url, slack.escaped(shown))
-    writes = {"posted_space_id": target, "posted_at": datetime.now(UTC).isoformat(timespec="seconds")}
-    return StepResult(target, writes={key: value for key, value in writes.items() if key != context.step.output_key})
+    now = datetime.now(UTC).isoformat(timespec="seconds")
+    return also_writing(context, target, posted_space_id=target, posted_at=now)

@@ -14,6 +14,7 @@ from ...engine.jsondata import Json, as_text, encode, parse
 from ...engine.limits import MB, REQUEST_BYTES
 from ..excerpts import head
 from ..http_client import Exchange
+from ..http_responses import read_up_to
 from .site import Repository
 
 MOST_PAGES = 100
@@ -104,11 +105,9 @@ class GitHubClient:
 
 async def _answer_of(exchange: Exchange, method: str) -> _Answer:
     async with exchange.response(idempotent=method == "GET", patient=False, final=[]) as response:
-        body = bytearray()
-        async for chunk in response.aiter_bytes():
-            body += chunk
-            if len(body) > REQUEST_BYTES:
-                raise StepError(f"{exchange.label} gave more than the limit of {REQUEST_BYTES // MB} MB", retry=False)
+        body = await read_up_to(response, REQUEST_BYTES)
+    if len(body) > REQUEST_BYTES:
+        raise StepError(f"{exchange.label} gave more than the limit of {REQUEST_BYTES // MB} MB", retry=False)
     try:
         data = await asyncio.to_thread(parse, bytes(body))
     except ValueError:

@@ -46,9 +46,8 @@ def _workspaces_with_webhook(connection: Connection) -> list[str]:
 
 async def _announce_in(hub: Hub, workspace: str) -> None:
     for gate in await hub.database.read(_due, workspace):
-        url = (await hub.database.read(hub.vault.get_secrets, workspace, [slack.WEBHOOK_SECRET])).get(
-            slack.WEBHOOK_SECRET
-        )
+        found = await hub.database.read(hub.vault.get_secrets, workspace, [slack.WEBHOOK_SECRET])
+        url = found.get(slack.WEBHOOK_SECRET)
         if not url or not (tries := await hub.database.write(_claim, gate)):
             continue
         again = None

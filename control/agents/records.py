@@ -9,8 +9,9 @@ from sqlalchemy import Connection, Row, Table, delete, select
 from ...activities.agents.ports import Charge
 from ...activities.agents.spec import AgentSpec, TeamSpec
 from ...activities.context import WorkerContext
+from ...activities.refusals import failing_if_refused
 from ...engine.definition import Spec
-from ...engine.errors import Conflict, NotFound, StepError, suggestion
+from ...engine.errors import Conflict, NotFound, suggestion
 from ...engine.jsondata import Json, decode, encode
 from ...store.database import insert, serialise
 from ...store.tables.agents import agent_turns, agents, teams
@@ -80,10 +81,8 @@ class AgentRecordsOf:
         return TeamSpec.model_validate(await self._spec(teams, team_id))
 
     async def _spec(self, table: Table, record_id: str) -> Json:
-        try:
+        with failing_if_refused():
             return (await self._hub.database.read(find, table, self._context.workspace_id, record_id)).spec
-        except NotFound as error:
-            raise StepError(str(error), retry=False) from None
 
     async def turns(self, conversation: str) -> dict[str, Json]:
         def read(connection: Connection, hub: Hub) -> dict[str, Json]:

@@ -1,17 +1,18 @@
 """Spaces: a conversation, a mode, and the worktrees that its agents see."""
 
 import time
-from collections.abc import Awaitable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from sqlalchemy import Connection, Row, delete, select
 
 from ...activities.agents.ports import Space
 from ...activities.agents.spec import WRITING_MODE, Mode
 from ...activities.context import WorkerContext
-from ...engine.errors import Conflict, NotFound, Refused, StepError
+from ...activities.refusals import failing_if_refused
+from ...engine.errors import Conflict, NotFound, StepError
 from ...engine.jsondata import Json
 from ...engine.results import shorten
 from ...store import repos, runs
@@ -22,8 +23,6 @@ from ...store.tables.spaces import space_messages, spaces
 from .. import events
 from ..hub import Hub
 from . import records, worktrees
-
-T = TypeVar("T")
 
 _DEFAULT_MODE: Mode = "review"
 _PREVIEW_CHARS = 200
@@ -112,7 +111,8 @@ class SpacesOf:
         for repo in await hub.database.read(repos.all_repos, self._workspace) if all_repos else ():
             if all(source.repo_id != repo.id for source in sources):
                 sources.append(await worktrees.source_of(hub, context, repo))
-        space = await self._as_step(hub.transact(self._add, space_id, name, mode, agent_ids))
+        with failing_if_refused():
+            space = await hub.transact(self._add, space_id, name, mode, agent_ids)
         if mode and mode != space.mode:
             if space.mode == WRITING_MODE:
                 remedy = f"Give its agent steps `mode: {mode}`, or open another space"
@@ -155,13 +155,15 @@ class SpacesOf:
             checkouts = {one.repo_name: Path(one.path) for one in made}
             return Space(space_id, mode, checkouts, {Path(one.path): Path(one.repository) for one in made})
 
-        return await self._as_step(self._hub.database.write(read))
+        with failing_if_refused():
+            return await self._hub.database.write(read)
 
     async def record(self, space_id: str, conversation: str, key: str, agent: str | None, content: str) -> None:
         context = self._context
         sender = agent or context.plan.definition.id
         message = Message(sender, self._mask(content), self._label(conversation), bool(agent), key, context.run_id)
-        await self._as_step(self._hub.transact(add_message, self._workspace, space_id, message))
+        with failing_if_refused():
+            await self._hub.transact(add_message, self._workspace, space_id, message)
 
     async def post(self, space_id: str | None, conversation: str | None, content: str) -> str:
         context, title = self._context, conversation and self._label(conversation)
@@ -172,7 +174,8 @@ class SpacesOf:
             post_message(connection, hub, self._workspace, space_id, message, depth)
 
         if space_id:
-            await self._as_step(self._hub.transact(post, space_id))
+            with failing_if_refused():
+                await self._hub.transact(post, space_id)
         return message.content
 
     def _mask(self, text: str) -> str:
@@ -180,10 +183,3 @@ class SpacesOf:
 
     def _label(self, text: str) -> str:
         return shorten(self._mask(text))
-
-    @staticmethod
-    async def _as_step(work: Awaitable[T]) -> T:
-        try:
-            return await work
-        except Refused as error:
-            raise StepError(str(error), retry=False) from None

@@ -86,7 +86,7 @@ def _found(commit: str | None, branch: str, name: str) -> str:
 
 async def add_worktree(hub: Hub, context: WorkerContext, space_id: str, source: Source, *, writable: bool) -> None:
     """A worktree that is ready is never touched again, since it may hold an agent's work."""
-    branch = f"stepwell/{re.sub(r'[.]', '-', space_id)}" if writable else None
+    branch = f"stepwell/{space_id.replace('.', '-')}" if writable else None
     worktree = await hub.transact(_record, context, space_id, source, branch)
     if worktree.ready:
         return

@@ -11,7 +11,8 @@ from ...activities.agents.spec import WRITING_MODE
 from ...activities.context import WorkerContext
 from ...activities.github.ports import Worktree
 from ...activities.github.site import Repository
-from ...engine.errors import Refused, StepError
+from ...activities.refusals import failing_if_refused
+from ...engine.errors import StepError
 from ...engine.jsondata import Json, encode
 from ...store import runs
 from ...store.blobs import digest_of
@@ -78,10 +79,8 @@ class GitHubOf:
 
     async def ask_to_publish(self, review: dict[str, Json]) -> str:
         pipeline = await asyncio.to_thread(prepared, self._hub, PUBLISH_REVIEW)
-        try:
+        with failing_if_refused():
             run_id = await self._hub.transact(self._start, pipeline, review)
-        except Refused as error:
-            raise StepError(str(error), retry=False) from None
         # So that whoever sees this step end finds the question in the inbox.
         with suppress(TimeoutError):
             async with asyncio.timeout(_ASKING_SECONDS):
