@@ -85,9 +85,7 @@ def measure(stack, scaled):
         stored = size
         assert sum(day["runs"] for day in stack.items("/statistics", since=str(since))) == size + 1
         for what, paths in groups.items():
-            each = {path: milliseconds(partial(get, path)) for path in paths}
-            print({k: round(v) for k, v in each.items()})
-            times[what].append(max(each.values()))
+            times[what].append(max(milliseconds(partial(get, path)) for path in paths))
     database.close()
     for what, values in times.items():
         yield Figure(what, values, "ms", 100, sizes, "stored runs")

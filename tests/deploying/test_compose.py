@@ -16,6 +16,7 @@ import yaml
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from prometheus_client.parser import text_string_to_metric_families
 
+from stepwell.activities.programs import CondaProgram
 from stepwell.cli.stack.install import temporal_program
 from stepwell.cli.stack.ports import free_port
 from stepwell.cli.stack.temporal import EmbeddedTemporal
@@ -29,6 +30,7 @@ from support.workspaces import new_token, new_workspace, set_secret
 
 ROOT = Path(__file__).parents[2]
 SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
+COMPOSE = CondaProgram("docker-compose", "Docker Compose", "docker-compose >=2", 15, "Or put it on PATH.")
 WORKER = [sys.executable, ROOT / "worker.py"]
 WHO = step("who", "test.python", {"expression": "sys.modules['os'].environ.get('WHO')"}, outputKey="who")
 
@@ -129,9 +131,9 @@ def test_only_loopback_ports_are_published_and_no_password_is_written_down():
     assert [name for name in names if re.search("PASS|PWD", name)] == ["POSTGRES_PASSWORD_FILE"]
 
 
-@pytest.mark.skipif(not shutil.which("docker-compose"), reason="docker-compose is not on PATH; conda-forge has it")
 def test_docker_compose_accepts_the_file():
-    done = subprocess.run(["docker-compose", "config", "--format", "json"], cwd=ROOT, capture_output=True, check=True)
+    program = shutil.which(COMPOSE.name) or COMPOSE.installed()
+    done = subprocess.run([program, "config", "--format", "json"], cwd=ROOT, capture_output=True, check=True)
     assert set(json.loads(done.stdout)["services"]) == set(SERVICES)
 
 
