@@ -1,6 +1,5 @@
 """Saving and publishing pipelines, and the catalogue of them."""
 
-import asyncio
 from typing import Annotated
 
 from fastapi import Query, Request, Response
@@ -11,8 +10,9 @@ from typing_extensions import TypedDict
 
 from ...control import publishing
 from ...control.hub import Hub
-from ...control.sources import Attachment, Upload, prepare
+from ...control.sources import Attachment, Upload
 from ...control.times import iso
+from ...control.uploads import prepare_upload
 from ...engine.definition import Spec
 from ...engine.errors import Refused
 from ...engine.jsondata import Json
@@ -85,7 +85,7 @@ async def save_template(
     """
     if publish and unlisted:
         raise Refused("Say publish=true or unlisted=true, not both.")
-    prepared = await asyncio.to_thread(prepare, hub.registry, await _upload(request, file), id)
+    prepared = await prepare_upload(hub, caller.workspace, await _upload(request, file), id)
     if unlisted:
         saved = await hub.transact(publishing.save_unlisted, caller, prepared)
     elif publish:

@@ -123,6 +123,27 @@ def test_a_webhook_starts_no_run_without_the_flows_credentials(stack, web, kind,
     assert value not in json.dumps(run)
 
 
+def test_a_password_that_a_flow_spells_out_is_kept_as_a_secret_and_nowhere_else(stack, web):
+    def saved(door, query="publish=true"):
+        send = {"method": "GET", "url": api.url, "authType": "BEARER_TOKEN", "authFields": {"token": 'a "bearer" }'}}
+        start = trigger(authType="header", authFields={"headerName": "X-Door", "headerValue": door})
+        file = flow(piece("get", "http", "send_request", send), start=start) | {"displayName": "Spelt out"}
+        return ok(stack.api.post(f"/templates?{query}", json=file))
+
+    with MockServer() as api:
+        first = saved("first-door")
+        assert "is kept as the secret spelt-out.key-" in first["faults"][0]["message"]
+        assert saved("first-door")["version"] == first["version"]
+        saved("draft-door", "")
+        url = webhook_url(stack, "spelt-out")
+        assert web.post(url, headers={"X-Door": "draft-door"}).status_code == 401
+        stack.ended({"id": ok(web.post(url, headers={"X-Door": "first-door"}))["runId"]})
+    assert api.requests[0].headers["Authorization"] == 'Bearer a "bearer" }'
+    for path in ("", "/versions/1", "/versions/draft", "/diff", "/export?format=native"):
+        shown = stack.api.get(f"/templates/spelt-out{path}").raise_for_status().text
+        assert "-door" not in shown and "bearer" not in shown
+
+
 def test_an_approval_link_decides_one_gate_and_only_when_it_is_posted(stack, web):
     with MockServer() as mail:
         send = {"method": "POST", "url": mail.url, "body_type": "json", "body": {"data": "{{links.output}}"}}

@@ -1,9 +1,14 @@
+import asyncio
 import base64
 import json
 import uuid
+from types import SimpleNamespace
 
 import pytest
 
+from stepwell.activities.registry import load_registry
+from stepwell.control.sources import Upload
+from stepwell.control.uploads import prepare_upload
 from support.mock_server import HANG_UP, MockServer, Reply
 from support.pieces import BASEROW, FEED, PASSWORD, STORE, WORDPRESS, Blog, action, connect, connect_wordpress
 from support.steps import fail, for_each, step
@@ -43,8 +48,6 @@ def test_props_that_are_left_out_take_their_defaults(stack):
 @pytest.mark.parametrize(
     ("name", "props", "message"),
     [
-        ("create_pots", POST, "has no action 'create_pots'. Did you mean 'create_post'?"),
-        ("create_post", {"titel": "x", "content": "y"}, "Did you mean 'title'? create_post needs the prop `title`."),
         ("get_post", {"id": "seven"}, "the prop `id` must be a number"),
         ("create_post", POST | {"ping_status": "yes"}, "the prop `ping_status` must be true or false"),
         ("create_post", POST | {"featured_media_file": "cat.png"}, "must be a URL or a data URI"),
@@ -55,6 +58,44 @@ def test_a_wrong_step_is_told_what_is_wrong_and_sends_nothing(stack, name, props
         run = stack.run(action("post", WORDPRESS, name, props, connect_wordpress(stack, blog.url)), status="failed")
     assert message in run["error"]
     assert not blog.requests
+
+
+def test_a_file_whose_pieces_could_not_run_is_refused_before_any_step_has(stack):
+    steps = [
+        action("name", WORDPRESS, "create_pots", POST),
+        action("props", WORDPRESS, "create_post", {"titel": "x", "content": "y"}),
+        action("version", STORE | {"version": "99.0.0"}, "get", {}),
+        action("later", STORE, "{{ 'get' }}", "{{ {} }}"),
+        action("elsewhere", STORE, "nothing", {}, queue="own"),
+    ]
+    file = json.dumps({"id": "unfit", "steps": steps}, indent=1)
+    answer = stack.api.post("/templates?unlisted=true", content=file)
+    wanted = [
+        "has no action 'create_pots'. Did you mean 'create_post'?",
+        "Did you mean 'title'? create_post needs the prop `title`.",
+        "has no @activepieces/piece-store@99.0.0",
+    ]
+    assert answer.status_code == 422
+    for fault, part in zip(answer.json()["faults"], wanted, strict=True):
+        assert part in fault["message"]
+        assert '"with"' in file.splitlines()[fault["line"] - 1]
+
+
+def test_a_registry_that_is_down_does_not_keep_a_file_from_being_saved(monkeypatch):
+    file = json.dumps({"id": "later", "steps": [action("get", STORE | {"version": "98.0.0"}, "get", {})]}).encode()
+    with MockServer(Reply({}, 503)) as registry:
+        monkeypatch.setenv("npm_config_registry", registry.url)
+        monkeypatch.setenv("npm_config_fetch_retries", "0")
+        prepared = asyncio.run(prepare_upload(SimpleNamespace(registry=load_registry()), "default", Upload(file)))
+    assert registry.requests and prepared.locked
+    assert [(one.severity, one.remedy) for one in prepared.read.faults] == [
+        ("warning", "So it is checked only when it runs.")
+    ]
+
+
+def test_a_dry_run_names_a_connection_that_is_not_set(stack):
+    run = stack.start(stack.publish(action("post", WORDPRESS, "create_post", POST, "never_set")), dryRun=True)
+    assert "The secret never_set is not set" in stack.logs(run)
 
 
 def test_a_missing_or_unfit_connection_is_named(stack):
