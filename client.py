@@ -102,9 +102,12 @@ class Client:
     def cancel(self, run_id: str) -> None:
         self._api.post(route("runs", run_id, "cancel"))
 
-    def retry(self, run_id: str, *, from_step: str | None = None, force: bool = False) -> "RunView":
-        """Gives the new run."""
-        return cast("RunView", self._api.post(route("runs", run_id, "retry"), {"from": from_step, "force": force}))
+    def retry(
+        self, run_id: str, *, from_step: str | None = None, force: bool = False, budget_usd: float | None = None
+    ) -> "RunView":
+        """Gives the new run. A new budget counts what is spent already."""
+        request = {"from": from_step, "force": force, "budgetUsd": budget_usd}
+        return cast("RunView", self._api.post(route("runs", run_id, "retry"), request))
 
     def emit(self, event: str, payload: Mapping[str, Any] | None = None, *, dedupe_key: str | None = None) -> None:
         self._api.post("/events", {"event": event, "payload": dict(payload or {}), "dedupeKey": dedupe_key})

@@ -13,6 +13,7 @@ Detach = Annotated[bool, typer.Option("--detach", help="Print the run's id and r
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show the steps' output as it comes.")]
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or enough of its beginning.")]
 DedupeKey = Annotated[str | None, typer.Option(metavar="KEY", help="A second request with this key does nothing new.")]
+TemplateId = Annotated[str, typer.Argument(metavar="ID", help="A published pipeline's id.")]
 PipelinePaths = Annotated[list[Path], typer.Argument(metavar="FILE...", help="Pipeline files, or folders of them.")]
 
 
@@ -51,6 +52,19 @@ def json_object(option: str, given: str | None) -> dict[str, Any]:
     if not isinstance(data, dict):
         raise Refused(f'{option} must be a JSON object such as {{"key": 1}}, not {type_name(data)}.')
     return data
+
+
+def read_document(file: Path) -> Any:
+    """The data in a YAML or JSON file."""
+    from ..engine.limits import PIPELINE_BYTES
+    from ..formats.documents import load_document
+    from .pipeline_files import read_file
+
+    try:
+        return load_document(read_file(file, PIPELINE_BYTES)).data
+    except InvalidPipeline as error:
+        fault = error.faults[0]
+        raise Refused(f"{file}, line {fault.line}: {fault.message} {fault.remedy}") from None
 
 
 def _content(name: str) -> bytes:

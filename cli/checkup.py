@@ -39,11 +39,9 @@ def findings() -> Iterator[Finding]:
         "bodies": lambda settings: f"{len(load_registry(settings.bodies))} loaded",
         "API and database": _api,
         "Temporal": _temporal,
-        "bash": lambda _: shutil.which("bash") or _fail(Refused("not on PATH, so no script can run")),
-        "git": lambda _: shutil.which("git") or _fail(_Note("not on PATH; agents need it for checkouts")),
-        "model": lambda settings: (
-            settings.model or _fail(_Note("STEPWELL_MODEL is not set, so each agent needs its own"))
-        ),
+        "bash": _bash,
+        "git": _git,
+        "model": _model,
     }
     for subject, check in checks.items():
         try:
@@ -54,8 +52,22 @@ def findings() -> Iterator[Finding]:
             yield Finding(subject, "problem", str(error))
 
 
-def _fail(error: Exception) -> str:
-    raise error
+def _bash(_: Settings) -> str:
+    if not (program := shutil.which("bash")):
+        raise Refused("not on PATH, so no script can run")
+    return program
+
+
+def _git(_: Settings) -> str:
+    if not (program := shutil.which("git")):
+        raise _Note("not on PATH; agents need it for checkouts")
+    return program
+
+
+def _model(settings: Settings) -> str:
+    if not settings.model:
+        raise _Note("STEPWELL_MODEL is not set, so each agent needs its own")
+    return settings.model
 
 
 def _home(settings: Settings) -> str:
@@ -72,20 +84,17 @@ def _home(settings: Settings) -> str:
 
 def _api(settings: Settings) -> str:
     with connect() as api:
-        enabled = {template["id"]: template for template in api.items("/templates")}
-        stranded = {
-            trigger["templateId"]
-            for trigger in api.items("/triggers")
-            if trigger["enabled"] and trigger["type"] != "manual"
-            if not (enabled[trigger["templateId"]]["enabled"] or enabled[trigger["templateId"]]["builtIn"])
-        }
-        if stranded:
-            raise _Note(f"these are disabled, so their triggers start nothing: {', '.join(sorted(stranded))}")
-        if api.server.idle:
-            raise _Note(
-                f"{counted(len(enabled), 'pipeline')}, but no stack runs, so no trigger fires. Start `stepwell up`."
-            )
-        return f"answers, with {counted(len(enabled), 'pipeline')}"
+        templates = list(api.items("/templates"))
+        listening = api.listening()
+        is_idle = api.server.idle
+    if stranded := [
+        one["id"] for one in templates if one["id"] in listening and not (one["enabled"] or one["builtIn"])
+    ]:
+        raise _Note(f"these are disabled, so their triggers start nothing: {', '.join(stranded)}")
+    pipelines = counted(len(templates), "pipeline")
+    if is_idle:
+        raise _Note(f"{pipelines}, but no stack runs, so no trigger fires. Start `stepwell up`.")
+    return f"answers, with {pipelines}"
 
 
 def _temporal(settings: Settings) -> str:

@@ -16,6 +16,7 @@ from .problems import from_problem
 
 ENDED = ("completed", "failed", "cancelled")
 _TRIES = 3
+_AWAY = (502, 503, 504)
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,9 @@ class Api:
         self._http.close()
 
     def get(self, path: str, **query: Any) -> Record:
+        # The API reads an empty filter as none, so an unset variable would come to mean "all of them".
+        if empty := [name for name, value in query.items() if value == ""]:
+            raise Refused(f"The value for {empty[0]} is empty. Give one, or leave it out.")
         return self.request("GET", path, params={name: value for name, value in query.items() if value is not None})
 
     def post(self, path: str, body: Record | None = None) -> Record:
@@ -81,6 +85,10 @@ class Api:
         while page.get("next") and page["items"]:
             page = self.get(path, **query, cursor=page["next"])
             yield from page["items"]
+
+    def listening(self) -> set[str]:
+        """The pipelines that a trigger other than the manual one is switched on for."""
+        return {one["templateId"] for one in self.items("/triggers") if one["enabled"] and one["type"] != "manual"}
 
     def request(self, method: str, path: str, **options: Any) -> Record:
         for tries_left in reversed(range(_TRIES)):
@@ -160,7 +168,7 @@ def _refusal(endpoint: Endpoint, response: httpx2.Response) -> StepwellError:
     if "json" in response.headers.get("content-type", ""):
         problem = response.json()
         if isinstance(problem, dict) and (problem.get("detail") or problem.get("title")):
-            if response.status_code not in (502, 503, 504):
+            if response.status_code not in _AWAY:
                 return from_problem(response.status_code, problem)
             answered += f" {problem.get('detail', '')}"
-    return Unreachable(answered) if response.status_code in (502, 503, 504) else StepwellError(answered)
+    return Unreachable(answered) if response.status_code in _AWAY else StepwellError(answered)

@@ -11,8 +11,8 @@ def save_artifacts(api: Api, run_id: str, names: list[str], folder: Path, *, rep
     kept = [artifact["name"] for artifact in api.items(route("runs", run_id, "artifacts"))]
     if not kept:
         raise NotFound(f"Run {run_id} has no artifacts. A step keeps files by naming them in `artifacts`.")
-    for name in set(names).difference(kept):
-        raise NotFound(f"Run {run_id} has no artifact '{name}'. {suggestion(name, kept)}".strip())
+    if absent := sorted(set(names).difference(kept)):
+        raise NotFound(f"Run {run_id} has no artifact '{absent[0]}'. {suggestion(absent[0], kept)}".strip())
     targets = {name: folder / name for name in names or kept}
     for name, path in targets.items():
         if not path.resolve().is_relative_to(folder.resolve()):

@@ -14,7 +14,7 @@ from ..engine.errors import Conflict
 from .client import Api, Unreachable, route
 from .gate_prompt import GatePrompt, can_ask
 from .gates import describe_gate
-from .output import FAILED, Record, note, print_json, say
+from .output import FAILED, Record, note, print_json, report
 from .progress import Progress
 from .results import print_ending
 from .screen import Screen
@@ -30,7 +30,7 @@ def passed_environment(record: Record) -> dict[str, str]:
 def start_and_follow(api: Api, path: str, request: Record, *, detach: bool, verbose: bool, as_json: bool) -> NoReturn:
     if detach:
         run = api.post(path, request)
-        print_json(run) if as_json else say(run["id"])
+        report(as_json, run, run["id"])
         raise typer.Exit
     follower = _Follower(api, verbose)
     # Set before the start, so that no Ctrl-C falls between a run's beginning and our knowing its id.

@@ -44,6 +44,14 @@ def print_json(data: Any, indent: int | None = 2) -> None:
     print(_UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text), flush=True)
 
 
+def report(as_json: bool, data: Any, text: str) -> None:
+    """A command's result, for a program or for a person."""
+    if as_json:
+        print_json(data)
+    else:
+        say(text)
+
+
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     cells = [list(headings), *([harmless(str(cell)).replace("\n", " ") for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]

@@ -7,39 +7,26 @@ from typing import Annotated
 
 import typer
 
-from ...engine.errors import Refused
-from ..arguments import AsJson
+from ...engine.errors import NotFound, Refused
+from ..arguments import AsJson, read_document
+from ..calls import delete_record, fetch, given, put_record
+from ..listing import listed, listing_group, print_items
 from ..output import Record, one_line, print_json
-from ..records import delete_record, given, list_records, put_record
 
 AgentId = Annotated[str, typer.Argument(metavar="ID", help="An agent's id.")]
 TeamId = Annotated[str, typer.Argument(metavar="ID", help="A team's id.")]
 
 
 def register(app: typer.Typer) -> None:
-    agents = typer.Typer(help="Add, change and list agents.")
-    agents.callback(invoke_without_command=True)(_agents_by_default)
-    agents.command("list")(list_agents)
+    agents = listing_group("Add, change and list agents.", list_agents)
     agents.command("show")(show_agent)
     agents.command("set")(set_agent)
     agents.command("delete")(delete_agent)
     app.add_typer(agents, name="agents")
-    teams = typer.Typer(help="Group agents into teams.")
-    teams.callback(invoke_without_command=True)(_teams_by_default)
-    teams.command("list")(list_teams)
+    teams = listing_group("Group agents into teams.", list_teams)
     teams.command("set")(set_team)
     teams.command("delete")(delete_team)
     app.add_typer(teams, name="teams")
-
-
-def _agents_by_default(context: typer.Context, as_json: AsJson = False) -> None:
-    if context.invoked_subcommand is None:
-        list_agents(as_json)
-
-
-def _teams_by_default(context: typer.Context, as_json: AsJson = False) -> None:
-    if context.invoked_subcommand is None:
-        list_teams(as_json)
 
 
 def list_agents(as_json: AsJson = False) -> None:
@@ -49,20 +36,13 @@ def list_agents(as_json: AsJson = False) -> None:
         runs_on = shlex.join(agent["command"]) if agent["command"] else agent["model"] or "(STEPWELL_MODEL)"
         return agent["id"], runs_on, one_line(agent["description"] or agent["instructions"] or "", 60)
 
-    list_records("agents", "set ID --model PROVIDER:NAME", ("ID", "MODEL", "ABOUT"), row, as_json)
+    if_none = "There are none yet: `stepwell agents set ID --model PROVIDER:NAME`."
+    print_items(listed("/agents"), as_json, ("ID", "MODEL", "ABOUT"), row, if_none)
 
 
 def show_agent(agent_id: AgentId, as_json: AsJson = False) -> None:
     """Print an agent as JSON, which `set --file` takes."""
-    print_json(_agent(agent_id))
-
-
-def _agent(agent_id: str) -> Record:
-    from ..client import route
-    from ..connection import connect
-
-    with connect() as api:
-        return api.get(route("agents", agent_id))
+    print_json(fetch("agents", agent_id))
 
 
 def set_agent(
@@ -79,14 +59,12 @@ def set_agent(
     as_json: AsJson = False,
 ) -> None:
     """Add or change an agent. A file replaces it whole; an option changes only its own field."""
-    from ...engine.errors import NotFound
-
     fields: Record = {}
     if file:
         fields = _from_file(file, agent_id)
     else:
         with suppress(NotFound):
-            fields = _agent(agent_id)
+            fields = fetch("agents", agent_id)
     try:
         words = None if command is None else shlex.split(command)
     except ValueError as error:
@@ -100,11 +78,7 @@ def set_agent(
 
 
 def _from_file(file: Path, agent_id: str) -> Record:
-    from ...engine.limits import PIPELINE_BYTES
-    from ...formats.documents import load_document
-    from ..pipeline_files import read_file
-
-    fields = load_document(read_file(file, PIPELINE_BYTES)).data
+    fields = read_document(file)
     if not isinstance(fields, dict):
         raise Refused(f"{file} must hold an agent's fields, such as `model` and `instructions`.")
     if fields.get("id", agent_id) != agent_id:
@@ -123,7 +97,8 @@ def list_teams(as_json: AsJson = False) -> None:
     def row(team: Record) -> tuple[str, str, str]:
         return team["id"], team["leader"] or team["members"][0], ", ".join(team["members"])
 
-    list_records("teams", "set ID AGENT...", ("ID", "LEADER", "MEMBERS"), row, as_json)
+    if_none = "There are none yet: `stepwell teams set ID AGENT...`."
+    print_items(listed("/teams"), as_json, ("ID", "LEADER", "MEMBERS"), row, if_none)
 
 
 def set_team(

@@ -1,13 +1,12 @@
 """`stepwell audit`"""
 
 import json
-from itertools import islice
 from typing import Annotated
 
 import typer
 
 from ..arguments import AsJson
-from ..listing import print_items
+from ..listing import Most, listed, print_items
 from ..output import Record, local_time
 
 
@@ -19,17 +18,12 @@ def audit(
     actor: Annotated[str | None, typer.Option(metavar="NAME", help="Only what this token did.")] = None,
     action: Annotated[str | None, typer.Option(metavar="NAME", help="Such as publish or decide_gate.")] = None,
     subject: Annotated[str | None, typer.Option(metavar="PATH", help="Such as templates/ID or secrets.")] = None,
-    limit: Annotated[int, typer.Option(min=1, metavar="N", help="How many to show.")] = 50,
+    limit: Most = 50,
     as_json: AsJson = False,
 ) -> None:
     """Show who published, ran, decided or changed what, newest first."""
-    from ..connection import connect
-
-    with connect() as api:
-        entries = islice(
-            api.items("/audit", actor=actor, action=action, subject=subject, limit=min(limit, 1000)), limit
-        )
-        print_items(entries, as_json, ("WHEN", "WHO", "DID", "TO", "DETAILS"), _row, "Nothing like that is recorded.")
+    entries = listed("/audit", limit, actor=actor, action=action, subject=subject)
+    print_items(entries, as_json, ("WHEN", "WHO", "DID", "TO", "DETAILS"), _row, "Nothing like that is recorded.")
 
 
 def _row(entry: Record) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from ..arguments import AsJson
-from ..output import counted, print_json, say
+from ..output import counted, print_json, report, say
 
 
 def register(app: typer.Typer) -> None:
@@ -23,10 +23,8 @@ def backup(
     from ..stack.backups import back_up
 
     open_runs = back_up(Settings.from_environment(), file)
-    if as_json:
-        print_json({"file": str(file), "openRuns": open_runs})
-    else:
-        say(f"Wrote {file}, with {counted(open_runs, 'open run')}. It holds the home's keys, so keep it private.")
+    said = f"Wrote {file}, with {counted(open_runs, 'open run')}. It holds the home's keys, so keep it private."
+    report(as_json, {"file": str(file), "openRuns": open_runs}, said)
 
 
 def restore(

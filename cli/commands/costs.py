@@ -7,7 +7,9 @@ import typer
 
 from ...engine.errors import Refused
 from ..arguments import AsJson
-from ..output import Record, note, print_json, print_table, say
+from ..calls import fetch, send
+from ..listing import listed, print_items
+from ..output import Record, report
 
 _FIELDS = {"day": "day", "template": "templateId", "model": "model", "agent": "agentId"}
 
@@ -28,23 +30,15 @@ def totals(
 ) -> None:
     if context.invoked_subcommand:
         return
-    from ..connection import connect
-
     groups = [name.strip().lower() for names in by or ["day"] for name in names.split(",")]
-    with connect() as api:
-        rows = list(api.items("/costs", by=groups, since=since, until=until))
-    if as_json:
-        print_json({"items": rows})
-    elif not rows:
-        note("Nothing was spent in that time.")
-    else:
-        print_table(
-            (*map(str.upper, groups), "CALLS", "TOKENS", "COST"),
-            (
-                (*(row[_FIELDS[name]] or "-" for name in groups), row["calls"], row["tokens"], _cost(row))
-                for row in rows
-            ),
-        )
+
+    def row(line: Record) -> tuple[object, ...]:
+        return *(line[_FIELDS[name]] or "-" for name in groups), line["calls"], line["tokens"], _cost(line)
+
+    headings = *map(str.upper, groups), "CALLS", "TOKENS", "COST"
+    print_items(
+        listed("/costs", by=groups, since=since, until=until), as_json, headings, row, "Nothing was spent in that time."
+    )
 
 
 def _cost(row: Record) -> str:
@@ -59,15 +53,9 @@ def budget(
     as_json: AsJson = False,
 ) -> None:
     """Show or set the workspace's monthly budget."""
-    from ..connection import connect
-
-    with connect() as api:
-        now = api.get("/budget") if usd is None else api.request("PUT", "/budget", json={"monthlyUsd": _amount(usd)})
-    if as_json:
-        print_json(now)
-    else:
-        limit = "with no budget" if now["monthlyUsd"] is None else f"of ${now['monthlyUsd']:,.2f}"
-        say(f"{now['month']}: ${now['spentUsd']:,.4f} spent {limit}")
+    now = fetch("budget") if usd is None else send("PUT", "budget", body={"monthlyUsd": _amount(usd)})
+    limit = "with no budget" if now["monthlyUsd"] is None else f"of ${now['monthlyUsd']:,.2f}"
+    report(as_json, now, f"{now['month']}: ${now['spentUsd']:,.4f} spent {limit}")
 
 
 def _amount(typed: str) -> float | None:

@@ -3,7 +3,7 @@
 import typer
 
 from ..arguments import AsJson
-from ..output import FAILED, print_json, say
+from ..output import FAILED, report
 
 _MARKS = {"ok": "✓", "note": "·", "problem": "✗"}
 
@@ -17,8 +17,6 @@ def doctor(as_json: AsJson = False) -> None:
     from ..checkup import findings
 
     found = list(findings())
-    if as_json:
-        print_json({"items": [finding._asdict() for finding in found]})
-    else:
-        say("\n".join(f"{_MARKS[finding.verdict]} {finding.subject}: {finding.detail}" for finding in found))
+    lines = (f"{_MARKS[finding.verdict]} {finding.subject}: {finding.detail}" for finding in found)
+    report(as_json, {"items": [finding._asdict() for finding in found]}, "\n".join(lines))
     raise typer.Exit(FAILED if any(finding.verdict == "problem" for finding in found) else 0)

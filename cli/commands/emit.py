@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 
 from ..arguments import AsJson, DedupeKey, json_object, pairs
-from ..output import print_json, say
+from ..calls import given, send
+from ..output import report
 
 
 def register(app: typer.Typer) -> None:
@@ -25,13 +26,6 @@ def emit(
     as_json: AsJson = False,
 ) -> None:
     """Send an event, to start pipelines or wake steps."""
-    from ..connection import connect, note_if_idle
-
-    request = {"event": event, "payload": json_object("--payload", payload) | pairs("-i", typed)}
-    with connect() as api:
-        answer = api.post("/events", {**request, "dedupeKey": dedupe_key})
-        note_if_idle(api, "the event")
-    if as_json:
-        print_json(answer)
-    else:
-        say(f"{event}: already sent with this key" if answer.get("duplicate") else f"{event}: sent")
+    request = given(event=event, payload=json_object("--payload", payload) | pairs("-i", typed), dedupeKey=dedupe_key)
+    answer = send("POST", "events", body=request, needs_stack="the event")
+    report(as_json, answer, f"{event}: already sent with this key" if answer["duplicate"] else f"{event}: sent")

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from ..arguments import TemplateId
 from ..output import say
-from .templates import TemplateId
 
 
 def register(app: typer.Typer) -> None:

@@ -7,7 +7,8 @@ import typer
 
 from ...engine.errors import Conflict
 from ..arguments import AsJson, pairs
-from ..output import Record, note, print_json, say
+from ..listing import listed
+from ..output import Record, note, print_json, report, say
 
 if TYPE_CHECKING:
     from ..client import Api
@@ -24,11 +25,9 @@ def register(app: typer.Typer) -> None:
 
 def gates(run: AnyRun = None, as_json: AsJson = False) -> None:
     """List the gates that wait for a decision."""
-    from ..connection import connect
     from ..gates import describe_gate
 
-    with connect() as api:
-        waiting = list(api.items("/gates", runId=run))
+    waiting = listed("/gates", runId=run)
     if as_json:
         print_json({"items": waiting})
     elif waiting:
@@ -55,10 +54,8 @@ def _deciding(decision: str) -> Callable[..., None]:
         with connect() as api:
             gate = _the_gate(api, run, step, gate_id)
             answer = decide(api, gate, decision, reason, typed)
-            if as_json:
-                print_json(answer)
-            else:
-                say(f"{decision.capitalize()} {gate['path']} of {gate['templateId']}, run {gate['runId']}.")
+            said = f"{decision.capitalize()} {gate['path']} of {gate['templateId']}, run {gate['runId']}."
+            report(as_json, answer, said)
             note_if_idle(api, "the decision")
 
     return command
@@ -68,7 +65,6 @@ def _the_gate(api: "Api", run: str | None, step: str | None, gate_id: str | None
     from ..client import route
     from ..gates import describe_gate
 
-    # An empty RUN, as from an unset variable, must not come to mean "any run".
     run_id = None if run is None else api.get(route("runs", run))["id"]
     waiting = [
         gate

@@ -6,29 +6,21 @@ import typer
 
 from ...engine.errors import Refused
 from ..arguments import AsJson
-from ..output import Record, local_time, print_json, print_table, say
+from ..calls import fetch, given, send
+from ..listing import listing_group
+from ..output import Record, local_time, print_json, print_table, report, say
 
 
 def register(app: typer.Typer) -> None:
-    group = typer.Typer(help="Link the workspace to GitHub.")
-    group.callback(invoke_without_command=True)(_show_by_default)
-    group.command()(show)
+    group = listing_group("Link the workspace to GitHub.", show, "show")
     group.command()(add)
     group.command("set")(change)
     app.add_typer(group, name="github")
 
 
-def _show_by_default(context: typer.Context, as_json: AsJson = False) -> None:
-    if context.invoked_subcommand is None:
-        show(as_json)
-
-
 def show(as_json: AsJson = False) -> None:
     """Show the API's address, the webhook and how polling goes."""
-    from ..connection import connect
-
-    with connect() as api:
-        _print(api.request("GET", "/github"), as_json)
+    _print(fetch("github"), as_json)
 
 
 def add(name: Annotated[str, typer.Argument(metavar="OWNER/NAME")], as_json: AsJson = False) -> None:
@@ -38,7 +30,7 @@ def add(name: Annotated[str, typer.Argument(metavar="OWNER/NAME")], as_json: AsJ
     from ..connection import connect
 
     with connect() as api:
-        github = api.request("GET", "/github")
+        github = api.get("/github")
         name = name.strip().removeprefix(f"{github['webUrl']}/").removesuffix("/").removesuffix(".git")
         if not is_full_name(name):
             raise Refused(f"{name!r} is not a repository's name on GitHub, as acme/app is.")
@@ -48,7 +40,7 @@ def add(name: Annotated[str, typer.Argument(metavar="OWNER/NAME")], as_json: AsJ
             record |= {"tokenSecret": TOKEN_SECRET} if github["hasToken"] else {}
             # An owner's name has no dot, so no two repositories get the same id.
             repo = api.request("PUT", route("repos", name.replace("/", ".")), json=record)
-    print_json(repo) if as_json else say(f"{name}: {'added' if is_new else 'already registered'}")
+    report(as_json, repo, f"{name}: {'added' if is_new else 'already registered'}")
 
 
 def change(
@@ -57,13 +49,10 @@ def change(
     as_json: AsJson = False,
 ) -> None:
     """Change the API's address, or switch polling on or off."""
-    from ..connection import connect
-
-    fields: Record = {} if api_url is None else {"apiUrl": api_url}
+    fields = given(apiUrl=api_url)
     if poll is not None:
         fields["pollEvery"] = None if poll.strip().lower() == "off" else poll
-    with connect() as api:
-        _print(api.request("PATCH", "/github", json=fields), as_json)
+    _print(send("PATCH", "github", body=fields), as_json)
 
 
 def _print(github: Record, as_json: bool) -> None:

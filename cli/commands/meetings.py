@@ -8,7 +8,8 @@ import typer
 
 from ...engine.errors import Refused
 from ..arguments import AsJson
-from ..listing import listing_group, print_items
+from ..calls import delete_record, fetch, given, send
+from ..listing import listed, listing_group, print_items
 from ..output import Record, local_time, note, one_line, print_json, say
 
 MeetingId = Annotated[str, typer.Argument(metavar="ID")]
@@ -23,15 +24,13 @@ def register(app: typer.Typer) -> None:
 
 def list_meetings(as_json: AsJson = False) -> None:
     """List the meetings, newest first."""
-    from ..connection import connect
 
     def row(meeting: Record) -> tuple[object, ...]:
         counts = len(meeting["actionItems"]), len(meeting["decisions"])
         return meeting["id"], local_time(meeting["createdAt"]), one_line(meeting["title"] or "", 60), *counts
 
     headings = "ID", "ADDED", "TITLE", "ACTIONS", "DECISIONS"
-    with connect() as api:
-        print_items(api.items("/meetings"), as_json, headings, row, "There are none yet: `stepwell meetings add FILE`.")
+    print_items(listed("/meetings"), as_json, headings, row, "There are none yet: `stepwell meetings add FILE`.")
 
 
 def add(
@@ -43,21 +42,20 @@ def add(
     as_json: AsJson = False,
 ) -> None:
     """Hand in a transcript, which starts the pipelines that wait for MeetingRecordingStopped."""
-    from ..connection import connect, note_if_idle
+    from ...engine.limits import REQUEST_BYTES
+    from ..pipeline_files import read_file
 
+    data = read_file(file, REQUEST_BYTES)
     try:
-        data = file.read_bytes()
         transcript = data.decode(json.detect_encoding(data))
-    except OSError as error:
-        raise Refused(f"{file} cannot be read: {error.strerror}.") from None
     except UnicodeDecodeError as error:
         raise Refused(
             f"{file} is not {error.encoding.upper()} text, from byte {error.start}. Save it as UTF-8."
         ) from None
-    about = {"id": meeting_id, "title": title, "userNotes": notes, "summaryInstructions": instructions}
-    with connect() as api:
-        meeting = api.post("/meetings", {"transcript": transcript, **about})
-        note_if_idle(api, "the meeting")
+    request = given(
+        transcript=transcript, id=meeting_id, title=title, userNotes=notes, summaryInstructions=instructions
+    )
+    meeting = send("POST", "meetings", body=request, needs_stack="the meeting")
     if as_json:
         print_json(meeting)
         return
@@ -72,11 +70,7 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Print a meeting's notes, action items and decisions."""
-    from ..client import route
-    from ..connection import connect
-
-    with connect() as api:
-        meeting = api.get(route("meetings", meeting_id))
+    meeting = fetch("meetings", meeting_id)
     if as_json:
         print_json(meeting)
         return
@@ -97,6 +91,4 @@ def show(
 
 def delete(meeting_id: MeetingId, as_json: AsJson = False) -> None:
     """Forget a meeting, with its transcript and notes."""
-    from ..records import delete_record
-
     delete_record("meetings", meeting_id, as_json)

@@ -8,7 +8,7 @@ import typer
 from ...engine.errors import Refused, StepError
 from ...engine.jsondata import as_text
 from ..arguments import AsJson
-from ..output import Record, note, one_line, print_json, say
+from ..output import Record, note, one_line, report
 
 if TYPE_CHECKING:
     from ...activities.node.pieces import Piece
@@ -34,10 +34,7 @@ def show(name: Name, as_json: AsJson = False) -> None:
         raise Refused(str(error)) from None
     except StepError as error:
         raise error if error.retry else Refused(str(error)) from None
-    if as_json:
-        print_json(summary)
-    else:
-        say("\n".join(_lines(summary)))
+    report(as_json, summary, "\n".join(_lines(summary)))
 
 
 async def _load(name: str) -> "Piece":

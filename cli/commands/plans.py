@@ -1,65 +1,46 @@
 """`stepwell plans`"""
 
 import json
-from itertools import islice
 from pathlib import Path
 from textwrap import indent
 from typing import Annotated
 
 import typer
 
-from ...engine.errors import InvalidPipeline, Refused
-from ..arguments import AsJson, DedupeKey
-from ..output import Record, harmless, note, one_line, print_json, print_table, say
+from ..arguments import AsJson, DedupeKey, read_document
+from ..calls import fetch, given, send
+from ..listing import Most, listed, listing_group, print_items
+from ..output import Record, harmless, note, one_line, print_json, report, say
 
 PlanId = Annotated[str, typer.Argument(metavar="PLAN", help="A plan's id.")]
 Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="Why.")]
-_PAGE = 200
 
 
 def register(app: typer.Typer) -> None:
-    group = typer.Typer(help="Review the plans that agents propose, and approve them whole or in part.")
-    group.callback(invoke_without_command=True)(_list_by_default)
-    group.command("list")(list_plans)
+    group = listing_group("Review the plans that agents propose, and approve them whole or in part.", list_plans)
     for command in (show, propose, approve, reject, cancel):
         group.command()(command)
     app.add_typer(group, name="plans")
 
 
-def _list_by_default(context: typer.Context, as_json: AsJson = False) -> None:
-    if context.invoked_subcommand is None:
-        list_plans(as_json=as_json)
-
-
 def list_plans(
     status: Annotated[str | None, typer.Option(metavar="S", help="Only plans with this status.")] = None,
     waiting: Annotated[bool, typer.Option("--waiting", help="Only plans with a part that awaits approval.")] = False,
-    limit: Annotated[int, typer.Option(min=1, metavar="N", help="At most this many.")] = 50,
+    limit: Most = 50,
     as_json: AsJson = False,
 ) -> None:
     """List plans, newest first."""
-    from ..connection import connect
 
-    with connect() as api:
-        filters = {"status": status and status.lower(), "awaitsApproval": waiting or None}
-        plans = list(islice(api.items("/plans", **filters, limit=min(limit, _PAGE)), limit))
-    if as_json:
-        print_json({"items": plans})
-    elif plans:
-        rows = ((p["id"], p["status"], "yes" if p["awaitsApproval"] else "", one_line(p["goal"], 70)) for p in plans)
-        print_table(("PLAN", "STATUS", "WAITING", "GOAL"), rows)
-    else:
-        note("No plans.")
+    def row(plan: Record) -> tuple[str, ...]:
+        return plan["id"], plan["status"], "yes" if plan["awaitsApproval"] else "", one_line(plan["goal"], 70)
+
+    plans = listed("/plans", limit, status=status and status.lower(), awaitsApproval=waiting or None)
+    print_items(plans, as_json, ("PLAN", "STATUS", "WAITING", "GOAL"), row, "No plans.")
 
 
 def show(plan_id: PlanId, as_json: AsJson = False) -> None:
     """Show all that a plan would do, who would do it, and how far it has come."""
-    from ..client import route
-    from ..connection import connect
-
-    with connect() as api:
-        plan = api.get(route("plans", plan_id))
-    (print_json if as_json else _describe)(plan)
+    (print_json if as_json else _describe)(fetch("plans", plan_id))
 
 
 def propose(
@@ -74,22 +55,9 @@ def propose(
     as_json: AsJson = False,
 ) -> None:
     """Propose a plan from a file, and print its id. Nothing runs until it is approved."""
-    from ...engine.limits import PIPELINE_BYTES
-    from ...formats.documents import load_document
-    from ..connection import connect
-    from ..pipeline_files import read_file
-
-    try:
-        written = load_document(read_file(file, PIPELINE_BYTES)).data
-    except InvalidPipeline as error:
-        raise Refused(f"{file}:{error}") from None
-    terms = {"ticketId": ticket, "hireLike": hire_like, "hireTools": hire_tools or None, "spaceId": space}
-    with connect() as api:
-        plan = api.post("/plans", {"plan": written, **terms, "dedupeKey": dedupe_key})
-    if as_json:
-        print_json(plan)
-    else:
-        say(plan["id"])
+    terms = given(ticketId=ticket, hireLike=hire_like, hireTools=hire_tools or None, spaceId=space)
+    plan = send("POST", "plans", body=terms | given(plan=read_document(file), dedupeKey=dedupe_key))
+    report(as_json, plan, plan["id"])
 
 
 def approve(
@@ -114,16 +82,8 @@ def cancel(plan_id: PlanId, reason: Reason = None, as_json: AsJson = False) -> N
 
 
 def _decide(plan_id: str, action: str, request: Record, as_json: bool) -> None:
-    from ..client import route
-    from ..connection import connect, note_if_idle
-
-    with connect() as api:
-        plan = api.post(route("plans", plan_id, action), request)
-        note_if_idle(api, "the decision")
-    if as_json:
-        print_json(plan)
-        return
-    say(f"{plan['id']}: {plan['status']}" + (f", run {plan['runId']}" if plan["runId"] else ""))
+    plan = send("POST", "plans", plan_id, action, body=request, needs_stack="the decision")
+    report(as_json, plan, f"{plan['id']}: {plan['status']}" + (f", run {plan['runId']}" if plan["runId"] else ""))
     if plan["awaitsApproval"]:
         note(f"Not approved yet: {', '.join(part['key'] for part in plan['parts'] if not part['approved'])}.")
 

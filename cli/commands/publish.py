@@ -10,7 +10,6 @@ from ..output import note, print_json, say
 from ..problems import fault_from_json
 
 if TYPE_CHECKING:
-    from ..client import Api
     from ..pipeline_files import PipelineFile
 
 
@@ -39,18 +38,12 @@ def publish(paths: PipelinePaths, as_json: AsJson = False) -> None:
                 note(str(fault_from_json(warning)))
             outcome = "published as" if template["created"] else "unchanged at"
             (note if as_json else say)(f"{template['id']}: {outcome} version {template['version']}")
-        if published and api.server.idle and _has_triggers(api, {template["id"] for template in published}):
+        if api.server.idle and api.listening() & {template["id"] for template in published}:
             note("No stack runs, so no trigger fires yet. Start `stepwell up`, and leave it running.")
     if faults:
         raise InvalidPipeline(faults)
     if as_json:
         print_json({"items": published})
-
-
-def _has_triggers(api: "Api", ids: set[str]) -> bool:
-    return any(
-        one["templateId"] in ids and one["enabled"] and one["type"] != "manual" for one in api.items("/triggers")
-    )
 
 
 def _refuse_shared_ids(files: "list[PipelineFile]") -> None:

@@ -6,24 +6,18 @@ from typing import Annotated
 import typer
 
 from ..arguments import AsJson
+from ..calls import delete_record, given, put_record
+from ..listing import listed, listing_group, print_items
 from ..output import Record
-from ..records import delete_record, given, list_records, put_record
 
 RepoId = Annotated[str, typer.Argument(metavar="ID", help="A short name for the repository.")]
 
 
 def register(app: typer.Typer) -> None:
-    group = typer.Typer(help="Register the git repositories that spaces check out.")
-    group.callback(invoke_without_command=True)(_list_by_default)
-    group.command("list")(list_repos)
+    group = listing_group("Register the git repositories that spaces check out.", list_repos)
     group.command()(add)
     group.command()(delete)
     app.add_typer(group, name="repos")
-
-
-def _list_by_default(context: typer.Context, as_json: AsJson = False) -> None:
-    if context.invoked_subcommand is None:
-        list_repos(as_json)
 
 
 def list_repos(as_json: AsJson = False) -> None:
@@ -32,7 +26,8 @@ def list_repos(as_json: AsJson = False) -> None:
     def row(repo: Record) -> tuple[str, str, str, str]:
         return repo["id"], repo["fullName"], repo["defaultBranch"] or "", repo["localPath"] or repo["cloneUrl"]
 
-    list_records("repos", "add ID --path FOLDER", ("ID", "FULL NAME", "BRANCH", "SOURCE"), row, as_json)
+    if_none = "There are none yet: `stepwell repos add ID --path FOLDER`."
+    print_items(listed("/repos"), as_json, ("ID", "FULL NAME", "BRANCH", "SOURCE"), row, if_none)
 
 
 def add(

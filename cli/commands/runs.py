@@ -8,43 +8,29 @@ from typing import Annotated
 import typer
 
 from ..arguments import AsJson, Detach, RunId, Verbose
-from ..output import Record, local_time, note, one_line, print_json, print_table, say, time_taken
+from ..calls import send
+from ..listing import Most, listed, listing_group, print_items
+from ..output import Record, local_time, note, one_line, print_json, report, say, time_taken
 
 _PAGE = 200
 
 
 def register(app: typer.Typer) -> None:
-    group = typer.Typer(help="Look at runs, and cancel or retry them.")
-    group.callback(invoke_without_command=True)(_list_by_default)
-    group.command("list")(list_runs)
+    group = listing_group("Look at runs, and cancel or retry them.", list_runs)
     for command in (show, logs, download, cancel, retry):
         group.command()(command)
     app.add_typer(group, name="runs")
 
 
-def _list_by_default(context: typer.Context, as_json: AsJson = False) -> None:
-    if context.invoked_subcommand is None:
-        list_runs(as_json=as_json)
-
-
 def list_runs(
     template: Annotated[str | None, typer.Option(metavar="ID", help="Only this pipeline's runs.")] = None,
     status: Annotated[str | None, typer.Option(metavar="S", help="Only runs with this status.")] = None,
-    limit: Annotated[int, typer.Option(min=1, metavar="N", help="At most this many.")] = 20,
+    limit: Most = 20,
     as_json: AsJson = False,
 ) -> None:
     """List runs, newest first."""
-    from ..connection import connect
-
-    with connect() as api:
-        found = api.items("/runs", templateId=template, status=status and status.lower(), limit=min(limit, _PAGE))
-        runs = list(islice(found, limit))
-    if as_json:
-        print_json({"items": runs})
-    elif runs:
-        print_table(("RUN", "PIPELINE", "STATUS", "CREATED", "TOOK", "ERROR"), map(_row, runs))
-    else:
-        note("No runs.")
+    runs = listed("/runs", limit, templateId=template, status=status and status.lower())
+    print_items(runs, as_json, ("RUN", "PIPELINE", "STATUS", "CREATED", "TOOK", "ERROR"), _row, "No runs.")
 
 
 def _status(run: Record) -> str:
@@ -71,7 +57,8 @@ def show(
     with connect() as api:
         run = api.get(route("runs", run_id))
         if as_json:
-            return print_json(run)
+            print_json(run)
+            return
         say(f"{run.get('templateName') or run['templateId']}: run {run['id']}")
         print_values({name: value for name, value in _facts(run).items() if value}, "  ")
         say("\nSteps")
@@ -89,7 +76,6 @@ def show(
             if values:
                 say(f"\n{heading}")
                 print_values(values, "  ")
-    return None
 
 
 def _facts(run: Record) -> Record:
@@ -162,21 +148,14 @@ def download(
 
     with connect() as api:
         saved = save_artifacts(api, run_id, names or [], folder, replace=force)
-    if as_json:
-        print_json({"items": [{"name": name, "path": str(path)} for name, path in saved.items()]})
-    else:
-        say("\n".join(map(str, saved.values())))
+    items = [{"name": name, "path": str(path)} for name, path in saved.items()]
+    report(as_json, {"items": items}, "\n".join(map(str, saved.values())))
 
 
 def cancel(run_id: RunId, as_json: AsJson = False) -> None:
     """Cancel a run. Its `finally` steps still run."""
-    from ..client import route
-    from ..connection import connect, note_if_idle
-
-    with connect() as api:
-        answer = api.post(route("runs", run_id, "cancel"))
-        print_json(answer) if as_json else say(f"Cancelling run {answer.get('id', run_id)}.")
-        note_if_idle(api, "the cancel")
+    answer = send("POST", "runs", run_id, "cancel", needs_stack="the cancel")
+    report(as_json, answer, f"Cancelling run {answer['id']}.")
 
 
 def retry(

@@ -7,9 +7,11 @@ from typing import Annotated
 import typer
 
 from ...engine.errors import Refused, StepwellError
+from ...engine.limits import REQUEST_BYTES
 from ..arguments import AsJson
-from ..listing import listing_group, print_items
-from ..output import counted, local_time, print_json, say
+from ..calls import send
+from ..listing import listed, listing_group, print_items
+from ..output import Record, counted, local_time, report
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="As in {{ secrets.NAME }}.")]
 
@@ -30,32 +32,27 @@ def register(app: typer.Typer) -> None:
 
 def list_secrets(as_json: AsJson = False) -> None:
     """List the secrets' names. Their values are never shown."""
-    from ..connection import connect
 
-    with connect() as api:
-        secrets = list(api.items("/secrets"))
-    if_none = "There are no secrets: `stepwell secrets set NAME`."
-    print_items(secrets, as_json, ("NAME", "SET"), lambda one: (one["name"], local_time(one["updatedAt"])), if_none)
+    def row(secret: Record) -> tuple[str, str]:
+        return secret["name"], local_time(secret["updatedAt"])
+
+    print_items(listed("/secrets"), as_json, ("NAME", "SET"), row, "There are no secrets: `stepwell secrets set NAME`.")
 
 
 def set_secret(context: typer.Context, name: Name, as_json: AsJson = False) -> None:
     """Set a secret, from a hidden prompt or from stdin."""
-    from ..client import route
-    from ..connection import connect
-
     if context.args or "=" in name:
         raise Refused(_NOT_AN_ARGUMENT)
-    path, value = route("secrets", name), _value(name)
-    with connect() as api:
-        answer = api.request("PUT", path, json={"value": value})
-    print_json(answer) if as_json else say(f"{name}: set")
+    report(as_json, send("PUT", "secrets", name, body={"value": _value(name)}), f"{name}: set")
 
 
 def _value(name: str) -> str:
+    from ..pipeline_files import read_up_to
+
     if sys.stdin.isatty():
         return _typed(name)
     try:
-        text = sys.stdin.buffer.read().decode("utf-8-sig")
+        text = read_up_to(sys.stdin.buffer, REQUEST_BYTES, "Standard input").decode("utf-8-sig")
     except UnicodeDecodeError:
         raise Refused("The value is not UTF-8 text. Encode it first, for instance with base64.") from None
     # `echo` and editors end one line with a newline that is no part of it. A PEM key needs its last one.
@@ -76,12 +73,8 @@ def _typed(name: str) -> str:
 
 def delete_secret(name: Name, as_json: AsJson = False) -> None:
     """Delete a secret. Steps that name it then fail."""
-    from ..client import route
-    from ..connection import connect
-
-    with connect() as api:
-        api.request("DELETE", route("secrets", name))
-    print_json({"name": name}) if as_json else say(f"{name}: deleted")
+    send("DELETE", "secrets", name)
+    report(as_json, {"name": name}, f"{name}: deleted")
 
 
 def rotate_key(as_json: AsJson = False) -> None:
@@ -96,4 +89,4 @@ def rotate_key(as_json: AsJson = False) -> None:
             "Add the missing key to STEPWELL_SECRET_KEY, or set those secrets again, and repeat this."
         )
     key = "a new key, in secret.key. Back that file up" if done["newKey"] else "the first key of STEPWELL_SECRET_KEY"
-    print_json(done) if as_json else say(f"Encrypted {counted(done['reencrypted'], 'value')} with {key}.")
+    report(as_json, done, f"Encrypted {counted(done['reencrypted'], 'value')} with {key}.")

@@ -11,7 +11,8 @@ import typer
 from ...engine.errors import Refused
 from ...engine.limits import MB, REQUEST_BYTES
 from ..arguments import AsJson
-from ..listing import listing_group, print_items
+from ..calls import send
+from ..listing import listed, listing_group, print_items
 from ..output import Record, note, print_json, say
 
 _LARGEST_SKILL = REQUEST_BYTES * 2 // 3
@@ -25,15 +26,13 @@ def register(app: typer.Typer) -> None:
 
 def list_skills(as_json: AsJson = False) -> None:
     """List the skills."""
-    from ..connection import connect
 
     def row(skill: Record) -> tuple[str, ...]:
         rules = dict.fromkeys(finding["rule"] for finding in skill["findings"])
         return skill["slug"], skill["status"], ", ".join(rules), skill["path"]
 
     headings = "SLUG", "STATUS", "FINDINGS", "FOLDER"
-    with connect() as api:
-        print_items(api.items("/skills"), as_json, headings, row, "There are none yet: `stepwell skills add FOLDER`.")
+    print_items(listed("/skills"), as_json, headings, row, "There are none yet: `stepwell skills add FOLDER`.")
 
 
 def add(
@@ -42,16 +41,11 @@ def add(
     as_json: AsJson = False,
 ) -> None:
     """Add a skill or replace it, which starts the pipelines that wait for SkillUpdated."""
-    from ..client import route
-    from ..connection import connect, note_if_idle
-
     try:
         files = list(_files(folder))
     except OSError as error:
         raise Refused(f"{error.filename} cannot be read: {error.strerror}.") from None
-    with connect() as api:
-        skill = api.request("PUT", route("skills", slug or folder.resolve().name), json={"files": files})
-        note_if_idle(api, "the skill")
+    skill = send("PUT", "skills", slug or folder.resolve().name, body={"files": files}, needs_stack="the skill")
     if as_json:
         print_json(skill)
         return

@@ -1,44 +1,27 @@
 """`stepwell templates`"""
 
-from typing import Annotated
-
 import typer
 
-from ..arguments import AsJson
-from ..output import note, print_json, print_table, say
-
-TemplateId = Annotated[str, typer.Argument(metavar="ID", help="A published pipeline's id.")]
+from ..arguments import AsJson, TemplateId
+from ..calls import send
+from ..listing import listed, listing_group, print_items
+from ..output import Record, report
 
 
 def register(app: typer.Typer) -> None:
-    group = typer.Typer(help="List published pipelines, and switch them on or off.")
-    group.callback(invoke_without_command=True)(_list_by_default)
-    group.command("list")(list_templates)
+    group = listing_group("List published pipelines, and switch them on or off.", list_templates)
     group.command()(enable)
     group.command()(disable)
     app.add_typer(group, name="templates")
 
 
-def _list_by_default(context: typer.Context, as_json: AsJson = False) -> None:
-    if context.invoked_subcommand is None:
-        list_templates(as_json)
-
-
 def list_templates(as_json: AsJson = False) -> None:
     """List the published pipelines."""
-    from ..connection import connect
 
-    with connect() as api:
-        templates = list(api.items("/templates"))
-    if as_json:
-        print_json({"items": templates})
-    elif not templates:
-        note("Nothing is published yet: `stepwell publish FILE`.")
-    else:
-        print_table(
-            ("ID", "VERSION", "ENABLED", "NAME"),
-            ((t["id"], t["version"] or "draft", "yes" if t["enabled"] else "no", t["name"] or "") for t in templates),
-        )
+    def row(template: Record) -> tuple[object, ...]:
+        return template["id"], template["version"] or "draft", "yes" if template["enabled"] else "no", template["name"]
+
+    print_items(listed("/templates"), as_json, ("ID", "VERSION", "ENABLED", "NAME"), row)
 
 
 def enable(template_id: TemplateId, as_json: AsJson = False) -> None:
@@ -52,12 +35,5 @@ def disable(template_id: TemplateId, as_json: AsJson = False) -> None:
 
 
 def _switch(template_id: str, enabled: bool, as_json: bool) -> None:
-    from ..client import route
-    from ..connection import connect
-
-    with connect() as api:
-        template = api.request("PATCH", route("templates", template_id), json={"enabled": enabled})
-    if as_json:
-        print_json(template)
-    else:
-        say(f"{template_id}: {'enabled' if enabled else 'disabled'}")
+    template = send("PATCH", "templates", template_id, body={"enabled": enabled})
+    report(as_json, template, f"{template_id}: {'enabled' if enabled else 'disabled'}")

@@ -26,7 +26,7 @@ def run_cases(
     as_json: AsJson = False,
 ) -> None:
     """Run the cases in NAME.test.yaml, with no server and no waiting."""
-    if from_run:
+    if from_run is not None:
         _record(from_run, paths or [])
         return
     from ...testing.junit import write_junit

@@ -1,61 +1,45 @@
 """`stepwell tickets`"""
 
-from itertools import islice
 from typing import Annotated
 
 import typer
 
 from ...engine.errors import Refused
 from ..arguments import AsJson, DedupeKey, json_object
-from ..output import Record, local_time, note, one_line, print_json, print_table, say
+from ..calls import fetch, given, send
+from ..listing import Most, listed, listing_group, print_items
+from ..output import Record, local_time, one_line, print_json, print_table, report, say
 
 TicketId = Annotated[str, typer.Argument(metavar="TICKET", help="A ticket's id.")]
-_PAGE = 200
 
 
 def register(app: typer.Typer) -> None:
-    group = typer.Typer(help="Open tickets, hand them out and end them.")
-    group.callback(invoke_without_command=True)(_list_by_default)
-    group.command("list")(list_tickets)
+    group = listing_group("Open tickets, hand them out and end them.", list_tickets)
     for command in (show, create, assign, complete, fail, cancel):
         group.command()(command)
     app.add_typer(group, name="tickets")
 
 
-def _list_by_default(context: typer.Context, as_json: AsJson = False) -> None:
-    if context.invoked_subcommand is None:
-        list_tickets(as_json=as_json)
-
-
 def list_tickets(
     status: Annotated[str | None, typer.Option(metavar="S", help="Only tickets with this status.")] = None,
     assignee: Annotated[str | None, typer.Option(metavar="NAME", help="Only this assignee's tickets.")] = None,
-    limit: Annotated[int, typer.Option(min=1, metavar="N", help="At most this many.")] = 50,
+    limit: Most = 50,
     as_json: AsJson = False,
 ) -> None:
     """List tickets, newest first."""
-    from ..connection import connect
 
-    with connect() as api:
-        found = api.items("/tickets", status=status and status.lower(), assignee=assignee, limit=min(limit, _PAGE))
-        tickets = list(islice(found, limit))
-    if as_json:
-        print_json({"items": tickets})
-    elif tickets:
-        rows = ((t["id"], t["status"], t["assignee"] or "", one_line(t["title"], 70)) for t in tickets)
-        print_table(("TICKET", "STATUS", "ASSIGNEE", "TITLE"), rows)
-    else:
-        note("No tickets.")
+    def row(ticket: Record) -> tuple[str, ...]:
+        return ticket["id"], ticket["status"], ticket["assignee"] or "", one_line(ticket["title"], 70)
+
+    tickets = listed("/tickets", limit, status=status and status.lower(), assignee=assignee)
+    print_items(tickets, as_json, ("TICKET", "STATUS", "ASSIGNEE", "TITLE"), row, "No tickets.")
 
 
 def show(ticket_id: TicketId, as_json: AsJson = False) -> None:
     """Show a ticket and its history."""
-    from ..client import route
-    from ..connection import connect
     from ..results import print_values
 
-    with connect() as api:
-        ticket = api.get(route("tickets", ticket_id))
+    ticket = fetch("tickets", ticket_id)
     if as_json:
         print_json(ticket)
         return
@@ -77,12 +61,9 @@ def create(
     as_json: AsJson = False,
 ) -> None:
     """Open a ticket, and print its id."""
-    request = {"title": title, "body": body, "repoFullName": repo, "url": url, "assignee": assignee}
-    ticket = _post((), {**request, "dedupeKey": dedupe_key})
-    if as_json:
-        print_json(ticket)
-    else:
-        say(ticket["id"])
+    request = given(title=title, body=body, repoFullName=repo, url=url, assignee=assignee, dedupeKey=dedupe_key)
+    ticket = send("POST", "tickets", body=request, needs_stack="the ticket's event")
+    report(as_json, ticket, ticket["id"])
 
 
 def assign(
@@ -125,18 +106,6 @@ def cancel(
 
 
 def _change(ticket_id: str, action: str, request: Record, as_json: bool) -> None:
-    ticket = _post((ticket_id, action), request)
-    if as_json:
-        print_json(ticket)
-    else:
-        say(f"{ticket['id']}: {ticket['status']}" + (f" to {ticket['assignee']}" if action == "assign" else ""))
-
-
-def _post(path: tuple[str, ...], request: Record) -> Record:
-    from ..client import route
-    from ..connection import connect, note_if_idle
-
-    with connect() as api:
-        ticket = api.post(route("tickets", *path), request)
-        note_if_idle(api, "the ticket's event")
-    return ticket
+    ticket = send("POST", "tickets", ticket_id, action, body=request, needs_stack="the ticket's event")
+    to_whom = f" to {ticket['assignee']}" if action == "assign" else ""
+    report(as_json, ticket, f"{ticket['id']}: {ticket['status']}{to_whom}")

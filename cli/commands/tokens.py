@@ -5,8 +5,9 @@ from typing import Annotated
 import typer
 
 from ..arguments import AsJson
-from ..listing import listing_group, print_items
-from ..output import local_time, note, print_json, say
+from ..calls import send
+from ..listing import listed, listing_group, print_items
+from ..output import Record, local_time, note, report
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="Whose it is, as gates and the audit log name them.")]
 Role = Annotated[str, typer.Option("--role", metavar="ROLE", help="admin, editor, operator, approver or viewer.")]
@@ -21,33 +22,22 @@ def register(app: typer.Typer) -> None:
 
 def list_tokens(as_json: AsJson = False) -> None:
     """List the tokens' names and roles."""
-    from ..connection import connect
 
-    with connect() as api:
-        print_items(
-            api.items("/tokens"),
-            as_json,
-            ("NAME", "ROLE", "CREATED"),
-            lambda token: (token["name"], token["role"], local_time(token["createdAt"])),
-            "There are no named tokens: `stepwell tokens create NAME --role ROLE`.",
-        )
+    def row(token: Record) -> tuple[str, ...]:
+        return token["name"], token["role"], local_time(token["createdAt"])
+
+    if_none = "There are no named tokens: `stepwell tokens create NAME --role ROLE`."
+    print_items(listed("/tokens"), as_json, ("NAME", "ROLE", "CREATED"), row, if_none)
 
 
 def create(name: Name, role: Role, as_json: AsJson = False) -> None:
     """Make a token and print it, this once."""
-    from ..connection import connect
-
-    with connect() as api:
-        made = api.post("/tokens", {"name": name, "role": role.strip().lower()})
+    made = send("POST", "tokens", body={"name": name, "role": role.strip().lower()})
     note(f"The token of {made['name']} ({made['role']}). It is not shown again.")
-    print_json(made) if as_json else say(made["token"])
+    report(as_json, made, made["token"])
 
 
 def revoke(name: Name, as_json: AsJson = False) -> None:
     """Stop a token from working, at once."""
-    from ..client import route
-    from ..connection import connect
-
-    with connect() as api:
-        api.request("DELETE", route("tokens", name))
-    print_json({"name": name}) if as_json else say(f"{name}: revoked")
+    send("DELETE", "tokens", name)
+    report(as_json, {"name": name}, f"{name}: revoked")

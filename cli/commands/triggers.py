@@ -1,18 +1,18 @@
 """`stepwell triggers`"""
 
-from itertools import islice
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ...engine.errors import NotFound, Refused
-from ..arguments import AsJson
-from ..output import Record, local_time, note, one_line, print_json, print_table, say
+from ..arguments import AsJson, TemplateId
+from ..calls import send
+from ..listing import Most, listed, listing_group, print_items
+from ..output import Record, local_time, note, one_line, report
 
 if TYPE_CHECKING:
     from ..client import Api
 
-TemplateId = Annotated[str, typer.Argument(metavar="ID", help="A published pipeline's id.")]
 AnyTemplate = Annotated[str | None, typer.Argument(metavar="[ID]", help="Only this pipeline's.")]
 Which = Annotated[
     str | None,
@@ -20,38 +20,28 @@ Which = Annotated[
         metavar="[TRIGGER]", help="manual, schedule, webhook, piece or an event's topic, if there are several."
     ),
 ]
-Count = Annotated[int, typer.Option("--limit", "-n", min=1, help="How many, newest first.")]
 
 
 def register(app: typer.Typer) -> None:
-    group = typer.Typer(help="See what starts pipelines and why something did not; switch triggers on or off.")
-    group.callback(invoke_without_command=True)(_list_by_default)
-    group.command("list")(list_triggers)
+    group = listing_group(
+        "See what starts pipelines and why something did not; switch triggers on or off.", list_triggers
+    )
     for command in (enable, disable, firings, deliveries, replay, rotate):
         group.command()(command)
     app.add_typer(group, name="triggers")
-
-
-def _list_by_default(context: typer.Context, as_json: AsJson = False) -> None:
-    if context.invoked_subcommand is None:
-        list_triggers(None, as_json)
 
 
 def list_triggers(template_id: AnyTemplate = None, as_json: AsJson = False) -> None:
     """List triggers, with what came of each one's last firing."""
     from ..connection import connect
 
+    def row(trigger: Record) -> tuple[str, ...]:
+        return trigger["templateId"], trigger["event"], _switch_of(trigger), _details(trigger), _last_firing(trigger)
+
     with connect() as api:
         triggers = _triggers(api, template_id)
-    if as_json:
-        print_json({"items": triggers})
-    elif not triggers:
-        note("There are no triggers. A published pipeline lists its own under `triggers`.")
-    else:
-        print_table(
-            ("PIPELINE", "TRIGGER", "ENABLED", "DETAILS", "LAST FIRING"),
-            ((t["templateId"], t["event"], _switch_of(t), _details(t), _last_firing(t)) for t in triggers),
-        )
+    if_none = "There are no triggers. A published pipeline lists its own under `triggers`."
+    print_items(triggers, as_json, ("PIPELINE", "TRIGGER", "ENABLED", "DETAILS", "LAST FIRING"), row, if_none)
 
 
 def enable(template_id: TemplateId, which: Which = None, as_json: AsJson = False) -> None:
@@ -64,25 +54,26 @@ def disable(template_id: TemplateId, which: Which = None, as_json: AsJson = Fals
     _switch(template_id, which, False, as_json)
 
 
-def firings(template_id: AnyTemplate = None, limit: Count = 50, as_json: AsJson = False) -> None:
+def firings(template_id: AnyTemplate = None, limit: Most = 50, as_json: AsJson = False) -> None:
     """List firings: the run that each started, or why it started none."""
-    if found := _newest("firings", template_id, limit, as_json):
-        print_table(
-            ("WHEN", "PIPELINE", "TRIGGER", "DELIVERY", "OUTCOME"),
-            (
-                (local_time(f["at"]), f["templateId"] or "", f["event"], f["deliveryId"] or "", _outcome(f))
-                for f in found
-            ),
-        )
+
+    def row(one: Record) -> tuple[object, ...]:
+        return local_time(one["at"]), one["templateId"] or "", one["event"], one["deliveryId"] or "", _outcome(one)
+
+    headings = "WHEN", "PIPELINE", "TRIGGER", "DELIVERY", "OUTCOME"
+    print_items(listed("/firings", limit, templateId=template_id), as_json, headings, row, "There are no firings.")
 
 
-def deliveries(template_id: AnyTemplate = None, limit: Count = 50, as_json: AsJson = False) -> None:
+def deliveries(template_id: AnyTemplate = None, limit: Most = 50, as_json: AsJson = False) -> None:
     """List what webhooks were sent, unverified requests included."""
-    if found := _newest("deliveries", template_id, limit, as_json):
-        print_table(
-            ("DELIVERY", "WHEN", "PIPELINE", "EVENT", "OUTCOME"),
-            ((d["id"], local_time(d["at"]), d["templateId"] or "", d["event"] or "", _outcome(d)) for d in found),
-        )
+
+    def row(one: Record) -> tuple[object, ...]:
+        return one["id"], local_time(one["at"]), one["templateId"] or "", one["event"] or "", _outcome(one)
+
+    headings = "DELIVERY", "WHEN", "PIPELINE", "EVENT", "OUTCOME"
+    print_items(
+        listed("/deliveries", limit, templateId=template_id), as_json, headings, row, "There are no deliveries."
+    )
 
 
 def replay(
@@ -90,15 +81,8 @@ def replay(
     as_json: AsJson = False,
 ) -> None:
     """Start a run with a webhook delivery from the log."""
-    from ..connection import connect, note_if_idle
-
-    with connect() as api:
-        verdict = api.post(f"/deliveries/{delivery}/replay")
-        note_if_idle(api, "the run")
-    if as_json:
-        print_json(verdict)
-    else:
-        say(_outcome(verdict))
+    verdict = send("POST", "deliveries", str(delivery), "replay", needs_stack="the run")
+    report(as_json, verdict, _outcome(verdict))
 
 
 def rotate(template_id: TemplateId, as_json: AsJson = False) -> None:
@@ -107,10 +91,7 @@ def rotate(template_id: TemplateId, as_json: AsJson = False) -> None:
 
     with connect() as api:
         trigger = api.post(f"/triggers/{_find(api, template_id, 'webhook')['id']}/rotate")
-    if as_json:
-        print_json(trigger)
-    else:
-        say(trigger["url"])
+    report(as_json, trigger, trigger["url"])
 
 
 def _triggers(api: "Api", template_id: str | None) -> list[Record]:
@@ -139,26 +120,9 @@ def _switch(template_id: str, which: str | None, enabled: bool, as_json: bool) -
 
     with connect() as api:
         trigger = api.request("PATCH", f"/triggers/{_find(api, template_id, which)['id']}", json={"enabled": enabled})
-    if as_json:
-        print_json(trigger)
-        return
-    say(f"{template_id} {trigger['event']}: {'enabled' if enabled else 'disabled'}")
+    report(as_json, trigger, f"{template_id} {trigger['event']}: {'enabled' if enabled else 'disabled'}")
     if enabled and not trigger["templateEnabled"]:
         note(f"The pipeline is disabled, so it starts nothing until `stepwell templates enable {template_id}`.")
-
-
-def _newest(log: str, template_id: str | None, limit: int, as_json: bool) -> list[Record]:
-    """Gives what is left to print as a table."""
-    from ..connection import connect
-
-    with connect() as api:
-        found = list(islice(api.items(f"/{log}", templateId=template_id, limit=min(limit, 1000)), limit))
-    if as_json:
-        print_json({"items": found})
-        return []
-    if not found:
-        note(f"There are no {log}.")
-    return found
 
 
 def _switch_of(trigger: Record) -> str:

@@ -6,7 +6,7 @@ import typer
 
 from ...engine.errors import Refused
 from ..arguments import AsJson
-from ..output import print_json, say
+from ..output import report
 
 
 def register(app: typer.Typer) -> None:
@@ -23,9 +23,6 @@ def ui(
         if not api.server.lasting:
             raise Refused("The web UI needs a stack that is up. Start one with `stepwell up`, which prints a link.")
         link = api.post("/api/sign-in-links")["url"]
-    if as_json:
-        print_json({"url": link})
-    else:
-        say(link)
+    report(as_json, {"url": link}, link)
     if browse:
         typer.launch(link)

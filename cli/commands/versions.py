@@ -1,14 +1,15 @@
 """`stepwell versions`"""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from ..arguments import AsJson
-from ..listing import print_items
-from ..output import Record, local_time, note, print_json, say
+from ..arguments import AsJson, TemplateId
+from ..calls import fetch, send
+from ..listing import listed, print_items
+from ..output import Record, local_time, note, print_json, report, say
 from ..problems import fault_from_json
-from .templates import TemplateId
 
 _WHICH = "A number, draft or published."
 
@@ -24,11 +25,9 @@ def register(app: typer.Typer) -> None:
 def list_versions(template_id: TemplateId, as_json: AsJson = False) -> None:
     """List the draft and the locked versions, newest first."""
     from ..client import route
-    from ..connection import connect
 
-    with connect() as api:
-        found = api.items(route("templates", template_id, "versions"))
-        print_items(found, as_json, ("VERSION", "DIGEST", "SAVED", "BY", "NOTE"), _row)
+    found = listed(route("templates", template_id, "versions"))
+    print_items(found, as_json, ("VERSION", "DIGEST", "SAVED", "BY", "NOTE"), _row)
 
 
 def _row(version: Record) -> tuple[str, ...]:
@@ -44,11 +43,7 @@ def diff(
     as_json: AsJson = False,
 ) -> None:
     """Show what changed. By default, in the draft if there is one, and else in the published version."""
-    from ..client import route
-    from ..connection import connect
-
-    with connect() as api:
-        changes = api.get(route("templates", template_id, "diff"), **{"from": old, "to": new})
+    changes = fetch("templates", template_id, "diff", **{"from": old, "to": new})
     if as_json:
         print_json(changes)
     elif changes["diff"]:
@@ -63,20 +58,18 @@ def rollback(
     as_json: AsJson = False,
 ) -> None:
     """Publish an earlier version again, under a new number. Open runs keep theirs."""
-    _post(template_id, "rollback", {"version": version}, as_json)
+    _report(send("POST", "templates", template_id, "rollback", body={"version": version}), as_json)
 
 
 def draft(
-    file: Annotated[str, typer.Argument(metavar="FILE", help="A pipeline file.")], as_json: AsJson = False
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A pipeline file.")], as_json: AsJson = False
 ) -> None:
     """Save a file as its pipeline's draft, even if it has faults."""
-    from pathlib import Path
-
     from ..connection import connect
     from ..pipeline_files import PipelineFile
 
     with connect() as api:
-        _report(PipelineFile(Path(file)).upload(api), as_json)
+        _report(PipelineFile(file).upload(api), as_json)
 
 
 def publish(
@@ -85,25 +78,13 @@ def publish(
     as_json: AsJson = False,
 ) -> None:
     """Publish the draft."""
-    _post(template_id, "publish", {"force": force}, as_json)
+    _report(send("POST", "templates", template_id, "publish", body={"force": force}), as_json)
 
 
 def discard(template_id: TemplateId, as_json: AsJson = False) -> None:
     """Throw the draft away."""
-    from ..client import route
-    from ..connection import connect
-
-    with connect() as api:
-        api.request("DELETE", route("templates", template_id, "draft"))
-    print_json({"id": template_id}) if as_json else say(f"{template_id}: draft discarded")
-
-
-def _post(template_id: str, action: str, body: Record, as_json: bool) -> None:
-    from ..client import route
-    from ..connection import connect
-
-    with connect() as api:
-        _report(api.post(route("templates", template_id, action), body), as_json)
+    send("DELETE", "templates", template_id, "draft")
+    report(as_json, {"id": template_id}, f"{template_id}: draft discarded")
 
 
 def _report(saved: Record, as_json: bool) -> None:
@@ -115,4 +96,4 @@ def _report(saved: Record, as_json: bool) -> None:
         outcome = f"version {saved['restoredFrom']} published again, as version {saved['version']}"
     else:
         outcome = f"{'published as' if saved['created'] else 'unchanged at'} version {saved['version']}"
-    print_json(saved) if as_json else say(f"{saved['id']}: {outcome}")
+    report(as_json, saved, f"{saved['id']}: {outcome}")

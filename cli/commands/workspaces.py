@@ -5,8 +5,9 @@ from typing import Annotated
 import typer
 
 from ..arguments import AsJson
-from ..listing import listing_group, print_items
-from ..output import print_json, say
+from ..calls import send
+from ..listing import listed, listing_group, print_items
+from ..output import report
 
 Name = Annotated[str, typer.Argument(metavar="ID", help="Small letters, digits, - and _.")]
 
@@ -19,16 +20,10 @@ def register(app: typer.Typer) -> None:
 
 def list_workspaces(as_json: AsJson = False) -> None:
     """List the workspaces that your token is good for."""
-    from ..connection import connect
-
-    with connect() as api:
-        print_items(api.items("/api/workspaces"), as_json, ("ID",), lambda workspace: (workspace["id"],))
+    print_items(listed("/api/workspaces"), as_json, ("ID",), lambda workspace: (workspace["id"],))
 
 
 def create(name: Name, as_json: AsJson = False) -> None:
     """Create a workspace. Only the home's own token may."""
-    from ..connection import connect
-
-    with connect() as api:
-        made = api.post("/api/workspaces", {"id": name})
-    print_json(made) if as_json else say(f"{name}: created. Work in it with STEPWELL_WORKSPACE={name}")
+    made = send("POST", "api", "workspaces", body={"id": name})
+    report(as_json, made, f"{name}: created. Work in it with STEPWELL_WORKSPACE={name}")

@@ -1,7 +1,12 @@
 import json
 import socket
+from pathlib import Path
 
 import pytest
+
+from support.steps import fail, gate, put, script
+from support.triggers import Triggered
+from support.waiting import wait_for
 
 
 def test_a_bad_file_is_refused_with_its_line_and_starts_no_stack(home):
@@ -14,7 +19,7 @@ def test_a_bad_file_is_refused_with_its_line_and_starts_no_stack(home):
 
 def test_a_running_stack_refuses_a_bad_file_in_the_same_words(live, home):
     path = live.write("bad", {"id": "a", "bodyKey": "pipeline.sett"})
-    assert live("run", path, status=2).err == home("run", path, status=2).err
+    assert live("run", path, status=2, STEPWELL_BODIES="").err == home("run", path, status=2).err
 
 
 @pytest.mark.parametrize(
@@ -36,7 +41,7 @@ def test_a_refusal_exits_with_2_and_is_json_when_asked(live, arguments, cause):
 
 def test_a_boolean_given_as_false_skips_the_guarded_step(live):
     inputs = [{"key": "go", "type": "boolean", "default": False}]
-    path = live.write("guarded", live.script("a", "echo ran", when="{{ go }}"), inputs=inputs)
+    path = live.write("guarded", script("a", "echo ran", when="{{ go }}"), inputs=inputs)
     (live.folder / "input.json").write_bytes(b'\xef\xbb\xbf{"go": false}\r\n')
     ways = [(), ("-i", "go=false"), ("--input", "@input.json"), ("--input", '{"go": true}', "-i", "go=False")]
     for run in [live.start("run", path, "--json", *way) for way in ways]:
@@ -47,7 +52,7 @@ def test_a_boolean_given_as_false_skips_the_guarded_step(live):
 
 def test_a_failure_shows_the_last_output_and_a_retry_keeps_what_finished(live, tmp_path):
     flag = tmp_path / "mended"
-    steps = live.script("once", "echo >> count; wc -l < count"), live.script("check", 'echo looking; test -e "$FLAG"')
+    steps = script("once", "echo >> count; wc -l < count"), script("check", 'echo looking; test -e "$FLAG"')
     failed = live("run", live.write("moody", *steps, passEnv=["FLAG"]), FLAG=str(flag), status=1)
     assert "exit code 1" in failed.err
     assert failed.err.count("looking") == 1
@@ -63,16 +68,16 @@ def test_a_failure_shows_the_last_output_and_a_retry_keeps_what_finished(live, t
 
 
 def test_a_step_that_times_out_shows_its_last_output(live):
-    path = live.write("slow", live.script("a", "echo nearly there; sleep 60", timeout="500ms"))
+    path = live.write("slow", script("a", "echo nearly there; sleep 60", timeout="500ms"))
     assert "nearly there" in live("run", path, status=1).err
 
 
 def test_ctrl_c_cancels_the_run_and_waits_for_finally(home):
     path = home.write("p", home.held(), **{"finally": [home.held("tidy")]})
     run = home.start("run", path, "--json")
-    home.wait_for(home.starts)
+    wait_for(home.starts)
     run.ctrl_c()
-    home.wait_for(lambda: home.starts("tidy"))
+    wait_for(lambda: home.starts("tidy"))
     assert run.process.poll() is None
     home.free("tidy")
     assert run.ends(1).json["status"] == "cancelled"
@@ -81,7 +86,7 @@ def test_ctrl_c_cancels_the_run_and_waits_for_finally(home):
 
 
 def test_a_cancel_from_elsewhere_ends_the_command(live):
-    run = live.start("run", live.write("waits", live.gate())).says("stepwell approve")
+    run = live.start("run", live.write("waits", gate())).says("stepwell approve")
     live("runs", "cancel", run.run_id)
     assert "Cancelled" in run.ends(1).err
 
@@ -90,7 +95,7 @@ def test_a_gate_is_decided_at_the_prompt_and_keys_typed_early_do_not_count(live,
     terminal, enter = keyboard
     enter("r")
     form = [{"key": "copies", "type": "number", "required": True}]
-    run = live.start("run", live.write("asks", live.gate(form=form)), "--json", stdin=terminal)
+    run = live.start("run", live.write("asks", gate(settings={"form": form})), "--json", stdin=terminal)
     for question, times, answer in [("[a]", 1, "A"), ("): ", 1, "many"), ("[a]", 2, "a"), ("): ", 2, "3")]:
         run.says(question, times)
         enter(answer)
@@ -98,13 +103,13 @@ def test_a_gate_is_decided_at_the_prompt_and_keys_typed_early_do_not_count(live,
 
 
 def test_the_prompt_notices_a_decision_made_elsewhere(live, keyboard):
-    run = live.start("run", live.write("asks", live.gate()), stdin=keyboard[0]).says("[a]pprove")
+    run = live.start("run", live.write("asks", gate()), stdin=keyboard[0]).says("[a]pprove")
     live("approve", run.run_id)
     assert "Decided elsewhere" in run.ends().err
 
 
 def test_of_several_gates_one_must_be_named(live):
-    loop = {"id": "each", "kind": "forEach", "items": [1, 2], "steps": [live.gate()]}
+    loop = {"id": "each", "kind": "forEach", "items": [1, 2], "steps": [gate()]}
     run = live.start("run", live.write("two", loop)).says("stepwell approve", 2)
     assert "2 gates are waiting" in live("approve", run.run_id, "ask", status=2).err
     live("approve", run.run_id, "each[1].ask")
@@ -115,7 +120,7 @@ def test_of_several_gates_one_must_be_named(live):
 
 
 def test_work_sent_back_comes_round_again_and_the_old_opening_is_closed(live):
-    path = live.write("rounds", {"id": "edit", "repeat": {"max": 3}, "steps": [live.gate()]})
+    path = live.write("rounds", {"id": "edit", "repeat": {"max": 3}, "steps": [gate()]})
     run = live.start("run", path).says("stepwell send-back")
     (first,) = live("gates", run.run_id, "--json").json["items"]
     live("send-back", run.run_id, "--reason", "shorter")
@@ -133,8 +138,8 @@ def test_an_emitted_event_wakes_the_step_that_waits_for_it(live):
 
 
 def test_publishing_needs_no_stack_and_unchanged_content_makes_no_version(home):
-    home.write("one", home.script("a", "cat data.json"), files=["data.json"])
-    home.write("two", home.script("a", "echo 2"))
+    home.write("one", script("a", "cat data.json"), files=["data.json"])
+    home.write("two", script("a", "echo 2"))
     (home.folder / "data.json").write_text("[1]")
     assert home("publish", ".").out == "one: published as version 1\ntwo: published as version 1\n"
     (home.folder / "data.json").write_text("[2]")
@@ -143,8 +148,8 @@ def test_publishing_needs_no_stack_and_unchanged_content_makes_no_version(home):
 
 
 def test_a_published_pipeline_runs_by_id_until_it_is_disabled_and_a_file_run_changes_nothing(live):
-    live("publish", live.write("named", live.script("a", "echo published")))
-    assert live("run", live.write("named", live.script("a", "echo edited"))).out == "a: edited\n"
+    live("publish", live.write("named", script("a", "echo published")))
+    assert live("run", live.write("named", script("a", "echo edited"))).out == "a: edited\n"
     assert live("run", "named").out == "a: published\n"
     live("templates", "disable", "named")
     assert "disabled" in live("run", "named", status=2).err
@@ -156,13 +161,13 @@ def test_files_arrive_with_their_folders_and_stay_executable(live):
     tool.parent.mkdir(parents=True)
     tool.write_text("#!/bin/sh\necho hello\n")
     tool.chmod(0o755)
-    path = live.write("tooled", live.script("a", "'tools/café \"1\"/hello.sh'"), files=["tools"])
+    path = live.write("tooled", script("a", "'tools/café \"1\"/hello.sh'"), files=["tools"])
     assert live("run", path).out == "a: hello\n"
 
 
 def test_text_from_a_run_never_drives_the_terminal(live):
     text = "[bold]x[/nope] \x1b[2J\x1b]0;title\x07 \x9b1m café"
-    path = live.write("noisy", live.script("a", "printf %s {{ text }}"), inputs=[{"key": "text"}])
+    path = live.write("noisy", script("a", "printf %s {{ text }}"), inputs=[{"key": "text"}])
     run = live("run", path, "-i", f"text={text}", "--verbose")
     shown = live("runs", "show", run.run_id, "--json")
     for printed in (run.out, run.err, live("runs", "logs", run.run_id).out, shown.out):
@@ -173,8 +178,8 @@ def test_text_from_a_run_never_drives_the_terminal(live):
 
 
 def test_stepwell_url_takes_a_token_and_proxies_never_apply_to_loopback(live, home):
-    url, token = live.stack["url"], (live.path / "token").read_text()
-    path = home.write("remote", home.script("a", "echo there"))
+    url, token = live.stack.addresses["url"], (live.path / "token").read_text()
+    path = home.write("remote", script("a", "echo there"))
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         proxy = dict.fromkeys(("HTTP_PROXY", "http_proxy", "ALL_PROXY"), f"http://127.0.0.1:{closed.getsockname()[1]}")
@@ -187,6 +192,32 @@ def test_stepwell_url_takes_a_token_and_proxies_never_apply_to_loopback(live, ho
 
 
 def test_a_new_user_is_told_what_is_still_missing(home):
-    path = home.write("nightly", home.script("a", "true"), triggers=[{"type": "schedule", "cron": "0 3 * * *"}])
+    path = home.write("nightly", script("a", "true"), triggers=[{"type": "schedule", "cron": "0 3 * * *"}])
     assert "Write them in" in home("test", path, status=2).err
     assert "no trigger fires yet" in home("publish", path).err
+
+
+def test_a_group_with_no_command_named_lists_and_takes_the_lists_options(live):
+    good, bad = live.stack.run(put("a", 1)), live.stack.run(fail("b"), status="failed")
+    assert [run["id"] for run in live("runs", "--json").json["items"]] == [bad["id"], good["id"]]
+    assert [run["id"] for run in live("runs", "--status", "completed", "--json").json["items"]] == [good["id"]]
+    assert "retry" in live("runs", "--help").out
+    assert "retry" in live(_STEPWELL_COMPLETE="complete_bash", COMP_WORDS="stepwell runs ", COMP_CWORD="2").out
+
+
+def test_an_unset_variable_in_place_of_an_id_does_not_mean_whichever_there_is(live):
+    hooked = Triggered(live.stack, {"type": "webhook"})
+    for arguments in (("rotate", ""), ("disable", "", "webhook")):
+        assert "is empty" in live("triggers", *arguments, status=2).err
+    assert (hooked.trigger()["token"], hooked.trigger()["enabled"]) == (hooked.token, True)
+
+
+def test_endless_input_is_refused_at_the_limit(live):
+    assert "limit of 25 MB" in live("meetings", "add", "/dev/zero", status=2).err
+    with Path("/dev/zero").open() as endless:
+        assert "limit of 25 MB" in live("secrets", "set", "KEY", stdin=endless, status=2).err
+
+
+def test_a_broken_file_of_an_agent_is_refused_with_its_name_and_line(live):
+    (live.folder / "agent.yaml").write_text("model: a:b\nmodel: c:d\n")
+    assert "agent.yaml, line 2: " in live("agents", "set", "a", "--file", "agent.yaml", status=2).err
