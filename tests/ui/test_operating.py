@@ -8,10 +8,11 @@ import pytest
 from playwright.sync_api import expect
 
 from support.browser import PHONE, a_plan, sign_in_link
+from support.github import NAME, TOKEN, GitHub
 from support.model_server import ModelServer, ask
 from support.stack import ok
 from support.steps import each, for_each, gate, put, script, step
-from support.workspaces import new_token, new_workspace
+from support.workspaces import new_token, new_workspace, set_secret
 
 LONG = 1234567890123456789
 
@@ -168,6 +169,69 @@ def test_a_plan_is_approved_in_part(inside, visitor):
         expect(page.locator(".page-header")).to_contain_text("Rejected")
 
 
+def test_a_plan_shows_the_schemas_that_its_agents_will_read(inside, visitor):
+    part = {"key": "a", "title": "Look", "description": "Look.", "roleKey": "dev"}
+    plan = {
+        "goal": "Look about",
+        "roles": [{"roleKey": "dev", "existingAgentId": "engineer"}],
+        "subTickets": [part | {"expectedOutputSchema": {"description": "Words for the part"}}],
+        "synthesis": {"roleKey": "dev", "prompt": "Sum up.", "outputSchema": {"description": "Words for the end"}},
+    }
+    page = visitor.open(f"/w/{inside.workspace}/plans/{ok(inside.api.post('/plans', json={'plan': plan}))['id']}")
+    expect(page.get_by_text("Its answer must fit")).to_contain_text(["Words for the end", "Words for the part"])
+
+
+def test_a_review_is_read_in_the_inbox_and_posted_from_there(inside, visitor, tmp_path):
+    finding = {"severity": "major", "title": "sub adds", "file": "app.py", "line": 1, "detail": "It should subtract."}
+
+    def reviewer(asked):
+        return "It adds subtraction." if "walkthrough" in asked.prompt else {"findings": [finding]}
+
+    with GitHub(tmp_path) as github, ModelServer(reviewer) as model:
+        set_secret(inside, "GITHUB_TOKEN", TOKEN)
+        ok(inside.api.patch("/github", json={"apiUrl": github.api_url}))
+        for agent in inside.items("/agents"):
+            model.agent(inside, agent["id"])
+        pull = {"repo_full_name": NAME, "pr_number": github.open_pull()["number"], "review_level": "light"}
+        verdict = inside.ended(inside.start("pr_review", pull))["state"]["review_verdict"]
+
+        page = visitor.open(f"/w/{inside.workspace}/approvals")
+        page.get_by_role("table", name="Gates").get_by_role("link", name=f"{NAME}#1").click()
+        expect(page.locator(".prose")).to_contain_text("It adds subtraction.")
+        expect(page.locator(".prose").get_by_role("listitem")).to_contain_text("major app.py:1: sub adds")
+        assert github.posts() == []
+        visitor.button("Approve").click()
+        expect(page.get_by_text("Nothing is waiting for you")).to_be_visible()
+        inside.ended({"id": verdict["publishRunId"]})
+        assert github.posts() == [verdict["body"]]
+
+
+def test_a_form_shows_the_defaults_that_the_run_gets_however_they_are_spelt(stack, visitor):
+    inputs = [
+        {"key": "force", "type": "boolean", "default": "Yes"},
+        {"key": "target", "type": "select", "options": ["staging", "prod"], "default": "Prod"},
+    ]
+    page = visitor.open(f"/templates/{stack.publish(put('a', 1), inputs=inputs)}")
+    expect(page.get_by_label("force")).to_be_checked()
+    expect(page.get_by_label("target")).to_have_value("prod")
+    page.get_by_label("target").select_option("staging")
+    visitor.button("Start run").click()
+    assert stack.ended(shown_run(page))["input"] == {"force": True, "target": "staging"}
+
+    visitor.link("Run again").click()
+    expect(page.get_by_label("target")).to_have_value("staging")
+    visitor.open(re.sub("like=.*", "like=forgotten", page.url))
+    expect(page.get_by_role("alert")).to_contain_text("forgotten")
+    expect(visitor.button("Start run")).to_have_count(0)
+
+
+def test_a_removed_comment_in_a_diff_shows_as_removed(stack, visitor):
+    diff = "--- a/x.sql\n+++ b/x.sql\n@@ -1,2 +1 @@\n--- Keep this.\n SELECT 1;\n"
+    page = visitor.open(f"/runs/{stack.run(put('a', diff))['id']}?step=a")
+    expect(page.locator(".diff .removed")).to_have_text("--- Keep this.")
+    expect(page.locator(".diff .file")).to_have_count(2)
+
+
 def test_a_dry_run_has_no_effect(stack, visitor, tmp_path):
     page = visitor.open(f"/templates/{stack.publish(script('touch', f'touch {tmp_path}/made'))}")
     page.get_by_role("switch", name="Dry run").click()
@@ -211,13 +275,22 @@ def test_settings_are_changed_and_what_the_form_does_not_name_is_kept(inside, vi
 
     visitor.link("Repositories").click()
     subprocess.run(["git", "init", "--quiet", tmp_path], check=True)
-    fill("New repository", "Save", id="app", fullName="acme/app", localPath=str(tmp_path))
+    ok(inside.api.patch("/templates/index_code", json={"enabled": False}))
+    own_github = {"apiUrl": f"{inside.url}/api/v3", "tokenSecret": "OWN"}
+    fill("New repository", "Save", id="app", fullName="acme/app", localPath=str(tmp_path), **own_github)
     expect(page.get_by_role("table")).to_contain_text("acme/app")
+    before = ok(inside.api.get("/repos/app"))
+    fill("Change app", "Save", defaultBranch="trunk")
+    expect(page.get_by_role("table")).to_contain_text("trunk")
+    assert ok(inside.api.get("/repos/app")) == before | own_github | {"defaultBranch": "trunk"}
 
     visitor.link("Secrets").click()
     fill("New secret", "Save", name="KEY", value="first\nsecond")
     expect(page.get_by_role("table")).to_contain_text("KEY")
-    assert inside.run(script("size", "printf %s {{ secrets.KEY }} | wc -c", "json"))["state"]["size"] == 12
+    fill("New secret", "Save", name="LINE", value="pasted\n")
+    expect(page.get_by_role("table")).to_contain_text("LINE")
+    sizes = (script(name.lower(), f"printf %s {{{{ secrets.{name} }}}} | wc -c", "json") for name in ("KEY", "LINE"))
+    assert inside.run(*sizes)["state"] == {"key": 12, "line": 6}
 
     visitor.link("Tokens").click()
     fill("New token", "Create", name="sam")

@@ -7,8 +7,11 @@ const LINES_AT_ONCE = 1000;
 
 export const looksLikeDiff = (text: string) => /^@@ -\d+(,\d+)? \+\d+(,\d+)? @@/m.test(text.slice(0, 5000));
 
-function kindOf(line: string): string {
-  if (/^(diff |index |--- |\+\+\+ )/.test(line)) return "file";
+function kindOf(lines: string[], at: number): string {
+  const line = lines[at] ?? "";
+  // A removed `-- comment` begins as a file's heading does, but has no `+++` line below it.
+  const namesFile = (first: number) => lines[first]?.startsWith("--- ") && lines[first + 1]?.startsWith("+++ ");
+  if (/^(diff|index) /.test(line) || namesFile(at) || namesFile(at - 1)) return "file";
   return { "+": "added", "-": "removed", "@": "hunk" }[line.charAt(0)] ?? "";
 }
 
@@ -19,7 +22,7 @@ export function Diff({ text }: { text: string }) {
   return (
     <Scroller label="Diff" className="code diff">
       {lines.slice(0, shown).map((line, number) => (
-        <div key={number} className={kindOf(line)}>
+        <div key={number} className={kindOf(lines, number)}>
           {line || " "}
         </div>
       ))}

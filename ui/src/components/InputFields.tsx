@@ -8,6 +8,16 @@ export type Typed = Map<string, string>;
 const textOf = (input: PipelineInput, value: unknown) =>
   value == null ? "" : input.type === "json" ? toJson(value, 2) : asText(value);
 
+const folded = (text: string) => text.trim().toLowerCase();
+
+/** A default may be spelt in any way that the server takes, and the control must show what the server will use. */
+function defaultOf(input: PipelineInput): string {
+  const text = textOf(input, input.default);
+  if (input.type === "boolean") return String(["true", "yes", "on", "1"].includes(folded(text)));
+  const options = input.options?.map((option) => asText(option)) ?? [];
+  return options.includes(text) ? text : (options.find((option) => folded(option) === folded(text)) ?? text);
+}
+
 export function typedFrom(inputs: PipelineInput[], values: Record<string, unknown>): Typed {
   const given = inputs.filter((input) => Object.hasOwn(values, input.key));
   return new Map(given.map((input) => [input.key, textOf(input, values[input.key])]));
@@ -33,7 +43,7 @@ type Props = { inputs: PipelineInput[]; typed: Typed; onChange: (typed: Typed) =
 /** The form for a pipeline's inputs, or for a gate's. */
 export function InputFields({ inputs, typed, onChange }: Props) {
   return inputs.map((input) => {
-    const value = typed.get(input.key) ?? textOf(input, input.default);
+    const value = typed.get(input.key) ?? defaultOf(input);
     const set = (text: string) => onChange(new Map(typed).set(input.key, text));
     const optional = !input.required && input.default == null && input.type !== "boolean";
     return (

@@ -13,6 +13,7 @@ import {
   TriangleAlert,
 } from "lucide-react";
 import { capitalised } from "../format";
+import { Segments } from "./controls";
 
 export type Tone = "good" | "bad" | "busy" | "wait" | "plain";
 
@@ -62,6 +63,13 @@ export function Status({ status, pill }: { status: string; pill?: boolean }) {
       <span>{capitalised(status.replaceAll("_", " "))}</span>
     </span>
   );
+}
+
+type FilterProps = { statuses: string[]; value?: string; onChange: (status: string) => void };
+
+export function StatusFilter({ statuses, value = "", onChange }: FilterProps) {
+  const options = ["", ...statuses].map((name) => [name, capitalised(name || "all")] as const);
+  return <Segments label="Status" options={options} value={value} onChange={onChange} />;
 }
 
 export const Tag = ({ tone = "plain", children }: { tone?: Tone; children: React.ReactNode }) => (

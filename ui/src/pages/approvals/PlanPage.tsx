@@ -2,6 +2,7 @@ import { Check, X } from "lucide-react";
 import { useState } from "react";
 import { Link } from "wouter";
 import { api, type Schemas } from "../../api/client";
+import { toJson } from "../../api/json";
 import { LIST, useAction, useGet } from "../../api/queries";
 import { Button, TextField } from "../../components/controls";
 import { FormDialog } from "../../components/Dialog";
@@ -43,6 +44,17 @@ export function PlanPage({ params: { id } }: { params: { id: string } }) {
     >
       <Loaded query={query}>{(plan) => <PlanBody plan={plan} proposal={plan.plan as Proposal} />}</Loaded>
     </Page>
+  );
+}
+
+/** The agent reads this too, and its descriptions can instruct as well as a prompt. */
+function AnswerSchema({ of }: { of: unknown }) {
+  return (
+    of != null && (
+      <p className="text muted">
+        Its answer must fit: <code>{toJson(of)}</code>
+      </p>
+    )
   );
 }
 
@@ -97,6 +109,7 @@ function PlanBody({ plan, proposal }: { plan: Plan; proposal: Proposal }) {
                     <Tag>{"roleKey" in phase ? String(phase.roleKey) : "everyone"}</Tag>
                   </div>
                   <p className="text muted">{phase.prompt}</p>
+                  {"outputSchema" in phase && <AnswerSchema of={phase.outputSchema} />}
                 </li>
               ),
           )}
@@ -133,7 +146,7 @@ function Parts({ plan, parts }: { plan: Plan; parts: Proposal["subTickets"] }) {
   return (
     <Section title="Parts">
       <ul className="card plan-list">
-        {parts.map(({ key, title, description, roleKey, dependsOn }) => {
+        {parts.map(({ key, title, description, roleKey, dependsOn, expectedOutputSchema }) => {
           const state = states.get(key);
           return (
             <li key={key}>
@@ -155,6 +168,7 @@ function Parts({ plan, parts }: { plan: Plan; parts: Proposal["subTickets"] }) {
                 {state?.approved && <Status status={state.status ?? "approved"} pill />}
               </div>
               <p className="text muted">{description}</p>
+              <AnswerSchema of={expectedOutputSchema} />
               <Facts
                 of={{
                   After: dependsOn?.map((needed) => parts.find((part) => part.key === needed)?.title).join(", "),

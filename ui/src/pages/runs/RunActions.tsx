@@ -51,8 +51,8 @@ export function RunActions({ run, definition }: Props) {
           onClose={close}
         >
           <p className="muted">
-            Running steps are stopped, though one that is not idempotent is left to finish. Its <code>finally</code>{" "}
-            steps still run.
+            Running steps are stopped at once, also those that are not idempotent, whose outcome is then unknown. Its{" "}
+            <code>finally</code> steps still run.
           </p>
         </FormDialog>
       )}

@@ -1,9 +1,9 @@
 import { Activity, Play, SearchX } from "lucide-react";
 import type { Schemas } from "../../api/client";
 import { LIST, usePages } from "../../api/queries";
-import { Button, LinkButton, Segments } from "../../components/controls";
+import { Button, LinkButton } from "../../components/controls";
 import { Empty, Loaded, More, Page } from "../../components/layout";
-import { capitalised } from "../../format";
+import { StatusFilter } from "../../components/Status";
 import { useQueryString } from "../../shell/address";
 import { useMay } from "../../shell/session";
 import { TemplateFilter } from "../templates/TemplateFilter";
@@ -23,12 +23,7 @@ export function RunsPage() {
   return (
     <Page title="Runs" actions={start}>
       <div className="filters">
-        <Segments
-          label="Status"
-          options={[["", "All"], ...STATUSES.map((name) => [name, capitalised(name)] as const)]}
-          value={status ?? ""}
-          onChange={(status) => change({ status })}
-        />
+        <StatusFilter statuses={STATUSES} value={status} onChange={(status) => change({ status })} />
         <TemplateFilter value={templateId} onChange={(templateId) => change({ templateId })} />
       </div>
       <Loaded query={runs}>

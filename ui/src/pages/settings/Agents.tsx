@@ -58,11 +58,7 @@ export function Agents() {
           wide
           onClose={close}
           submit={async (text) => {
-            if (!agent)
-              refuseIfTaken(
-                text("id"),
-                agents.data?.map(({ id }) => id),
-              );
+            if (!agent) refuseIfTaken(text("id"), "id", agents.data);
             const others = parseJson(text("others").trim() || "{}");
             if (!isCollection(others)) throw new Error("The other settings must be a JSON object.");
             const named = Object.fromEntries(IN_THE_FORM.filter(text).map((name) => [name, text(name)]));

@@ -89,7 +89,7 @@ export function Records<Row>({
 }
 
 /** The API's PUT replaces what has the name, which somebody who is adding a new one does not expect. */
-export function refuseIfTaken(name: string, taken: string[] = []) {
-  if (taken.includes(name))
+export function refuseIfTaken<Row>(name: string, field: keyof Row, rows: Row[] = []) {
+  if (rows.some((row) => row[field] === name))
     throw new Error(`There is one named ${name} already. Change that one, or choose another name.`);
 }

@@ -12,6 +12,7 @@ const FIELDS = [
   ["localPath", "Or a path on the worker", "/srv/code/app"],
   ["defaultBranch", "Default branch", ""],
   ["tokenSecret", "Secret with which to fetch", ""],
+  ["apiUrl", "API of a GitHub of its own", "https://…/api/v3"],
 ] as const;
 
 export function Repositories() {
@@ -51,11 +52,7 @@ export function Repositories() {
           verb="Save"
           onClose={close}
           submit={async (text) => {
-            if (!repo)
-              refuseIfTaken(
-                text("id"),
-                repos.data?.map(({ id }) => id),
-              );
+            if (!repo) refuseIfTaken(text("id"), "id", repos.data);
             const body = Object.fromEntries(FIELDS.map(([name]) => [name, text(name).trim() || null]));
             return api.put("/repos/{id}", { path: { id: text("id") }, body });
           }}

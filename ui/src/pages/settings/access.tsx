@@ -42,12 +42,10 @@ export function Secrets() {
           done="The secret is saved"
           onClose={close}
           submit={async (text) => {
-            if (!secret)
-              refuseIfTaken(
-                text("name"),
-                secrets.data?.map(({ name }) => name),
-              );
-            return api.put("/secrets/{name}", { path: { name: text("name") }, body: { value: text("value") } });
+            if (!secret) refuseIfTaken(text("name"), "name", secrets.data);
+            // A line is often copied with its newline, which is no part of it. A PEM key needs its last one.
+            const value = text("value").replace(/^(.*)\r?\n$/, "$1");
+            return api.put("/secrets/{name}", { path: { name: text("name") }, body: { value } });
           }}
         >
           <TextField label="Name" name="name" defaultValue={secret?.name} readOnly={!!secret} />

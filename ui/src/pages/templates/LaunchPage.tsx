@@ -4,7 +4,7 @@ import { Link, useLocation } from "wouter";
 import { api, type Schemas } from "../../api/client";
 import { LIST, useAction, useGet } from "../../api/queries";
 import { Button, LinkButton, Switch } from "../../components/controls";
-import { InputFields, type Typed, typedFrom, valuesOf } from "../../components/InputFields";
+import { InputFields, typedFrom, valuesOf } from "../../components/InputFields";
 import { Empty, Loaded, Notice, Page, Refusal, Section } from "../../components/layout";
 import { Tag } from "../../components/Status";
 import type { Definition } from "../../graph/definition";
@@ -18,6 +18,8 @@ import { TemplateSwitch } from "./switches";
 export function LaunchPage({ params: { id } }: { params: { id: string } }) {
   const template = useGet("/templates/{id}", { path: { id } });
   const runs = useGet("/runs", { query: { templateId: id, limit: 5 } }, { every: LIST }).data?.items;
+  const [{ like = "" }] = useQueryString();
+  const earlier = useGet("/runs/{id}", { path: { id: like } }, { enabled: !!like });
   const definition = template.data?.definition as Definition | null | undefined;
   return (
     <Page
@@ -37,7 +39,10 @@ export function LaunchPage({ params: { id } }: { params: { id: string } }) {
         {(template) =>
           definition ? (
             <div className="launch">
-              <LaunchForm template={template} definition={definition} />
+              {/* Offered any sooner, "Run again" would start with the defaults. */}
+              <Loaded query={{ data: like ? earlier.data?.input : {}, error: earlier.error }}>
+                {(input) => <LaunchForm key={like} template={template} definition={definition} earlier={input} />}
+              </Loaded>
               <div className="card launch-graph">
                 <LazyGraph definition={definition} />
               </div>
@@ -61,17 +66,17 @@ export function LaunchPage({ params: { id } }: { params: { id: string } }) {
 function LaunchForm({
   template: { id, enabled },
   definition,
+  earlier,
 }: {
   template: Schemas["TemplateDetail"];
   definition: Definition;
+  /** The input of a run to begin from. */
+  earlier: Record<string, unknown>;
 }) {
   const [, navigate] = useLocation();
-  const [{ like = "" }] = useQueryString();
   const inputs = definition.inputs ?? [];
-  const earlier = useGet("/runs/{id}", { path: { id: like } }, { enabled: !!like }).data?.input ?? {};
   const manual = useGet("/triggers", { query: { templateId: id, type: "manual" } }).data?.items;
-  const [changed, setTyped] = useState<Typed>();
-  const typed = changed ?? typedFrom(inputs, earlier);
+  const [typed, setTyped] = useState(() => typedFrom(inputs, earlier));
   const undeclared = Object.entries(earlier).filter(([key]) => !inputs.some((input) => input.key === key));
   const [dryRun, setDryRun] = useState(false);
   const mayOperate = useMay("operate");

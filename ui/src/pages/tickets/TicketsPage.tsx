@@ -3,13 +3,12 @@ import { useState } from "react";
 import { Link, useLocation } from "wouter";
 import { api, type Schemas } from "../../api/client";
 import { LIST, usePages } from "../../api/queries";
-import { Button, Segments, TextArea, TextField } from "../../components/controls";
+import { Button, TextArea, TextField } from "../../components/controls";
 import { FormDialog } from "../../components/Dialog";
 import { Empty, Loaded, More, Page } from "../../components/layout";
-import { Status } from "../../components/Status";
+import { Status, StatusFilter } from "../../components/Status";
 import { Table } from "../../components/Table";
 import { When } from "../../components/time";
-import { capitalised } from "../../format";
 import { at, useQueryString } from "../../shell/address";
 import { useMay } from "../../shell/session";
 
@@ -28,12 +27,7 @@ export function TicketsPage() {
   return (
     <Page title="Tickets" actions={add}>
       <div className="filters">
-        <Segments
-          label="Status"
-          options={[["", "All"], ...STATUSES.map((name) => [name, capitalised(name)] as const)]}
-          value={status ?? ""}
-          onChange={(status) => change({ status })}
-        />
+        <StatusFilter statuses={STATUSES} value={status} onChange={(status) => change({ status })} />
       </div>
       <Loaded query={tickets}>
         {(rows) =>
