@@ -1,4 +1,6 @@
-# stepwell test examples/approval.yaml
+# Cases for approval.yaml, which need no server.
+#
+#   stepwell test examples/approval.yaml
 cases:
   - name: an approval sends it
     steps:

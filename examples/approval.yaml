@@ -1,6 +1,6 @@
 # Drafts an announcement, and waits for a person before it goes out. The wait survives restarts.
 #
-#   stepwell run examples/approval.yaml        asks at the prompt; or, from another terminal:
+#   stepwell run examples/approval.yaml        # asks at the prompt; or, from another terminal:
 #   stepwell approve RUN --value audience=everyone
 #   stepwell reject RUN --reason "not before Monday"
 id: approval

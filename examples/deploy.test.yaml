@@ -1,4 +1,6 @@
-# stepwell test examples/deploy.yaml
+# Cases for deploy.yaml, which need no server.
+#
+#   stepwell test examples/deploy.yaml
 cases:
   - name: a release that becomes healthy stays live
     input: {version: v7}

@@ -1,8 +1,8 @@
 # Takes a ticket to a coding agent, which gets three tries to make the tests pass. A person then approves the change,
 # rejects it, or sends it back with a reason. The work stays on a branch of its own; your checkout is not touched.
 #
-#   stepwell agents set coder --model anthropic:claude-sonnet-4-5
-#   stepwell run examples/fix.yaml -i repo=$PWD -i test="make test" -i ticket_id=7 -i ticket_title="Totals are off by one"
+#   stepwell agents set coder --model anthropic:claude-sonnet-5-5
+#   stepwell run examples/fix.yaml -i repo="$PWD" -i test="make test" -i ticket_id=7 -i ticket_title="Totals are off by one"
 id: fix
 name: Fix a ticket
 inputs:

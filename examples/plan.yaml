@@ -1,10 +1,10 @@
 # An agent plans the work for a goal. Nothing more runs until a person approves the plan, or a part of it.
 #
-#   export STEPWELL_MODEL=anthropic:claude-sonnet-4-5 ANTHROPIC_API_KEY=...
-#   stepwell run examples/plan.yaml -i goal="Compare three ways to version an API"     then, from another terminal:
+#   export STEPWELL_MODEL=anthropic:claude-sonnet-5-5 ANTHROPIC_API_KEY=...
+#   stepwell run examples/plan.yaml -i goal="Compare three ways to version an API"     # then, from another terminal:
 #   stepwell plans
 #   stepwell plans show PLAN
-#   stepwell plans approve PLAN [--part KEY]
+#   stepwell plans approve PLAN        # or a part of it, with --part KEY
 id: plan
 name: Plan and carry out a goal
 suspendedStepTimeout: 7d

@@ -1,6 +1,6 @@
 # Opens a ticket for each team, and waits until all have answered.
 #
-#   stepwell run examples/sign-off.yaml        then, from another terminal:
+#   stepwell run examples/sign-off.yaml        # then, from another terminal:
 #   stepwell tickets
 #   stepwell tickets complete TICKET --result "fine by us"
 id: sign-off

@@ -1,0 +1,253 @@
+"""The pages whose examples need a stack that was started with something: a model, bodies or a bus."""
+
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+import yaml
+
+from support.github import TOKEN, GitHub
+from support.manual import ROOT, examples_of, stand_in_program
+from support.mock_server import MockServer
+from support.model_server import ModelServer, ask, call, in_turn
+from support.repos import git, new_repo
+from support.stack import Stack, ok
+from support.steps import step
+from support.triggers import emit
+from support.waiting import wait_for
+from support.workspaces import new_workspace, set_secret
+
+SPEECH_SERVICE = """
+class speech_service:
+    transcribe = staticmethod(lambda url: (f"the words of {url}", 10))
+"""
+
+
+def the_example(page, beginning):
+    return next(example for example in examples_of(page) if example.startswith(beginning))
+
+
+@pytest.fixture(scope="module")
+def provider():
+    with ModelServer() as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def bus():
+    """The path of its socket, which must be short; or None, where there is no such server."""
+    program = shutil.which("valkey-server") or shutil.which("redis-server")
+    if not program:
+        yield None
+        return
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        socket, quiet = Path(folder, "bus"), {"stdout": subprocess.DEVNULL, "cwd": folder}
+        with subprocess.Popen([program, "--port", "0", "--unixsocket", socket, "--save", ""], **quiet) as server:
+            try:
+                yield wait_for(socket.exists) and socket
+            finally:
+                server.kill()
+
+
+@pytest.fixture(scope="module")
+def equipped(tmp_path_factory, provider, bus):
+    folder = tmp_path_factory.mktemp("equipped")
+    bodies = the_example("docs/bodies.md", "from stepwell"), SPEECH_SERVICE, the_example("docs/cost.md", "@body")
+    (folder / "acme.py").write_text("\n".join(bodies))
+    env = {"STEPWELL_MODEL": "anthropic:claude-sonnet-5-5", "ANTHROPIC_BASE_URL": provider.url}
+    env |= {"ANTHROPIC_API_KEY": "the provider's key", "STEPWELL_BODIES": str(folder / "acme.py")}
+    with closing(Stack(folder, **env, **{"STEPWELL_BUS_URL": f"unix://{bus}"} if bus else {})) as stack:
+        yield stack.up()
+
+
+@pytest.fixture
+def own(equipped):
+    """A workspace of its own there, in which registering a repository asks no model."""
+    inside = new_workspace(equipped)
+    ok(inside.api.patch("/templates/index_code", json={"enabled": False}))
+    return inside
+
+
+@pytest.fixture
+def model(provider):
+    provider.script = ["Done."]
+    provider.calls.clear()
+    return provider
+
+
+def test_agents_answer_from_a_provider_a_server_of_ones_own_and_a_program(follow, own, model, tmp_path):
+    with follow("docs/agents.md", own) as page:
+        model.script = ['"bug"', "It has one.", "I am local."]
+        assert page.run("id: sort", {"text": "It crashes."})["state"] == {"kind": "bug"}
+
+        (actions := tmp_path / "actions.json").write_text('[[["say", "I code."]]]')
+        program = f"exec {sys.executable} -P {ROOT}/tests/support/acp_agent.py {actions}"
+        page.swap("gemini", stand_in_program(tmp_path / "gemini", f'[ "$GEMINI_API_KEY" = its-key ] && {program}'))
+        set_secret(own, "GEMINI_API_KEY", "its-key")
+        page.save("command:", "coder.yaml")
+        page.swap("http://localhost:8080", model.url)
+        for _ in range(3):
+            page.type("stepwell agents set")
+        run = own.run(*(ask(name, name) for name in ("reviewer", "local", "coder")))
+        assert run["state"] == {"reviewer": "It has one.", "local": "I am local.", "coder": "I code."}
+        assert [(asked.json["model"], "Look for bugs." in asked.instructions) for asked in model.calls[1:]] == [
+            ("claude-sonnet-5-5", True),
+            ("qwen3", False),
+        ]
+        assert "Keep changes small." in actions.with_suffix(".prompts").read_text()
+
+
+def test_costs_are_priced_budgeted_reported_and_summed(follow, own, model):
+    with follow("docs/cost.md", own) as page:
+        page.swap("http://localhost:8080", model.url)
+        ok(own.api.put("/agents/local", json=yaml.safe_load(page.take("model:"))))
+        assert own.run(ask("a", "local"))["costUsd"] == pytest.approx((100 * 0.2 + 20 * 0.6) / 1e6)
+
+        model.script = lambda asked: asked.prompt.upper()
+        run = page.run("id: summarise", {"pages": ["one", "two"]})
+        assert run["state"]["summaries"] == ["SUMMARISE: ONE", "SUMMARISE: TWO"] and run["costUsd"] > 0
+
+        assert page.take("@body") in (own.folder / "acme.py").read_text()
+        run = own.run(step("hear", "acme.transcribe", {"url": "a.wav"}, outputKey="text"))
+        assert (run["state"], run["costUsd"]) == ({"text": "the words of a.wav"}, pytest.approx(0.06))
+
+        page.swap("2027-01-01", run["createdAt"][:4] + "-01-01")
+        totals = page.type("stepwell costs").out
+        assert re.search(r"summarise +\S*claude-haiku-4-5\S* +2 +240 ", totals) and "$0.0600" in totals
+
+
+def test_the_bodies_route_and_charge(follow, own):
+    with follow("docs/bodies.md", own) as page:
+        assert page.take("from stepwell") in (own.folder / "acme.py").read_text()
+        size = step("size", "acme.size", {"amount": 150}, kind="router")
+        charge = step("charge", "acme.charge", {"amount": 150}, after=[{"step": "size", "route": "big"}])
+        run = own.run(size, charge | {"outputKey": "paid"})
+        assert run["state"]["paid"]["reference"] and "charging 150" in own.logs(run)
+        assert "nothing to charge" in own.run(step("c", "acme.charge", {"amount": 0}), status="failed")["error"]
+
+
+def test_a_space_checks_a_repository_out_and_tells_slack(follow, own, model, tmp_path):
+    with follow("docs/spaces.md", own) as page, GitHub(tmp_path) as github, MockServer() as slack:
+        set_secret(own, "GITHUB_TOKEN", TOKEN)
+        set_secret(own, "SLACK_WEBHOOK_URL", slack.url)
+        page.swap("https://github.com/acme/shop.git", github.clone_url)
+        page.type("stepwell repos add shop")
+        notes = new_repo(tmp_path / "notes", {"a.txt": ""})
+        page.type("stepwell repos add notes", HOME=str(tmp_path))
+        assert ok(own.api.get("/repos/notes"))["localPath"] == str(notes)
+
+        model.script = [call("read_file", path="app.py"), lambda asked: f"Untested: {asked.tool_results[0]}"]
+        model.agent(own, "reviewer")
+        page.run("id: look-over")
+        assert [request.json["text"].strip() for request in slack.requests] == ["Untested: def add(a, b): ..."]
+
+
+def test_a_plan_is_proposed_and_approved_part_by_part(follow, own, model):
+    with follow("docs/orchestration.md", own) as page:
+        model.script = [yaml.safe_load(page.take("goal:")), "Done."]
+        page.swap("p-5d0c3a91be27", plan_id := page.run("id: plan-a-goal", {"goal": "A queue"})["state"]["plan"]["id"])
+        assert plan_id in page.type("stepwell plans --waiting").out
+        assert "Part costs, by analyst, after survey: not approved" in page.type("stepwell plans show").out
+        assert "Not approved yet: costs." in page.type("stepwell plans approve").err
+        page.type("stepwell plans approve")
+        run = own.ended({"id": ok(own.api.get(f"/plans/{plan_id}"))["runId"]})
+        assert run["state"]["deliverable"] == "Done."
+
+
+def test_a_transcript_is_written_up(follow, own, model, tmp_path):
+    outcome = {"title": "Ours", "summary": "We ship.", "enhancedNotes": "Notes.", "decisions": ["Ship on Friday"]}
+    model.script = [outcome | {"actionItems": [{"text": "Tag it", "owner": "Ana"}], "speakerNames": {}}]
+    (tmp_path / "standup.vtt").write_text("WEBVTT\n\n00:00.000 --> 00:02.000\n<v Ana>Let us ship on Friday.\n")
+    with follow("docs/meetings-skills-and-code.md", own) as page:
+        page.swap("ID", page.type("stepwell meetings add").out.partition(":")[0])
+        own.ended(*own.items("/runs", templateId="meeting_summary"))
+        assert re.search(r"Stand-up +1 +1", page.type("stepwell meetings").out)
+        assert "- Tag it (Ana)\n\n## Decisions\n- Ship on Friday" in page.type("stepwell meetings show").out
+
+
+def test_a_pipeline_is_started_by_hand_a_webhook_and_the_bus_and_its_failure_is_told(follow, equipped, bus):
+    if not bus:
+        pytest.skip("neither valkey-server nor redis-server is on the PATH")
+    with follow("docs/triggers.md", equipped) as page, MockServer() as chat:
+        assert equipped.logs(page.run("id: deploy")) == "deploying main\n"
+        [hook] = equipped.items("/triggers", templateId="deploy", type="webhook")
+        receipt = page.type("body=", "signature=", "curl", TOKEN=hook["token"], ADDRESS=hook["url"], no_proxy="*").json
+        assert equipped.logs(equipped.ended({"id": receipt["runId"]})) == "deploying refs/heads/main\n"
+
+        page.swap("valkey-cli", f"{shutil.which('valkey-cli') or 'redis-cli'} -s {bus}")
+        page.type("valkey-cli")
+        newest = wait_for(lambda: len(runs := equipped.items("/runs", templateId="deploy")) == 3 and runs[0])
+        assert equipped.logs(equipped.ended(newest)) == "deploying main\n"
+
+        set_secret(equipped, "CHAT_URL", chat.url)
+        page.publish("id: alert")
+        [firing] = emit(equipped, "release.approved", {"env": "prod"})["firings"]
+        error = equipped.ended({"id": firing["runId"]}, "failed")["error"]
+        assert wait_for(lambda: chat.requests)[0].json == {"text": f"Run {firing['runId']} failed: {error}"}
+
+
+def test_a_message_is_sorted(follow, own, model):
+    model.script = [{"kind": "question"}]
+    with follow("examples/classify.yaml", own) as page:
+        assert "team: support\n" in page.type("STEPWELL_MODEL=").out
+        assert "How do I export a report?" in model.calls[0].prompt
+
+
+def test_a_ticket_is_fixed_on_a_branch_of_its_own(follow, own, model, tmp_path):
+    new_repo(tmp_path, {"Makefile": "test:\n\tgrep right total\n"})
+    model.script = in_turn(call("write_file", path="total", content="right"), "I mended it.")
+    with follow("examples/fix.yaml", own) as page:
+        page.type("stepwell agents set")
+        run = page.begin("stepwell run").says("+right")
+        ok(own.decide(*own.gates({"id": run.run_id})))
+        branch = own.get({"id": run.ends().run_id})["state"]["branch"]
+        assert git(tmp_path, "show", f"{branch}:total") == "right" and not (tmp_path / "total").exists()
+
+
+def test_a_goal_is_planned_and_carried_out(follow, own, model):
+    model.script = [yaml.safe_load(the_example("docs/orchestration.md", "goal:")), "Use the path."]
+    with follow("examples/plan.yaml", own) as page:
+        page.export()
+        run = page.begin("stepwell run").says("ended  waiting")
+        page.swap("PLAN", page.type("stepwell plans").out.splitlines()[1].split()[0])
+        assert "Part survey" in page.type("stepwell plans show").out
+        page.type("stepwell plans approve")
+        assert own.get({"id": run.ends().run_id})["state"]["ticket"]["result"] == "Use the path."
+
+
+def test_the_guide_to_github_leads_from_an_empty_home_to_a_posted_review(follow, new_stack, model, tmp_path):
+    model.script = lambda asked: "It subtracts." if "walkthrough" in asked.prompt else {"findings": []}
+    home = new_stack(ANTHROPIC_BASE_URL=model.url)
+    with follow("docs/github.md", home) as page, GitHub(tmp_path) as github:
+        page.export()
+        page.begin("stepwell up").says("Stepwell is up")
+        home.url = home.addresses["url"]
+        home.api = home.client((home.home / "token").read_text().strip())
+        ok(home.api.patch("/github", json={"apiUrl": github.api_url}))
+        page.type("stepwell secrets set ANTHROPIC_API_KEY", input="the provider's key")
+        page.type("stepwell secrets set GITHUB_TOKEN", input=TOKEN)
+        page.swap("pr_number=7", f"pr_number={github.open_pull()['number']}")
+        said = page.type("stepwell run pr_review").out
+        assert "It subtracts." in said and github.posts() == []
+        page.swap("RUN", run_id := re.search(r"stepwell approve (\w+)$", said)[1])
+        page.type("stepwell approve")
+        home.ended({"id": run_id})
+        assert [post.split("\n\n")[:2] for post in github.posts()] == [["## Review: No findings", "It subtracts."]]
+
+        ok(home.api.patch("/templates/index_code", json={"enabled": False}))
+        page.type("stepwell github add")
+        page.type("stepwell github set")
+        page.type("stepwell secrets set GITHUB_WEBHOOK_SECRET", input="a long random text")
+        shown = page.type("stepwell github").out
+        assert "Polling  every 1m" in shown
+        page.publish("id: review_on_open")
+        address = re.search(r"Webhook +(\S+)", shown)[1]
+        ok(github.deliver(address, "a long random text", *github.delivery("opened", github.open_pull())))
+        [run] = home.items("/runs", templateId="review_on_open")
+        assert home.ended(run)["input"]["pr_number"] == 2
+        assert len(home.items("/runs", templateId="pr_review")) == 2

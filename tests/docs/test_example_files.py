@@ -1,0 +1,82 @@
+"""The commands at the top of each file in examples/ that needs no model."""
+
+import tarfile
+
+from support.manual import EXAMPLE_FILES, ROOT
+
+
+def test_every_example_is_valid_without_a_warning(new_stack):
+    checked = new_stack(STEPWELL_BODIES=str(ROOT / "examples/words.py")).cli("validate", ROOT / "examples").stdout
+    assert checked.splitlines() == [f"{path}: valid" for path in EXAMPLE_FILES if ".test." not in path.name]
+
+
+def test_the_check_up_says_what_is_installed(follow):
+    with follow("examples/first.yaml") as page:
+        assert "Installed: bash, git" in page.type("stepwell run").out
+        page.swap("node", "bash")
+        page.swap("cargo", "no-such-tool")
+        assert "Installed: bash\n  Missing: no-such-tool\n" in page.type("stepwell run").out
+
+
+def test_the_backup_keeps_an_archive_and_releases_its_own_lock_and_no_other(follow, tmp_path):
+    with follow("examples/backup.yaml") as page:
+        run, lock = page.type("stepwell run"), tmp_path / "lock"
+        assert run.out == "filesSaved: 1\n"
+        page.swap("RUN", run.run_id)
+        page.type("stepwell runs download")
+        with tarfile.open(tmp_path / "backup.tar.gz") as archive:
+            assert archive.extractfile("./index.html").read() == (ROOT / "examples/site/index.html").read_bytes()
+        (tmp_path / "backup.tar.gz").write_text("mine")
+        assert "--force" in page.shell(f"stepwell runs download {run.run_id}").ends(2).err
+        assert (tmp_path / "backup.tar.gz").read_text() == "mine"
+
+        page.swap("/srv/www", tmp_path / "absent")
+        page.swap("/var/lock/www-backup", lock)
+        command = page.take("stepwell run")
+        assert "step 'archive' failed" in page.shell(command).ends(1).err
+        assert not lock.is_symlink()
+        lock.symlink_to("another-run")
+        assert "step 'lock' failed" in page.shell(command).ends(1).err
+        assert lock.readlink().name == "another-run"
+
+
+def test_the_deploy_polls_until_healthy_or_rolls_back(follow):
+    with follow("examples/deploy.yaml") as page:
+        good, broken = page.begin("stepwell run"), page.begin("stepwell run")
+        assert "result: v2 is live\n" in good.ends().out
+        assert page.stack.get({"id": broken.ends(1).run_id})["state"]["rolledBackTo"] == "releases/v1"
+
+
+def test_the_announcement_is_sent_once_approved_and_shelved_once_rejected(follow):
+    with follow("examples/approval.yaml") as page:
+        command = page.take("stepwell run")
+        for run, decision, result in [
+            (page.shell(command), "approve", "To everyone: Version 1.4.0 is out."),
+            (page.shell(command), "reject", "Not sent: not before Monday"),
+        ]:
+            page.swap("RUN", run.says("stepwell approve").run_id)
+            page.type(f"stepwell {decision}")
+            assert f"result: {result}\n" in run.ends().out
+
+
+def test_the_sign_off_waits_for_every_team(follow):
+    with follow("examples/sign-off.yaml") as page:
+        run = page.begin("stepwell run").says("wait  waiting")
+        first, second = (line.split()[0] for line in page.type("stepwell tickets").out.splitlines()[1:])
+        command = page.take("stepwell tickets complete")
+        for ticket in (first, second):
+            page.shell(command.replace("TICKET", ticket)).ends()
+        assert "result: legal: fine by us. security: fine by us." in run.ends().out
+
+
+def test_a_users_own_body_runs_on_a_temporary_stack(follow, new_stack):
+    with follow("examples/words.yaml", home := new_stack()) as page:
+        assert page.type("STEPWELL_BODIES=").out == 'commonest: {"a": 3, "step": 3, "well": 2}\n'
+        assert not (home.home / "stack.json").exists()
+
+
+def test_the_cases_pass(follow, new_stack):
+    with follow("examples/approval.test.yaml", new_stack()) as page:
+        assert "3 passed, 0 failed" in page.type("stepwell test").out
+    with follow("examples/deploy.test.yaml", new_stack()) as page:
+        assert "2 passed, 0 failed" in page.type("stepwell test").out

@@ -1,0 +1,56 @@
+"""The pages on other tools' files."""
+
+import json
+from urllib.parse import parse_qs
+
+from support import flows
+from support.mock_server import MockServer, Reply
+from support.pieces import STORE, Blog, action, connect, connect_wordpress
+from support.stack import ok
+from support.waiting import wait_for
+
+
+def test_a_flow_is_checked_run_published_and_exported(follow, tmp_path):
+    flow = flows.flow(flows.mapper("greet", {"text": "Hello, {{trigger.output.body.name}}"}))
+    (tmp_path / "flow.json").write_text(json.dumps(flow | {"displayName": "My flow"}))
+    with follow("docs/activepieces.md") as page:
+        assert page.type("stepwell validate").out == "flow.json: valid\n"
+        assert "Dry run completed" in page.type("stepwell run flow.json --dry-run").err
+        assert "Hello, Ada" in page.type("stepwell run").out
+        page.type("stepwell publish")
+        assert "webhook" in [trigger["type"] for trigger in page.stack.items("/triggers", templateId="my-flow")]
+        assert page.type("stepwell export").json["flows"][0]["trigger"] == flow["trigger"]
+
+
+def test_a_file_of_control_center_runs_and_goes_back_as_it_came(follow, tmp_path):
+    with follow("docs/control-center.md") as page:
+        file = page.save("{", "disk.json")
+        page.swap("/var/log", tmp_path / "examples")
+        assert page.type("stepwell run").out == "mb: 1\n"
+        page.type("stepwell publish")
+        assert page.type("stepwell export disk --format").out == file.read_text()
+        page.type("stepwell export")
+        assert page.shell("stepwell run disk.yaml -i dir=$PWD/examples").ends().out == "mb: 1\n"
+
+
+def test_a_pieces_trigger_starts_code_and_an_action_and_a_connection_is_refreshed(follow):
+    granted = Reply({"access_token": "a-fresh-token", "expires_in": 3600})
+    with follow("docs/pieces.md") as page, MockServer(blog := Blog()) as site, MockServer(granted) as tokens:
+        stack = page.stack
+        connect_wordpress(stack, site.url, "blog")
+        page.swap("1m", "1s")
+        page.publish("id: announce")
+        wait_for(lambda: stack.items("/triggers", templateId="announce")[0]["piece"]["status"] == "polling", 150)
+        blog.add(" We are live ")
+        [run] = wait_for(lambda: stack.items("/runs", templateId="announce"))
+        assert stack.ended(run)["state"] == {"headline": "WE ARE LIVE"}
+        ok(stack.api.patch("/templates/announce", json={"enabled": False}))
+        assert stack.run(action("kept", STORE, "get", {"key": "latest"}))["state"] == {"kept": "WE ARE LIVE"}
+
+        page.swap("https://…", tokens.url)
+        page.swap("…", "of-the-reader")
+        connect(stack, page.take('{"type": "OAUTH2"'), "crm")
+        request = {"url": site.url, "method": "GET", "headers": {"X-Token": "{{connections.crm.access_token}}"}}
+        flows.run_flow(stack, flows.piece("use", "http", "send_request", request))
+        assert "a-fresh-token" in [request.headers["X-Token"] for request in site.requests]
+        assert parse_qs(tokens.requests[0].body.decode())["refresh_token"] == ["of-the-reader"]

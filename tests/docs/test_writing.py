@@ -1,0 +1,96 @@
+"""The pages on writing and testing pipelines."""
+
+import json
+import shutil
+from xml.etree import ElementTree
+
+from stepwell.cli.stack.install import temporal_program
+from support.manual import stand_in_program
+from support.mock_server import MockServer, Reply
+from support.stack import ok
+from support.steps import script, statuses
+from support.workspaces import set_secret
+
+
+def test_pipeline_files_route_loop_and_report(follow, tmp_path):
+    with follow("docs/pipeline-files.md") as page:
+        stack, logs = page.stack, tmp_path / "logs"
+        logs.mkdir()
+        (logs / "app.log").write_text("a line\n")
+        page.swap("/srv/app/logs", logs)
+        page.swap("500", 0)
+        page.run("id: tidy", {"dir": str(logs)})
+        assert [path.name for path in logs.iterdir()] == ["app.log.gz"]
+        ok(stack.api.patch("/templates/tidy", json={"enabled": False}))
+
+        page.swap("getent", stand_in_program(tmp_path / "getent", '[ "$2" != lost ] && echo "127.0.0.1 $2"'))
+        page.swap("5s", "1ms")
+        run = page.run("id: check_hosts", {"mode": "loud"})
+        assert run["state"]["checks"] == [{"address": "127.0.0.1 a.example"}, {"address": "127.0.0.1 b.example"}]
+        assert stack.logs(run, stepId="report") == "completed 2 hosts resolve\n"
+        failed = stack.ended(stack.start("check_hosts", {"hosts": ["a.example", "lost"]}), "failed")
+        assert failed["failedStep"] == "bad" and "after 3 rounds" in failed["error"]
+
+
+def test_templates_greet_the_admins(follow):
+    with follow("docs/templates.md") as page:
+        assert page.run("id: greet")["state"]["text"] == "Hello, Ada"
+
+
+def test_scripts_take_values_as_words(follow, tmp_path):
+    with follow("docs/scripts.md") as page:
+        assert page.run("id: count-words")["state"] == {"words": 4}
+        (scratch := tmp_path / "scratch file").touch()
+        page.run("id: tidy-up", {"name": str(scratch)})
+        assert not scratch.exists()
+
+
+def test_a_request_is_encoded_signed_and_tried_again(follow):
+    replies = iter([Reply({}, 503), Reply([{"id": 1}])])
+    with follow("docs/http-requests.md") as page, MockServer(lambda _: next(replies)) as tracker:
+        set_secret(page.stack, "TRACKER_TOKEN", "the-trackers-token")
+        run = page.run("id: find-issues", {"api": tracker.url, "project": "acme/app"})
+        assert run["state"]["issues"]["body"] == [{"id": 1}]
+        assert {(request.target, request.headers["Authorization"]) for request in tracker.requests} == {
+            ("/projects/acme%2Fapp/issues?state=open&label=bug&label=urgent", "Bearer the-trackers-token")
+        }
+
+
+def test_steps_wait_for_a_signal_a_reviewer_and_an_event(follow):
+    with follow("docs/waiting.md") as page:
+        stack = page.stack
+        paying, writing, awaiting = (stack.start(page.publish("id:")) for _ in range(3))
+        stack.gates(paying)
+        page.swap("RUN", paying["id"])
+        page.swap("temporal", temporal_program())
+        page.type("temporal workflow signal", TEMPORAL_ADDRESS=stack.addresses["temporalAddress"])
+        assert stack.logs(stack.ended(paying, seconds=30)) == "paying 120 from main\n"
+
+        ok(stack.decide(*stack.gates(writing), "returned", reason="shorter"))
+        [second] = stack.gates(writing)
+        assert second["prompt"] == "Draft 2. Notes: shorter"
+        ok(stack.decide(second))
+        stack.ended(writing)
+
+        ok(stack.api.post("/events", json={"event": "ci.finished", "payload": {"build": {"id": 7}, "state": "passed"}}))
+        assert stack.ended(awaiting)["state"]["result"]["state"] == "passed"
+
+
+def test_pipelines_are_tried_dry_by_cases_and_by_a_case_from_a_run(follow, tmp_path):
+    with follow("docs/testing.md") as page:
+        assert "script: tar -czf backup.tar.gz -C site ." in page.type("stepwell run examples/backup.yaml").err
+        hook = {"type": "webhook", "events": ["push"], "input": {"ref": "{{ payload.ref }}"}}
+        review = {"id": "review", "triggers": [hook], "steps": [script("look", "git log {{ ref }}")]}
+        (tmp_path / "review.yaml").write_text(json.dumps(review))
+        assert "script: git log main" in page.type("stepwell run review.yaml").err
+
+        page.save("cases:", "examples/deploy.test.yaml")
+        assert "✓ a release that becomes healthy stays live" in page.type("stepwell test examples").out
+        assert len(ElementTree.parse(tmp_path / "results.xml").findall(".//testcase")) == 4
+
+        shutil.copy(tmp_path / "examples/deploy.yaml", tmp_path)
+        run = page.shell("stepwell run examples/deploy.yaml --json").ends().json
+        assert statuses(run)["rollback"] == "skipped"
+        page.swap("RUN", run["id"])
+        page.type("stepwell test deploy.yaml")
+        assert "1 passed, 0 failed" in page.shell("stepwell test deploy.yaml").ends().out
