@@ -65,7 +65,8 @@ class _Remote:
         except ValueError:
             raise Refused(f"STEPWELL_URL must look like https://stepwell.example.com, not {url!r}.") from None
         local = _is_loopback(parts.hostname)
-        if not token and local and settings.token_file.exists():
+        # Another port on loopback may be a tunnel or a container, which must not be shown this home's token.
+        if not token and local and (own := StackRecord.read(settings)) and urlsplit(own.url).port == parts.port:
             token = _home_token(settings)
         if not token:
             raise Refused(f"STEPWELL_URL is {url}: set STEPWELL_TOKEN to a token of that server.")

@@ -13,6 +13,7 @@ from stepwell.cli.connection import _Remote
 from stepwell.cli.output import harmless
 from stepwell.cli.pipeline_files import PipelineFile, find_pipelines
 from stepwell.cli.progress import Progress
+from stepwell.cli.stack.presence import StackRecord
 from stepwell.engine.errors import InvalidPipeline, Refused
 from stepwell.settings import Settings
 
@@ -29,13 +30,17 @@ def test_the_command_loads_nothing_heavy_before_it_needs_to():
     assert not {"pydantic", "httpx2", "rich", "sqlalchemy", "temporalio", "fastapi", "yaml"} & set(loaded.split())
 
 
-def test_the_homes_token_is_for_loopback_only(tmp_path):
+def test_the_homes_token_is_for_the_homes_own_stack_only(tmp_path):
     home = Settings(tmp_path, "")
     home.token_file.write_text("secret\n")
-    assert _Remote("http://localhost:1/", "", home).locate().token == "secret"
-    for url in ("https://stepwell.example", "http://127.0.0.1.example", "http://localhost@stepwell.example"):
-        with pytest.raises(Refused, match="STEPWELL_TOKEN"):
-            _Remote(url, "", home)
+    others = ["http://127.0.0.1:2", "http://127.0.0.1.example:1", "http://localhost@stepwell.example:1"]
+    with StackRecord("http://127.0.0.1:1", "", None, 0, None, False).write(home):
+        assert _Remote("http://localhost:1/", "", home).locate().token == "secret"
+        for url in others:
+            with pytest.raises(Refused, match="STEPWELL_TOKEN"):
+                _Remote(url, "", home)
+    with pytest.raises(Refused, match="STEPWELL_TOKEN"):
+        _Remote("http://localhost:1/", "", home)
 
 
 @pytest.fixture
