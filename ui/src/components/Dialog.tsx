@@ -32,7 +32,7 @@ export function Dialog({ title, onClose, wide, children }: DialogProps) {
 }
 
 /** The text of a form's control, by its name. */
-export type FormText = (name: string) => string;
+type FormText = (name: string) => string;
 
 type FormDialogProps<Result> = DialogProps & {
   verb: string;

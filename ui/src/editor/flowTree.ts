@@ -9,7 +9,7 @@ export type Tree = { version: Data; definition: Definition; steps: Map<string, D
 export const PIECE_PREFIX = "@activepieces/piece-";
 
 export const branchesOf = (step: Data) => listOf(dataOf(step.settings).branches).map(dataOf);
-export const nameOf = (step: Data) => String(step.displayName || step.name);
+const nameOf = (step: Data) => String(step.displayName || step.name);
 
 export function withoutSubtrees(step: Data): Data {
   const { nextAction: _, firstLoopAction: __, children: ___, continueOnFailureBranches: ____, ...own } = step;

@@ -1,7 +1,7 @@
 import { layout as arrange, Graph } from "@dagrejs/dagre";
 import { type After, type Definition, edgesInto, type Step } from "./definition";
 
-export const STEP_WIDTH = 232;
+const STEP_WIDTH = 232;
 export const STEP_HEIGHT = 54;
 const PADDING = 20;
 const FINALLY_HEADER = 38;
