@@ -100,10 +100,14 @@ class Hub(Resources):
     async def look(self, query: Callable[Concatenate[Connection, "Hub", P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         return await self.database.read(query, self, *args, **kwargs)
 
+    @property
+    def base_url(self) -> str:
+        """Where people and services reach the API. Empty in a worker that has not been told."""
+        return (self.settings.public_url or self.url or "").rstrip("/")
+
     def run_url(self, workspace: str, run_id: str) -> str | None:
-        base = self.settings.public_url or self.url
         prefix = "" if workspace == DEFAULT else f"/w/{workspace}"
-        return base and f"{base.rstrip('/')}{prefix}/runs/{run_id}"
+        return f"{self.base_url}{prefix}/runs/{run_id}" if self.base_url else None
 
     def stop_waiters(self) -> None:
         self.changes.close()

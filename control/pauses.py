@@ -48,7 +48,7 @@ class PausesOf:
     def callback_url(self) -> str:
         hub = self._hub
         token = hub.vault.seal(f"{_PURPOSE}{self._context.opening_id}".encode()).decode().rstrip("=")
-        return f"{(hub.settings.public_url or hub.url or '').rstrip('/')}/piece-callbacks/{token}"
+        return f"{hub.base_url}/piece-callbacks/{token}"
 
     async def pause(self, call: Json, until: float | None) -> Suspend:
         context, scope = self._context, self._context.scope

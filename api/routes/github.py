@@ -38,7 +38,7 @@ def _view(connection: Connection, hub: Hub, workspace: str) -> GitHubView:
         "apiUrl": found.api_url,
         "webUrl": web_url(found.api_url),
         "hasToken": TOKEN_SECRET in secrets,
-        "webhookUrl": (hub.settings.public_url or hub.url or "").rstrip("/") + webhook.webhook_path(workspace),
+        "webhookUrl": hub.base_url + webhook.webhook_path(workspace),
         "hasWebhookSecret": webhook.WEBHOOK_SECRET in secrets,
         "pollEvery": found.poll_every,
         "polls": [

@@ -20,7 +20,7 @@ from ..hub import Hub
 from .firing import Outcome, Verdict, record, record_unreadable
 from .piece_hooks import Hooks
 from .piece_items import fire_items, items_of
-from .subscriptions import PIECE, POLLING, WEBHOOK, Subscription, Task, base_url, find_subscriptions, save
+from .subscriptions import PIECE, POLLING, WEBHOOK, Subscription, Task, find_subscriptions, save
 
 _TRIES_TO_DISABLE = 5
 _TRIES_TO_DELIVER = 36
@@ -63,7 +63,7 @@ class Errand:
         completed(declared, wanted["props"])
         state.told = wanted
         state.kind, state.handshake = declared["type"], declared.get("handshakeConfiguration") or {}
-        state.token_digest, state.base_url = subscription.token_digest, base_url(self._hub)
+        state.token_digest, state.base_url = subscription.token_digest, self._hub.base_url
         await self._save()
         done = await self._hooks.call("onEnable", isRepublish=state.keeps_cursor)
         state.timing = _timing(done.get("schedule") if state.kind == POLLING else declared.get("renewConfiguration"))

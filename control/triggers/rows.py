@@ -11,11 +11,10 @@ from ...engine.jsondata import encode
 from ...engine.triggers import SCHEDULE, TRIGGERS_CHANGED, WEBHOOK, triggers_of
 from ...store.database import serialise
 from ...store.tables.triggers import triggers
-from ..access import token_digest
 from ..events import emit_own
 from ..hub import Hub
 from . import schedules
-from .subscriptions import PIECE, rotate_address
+from .subscriptions import PIECE, new_token, rotate_address
 from .table import Trigger, restamp, table_of, trigger_of
 
 
@@ -29,7 +28,7 @@ def reconcile_triggers(connection: Connection, hub: Hub, workspace: str, definit
         spelt, old = spec.model_dump(mode="json", exclude_defaults=True), had.pop(event, None)
         if old is None:
             row = {"id": secrets.token_hex(8), "event": event, "enabled": spec.enabled, "created_at": time.time()}
-            token = _new_token(hub) if event == WEBHOOK else {}
+            token = new_token(hub) if event == WEBHOOK else {}
             statement = triggers.insert().values(**place, **row, **token, spec=spelt)
             new = connection.execute(statement.returning(triggers)).one()
         # Compared as JSON, since to Python `true` equals 1.
@@ -73,7 +72,7 @@ def rotate_token(connection: Connection, hub: Hub, workspace: str, trigger_id: s
         return trigger
     if trigger.event != WEBHOOK:
         raise Conflict(f"Only a webhook has a token, and this trigger's type is {trigger.spec.type}.")
-    return _change(connection, hub, trigger, _new_token(hub))
+    return _change(connection, hub, trigger, new_token(hub))
 
 
 def _change(connection: Connection, hub: Hub, trigger: Trigger, values: dict[str, object]) -> Trigger:
@@ -84,11 +83,6 @@ def _change(connection: Connection, hub: Hub, trigger: Trigger, values: dict[str
 
 def _timing(spec: PipelineTrigger) -> tuple[str | None, ...]:
     return spec.cron, spec.every, spec.timezone
-
-
-def _new_token(hub: Hub) -> dict[str, object]:
-    token = secrets.token_hex(24)
-    return {"token_digest": token_digest(token), "sealed_token": hub.vault.seal(token.encode())}
 
 
 def _announce(connection: Connection, hub: Hub, workspace: str, template_id: str) -> None:

@@ -111,7 +111,7 @@ class Subscription:
         if state.told is None:
             return Task.ENABLE if self.is_on else None if self.trigger else Task.FORGET
         has_moved = state.token_digest != self.token_digest or (
-            state.base_url != base_url(hub) and state.enabled_at < since
+            state.base_url != hub.base_url and state.enabled_at < since
         )
         if not state.is_ready or not self.is_as_wanted or (state.kind == WEBHOOK and has_moved):
             return Task.DISABLE
@@ -123,11 +123,7 @@ class Subscription:
         return hub.vault.open(self.sealed_token).decode()
 
     def url(self, hub: Hub) -> str:
-        return f"{base_url(hub)}/piece-webhooks/{self.token(hub)}"
-
-
-def base_url(hub: Hub) -> str:
-    return (hub.settings.public_url or hub.url or "").rstrip("/")
+        return f"{hub.base_url}/piece-webhooks/{self.token(hub)}"
 
 
 def find_subscriptions(connection: Connection, /, **filters: str) -> list[Subscription]:
@@ -160,12 +156,12 @@ def unsubscribed(connection: Connection) -> list[Trigger]:
 
 def subscribe(connection: Connection, hub: Hub, trigger: Trigger) -> None:
     place = {"trigger_id": trigger.id, "workspace_id": trigger.workspace, "template_id": trigger.template_id}
-    statement = insert(connection, subscriptions).values(**place, **_new_token(hub), revision=0, state=State())
+    statement = insert(connection, subscriptions).values(**place, **new_token(hub), revision=0, state=State())
     connection.execute(statement.on_conflict_do_nothing())
 
 
 def rotate_address(connection: Connection, hub: Hub, trigger_id: str) -> None:
-    connection.execute(update(subscriptions).filter_by(trigger_id=trigger_id).values(_new_token(hub)))
+    connection.execute(update(subscriptions).filter_by(trigger_id=trigger_id).values(new_token(hub)))
 
 
 def save(connection: Connection, subscription: Subscription) -> None:
@@ -200,6 +196,7 @@ def subscription_view(connection: Connection, hub: Hub, trigger_id: str, with_to
     return view
 
 
-def _new_token(hub: Hub) -> dict[str, object]:
+def new_token(hub: Hub) -> dict[str, object]:
+    """The columns that hold the secret part of a webhook's address."""
     token = secrets.token_hex(24)
     return {"token_digest": token_digest(token), "sealed_token": hub.vault.seal(token.encode())}

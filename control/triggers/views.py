@@ -91,7 +91,7 @@ def trigger_view(connection: Connection, hub: Hub, trigger: Trigger, with_token:
         # If the key that sealed it is lost, the trigger must still be listed, so that it can be rotated.
         with suppress(StepError):
             view["token"] = token = hub.vault.open(trigger.sealed_token).decode()
-            view["url"] = f"{(hub.settings.public_url or hub.url or '').rstrip('/')}/webhooks/{token}"
+            view["url"] = f"{hub.base_url}/webhooks/{token}"
     return view
 
 
