@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from support.agents import results_of, space
 from support.github import TOKEN, GitHub
 from support.manual import ROOT, examples_of, stand_in_program
 from support.mock_server import MockServer
@@ -85,8 +86,10 @@ def test_agents_answer_from_a_provider_a_server_of_ones_own_and_a_program(follow
         model.script = ['"bug"', "It has one.", "I am local."]
         assert page.run("id: sort", {"text": "It crashes."})["state"] == {"kind": "bug"}
 
-        (actions := tmp_path / "actions.json").write_text('[[["say", "I code."]]]')
-        program = f"exec {sys.executable} -P {ROOT}/tests/support/acp_agent.py {actions}"
+        # The stand-in notes its prompts beside its script, and may write only in its own home.
+        (tmp_path / "actions.json").write_text('[[["say", "I code."]]]')
+        speak = f"exec {sys.executable} -P {ROOT}/tests/support/acp_agent.py ~/actions.json"
+        program = f"cp {tmp_path}/actions.json ~ && {speak}"
         page.swap("gemini", stand_in_program(tmp_path / "gemini", f'[ "$GEMINI_API_KEY" = its-key ] && {program}'))
         set_secret(own, "GEMINI_API_KEY", "its-key")
         page.save("command:", "coder.yaml")
@@ -99,7 +102,8 @@ def test_agents_answer_from_a_provider_a_server_of_ones_own_and_a_program(follow
             ("claude-sonnet-5-5", True),
             ("qwen3", False),
         ]
-        assert "Keep changes small." in actions.with_suffix(".prompts").read_text()
+        [prompts] = own.home.glob("agent-homes/**/actions.prompts")
+        assert "Keep changes small." in prompts.read_text()
 
 
 def test_costs_are_priced_budgeted_reported_and_summed(follow, own, model):
@@ -145,6 +149,15 @@ def test_a_space_checks_a_repository_out_and_tells_slack(follow, own, model, tmp
         model.agent(own, "reviewer")
         page.run("id: look-over")
         assert [request.json["text"].strip() for request in slack.requests] == ["Untested: def add(a, b): ..."]
+
+        (cargo := tmp_path / "ci/.cargo").mkdir(parents=True)
+        (tmp_path / "for-a-socket").touch()
+        page.swap("~/.cargo", cargo)
+        page.swap("/var/run/docker.sock", tmp_path / "for-a-socket")
+        page.swap("/home/ci", cargo.parent)
+        build = [("run_command", {"command": 'touch "$CARGO_HOME/built" "$RUSTUP_HOME"'})]
+        results_of(own, model, build, space("notes", mode="chat"), agent=yaml.safe_load(page.take("writablePaths:")))
+        assert list(cargo.parent.rglob("*")) == [cargo, cargo / "built"]
 
 
 def test_a_plan_is_proposed_and_approved_part_by_part(follow, own, model):
