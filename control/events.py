@@ -81,7 +81,8 @@ def emit_own(
     chain: str | None = None,
 ) -> None:
     """For what Stepwell says of itself. It is never refused."""
-    serialise(connection, "event", workspace, event)
+    # It has no key to check, so it need only keep out a step that begins to wait. Runs can then end side by side.
+    serialise(connection, "event", workspace, event, shared=True)
     _dispatch(connection, hub, workspace, event, None, Occurrence(payload, chain, Hold.CHAIN, depth))
 
 

@@ -167,7 +167,11 @@ def insert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.I
     return (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(table)  # type: ignore[no-any-return]
 
 
-def serialise(connection: Connection, *name: str) -> None:
-    """Makes transactions that give the same name take turns. On SQLite they all do already."""
+def serialise(connection: Connection, *name: str, shared: bool = False) -> None:
+    """Makes transactions that give the same name take turns; `shared` ones may have a turn together.
+
+    On SQLite they all take turns already.
+    """
     if connection.dialect.name != "sqlite":
-        connection.execute(select(func.pg_advisory_xact_lock(zlib.crc32("\n".join(name).encode()))))
+        lock = func.pg_advisory_xact_lock_shared if shared else func.pg_advisory_xact_lock
+        connection.execute(select(lock(zlib.crc32("\n".join(name).encode()))))
