@@ -15,7 +15,7 @@ from .problems import as_problem
 
 def build_app() -> typer.Typer:
     app = typer.Typer(
-        help="Durable pipelines for AI agents, scripts and people.",
+        help="Durable pipelines for AI agents, scripts and people.\n\nTo begin: `stepwell init`, `run` and `up`.",
         epilog="Exit status: 0 completed, 1 failed or cancelled, 2 refused (bad file, input or usage).",
         no_args_is_help=True,
         rich_markup_mode=None,

@@ -56,6 +56,7 @@ def run(
         request |= {"dryRun": dry_run} | ({"event": event} if event else {})
         declared = file.field("inputs") if file else (template["definition"] or {}).get("inputs")
         _mention_near_misses([*request["input"], *request["inputText"]], declared or [])
+        _mention_relative_paths(request["inputText"])
         start_and_follow(api, path, request, detach=detach, verbose=verbose or dry_run, as_json=as_json)
 
 
@@ -66,6 +67,14 @@ def _mention_near_misses(given: list[str], declared: list[Record]) -> None:
     for key in given[:_MOST_COMPARED]:
         if key not in keys and (near := suggestion(key, left_out)):
             note(f"warning: The pipeline declares no input '{key}'. {near}")
+
+
+def _mention_relative_paths(typed: dict[str, str]) -> None:
+    """In the run's own directory, `.` is there too, so the run would succeed on the wrong folder."""
+    for key, text in typed.items():
+        if text.partition("/")[0] in (".", "..") and os.path.lexists(text):
+            whole = Path(text).resolve()
+            note(f"warning: Scripts start in the run's own directory. If '{key}' means {whole}, give that.")
 
 
 def _checked_file(target: str) -> "PipelineFile | None":

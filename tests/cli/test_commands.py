@@ -221,3 +221,9 @@ def test_endless_input_is_refused_at_the_limit(live):
 def test_a_broken_file_of_an_agent_is_refused_with_its_name_and_line(live):
     (live.folder / "agent.yaml").write_text("model: a:b\nmodel: c:d\n")
     assert "agent.yaml, line 2: " in live("agents", "set", "a", "--file", "agent.yaml", status=2).err
+
+
+def test_a_path_that_is_relative_to_the_callers_folder_gets_a_warning(live):
+    path = live.write("p", put("a", 1), inputs=[{"key": "dir"}, {"key": "name"}])
+    said = live("run", path, "-i", "dir=.", "-i", "name=./absent").err
+    assert f"If 'dir' means {live.folder}, give that." in said and "'name'" not in said
