@@ -77,7 +77,7 @@ class Dispatcher:
     def _model_of(self, request: AgentRequest, agent: AgentSpec) -> str:
         if not (model := request.model or agent.model or self._default_model):
             lacks = f"the agent '{request.agent_id}' has no `model`" if request.agent_id else "no model is named"
-            remedy = "Give it one, or set STEPWELL_MODEL for the worker, as in anthropic:claude-sonnet-4-5"
+            remedy = "Give it one, or set STEPWELL_MODEL for the worker, as in anthropic:claude-sonnet-5-5"
             raise StepError(f"{lacks}. {remedy}", retry=False)
         try:
             model = check_model_name(model)

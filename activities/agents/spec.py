@@ -16,7 +16,7 @@ _PROVIDERS_WITH_BASE_URL = ("openai-chat", "openai", "openai-responses", "anthro
 def check_model_name(name: str) -> str:
     provider, _, model = (part.strip() for part in name.partition(":"))
     if not provider or not model or not name.strip().isprintable():
-        raise ValueError("a model is written provider:name, as in anthropic:claude-sonnet-4-5")
+        raise ValueError("a model is written provider:name, as in anthropic:claude-sonnet-5-5")
     if provider.lower() == "claude-agent":
         raise ValueError("claude-agent brings tools of its own, which no mode can limit. Give the agent a `command`")
     return f"{provider.lower()}:{model}"

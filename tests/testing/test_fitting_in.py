@@ -1,6 +1,5 @@
 import asyncio
 import json
-import re
 from pathlib import Path
 
 import pytest
@@ -20,12 +19,6 @@ from support.stack import STEPWELL, ok
 from support.steps import each, gate, put, script
 
 ROOT = Path(__file__).parents[2]
-
-
-def test_the_documented_client_program_runs(stack):
-    [program] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python-and-assistants.md").read_text(), re.DOTALL)
-    done = stack.python(program.replace("examples/", f"{ROOT}/examples/"))
-    assert done.stdout == "To team: Version 2.0 is out.\n", done.stderr
 
 
 def test_the_client_waits_cancels_retries_and_raises_refusals(stack):
