@@ -54,7 +54,7 @@ class PipelineWorker:
             task_queue=hub.settings.task_queue,
             workflows=[PipelineRun],
             activities=[*steps.all(), *Bookkeeping(hub).all()],
-            interceptors=[WorkflowHost(hub.plans.get_now, hub.log.add, hub.registry), *reporters],
+            interceptors=[WorkflowHost(hub.plans.get_now, hub.log.add, hub.registry, hub.log.hosted), *reporters],
             max_cached_workflows=_CACHED_RUNS,
             max_concurrent_local_activities=hub.settings.max_steps,
             max_eager_activity_reservations_per_workflow_task=16,

@@ -105,6 +105,7 @@ class StepActivities:
             if job.cancelled_by_run:
                 raise asyncio.CancelledError
             raise ApplicationError("the step was interrupted, and will run again", type="Interrupted")
+        await self._resources.log.flush_unless_hosted(call.run.id, HEARTBEAT_SECONDS)
         return job.task.result()
 
     async def _attend(self, job: _Job) -> None:

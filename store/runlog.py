@@ -8,10 +8,12 @@ import logging
 import struct
 from collections import deque
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from sqlalchemy import Connection, and_, bindparam, case, func, or_, select, update
+from sqlalchemy.exc import SQLAlchemyError
 
 from ..engine.jsondata import Json
 from ..engine.scheduler.progress import OPEN_STEP, Node, RunStatus, StepStatus
@@ -88,6 +90,8 @@ class RunLog:
     def __init__(self, database: Database, on_written: Callable[[Iterable[str]], None]) -> None:
         self._database = database
         self._on_written = on_written
+        self.hosted: set[str] = set()
+        """The runs whose workflows are in this process, and so flush this log before they end."""
         self._queue: deque[tuple[str, Entry]] = deque()
         self._unconfirmed: list[tuple[str, Entry]] = []
         """A batch whose write failed, or was given up on, and may have been committed all the same."""
@@ -125,6 +129,15 @@ class RunLog:
         async with self._writing:
             if self._has_entries:
                 await self._write(lambda connection: None)
+
+    async def flush_unless_hosted(self, run_id: str, seconds: float) -> None:
+        """A run that ends in another process would show as ended before what its step printed here was stored.
+
+        A store that is down holds up no step for longer than `seconds`.
+        """
+        if run_id not in self.hosted and any(one == run_id for one, _ in [*self._queue, *self._unconfirmed]):
+            with suppress(TimeoutError, SQLAlchemyError):
+                await asyncio.wait_for(self.flush(), seconds)
 
     async def flush_with(self, change: Callable[[Connection], T]) -> T:
         """As `flush`, with a further change in the same transaction."""

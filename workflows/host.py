@@ -1,7 +1,7 @@
 """The little that a workflow gets from the process that it runs in. None of it can change what a replay does."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import cast
 
 from temporalio import workflow
@@ -22,6 +22,8 @@ class WorkflowHost(Interceptor):
     """An append to a queue in memory."""
     registry: PipelineBodyRegistry
     """Only for the built-in bodies that run inline."""
+    hosted: set[str] = field(default_factory=set)
+    """Where the process is told which runs it interprets."""
 
     def workflow_interceptor_class(self, input: WorkflowInterceptorClassInput) -> None:
         input.unsafe_extern_functions[_NAME] = lambda: self

@@ -12,6 +12,7 @@ from ..engine.results import shorten
 from ..engine.scheduler.progress import Ending, RunProgress, RunStatus
 from . import calls
 from .desk import Signals
+from .host import current_host
 from .interpreter import Interpreter, cancel_reason
 from .labels import WORKFLOW
 
@@ -70,9 +71,12 @@ class PipelineRun:
             return await _finish(end)
         try:
             interpreter = Interpreter(start, signals)
+            hosted = current_host().hosted
+            hosted.add(start.run.id)
             try:
                 finish = await interpreter.run()
             finally:
+                hosted.discard(start.run.id)
                 interpreter.scheduler.close()
         except Exception as error:
             # Left alone, it would fail the workflow task again and again while the run showed as running.

@@ -172,6 +172,8 @@ def test_a_step_with_a_queue_runs_on_that_queues_worker_and_shares_the_directory
     deployment.until(run, "completed", "write")
     only = deployment.spawn(*WORKER, "--only", "gpu", WHO="gpu")
     assert deployment.ended(run)["state"] == {"write": "", "read": "shared", "who": "gpu"}
+    for _ in range(5):
+        assert deployment.logs(deployment.run(script("say", "echo in time", queue="gpu"))) == "in time\n"
 
     deployment.worker.send_signal(signal.SIGTERM)
     assert deployment.worker.wait(90) == 0

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import re
-from functools import partial
 
 from mcp import Client as Assistant
 from mcp import StdioServerParameters
@@ -11,7 +10,6 @@ from mcp import StdioServerParameters
 from support.manual import ROOT, stand_in_program
 from support.stack import ok
 from support.steps import put
-from support.waiting import wait_for
 from support.workspaces import new_token
 
 
@@ -102,7 +100,7 @@ def test_workers_serve_a_queue_and_the_home_is_backed_up_and_restored(follow, ne
         page.publish("id: train")
         for _ in range(2):
             run, worker = own.start("train"), page.begin("python worker.py")
-            assert wait_for(partial(own.logs, own.ended(run))) == "GPU 0\n"
+            assert own.logs(own.ended(run)) == "GPU 0\n"
             worker.says("Working for").ctrl_c()
             worker.ends()
 
