@@ -21,8 +21,8 @@ _SENT_AS_TEXT = ("env", "headers", "query")
 def restore_spellings(data: Json, spellings: Mapping[Location, str], registry: PipelineBodyRegistry) -> None:
     """Changes `data` in place."""
     for place, spelling in spellings.items():
-        # What is not of a pipeline's shape is for validation to report.
-        with suppress(LookupError, TypeError, AttributeError):
+        # A file of the wrong shape, or a body whose parameters make no model, is for validation to report.
+        with suppress(Exception):
             holder = reduce(getitem, place[:-1], data)
             if type(holder[place[-1]]) in (int, float) and _is_text(data, place, registry):
                 holder[place[-1]] = spelling

@@ -124,13 +124,16 @@ steps:
     steps:
       - {id: run, bodyKey: pipeline.bashScript, with: {<<: {env: {MODE: 0755}}, script: x}}
       - {id: put, bodyKey: pipeline.set, with: {value: 2.50}}
+      - {id: if, bodyKey: pipeline.condition, with: {switch: a, cases: [007]}}
+      - {id: spy, kind: join, after: [{step: if, route: 007}]}
 """
     read = read_pipeline(text, REGISTRY).require()
     assert [one.default for one in read.inputs] == ["3.10", "01234", 0.5]
     assert (read.inputs[0].options, read.triggers[0].input) == ([3.9, "3.10"], {"zip": "00501", "rate": 0.1})
     pick, each = read.steps
     assert (pick.settings["cases"], each.after[0].route, each.items) == ([3.1, "3.10"], "3.10", [1.5])
-    assert [step.settings for step in each.steps] == [{"env": {"MODE": "0755"}, "script": "x"}, {"value": 2.5}]
+    assert [step.settings for step in each.steps[:2]] == [{"env": {"MODE": "0755"}, "script": "x"}, {"value": 2.5}]
+    assert each.steps[3].after[0].route == "007"
 
 
 @pytest.mark.parametrize(
