@@ -35,7 +35,7 @@ def _unpacked(value: Any) -> Any:
 
 def _switch(value: Any) -> Any:
     """The database keeps a boolean as 0 or 1."""
-    return bool(value) if type(value) is int and value in (0, 1) else value
+    return bool(value) if type(value) in (int, float) and value in (0, 1) else value
 
 
 _Unpacked = BeforeValidator(_unpacked)

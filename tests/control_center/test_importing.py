@@ -230,5 +230,6 @@ def test_an_edge_whose_route_is_misspelt_is_refused_and_not_taken_on_every_route
 
 
 def test_whole_numbers_may_have_a_point():
-    found = read(file_of(start(), bash("a", "true", "go", timeoutMs=1000.0), max_parallel_runs=2.0)).require()
+    found = read(file_of(start(), bash("a", "true", "go", timeoutMs=1000.0), max_parallel_runs=2.0, is_enabled=1.0))
+    found = found.require()
     assert (found.steps[1].timeout, found.max_parallel_runs) == ("1000ms", 2)
