@@ -33,7 +33,8 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _OPENS_BETWEEN_RETENTIONS = 100
-_OBJECTS_BETWEEN_COLLECTIONS = 30_000
+# The later two are low since a run that leaves the worker's cache is old garbage, and 300 MB of that would pile up.
+_COLLECTION_THRESHOLDS = 30_000, 1, 1
 
 
 class Hub(Resources):
@@ -78,7 +79,7 @@ class Hub(Resources):
         # A wide loop makes objects far faster than it makes cycles, and as Python comes, a third of its time goes to
         # looking through all of them, and through every module, again and again.
         gc.freeze()
-        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        gc.set_threshold(*_COLLECTION_THRESHOLDS)
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> None:
         """Runs something until it ends or the hub closes."""
