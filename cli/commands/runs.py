@@ -140,6 +140,7 @@ def download(
     names: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", help="Only these artifacts.")] = None,
     folder: Annotated[Path, typer.Option("--to", "-o", metavar="FOLDER", help="Where to save them.")] = Path(),
     force: Annotated[bool, typer.Option("--force", help="Replace files that exist.")] = False,
+    unmasked: Annotated[bool, typer.Option("--unmasked", help="With their secrets. For editors and admins.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Save a run's artifacts."""
@@ -147,7 +148,7 @@ def download(
     from ..downloads import save_artifacts
 
     with connect() as api:
-        saved = save_artifacts(api, run_id, names or [], folder, replace=force)
+        saved = save_artifacts(api, run_id, names or [], folder, replace=force, unmasked=unmasked)
     items = [{"name": name, "path": str(path)} for name, path in saved.items()]
     report(as_json, {"items": items}, "\n".join(map(str, saved.values())))
 

@@ -49,7 +49,7 @@ def add(
     if as_json:
         print_json(skill)
         return
-    say(f"{skill['slug']}: added")
+    say(f"{skill['slug']}: {'added, and held until a scan excuses it' if skill['status'] == 'held' else 'added'}")
     started = ", ".join(skill["runIds"])
     note(f"It is scanned by the run {started}." if started else "No pipeline was started to scan it.")
 

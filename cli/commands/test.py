@@ -80,11 +80,9 @@ def _files_of_cases(paths: list[Path]) -> list[Path]:
 
 
 def _record(run_id: str, paths: list[Path]) -> None:
-    import yaml
-    from yamlcore import CoreDumper
-
     from ...activities.registry import load_registry
     from ...engine.definition import PipelineDefinition
+    from ...formats.yaml_writing import write_yaml
     from ...settings import Settings
     from ...testing.recording import case_from_run
     from ...testing.suites import cases_beside
@@ -99,9 +97,7 @@ def _record(run_id: str, paths: list[Path]) -> None:
         case = case_from_run(
             run, definition, nodes, lambda node: api.get(route("runs", run["id"], "nodes", str(node["seq"]))), registry
         )
-    text = yaml.dump(
-        {"cases": [case]}, Dumper=CoreDumper, sort_keys=False, allow_unicode=True, default_flow_style=False
-    )
+    text = write_yaml({"cases": [case]}).decode()
     if not paths:
         say(text, end="")
         return

@@ -8,7 +8,7 @@ from support.workspaces import new_token, new_workspace, set_secret
 KEY = "art-Pq73nWx41Lr"
 
 
-def test_text_is_masked_and_any_other_file_with_a_secret_is_for_editors(stack):
+def test_text_is_masked_and_any_other_file_with_a_secret_is_for_editors(stack, tmp_path):
     inside = new_workspace(stack)
     set_secret(inside, "KEY", KEY)
     write = script("write", r"printf 'é\r\nkey=%s\r\n' {{ secrets.KEY }} > app.env")
@@ -21,6 +21,10 @@ def test_text_is_masked_and_any_other_file_with_a_secret_is_for_editors(stack):
 
     assert [download(who, "app.env").text for who in (viewer, editor)] == ["é\r\nkey=***\r\n"] * 2
     assert download(editor, "app.env", unmasked=True).text == f"é\r\nkey={KEY}\r\n"
+    stack.cli(
+        "runs", "download", run["id"], "app.env", "--unmasked", "--to", tmp_path, STEPWELL_WORKSPACE=inside.workspace
+    )
+    assert KEY in (tmp_path / "app.env").read_text()
     assert download(viewer, "app.env", unmasked=True).status_code == 403
     assert download(viewer, "plain.gz").status_code == 200
     for name in ("a.tar", "a.tgz", "a.zip"):
