@@ -77,7 +77,7 @@ def measure(stack, scaled):
     def get(path):
         stack.api.get(path).raise_for_status()
 
-    database = Database(stack.env.get("STEPWELL_DATABASE_URL", f"sqlite:///{stack.home}/stepwell.db"))
+    database = Database(stack.database_url)
     sizes, stored, times = (scaled(50_000), scaled(500_000)), 0, {what: [] for what in groups}
     for size in sizes:
         for first in range(0, size - stored, _BATCH):

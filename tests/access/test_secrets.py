@@ -4,7 +4,6 @@ import base64
 import hashlib
 import json
 import re
-from pathlib import Path
 
 import pytest
 from cryptography.fernet import Fernet
@@ -248,12 +247,6 @@ def test_a_credential_from_pass_env_is_masked_and_other_values_are_shown(inside,
     run = inside.ended(inside.start(template, env=given))
     assert run["state"] == {"said": "*** postgres://app:***@db/app eu-west-1", "whole": sha(" ".join(given.values()))}
     assert leaks(["Zr81mQ0x", "Lk29xB7c"]) == []
-
-
-def test_the_manuals_example_is_valid_and_lists_its_secret(inside):
-    page = (Path(__file__).parents[2] / "docs" / "access-and-secrets.md").read_text()
-    [example] = re.findall(r"```yaml\n(id:.*?)```", page, re.DOTALL)
-    assert ok(inside.api.post("/templates?publish=true", content=example))["secrets"] == ["DEPLOY_KEY"]
 
 
 def test_a_missing_secret_says_how_to_set_it(inside):

@@ -1,10 +1,9 @@
-import os
-import sqlite3
 import threading
 from pathlib import Path
 
 import psutil
 import pytest
+from sqlalchemy import NullPool, create_engine
 
 from stepwell.activities.agents.model_agent import CUT_SHORT
 from support.agents import CodingAgent, space
@@ -118,7 +117,6 @@ def test_no_secret_is_stored_in_clear(cluster, model):
     assert not [file for file in cluster.home.rglob("*") if file.is_file() and secret.encode() in file.read_bytes()]
 
 
-@pytest.mark.skipif(os.environ.get("STEPWELL_TEST_DATABASE") == "postgres", reason="it looks into the SQLite file")
 def test_turns_go_with_their_run_and_charges_stay(new_stack, model):
     stack = new_stack(STEPWELL_KEEP_RUNS="1").up()
     old = stack.run(space(), ask("a", model.agent(stack)))
@@ -126,8 +124,7 @@ def test_turns_go_with_their_run_and_charges_stay(new_stack, model):
     stack.stop()
     stack.up()
     wait_for(lambda: stack.api.get(f"/runs/{old['id']}").status_code == 404)
-    store = sqlite3.connect(stack.home / "stepwell.db")
-    for table in ("agent_turns", "space_messages", "cost_totals", "run_budgets"):
-        assert store.execute(f"select * from {table}").fetchall() == []
-    store.close()
+    with create_engine(stack.database_url, poolclass=NullPool).connect() as store:
+        for table in ("agent_turns", "space_messages", "cost_totals", "run_budgets"):
+            assert store.exec_driver_sql(f"select * from {table}").all() == []
     assert stack.items("/costs")[0]["costUsd"] == 0.01

@@ -70,6 +70,10 @@ class Stack:
     def addresses(self):
         return json.loads((self.home / "stack.json").read_text())
 
+    @property
+    def database_url(self):
+        return self.env.get("STEPWELL_DATABASE_URL") or f"sqlite:///{self.home}/stepwell.db"
+
     def stop(self, how=signal.SIGTERM):
         self.process.send_signal(how)
         return self.process.wait(90)

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from stepwell.activities.locks import FileLock
 from support.browser import Visitor
 
 UI = Path(__file__).parents[2] / "ui"
@@ -34,11 +35,14 @@ def browser():
 def axe():
     """The source of axe-core."""
     script = UI / "node_modules" / "axe-core" / "axe.min.js"
-    if not script.exists():
-        if not shutil.which("npm"):
-            lacking("no axe-core: install Node, and run `npm ci` in ui/")
-        subprocess.run(["npm", "ci"], cwd=UI, check=True)
-    return script.read_text()
+    # The tests' processes come here together, and each `npm ci` begins by emptying the folder.
+    with FileLock(os.open(UI, os.O_RDONLY)) as lock:
+        lock.acquire()
+        if not script.exists():
+            if not shutil.which("npm"):
+                lacking("no axe-core: install Node, and run `npm ci` in ui/")
+            subprocess.run(["npm", "ci"], cwd=UI, check=True)
+        return script.read_text()
 
 
 @pytest.fixture
