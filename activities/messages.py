@@ -28,6 +28,8 @@ class RunStart(Data):
     """It waits for the `admit` signal."""
     cancel_reason: str | None = None
     progress: RunProgress | None = None
+    answered: list[str] = []
+    """The waits whose answers the previous history had no room for."""
 
 
 class BodyCall(Data):

@@ -4,7 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from .timers import Timers
 
@@ -20,12 +20,19 @@ class Signals:
     decisions: list[Any] = field(default_factory=list)
 
 
+class Errand(NamedTuple):
+    call: Callable[[], asyncio.Future[Any]]
+    then: Callable[[Any], object]
+    wait_id: str | None
+    """If it only asks for this wait's answer, which the next history can do as well."""
+
+
 class Desk:
     def __init__(self) -> None:
         self.timers = Timers()
         self.answers: deque[tuple[int, object]] = deque()
         self.returned: deque[tuple[asyncio.Future[Any], Callable[[asyncio.Future[Any]], object]]] = deque()
-        self.errands: deque[tuple[Callable[[], asyncio.Future[Any]], Callable[[Any], object]]] = deque()
+        self.errands: deque[Errand] = deque()
         self.calls_out = 0
 
     def answer(self, request: int, answer: object) -> None:
@@ -40,9 +47,14 @@ class Desk:
         """As `follow`, for a call that is retried until it succeeds."""
         self.follow(call, lambda done: then(done.result()))
 
-    def later(self, call: Callable[[], asyncio.Future[Any]], then: Callable[[Any], object] = lambda _: None) -> None:
+    def later(
+        self,
+        call: Callable[[], asyncio.Future[Any]],
+        then: Callable[[Any], object] = lambda _: None,
+        wait_id: str | None = None,
+    ) -> None:
         """As `expect`, once the workflow task has room: Temporal terminates a run whose task passes 4 MB."""
-        self.errands.append((call, then))
+        self.errands.append(Errand(call, then, wait_id))
 
     def take_returned(self) -> None:
         while self.returned:

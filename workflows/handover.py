@@ -25,11 +25,13 @@ class HandOver:
         self._timed_try = 0
 
     def is_due(self) -> bool:
-        info = workflow.info()
-        if self.turns <= _TURNS_A_HISTORY and not info.is_continue_as_new_suggested():
+        if self.turns <= _TURNS_A_HISTORY and not workflow.info().is_continue_as_new_suggested():
             return False
-        must = info.get_current_history_length() > _MUST_AT_EVENTS or info.get_current_history_size() > _MUST_AT_BYTES
-        return must or self.turns >= self._next_try
+        return self.is_urgent() or self.turns >= self._next_try
+
+    def is_urgent(self) -> bool:
+        info = workflow.info()
+        return info.get_current_history_length() > _MUST_AT_EVENTS or info.get_current_history_size() > _MUST_AT_BYTES
 
     def limit_the_hold(self) -> None:
         if self._timed_try != self._next_try:

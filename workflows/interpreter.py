@@ -20,7 +20,7 @@ from ..engine.scheduler.machine import Scheduler
 from ..engine.scheduler.progress import Node, RunStatus
 from ..store.runlog import Entry, StatusEntry
 from . import calls
-from .desk import Desk, Signals
+from .desk import Desk, Errand, Signals
 from .handover import HandOver
 from .host import current_host
 from .inline import InlineWork
@@ -49,6 +49,7 @@ class Interpreter:
         self._waits = Waits(start.run, self._desk)
         self._hand_over = HandOver(self._desk.timers)
         self._queued: OrderedDict[int, Execute | Evaluate] = OrderedDict()
+        self._put_off: list[Errand] = []
         self._running: dict[int, workflow.ActivityHandle[Any]] = {}
         self._calls_this_task = self._turns_this_breath = 0
         self._ending_task = self._cancelled = self._log_is_written = self._is_suspended = False
@@ -64,14 +65,16 @@ class Interpreter:
                 self._take_signals()
             elif desk.answers:
                 self._obey(self.scheduler.answer(*desk.answers.popleft(), desk.timers.now))
+            elif self._put_off and not self._is_holding():
+                desk.errands.extend(self._put_off)
+                self._put_off.clear()
             elif self._may_run_errand():
-                call, then = desk.errands.popleft()
-                self._calls_this_task += 1
-                desk.expect(call(), then)
+                self._run_errand(desk.errands.popleft())
             elif self._may_launch():
                 self._launch(*self._queued.popitem(last=False))
             elif self._is_holding() and not (desk.calls_out or desk.errands):
                 if self._log_is_written:
+                    self._signals.answered = [errand.wait_id for errand in self._put_off if errand.wait_id]
                     return None
                 self._flush_log()
             else:
@@ -80,6 +83,15 @@ class Interpreter:
                 self._turns_this_breath = 0
                 await calls.local(calls.BREATHE)
         return self._finish
+
+    def _run_errand(self, errand: Errand) -> None:
+        """One event may answer thousands of waits, and their answers together may not fit in a history."""
+        is_full = self._hand_over.is_urgent() and self._is_holding()
+        if errand.wait_id and is_full and workflow.patched("answers-cross-hand-over"):
+            self._put_off.append(errand)
+        else:
+            self._calls_this_task += 1
+            self._desk.expect(errand.call(), errand.then)
 
     async def _block(self) -> None:
         desk = self._desk

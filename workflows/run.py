@@ -34,7 +34,7 @@ class PipelineRun:
                 continue
         outcome = task.result()
         if isinstance(outcome, RunProgress):
-            workflow.continue_as_new(replace(start, queued=False, progress=outcome))
+            workflow.continue_as_new(replace(start, queued=False, progress=outcome, answered=self._signals.answered))
         if outcome.status is RunStatus.COMPLETED:
             return outcome.status.value
         if outcome.status is RunStatus.CANCELLED and cancel_reason():
@@ -63,6 +63,7 @@ class PipelineRun:
 
     async def _run(self, start: RunStart) -> Ending | RunProgress:
         signals = self._signals
+        signals.answered += start.answered
         if start.queued and not start.cancel_reason:
             await workflow.wait_condition(lambda: bool(signals.admitted or signals.wind_down or cancel_reason()))
         # No step has begun, so there is nothing for `finally` to undo.

@@ -74,7 +74,7 @@ class Waits:
     def _ask(self, waiting: _Waiting, *, close: bool = False) -> None:
         question = WaitCall(self._run, waiting.wait, close)
         call = partial(calls.local, calls.ANSWER, question, result=Result | None, label=waiting.path)
-        self._desk.later(call, partial(self._settle, waiting, close))
+        self._desk.later(call, partial(self._settle, waiting, close), waiting.wait.id)
 
     def _settle(self, waiting: _Waiting, closed: bool, answer: Result | None) -> None:
         if (answer is None and not closed) or not self._by_request.pop(waiting.request, None):

@@ -1,8 +1,9 @@
-"""What a step of each kind costs, in a chain of them."""
+"""What a step of each kind costs, and how soon one stops."""
 
 from functools import partial
 
-from support.steps import step
+from support.steps import script, step
+from support.waiting import wait_for
 
 from . import Figure, milliseconds
 
@@ -38,3 +39,10 @@ def measure(stack, scaled):
             times, what = [ours - base for ours, base in zip(times, python, strict=True)], f"{what}, over a Python one"
         python = python or times
         yield Figure(what, times, "ms", aim, sizes, "in a row")
+
+    def cancelling():
+        run = stack.begin(script("stubborn", "trap '' TERM; echo begun; sleep 600"))
+        wait_for(partial(stack.logs, run))
+        return milliseconds(lambda: stack.ended(stack.cancel(run), "cancelled"), 1)
+
+    yield Figure("Cancelling a script that ignores SIGTERM", [max(cancelling() for _ in range(3))], "ms", 3000)

@@ -66,6 +66,7 @@ def test_a_saved_history_replays_and_writes_the_same_log(name):
 def test_the_histories_hold_the_paths_that_are_easy_to_miss():
     assert len(saved("continue_as_new")["histories"]) > 1
     assert "stepwell-stored" in json.dumps(saved("stored_payloads")["histories"])
+    assert any("core_patch" in json.dumps(one) for one in saved("answers_past_a_history")["histories"])
     assert "stepwell.breathe" in json.dumps(saved("local")["histories"])
     assert '"admit"' in json.dumps(saved("queue")["histories"])
     assert '"windDown"' in json.dumps(saved("wind_down")["histories"])

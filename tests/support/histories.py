@@ -170,3 +170,12 @@ def continue_as_new(stack):
     stack.until(run, "completed", "churn")
     ok(stack.decide(waiting["early"]))
     return stack.ended(run)
+
+
+@path
+def answers_past_a_history(stack):
+    waiting = step("heard", "flow.waitForEvent", {"event": "large"})
+    run = stack.begin(for_each(list(range(1100)), waiting, concurrency=1100))
+    wait_for(lambda: sum(node["status"] == "suspended" for node in stack.tree(run)) >= 1100, 600)
+    ok(stack.api.post("/events", json={"event": "large", "payload": {"text": "x" * 30_000}}))
+    return stack.ended(run)
