@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from environments import CACHE, environment
-from tables import Figures, markdown
+from tables import Figures, markdown, medians
 from workloads import FULL, MARK, QUICK
 
 from stepwell.cli.stack.install import temporal_program
@@ -23,6 +23,9 @@ PEERS = ("temporal", "prefect", "n8n", "dbos", "langgraph")
 _NOT_INHERITED = tuple(
     f"{name.upper()}_" for name in (*PEERS, "stepwell", "db", "langsmith", "langchain", "otel", "benchmark")
 )
+# A shared machine's speed drifts within a minute, so the engines take turns. The slowest two take minutes a turn.
+_ROUNDS = 3
+_TIMED_ONCE = {"stock", "prefect"}
 
 
 def time_engine(engine: str, *arguments: str, quick: bool) -> Figures | None:
@@ -63,8 +66,11 @@ def main() -> int:
         engines += [[peer, *variant] for variant in variants]
 
     load = os.getloadavg()[0]
-    results = [time_engine(*engine, quick=options.quick) for engine in engines]
-    figures = {name: seconds for result in results if result for name, seconds in result.items()}
+    again = [engine for engine in engines if _TIMED_ONCE.isdisjoint(engine[:2])]
+    results = [
+        time_engine(*engine, quick=options.quick) for engine in engines + again * (0 if options.quick else _ROUNDS - 1)
+    ]
+    figures = medians(result for result in results if result)
     print(markdown(figures, QUICK if options.quick else FULL))
     machine = f"{os.cpu_count()} cores, {platform.system()} {platform.machine()}, Python {platform.python_version()}"
     print(f"\n{machine}. Load before the run: {load:.1f}.")

@@ -1,5 +1,8 @@
 """The figures of one run as Markdown: times, and ratios beside their targets."""
 
+import statistics
+from collections.abc import Iterable
+
 from workloads import AT_ONCE, FULL, MEDIUM, SHORT, Sizes
 
 Figures = dict[str, list[float]]
@@ -24,6 +27,14 @@ TARGETS = {
     ("stepwell pure", "dbos"): (None, 0.7, None, 8),
     ("stepwell pure", "langgraph"): (None, None, None, None),
 }
+
+
+def medians(rounds: Iterable[Figures]) -> Figures:
+    samples: dict[str, list[list[float]]] = {}
+    for figures in rounds:
+        for name, seconds in figures.items():
+            samples.setdefault(name, []).append(seconds)
+    return {name: list(map(statistics.median, zip(*rows, strict=True))) for name, rows in samples.items()}
 
 
 def markdown(figures: Figures, sizes: Sizes) -> str:

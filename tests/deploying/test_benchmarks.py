@@ -21,7 +21,8 @@ def test_a_wrong_result_gives_no_figure_and_a_missed_target_is_shown(monkeypatch
     workloads, tables = import_module("workloads"), import_module("tables")
     with pytest.raises(ValueError, match="gave 3 where 6 is right"):
         workloads.measure("engine", lambda length: length, lambda width: width)
-    shown = tables.markdown({"stepwell set": [1, 1, 1, 1], "n8n": [2, 9, 30, 0.5]}, workloads.FULL)
+    rounds = [{"stepwell set": [seconds] * 4} for seconds in (9, 1, 0.1)]
+    shown = tables.markdown(tables.medians([*rounds, {"n8n": [2, 9, 30, 0.5]}]), workloads.FULL)
     assert "| 2.00 (target 2: met) | 9.00 (target 10: **missed**) | 30.0 (target 3: met) | 0.50 (target 4:" in shown
 
 
