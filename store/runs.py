@@ -31,7 +31,8 @@ def find(connection: Connection, workspace: str, run_id: str) -> PipelineRun:
     if (run := by_id(connection, run_id)) and run.workspace_id == workspace:
         return run
     found: Sequence[PipelineRun] = ()
-    if len(run_id) >= _SHORTEST_PREFIX:
+    # Postgres may sort as if punctuation were not there, and a range of that alone would hold every run.
+    if len(run_id) >= _SHORTEST_PREFIX and run_id.isalnum():
         # The range is what the index of ids serves, and SQLite would prefer the workspace's if that were named.
         near = select(runs).where(runs.c.id.between(run_id, f"{run_id}z"))
         found = [run for run in connection.execute(near) if run.workspace_id == workspace and run.id.startswith(run_id)]

@@ -5,12 +5,15 @@ import random
 from itertools import count
 from types import SimpleNamespace
 
+import pytest
+
 from stepwell.control import repeating
 from stepwell.control.courier import Courier
+from stepwell.engine.errors import NotFound
 from stepwell.engine.matching import matches
 from stepwell.engine.results import Wait
 from stepwell.engine.scheduler.commands import Turn
-from stepwell.store import event_waits, outbox, waits
+from stepwell.store import event_waits, outbox, runs, waits
 from stepwell.store.database import Database
 
 
@@ -93,3 +96,14 @@ def test_idle_work_is_done_again_after_a_commit_elsewhere_and_while_it_awaits_a_
     elsewhere.close()
     # Postgres counts the commits of all its databases, and of its own upkeep.
     assert woken[:2] == [True, True] and not (woken[2] and hub.database.is_sqlite)
+
+
+def test_the_start_of_an_id_finds_a_run_of_this_workspace_alone(hub, add_run):
+    ours = add_run()
+    twin = f"{ours.id[:8]}{'f' * 17}"
+    theirs = add_run("other")
+    hub.database.write_now(runs.change, theirs.id, id=twin)
+    assert hub.database.read_now(runs.find, "default", ours.id[:8]).id == ours.id
+    for start in (twin, twin[:-1], "----", "%%%%", ours.id[:3]):
+        with pytest.raises(NotFound):
+            hub.database.read_now(runs.find, "default", start)
