@@ -15,7 +15,6 @@ from ..engine.errors import OutcomeUnknown, StepError, StepwellError
 from ..engine.results import CHILD_RUN, TIMER, Result, failure_of, shorten, unknown_outcome
 from ..engine.scheduler.commands import Execute
 from ..engine.scheduler.loops import SLICE_SECONDS
-from ..engine.values import Inline
 from .artifacts import keep_artifacts
 from .bodies.waiting import EVENT
 from .context import StepScope, WorkerContext
@@ -48,12 +47,12 @@ class Slice:
         return _Turn(WorkerContext(self._scope, self._work.turns[len(self._results)], self._work.epoch))
 
     def _goes_on_after(self, result: Result) -> bool:
-        is_full = self._size + _size_of(result) > _SLICE_BYTES or time.monotonic() > self._deadline
+        is_full = self._size + result.inline_bytes > _SLICE_BYTES or time.monotonic() > self._deadline
         is_last = len(self._results) + 1 >= len(self._work.turns)
         return not (is_last or is_full or result.ends_slice(self._work.past_failures))
 
     def _move_on(self, result: Result) -> None:
-        self._size += _size_of(result)
+        self._size += result.inline_bytes
         self._results.append(result)
         self._turn = self._next_turn()
 
@@ -168,10 +167,6 @@ class _Turn:
                 result.failure.retry = False
         result.input, result.started_at, result.finished_at = context.input, self.began, time.time()
         return result
-
-
-def _size_of(result: Result) -> int:
-    return result.output.size if isinstance(result.output, Inline) else 0
 
 
 def _patiently(work: Callable[[], T]) -> T:

@@ -23,7 +23,7 @@ from ..engine.simulation import SimulatedTurn, Simulation
 from ..engine.templates.analysis import needs_of_all, templates_in
 from ..engine.triggers import MANUAL
 from ..engine.unknown import shown, unknown_output
-from ..engine.values import Inline, Value, inline, map_of
+from ..engine.values import Value, inline, map_of
 from ..formats.activepieces.tokens import secrets_in
 from ..store import repos, runs
 from ..store.runlog import Entry, TextEntry, write_entries
@@ -141,7 +141,7 @@ class _Walk(OfflineCast):
             result.stop = False
         result.input = preview(result.input) if self.budget.shown_chars > 0 else None
         self.budget.shown_chars -= len(encode(result.input))
-        self.budget.output_bytes -= result.output.size if isinstance(result.output, Inline) else 0
+        self.budget.output_bytes -= result.inline_bytes
         if self.budget.output_bytes < 0:
             raise StepError(f"a dry run stops after {self.budget.spent}", fatal=True)
         return result

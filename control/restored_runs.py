@@ -3,7 +3,6 @@
 from sqlalchemy import Connection, func, select
 
 from ..activities.bodies.waiting import GATE
-from ..engine.results import CHILD_RUN
 from ..engine.scheduler.progress import RunStatus, StepStatus
 from ..store import nodes, runs
 from ..store.plans import Plans
@@ -21,7 +20,7 @@ def runs_that_may_repeat_effects(connection: Connection, plans: Plans) -> list[s
         latest = nodes.latest_of_each_step(connection, run.id)
         done = {node.step for node in latest if node.status in (StepStatus.COMPLETED, StepStatus.SKIPPED)}
         left = (traits for step, traits in plan.traits.items() if plan.outermost(step) not in done)
-        has_effects = any(not traits.idempotent or traits.waits_for == CHILD_RUN for traits in left)
+        has_effects = any(traits.may_have_effects for traits in left)
         if has_effects and not (run.status == RunStatus.SUSPENDED and _waits_only_at_gates(connection, run.id)):
             found.append(run.id)
     return found

@@ -12,6 +12,7 @@ from .bodies import Body, for_settings
 from .definition import PipelineDefinition, Step, StepKind
 from .graph import Graph
 from .jsondata import Json
+from .results import CHILD_RUN
 from .templates.analysis import Needs, needs_of_all, templates_in
 from .values import Data
 
@@ -42,6 +43,11 @@ class StepTraits(Data):
     writes: list[str] = []
     waits_for: str | None = None
     clauses: dict[Clause, ClauseTraits] = {}
+
+    @property
+    def may_have_effects(self) -> bool:
+        """Of the kind that must not be applied twice. A child run may hold any step."""
+        return not self.idempotent or self.waits_for == CHILD_RUN
 
 
 class PipelineFile(Data):

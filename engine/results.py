@@ -3,7 +3,7 @@
 from .errors import OutcomeUnknown, StepError
 from .jsondata import Json
 from .limits import ERROR_CHARS
-from .values import Data, Value
+from .values import Data, Inline, Value
 
 TIMER = "timer"
 CHILD_RUN = "run"
@@ -57,6 +57,11 @@ class Result(Data):
     """The rendered settings, masked and shortened, for the log."""
     started_at: float | None = None
     finished_at: float | None = None
+
+    @property
+    def inline_bytes(self) -> int:
+        """Of its output, unless that is by reference."""
+        return self.output.size if isinstance(self.output, Inline) else 0
 
     def ends_slice(self, past_failures: bool) -> bool:
         """Whether the scheduler must hear of it before a further turn runs."""

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from ..definition import Step, walk_steps
 from ..errors import Conflict, Refused, suggestion
 from ..plan import Plan
-from ..results import CHILD_RUN, Failure
+from ..results import Failure
 from .progress import Node, Outcome, Progress, RunProgress, RunStatus, StepStatus
 
 
@@ -136,7 +136,7 @@ def progress_from_log(plan: Plan, nodes: Iterable[Node]) -> RunProgress:
     for node in nodes:
         step = plan.steps[node.step]
         traits = [plan.traits[inner.id] for _, inner in walk_steps([step])]
-        risky = any(not one.idempotent or one.waits_for == CHILD_RUN for one in traits)
+        risky = any(one.may_have_effects for one in traits)
         failure = Failure(node.error) if node.error else None
         outcome = Outcome(node.status, node.output, node.routes, node.writes, failure)
         has_parts = bool(step.steps or step.repeat or step.items is not None)
