@@ -1,6 +1,7 @@
 """Runs that an earlier Stepwell began must go on under this one. See docs/changing-the-interpreter.md."""
 
 import asyncio
+import gc
 import gzip
 import json
 
@@ -52,8 +53,13 @@ def replay(recording):
         interceptors=[WorkflowHost(lambda workspace, digest: plan, log, load_registry())],
         data_converter=data_converter(SavedPayloads(recording["stored"])),
     )
-    for history in recording["histories"]:
-        asyncio.run(replayer.replay_workflow(WorkflowHistory.from_json(recording["runId"], history)))
+    # As a worker does. Or collecting what earlier tests have left counts against the workflow's two seconds.
+    gc.freeze()
+    try:
+        for history in recording["histories"]:
+            asyncio.run(replayer.replay_workflow(WorkflowHistory.from_json(recording["runId"], history)))
+    finally:
+        gc.unfreeze()
     return outline(nodes.values())
 
 
