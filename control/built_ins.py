@@ -4,7 +4,7 @@ import hashlib
 from functools import cache
 from pathlib import Path
 
-from sqlalchemy import Connection, or_, select
+from sqlalchemy import Connection, select
 
 from ..store.tables.access import workspaces
 from ..store.tables.seeds import seeds
@@ -12,7 +12,7 @@ from ..store.tables.triggers import triggers
 
 SEEDER = "(built in)"
 """The author of a shipped version. No token can have this name."""
-ALWAYS_ON = {"template_id": "pr_merged_cleanup", "event": "schedule"}
+_ALWAYS_ON = {"template_id": "pr_merged_cleanup", "event": "schedule"}
 
 FOLDER = Path(__file__).parent.parent / "templates"
 AGENTS = FOLDER / "_agents.yaml"
@@ -30,8 +30,13 @@ def edition() -> str:
     return hashlib.sha256(b"\0".join(path.read_bytes() for path in (AGENTS, *pipeline_files()))).hexdigest()
 
 
+def to_switch_on(connection: Connection) -> dict[str, str]:
+    """By workspace, the id of the daily cleanup's trigger, where it is off although its file has it on."""
+    rows = connection.execute(select(triggers).filter_by(**_ALWAYS_ON, enabled=False))
+    return {row.workspace_id: row.id for row in rows if row.spec.get("enabled", True)}
+
+
 def workspaces_to_seed(connection: Connection) -> list[str]:
     current = select(seeds.c.workspace_id).filter_by(digest=edition())
-    switched_off = select(triggers.c.workspace_id).filter_by(**ALWAYS_ON, enabled=False)
-    query = select(workspaces.c.id).where(or_(workspaces.c.id.not_in(current), workspaces.c.id.in_(switched_off)))
-    return list(connection.scalars(query.order_by(workspaces.c.id)))
+    outdated = connection.scalars(select(workspaces.c.id).where(workspaces.c.id.not_in(current)))
+    return sorted({*outdated, *to_switch_on(connection)})

@@ -10,7 +10,9 @@ from ..activities.bodies.waiting import EVENT, GATE
 from ..activities.context import WorkerContext
 from ..activities.values import RunValues
 from ..engine.errors import Refused, StepError
-from ..engine.jsondata import Json
+from ..engine.event_types import RUN_COMPLETED, RUN_FAILED, checked_payload, subject_of
+from ..engine.firing import why_own_ending
+from ..engine.jsondata import Json, encode
 from ..engine.matching import matches
 from ..engine.results import Result, Wait
 from ..engine.scheduler.progress import Ending, RunStatus
@@ -23,8 +25,8 @@ from ..store.tables.events import events
 from ..store.tables.runs import waits as waits_table
 from ..store.waits import StoredWait
 from .hub import Hub
-from .triggers.catalogue import RUN_COMPLETED, RUN_FAILED, checked_payload, default_key
-from .triggers.firing import Hold, Occurrence, Outcome, Verdict, fire, key_that_started, record
+from .triggers.causes import ending_that_started, pipelines_behind
+from .triggers.firing import Hold, Occurrence, Outcome, Verdict, fire, record
 from .triggers.table import Trigger, table_of
 
 _INSERT = events.insert().returning(events.c.id)
@@ -67,8 +69,9 @@ def emit(
         for trigger in triggers:
             record(connection, trigger, verdict, event_id=first)
         return Emitted(first, duplicate=True, firings=[(trigger, verdict) for trigger in triggers])
-    subject = None if dedupe_key else default_key(event, payload)
-    return _dispatch(connection, hub, workspace, event, key, Occurrence(payload, subject, Hold.WHILE_OPEN, depth))
+    subject = None if dedupe_key else subject_of(event, payload)
+    occurrence = Occurrence(payload, digest_of(encode(subject)) if subject else None, Hold.WHILE_OPEN, depth)
+    return _dispatch(connection, hub, workspace, event, key, occurrence)
 
 
 def emit_own(
@@ -77,13 +80,16 @@ def emit_own(
     workspace: str,
     event: str,
     payload: dict[str, Json],
-    depth: int = 0,
-    chain: str | None = None,
+    ended: PipelineRun | None = None,
 ) -> None:
-    """For what Stepwell says of itself. It is never refused."""
+    """For what Stepwell says of itself, such as that a run has `ended`. It is never refused."""
     # It has no key to check, so it need only keep out a step that begins to wait. Runs can then end side by side.
     serialise(connection, "event", workspace, event, shared=True)
-    _dispatch(connection, hub, workspace, event, None, Occurrence(payload, chain, Hold.CHAIN, depth))
+    occurrence = Occurrence(payload)
+    if ended:
+        cause = ending_that_started(connection, ended)
+        occurrence = Occurrence(payload, (cause and cause.held_key) or ended.id, Hold.CHAIN, ended.event_depth + 1)
+    _dispatch(connection, hub, workspace, event, None, occurrence, ended)
 
 
 def emit_ending(connection: Connection, hub: Hub, run: PipelineRun, ending: Ending) -> None:
@@ -99,12 +105,17 @@ def emit_ending(connection: Connection, hub: Hub, run: PipelineRun, ending: Endi
         "url": hub.run_url(run.workspace_id, run.id),
     }
     event = RUN_FAILED if ending.status is RunStatus.FAILED else RUN_COMPLETED
-    chain = key_that_started(connection, run.family) if run.event in (RUN_COMPLETED, RUN_FAILED) else None
-    emit_own(connection, hub, run.workspace_id, event, payload, run.event_depth + 1, chain or run.id)
+    emit_own(connection, hub, run.workspace_id, event, payload, run)
 
 
 def _dispatch(
-    connection: Connection, hub: Hub, workspace: str, event: str, dedupe_key: str | None, occurrence: Occurrence
+    connection: Connection,
+    hub: Hub,
+    workspace: str,
+    event: str,
+    dedupe_key: str | None,
+    occurrence: Occurrence,
+    ended: PipelineRun | None = None,
 ) -> Emitted:
     payload = occurrence.payload
     row = {"workspace_id": workspace, "event": event, "dedupe_key": dedupe_key, "depth": occurrence.depth}
@@ -114,8 +125,15 @@ def _dispatch(
         _resume(connection, hub, wait, event_id, payload) for wait in listening if matches(wait.details, payload)
     )
     triggers = table_of(connection, workspace).by_event.get(event, ())
-    fired = [(trigger, fire(connection, hub, trigger, occurrence, event_id=event_id)) for trigger in triggers]
-    return Emitted(event_id, resumed=resumed, firings=fired)
+    behind = pipelines_behind(connection, ended) if ended and triggers else set()
+
+    def set_off(trigger: Trigger) -> Verdict:
+        if trigger.enabled and trigger.template_id in behind and (reason := why_own_ending(trigger.spec, payload)):
+            record(connection, trigger, verdict := Verdict(Outcome.FILTERED, reason), event_id=event_id)
+            return verdict
+        return fire(connection, hub, trigger, occurrence, event_id=event_id)
+
+    return Emitted(event_id, resumed=resumed, firings=[(trigger, set_off(trigger)) for trigger in triggers])
 
 
 def _resume(connection: Connection, hub: Hub, wait: StoredWait, event_id: int, payload: Json) -> bool:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import msgspec
 from sqlalchemy import Connection
 
-from ..engine.definition import PipelineDefinition
+from ..engine.definition import PipelineDefinition, PipelineTrigger
 from ..engine.errors import Conflict, Fault, InvalidPipeline, NotFound
 from ..engine.plan import PipelineFile
 from ..store import templates, versions
@@ -17,6 +17,7 @@ from ..store.templates import Template
 from ..store.versions import TemplateVersion
 from . import audit
 from .access import Caller
+from .built_ins import SEEDER
 from .history import find_version
 from .hub import Hub
 from .sources import Prepared, plain_lines, store_content
@@ -106,7 +107,6 @@ def publish_source(
     revision: str | None = None,
     *,
     force: bool = False,
-    built_in: bool = False,
 ) -> Saved:
     """With a revision, it is an edit of the draft. With none, a draft that differs from it is left alone."""
     if revision is not None:
@@ -114,7 +114,7 @@ def publish_source(
         return publish_draft(connection, hub, caller, prepared.template_id, force=force)
     template = templates.locked(connection, caller.workspace, prepared.template_id)
     content = _valid(_store(connection, hub, caller, prepared, {}))
-    return _publish(connection, hub, caller, template, content, "publish", built_in=built_in)
+    return _publish(connection, hub, caller, template, content, "publish")
 
 
 def roll_back(
@@ -186,14 +186,13 @@ def _publish(
     template: Template | None,
     content: TemplateVersion,
     action: str,
-    *,
-    built_in: bool = False,
 ) -> Saved:
     assert content.digest
     workspace, template_id = caller.workspace, content.template_id
     plan = hub.plans.read(connection, workspace, content.digest)
     current = versions.numbered(connection, workspace, template_id, template.version) if template else None
     changed: dict[str, object] = {}
+    is_upgrade = content.created_by == SEEDER
     if current and _same(current, content):
         version = current
     else:
@@ -202,19 +201,31 @@ def _publish(
         version = replace(content, number=(current.number or 0) + 1 if current else 1, derived=derived)
         versions.add(connection, workspace, version)
         changed = {"name": plan.definition.name or template_id, "version": version.number, "digest": version.digest}
-        if _sets_the_switch(connection, hub, template, plan.definition):
+        # An upgrade of a built-in keeps the switch.
+        if not (current and is_upgrade) and _sets_the_switch(connection, hub, template, plan.definition):
             changed["enabled"] = plan.definition.enabled
-    if built_in and not (template and template.built_in):
-        changed["built_in"] = True
+    is_built_in = version.created_by == SEEDER
+    replaces_built_in = current is not None and current.created_by == SEEDER and not is_built_in
+    if is_built_in != bool(template and template.built_in):
+        changed["built_in"] = is_built_in
     draft = versions.draft(connection, workspace, template_id)
     if is_spent := draft is not None and _same(draft, content):
         versions.remove_draft(connection, workspace, template_id)
     if template is None or changed or is_spent:
         template = templates.revise(connection, workspace, template_id, **changed)
-    reconcile_triggers(connection, hub, workspace, plan.definition)
+
+    def sets_switch(old: PipelineTrigger, new: PipelineTrigger) -> bool:
+        """As for the template's. But a switch that was set for a built-in's trigger says nothing of another."""
+        if replaces_built_in:
+            return old.model_dump() != new.model_dump()
+        return old.enabled != new.enabled and not is_upgrade
+
+    notes = [_replaces_built_in(template_id)] if replaces_built_in else []
+    notes += _notes(template, plan.definition)
+    notes += reconcile_triggers(connection, hub, workspace, plan.definition, sets_switch)
     created = version is not current
     _record(connection, caller, action, version, created=created)
-    return Saved(version, template, created, _notes(template, plan.definition))
+    return Saved(version, template, created, tuple(notes))
 
 
 def _sets_the_switch(
@@ -228,7 +239,13 @@ def _sets_the_switch(
     return hub.plans.read(connection, template.workspace_id, template.digest).definition.enabled != definition.enabled
 
 
-def _notes(template: Template, definition: PipelineDefinition) -> tuple[Fault, ...]:
+def _replaces_built_in(template_id: str) -> Fault:
+    message = f"This replaces the built-in pipeline '{template_id}', which upgrades will no longer change."
+    remedy = f"To have both, run `stepwell versions rollback {template_id}` and give yours another id."
+    return Fault(("id",), message, remedy, "warning")
+
+
+def _notes(template: Template, definition: PipelineDefinition) -> list[Fault]:
     notes = []
     if template.enabled != definition.enabled:
         state, verb = ("enabled", "disable") if template.enabled else ("disabled", "enable")
@@ -237,7 +254,7 @@ def _notes(template: Template, definition: PipelineDefinition) -> tuple[Fault, .
     if template.has_draft:
         remedy = f"See it with `stepwell versions diff {template.id}`."
         notes.append(Fault((), f"The template '{template.id}' also has a draft, which is kept.", remedy, "warning"))
-    return tuple(notes)
+    return notes
 
 
 def _same(one: TemplateVersion, other: TemplateVersion) -> bool:

@@ -9,10 +9,9 @@ from ..formats.documents import load_document
 from ..store import templates, versions
 from ..store.database import insert, serialise
 from ..store.tables.seeds import seeds
-from ..store.tables.triggers import triggers
 from .access import Caller
 from .agents.records import put_agent
-from .built_ins import AGENTS, ALWAYS_ON, SEEDER, edition, pipeline_files
+from .built_ins import AGENTS, SEEDER, edition, pipeline_files, to_switch_on
 from .hub import Hub
 from .publishing import publish_source
 from .sources import Prepared, Upload, prepare
@@ -39,7 +38,7 @@ def seed(connection: Connection, hub: Hub, workspace: str) -> None:
         connection.execute(
             statement.on_conflict_do_update(index_elements=seeds.primary_key, set_={"digest": edition()})
         )
-    for trigger_id in connection.scalars(select(triggers.c.id).filter_by(workspace_id=workspace, **ALWAYS_ON)).all():
+    if trigger_id := to_switch_on(connection).get(workspace):
         switch_trigger(connection, hub, workspace, trigger_id, True)
 
 
@@ -48,6 +47,4 @@ def _publish(connection: Connection, hub: Hub, workspace: str, pipeline: Prepare
         published = versions.numbered(connection, workspace, template.id, template.version)
         if published is None or published.created_by != SEEDER:
             return
-    saved = publish_source(connection, hub, Caller(workspace, SEEDER, "editor"), pipeline, built_in=True)
-    if template and saved.template and saved.template.enabled != template.enabled:
-        templates.set_enabled(connection, workspace, template.id, template.enabled)
+    publish_source(connection, hub, Caller(workspace, SEEDER, "editor"), pipeline)

@@ -17,6 +17,7 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
+from .cron import standard_cron
 from .durations import LONGEST_SECONDS, parse_duration, parse_rate
 from .errors import Location
 from .jsondata import Json, as_text
@@ -26,16 +27,6 @@ STEP_ERRORS = "_stepErrors"
 IN_EVERY_STEP = frozenset({"input", "secrets", "workspace_id", "pipeline_run_id", "step_id", "attempt", STEP_ERRORS})
 RESERVED = IN_EVERY_STEP | {"true", "false", "none", "null", "True", "False", "None", "self"}
 """Names with a meaning of their own in every template, which no step may write."""
-
-_NAMED_CRONS = {
-    "@hourly": "0 * * * *",
-    "@daily": "0 0 * * *",
-    "@midnight": "0 0 * * *",
-    "@weekly": "0 0 * * 0",
-    "@monthly": "0 0 1 * *",
-    "@yearly": "0 0 1 1 *",
-    "@annually": "0 0 1 1 *",
-}
 
 
 class StepKind(StrEnum):
@@ -99,7 +90,7 @@ Duration = Annotated[Word, AfterValidator(_duration)]
 Rate = Annotated[Word, AfterValidator(_rate)]
 Identifier = Annotated[str, Field(pattern=r"^\w[\w.-]*$", max_length=128)]
 Key = Annotated[str, Field(pattern=r"^[^\x00-\x1f]+$", max_length=128)]
-Cron = Annotated[str, AfterValidator(lambda text: _NAMED_CRONS.get(text.strip().lower(), text))]
+Cron = Annotated[str, AfterValidator(standard_cron)]
 WHOLE = BeforeValidator(_without_point)
 Count = Annotated[StrictInt, Field(ge=1, le=1_000_000_000), WHOLE]
 Milliseconds = Annotated[StrictInt, Field(ge=0, le=int(LONGEST_SECONDS * 1000)), WHOLE]

@@ -13,6 +13,16 @@ def why_no_match(trigger: PipelineTrigger, payload: dict[str, Json]) -> str | No
     return f"`match` wants '{path}' to be {encode(trigger.match[path]).decode()}."
 
 
+def why_own_ending(trigger: PipelineTrigger, ending: dict[str, Json]) -> str | None:
+    """For the ending of a run that the trigger's own pipeline led to. A `templateId` in `match` has the last word."""
+    if "templateId" in trigger.match:
+        return None
+    return (
+        "A pipeline is not started by its own ending, or by that of a run which it led to. "
+        f"To allow it, name '{ending['templateId']}' as the `templateId` in `match`."
+    )
+
+
 def why_unwanted_event(trigger: PipelineTrigger, delivery: dict[str, Json]) -> str | None:
     """`events` names an event, as `pull_request`, or an event and its action, as `pull_request.opened`."""
     if not trigger.events:

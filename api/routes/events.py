@@ -3,9 +3,9 @@
 from typing_extensions import TypedDict
 
 from ...control.events import emit
-from ...control.triggers.catalogue import EVENT_TYPES
 from ...control.triggers.views import VerdictView, verdict_view
 from ...engine.definition import Key, Spec
+from ...engine.event_types import EVENT_TYPES
 from ...engine.jsondata import Json
 from ..routing import Operator, Page, TheHub, Viewer, workspace_router
 from .runs import DedupeKey

@@ -4,7 +4,8 @@ import time
 
 from ...engine.definition import PipelineDefinition, PipelineTrigger
 from ...engine.errors import Refused, suggestion
-from ...engine.firing import why_no_match, why_unwanted_event
+from ...engine.event_types import ENDINGS
+from ...engine.firing import why_no_match, why_own_ending, why_unwanted_event
 from ...engine.jsondata import Json
 from ...engine.triggers import MANUAL, SCHEDULE, WEBHOOK, triggers_of
 from ..times import iso
@@ -26,6 +27,9 @@ def rehearsed(
         given = {"plannedAt": iso(time.time()), "triggerId": "simulated", **given}
     elif event == WEBHOOK and not trigger.catch:
         given = {"payload": {}, "headers": {}, "query": {}, "event": None, **given}
-    if reason := why_unwanted_event(trigger, given) or why_no_match(trigger, given):
+    reason = why_unwanted_event(trigger, given) or why_no_match(trigger, given)
+    if event in ENDINGS and given.get("templateId") == definition.id:
+        reason = reason or why_own_ending(trigger, given)
+    if reason:
         raise Filtered(f"The trigger would start no run: {reason}")
     return trigger, given

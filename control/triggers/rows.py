@@ -1,12 +1,14 @@
 """Trigger rows: made from a published definition, and then switched and rotated by people."""
 
 import secrets
+import shlex
 import time
+from collections.abc import Callable, Iterator
 
 from sqlalchemy import Connection, delete, select, update
 
 from ...engine.definition import PipelineDefinition, PipelineTrigger
-from ...engine.errors import Conflict, NotFound
+from ...engine.errors import Conflict, Fault, NotFound
 from ...engine.jsondata import encode
 from ...engine.triggers import SCHEDULE, TRIGGERS_CHANGED, WEBHOOK, triggers_of
 from ...store.database import serialise
@@ -17,13 +19,21 @@ from . import schedules
 from .subscriptions import PIECE, new_token, rotate_address
 from .table import Trigger, restamp, table_of, trigger_of
 
+SetsSwitch = Callable[[PipelineTrigger, PipelineTrigger], bool]
+"""Whether a trigger's switch is set to its `enabled`, given the trigger in the old version and in the new."""
 
-def reconcile_triggers(connection: Connection, hub: Hub, workspace: str, definition: PipelineDefinition) -> None:
-    """Makes a template's rows those of this definition. A row that stays keeps its switch and its token."""
+
+def reconcile_triggers(
+    connection: Connection, hub: Hub, workspace: str, definition: PipelineDefinition, sets_switch: SetsSwitch
+) -> list[Fault]:
+    """Makes a template's rows those of this definition. A row that stays keeps its token.
+
+    Gives a warning for each switch that is not as the author of the file would expect.
+    """
     serialise(connection, "triggers", workspace)
     place = {"workspace_id": workspace, "template_id": definition.id}
     had = {row.event: row for row in connection.execute(select(triggers).filter_by(**place))}
-    changed = False
+    changed, notes = False, []
     for event, spec in triggers_of(definition).items():
         spelt, old = spec.model_dump(mode="json", exclude_defaults=True), had.pop(event, None)
         if old is None:
@@ -31,13 +41,17 @@ def reconcile_triggers(connection: Connection, hub: Hub, workspace: str, definit
             token = new_token(hub) if event == WEBHOOK else {}
             statement = triggers.insert().values(**place, **row, **token, spec=spelt)
             new = connection.execute(statement.returning(triggers)).one()
-        # Compared as JSON, since to Python `true` equals 1.
-        elif encode(old.spec) != encode(spelt):
-            new = connection.execute(update(triggers).filter_by(id=old.id).values(spec=spelt).returning(triggers)).one()
         else:
-            continue
+            was = trigger_of(old)
+            enabled = spec.enabled if sets_switch(was.spec, spec) else was.enabled
+            notes += _notes_on_switch(was, spec, enabled)
+            # Compared as JSON, since to Python `true` equals 1.
+            if encode(old.spec) == encode(spelt):
+                continue
+            change = update(triggers).filter_by(id=old.id).values(spec=spelt, enabled=enabled)
+            new = connection.execute(change.returning(triggers)).one()
         changed = True
-        if event == SCHEDULE and (old is None or _timing(trigger_of(old).spec) != _timing(spec)):
+        if event == SCHEDULE and (old is None or _timing(trigger_of(old)) != _timing(trigger_of(new))):
             schedules.start_afresh(connection, trigger_of(new))
     for old in had.values():
         connection.execute(delete(triggers).filter_by(id=old.id))
@@ -45,6 +59,18 @@ def reconcile_triggers(connection: Connection, hub: Hub, workspace: str, definit
             schedules.retire(connection, old.id)
     if changed or had:
         _announce(connection, hub, workspace, definition.id)
+    return notes
+
+
+def _notes_on_switch(was: Trigger, spec: PipelineTrigger, enabled: bool) -> Iterator[Fault]:
+    state, verb = ("on", "disable") if enabled else ("off", "enable")
+    remedy = f"Use `stepwell triggers {verb} {was.template_id} {shlex.quote(was.event)}`."
+    name = f"The trigger '{was.event}' of '{was.template_id}'"
+    if enabled != spec.enabled:
+        message = f"{name} stays {state}, as it was switched, whatever the file says."
+        yield Fault(("triggers",), message, remedy, "warning")
+    elif enabled != was.enabled and spec.enabled == was.spec.enabled:
+        yield Fault(("triggers",), f"{name} has changed, and is now {state}, as the file says.", remedy, "warning")
 
 
 def find_trigger(connection: Connection, workspace: str, trigger_id: str) -> Trigger:
@@ -81,8 +107,8 @@ def _change(connection: Connection, hub: Hub, trigger: Trigger, values: dict[str
     return trigger_of(row)
 
 
-def _timing(spec: PipelineTrigger) -> tuple[str | None, ...]:
-    return spec.cron, spec.every, spec.timezone
+def _timing(trigger: Trigger) -> tuple[object, ...]:
+    return trigger.enabled, trigger.spec.cron, trigger.spec.every, trigger.spec.timezone
 
 
 def _announce(connection: Connection, hub: Hub, workspace: str, template_id: str) -> None:

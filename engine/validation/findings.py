@@ -44,6 +44,9 @@ class Findings:
             message = f"There are more than {MOST_FAULTS:,} {severity}s, and the rest are not listed."
             self.faults.append(Fault(location, message, "Mend these first.", severity))
 
+    def warn(self, location: Location, message: str, remedy: str) -> None:
+        self.error(location, message, remedy, "warning")
+
     def nearest(self, word: str, choices: Collection[str]) -> str | None:
         self._comparisons += len(choices)
         return nearest(word[:128], choices) if self._comparisons <= _COMPARISONS else None

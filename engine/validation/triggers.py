@@ -1,14 +1,15 @@
 """What a trigger must have for it ever to fire as its author meant."""
 
 from contextlib import suppress
-from datetime import datetime
 from zoneinfo import ZoneInfo, available_timezones
 
+from ..cron import cron_problem, overlong_step
 from ..definition import PipelineDefinition, PipelineTrigger
 from ..durations import parse_duration
 from ..errors import Location, Refused, TemplateError
 from ..inputs import check_values
 from ..pieces import package_of, pinned
+from ..repo_inputs import repo_input
 from ..templates.analysis import needs_of, templates_in
 from ..triggers import OWN_TYPES, SCHEDULE_KEYS, secret_name
 from .findings import Findings
@@ -22,7 +23,6 @@ _FIELDS_BY_TYPE = {
     "schedule": ("cron", "every", "timezone", "catchUp"),
     "piece": ("piece", "version", "trigger", "props", "connection", "every", "match"),
 }
-_CRON_REMEDY = 'Write minute, hour, day of month, month and weekday, as in "0 3 * * *"; or @daily.'
 _PIECE_REMEDY = "`stepwell pieces show NAME` gives a piece's version and triggers."
 
 
@@ -98,8 +98,11 @@ def _check_schedule(trigger: PipelineTrigger, at: Location, findings: Findings) 
     if is_known and (trigger.cron is None) == (trigger.every is None):
         remedy = 'Set one, as in `cron: "0 3 * * *"` or `every: 10m`.'
         findings.error(at, "A schedule needs exactly one of `cron` and `every`.", remedy)
-    if trigger.cron is not None and (cause := _cron_problem(trigger.cron)):
-        findings.error((*at, "cron"), f"{trigger.cron[:128]!r} is not a cron expression: {cause}.", _CRON_REMEDY)
+    if trigger.cron is not None and (problem := cron_problem(trigger.cron)):
+        findings.error((*at, "cron"), f"{trigger.cron[:128]!r} is not a cron expression: {problem[0]}.", problem[1])
+    elif interval := overlong_step(trigger.cron or ""):
+        message = f"A step in `cron` begins anew with each hour, day or month, so this does not fire every {interval}."
+        findings.warn((*at, "cron"), message, f"In place of `cron`, write `every: {interval}`.")
     if trigger.timezone is not None:
         try:
             ZoneInfo(trigger.timezone)
@@ -115,6 +118,9 @@ def _check_scheduled_input(
     if not trigger.enabled or findings.is_damaged(at) or findings.is_damaged(("inputs",)):
         return
     defaults = {one.key for one in definition.inputs if one.default is not None}
+    if (repo := repo_input(definition)) and repo.required:
+        # Unless the trigger names one, it runs for each registered repository.
+        defaults.add(repo.key)
     known = {"input", "payload", "workspace_id", "secrets", *SCHEDULE_KEYS, *defaults}
     rendered: set[str | int] = {*SCHEDULE_KEYS}
     for place, source in templates_in(trigger.input):
@@ -131,16 +137,3 @@ def _check_scheduled_input(
         except Refused as error:
             remedy = "Give it a value under the trigger's `input`, or a default."
             findings.error((*at, "input", declared.key), f"The schedule could start no run. {error}", remedy)
-
-
-def _cron_problem(expression: str) -> str | None:
-    from cronsim import CronSim, CronSimError
-
-    # A sixth field is seconds to some tools and the year to others.
-    if (count := len(expression.split())) != 5:
-        return f"it needs 5 fields, and has {count}"
-    try:
-        CronSim(expression, datetime(2000, 1, 1))
-    except (CronSimError, ValueError) as error:
-        return str(error).lower()
-    return None

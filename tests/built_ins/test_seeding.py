@@ -113,6 +113,8 @@ def test_an_upgrade_reaches_only_unedited_pipelines_and_keeps_the_switches(home)
     for name in changed:
         home.ship(name, "\nid:", "\n# Newer.\nid:")
     home.ship("dep_audit", "\nenabled: false", "")
+    home.ship("dep_audit", "every: 7d", "every: 8d")
+    home.ship("pr_digest", "1d, enabled: false", "1d")
     home.open(check)
 
 
@@ -122,4 +124,14 @@ def test_a_start_with_nothing_new_reads_no_pipeline_and_switches_the_daily_clean
     assert len(seeding._prepared) == 13
     assert home.open(lambda connection, hub: switches(connection)[daily].enabled)
     assert seeding._prepared == {}
+    assert home.open(lambda connection, hub: built_ins.workspaces_to_seed(connection)) == []
+
+
+def test_a_start_leaves_the_daily_cleanup_off_if_its_file_says_so(home):
+    def edit(connection, hub):
+        mine = (home.files / "pr_merged_cleanup.yaml").read_bytes().replace(b"every: 1d", b"every: 1d, enabled: false")
+        publish_source(connection, hub, Caller("default", "eve", "editor"), prepare(hub.registry, Upload(mine)))
+
+    home.open(edit)
+    assert not home.open(lambda connection, hub: switches(connection)["pr_merged_cleanup", "schedule"].enabled)
     assert home.open(lambda connection, hub: built_ins.workspaces_to_seed(connection)) == []

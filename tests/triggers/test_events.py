@@ -127,8 +127,9 @@ def test_a_loop_of_events_stops_at_sixteen_with_a_reason_and_fails_no_run(own):
 
 
 def test_pipelines_that_start_on_each_others_endings_do_not_multiply_without_bound(own):
-    pair = [on(own, "RunCompleted") for _ in range(2)]
-    own.run(put("a", 1))
+    names = {"templateId": ["first", "left", "right"]}
+    pair = [on(own, "RunCompleted", match=names, fields={"id": name}) for name in ("left", "right")]
+    own.run(put("a", 1), id="first")
     wait_for(lambda: all(one.outcomes().count("started") >= 100 for one in pair), 150)
     for one in pair:
         for run in one.runs():

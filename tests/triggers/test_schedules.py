@@ -70,7 +70,9 @@ def test_a_schedule_that_was_off_for_five_ticks_has_no_backlog(stack):
     assert min(planned(pipeline)[before:]) > on_at
 
 
-@pytest.mark.parametrize("cron", ["0 9 1 * MON", "30 2 8-14 3 *", "0 0 29 2 *"])
+@pytest.mark.parametrize(
+    "cron", ["0 9 1 * MON", "30 2 8-14 3 *", "0 0 29 2 *", "5/30 23-1 ? Nov-February sat-7", "0 9 * * Fri - Mon"]
+)
 def test_temporal_holds_the_firings_that_the_preview_shows_until_the_trigger_goes(stack, cron):
     pipeline = Triggered(stack, {"type": "schedule", "cron": cron, "timezone": "America/New_York"})
     name = name_in_temporal(pipeline)

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from ...engine.definition import PipelineInput
-from ...engine.errors import Refused
-from ...engine.inputs import converted
-from ...engine.jsondata import Json, encode
-from ...store.blobs import digest_of
+from .definition import PipelineInput
+from .errors import Refused
+from .inputs import converted
+from .jsondata import Json
 
 RUN_COMPLETED, RUN_FAILED = "RunCompleted", "RunFailed"
+ENDINGS = (RUN_COMPLETED, RUN_FAILED)
 
 _FieldType = Literal["text", "number", "boolean"]
 _NOT_TEXT: dict[str, _FieldType] = {
@@ -110,8 +110,8 @@ def checked_payload(event: str, payload: dict[str, Json]) -> dict[str, Json]:
     return checked
 
 
-def default_key(event: str, payload: dict[str, Json]) -> str | None:
+def subject_of(event: str, payload: dict[str, Json]) -> dict[str, str] | None:
     """None unless the payload says which thing it is about: a status alone does not."""
     known = EVENT_TYPES.get(event)
     parts = {name: str(payload[name]) for name in known.key if payload.get(name) is not None} if known else {}
-    return digest_of(encode(parts)) if parts.keys() - {"status"} else None
+    return parts if parts.keys() - {"status"} else None
