@@ -30,34 +30,46 @@ class EventType:
     optional: tuple[str, ...]
     key: tuple[str, ...]
     """The fields of its default dedupe key."""
+    further: tuple[str, ...]
+    """What else it has when Stepwell sends it. These are not checked."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.required + self.optional + self.further))
 
     @property
     def fields(self) -> dict[str, _FieldType]:
         return {name: _NOT_TEXT.get(name, "text") for name in self.required + self.optional}
 
 
-def _type(description: str, required: str, optional: str = "", key: str | None = None) -> EventType:
-    return EventType(
-        description, *(tuple(names.split()) for names in (required, optional, required if key is None else key))
-    )
+def _type(
+    description: str, required: str, optional: str = "", key: str | None = None, further: str = "workspace_id"
+) -> EventType:
+    lists = required, optional, required if key is None else key, further
+    return EventType(description, *(tuple(names.split()) for names in lists))
 
 
 _RUN = "templateId error failedStep parentRunId url"
 _TICKET = "ticket_title assignee repo_full_name"
+_PULL = "workspace_id repo_full_name repo_owner repo_name pr_id pr_number pr_title pr_url author head_sha"
 EVENT_TYPES = {
     "ExternalPrDetected": _type(
-        "Someone outside opened a pull request.", "repo_owner repo_name pr_number", "pr_title author"
+        "Someone outside opened a pull request.", "repo_owner repo_name pr_number", "pr_title author", further=_PULL
     ),
-    "PullRequestPublished": _type("A pull request was published.", "pr_id", "repo_owner repo_name"),
+    "PullRequestPublished": _type("A pull request was published.", "pr_id", "repo_owner repo_name", further=_PULL),
     "PullRequestStatusChanged": _type(
         "A pull request's status changed.",
         "status",
         "pr_id repo_full_name pr_number",
         "pr_id repo_full_name pr_number status",
+        f"{_PULL} reviewer",
     ),
-    "PrMerged": _type("A pull request was merged.", "pr_id", "agent_id"),
+    "PrMerged": _type("A pull request was merged.", "pr_id", "agent_id", further=_PULL),
     "MessageReceived": _type(
-        "A message was posted in a space.", "message_id", "space_id sender_name content_preview is_agent_message"
+        "A message was posted in a space.",
+        "message_id",
+        "space_id sender_name content_preview is_agent_message",
+        further="",
     ),
     "TicketCreated": _type("A ticket was created.", "ticket_id", f"{_TICKET} ticket_body ticket_url"),
     "TicketAssigned": _type("A ticket was assigned.", "ticket_id", f"{_TICKET} ticket_body ticket_url"),
@@ -74,6 +86,7 @@ EVENT_TYPES = {
         "scope_type scope_id",
         "spent_cents budget_cents is_hard_stop",
         "scope_type scope_id is_hard_stop",
+        "spent_usd budget_usd run_id template_id",
     ),
     "RepoAdded": _type("A repository was registered.", "repo_id", "repo_local_path repo_name"),
     "MeetingRecordingStopped": _type(
@@ -83,8 +96,8 @@ EVENT_TYPES = {
         "A skill was installed or changed.", "slug", "origin computed_hash scan_verdict", "slug computed_hash"
     ),
     "SpaceDeleted": _type("A space was deleted.", "space_id", key=""),
-    RUN_COMPLETED: _type("A run completed.", "runId", f"{_RUN} unlisted", key=""),
-    RUN_FAILED: _type("A run failed.", "runId", f"{_RUN} unlisted", key=""),
+    RUN_COMPLETED: _type("A run completed.", "runId", f"{_RUN} unlisted", key="", further=""),
+    RUN_FAILED: _type("A run failed.", "runId", f"{_RUN} unlisted", key="", further=""),
 }
 
 

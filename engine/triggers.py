@@ -15,6 +15,8 @@ OWN_TYPES = (MANUAL, SCHEDULE, WEBHOOK, "piece")
 """The event types of triggers that listen for no topic. No topic may have one as its name."""
 SCHEDULE_KEYS = ("plannedAt", "triggerId")
 """The whole payload of a schedule."""
+WEBHOOK_KEYS = ("payload", "headers", "query", "event")
+"""The whole payload of a webhook that has no `catch`."""
 TRIGGERS_CHANGED = "dag.triggers.changed"
 
 _SECRET = re.compile(r"\s*(?:(\w[\w.-]*)|\{\{\s*secrets\.(\w+)\s*\}\})\s*")

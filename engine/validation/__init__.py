@@ -7,6 +7,7 @@ from ..definition import PipelineDefinition
 from ..errors import Fault, Location
 from ..limits import PIPELINE_STEPS
 from .edges import check_edges, check_ids
+from .events import warn_of_events
 from .findings import Findings
 from .globs import check_globs
 from .inputs import check_inputs
@@ -16,6 +17,7 @@ from .settings import check_settings
 from .steps import check_step
 from .subjects import subjects_of
 from .triggers import check_triggers
+from .unrendered import warn_of_unrendered
 
 __all__ = ["check_step_count", "validate"]
 
@@ -45,6 +47,8 @@ def validate(
         if check_edges(steps, homes):
             warn_of_dead_steps(steps)
     check_names(definition, main, final, findings)
+    warn_of_events(definition, findings)
+    warn_of_unrendered(definition, (subject for steps in lists for subject in steps.subjects), findings)
     return findings.faults
 
 

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable
+from itertools import takewhile
+from operator import eq
 from typing import Literal
 
 from ..errors import Fault, Location, nearest
@@ -51,6 +53,23 @@ class Findings:
         self._comparisons += len(choices)
         return nearest(word[:128], choices) if self._comparisons <= _COMPARISONS else None
 
+    def misspelt(self, word: str, choices: Collection[str]) -> str | None:
+        """For a word that may be right as it is: the choice from which it differs by one slip, case and signs aside."""
+        near = self.nearest(word, choices)
+        return near if near and _is_one_slip(_letters(word), _letters(near)) else None
+
     def suggest(self, word: str, choices: Collection[str]) -> str:
         near = self.nearest(word, choices)
         return f"Did you mean '{near}'?" if near else ""
+
+
+def _letters(word: str) -> str:
+    return "".join(filter(str.isalnum, word.casefold()))
+
+
+def _is_one_slip(typed: str, meant: str) -> bool:
+    """A letter is missing, added, changed or swapped with the next."""
+    same = sum(1 for _ in takewhile(bool, map(eq, typed, meant)))
+    one, other = typed[same:], meant[same:]
+    is_swap = one[:2] == other[:2][::-1] and one[2:] == other[2:]
+    return is_swap or one[1:] in (other, other[1:]) or one == other[1:]

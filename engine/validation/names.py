@@ -5,15 +5,16 @@ from dataclasses import dataclass, replace
 
 from ..definition import IN_EVERY_STEP, RESERVED, PipelineDefinition, StepKind
 from ..errors import Location, TemplateError
+from ..event_types import EVENT_TYPES
 from ..repo_inputs import REPO_KEYS, repo_input
 from ..templates.analysis import Needs, is_one_placeholder, may_give_boolean, needs_of, templates_in
-from ..triggers import SCHEDULE_KEYS
+from ..triggers import SCHEDULE_KEYS, WEBHOOK_KEYS
 from .findings import Findings
 from .settings import template_fault
 from .subjects import StepList, Subject
 from .wording import described, spelt
 
-_BY_START = {"manual": (), "webhook": ("payload", "headers", "query", "event"), "schedule": SCHEDULE_KEYS}
+_BY_START = {"manual": (), "webhook": WEBHOOK_KEYS, "schedule": SCHEDULE_KEYS}
 _ONLY_IN = {
     "item": "the `with` and nested steps of a forEach that has no other `itemKey`",
     "index": "the `with` and nested steps of a forEach",
@@ -34,6 +35,9 @@ class _Scope:
     def has(self, name: str) -> bool:
         return any(layer(name) or layer(_ANY) for layer in self.layers)
 
+    def surely_has(self, name: str) -> bool:
+        return any(layer(name) for layer in self.layers)
+
     def plus(self, names: Iterable[str]) -> "_Scope":
         return replace(self, layers=(*self.layers, frozenset(names).__contains__))
 
@@ -41,7 +45,10 @@ class _Scope:
 def check_names(definition: PipelineDefinition, main: StepList, final: StepList, findings: Findings) -> None:
     given = set(_input_names(definition, findings))
     subjects = [subject for top in (main, final) for steps in top.with_nested() for subject in steps.subjects]
-    checker = _Checker(given, subjects)
+    events = (EVENT_TYPES.get(trigger.event or "") for trigger in definition.triggers or ())
+    event_fields = sorted({name for event in events if event for name in event.names})
+    given.update(event_fields)
+    checker = _Checker(given, subjects, event_fields)
     scope = _Scope(()).plus(IN_EVERY_STEP | given)
     checker.check_list(main, scope)
     written = [name for subject in main.subjects for name in _flowing_out(subject)]
@@ -84,7 +91,8 @@ def _flowing_out(subject: Subject) -> Iterator[str]:
 
 
 class _Checker:
-    def __init__(self, given: set[str], subjects: list[Subject]) -> None:
+    def __init__(self, given: set[str], subjects: list[Subject], event_fields: list[str]) -> None:
+        self._event_fields = event_fields
         self._writers: dict[str, list[Subject]] = {}
         for subject in subjects:
             for name in _own_writes(subject):
@@ -152,10 +160,16 @@ class _Checker:
             subject.error(at, *template_fault(at, error))
             return None
         for name in sorted(needs.names - needs.guarded):
-            if not scope.has(name) and (at, name) not in reported:
-                reported.add((at, name))
+            if scope.surely_has(name) or (at, name) in reported:
+                continue
+            reported.add((at, name))
+            if not scope.has(name):
                 message = f"{spelt(at)} uses '{name}', which no input, trigger or earlier step supplies."
                 subject.error(at, message, self._remedy(subject, name, source))
+            elif meant := subject.findings.misspelt(name, self._event_fields):
+                subject.warn(
+                    at, f"{spelt(at)} uses '{name}', which the event does not have.", f"Did you mean '{meant}'?"
+                )
         return needs
 
     def _remedy(self, subject: Subject, name: str, source: str) -> str:

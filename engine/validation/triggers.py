@@ -7,6 +7,7 @@ from ..cron import cron_problem, overlong_step
 from ..definition import PipelineDefinition, PipelineTrigger
 from ..durations import parse_duration
 from ..errors import Location, Refused, TemplateError
+from ..event_types import EVENT_TYPES
 from ..inputs import check_values
 from ..pieces import package_of, pinned
 from ..repo_inputs import repo_input
@@ -28,9 +29,10 @@ _PIECE_REMEDY = "`stepwell pieces show NAME` gives a piece's version and trigger
 
 def check_triggers(definition: PipelineDefinition, findings: Findings) -> None:
     seen = set()
+    declared = {"workspace_id", *(one.key for one in definition.inputs)}
     for index, trigger in enumerate(definition.triggers or ()):
         at = ("triggers", index)
-        _check_input_templates(trigger, at, findings)
+        _check_input_templates(trigger, declared, at, findings)
         if findings.is_unread((*at, "type")):
             continue
         given = trigger.model_dump(exclude_defaults=True, exclude={"type", "enabled", "input"})
@@ -82,12 +84,17 @@ def _check_piece(trigger: PipelineTrigger, at: Location, findings: Findings) -> 
             findings.error((*at, key), f"{error}.", _PIECE_REMEDY)
 
 
-def _check_input_templates(trigger: PipelineTrigger, at: Location, findings: Findings) -> None:
+def _check_input_templates(trigger: PipelineTrigger, declared: set[str], at: Location, findings: Findings) -> None:
+    fields = EVENT_TYPES[trigger.event].names if trigger.event in EVENT_TYPES else ()
     for place, source in templates_in(trigger.input, ("input",)):
         try:
             if "secrets" in needs_of(source).names:
                 message = f"A trigger's {spelt(place)} names `secrets`, and a run's input is kept in the clear."
                 findings.error((*at, *place), message, "Name the secret in the step that needs it.")
+            for name in sorted(needs_of(source).names - needs_of(source).guarded - declared - {*fields}):
+                if meant := findings.misspelt(name, fields):
+                    message = f"A trigger's {spelt(place)} uses '{name}', which {trigger.event} does not have."
+                    findings.warn((*at, *place), message, f"Did you mean '{meant}'?")
         except TemplateError as error:
             message, remedy = template_fault(place, error)
             findings.error((*at, *place), f"A trigger: {message}", remedy)

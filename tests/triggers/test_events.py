@@ -5,6 +5,7 @@ import pytest
 from sqlalchemy import select
 
 from stepwell.control.triggers.forgetting import forget_some
+from stepwell.engine.event_types import EVENT_TYPES
 from stepwell.store.tables.events import events
 from support.stack import ok
 from support.steps import fail, gate, put, step
@@ -180,3 +181,17 @@ def test_the_command_line_shows_why_nothing_started_and_switches_replays_and_rot
     assert json.loads(stack.cli("triggers", "disable", hook.id, "--json").stdout)["enabled"] is False
     assert stack.cli("triggers", "rotate", hook.id).stdout.strip() == hook.trigger()["url"]
     assert hook.trigger()["token"] != hook.token
+
+
+def test_validation_knows_every_field_that_stepwell_itself_sends(own, tmp_path):
+    ticket = ok(own.api.post("/tickets", json={"title": "Oil the hinge", "assignee": "ann"}))["id"]
+    ok(own.api.post(f"/tickets/{ticket}/cancel", json={}))
+    ok(own.api.post("/meetings", json={"transcript": "Ann: Good morning.", "title": "Stand-up"}))
+    ok(own.api.put("/skills/one", json={"files": [{"path": "SKILL.md", "content": "Be brief."}]}))
+    ok(own.api.put("/repos/shop", json={"localPath": str(tmp_path)}))
+    own.run(put("a", 1))
+    query = select(events).filter_by(workspace_id=own.workspace).where(events.c.event.in_(EVENT_TYPES))
+    with store_of(own) as database:
+        sent = database.read_now(lambda connection: connection.execute(query).all())
+    assert len({one.event for one in sent}) >= 7
+    assert [(one.event, name) for one in sent for name in one.payload if name not in EVENT_TYPES[one.event].names] == []

@@ -1,0 +1,56 @@
+"""Warnings for `{{ }}` in a place that is taken as it is written."""
+
+from collections.abc import Iterable, Iterator
+
+from ..definition import PipelineDefinition, Spec
+from ..errors import Location
+from ..jsondata import Json
+from .findings import Findings
+from .subjects import Subject
+from .wording import spelt
+
+# Descriptions, help and notes are left out, since they may well explain a template.
+_AS_WRITTEN = {
+    "inputs": ("key", "default", "options", "label"),
+    "triggers": ("event", "events", "match", "props", "trigger"),
+    "steps": ("label", "event", "output_key", "item_key", "output_schema"),
+}
+_REMEDIES = {
+    "default": "Leave it out, and write `{{ NAME | default(...) }}` where the input is used.",
+    "match": "Write the value itself, or compare in a step's `when`.",
+}
+
+
+def warn_of_unrendered(definition: PipelineDefinition, subjects: Iterable[Subject], findings: Findings) -> None:
+    def check(data: Json, at: Location, *, only_keys: bool = False) -> None:
+        for place in _braces_in(data, at, only_keys):
+            message = f"{spelt(place)} is not rendered, so its `{{{{ }}}}` is taken as plain text."
+            findings.warn(place, message, _REMEDIES.get(str(at[-1]), "Write the text itself."))
+
+    def check_fields(part: Spec, kind: str, at: Location) -> None:
+        for name in _AS_WRITTEN[kind]:
+            check(getattr(part, name), (*at, type(part).model_fields[name].alias or name))
+
+    check(definition.name, ("name",))
+    for index, declared in enumerate(definition.inputs):
+        check_fields(declared, "inputs", ("inputs", index))
+    for index, trigger in enumerate(definition.triggers or ()):
+        check_fields(trigger, "triggers", ("triggers", index))
+        check(trigger.input, ("triggers", index, "input"), only_keys=True)
+    for subject in subjects:
+        check_fields(subject.step, "steps", subject.at)
+        for name, setting in subject.step.settings.items():
+            if subject.body and name not in subject.body.unrendered:
+                check(setting, (*subject.at, "with", name), only_keys=True)
+
+
+def _braces_in(data: Json, at: Location, only_keys: bool) -> Iterator[Location]:
+    if isinstance(data, dict | list):
+        for key, item in data.items() if isinstance(data, dict) else enumerate(data):
+            yield from [(*at, key)] if _has_braces(key) else _braces_in(item, (*at, key), only_keys)
+    elif not only_keys and _has_braces(data):
+        yield at
+
+
+def _has_braces(text: Json) -> bool:
+    return isinstance(text, str) and "}}" in text.partition("{{")[2]
