@@ -21,6 +21,12 @@ type Props = { draft: Draft; onClose: () => void };
 
 const whichOf = ({ version }: Schemas["VersionView"]) => String(version ?? "draft");
 
+/** Warnings about publishing itself, such as a switch that stays off. The file's own were shown before. */
+function tellOfNew(saved: Schemas["VersionView"], shown: Stored["faults"]) {
+  const added = saved.faults.filter(({ message }) => !shown.some((fault) => fault.message === message));
+  if (added.length) toast(added.map(({ message }) => message).join(" "), "bad");
+}
+
 function Changes({ id, to, revision }: { id: string; to: string; revision: string }) {
   // The revision is only there so that an earlier draft's diff is never shown for this one.
   const options = { path: { id }, query: { to }, revision };
@@ -49,6 +55,7 @@ export function PublishDialog({ draft, published, onClose }: Props & { published
     const saved = await api.post("/templates/{id}/publish", options);
     draft.adopt({ ...saved, source: base.source, revision: saved.revision ?? base.revision });
     toast(`Published as version ${saved.version}.${saved.enabled ? "" : " The pipeline is switched off."}`);
+    tellOfNew(saved, base.faults);
   };
   return (
     <FormDialog
@@ -117,6 +124,7 @@ export function HistoryDialog({ draft, published, onClose }: Props & { published
   const rollBack = async () => {
     const saved = await api.post("/templates/{id}/rollback", { path: { id }, query, body: { version: Number(which) } });
     toast(`Version ${which} is published again, as version ${saved.version}.`);
+    tellOfNew(saved, base.faults);
   };
   const discard = () => api.delete("/templates/{id}/draft", { path: { id }, query });
   const [isSure, setSure] = useState(false);
