@@ -41,7 +41,7 @@ async def run_acp_agent(work: Assignment) -> Json:
             if stop != "end_turn":
                 raise StepError(f"the agent stopped before it had answered: {stop}")
             try:
-                return answers.read(text)
+                return await answers.read(text)
             except Miss as miss:
                 work.transcript.note(prompt := str(miss))
     raise AssertionError("Answers ends the loop")

@@ -1,9 +1,7 @@
 """From what a model says to a value that fits the step's `outputSchema`."""
 
-import re
-from collections.abc import Iterator
-from contextlib import suppress
-from itertools import islice
+import asyncio
+from collections.abc import Callable
 
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
@@ -12,14 +10,12 @@ from referencing import Registry
 
 from ...engine import jsondata
 from ...engine.errors import StepError
-from ...engine.jsondata import Json, as_text
+from ...engine.jsondata import Json, as_text, type_name
+from ...engine.jsontrees import same
 from ..excerpts import head
+from .json_in_text import Found, is_record, values_in
 
 _TRIES = 3
-# JSON has no line break inside a string, so a fence at the start of a line is never one of the value's own.
-_FENCE = re.compile(r"^[ \t]*(?:`{3,}|~{3,})[\w \t]*\r?$", re.MULTILINE)
-_WRAPPED = re.compile(r"(`{3,}+)(?:json)?(.*)\1", re.DOTALL | re.IGNORECASE)
-_MOST_BLOCKS = 10
 
 
 class Miss(Exception):
@@ -39,10 +35,10 @@ class Answers:
         self._schema = schema
         self._misses = 0
 
-    def read(self, text: str) -> Json:
+    async def read(self, text: str) -> Json:
         """Raises Miss if the model should be asked again, and StepError once it has had its tries."""
         try:
-            return read_answer(text, self._schema)
+            return await asyncio.to_thread(read_answer, text, self._schema)
         except Miss as miss:
             self._misses += 1
             if self._misses == _TRIES:
@@ -59,34 +55,39 @@ def read_answer(text: str, schema: dict[str, Json] | None) -> Json:
     if schema is None:
         return text
     validator = validator_for(schema, Draft202012Validator)(schema, registry=Registry())
-    values = _values_in(text)
-    fitting = {as_text([value]): value for value in values if validator.is_valid(value)}
-    if len(fitting) > 1:
-        raise Miss("it holds several different values")
-    if fitting:
-        return fitting.popitem()[1]
-    # Asked for a string, such as one of a few labels, models often leave the quotes out.
-    if validator.is_valid(text) and not any(isinstance(value, str) for value in values):
+    fits = validator.is_valid
+    try:
+        found, broken = [Found(jsondata.parse(text), stated=True, alone=True)], False
+    except ValueError:
+        found, broken = values_in(text, [label for label in schema.get("enum", ()) if isinstance(label, str)])
+    # Asked for a string, models often leave the quotes out. What such a text quotes in passing is not the answer.
+    is_text = fits(text)
+    stated = [one for one in found if (one.alone or is_record(one.value) if is_text else one.stated)]
+    if answer := next((one for one in stated if fits(one.value)), None):
+        if _has_rival(answer, found, fits):
+            raise Miss("it holds several different values")
+        if broken:
+            raise Miss("it also holds JSON that does not parse")
+        return answer.value
+    if is_text and not any(isinstance(one.value, str) for one in stated):
         return text
-    if not values and schema.get("type") != "string" and "enum" not in schema:
+    if not stated and schema.get("type") != "string" and "enum" not in schema:
         raise Miss("it is not JSON, as outputSchema requires")
-    error = best_match(validator.iter_errors(values[-1] if values else text))
+    error = best_match(validator.iter_errors(stated[-1].value if stated else text))
     raise Miss(f"it does not match outputSchema at {error.json_path}: {head(error.message, 500)}")
 
 
-def _values_in(text: str) -> list[Json]:
-    with suppress(ValueError):
-        return [jsondata.parse(text)]
-    values = []
-    for block in _blocks(text):
-        with suppress(ValueError):
-            values.append(jsondata.parse(block))
-    return values
-
-
-def _blocks(text: str) -> Iterator[str]:
-    if wrapped := _WRAPPED.fullmatch(text):
-        yield wrapped[2]
-    fences = list(islice(_FENCE.finditer(text), 2 * _MOST_BLOCKS))
-    for opening, closing in zip(fences[::2], fences[1::2], strict=False):
-        yield text[opening.end() : closing.start()]
+def _has_rival(answer: Found, found: list[Found], fits: Callable[[Json], bool]) -> bool:
+    """Whether another value may be the one that is meant, even if it does not fit."""
+    is_later = False
+    for one in found:
+        is_later = is_later or one is answer
+        if same(one.value, answer.value):
+            continue
+        is_alike = type_name(one.value) == type_name(answer.value)
+        if one.stated and (is_alike or is_record(one.value) or fits(one.value)):
+            return True
+        # What a sentence mentions before the answer leads up to it. After the answer, it may take it back.
+        if is_later and is_alike and fits(one.value):
+            return True
+    return False

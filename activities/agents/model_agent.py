@@ -67,7 +67,7 @@ class _Conversation:
                 raise StepError("the provider's content filter stopped the answer")
             if not response.tool_calls:
                 try:
-                    return answers.read(response.text or "")
+                    return await answers.read(response.text or "")
                 except Miss as miss:
                     self._transcript.note(str(miss))
                     parts = [UserPromptPart(str(miss))]
