@@ -11,6 +11,7 @@ from http.cookiejar import CookieJar, DefaultCookiePolicy
 import httpx2
 
 from ..engine.errors import OutcomeUnknown, StepError
+from .http_encodings import decode_body
 
 CONNECT_SECONDS = 30.0
 SILENCE_SECONDS = 300.0
@@ -134,6 +135,7 @@ def _tls() -> ssl.SSLContext:
 def _new_client(pooled: bool) -> httpx2.AsyncClient:
     return httpx2.AsyncClient(
         verify=_tls(),
+        event_hooks={"response": [decode_body]},
         cookies=CookieJar(DefaultCookiePolicy(allowed_domains=())),
         limits=httpx2.Limits(max_connections=None, max_keepalive_connections=64 if pooled else 0),
     )

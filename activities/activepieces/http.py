@@ -16,6 +16,7 @@ from ...formats.activepieces.tree import map_at
 from ..bodies.http import content_of, header_fields, is_idempotent
 from ..excerpts import head
 from ..http_client import Exchange
+from ..http_encodings import headers_as_sent
 from ..http_responses import read_up_to
 from ..http_url import add_query
 from ..node.host import Thrown
@@ -57,7 +58,7 @@ async def send_request(context: StepContext, props: Props) -> Json:
                 raise
             if 5 in given:
                 return {"response": {"status": 500, "body": str(error)}, "request": {"body": payload}}
-            if 5 not in tried_again or tries == _TRIES:
+            if 5 not in tried_again or not error.retry or tries == _TRIES:
                 raise
             continue
         status, body = response["status"], response["body"]
@@ -83,7 +84,8 @@ async def _send(exchange: Exchange, props: Props, idempotent: bool) -> dict[str,
     except TimeoutError:
         raise OutcomeUnknown(f"{exchange.label} gave no whole answer in {seconds:g} s") from None
     if len(data) > VALUE_BYTES:
-        raise StepError(f"{exchange.label} answered with more than the limit of {VALUE_BYTES // MB} MB for one value")
+        limit = f"the limit of {VALUE_BYTES // MB} MB for one value"
+        raise StepError(f"{exchange.label} answered with more than {limit}", retry=False)
 
     def value() -> Json:
         if props.flag("response_is_binary"):
@@ -93,7 +95,10 @@ async def _send(exchange: Exchange, props: Props, idempotent: bool) -> dict[str,
             return parse(text)
         return text
 
-    return {"status": response.status_code, "headers": dict(response.headers), "body": await asyncio.to_thread(value)}
+    sent = headers_as_sent(response)
+    # As in Node, this one header is a list.
+    headers = {name: sent.get_list(name) if name == "set-cookie" else value for name, value in sent.items()}
+    return {"status": response.status_code, "headers": headers, "body": await asyncio.to_thread(value)}
 
 
 def _authorization(props: Props) -> dict[str, str]:

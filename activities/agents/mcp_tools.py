@@ -15,6 +15,7 @@ from mcp.types import Tool as Listed
 from ...engine.errors import StepError
 from ...engine.jsondata import Json, as_text
 from ..excerpts import tail
+from ..http_encodings import decode_body
 from .assignment import Assignment
 from .checkout import check_paths
 from .spec import McpServer
@@ -50,7 +51,9 @@ async def _connected(work: Assignment, name: str, server: McpServer) -> AsyncIte
             transport: Any
             if server.url:
                 headers = {"Authorization": f"Bearer {token}"} if token else {}
-                http = httpx2.AsyncClient(headers=headers, timeout=httpx2.Timeout(None, connect=10))
+                http = httpx2.AsyncClient(
+                    headers=headers, timeout=httpx2.Timeout(None, connect=10), event_hooks={"response": [decode_body]}
+                )
                 transport = streamable_http_client(server.url, http_client=await stack.enter_async_context(http))
             else:
                 # Not in the checkout, where `npx` or `python -m` would run whatever a pull request put there.

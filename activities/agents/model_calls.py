@@ -134,6 +134,12 @@ class ModelCalls:
 
     def _describe(self, error: Exception) -> str:
         if not isinstance(error, errors.ModelHTTPError):
+            # The providers' libraries call every fault of the transport a connection error.
+            cause: BaseException | None = error
+            while cause and not isinstance(cause, httpx2.DecodingError):
+                cause = cause.__cause__
+            if cause:
+                return f"cannot decompress the answer of {self._name}: {cause}"
             return f"the call to {self._name} failed: {head(str(error) or type(error).__name__, 1000).rstrip('.')}"
         body = error.body.get("error", error.body) if isinstance(error.body, dict) else error.body
         said = head(str(body.get("message", body) if isinstance(body, dict) else body or ""), 1000).rstrip(".")

@@ -14,6 +14,7 @@ from pydantic_ai.providers import Provider, infer_provider_class
 
 from ...engine.context import StepContext
 from ...engine.errors import StepError
+from ..http_encodings import decode_body
 from .spec import AgentSpec
 
 _NO_KEY = "none"
@@ -76,7 +77,9 @@ def _client_for_own_server(provider: str, key: str | None) -> httpx2.AsyncClient
                 {"x-api-key": key} if provider == "anthropic" else {"authorization": f"Bearer {key}"}
             )
 
-    return httpx2.AsyncClient(verify=_tls(), timeout=_TIMEOUT, event_hooks={"request": [send_only_the_agents_key]})
+    return httpx2.AsyncClient(
+        verify=_tls(), timeout=_TIMEOUT, event_hooks={"request": [send_only_the_agents_key], "response": [decode_body]}
+    )
 
 
 @cache

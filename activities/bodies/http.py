@@ -61,6 +61,7 @@ async def request(
 ) -> Json:
     """Sends a request and gives `{status, headers, body}`. 4xx and 5xx fail, unless listed in `okStatuses`."""
     from ..http_client import Exchange
+    from ..http_encodings import headers_as_sent
 
     method = method.strip().upper()
     if not _TOKEN.fullmatch(method):
@@ -89,7 +90,10 @@ async def request(
         if is_kept(ctx.step):
             raise StepError(f"{answered}, but {error}", retry=False) from None
         value = None
-    return {"status": response.status_code, "headers": dict(response.headers), "body": value}
+    sent = headers_as_sent(response)
+    # Repeated headers are joined with commas, but a cookie may hold one. No header holds a newline.
+    cookies = {"set-cookie": "\n".join(sent.get_list("set-cookie"))} if "set-cookie" in sent else {}
+    return {"status": response.status_code, "headers": dict(sent) | cookies, "body": value}
 
 
 def header_fields(headers: Mapping[str, Json]) -> dict[str, str]:
