@@ -8,7 +8,7 @@ from ..engine.results import Wait
 
 
 class ChildRuns(Protocol):
-    async def call(self, template_id: str, input: dict[str, Json]) -> Suspend:
+    async def call(self, template_id: str, input: dict[str, Json], spellings: dict[str, str]) -> Suspend:
         """Records a child of this step, for the workflow to start. Calling again after a crash gives the same one."""
 
 

@@ -7,8 +7,10 @@ from sqlalchemy import Connection, select
 
 from ..activities.context import WorkerContext
 from ..engine.context import Suspend
+from ..engine.definition import PipelineInput
 from ..engine.errors import Conflict, Refused, StepError
-from ..engine.jsondata import Json, encode
+from ..engine.inputs import with_spellings
+from ..engine.jsondata import Json, as_text, encode
 from ..engine.limits import CALL_DEPTH
 from ..engine.results import CHILD_RUN
 from ..engine.scheduler.progress import RunStatus
@@ -27,19 +29,23 @@ class ChildRunsOf:
     def __init__(self, hub: Hub, context: WorkerContext) -> None:
         self._hub, self._context = hub, context
 
-    async def call(self, template_id: str, input: dict[str, Json]) -> Suspend:
+    async def call(self, template_id: str, input: dict[str, Json], spellings: dict[str, str]) -> Suspend:
         try:
-            return await asyncio.shield(self._hub.transact(_call, self._context, template_id, input))
+            return await asyncio.shield(self._hub.transact(_call, self._context, template_id, input, spellings))
         except Refused as error:
             raise StepError(str(error), retry=False) from None
 
 
-def _call(connection: Connection, hub: Hub, context: WorkerContext, template_id: str, input: Json) -> Suspend:
+def _call(
+    connection: Connection, hub: Hub, context: WorkerContext, template_id: str, input: Json, spellings: dict[str, str]
+) -> Suspend:
     parent = runs.locked(connection, context.run_id)
     if parent is None or parent.finished_at is not None:
         raise Conflict("The run has ended.")
     child_id = digest_of(context.opening_id.encode())[: len(parent.id)]
-    child = runs.by_id(connection, child_id) or _add(connection, hub, context, parent, child_id, template_id, input)
+    child = runs.by_id(connection, child_id) or _add(
+        connection, hub, context, parent, child_id, template_id, input, spellings
+    )
     return Suspend(CHILD_RUN, topic=child.id, details=msgspec.to_builtins(start_of(connection, hub, child)))
 
 
@@ -51,6 +57,7 @@ def _add(
     child_id: str,
     template_id: str,
     input: Json,
+    spellings: dict[str, str],
 ) -> PipelineRun:
     if parent.call_depth >= CALL_DEPTH:
         raise Refused(f"Pipelines may call pipelines {CALL_DEPTH} deep, and this call is past that limit.")
@@ -68,6 +75,7 @@ def _add(
     resumed = earlier if earlier and _must_go_on_from(connection, hub, earlier) else None
     if resumed:
         version = version_of(connection, hub, resumed)
+    input = _as_written(context, version.plan.definition.inputs, input, spellings)
     start = Start(f"run {parent.id}", input, is_call=True)
     packed, queue_key = take_input(connection, hub, version, start, parent.family, context.scope.values.masker)
     if queue_key and takes_callers_place(connection, parent, queue_key, version.plan.definition):
@@ -77,6 +85,15 @@ def _add(
     columns |= {"event": start.event, "family": parent.family, "call_depth": parent.call_depth + 1}
     columns |= {"event_depth": parent.event_depth, "environment": parent.environment}
     return add_run(connection, hub, version, child_id, packed, queue_key, columns)
+
+
+def _as_written(context: WorkerContext, inputs: list[PipelineInput], given: Json, spellings: dict[str, str]) -> Json:
+    """Validation cannot see the child, so a spelling that is lost is told here."""
+    typed = {declared.key for declared in inputs if declared.type != "json"}
+    for key in sorted(spellings.keys() & given.keys() - typed):
+        lost = f"The input '{key}' is written {spellings[key]}, and is passed as the number {as_text(given[key])}."
+        context.log(f"{lost} Put it in quotes if it is text.")
+    return with_spellings(inputs, given, spellings)
 
 
 def _must_go_on_from(connection: Connection, hub: Hub, earlier: PipelineRun) -> bool:

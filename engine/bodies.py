@@ -11,7 +11,7 @@ from pydantic.alias_generators import to_camel
 
 from .context import StepContext
 from .errors import Fault, Location, Refused, StepError
-from .jsondata import Json
+from .jsondata import Json, as_text
 from .templates.analysis import templates_in
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -25,6 +25,19 @@ _MARK = "__stepwell_body__"
 
 def for_settings(fact: BySettings[T], settings: Settings) -> T:
     return fact(settings) if callable(fact) else fact
+
+
+def _respelt(checked: Any, given: Json) -> Any:
+    """Where a parameter takes text, pydantic writes a number as Python does: 1e-05."""
+    if checked is given:
+        return checked
+    if type(given) is float and type(checked) is str and checked == str(given):
+        return as_text(given)
+    if type(given) is list and type(checked) in (list, tuple) and len(checked) == len(given):
+        return type(checked)(map(_respelt, checked, given))
+    if type(given) is dict and type(checked) is dict:
+        return {key: _respelt(item, given.get(key)) for key, item in checked.items()}
+    return checked
 
 
 @dataclass(frozen=True)
@@ -81,7 +94,10 @@ class Body:
         except ValidationError as error:
             problems = (f"with.{'.'.join(map(str, item['loc']))}: {item['msg']}" for item in error.errors()[:5])
             raise StepError("; ".join(problems)) from None
-        named = {parameter.name: getattr(checked, f"p{index}") for index, parameter in enumerate(self._parameters)}
+        named = {
+            parameter.name: _respelt(getattr(checked, f"p{index}"), settings.get(self._spelling(parameter)))
+            for index, parameter in enumerate(self._parameters)
+        }
         return named | (checked.model_extra or {})
 
     def templates(self, name: str, setting: Json) -> Iterator[tuple[Location, str]]:

@@ -56,6 +56,12 @@ def from_typed_text(declared: PipelineInput | None, text: str) -> Json:
         raise Refused(f"The input '{declared.key}' must be JSON: {error}. {remedy}") from None
 
 
+def with_spellings(inputs: list[PipelineInput], given: dict[str, Json], spellings: dict[str, str]) -> dict[str, Json]:
+    """`spellings` has the numbers among `given` as a YAML file wrote them. An input that is text takes that."""
+    texts = {declared.key for declared in inputs if declared.type in (*_TEXT_TYPES, "select")}
+    return {key: spellings.get(key, value) if key in texts else value for key, value in given.items()}
+
+
 def converted(declared: PipelineInput, value: Json) -> Json:
     """The value as its declared type. Raises ValueError with the end of a sentence that begins with its name."""
     if declared.type == "json":

@@ -8,6 +8,7 @@ import msgspec
 from pydantic_core import from_json, to_json
 
 from .limits import JSON_DEPTH, MB, VALUE_BYTES
+from .number_text import number_text
 
 Json: TypeAlias = Any
 
@@ -24,7 +25,9 @@ def type_name(data: Json) -> str:
 
 
 def as_text(data: Json) -> str:
-    """How a value reads inside text: a string as it is, and anything else as JSON."""
+    """How a value reads inside text: a string as it is, a number as people write it, and anything else as JSON."""
+    if type(data) is float:
+        return number_text(data)
     return data if isinstance(data, str) else msgspec.json.format(encode(data), indent=0).decode()
 
 

@@ -84,8 +84,10 @@ _EXTRAS = (
 
 def read_text(text: str, registry: PipelineBodyRegistry) -> ReadPipeline:
     document = parse_document(text)
-    restore_spellings(document.data, document.spellings, registry)
-    definition, faults = read_native(document.data, registry)
+    data, lost = restore_spellings(document.data, document.spellings, registry)
+    definition, faults = read_native(data, registry)
+    refused = {fault.location for fault in faults}
+    faults += (warning for warning in lost if warning.location not in refused)
     placed = [replace(fault, line=document.line_of(fault.location)) for fault in faults]
     named = document.data.get("id") if isinstance(document.data, dict) else None
     secrets, agents = ((), ()) if definition else uses_in_faulty(document.data)

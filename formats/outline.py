@@ -13,6 +13,8 @@ class Outline(NamedTuple):
 
     line: int
     children: Mapping[str | int, "Outline"] = MappingProxyType({})
+    spelling: str | None = None
+    """Of a YAML number that does not read back as it was typed, such as 3.10 or 0755."""
 
 
 def too_deep(line: int) -> Fault:

@@ -1,63 +1,174 @@
-"""YAML reads a bare 3.10 as 3.1, and 0755 as 755. Where a pipeline takes text, they stay as they were typed."""
+"""YAML reads a bare 3.10 as 3.1, and 0755 as 755.
 
+Where a pipeline takes text, they stay as they were typed. Where it takes any value they are numbers, with a warning.
+"""
+
+import re
 from collections.abc import Mapping
 from contextlib import suppress
+from enum import Enum, auto
 from functools import reduce
 from operator import getitem
 from types import NoneType, UnionType
-from typing import Annotated, Any, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic import BaseModel
 
-from ..engine.bodies import PipelineBodyRegistry
+from ..engine.bodies import PipelineBodyRegistry, for_settings
 from ..engine.definition import PipelineDefinition
-from ..engine.errors import Location
-from ..engine.jsondata import Json
+from ..engine.errors import Fault, Location
+from ..engine.jsondata import Json, as_text
+from ..engine.jsontrees import with_texts
+from ..engine.templates.analysis import templates_in
+from ..engine.templates.uses import uses_of
+from ..engine.validation.findings import Findings
 
-_SENT_AS_TEXT = ("env", "headers", "query")
-"""Settings of built-in bodies that take any value, and pass on its text."""
+_SURELY_A_NUMBER = re.compile("[eE][-+]")
 
 
-def restore_spellings(data: Json, spellings: Mapping[Location, str], registry: PipelineBodyRegistry) -> None:
-    """Changes `data` in place."""
+class Wanted(Enum):
+    TEXT = auto()
+    NUMBER = auto()
+    EITHER = auto()
+
+
+def restore_spellings(
+    data: Json, spellings: Mapping[Location, str], registry: PipelineBodyRegistry
+) -> tuple[Json, list[Fault]]:
+    """The data with its spellings, and a warning for each one that is lost."""
+    if not spellings:
+        return data, []
+    # A copy, since one anchored map may stand both where text is wanted and where it is not.
+    data = with_texts(data, str)
+    places, findings = _Places(data, registry), Findings()
     for place, spelling in spellings.items():
         # A file of the wrong shape, or a body whose parameters make no model, is for validation to report.
         with suppress(Exception):
-            holder = reduce(getitem, place[:-1], data)
-            if type(holder[place[-1]]) in (int, float) and _is_text(data, place, registry):
+            holder, wanted = places.at(place[:-1]), places.wanted(place)
+            if wanted is Wanted.TEXT:
                 holder[place[-1]] = spelling
+            elif wanted is Wanted.NUMBER or _SURELY_A_NUMBER.search(spelling):
+                continue
+            elif places.is_childs_input(place):
+                # Only the child knows which of its inputs are text, and it may be published later.
+                places.at(place[:-2]).setdefault("spellings", {})[place[-1]] = spelling
+            else:
+                typed, read = spelling[:128], as_text(holder[place[-1]])[:128]
+                remedy = f'Write "{typed}", in quotes, if it is text, and {read} if it is a number.'
+                findings.error(place, f"YAML reads {typed} here as the number {read}.", remedy, "warning")
+    return data, findings.faults
 
 
-def _is_text(data: Json, place: Location, registry: PipelineBodyRegistry) -> bool:
-    match place:
-        case ("inputs", index, "default") | ("inputs", index, "options", _):
-            return _is_text_input(data["inputs"][index])
-        case ("triggers", _, "input", key):
-            return any(declared["key"] == key and _is_text_input(declared) for declared in data["inputs"])
-        case ("steps" | "finally", *_) if "with" in place:
-            at = place.index("with")
-            body = registry[reduce(getitem, place[:at], data)["bodyKey"]]
-            setting = place[at + 1 :]
-            return (body.built_in and setting[0] in _SENT_AS_TEXT) or _takes_text(body.settings_model, setting)
-    return _takes_text(PipelineDefinition, place)
+class _Places:
+    def __init__(self, data: Json, registry: PipelineBodyRegistry) -> None:
+        self._data, self._registry = data, registry
+        self._item_uses: dict[Location, dict[Location, bool]] = {}
+
+    def at(self, place: Location) -> Json:
+        return reduce(getitem, place, self._data)
+
+    def is_childs_input(self, place: Location) -> bool:
+        step, rest = _split_at_step(place)
+        return rest[:-1] == ("with", "input") and self.at(step)["bodyKey"] == "flow.callPipeline"
+
+    def wanted(self, place: Location) -> Wanted:
+        step, rest = _split_at_step(place)
+        match rest:
+            case ("inputs", index, "default" | "options", *_):
+                return _by_input(self._data["inputs"][index])
+            case ("triggers", _, "input", key):
+                declared = (one for one in self._data.get("inputs", ()) if one["key"] == key)
+                return next(map(_by_input, declared), Wanted.EITHER)
+            case ("notes", *_):
+                return Wanted.NUMBER
+            case ("outputSchema", *_):
+                return Wanted.EITHER if "enum" in rest or "const" in rest else Wanted.NUMBER
+            case ("items", _, *_):
+                return self._by_use(step, rest[2:])
+            case ("with", *_):
+                return self._by_body(self.at(step), rest[1:])
+        return _by_type(PipelineDefinition, place)
+
+    def _by_body(self, step: dict[str, Json], setting: Location) -> Wanted:
+        body, given = self._registry[step["bodyKey"]], step["with"]
+        # These settings of built-in bodies take any value, so their types do not say what becomes of it.
+        match setting if body.built_in else ():
+            case ("env" | "headers" | "query", _) | ("query", _, int()):
+                return Wanted.TEXT
+            case ("prompt" | "message" | "content" | "switch",):
+                return Wanted.TEXT
+            case ("body", _) | ("body", _, int()) if _sends_a_form(given.get("headers")):
+                return Wanted.TEXT
+            case ("form", index, "default" | "options", *_):
+                return _by_input(given["form"][index])
+            case ("predicate", *_, "right"):
+                return (
+                    Wanted.NUMBER if reduce(getitem, setting[:-1], given).get("op") in ("gt", "lt") else Wanted.EITHER
+                )
+        return _by_type(body.settings_model, setting)
+
+    def _by_use(self, loop: Location, path: Location) -> Wanted:
+        """A part of an item is text if the loop does nothing with it but write it into text."""
+        if loop not in self._item_uses:
+            self._item_uses[loop] = {}
+            self._note_uses(loop, self.at(loop).get("itemKey", "item"), self._item_uses[loop])
+        uses = self._item_uses[loop]
+        is_text = uses.get(path) and not any(path[:length] in uses for length in range(len(path)))
+        return Wanted.TEXT if is_text else Wanted.EITHER
+
+    def _note_uses(self, at: Location, name: str, uses: dict[Location, bool]) -> None:
+        """For each path under `name` that this step or one inside it reads: whether only as text."""
+        step = self.at(at)
+        templates = list(templates_in({field: step.get(field) for field in ("when", "items", "repeat")}))
+        if body := self._registry.get(step.get("bodyKey")):
+            given = step.get("with", {})
+            templates += [(("with", *place), text) for key in given for place, text in body.templates(key, given[key])]
+            if name in for_settings(body.reads, given):
+                uses[()] = False
+        for place, source in templates:
+            into_text = place[0] == "with" and self._by_body(step, place[1:]) is Wanted.TEXT
+            for path, is_text in uses_of(name, source, into_text=into_text):
+                uses[path] = is_text and uses.get(path, True)
+        for index in range(len(step.get("steps", ()))):
+            self._note_uses((*at, "steps", index), name, uses)
 
 
-def _is_text_input(declared: dict[str, Json]) -> bool:
-    return declared.get("type") not in ("number", "boolean", "json")
+def _split_at_step(place: Location) -> tuple[Location, Location]:
+    """The innermost step that holds the place, if one does, and the place within it."""
+    length = 0
+    while place[length : length + 1] in (("steps",), ("finally",)):
+        length += 2
+    return place[:length], place[length:]
 
 
-def _takes_text(annotation: Any, place: Location) -> bool:
-    """Whether that place in a value of this type holds text, and never a number."""
+def _sends_a_form(headers: Json) -> bool:
+    return isinstance(headers, dict) and any(
+        name.lower() == "content-type"
+        and as_text(value).strip().lower().startswith("application/x-www-form-urlencoded")
+        for name, value in headers.items()
+    )
+
+
+def _by_input(declared: dict[str, Json]) -> Wanted:
+    by_type = {"number": Wanted.NUMBER, "boolean": Wanted.NUMBER, "json": Wanted.EITHER}
+    return by_type.get(declared.get("type", "text"), Wanted.TEXT)
+
+
+def _by_type(annotation: Any, place: Location) -> Wanted:
+    """What that place holds in a value of this type."""
     origin, parts = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
-        return _takes_text(parts[0], place)
-    if origin in (Union, UnionType):
-        return all(_takes_text(part, place) for part in parts if part is not NoneType)
+        return _by_type(parts[0], place)
+    if origin in (Union, UnionType, Literal):
+        options = map(type, parts) if origin is Literal else parts
+        found = {_by_type(option, place) for option in options if option is not NoneType}
+        return found.pop() if len(found) == 1 else Wanted.EITHER
     if not place:
-        return annotation is str
+        return Wanted.TEXT if annotation is str else Wanted.NUMBER if annotation in (int, float) else Wanted.EITHER
     if origin in (list, dict):
-        return _takes_text(parts[-1], place[1:])
+        return _by_type(parts[-1], place[1:])
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        fields = (field for name, field in annotation.model_fields.items() if (field.alias or name) == place[0])
-        return any(_takes_text(field.annotation, place[1:]) for field in fields)
-    return False
+        for name, field in annotation.model_fields.items():
+            if (field.alias or name) == place[0]:
+                return _by_type(field.annotation, place[1:])
+    return Wanted.EITHER

@@ -5,14 +5,16 @@ PyYAML's own composer recurses in C, so deep nesting would crash it, and it know
 
 import math
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, cast
 
 import yaml
 from yamlcore import CCoreLoader
 
 from ..engine.errors import Fault, InvalidPipeline, Location
 from ..engine.limits import JSON_DEPTH, MB, MOST_FAULTS, PIPELINE_BYTES
+from ..engine.number_text import number_text
 from .outline import Outline, repeated_key, too_deep, unfit_number
 
 _CORE = "tag:yaml.org,2002:"
@@ -29,6 +31,7 @@ class _Value(NamedTuple):
     size: int
     """About the bytes that it would take with its aliases written out."""
     height: int
+    spelling: str | None = None
 
 
 @dataclass(slots=True)
@@ -50,10 +53,11 @@ class _Container:
 
 
 def read_yaml(text: str) -> tuple[Any, Outline, dict[Location, str]]:
-    """The data, its lines, and the numbers that it spells otherwise than JSON would. Raises InvalidPipeline."""
+    """The data, its lines, and the numbers that it spells otherwise than text would. Raises InvalidPipeline."""
     builder = _Builder(text)
     try:
-        return *builder.build(), builder.spellings
+        data, outline = builder.build()
+        return data, outline, dict(_spellings(outline, ())) if builder.has_spellings else {}
     except yaml.MarkedYAMLError as error:
         fault = _syntax_fault(error, text)
     except yaml.reader.ReaderError as error:
@@ -64,10 +68,19 @@ def read_yaml(text: str) -> tuple[Any, Outline, dict[Location, str]]:
     raise InvalidPipeline([*(found for found in builder.faults if found.line != fault.line), fault])
 
 
+def _spellings(outline: Outline, place: Location) -> Iterator[tuple[Location, str]]:
+    """From the outline, because that follows aliases and merges."""
+    for key, child in outline.children.items():
+        if child.spelling:
+            yield (*place, key), child.spelling
+        elif child.children:
+            yield from _spellings(child, (*place, key))
+
+
 class _Builder:
     def __init__(self, text: str) -> None:
         self.faults: list[Fault] = []
-        self.spellings: dict[Location, str] = {}
+        self.has_spellings = False
         self._loader = CCoreLoader(text)
         self._top = _Container([], 1)
         self._open = [self._top]
@@ -102,12 +115,12 @@ class _Builder:
         self._size += size
         # JSON's keys are text, so `404:` and `true:` keep their spelling.
         data = event.value if parent.wants_key and event.tag is None else self._typed(event, line)
+        spelling = None
         if parent.wants_key:
             parent.merging = event.value == "<<" and event.implicit[0]
-        elif type(data) in (int, float) and event.tag is None and str(data) != event.value:
-            place = tuple(len(one.data) if one.key is None else one.key for one in self._open[1:] if not one.merging)
-            self.spellings[place] = event.value
-        self._add(_Value(data, _NO_CHILDREN, size, 0), line, event.anchor)
+        elif type(data) in (int, float) and event.tag is None and number_text(cast(float, data)) != event.value:
+            spelling, self.has_spellings = event.value, True
+        self._add(_Value(data, _NO_CHILDREN, size, 0, spelling), line, event.anchor)
 
     def _typed(self, event: yaml.ScalarEvent, line: int) -> Any:
         if event.tag == _TEXT:
@@ -169,7 +182,7 @@ class _Builder:
         if value.height >= parent.height:
             parent.height = value.height + 1
         if type(parent.data) is list:
-            parent.children[len(parent.data)] = Outline(line, value.children)
+            parent.children[len(parent.data)] = Outline(line, value.children, value.spelling)
             parent.data.append(value.data)
         elif parent.key is None:
             self._take_key(parent, value.data, line)
@@ -178,7 +191,7 @@ class _Builder:
                 self._merge(parent, value)
             else:
                 parent.data[parent.key] = value.data
-                parent.children[parent.key] = Outline(parent.key_line, value.children)
+                parent.children[parent.key] = Outline(parent.key_line, value.children, value.spelling)
             parent.key, parent.merging = None, False
 
     def _take_key(self, parent: _Container, key: Any, line: int) -> None:

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from ..activities.registry import load_registry
 from ..engine.errors import Fault, InvalidPipeline, Location, Refused, suggestion
+from ..engine.inputs import with_spellings
 from ..engine.plan import Plan, lock
 from ..engine.scheduler.progress import StepStatus
 from ..engine.validation.wording import Problem, problems_in
@@ -41,13 +42,13 @@ class Suite:
             raise InvalidPipeline(faults) from None
         if texts and file.bodies:
             raise Refused("Cases that are given as text cannot load `bodies`. Name those in STEPWELL_BODIES.")
-        self.cases = file.cases
         self.pipeline_path = path.parent / file.pipeline if file.pipeline else _pipeline_beside(path)
         own_bodies = (str(path.parent / name) for name in file.bodies)
         self._registry = load_registry([*Settings.from_environment().bodies, *own_bodies])
         source, name = (texts[1], "pipeline") if texts else (_read(self.pipeline_path), str(self.pipeline_path))
         definition = read_pipeline(source, self._registry, file=name).require()
         self._plan = Plan(lock(definition, self._registry))
+        self.cases = [self._as_written(index, case) for index, case in enumerate(file.cases)]
         if faults := list(self._unknown_steps()):
             raise InvalidPipeline(faults)
 
@@ -58,6 +59,11 @@ class Suite:
         steps, routes = self._untried(verdicts)
         cases = [{"name": verdict.case.name, "problems": verdict.problems} for verdict in verdicts]
         return {"file": str(self.path), "cases": cases, "stepsNotReached": steps, "routesNotTaken": routes}
+
+    def _as_written(self, index: int, case: Case) -> Case:
+        typed = self._document.spellings
+        spellings = {key: typed[place] for key in case.input if (place := ("cases", index, "input", key)) in typed}
+        return case.model_copy(update={"input": with_spellings(self._plan.definition.inputs, case.input, spellings)})
 
     def _untried(self, verdicts: Iterable[Verdict]) -> tuple[list[str], list[str]]:
         """The steps that no case reached, and the routes and outcomes of the others that none took."""

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from pydantic.json_schema import SkipJsonSchema
+
 from ...engine.bodies import Settings, body
 from ...engine.context import StepContext, StepResult, Suspend
 from ...engine.definition import Key, PipelineInput
@@ -53,9 +55,15 @@ def wait_for_event(event: Key, match: dict[str, Json] | None = None) -> StepResu
 
 
 @body("flow.callPipeline", waits_for=CHILD_RUN)
-async def call_pipeline(context: StepContext, template_id: Key, input: dict[str, Json] | None = None) -> StepResult:
+async def call_pipeline(
+    context: StepContext,
+    template_id: Key,
+    input: dict[str, Json] | None = None,
+    spellings: SkipJsonSchema[dict[str, str] | None] = None,
+) -> StepResult:
     """Runs a published pipeline as a child, and gives its final state."""
-    return StepResult(suspend=await context.service(ChildRuns).call(template_id, input or {}))
+    # Nobody writes `spellings`: the YAML reader adds it, for numbers in `input` such as 3.10.
+    return StepResult(suspend=await context.service(ChildRuns).call(template_id, input or {}, spellings or {}))
 
 
 @body("event.emit")

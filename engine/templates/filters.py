@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from decimal import Decimal
 from functools import wraps
 from typing import Any
 
@@ -13,6 +14,7 @@ from jinja2.tests import TESTS
 
 from ..errors import TemplateError
 from ..jsondata import check_size, encode, parse
+from ..number_text import number_text
 from .values import plain, present, text_of
 
 Function = Callable[..., Any]
@@ -35,9 +37,33 @@ def formatted(pattern: str, values: Any) -> str:
     return pattern % tuple(map(spelt_as_json, values if isinstance(values, tuple) else (values,)))
 
 
+class _Float(float):
+    """Is written as in any other text, unless a format gives a precision or a notation."""
+
+    def __repr__(self) -> str:
+        return number_text(float(self))
+
+    def __format__(self, spec: str) -> str:
+        text = repr(self)
+        if not spec:
+            return text
+        if "e" in text or text == repr(float(self)) or re.search(r"(\.[0-9]+|[a-zA-Z%])$", spec):
+            return format(float(self), spec)
+        return format(Decimal(text), f"{spec}f")
+
+
 def spelt_as_json(value: Any) -> Any:
     """Numbers stay numbers, so that a format can round them."""
-    return value if type(value) in (int, float) else text_of(value)
+    return value if type(value) is int else _Float(value) if type(value) is float else text_of(value)
+
+
+def _with_floats_spelt(value: Any) -> Any:
+    """For filters that write out a value, a map or a list of pairs by themselves."""
+    if isinstance(value, Mapping):
+        return {key: _with_floats_spelt(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | Iterator):
+        return [_with_floats_spelt(item) for item in value]
+    return _Float(value) if type(value) is float else value
 
 
 def check_replacement(text: str, old: str, new: str, count: int = -1) -> None:
@@ -126,5 +152,7 @@ def install(environment: Environment) -> None:
         replace=_replace,
         string=text_of,
         tojson=_to_json,
+        urlencode=_on(_with_floats_spelt, filters["urlencode"]),
+        xmlattr=_on(_with_floats_spelt, filters["xmlattr"]),
     )
     tests.update({name: _on(present, tests[name]) for name in TESTS if name not in ("defined", "undefined")})
