@@ -25,7 +25,9 @@ from stepwell.control.patience import await_database, patiently
 from stepwell.control.ports import implementations
 from stepwell.control.reporting import Reporter
 from stepwell.engine.errors import Refused
+from stepwell.engine.scheduler.progress import Node
 from stepwell.settings import Settings
+from stepwell.store import nodes
 from stepwell.workflows.host import WorkflowHost
 from stepwell.workflows.run import PipelineRun
 
@@ -42,6 +44,11 @@ class PipelineWorker:
         self._steps = steps = StepActivities(hub)
         self._reporter = Reporter(hub)
         reporters = [self._reporter] if self._reporter.is_heard else []
+
+        def logged(run_id: str, seqs: range) -> list[Node]:
+            return hub.database.read_now(nodes.in_range, run_id, seqs)
+
+        host = WorkflowHost(hub.plans.get_now, hub.log.add, logged, hub.registry, hub.log.hosted)
         worker = partial(
             Worker,
             hub.client,
@@ -54,7 +61,7 @@ class PipelineWorker:
             task_queue=hub.settings.task_queue,
             workflows=[PipelineRun],
             activities=[*steps.all(), *Bookkeeping(hub).all()],
-            interceptors=[WorkflowHost(hub.plans.get_now, hub.log.add, hub.registry, hub.log.hosted), *reporters],
+            interceptors=[host, *reporters],
             max_cached_workflows=_CACHED_RUNS,
             max_concurrent_local_activities=hub.settings.max_steps,
             max_eager_activity_reservations_per_workflow_task=16,

@@ -16,6 +16,7 @@ from sqlalchemy.exc import OperationalError, SQLAlchemyError
 from ..engine.results import Result, unknown_outcome
 from ..store import claims
 from ..store.database import Database
+from ..store.plans import Plans
 from .messages import BodyCall
 
 P = ParamSpec("P")
@@ -49,8 +50,8 @@ def _still_runs(owner: str) -> bool:
 
 
 class Claims:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, plans: Plans) -> None:
+        self._database, self._plans = database, plans
         self._me = _name_of(psutil.Process())
         self._held: set[str] = set()
         self._renewing: asyncio.Task[None] | None = None
@@ -88,7 +89,10 @@ class Claims:
 
     async def _take(self, call: BodyCall) -> Row[Any] | None:
         """None if the claim is now this worker's."""
-        claim = await self._patiently(claims.take, call.run.workspace, call.run.id, claim_id(call), self._me)
+        run = call.run
+        claim = await self._patiently(
+            claims.take_unless_cancelled, self._plans, run.workspace, run.id, call.work.step, claim_id(call), self._me
+        )
         # This worker settles all that it runs, so it can only be a commit whose reply was lost.
         is_mine = claim and claim.owner == self._me and not claim.result and claim.id not in self._held
         return None if is_mine else claim

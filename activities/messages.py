@@ -1,5 +1,7 @@
 """What the workflow and its activities say to each other."""
 
+from msgspec import Raw
+
 from ..engine.results import Wait
 from ..engine.scheduler.commands import Evaluate, Execute, Keep
 from ..engine.scheduler.progress import Ending, RunProgress
@@ -35,6 +37,8 @@ class RunStart(Data):
 class BodyCall(Data):
     run: RunRef
     work: Execute
+    execution: str | None = None
+    """Temporal's id of the execution that made the call. A reset hands pending calls to a new one."""
 
 
 class ClauseCall(Data):
@@ -45,6 +49,11 @@ class ClauseCall(Data):
 class KeepCall(Data):
     run: RunRef
     work: Keep
+
+
+class RecordCall(Data):
+    answers: Raw
+    """Of inline work, as JSON."""
 
 
 class WaitCall(Data):

@@ -10,23 +10,27 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from cachetools import LRUCache
 from temporalio import activity
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
 from ..engine.results import Failure, Result, unknown_outcome
-from ..store import claims
+from ..store import claims, runs
 from .claiming import Claims, claim_id
 from .messages import BodyCall, ClauseCall, KeepCall
 from .resources import Resources
 from .runner import StepRunner
 
 RUN_PURE, EVALUATE, KEEP, AFTER_CANCEL = "stepwell.pure", "stepwell.evaluate", "stepwell.keep", "stepwell.afterCancel"
+REPEATED = "Repeated"
+"""The type of the error with which a call is refused that a reset or a second start has brought about."""
 
 HEARTBEAT_SECONDS = 1
 _UNATTENDED_SECONDS = 15
 _RESULT_KEPT_SECONDS = 60
 _MOST_INTERRUPTIONS = 20
+_EXECUTIONS_REMEMBERED = 10_000
 
 
 @dataclass(eq=False)
@@ -53,8 +57,9 @@ class StepActivities:
     def __init__(self, resources: Resources) -> None:
         self._resources = resources
         self._runner = StepRunner(resources)
-        self._claims = Claims(resources.database)
+        self._claims = Claims(resources.database, resources.plans)
         self._jobs: dict[tuple[str | None, str], _Job] = {}
+        self._first_executions: LRUCache[str | None, bool] = LRUCache(_EXECUTIONS_REMEMBERED)
 
     def all(self) -> list[Callable[..., Any]]:
         return [self.run_body, self.run_pure, self.evaluate, self.keep, self.after_cancel]
@@ -71,6 +76,7 @@ class StepActivities:
 
     @activity.defn(name=RUN_PURE)
     async def run_pure(self, call: BodyCall) -> list[Result]:
+        await self._refuse_repeat(call, activity.info())
         return await self._runner.run(call)
 
     @activity.defn(name=EVALUATE)
@@ -90,6 +96,7 @@ class StepActivities:
     async def run_body(self, arguments: Sequence[RawValue]) -> list[Result]:
         call = activity.payload_converter().from_payload(arguments[0].payload, BodyCall)
         info = activity.info()
+        await self._refuse_repeat(call, info)
         plan = await self._resources.plans.get(call.run.workspace, call.run.digest)
         key = info.workflow_run_id, info.activity_id
         job = self._jobs.get(key)
@@ -107,6 +114,17 @@ class StepActivities:
             raise ApplicationError("the step was interrupted, and will run again", type="Interrupted")
         await self._resources.log.flush_unless_hosted(call.run.id, HEARTBEAT_SECONDS)
         return job.task.result()
+
+    async def _refuse_repeat(self, call: BodyCall, info: activity.Info) -> None:
+        """Temporal sends out the calls that were pending at a reset's point without asking the workflow."""
+        execution = info.workflow_run_id
+        is_repeat = (call.execution or await _original_execution(info)) != execution
+        if not (is_repeat or self._first_executions.get(execution)):
+            run = await self._resources.database.glance(runs.by_id, call.run.id)
+            is_repeat = run is None or run.finished_at is not None
+            self._first_executions[execution] = not is_repeat
+        if is_repeat:
+            raise ApplicationError("the run's workflow was reset or started again", type=REPEATED, non_retryable=True)
 
     async def _attend(self, job: _Job) -> None:
         job.attendants += 1
@@ -157,6 +175,13 @@ class StepActivities:
             asyncio.get_running_loop().call_later(_RESULT_KEPT_SECONDS, forget)
         else:
             forget()
+
+
+async def _original_execution(info: activity.Info) -> str:
+    """For a call in a history from before calls named their execution."""
+    handle = activity.client().get_workflow_handle(info.workflow_id or "", run_id=info.workflow_run_id)
+    first = await anext(handle.fetch_history_events(page_size=1))
+    return first.workflow_execution_started_event_attributes.original_execution_run_id
 
 
 def _has_result(job: _Job) -> bool:

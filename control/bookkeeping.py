@@ -4,15 +4,18 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from msgspec import Raw
 from pydantic import ValidationError
+from sqlalchemy import Connection
 from temporalio import activity
 
-from ..activities.messages import CancelCall, RunEnd, RunRef, WaitCall
+from ..activities.messages import CancelCall, RecordCall, RunEnd, RunRef, WaitCall
 from ..engine.definition import Key
 from ..engine.errors import Refused
-from ..engine.results import Result
+from ..engine.results import CHILD_RUN, Result
 from ..engine.scheduler.progress import Ending
 from ..store import waits
+from ..store.cancels import reason_to_stop
 from ..store.runlog import TextEntry
 from ..workflows import calls
 from .ending import finish_run, request_cancel
@@ -31,11 +34,31 @@ class Bookkeeping:
         self._hub = hub
 
     def all(self) -> list[Callable[..., Any]]:
-        return [self.breathe, self.flush_log, self.finish, self.answer, self.decide, self.cancel_run]
+        return [
+            self.breathe,
+            self.record,
+            self.flush_log,
+            self.note,
+            self.finish,
+            self.answer,
+            self.decide,
+            self.cancel_run,
+        ]
 
     @activity.defn(name=calls.BREATHE)
     async def breathe(self) -> None:
         """Does nothing. Waiting for it is how a busy workflow lets go of its thread, or ends its task."""
+
+    @activity.defn(name=calls.RECORD)
+    async def record(self, call: RecordCall) -> Raw:
+        """Temporal keeps a local activity's result in the history."""
+        return call.answers
+
+    @activity.defn(name=calls.NOTE)
+    async def note(self, run_id: str, message: str) -> None:
+        """Adds a line to the run's own log, also after its end."""
+        self._hub.log.add(run_id, TextEntry(0, "", "", 1, "log", time.time(), f"{message}\n"))
+        await self._hub.log.flush()
 
     @activity.defn(name=calls.FLUSH)
     async def flush_log(self) -> None:
@@ -48,9 +71,13 @@ class Bookkeeping:
     @activity.defn(name=calls.ANSWER)
     async def answer(self, call: WaitCall) -> Result | None:
         database = self._hub.database
-        return await (
+        answer = await (
             database.write(waits.close, call.wait.id) if call.close else database.glance(waits.answer_of, call.wait.id)
         )
+        if answer and answer.failure and call.wait.kind == CHILD_RUN:
+            # A child stops for its parent's cancel as soon as that is stored, and the parent must not fail for it.
+            answer.run_cancelled = await self._hub.look(_reason_to_stop_calling, call.wait.id)
+        return answer
 
     @activity.defn(name=calls.CANCEL_RUN)
     async def cancel_run(self, call: CancelCall) -> None:
@@ -71,8 +98,13 @@ class Bookkeeping:
         else:
             return given.decision
         message = f"A `decide` signal was refused. {cause}"
-        self._hub.log.add(run.id, TextEntry(0, "", "", 1, "log", time.time(), f"{message}\n"))
+        await self.note(run.id, message)
         return message
+
+
+def _reason_to_stop_calling(connection: Connection, hub: Hub, wait_id: str) -> str | None:
+    call = waits.by_id(connection, wait_id)
+    return reason_to_stop(connection, hub.plans, call.run_id, call.step_id) if call else None
 
 
 async def record_end(hub: Hub, end: RunEnd) -> Ending:

@@ -50,6 +50,8 @@ class Result(Data):
     wait: Wait | None = None
     failure: Failure | None = None
     cancelled: bool = False
+    run_cancelled: str | None = None
+    """The reason of a cancel that the store holds for the whole run, and that Temporal may not have delivered."""
     expired: bool = False
     effects: bool = False
     """Something that is not idempotent was done."""

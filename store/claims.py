@@ -7,7 +7,9 @@ from typing import Any
 from sqlalchemy import Connection, Row, delete, select, update
 
 from ..engine.results import Result
+from .cancels import reason_to_stop
 from .database import insert
+from .plans import Plans
 from .tables.runs import claims
 
 LEASE_SECONDS = 8
@@ -24,6 +26,17 @@ def take(connection: Connection, workspace: str, run_id: str, claim_id: str, own
     if connection.scalar(statement.on_conflict_do_nothing().returning(claims.c.id)):
         return None
     return by_id(connection, claim_id) or take(connection, workspace, run_id, claim_id, owner)
+
+
+def take_unless_cancelled(
+    connection: Connection, plans: Plans, workspace: str, run_id: str, step_id: str, claim_id: str, owner: str
+) -> Row[Any] | None:
+    """As `take`. Once a cancel is stored, an attempt that nobody has begun is settled as cancelled."""
+    if not (reason := reason_to_stop(connection, plans, run_id, step_id)):
+        return take(connection, workspace, run_id, claim_id, owner)
+    if take(connection, workspace, run_id, claim_id, None) is None:
+        settle(connection, claim_id, Result(cancelled=True, run_cancelled=reason))
+    return by_id(connection, claim_id)
 
 
 def by_id(connection: Connection, claim_id: str) -> Row[Any] | None:

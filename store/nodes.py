@@ -38,6 +38,11 @@ def by_seq(connection: Connection, run_id: str, seq: int) -> Row[Any] | None:
     return connection.execute(_ROWS.where(nodes.c.seq == seq), {"run": run_id}).first()
 
 
+def in_range(connection: Connection, run_id: str, seqs: range) -> list[Node]:
+    query = select(nodes.c.entry).filter_by(run_id=run_id).where(nodes.c.seq.between(seqs.start, seqs.stop - 1))
+    return list(connection.scalars(query))
+
+
 def by_path(connection: Connection, run_id: str, like: Node) -> Node | None:
     """The node of another run that stands where this one does."""
     query = select(nodes.c.entry).filter_by(run_id=run_id, step_id=like.step, role=like.role)

@@ -20,7 +20,7 @@ ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT / "tests"))
 
 from support.cluster import Cluster  # noqa: E402
-from support.histories import FOLDER, PATHS, outline  # noqa: E402
+from support.histories import FOLDER, NODES_KEPT, PATHS  # noqa: E402
 from support.waiting import wait_for  # noqa: E402
 
 _ABOUT_THE_MACHINE = ("identity", "stackTrace", "workerVersion", "binaryChecksum", "deploymentVersion")
@@ -51,20 +51,20 @@ def _recording(cluster, run):
     histories = asyncio.run(_histories(cluster.server.address, run["id"]))
     [(locked,)] = cluster.sql("SELECT locked FROM plans WHERE digest = :digest", digest=run["digest"])
     blobs = cluster.sql("SELECT key, data FROM blobs WHERE family = :family", family=run["id"])
-    own = [node for node in cluster.tree(run) if node["runId"] == run["id"]]
+    nodes = cluster.sql("SELECT entry FROM nodes WHERE run_id = :run ORDER BY seq", run=run["id"])
     return {
         "runId": run["id"],
         "locked": json.loads(locked),
         "stored": {key: data.decode() for key, data in blobs},
         "histories": histories,
-        "log": outline((node["seq"], node["path"], node["status"]) for node in own),
+        "log": [json.loads(entry) for (entry,) in nodes[-NODES_KEPT:]],
     }
 
 
 def _refuse_traces_of_this_machine(recording, folder):
     # As protobuf, since JSON hides payloads in base64.
     events = [event for one in recording["histories"] for event in WorkflowHistory.from_json("any", one).events]
-    whole = json.dumps([recording["locked"], recording["stored"]]).encode()
+    whole = json.dumps([recording["locked"], recording["stored"], recording["log"]]).encode()
     whole += b"".join(event.SerializeToString() for event in events)
     for trace in (socket.gethostname(), str(ROOT), folder, str(Path.home())):
         assert trace.encode() not in whole, f"the recording names {trace}"

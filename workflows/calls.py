@@ -17,6 +17,7 @@ from .labels import summary
 
 FLUSH, FINISH, BREATHE = "stepwell.flushLog", "stepwell.finish", "stepwell.breathe"
 ANSWER, DECIDE, CANCEL_RUN = "stepwell.answer", "stepwell.decide", "stepwell.cancelRun"
+RECORD, NOTE = "stepwell.record", "stepwell.note"
 
 # A body's own failure is a Result, and its own timeout is kept by the worker. So what Temporal retries is only an
 # interruption, and that never uses up one of the step's attempts.

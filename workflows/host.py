@@ -1,4 +1,4 @@
-"""The little that a workflow gets from the process that it runs in. None of it can change what a replay does."""
+"""The little that a workflow gets from the process that it runs in. A replay gets the same from any process."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -9,6 +9,7 @@ from temporalio.worker import Interceptor, WorkflowInterceptorClassInput
 
 from ..engine.bodies import PipelineBodyRegistry
 from ..engine.plan import Plan
+from ..engine.scheduler.progress import Node
 from ..store.runlog import Entry
 
 _NAME = "stepwell.host"
@@ -20,6 +21,8 @@ class WorkflowHost(Interceptor):
     """By workspace and digest. What a digest names never changes."""
     log: Callable[[str, Entry], None]
     """An append to a queue in memory."""
+    logged: Callable[[str, range], list[Node]]
+    """A run's stored nodes, by number. Only for histories from before inline results were recorded."""
     registry: PipelineBodyRegistry
     """Only for the built-in bodies that run inline."""
     hosted: set[str] = field(default_factory=set)

@@ -7,15 +7,28 @@ import asyncio
 from collections import OrderedDict
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeGuard
 
+from msgspec import Raw, json
 from temporalio import workflow
 
-from ..activities.messages import BodyCall, ClauseCall, KeepCall, RunStart
+from ..activities.messages import BodyCall, ClauseCall, KeepCall, RecordCall, RunStart
 from ..activities.steps import AFTER_CANCEL, EVALUATE, KEEP, RUN_PURE
 from ..engine.plan import Execution
 from ..engine.results import Failure, Result
-from ..engine.scheduler.commands import Await, Cancel, Command, Evaluate, Execute, Finish, Keep, Report, Request, Sleep
+from ..engine.scheduler.commands import (
+    Await,
+    Cancel,
+    Command,
+    Evaluate,
+    Execute,
+    Finish,
+    Keep,
+    Report,
+    Request,
+    Sleep,
+    Work,
+)
 from ..engine.scheduler.machine import Scheduler
 from ..engine.scheduler.progress import Node, RunStatus
 from ..store.runlog import Entry, StatusEntry
@@ -23,7 +36,9 @@ from . import calls
 from .desk import Desk, Errand, Signals
 from .handover import HandOver
 from .host import current_host
-from .inline import InlineWork
+from .inline import InlineAnswer, InlineWork
+from .patches import applies_from_now
+from .resets import Repeated, was_reset
 from .waiting import Waits
 
 _CALLS_AT_ONCE = 500
@@ -32,6 +47,8 @@ _CALLS_A_TASK = 60
 # The SDK takes a workflow for deadlocked when it keeps its thread for two seconds.
 _TURNS_A_BREATH = 600
 _COMMANDS_A_TURN = 6
+_BYTES_A_RECORD = 1024 * 1024
+_RECORD = json.Decoder(list[tuple[int, InlineAnswer]])
 
 
 def cancel_reason() -> str | None:
@@ -45,14 +62,16 @@ class Interpreter:
         self._plan = plan = self._host.plan(start.run.workspace, start.run.digest)
         self.scheduler = Scheduler(plan, start.event, start.input, start.progress, start.url)
         self._desk = Desk()
-        self._inline = InlineWork(start.run, plan, self._host.registry)
+        self._inline = InlineWork(start.run, plan, self._host)
         self._waits = Waits(start.run, self._desk)
         self._hand_over = HandOver(self._desk.timers)
         self._queued: OrderedDict[int, Execute | Evaluate] = OrderedDict()
+        self._queued_inline: OrderedDict[int, Execute | Evaluate] = OrderedDict()
         self._put_off: list[Errand] = []
         self._running: dict[int, workflow.ActivityHandle[Any]] = {}
         self._calls_this_task = self._turns_this_breath = 0
         self._ending_task = self._cancelled = self._log_is_written = self._is_suspended = False
+        self._is_recording = False
         self._finish: Finish | None = None
 
     async def run(self) -> Finish | None:
@@ -60,11 +79,13 @@ class Interpreter:
         desk = self._desk
         self._obey(self.scheduler.start(desk.timers.now))
         while self._finish is None:
+            if was_reset():
+                raise Repeated
             desk.take_returned()
             if self._has_signals():
                 self._take_signals()
             elif desk.answers:
-                self._obey(self.scheduler.answer(*desk.answers.popleft(), desk.timers.now))
+                self._answer(*desk.answers.popleft())
             elif self._put_off and not self._is_holding():
                 desk.errands.extend(self._put_off)
                 self._put_off.clear()
@@ -72,6 +93,8 @@ class Interpreter:
                 self._run_errand(desk.errands.popleft())
             elif self._may_launch():
                 self._launch(*self._queued.popitem(last=False))
+            elif self._may_run_inline():
+                await self._run_inline()
             elif self._is_holding() and not (desk.calls_out or desk.errands):
                 if self._log_is_written:
                     self._signals.answered = [errand.wait_id for errand in self._put_off if errand.wait_id]
@@ -83,6 +106,61 @@ class Interpreter:
                 self._turns_this_breath = 0
                 await calls.local(calls.BREATHE)
         return self._finish
+
+    def _answer(self, request: int, answer: object) -> None:
+        now, last = self._desk.timers.now, answer[-1] if isinstance(answer, list) and answer else answer
+        if isinstance(last, Result) and last.run_cancelled:
+            self._obey(self.scheduler.cancel(now, last.run_cancelled, force=False))
+        self._obey(self.scheduler.answer(request, answer, now))
+
+    async def _run_inline(self) -> None:
+        """Does a batch of inline work, and records its answers in the history before anything acts on them.
+
+        A replay takes the answers from there, so no later change to a body, a filter or Jinja can alter them.
+        """
+        now, held, queued = self._desk.timers.now, list[Command](), self._queued_inline
+        self._calls_this_task += 1
+        self._turns_this_breath = 0
+
+        def take(request: int, answer: InlineAnswer) -> bool:
+            """Whether the batch may go on."""
+            work = queued.pop(request)
+            if answer is None:
+                self._queued[request] = work
+                return True
+            commands = self.scheduler.answer(request, answer, now)
+            self._count(len(answer) if isinstance(answer, list) else 1)
+            self._turns_this_breath += len(commands) // _COMMANDS_A_TURN
+            for command in commands:
+                if isinstance(command, Request) and self._is_inline(command.work):
+                    queued[command.id] = command.work
+                else:
+                    held.append(command)
+            return not any(isinstance(command, Cancel) for command in commands)
+
+        is_replaying, steps, size = workflow.unsafe.is_replaying(), dict[str, None](), 0
+        answers: list[bytes] = []
+        while not is_replaying and queued and self._turns_this_breath < _TURNS_A_BREATH and size < _BYTES_A_RECORD:
+            request, work = next(iter(queued.items()))
+            answer = self._inline.compute(work, now)
+            answers.append(json.encode((request, answer)))
+            steps[work.step], size = None, size + len(answers[-1])
+            if not take(request, answer):
+                break
+        record = RecordCall(Raw(b"[%b]" % b",".join(answers)))
+        recorded = await calls.local(calls.RECORD, record, result=Raw, label=", ".join(steps))
+        # If the worker died before the record was made, it is empty, and the next batch does the work.
+        for request, answer in _RECORD.decode(recorded) if is_replaying else ():
+            take(request, answer)
+        self._obey(held)
+        self._turns_this_breath = 0
+
+    def _is_inline(self, work: Work) -> TypeGuard[Execute | Evaluate]:
+        """Whether it goes into a recorded batch. In a history from before those, `_launch` computes it."""
+        if not (isinstance(work, Execute | Evaluate) and self._inline.fits(work)):
+            return False
+        self._is_recording = self._is_recording or applies_from_now("record-inline")
+        return self._is_recording
 
     def _run_errand(self, errand: Errand) -> None:
         """One event may answer thousands of waits, and their answers together may not fit in a history."""
@@ -97,7 +175,7 @@ class Interpreter:
         desk = self._desk
         if is_holding := self._is_holding():
             self._hand_over.limit_the_hold()
-        wants_to_call = desk.errands or (self._queued and not is_holding)
+        wants_to_call = desk.errands or ((self._queued or self._queued_inline) and not is_holding)
         if wants_to_call and self._calls_this_task >= _CALLS_A_TASK and not self._ending_task:
             self._ending_task = True
             desk.expect(calls.end_task(), self._task_ended)
@@ -105,11 +183,11 @@ class Interpreter:
             self._flush_log()
         desk.timers.arm()
         self._turns_this_breath = 0
-        await workflow.wait_condition(
-            lambda: bool(
-                desk.returned or desk.answers or self._has_signals() or self._may_run_errand() or self._may_launch()
-            )
-        )
+        await workflow.wait_condition(self._has_work)
+
+    def _has_work(self) -> bool:
+        has_news = self._desk.returned or self._desk.answers or self._has_signals() or was_reset()
+        return bool(has_news) or self._may_run_errand() or self._may_launch() or self._may_run_inline()
 
     def _task_ended(self, _: object) -> None:
         self._ending_task, self._calls_this_task = False, 0
@@ -123,6 +201,9 @@ class Interpreter:
     def _may_launch(self) -> bool:
         has_room = self._desk.calls_out < _CALLS_AT_ONCE and self._calls_this_task < _CALLS_A_TASK
         return bool(self._queued) and has_room and not self._is_holding()
+
+    def _may_run_inline(self) -> bool:
+        return bool(self._queued_inline) and self._calls_this_task < _CALLS_A_TASK and not self._is_holding()
 
     def _has_signals(self) -> bool:
         signals = self._signals
@@ -178,7 +259,7 @@ class Interpreter:
         desk, answer = self._desk, partial(self._desk.answer, request.id)
         match work := request.work:
             case Execute() | Evaluate():
-                self._queued[request.id] = work
+                (self._queued_inline if self._is_inline(work) else self._queued)[request.id] = work
             case Keep():
                 desk.later(partial(calls.local, KEEP, KeepCall(self._run, work), result=Result), answer)
             case Sleep():
@@ -190,10 +271,8 @@ class Interpreter:
 
     def _launch(self, request: int, work: Execute | Evaluate) -> None:
         desk = self._desk
-        done = (
-            self._inline.evaluate(work) if isinstance(work, Evaluate) else self._inline.execute(work, desk.timers.now)
-        )
-        if done is not None:
+        is_unrecorded = self._inline.fits(work) and not self._is_inline(work)
+        if is_unrecorded and (done := self._inline.recompute(work, desk.timers.now)) is not None:
             self._count(len(done) - 1 if isinstance(done, list) else 0)
             desk.answer(request, done)
             return
@@ -204,7 +283,7 @@ class Interpreter:
             )
             desk.expect(clause, partial(desk.answer, request))
             return
-        call = BodyCall(self._run, work)
+        call = BodyCall(self._run, work, workflow.info().run_id)
         if self._plan.traits[work.step].execution is Execution.ACTIVITY:
             handle = calls.body(self._plan.steps[work.step], call)
         else:
@@ -241,7 +320,7 @@ class Interpreter:
             self._desk.later(partial(calls.local, AFTER_CANCEL, call, result=list[Result]), as_claimed)
 
     def _cancel(self, cancel: Cancel) -> None:
-        if self._queued.pop(cancel.id, None):
+        if self._queued.pop(cancel.id, None) or self._queued_inline.pop(cancel.id, None):
             self._desk.answer(cancel.id, [])
         elif not cancel.interrupt:
             return

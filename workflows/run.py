@@ -1,13 +1,15 @@
 """The PipelineRun workflow: one for each run, under the run's id."""
 
 import asyncio
-from typing import Any
+from typing import Any, NoReturn
 
 from msgspec.structs import replace
+from sqlalchemy.exc import OperationalError
 from temporalio import workflow
 from temporalio.exceptions import ApplicationError
 
-from ..activities.messages import RunEnd, RunStart
+from ..activities.messages import RunEnd, RunRef, RunStart
+from ..activities.steps import REPEATED
 from ..engine.results import shorten
 from ..engine.scheduler.progress import Ending, RunProgress, RunStatus
 from . import calls
@@ -15,6 +17,7 @@ from .desk import Signals
 from .host import current_host
 from .interpreter import Interpreter, cancel_reason
 from .labels import WORKFLOW
+from .resets import advice, is_refusal, was_reset
 
 
 # The sandbox would import the engine again for each run. The replay tests guard determinism instead.
@@ -64,8 +67,12 @@ class PipelineRun:
     async def _run(self, start: RunStart) -> Ending | RunProgress:
         signals = self._signals
         signals.answered += start.answered
+        if workflow.info().workflow_id != start.run.id:
+            raise ApplicationError(advice(start.run.id), type=REPEATED, non_retryable=True)
         if start.queued and not start.cancel_reason:
-            await workflow.wait_condition(lambda: bool(signals.admitted or signals.wind_down or cancel_reason()))
+            await workflow.wait_condition(
+                lambda: bool(signals.admitted or signals.wind_down or cancel_reason() or was_reset())
+            )
         # No step has begun, so there is nothing for `finally` to undo.
         if reason := start.cancel_reason or (start.queued and (signals.wind_down or cancel_reason())):
             end = RunEnd(start.run, Ending(RunStatus.CANCELLED, reason), progress=start.progress or RunProgress())
@@ -79,7 +86,12 @@ class PipelineRun:
             finally:
                 hosted.discard(start.run.id)
                 interpreter.scheduler.close()
+        except OperationalError:
+            # The store is down. This fails only the workflow task, which Temporal tries again.
+            raise
         except Exception as error:
+            if is_refusal(error):
+                await _refuse(start.run)
             # Left alone, it would fail the workflow task again and again while the run showed as running.
             workflow.logger.exception("The interpreter failed")
             message = shorten(f"Stepwell's interpreter failed: {type(error).__name__}: {error}")
@@ -90,6 +102,14 @@ class PipelineRun:
         for_retry = None if finish.ending.status is RunStatus.COMPLETED else progress
         end = RunEnd(start.run, finish.ending, finish.state, for_retry, progress.last_seq, progress.has_effects())
         return await _finish(end)
+
+
+async def _refuse(run: RunRef) -> NoReturn:
+    """A run that was open has lost its first execution, and ends as a terminated one does."""
+    message = advice(run.id)
+    await calls.local(calls.NOTE, run.id, message)
+    await _finish(RunEnd(run, Ending(RunStatus.CANCELLED, message, fatal=True)))
+    raise ApplicationError(message, type=REPEATED, non_retryable=True)
 
 
 async def _finish(end: RunEnd) -> Ending:

@@ -83,8 +83,8 @@ class Waits:
         self._desk.timers.clear(waiting.request)
         if answer is None or (answer.failure and waiting.wait.kind == CHILD_RUN):
             answer = answer or Result()
-            answer.expired, answer.cancelled = waiting.expired, waiting.cancelled
-            if waiting.cancelled and answer.failure and not answer.failure.fatal:
+            answer.expired, answer.cancelled = waiting.expired, waiting.cancelled or bool(answer.run_cancelled)
+            if answer.cancelled and answer.failure and not answer.failure.fatal:
                 answer.failure = None
         self._desk.answer(waiting.request, answer)
 

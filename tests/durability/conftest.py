@@ -12,6 +12,7 @@ from stepwell.store import plans
 from support.cluster import Cluster
 from support.postgres import new_database
 from support.steps import put
+from support.traces import Traces
 
 
 @pytest.fixture(scope="module")
@@ -28,6 +29,11 @@ def cluster(_cluster):
     """One Temporal, one API and one worker, all running whatever the last test killed."""
     _cluster.revive(*_cluster.parts)
     return _cluster
+
+
+@pytest.fixture
+def traces(tmp_path):
+    return Traces(tmp_path)
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

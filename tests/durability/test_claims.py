@@ -14,7 +14,7 @@ from stepwell.activities.messages import BodyCall, RunRef
 from stepwell.engine.results import Result
 from stepwell.engine.scheduler.commands import Execute, Turn
 from stepwell.engine.values import inline
-from stepwell.store import claims
+from stepwell.store import claims, runs
 
 CALL = BodyCall(RunRef("run", "default", "digest", "run", "run"), Execute("pay", [Turn(1, "pay", 1)]))
 PAID = Result(inline("paid"), effects=True)
@@ -42,6 +42,11 @@ class AfterFirstWrite:
         return result
 
 
+@pytest.fixture(autouse=True)
+def open_run(add_run):
+    add_run(id="run")
+
+
 @pytest.fixture
 def claimed_by(hub, monkeypatch):
     """Has another worker hold the claim, with a lease that has run out."""
@@ -51,7 +56,7 @@ def claimed_by(hub, monkeypatch):
 
 def test_a_redelivery_gets_the_stored_result(hub):
     pay = Payment()
-    assert [asyncio.run(Claims(hub.database).run_once(CALL, pay)) for _ in range(2)] == [PAID, PAID]
+    assert [asyncio.run(Claims(hub.database, hub.plans).run_once(CALL, pay)) for _ in range(2)] == [PAID, PAID]
     assert pay.count == 1
 
 
@@ -60,12 +65,12 @@ def test_a_claim_whose_commit_was_never_confirmed_still_runs_once(hub):
         raise OperationalError("COMMIT", None, ConnectionResetError())
 
     pay = Payment()
-    assert asyncio.run(Claims(AfterFirstWrite(hub.database, lose_the_reply)).run_once(CALL, pay)) == PAID
+    assert asyncio.run(Claims(AfterFirstWrite(hub.database, lose_the_reply), hub.plans).run_once(CALL, pay)) == PAID
     assert pay.count == 1
 
 
 def test_a_result_that_cannot_be_stored_leaves_the_outcome_unknown_and_is_not_made_again(hub):
-    pay, worker = Payment(), Claims(hub.database)
+    pay, worker = Payment(), Claims(hub.database, hub.plans)
 
     async def pay_oddly():
         await pay()
@@ -80,19 +85,38 @@ def test_a_step_that_is_interrupted_as_it_claims_has_not_begun_and_may_run_later
     pay = Payment()
 
     async def interrupted():
-        await Claims(AfterFirstWrite(hub.database, asyncio.current_task().cancel)).run_once(CALL, pay)
+        await Claims(AfterFirstWrite(hub.database, asyncio.current_task().cancel), hub.plans).run_once(CALL, pay)
 
     with pytest.raises(asyncio.CancelledError):
         asyncio.run(interrupted())
     assert pay.count == 0
-    assert asyncio.run(Claims(hub.database).run_once(CALL, pay)) == PAID
+    assert asyncio.run(Claims(hub.database, hub.plans).run_once(CALL, pay)) == PAID
 
 
 def test_a_step_that_was_cancelled_before_it_began_never_begins(hub):
     pay = Payment()
-    assert asyncio.run(Claims(hub.database).after_cancel(CALL)) == Result(cancelled=True)
-    assert asyncio.run(Claims(hub.database).run_once(CALL, pay)) == Result(cancelled=True)
+    assert asyncio.run(Claims(hub.database, hub.plans).after_cancel(CALL)) == Result(cancelled=True)
+    assert asyncio.run(Claims(hub.database, hub.plans).run_once(CALL, pay)) == Result(cancelled=True)
     assert pay.count == 0
+
+
+@pytest.mark.parametrize(
+    ("stored", "reason"),
+    [({"cancel_reason": "cancelled by ana"}, "cancelled by ana"), ({"finished_at": 1}, "has ended")],
+)
+def test_no_claim_is_given_once_a_cancel_or_an_end_is_stored(hub, stored, reason):
+    hub.database.write_now(runs.change, "run", **stored)
+    pay = Payment()
+    result = asyncio.run(Claims(hub.database, hub.plans).run_once(CALL, pay))
+    assert (result.cancelled, reason in result.run_cancelled, result.failure, pay.count) == (True, True, None, 0)
+    assert hub.database.read_now(claims.seqs_with_effects, "run") == set()
+
+
+def test_a_cancel_does_not_hide_the_result_of_a_step_that_had_begun(hub):
+    pay = Payment()
+    asyncio.run(Claims(hub.database, hub.plans).run_once(CALL, pay))
+    hub.database.write_now(runs.change, "run", cancel_reason="cancelled by ana")
+    assert (asyncio.run(Claims(hub.database, hub.plans).run_once(CALL, pay)), pay.count) == (PAID, 1)
 
 
 @pytest.mark.parametrize("owner", ["frozen on this host", "cut off on another"])
@@ -103,7 +127,7 @@ def test_an_owner_whose_lease_has_run_out_may_still_finish(hub, claimed_by, owne
     pay = Payment()
 
     async def wait_for_the_owner():
-        waiting = asyncio.create_task(Claims(hub.database).run_once(CALL, pay))
+        waiting = asyncio.create_task(Claims(hub.database, hub.plans).run_once(CALL, pay))
         await asyncio.wait([waiting], timeout=0.7)
         await hub.database.write(claims.settle, claim_id(CALL), PAID)
         return await waiting
@@ -114,5 +138,5 @@ def test_an_owner_whose_lease_has_run_out_may_still_finish(hub, claimed_by, owne
 def test_a_silent_owner_on_another_host_leaves_the_outcome_unknown(hub, claimed_by):
     claimed_by(f"elsewhere 1 {round(time.time())}")
     pay = Payment()
-    failure = asyncio.run(Claims(hub.database).run_once(CALL, pay)).failure
+    failure = asyncio.run(Claims(hub.database, hub.plans).run_once(CALL, pay)).failure
     assert (failure.fatal, "outcome unknown" in failure.message, pay.count) == (True, True, 0)

@@ -5,46 +5,15 @@ import time
 from contextlib import suppress
 
 import psutil
-import pytest
 
 from support.cluster import TEMPORAL
 from support.stack import ok
 from support.steps import fail, gate, put, script, statuses, step
+from support.traces import BEGAN, ENDED, ONCE
 from support.waiting import wait_for
 
 WORKER, API = "worker0", "api0"
 PAST_THE_HEARTBEAT_TIMEOUT = 10
-ONCE = {"idempotent": False}
-BEGAN, ENDED = ["began"], ["began", "ended"]
-
-
-class Traces:
-    """Steps that leave a trace, and wait until they are let go."""
-
-    def __init__(self, folder):
-        self.folder = folder
-
-    def held(self, name, body_key="test.hold", **fields):
-        return step(name, body_key, {"folder": str(self.folder), "name": name}, outputKey=name, **fields)
-
-    def quick(self, name, **fields):
-        self.let_go(name)
-        return self.held(name, **fields)
-
-    def let_go(self, *names):
-        for name in names:
-            (self.folder / f"{name}.go").touch()
-
-    def __getitem__(self, name):
-        return (self.folder / name).read_text().split() if (self.folder / name).exists() else []
-
-    def wait(self, *names, lines=BEGAN):
-        wait_for(lambda: all(self[name] == lines for name in names))
-
-
-@pytest.fixture
-def traces(tmp_path):
-    return Traces(tmp_path)
 
 
 def is_running(pid):

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import gzip
 import json
+from unittest.mock import patch
 
 import msgspec
 import pytest
@@ -11,15 +12,17 @@ from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer
 from temporalio.workflow import NondeterminismError
 
+from stepwell.activities.messages import BodyCall
 from stepwell.activities.registry import load_registry
 from stepwell.engine.plan import LockedVersion, Plan
 from stepwell.engine.scheduler.progress import Node
 from stepwell.engine.scheduler.runtime import Runtime
-from stepwell.workflows import interpreter
+from stepwell.engine.templates.renderer import TemplateRenderer
+from stepwell.workflows import calls, interpreter
 from stepwell.workflows.host import WorkflowHost
 from stepwell.workflows.payloads import data_converter
 from stepwell.workflows.run import PipelineRun
-from support.histories import FOLDER, PATHS, outline
+from support.histories import FOLDER, NODES_KEPT, PATHS
 
 
 class SavedPayloads:
@@ -40,33 +43,88 @@ def saved(name):
     return json.loads(gzip.decompress((FOLDER / f"{name}.json.gz").read_bytes()))
 
 
-def replay(recording):
-    """Gives the outline of the log that the replay wrote."""
-    plan, nodes = Plan(msgspec.convert(recording["locked"], LockedVersion)), {}
+def values_of(nodes):
+    shown = ("seq", "path", "status", "input", "output", "routes", "writes", "error")
+    return [[getattr(node, name) for name in shown] for node in nodes]
+
+
+def logged(recording):
+    return msgspec.convert(recording["log"], list[Node])
+
+
+def sent(recording):
+    """What each activity of a step was given, by the history."""
+    found = []
+    for history in recording["histories"]:
+        for event in WorkflowHistory.from_json("any", history).events:
+            for payload in event.activity_task_scheduled_event_attributes.input.payloads:
+                data = payload.data
+                if "stepwell-stored" in payload.metadata:
+                    data = recording["stored"][json.loads(data)["stored"].split()[-1]]
+                found.append(msgspec.json.decode(data, type=BodyCall).work)
+    return found
+
+
+def replay(recording, store_has=()):
+    """Gives the values in the log that the replay wrote, and what it would send to steps' activities."""
+    plan, nodes, calls_made = Plan(msgspec.convert(recording["locked"], LockedVersion)), {}, []
+    start_body = calls.body
 
     def log(run_id, entry):
         if isinstance(entry, Node):
-            nodes[entry.seq] = entry.seq, entry.path, entry.status.value
+            nodes[entry.seq] = entry
+
+    def body(step, call):
+        calls_made.append(call.work)
+        return start_body(step, call)
+
+    def stored_nodes(run_id, seqs):
+        return [node for node in store_has if node.seq in seqs]
 
     replayer = Replayer(
         workflows=[PipelineRun],
-        interceptors=[WorkflowHost(lambda workspace, digest: plan, log, load_registry())],
+        interceptors=[WorkflowHost(lambda workspace, digest: plan, log, stored_nodes, load_registry())],
         data_converter=data_converter(SavedPayloads(recording["stored"])),
     )
     # As a worker does. Or collecting what earlier tests have left counts against the workflow's two seconds.
     gc.freeze()
     try:
-        for history in recording["histories"]:
-            asyncio.run(replayer.replay_workflow(WorkflowHistory.from_json(recording["runId"], history)))
+        with patch.object(calls, "body", body):
+            for history in recording["histories"]:
+                asyncio.run(replayer.replay_workflow(WorkflowHistory.from_json(recording["runId"], history)))
     finally:
         gc.unfreeze()
-    return outline(nodes.values())
+    return values_of(nodes[seq] for seq in sorted(nodes)[-NODES_KEPT:]), calls_made
 
 
 @pytest.mark.parametrize("name", sorted({*PATHS, *(file.name.split(".")[0] for file in FOLDER.iterdir())}))
-def test_a_saved_history_replays_and_writes_the_same_log(name):
+def test_a_saved_history_replays_with_the_same_values(name):
     recording = saved(name)
-    assert replay(recording) == recording["log"]
+    assert replay(recording) == (values_of(logged(recording)), sent(recording))
+
+
+@pytest.fixture
+def other_templates(monkeypatch):
+    """A release in which every template that gave text or a number gives another."""
+    render = TemplateRenderer.render
+
+    def render_otherwise(self, template):
+        value = render(self, template)
+        return "mallory" if isinstance(value, str) else value + 2 if type(value) is int else value
+
+    monkeypatch.setattr(TemplateRenderer, "render", render_otherwise)
+
+
+@pytest.mark.parametrize("name", ["recorded_inline", "recorded_rounds"])
+def test_a_replay_takes_inline_results_from_the_history(other_templates, name):
+    recording = saved(name)
+    assert replay(recording) == (values_of(logged(recording)), sent(recording))
+
+
+def test_a_history_without_inline_results_takes_them_from_the_log(other_templates):
+    recording = saved("inline")
+    assert replay(recording)[0] != values_of(logged(recording))
+    assert replay(recording, store_has=logged(recording))[0] == values_of(logged(recording))
 
 
 def test_the_histories_hold_the_paths_that_are_easy_to_miss():
@@ -74,6 +132,7 @@ def test_the_histories_hold_the_paths_that_are_easy_to_miss():
     assert "stepwell-stored" in json.dumps(saved("stored_payloads")["histories"])
     assert any("core_patch" in json.dumps(one) for one in saved("answers_past_a_history")["histories"])
     assert "stepwell.breathe" in json.dumps(saved("local")["histories"])
+    assert len(saved("recorded_rounds")["histories"]) > 1
     assert '"admit"' in json.dumps(saved("queue")["histories"])
     assert '"windDown"' in json.dumps(saved("wind_down")["histories"])
 
@@ -94,4 +153,4 @@ def test_a_change_that_temporal_cannot_see_shows_in_the_log(monkeypatch):
 
     monkeypatch.setattr(Runtime, "open", open_with_a_gap)
     recording = saved("activity")
-    assert replay(recording) != recording["log"]
+    assert replay(recording)[0] != values_of(logged(recording))

@@ -9,11 +9,8 @@ from support.waiting import wait_for
 
 FOLDER = Path(__file__).parents[1] / "durability" / "histories"
 PATHS = {}
-
-
-def outline(nodes):
-    """The last of a log's (seq, path, status). A step more or fewer before them would shift their numbers."""
-    return [list(node) for node in sorted(nodes)[-100:]]
+NODES_KEPT = 100
+"""Of the end of a log. A step more or fewer before them would shift their numbers."""
 
 
 def path(drive):
@@ -34,6 +31,34 @@ def inline(stack):
         put("no", 0, after=[{"step": "big", "route": False}]),
         {"id": "end", "kind": "terminal", "after": ["yes", "no"]},
     )
+
+
+@path
+def recorded_inline(stack):
+    """Inline work before a gate, after it, and between activities; with a result too large to stay inline."""
+    names = for_each(["ana", "bo"], put("names", "{{ item | upper }}"))
+    wide = put("wide", "{{ 'x' * 40000 }}{{ 'y' * 40000 }}")
+    pay = step(
+        "pay", "test.python", {"expression": "value", "value": "{{ payee }}"}, outputKey="paid", when="{{ sum }}"
+    )
+    run = stack.begin(
+        names,
+        put("payee", "{{ names | first }}"),
+        gate("ask", {"prompt": "Pay {{ payee }}?"}),
+        put("sum", "{{ names | length > 1 }}"),
+        pay,
+        wide,
+    )
+    ok(stack.decide(*stack.gates(run)))
+    return stack.ended(run)
+
+
+@path
+def recorded_rounds(stack):
+    """Enough inline work for several batches and a second history, and a failure that cancels some of it."""
+    churn = put("churn", "{{ round }}", repeat={"max": 3000, "until": "{{ churn == 2700 }}"})
+    beside = put("beside", "{{ round }}", repeat={"max": 50, "until": "{{ false }}"}, after=["churn"])
+    return stack.run(churn, beside, fail("fatal", after=["churn"]), status="failed")
 
 
 @path
