@@ -285,7 +285,7 @@ def test_temporal_shows_the_template_and_the_steps(stack):
     run = stack.run(*steps, id="labelled", name="Build and check")
     events = stack.history(run)["events"]
     labels = [label for event in events for label in payloads(event.get("userMetadata", {}).get("summary"))]
-    assert [label for label in labels if label] == [b'"Build and check"', b'"build"', b'"check[0].lint"']
+    assert [label for label in labels if label] == [b'"Build and check"', b'"build"', b'"check"', b'"check[0].lint"']
     assert not any(b"the-script" in payload for payload in payloads(events[0]))
     query = "StepwellTemplate = 'labelled' AND StepwellWorkspace = 'default'"
     wait_for(lambda: run["id"] in stack.temporal("workflow", "list", "--query", query))
