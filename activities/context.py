@@ -18,6 +18,7 @@ from ..engine.limits import MB, STEP_LOG_BYTES
 from ..engine.plan import Plan
 from ..engine.results import shorten
 from ..engine.scheduler.commands import Turn
+from ..engine.secret_names import pasted_keys, why_not_set, without_keys
 from ..engine.values import Value
 from ..store import runs
 from ..store.runlog import LiveEntry, TextEntry
@@ -68,7 +69,11 @@ class StepScope:
 
     def for_history(self, text: str) -> str:
         """An error or a preview, which Temporal records: no secret, and no value from `passEnv` that could be one."""
-        return self._environment_masker.text(self.values.masker.text(text))
+        return without_keys(self._environment_masker.text(self.values.masker.text(text)), self._pasted_keys)
+
+    @cached_property
+    def _pasted_keys(self) -> set[str]:
+        return pasted_keys(self.step.settings)
 
     @cached_property
     def _environment_masker(self) -> Masker:
@@ -88,7 +93,7 @@ class _Secrets(Mapping[str, str]):
 
     @staticmethod
     def why_missing(name: str) -> str:
-        return f"the secret {name} is not set. Set it with `stepwell secrets set {name}`"
+        return why_not_set(str(name))
 
     def __iter__(self) -> Iterator[str]:
         raise StepError("`secrets` cannot be listed: name one, as in secrets.API_KEY", retry=False)

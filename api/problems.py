@@ -14,6 +14,7 @@ from typing_extensions import TypedDict
 from ..engine.errors import Fault, InvalidPipeline, Refused
 from ..engine.jsondata import encode
 from ..engine.results import shorten
+from ..engine.secret_names import without_keys
 from ..store.vault import WrongKey
 
 logger = logging.getLogger(__name__)
@@ -67,7 +68,8 @@ def problem(
 def _cause(error: Mapping[str, Any]) -> str:
     # In pydantic's words an unknown field is an "extra input", which reads as if it were about a run's.
     message = "this request has no such field" if error["type"] == "extra_forbidden" else error["msg"]
-    return f"{'.'.join(map(str, error['loc'][1:] or error['loc']))}: {message}"
+    # A place is made of the request's own keys, one of which may be a pasted secret.
+    return f"{without_keys('.'.join(map(str, error['loc'][1:] or error['loc'])))}: {message}"
 
 
 def answer_with_problems(app: FastAPI) -> None:

@@ -9,6 +9,7 @@ from ..control.access import Caller
 from ..control.hub import Hub
 from ..control.publishing import Saved
 from ..control.times import iso
+from ..engine.secret_names import without_keys
 from ..store.templates import Template
 from ..store.versions import TemplateVersion
 from .problems import FaultView, fault_views
@@ -66,7 +67,7 @@ def version_view(version: TemplateVersion) -> VersionView:
         "schemaVersion": derived.schema_version,
         "valid": version.digest is not None,
         "faults": fault_views(derived.faults),
-        "secrets": derived.secrets,
+        "secrets": list(map(without_keys, derived.secrets)),
         "agents": derived.agents,
         "files": list(derived.files),
         "format": version.format,

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from dataclasses import dataclass, field
+from functools import partial
 
 from msgspec.structs import replace
 from sqlalchemy import Connection
@@ -19,6 +20,7 @@ from ..engine.limits import CALL_DEPTH, MB, VALUE_BYTES
 from ..engine.repo_inputs import REPO_KEYS, KnownRepo, repo_input, with_repo_keys
 from ..engine.results import CHILD_RUN, Failure, Result, shorten
 from ..engine.scheduler.progress import OPEN_STEP, Ending, Node, RunStatus, StepStatus
+from ..engine.secret_names import pasted_keys, why_not_set, without_keys
 from ..engine.simulation import SimulatedTurn, Simulation
 from ..engine.templates.analysis import needs_of_all, templates_in
 from ..engine.triggers import MANUAL
@@ -98,7 +100,7 @@ class _Walk(OfflineCast):
         reached, last = {node.step for node in nodes}, next(reversed(nodes), None)
         for step in self.version.plan.steps.values():
             for name in sorted(self._secrets_of(step) - known):
-                remark = f"The secret {name} is not set. Set it with `stepwell secrets set {name}`.\n"
+                remark = f"T{why_not_set(name)[1:]}.\n"
                 if step.id in reached:
                     self.remarks.append((step.id, remark))
                 elif last:
@@ -139,7 +141,8 @@ class _Walk(OfflineCast):
         if result.stop and self.has_guessed:
             self._remark(turn, "If a real run comes this way, it stops here.")
             result.stop = False
-        result.input = preview(result.input) if self.budget.shown_chars > 0 else None
+        hide = partial(without_keys, keys=pasted_keys(turn.step.settings))
+        result.input = preview(result.input, hide) if self.budget.shown_chars > 0 else None
         self.budget.shown_chars -= len(encode(result.input))
         self.budget.output_bytes -= result.inline_bytes
         if self.budget.output_bytes < 0:
@@ -152,7 +155,9 @@ class _Walk(OfflineCast):
             body.arguments(settings)
         if is_flow_step(turn.step):
             settings = {name: value for name, value in settings.items() if name not in _FLOW_WIRING}
-        self._remark(turn, f"Would run {body.key}{self._listed(settings)}")
+        self._remark(
+            turn, without_keys(f"Would run {body.key}{self._listed(settings)}", pasted_keys(turn.step.settings))
+        )
         result = super().pass_over(turn, body)
         if body.waits_for == CHILD_RUN and (child := self._child(turn, settings)):
             self.children[turn.turn.path] = child

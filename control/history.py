@@ -1,14 +1,18 @@
 """Looking at a template's versions: finding, comparing and exporting them."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
 from ..engine.errors import InvalidPipeline, NotFound
+from ..engine.secret_names import pasted_keys
+from ..formats.documents import load_document
 from ..formats.reading import export_pipeline, format_named
 from ..store import blobs, templates, versions
 from ..store.versions import TemplateVersion
+from .access import Caller, Permission
 from .hub import Hub
 from .line_diff import unified_diff
 from .sources import plain_lines
@@ -34,6 +38,15 @@ def find_version(connection: Connection, workspace: str, template_id: str, which
     if found is None:
         raise NotFound(f"The template '{template_id}' has no {lacking}.")
     return found
+
+
+def hidden_from(caller: Caller, *sources: TemplateVersion | None) -> set[str]:
+    """The keys that these hold in place of secrets' names. An editor needs the source whole, to mend it."""
+    keys: set[str] = set()
+    for version in () if caller.may(Permission.EDIT) else filter(None, sources):
+        with suppress(InvalidPipeline):
+            keys |= pasted_keys(load_document(version.source).data)
+    return keys
 
 
 def file_of(connection: Connection, workspace: str, version: TemplateVersion, name: str) -> bytes:

@@ -12,6 +12,7 @@ from sqlalchemy import Connection
 from ..engine.definition import PipelineDefinition, PipelineTrigger
 from ..engine.errors import Conflict, Fault, InvalidPipeline, NotFound
 from ..engine.plan import PipelineFile
+from ..engine.secret_names import USE_A_NAME
 from ..store import templates, versions
 from ..store.templates import Template
 from ..store.versions import TemplateVersion
@@ -139,6 +140,9 @@ def roll_back(
 def _store(
     connection: Connection, hub: Hub, caller: Caller, prepared: Prepared, earlier_files: dict[str, PipelineFile]
 ) -> TemplateVersion:
+    if any(fault.remedy == USE_A_NAME for fault in prepared.read.faults):
+        # Not even as a draft, which everyone in the workspace can read.
+        raise InvalidPipeline(prepared.read.faults)
     for name, value in prepared.new_secrets.items():
         hub.vault.put_secret(connection, caller.workspace, name, value)
         audit.record(connection, caller, "set_secret", f"secrets/{name}")

@@ -34,7 +34,8 @@ def _web_address(url: str) -> str:
 ModelName = Annotated[str, Field(max_length=300), AfterValidator(check_model_name)]
 WebAddress = Annotated[str, Field(max_length=2000), AfterValidator(_web_address)]
 VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", max_length=128)]
-SecretName = Identifier
+SecretName = str
+"""Checked by `refuse_keys` when it is sent, so that an agent which was stored with a key can still be read."""
 Word = Annotated[str, Field(pattern=r"^[^\x00]*$")]
 Command = Annotated[list[Word], Field(min_length=1)]
 PerMillion = Annotated[float, Field(ge=0, le=1e8, strict=True)]

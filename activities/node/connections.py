@@ -9,6 +9,7 @@ from ...engine import jsondata
 from ...engine.context import StepContext
 from ...engine.errors import StepError
 from ...engine.jsondata import Json
+from ...engine.secret_names import why_not_set
 from . import oauth
 from .ports import ConnectionSecrets
 
@@ -84,7 +85,7 @@ async def open_connection(secrets: ConnectionSecrets, name: str) -> Connection:
 async def read_connection(secrets: ConnectionSecrets, name: str) -> Connection:
     """As it is stored, with nothing refreshed."""
     if (text := await secrets.read(name)) is None:
-        raise StepError(f"the connection {name} is not set. Set it with `stepwell secrets set {name}`", retry=False)
+        raise StepError(why_not_set(name, "connection"), retry=False)
     value = _typed(name, text)
     secrets.mask(_private_parts(value))
     return Connection(name, text, value)

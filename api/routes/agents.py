@@ -8,6 +8,7 @@ from sqlalchemy import Row
 from ...activities.agents.spec import AgentSpec, TeamSpec
 from ...control.agents import records
 from ...control.times import iso
+from ...engine.secret_names import refuse_keys, without_pasted_keys
 from ...store.tables.agents import agents, teams
 from ..routing import Editor, Limit, Page, TheHub, Viewer, page_of, workspace_router
 
@@ -31,7 +32,7 @@ def _fields(row: Row[Any]) -> dict[str, Any]:
 
 
 def _agent(row: Row[Any]) -> AgentView:
-    return AgentView.model_validate(_fields(row))
+    return AgentView.model_validate(without_pasted_keys(_fields(row)))
 
 
 def _team(row: Row[Any]) -> TeamView:
@@ -52,6 +53,7 @@ async def get_agent(hub: TheHub, caller: Viewer, id: str) -> AgentView:
 @router.put("/agents/{id}")
 async def put_agent(hub: TheHub, caller: Editor, id: NewId, request: AgentSpec) -> AgentView:
     """Adds the agent, or replaces it whole."""
+    refuse_keys(request.model_dump())
     return _agent(await hub.transact(records.put_agent, caller.workspace, id, request))
 
 

@@ -5,6 +5,7 @@ from typing_extensions import TypedDict
 from ...control import audit
 from ...control.times import iso
 from ...engine.jsondata import Json
+from ...engine.secret_names import without_keys
 from ..routing import Admin, Limit, NumberCursor, Page, TheHub, page_of, workspace_router
 
 router = workspace_router("access")
@@ -33,6 +34,7 @@ async def list_audit(
     rows = await hub.database.read(audit.entries, caller.workspace, filters, subject.strip("/"), cursor, limit + 1)
 
     def view(row: audit.Entry) -> AuditEntry:
-        return AuditEntry(at=iso(row.at), actor=row.actor, action=row.action, subject=row.subject, details=row.details)
+        about = without_keys(row.subject) if row.subject.startswith("secrets/") else row.subject
+        return AuditEntry(at=iso(row.at), actor=row.actor, action=row.action, subject=about, details=row.details)
 
     return page_of(rows, limit, view, lambda row: row.id)

@@ -1,6 +1,7 @@
 """The pipeline that a run follows."""
 
 from ...engine.jsondata import Json
+from ...engine.secret_names import without_pasted_keys
 from ...store import runs
 from ..routing import TheHub, Viewer, workspace_router
 
@@ -11,4 +12,6 @@ router = workspace_router("runs")
 async def get_run_definition(hub: TheHub, caller: Viewer, id: str) -> dict[str, Json]:
     """As it was when the run started, in Stepwell's own format."""
     run = await hub.database.read(runs.find, caller.workspace, id)
-    return (await hub.plans.get(caller.workspace, run.digest)).version.definition
+    plan = await hub.plans.get(caller.workspace, run.digest)
+    shown: dict[str, Json] = without_pasted_keys(plan.version.definition)
+    return shown

@@ -1,19 +1,16 @@
 """Secrets go in, and are never read back."""
 
-from typing import Annotated
-
-from fastapi import Path
 from pydantic import Field
 from typing_extensions import TypedDict
 
 from ...control import secrets
 from ...control.times import iso
 from ...engine.definition import Spec
+from ...engine.errors import NotFound
+from ...engine.secret_names import check_new_name, is_secret_name
 from ..routing import Admin, Editor, Page, TheHub, workspace_router
 
 router = workspace_router("secrets")
-
-SecretName = Annotated[str, Path(pattern=r"^[\w-][\w.-]*$", max_length=128)]
 
 
 class SecretValue(Spec):
@@ -35,12 +32,18 @@ async def list_secrets(hub: TheHub, caller: Editor) -> Page[SecretView]:
 
 
 @router.put("/secrets/{name}")
-async def set_secret(hub: TheHub, caller: Admin, name: SecretName, given: SecretValue) -> NamedSecret:
+async def set_secret(hub: TheHub, caller: Admin, name: str, given: SecretValue) -> NamedSecret:
     """It holds from the next step that starts, in open runs too."""
+    check_new_name(name)
     await hub.transact(secrets.set_secret, caller.workspace, name, given.value)
     return {"name": name}
 
 
 @router.delete("/secrets/{name}", status_code=204)
 async def delete_secret(hub: TheHub, caller: Admin, name: str) -> None:
-    await hub.transact(secrets.delete_secret, caller.workspace, name)
+    try:
+        await hub.transact(secrets.delete_secret, caller.workspace, name)
+    except NotFound:
+        if is_secret_name(name):
+            raise
+        raise NotFound("There is no secret of that name.") from None

@@ -10,6 +10,7 @@ from ...activities.agents.spec import Mode
 from ...control.agents import repos, spaces, worktrees
 from ...control.times import iso
 from ...engine.definition import Key, Spec
+from ...engine.secret_names import shown_name
 from ...store.repos import all_repos
 from ..routing import Editor, Limit, NumberCursor, Operator, Page, TheHub, Viewer, page_of, workspace_router
 from .agents import NewId
@@ -71,7 +72,7 @@ def _repo(row: Row[Any]) -> RepoView:
         "localPath": row.local_path,
         "cloneUrl": row.clone_url,
         "defaultBranch": row.default_branch,
-        "tokenSecret": row.token_secret,
+        "tokenSecret": row.token_secret and shown_name(row.token_secret),
         "apiUrl": row.api_url,
         "createdAt": iso(row.created_at),
     }

@@ -17,6 +17,7 @@ from ...engine.definition import Spec
 from ...engine.errors import Refused
 from ...engine.jsondata import Json
 from ...engine.limits import REQUEST_BYTES
+from ...engine.secret_names import without_pasted_keys
 from ...store import templates, versions
 from ..routing import Editor, Limit, Page, TheHub, Viewer, page_of, workspace_router
 from ..version_views import Revision, SavedView, VersionView, saved_view, set_etag, version_view
@@ -132,7 +133,7 @@ async def get_template(hub: TheHub, caller: Viewer, id: str, response: Response)
         return {
             **template_view(template),
             "passEnv": plan.definition.pass_env if plan else [],
-            "definition": plan.version.definition if plan else None,
+            "definition": without_pasted_keys(plan.version.definition) if plan else None,
             "published": version_view(published) if published else None,
             "draft": version_view(draft) if draft else None,
         }

@@ -1,5 +1,6 @@
 """A template's draft and its locked versions."""
 
+import asyncio
 from typing import Annotated
 
 from fastapi import Path, Query, Response
@@ -13,6 +14,7 @@ from ...control.hub import Hub
 from ...control.sources import readable
 from ...engine.definition import Count, Spec
 from ...engine.jsondata import Json
+from ...engine.secret_names import without_keys, without_pasted_keys
 from ...formats.format import NATIVE
 from ...store import templates, versions
 from ..routing import Editor, Limit, Page, TheHub, Viewer, page_of, workspace_router
@@ -80,8 +82,8 @@ async def get_version(hub: TheHub, caller: Viewer, id: str, version: Which, resp
         set_etag(response, template)
         return {
             **version_view(found),
-            "source": readable(found.source),
-            "definition": plan.version.definition if plan else None,
+            "source": without_keys(readable(found.source), history.hidden_from(caller, found)),
+            "definition": without_pasted_keys(plan.version.definition) if plan else None,
             "revision": template.revision,
         }
 
@@ -103,7 +105,9 @@ async def export_template(
     version: Annotated[str, Query(pattern=WHICH_VERSION, description=_ABOUT_WHICH)] = "published",
 ) -> Download:
     found = await hub.database.read(find_version, caller.workspace, id, version)
-    return Download(await hub.look(history.export, caller.workspace, found, format))
+    content = await hub.look(history.export, caller.workspace, found, format)
+    keys = await asyncio.to_thread(history.hidden_from, caller, found)
+    return Download(without_keys(readable(content), keys).encode() if keys else content)
 
 
 @router.get("/templates/{id}/diff")
@@ -116,7 +120,8 @@ async def diff_versions(
 ) -> DiffView:
     """A unified diff of the source and of its files."""
     found = await hub.database.read(history.compare, caller.workspace, id, old, new)
-    return {"old": version_view(found.old) if found.old else None, "new": version_view(found.new), "diff": found.text}
+    diff = without_keys(found.text, await asyncio.to_thread(history.hidden_from, caller, found.old, found.new))
+    return {"old": version_view(found.old) if found.old else None, "new": version_view(found.new), "diff": diff}
 
 
 @router.post("/templates/{id}/publish")

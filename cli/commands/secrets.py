@@ -8,6 +8,7 @@ import typer
 
 from ...engine.errors import Refused, StepwellError
 from ...engine.limits import REQUEST_BYTES
+from ...engine.secret_names import check_new_name, shown_name
 from ..arguments import AsJson
 from ..calls import send
 from ..listing import listed, listing_group, print_items
@@ -43,6 +44,8 @@ def set_secret(context: typer.Context, name: Name, as_json: AsJson = False) -> N
     """Set a secret, from a hidden prompt or from stdin."""
     if context.args or "=" in name:
         raise Refused(_NOT_AN_ARGUMENT)
+    # Before the prompt, which would print it.
+    check_new_name(name)
     report(as_json, send("PUT", "secrets", name, body={"value": _value(name)}), f"{name}: set")
 
 
@@ -74,7 +77,7 @@ def _typed(name: str) -> str:
 def delete_secret(name: Name, as_json: AsJson = False) -> None:
     """Delete a secret. Steps that name it then fail."""
     send("DELETE", "secrets", name)
-    report(as_json, {"name": name}, f"{name}: deleted")
+    report(as_json, {"name": shown_name(name)}, f"{shown_name(name)}: deleted")
 
 
 def rotate_key(as_json: AsJson = False) -> None:

@@ -10,8 +10,9 @@ from pydantic import Field, model_validator
 from sqlalchemy import Connection, delete, update
 
 from ...activities.github.site import ApiUrl
-from ...engine.definition import Identifier, Spec
+from ...engine.definition import Spec
 from ...engine.errors import Conflict, NotFound
+from ...engine.secret_names import refuse_keys
 from ...store.database import serialise
 from ...store.repos import Repo
 from ...store.repos import by_name as by_name
@@ -29,7 +30,7 @@ class RepoSpec(Spec):
     local_path: Line | None = None
     clone_url: Line | None = None
     default_branch: Line | None = None
-    token_secret: Identifier | None = Field(default=None, description="The secret with which to fetch `cloneUrl`.")
+    token_secret: str | None = Field(default=None, description="The secret with which to fetch `cloneUrl`.")
     api_url: ApiUrl | None = Field(default=None, description="A GitHub of its own, which is sent `tokenSecret`.")
 
     @model_validator(mode="after")
@@ -47,6 +48,7 @@ class RepoSpec(Spec):
 
 
 def put_repo(connection: Connection, hub: Hub, workspace: str, repo_id: str, spec: RepoSpec) -> Repo:
+    refuse_keys(spec.model_dump())
     serialise(connection, "repos", workspace)
     columns = spec.model_dump(by_alias=False) | {"full_name": spec.full_name or repo_id}
     for name in (repo_id, columns["full_name"]):

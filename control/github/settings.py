@@ -11,6 +11,7 @@ from ...activities.github.site import PUBLIC_API, TOKEN_SECRET, ApiUrl, Reposito
 from ...engine.definition import Duration, Spec
 from ...engine.durations import parse_duration
 from ...engine.errors import StepError
+from ...engine.secret_names import is_secret_name
 from ...store import repos
 from ...store.database import insert
 from ...store.repos import Repo
@@ -78,4 +79,5 @@ def repository_named(
     clone_url = (repo and repo.clone_url) or f"{home}{full_name}.git"
     clone_token = token_in(own_secret) or (token if clone_url.startswith(home) else None)
     known = (repo.id, repo.default_branch) if repo else (None, None)
-    return Repository(full_name, api_url, clone_url, api_secret or "NAME", token, clone_token, *known)
+    shown_secret = api_secret if api_secret and is_secret_name(api_secret) else "NAME"
+    return Repository(full_name, api_url, clone_url, shown_secret, token, clone_token, *known)

@@ -12,7 +12,7 @@ from ...store.tables.triggers import firings
 from .firing import Outcome
 
 
-def ending_that_started(connection: Connection, run: PipelineRun) -> Row[Any] | None:
+def ending_that_started(connection: Connection, run: PipelineRun) -> Row[Any, Any] | None:
     """The event's `payload` and the firing's `held_key`, if an ending started the first run of this one's family."""
     if not run.event_depth:
         return None

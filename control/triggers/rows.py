@@ -33,7 +33,8 @@ def reconcile_triggers(
     serialise(connection, "triggers", workspace)
     place = {"workspace_id": workspace, "template_id": definition.id}
     had = {row.event: row for row in connection.execute(select(triggers).filter_by(**place))}
-    changed, notes = False, []
+    changed = False
+    notes: list[Fault] = []
     for event, spec in triggers_of(definition).items():
         spelt, old = spec.model_dump(mode="json", exclude_defaults=True), had.pop(event, None)
         if old is None:

@@ -11,6 +11,7 @@ from typing_extensions import TypedDict
 
 from ...engine.errors import StepError
 from ...engine.jsondata import Json
+from ...engine.secret_names import without_pasted_keys
 from ...engine.triggers import SCHEDULE, slots_after
 from ...store import templates
 from ...store.tables.triggers import firings
@@ -74,6 +75,7 @@ def trigger_view(connection: Connection, hub: Hub, trigger: Trigger, with_token:
     template = templates.by_id(connection, trigger.workspace, trigger.template_id)
     last = newest(connection, firings, trigger.workspace, {"trigger_id": trigger.id}, None, 1)
     slots = slots_after(trigger.spec, time.time()) if trigger.event == SCHEDULE and trigger.enabled else iter(())
+    settings = trigger.spec.model_dump(exclude_defaults=True, exclude={"type", "enabled", "event"})
     view: TriggerView = {
         "id": trigger.id,
         "templateId": trigger.template_id,
@@ -81,7 +83,7 @@ def trigger_view(connection: Connection, hub: Hub, trigger: Trigger, with_token:
         "event": trigger.event,
         "enabled": trigger.enabled,
         "templateEnabled": bool(template and template.enabled),
-        "settings": trigger.spec.model_dump(exclude_defaults=True, exclude={"type", "enabled", "event"}),
+        "settings": without_pasted_keys(settings),
         "nextFirings": [iso(slot) for slot in islice(slots, preview)],
         "lastFiring": firing_view(last[0]) if last else None,
     }

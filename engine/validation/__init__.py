@@ -13,6 +13,7 @@ from .globs import check_globs
 from .inputs import check_inputs
 from .names import check_names
 from .outlook import warn_of_dead_steps
+from .secret_names import check_secret_names
 from .settings import check_settings
 from .steps import check_step
 from .subjects import subjects_of
@@ -33,6 +34,7 @@ def validate(
     if faults := check_step_count(sum(1 for _ in definition.walk())):
         return faults
     findings = Findings(unread)
+    check_secret_names(definition, registry, findings)
     check_inputs(definition, findings)
     check_triggers(definition, findings)
     check_globs(definition.files, ("files",), "the pipeline file's folder", findings.error)

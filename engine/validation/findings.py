@@ -16,7 +16,7 @@ _COMPARISONS = 50_000
 class Findings:
     def __init__(self, unread: Iterable[Location] = ()) -> None:
         self.faults: list[Fault] = []
-        self._unread = frozenset(unread)
+        self._unread = set(unread)
         self._damaged = {place[:length] for place in self._unread for length in range(len(place) + 1)}
         self._comparisons = 0
         self._counts = Counter[str]()
@@ -33,6 +33,10 @@ class Findings:
     def is_damaged(self, location: Location) -> bool:
         """Whether this place, or anything in it, could not be read."""
         return location in self._damaged or self.is_unread(location)
+
+    def leave(self, location: Location) -> None:
+        """Nothing more is to be said of this place."""
+        self._unread.add(location)
 
     def error(
         self, location: Location, message: str, remedy: str, severity: Literal["error", "warning"] = "error"

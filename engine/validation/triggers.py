@@ -12,7 +12,7 @@ from ..inputs import check_values
 from ..pieces import package_of, pinned
 from ..repo_inputs import repo_input
 from ..templates.analysis import needs_of, templates_in
-from ..triggers import OWN_TYPES, SCHEDULE_KEYS, secret_name
+from ..triggers import OWN_TYPES, SCHEDULE_KEYS
 from .findings import Findings
 from .settings import template_fault
 from .wording import spelt
@@ -60,12 +60,8 @@ def _check_values(trigger: PipelineTrigger, at: Location, findings: Findings) ->
     if trigger.type == "event" and trigger.event in OWN_TYPES:
         message = f"'{trigger.event}' is a type of trigger, and no event can have that name."
         findings.error((*at, "event"), message, f"Write `type: {trigger.event}`, or name another topic.")
-    if trigger.type == "webhook" and trigger.secret is not None:
-        if secret_name(trigger.secret) is None:
-            message = "A webhook's `secret` is the name of one of the workspace's secrets, not its value."
-            findings.error((*at, "secret"), message, "Store it with `stepwell secrets set NAME`, and write the name.")
-        if trigger.auth == "none":
-            findings.error((*at, "secret"), "With `auth: none` the `secret` is never checked.", "Remove one of them.")
+    if trigger.type == "webhook" and trigger.secret is not None and trigger.auth == "none":
+        findings.error((*at, "secret"), "With `auth: none` the `secret` is never checked.", "Remove one of them.")
     if trigger.type == "webhook" and trigger.events == []:
         findings.error((*at, "events"), "`events` is empty.", "Name the events, or remove it to take them all.")
     if trigger.type == "schedule" and trigger.every and parse_duration(trigger.every) % 1:

@@ -11,6 +11,7 @@ from pydantic_core import ErrorDetails
 from ..errors import Location, suggestion
 from ..jsondata import Json, as_text
 from ..limits import MOST_FAULTS
+from ..secret_names import NAME_FIELDS, NOT_A_NAME, USE_A_NAME, without_keys
 
 _MOST_LISTED = 30
 _KINDS = {
@@ -55,7 +56,7 @@ def listed(words: Collection[str], last: str = "or") -> str:
 def described(value: Json) -> str:
     if isinstance(value, dict | list):
         return "a map" if isinstance(value, dict) else "a list"
-    text = as_text(value)
+    text = without_keys(as_text(value)[:200])
     text = text if len(text) <= 60 else f"{text[:57]}..."
     if isinstance(value, str):
         return f"the text {text!r}"
@@ -82,7 +83,8 @@ def problems_in(error: ValidationError, data: Json, under: Location) -> Iterator
     for place, items in places.items():
         if place not in outer:
             location = (*under, *place)
-            message, remedy = _explain(items)
+            wants_a_name = under and under[0] in NAME_FIELDS
+            message, remedy = (f"{NOT_A_NAME}.", USE_A_NAME) if wants_a_name else _explain(items)
             certain = len(items[0]["loc"]) == len(place)
             yield Problem(location, f"{spelt(location)} {message}", remedy, items[0]["type"], certain)
 
