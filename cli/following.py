@@ -23,8 +23,20 @@ _FRAME_SECONDS = 0.1
 _GATE_POLL_SECONDS = 0.5
 
 
-def passed_environment(record: Record) -> dict[str, str]:
-    return {name: os.environ[name] for name in record.get("passEnv") or () if name in os.environ}
+def passed_environment(api: Api, record: Record, *, published: bool) -> dict[str, str] | None:
+    """This shell's values for a file's `passEnv`. A published pipeline takes none, which may come as a surprise."""
+    names = record.get("passEnv") or ()
+    own = {name: os.environ[name] for name in names if name in os.environ}
+    if not published:
+        return own
+    if names and not (api.server.lasting or api.server.idle):
+        note(
+            f"No `stepwell up` is running, so passEnv ({', '.join(names)}) comes from the temporary stack, "
+            "which has the environment of the command that started it."
+        )
+    elif own:
+        note(f"A published pipeline's passEnv comes from the worker, so this shell's {', '.join(own)} is not sent.")
+    return None
 
 
 def start_and_follow(api: Api, path: str, request: Record, *, detach: bool, verbose: bool, as_json: bool) -> NoReturn:

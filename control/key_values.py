@@ -10,9 +10,10 @@ from ..activities.messages import RunRef
 from ..activities.node.ports import KEY_CHARS, STORED_BYTES, Scope
 from ..engine.errors import StepError
 from ..engine.jsondata import Json, as_text, decode, encode
+from ..store import runs
 from ..store.database import insert, serialise
 from ..store.tables.pieces import key_values
-from ..store.tables.runs import runs
+from ..store.tables.runs import runs as runs_table
 from .hub import Hub
 
 
@@ -60,8 +61,11 @@ class StoredValues:
             raise StepError(f"a key in the store must have 1 to {KEY_CHARS} characters", retry=False)
         return Place(self._workspace, scope, self._owners[scope], text.encode())
 
+    def _sealed(self, connection: Connection, place: Place) -> bytes | None:
+        return connection.scalar(select(key_values.c.sealed).filter_by(**place._asdict()))
+
     def _read(self, connection: Connection, place: Place) -> Json:
-        sealed = connection.scalar(select(key_values.c.sealed).filter_by(**place._asdict()))
+        sealed = self._sealed(connection, place)
         value, secrets = decode(self._hub.vault.open(sealed)) if sealed else (None, [])
         # A secret that one run stored stays masked in the run that reads it.
         self._masker.add(secrets)
@@ -71,7 +75,10 @@ class StoredValues:
         serialise(connection, repr(place))
         if value is None:
             connection.execute(delete(key_values).filter_by(**place._asdict()))
-            return
+        else:
+            self._keep(connection, place, value)
+
+    def _keep(self, connection: Connection, place: Place, value: Json) -> None:
         secrets = sorted(self._masker.secrets) if self._masker.found_in(encode(value)) else []
         changed = {"sealed": self._hub.vault.seal(encode([value, secrets]))}
         statement = insert(connection, key_values).values(**place._asdict(), **changed)
@@ -97,12 +104,32 @@ class HeldBackValues(StoredValues):
             self._write(connection, place, self._held[place])
 
 
-def values_of_run(hub: Hub, run: RunRef, template_id: str, masker: Masker) -> StoredValues:
-    return StoredValues(hub, run.workspace, {"COLLECTION": "", "FLOW": template_id, "RUN": run.directory}, masker)
+class ValuesOfRun(StoredValues):
+    """An unlisted run and its children write beside the published values, and read those until they have."""
+
+    def __init__(self, hub: Hub, run: RunRef, template_id: str, masker: Masker) -> None:
+        super().__init__(hub, run.workspace, {"COLLECTION": "", "FLOW": template_id, "RUN": run.directory}, masker)
+        self._family = run.family
+
+    def _unlisted_place(self, connection: Connection, place: Place) -> Place | None:
+        is_apart = place.scope != "RUN" and runs.began_unlisted(connection, self._family)
+        return place._replace(scope=f"UNLISTED {place.scope}") if is_apart else None
+
+    def _sealed(self, connection: Connection, place: Place) -> bytes | None:
+        own = self._unlisted_place(connection, place)
+        return (own and super()._sealed(connection, own)) or super()._sealed(connection, place)
+
+    def _write(self, connection: Connection, place: Place, value: Json) -> None:
+        if own := self._unlisted_place(connection, place):
+            serialise(connection, repr(place))
+            # A removed key keeps its row, or the published value would be read again.
+            self._keep(connection, own, value)
+        else:
+            super()._write(connection, place, value)
 
 
 def forget_values_of_deleted_runs(connection: Connection) -> None:
-    orphans = delete(key_values).filter_by(scope="RUN").where(key_values.c.owner.not_in(select(runs.c.directory)))
+    orphans = delete(key_values).filter_by(scope="RUN").where(key_values.c.owner.not_in(select(runs_table.c.directory)))
     connection.execute(orphans)
 
 

@@ -25,7 +25,7 @@ from ..store.tables.runs import waits as waits_table
 from ..store.waits import StoredWait
 from .connections import StoredConnections
 from .hub import Hub
-from .key_values import values_of_run
+from .key_values import ValuesOfRun
 from .repeating import REST_SECONDS
 from .starting import ref_of
 from .workspaces import all_workspaces
@@ -55,7 +55,7 @@ class PausesOf:
         kept = {"call": call, "attempt": context.attempt, "idempotent": context.traits.idempotent}
         packed = scope.values.pack(normalise(msgspec.to_builtins(kept))[0], by_reference=True)
         await self._hub.database.write(scope.values.save)
-        store = values_of_run(self._hub, scope.run, scope.plan.definition.id, scope.values.masker)
+        store = ValuesOfRun(self._hub, scope.run, scope.plan.definition.id, scope.values.masker)
         await store.put(_key(context.opening_id), msgspec.to_builtins(packed), "RUN")
         return Suspend(KIND, topic=_ON_CALLBACK if until is None else _ON_TIME, details={"until": until})
 
@@ -123,7 +123,7 @@ class _Resumption:
     def __init__(self, hub: Hub, wait: StoredWait, run: runs.PipelineRun) -> None:
         self._hub, self._wait = hub, wait
         self._values = RunValues(hub.values, run.workspace_id, run.family)
-        self._store = values_of_run(hub, ref_of(run), run.template_id, self._values.masker)
+        self._store = ValuesOfRun(hub, ref_of(run), run.template_id, self._values.masker)
         self._printed: dict[Stream, list[str]] = {}
 
     async def make(self, payload: Json) -> None:

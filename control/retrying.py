@@ -15,7 +15,7 @@ from .hub import Hub
 from .orchestration_status import follow_retry
 from .starting import add_run, new_run_id, sealed_environment, version_of
 
-_INHERITED = ("event", "event_depth", "family", "directory", "environment", "call_depth", "call_key", "parent_run_id")
+_INHERITED = ("event", "event_depth", "family", "directory", "call_depth", "call_key", "parent_run_id")
 
 
 def retry_run(
@@ -43,9 +43,8 @@ def retry_run(
         # The later run has gone further, so going on from this one would do that work a second time.
         remedy = "Wait for it to end." if latest.finished_at is None else "Retry that one, or say force."
         raise Conflict(f"Run {old.id} has been retried already, as {latest.id}, which is {latest.status}. {remedy}")
-    columns: dict[str, object] = {"started_by": by}
-    if environment is not None:
-        columns["environment"] = sealed_environment(hub, hub.plans.read(connection, workspace, old.digest), environment)
+    sealed = sealed_environment(hub, version_of(connection, hub, old), environment, old.environment)
+    columns = {"started_by": by, "environment": sealed}
     run = add_retry(connection, hub, old, new_run_id(), columns, start=start, force=force)
     follow_retry(connection, hub, old, run)
     outbox.post(connection, workspace, run.id, "start")

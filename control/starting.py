@@ -15,7 +15,7 @@ from ..engine.definition import PipelineDefinition
 from ..engine.errors import Conflict, Refused, TemplateError
 from ..engine.firing import triggers_input
 from ..engine.inputs import check_input, from_typed_text
-from ..engine.jsondata import Json, as_text, encode
+from ..engine.jsondata import Json, as_text, decode, encode
 from ..engine.plan import Plan
 from ..engine.scheduler.machine import reached_steps
 from ..engine.scheduler.progress import RunProgress, RunStatus
@@ -55,7 +55,7 @@ class Start:
     event_depth: int = 0
     dedupe_key: str | None = None
     environment: Mapping[str, str] | None = None
-    """The caller's values for `passEnv`. None: the worker's."""
+    """The caller's values for an unlisted version's `passEnv`. None: the worker's."""
     masker: Masker | None = None
     """Knows the secrets that the input may hold."""
     is_fired: bool = False
@@ -100,16 +100,19 @@ def start_run(
     Raises Refused, having written nothing.
     """
     version = version_to_run(connection, hub, workspace, template_id, digest)
-    if start.dedupe_key and (first := runs.by_dedupe_key(connection, workspace, template_id, start.dedupe_key)):
+    environment = sealed_environment(hub, version, start.environment)
+    # Trying a file with a key must not make the published pipeline's start with that key a duplicate.
+    key = start.dedupe_key and (f"unlisted\n{start.dedupe_key}" if digest else start.dedupe_key)
+    if key and (first := runs.by_dedupe_key(connection, workspace, template_id, key)):
         return first, False
     run_id = new_run_id()
     input, queue_key = take_input(connection, hub, version, start, run_id, start.masker)
     columns = {
         "event": start.event,
         "event_depth": start.event_depth,
-        "dedupe_key": start.dedupe_key,
+        "dedupe_key": key,
         "started_by": start.by,
-        "environment": sealed_environment(hub, version.plan, start.environment),
+        "environment": environment,
     }
     run = add_run(connection, hub, version, run_id, input, queue_key, columns)
     outbox.post(connection, workspace, run_id, "start", outbox.FIRED if start.is_fired else None)
@@ -162,11 +165,22 @@ def take_input(
     return packed, queue_key
 
 
-def sealed_environment(hub: Hub, plan: Plan, environment: Mapping[str, str] | None) -> bytes | None:
-    wanted = plan.definition.pass_env
-    if environment is None or not wanted:
+def sealed_environment(
+    hub: Hub, version: Version, environment: Mapping[str, str] | None, earlier: bytes | None = None
+) -> bytes | None:
+    """The caller's values for `passEnv`, laid over the `earlier` ones. None stands for the worker's."""
+    if version.number is not None:
+        if environment:
+            raise Refused(
+                "A published pipeline's `passEnv` comes from the worker, so `env` cannot be given. "
+                "Set the variables where the worker starts, or use an input or a secret."
+            )
         return None
-    return hub.vault.seal(encode({name: environment[name] for name in wanted if name in environment}))
+    wanted = version.plan.definition.pass_env
+    if environment is None or not wanted:
+        return earlier
+    values = (decode(hub.vault.open(earlier)) if earlier else {}) | dict(environment)
+    return hub.vault.seal(encode({name: values[name] for name in wanted if name in values}))
 
 
 def add_run(
@@ -183,7 +197,7 @@ def add_run(
     limit = definition.max_parallel_runs or 1
     if version.number is None:
         plans.hold(connection, version.workspace, version.digest)
-    row = {
+    row: dict[str, object] = {
         "id": run_id,
         "workspace_id": version.workspace,
         "template_id": definition.id,
@@ -202,7 +216,11 @@ def add_run(
         "dry_run": False,
         "created_at": time.time(),
     }
-    run = connection.execute(_INSERT_RUN, {**row, **columns}).one()
+    row |= columns
+    if version.number is not None:
+        # Whatever its parent or the run that it retries had, a published pipeline gets the worker's.
+        row["environment"] = None
+    run = connection.execute(_INSERT_RUN, row).one()
     data = {"run_id": run_id, "workspace_id": version.workspace, "input": input, "progress": progress}
     connection.execute(_INSERT_DATA, data)
     hub.runs_opened += 1

@@ -50,6 +50,12 @@ def locked(connection: Connection, run_id: str) -> PipelineRun | None:
     return connection.execute(_BY_ID.with_for_update(), {"id": run_id}).first()
 
 
+def began_unlisted(connection: Connection, family: str) -> bool:
+    """Whether the first run of this tree of retries and children is of a file or a draft."""
+    first = by_id(connection, family)
+    return first is not None and first.template_version is None
+
+
 def data(connection: Connection, run_id: str, name: str) -> Any:
     """A column of `run_data`."""
     return connection.scalar(_DATA[name], {"id": run_id})

@@ -38,7 +38,7 @@ class RunRequest(Spec):
     event: Word | None = Field(default=None, description="For a dry run: the trigger that starts it, as `schedule`.")
     dedupe_key: DedupeKey | None = None
     digest: Key | None = Field(default=None, description="An unlisted version to run in place of the published one.")
-    env: dict[str, str] | None = Field(default=None, description="The caller's values for `passEnv`.")
+    env: dict[str, str] | None = Field(default=None, description="With `digest`: the caller's values for `passEnv`.")
 
 
 class RetryRequest(Spec):
@@ -47,7 +47,7 @@ class RetryRequest(Spec):
     budget_usd: float | None = Field(
         default=None, gt=0, le=LARGEST_USD, strict=True, description="For the run and all its retries together."
     )
-    env: dict[str, str] | None = None
+    env: dict[str, str] | None = Field(default=None, description="For an unlisted run: new values for `passEnv`.")
 
 
 class ArtifactView(TypedDict):

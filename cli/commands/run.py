@@ -51,7 +51,8 @@ def run(
     file = _checked_file(target)
     with connect("store" if dry_run else "up" if detach else "stack") as api:
         template = _store(api, file) if file else api.get(route("templates", target))
-        request |= {"digest": template["digest"] if file else None, "env": passed_environment(template)}
+        env = passed_environment(api, template, published=not file)
+        request |= {"digest": template["digest"] if file else None, "env": env}
         path = route("templates", template["id"], "runs")
         request |= {"dryRun": dry_run} | ({"event": event} if event else {})
         declared = file.field("inputs") if file else (template["definition"] or {}).get("inputs")

@@ -177,7 +177,8 @@ def retry(
 
     with connect("up" if detach else "stack") as api:
         run = api.get(route("runs", run_id))
-        request = {"from": start, "force": force, "budgetUsd": budget, "env": passed_environment(run) or None}
+        env = passed_environment(api, run, published=run["templateVersion"] is not None)
+        request = {"from": start, "force": force, "budgetUsd": budget, "env": env or None}
         start_and_follow(
             api, route("runs", run["id"], "retry"), request, detach=detach, verbose=verbose, as_json=as_json
         )

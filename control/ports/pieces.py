@@ -4,13 +4,13 @@ from ...activities.context import WorkerContext
 from ...activities.node.ports import ConnectionSecrets, KeyValues, Pauses
 from ..connections import StoredConnections
 from ..hub import Hub
-from ..key_values import values_of_run
+from ..key_values import ValuesOfRun
 from ..pauses import PausesOf
 
 
 def _key_values(hub: Hub, context: WorkerContext) -> KeyValues:
     scope = context.scope
-    return values_of_run(hub, scope.run, scope.plan.definition.id, scope.values.masker)
+    return ValuesOfRun(hub, scope.run, scope.plan.definition.id, scope.values.masker)
 
 
 def _connections(hub: Hub, context: WorkerContext) -> ConnectionSecrets:

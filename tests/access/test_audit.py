@@ -66,7 +66,8 @@ def test_the_log_holds_no_secret_token_environment_or_input(stack):
     set_secret(inside, "KEY", "private-1")
     token = new_token(inside, "ana", "viewer")
     template = inside.publish(put("a", "private-2"), passEnv=["HOME"])
-    inside.start(template, {"name": "private-3"}, env={"HOME": "private-4"}, dedupeKey="private-5")
+    digest = ok(inside.api.get(f"/templates/{template}"))["digest"]
+    inside.start(template, {"name": "private-3"}, digest=digest, env={"HOME": "private-4"}, dedupeKey="private-5")
     ok(inside.api.post("/events", json={"event": "ping", "payload": {"name": "private-6"}}))
     log = json.dumps(inside.items("/audit"))
     assert len(told(inside)) == 6

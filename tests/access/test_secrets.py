@@ -225,7 +225,8 @@ def test_a_secret_that_is_also_a_route_does_not_change_where_a_run_goes(inside):
 
 def test_values_from_pass_env_stay_out_of_history(inside):
     value = "env-Hj38sKq0Zt"
-    template = inside.publish(
+    file = inside.unlisted(
+        "file",
         script("said", 'echo "$DEPLOY_KEY"'),
         for_each(["{{ said }}"], put("again", "<{{ item }}>")),
         put("copied", "{{ said }}!"),
@@ -233,7 +234,7 @@ def test_values_from_pass_env_stay_out_of_history(inside):
         script("fails", 'echo "$DEPLOY_KEY" >&2; exit 1', continueOnFail=True),
         passEnv=["DEPLOY_KEY"],
     )
-    run = inside.ended(inside.start(template, env={"DEPLOY_KEY": value}))
+    run = inside.ended(inside.start("file", digest=file, env={"DEPLOY_KEY": value}))
     assert run["state"]["whole"] == sha(value)
     temporal = ((place, data) for place, data in stored(inside) if "temporal" in place or place == "the table runs")
     assert places_with([value], histories(inside, [run]), temporal) == []
@@ -241,10 +242,10 @@ def test_values_from_pass_env_stay_out_of_history(inside):
 
 def test_a_credential_from_pass_env_is_masked_and_other_values_are_shown(inside, leaks):
     given = {"CI_TOKEN": "tok-Zr81mQ0x", "DB": "postgres://app:pw-Lk29xB7c@db/app", "REGION": "eu-west-1"}
-    template = inside.publish(
-        script("said", 'echo "$CI_TOKEN $DB $REGION"'), digest("whole", "said"), passEnv=list(given)
+    file = inside.unlisted(
+        "file", script("said", 'echo "$CI_TOKEN $DB $REGION"'), digest("whole", "said"), passEnv=list(given)
     )
-    run = inside.ended(inside.start(template, env=given))
+    run = inside.ended(inside.start("file", digest=file, env=given))
     assert run["state"] == {"said": "*** postgres://app:***@db/app eu-west-1", "whole": sha(" ".join(given.values()))}
     assert leaks(["Zr81mQ0x", "Lk29xB7c"]) == []
 
@@ -282,7 +283,7 @@ def test_after_rotating_the_key_nothing_needs_the_old_one(new_stack):
         script("env", "echo $X"),
     )
     template = stack.publish(*steps, passEnv=["X"], triggers=[{"type": "manual"}, {"type": "webhook"}])
-    run = stack.start(template, env={"X": "from the caller"})
+    run = stack.start(template, digest=stack.unlisted(template, *steps, passEnv=["X"]), env={"X": "from the caller"})
     [waiting] = stack.gates(run)
     key_file = stack.home / "secret.key"
 

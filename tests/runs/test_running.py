@@ -230,10 +230,9 @@ class TestDirectory:
         assert (refusal.status_code, "plain path" in refusal.text) == (422, True)
 
     def test_scripts_get_the_callers_pass_env_and_history_does_not(self, stack):
-        template = stack.publish(
-            script("seen", 'echo "$WANTED ${OTHER-unset} ${STEPWELL_HOME-unset}"'), passEnv=["WANTED"]
-        )
-        run = stack.ended(stack.start(template, env={"WANTED": "from-the-caller", "OTHER": "no"}))
+        seen = script("seen", 'echo "$WANTED ${OTHER-unset} ${STEPWELL_HOME-unset}"')
+        digest = stack.unlisted("file", seen, passEnv=["WANTED"])
+        run = stack.ended(stack.start("file", digest=digest, env={"WANTED": "from-the-caller", "OTHER": "no"}))
         assert run["state"]["seen"] == "from-the-caller unset unset"
         assert not any(b"from-the-caller" in payload for payload in payloads(stack.history(run)))
 

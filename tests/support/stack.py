@@ -111,6 +111,11 @@ class Stack:
         pipeline |= {name.removesuffix("_"): value for name, value in fields.items()}
         return ok(self.api.post("/templates?publish=true", content=json.dumps(pipeline)))["id"]
 
+    def unlisted(self, template_id, *steps, **fields):
+        """Stores it as `stepwell run FILE` does, and gives the digest to start it by."""
+        pipeline = {"id": template_id, "steps": steps, **fields}
+        return ok(self.api.post("/templates?unlisted=true", content=json.dumps(pipeline)))["digest"]
+
     def start(self, template_id, input=None, **request):
         return ok(self.api.post(f"/templates/{template_id}/runs", json={"input": input or {}, **request}))
 
