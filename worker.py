@@ -21,6 +21,7 @@ from stepwell.control.bookkeeping import Bookkeeping
 from stepwell.control.home import require_tied
 from stepwell.control.hub import Hub
 from stepwell.control.logs import set_up_logging, tell
+from stepwell.control.outdated_steps import warn_of_outdated_steps
 from stepwell.control.patience import await_database, patiently
 from stepwell.control.ports import implementations
 from stepwell.control.reporting import Reporter
@@ -133,6 +134,7 @@ async def _serve(settings: Settings, queues: Sequence[str], only: bool) -> None:
         )
     await worker.start()
     tell(settings, f"Working for Temporal at {address}.")
+    hub.spawn(warn_of_outdated_steps(hub, queues if only else [settings.task_queue, *queues]))
     waits = [asyncio.create_task(work) for work in (asked_to_stop.wait(), worker.stopped())]
     done, _ = await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
     await worker.drain(settings.drain_seconds)

@@ -4,12 +4,14 @@ import asyncio
 import os
 import shutil
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from typing import Literal, NamedTuple
 
 from ..activities.registry import load_registry
 from ..engine.errors import Refused, StepwellError
 from ..engine.limits import MB
 from ..settings import Settings
+from .client import route
 from .connection import connect
 from .output import counted
 from .stack.presence import StackRecord
@@ -28,6 +30,10 @@ class _Note(Exception):
     """Worth knowing, and no fault."""
 
 
+class _Problems(Exception):
+    """Each argument is one."""
+
+
 def findings() -> Iterator[Finding]:
     try:
         settings = Settings.from_environment()
@@ -38,6 +44,7 @@ def findings() -> Iterator[Finding]:
         "home": _home,
         "bodies": lambda settings: f"{len(load_registry(settings.bodies))} loaded",
         "API and database": _api,
+        "published steps": _published_steps,
         "Temporal": _temporal,
         "bash": _bash,
         "git": _git,
@@ -48,6 +55,8 @@ def findings() -> Iterator[Finding]:
             yield Finding(subject, "ok", check(settings))
         except _Note as note:
             yield Finding(subject, "note", str(note))
+        except _Problems as problems:
+            yield from (Finding(subject, "problem", detail) for detail in problems.args)
         except (StepwellError, OSError) as error:
             yield Finding(subject, "problem", str(error))
 
@@ -95,6 +104,32 @@ def _api(settings: Settings) -> str:
     if is_idle:
         raise _Note(f"{pipelines}, but no stack runs, so no trigger fires. Start `stepwell up`.")
     return f"answers, with {pipelines}"
+
+
+def _published_steps(settings: Settings) -> str:
+    try:
+        with connect() as api:
+            paths = [route("api", "workspaces", one["id"], "outdated-steps") for one in api.items("/api/workspaces")]
+            found = [step["message"] for path in paths for step in api.items(path)]
+        found = found or [f"After a restart: {message}" for message in _outdated_after_restart(settings)]
+    except StepwellError as error:
+        raise _Note(f"not checked. {error}") from None
+    if found:
+        raise _Problems(*found)
+    return "all fit their bodies"
+
+
+def _outdated_after_restart(settings: Settings) -> list[str]:
+    """A running stack has the bodies that it started with, and their files may have changed since."""
+    if not (settings.bodies and StackRecord.read(settings)) or os.environ.get("STEPWELL_URL", "").strip():
+        return []
+    if settings.has_own_database and not settings.database_file.exists():
+        return []
+    from ..control.outdated_steps import outdated_steps
+    from ..store.database import Database
+
+    with closing(Database(settings.database_url)) as database:
+        return [step["message"] for step in database.read_now(outdated_steps, load_registry(settings.bodies))]
 
 
 def _temporal(settings: Settings) -> str:

@@ -62,7 +62,8 @@ class StoredValues:
         return Place(self._workspace, scope, self._owners[scope], text.encode())
 
     def _sealed(self, connection: Connection, place: Place) -> bytes | None:
-        return connection.scalar(select(key_values.c.sealed).filter_by(**place._asdict()))
+        sealed: bytes | None = connection.scalar(select(key_values.c.sealed).filter_by(**place._asdict()))
+        return sealed
 
     def _read(self, connection: Connection, place: Place) -> Json:
         sealed = self._sealed(connection, place)

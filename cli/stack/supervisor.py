@@ -10,6 +10,7 @@ from functools import partial
 from ...activities.locks import FileLock
 from ...control.hub import Hub
 from ...control.logs import tell
+from ...control.outdated_steps import warn_of_outdated_steps
 from ...control.patience import patiently
 from ...engine.errors import StepwellError
 from ...settings import Settings
@@ -68,6 +69,8 @@ class Supervisor:
             if not self._stopping.is_set():
                 self._announce()
                 on_ready(self._record())
+                if not self._temporary:
+                    self._hub.spawn(warn_of_outdated_steps(self._hub))
             while True:
                 await asyncio.sleep(0.03 if self._temporary else 0.5)
                 if self._temporal and not self._temporal.alive:
