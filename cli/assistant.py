@@ -6,7 +6,6 @@ published.
 
 from collections.abc import Callable
 from functools import wraps
-from itertools import islice
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
@@ -85,22 +84,30 @@ def build_server(api: Api, settings: Settings) -> MCPServer[Any]:
         return api.request("POST", path, params={"wait": wait}, json={"input": input, "dryRun": dry_run})
 
     @tool
-    def list_runs(pipeline_id: str | None = None, status: str | None = None, limit: int = 20) -> Record:
-        """The newest runs."""
-        return api.get("/runs", templateId=pipeline_id, status=status, limit=min(limit, _MOST_LISTED))
+    def list_runs(
+        pipeline_id: str | None = None, status: str | None = None, limit: int = 20, cursor: str | None = None
+    ) -> Record:
+        """The newest runs. Unless `next` is null there are more: give it as `cursor` to get them."""
+        return api.get(
+            "/runs", templateId=pipeline_id, status=status, limit=min(limit, _MOST_LISTED), cursor=cursor or None
+        )
 
     @tool
     def get_run(id: str, wait_seconds: float = 0) -> Record:
-        """A run's status, state and steps, and the gates at which it waits for a person."""
+        """A run's status, state and steps, and the gates at which it waits for a person.
+
+        `moreGates` says that only the oldest gates are given.
+        """
         run = api.get(route("runs", id), wait=min(wait_seconds, _LONGEST_WAIT))
-        return run | {"gates": list(islice(api.items("/gates", runId=run["id"]), _MOST_LISTED))}
+        gates = api.get("/gates", runId=run["id"], limit=_MOST_LISTED)
+        return run | {"gates": gates["items"], "moreGates": gates["next"] is not None}
 
     @tool
     def get_log(run_id: str, step_id: str | None = None) -> str:
         """The end of what a run, or one of its steps, printed."""
-        text = ""
+        text, whole = "", 0
         for chunk in api.items(route("runs", run_id, "logs"), stepId=step_id):
-            text = (text + chunk["text"])[-_LOG_CHARS:]
-        return text
+            text, whole = (text + chunk["text"])[-_LOG_CHARS:], whole + len(chunk["text"])
+        return f"[The first {whole - len(text):,} characters are left out.]\n{text}" if whole > len(text) else text
 
     return server

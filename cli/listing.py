@@ -1,5 +1,6 @@
 """Commands that list things, and groups of commands that list when no other is named."""
 
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 from typing import Annotated, Any
@@ -9,7 +10,10 @@ from typer.core import TyperGroup
 
 from .output import Record, note, print_json, print_table
 
-Most = Annotated[int, typer.Option("--limit", "-n", min=1, metavar="N", help="At most this many.")]
+Most = Annotated[
+    int | None,
+    typer.Option("--limit", "-n", min=1, metavar="N", help="At most this many. Without it, --json gives all."),
+]
 Row = Callable[[Record], Sequence[object]]
 
 _LARGEST_PAGE = 1000
@@ -31,11 +35,39 @@ def listing_group(help: str, list_all: Callable[..., None], name: str = "list") 
     return group
 
 
-def listed(path: str, most: int | None = None, **query: object) -> list[Record]:
+def listed(path: str, **query: object) -> list[Record]:
+    """All of them."""
     from .connection import connect
 
     with connect() as api:
-        return list(islice(api.items(path, limit=most and min(most, _LARGEST_PAGE), **query), most))
+        return list(api.items(path, **query))
+
+
+def print_newest(
+    path: str,
+    query: Record,
+    most: int | None,
+    as_json: bool,
+    headings: Sequence[str],
+    row: Row,
+    if_none: str,
+    *,
+    in_table: int = 50,
+) -> None:
+    """For a list that grows without end. With no `most`, a table has the newest few, and a script gets them all."""
+    from .connection import connect
+
+    most = most or (None if as_json else in_table)
+    with connect() as api:
+        items = api.items(path, limit=min(most + 1, _LARGEST_PAGE) if most else _LARGEST_PAGE, **query)
+        found = list(islice(items, most and min(most, sys.maxsize)))
+        more = next(items, None) is not None
+    if as_json:
+        print_json({"items": found, "more": more})
+    else:
+        print_items(found, as_json, headings, row, if_none)
+    if more:
+        note(f"Only the newest {most:,} are listed. Raise --limit for more; --json with no --limit gives all.")
 
 
 def print_items(

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from ..arguments import AsJson
-from ..listing import Most, listed, print_items
+from ..listing import Most, print_newest
 from ..output import Record, local_time
 
 
@@ -18,12 +18,12 @@ def audit(
     actor: Annotated[str | None, typer.Option(metavar="NAME", help="Only what this token did.")] = None,
     action: Annotated[str | None, typer.Option(metavar="NAME", help="Such as publish or decide_gate.")] = None,
     subject: Annotated[str | None, typer.Option(metavar="PATH", help="Such as templates/ID or secrets.")] = None,
-    limit: Most = 50,
+    limit: Most = None,
     as_json: AsJson = False,
 ) -> None:
     """Show who published, ran, decided or changed what, newest first."""
-    entries = listed("/audit", limit, actor=actor, action=action, subject=subject)
-    print_items(entries, as_json, ("WHEN", "WHO", "DID", "TO", "DETAILS"), _row, "Nothing like that is recorded.")
+    query, headings = {"actor": actor, "action": action, "subject": subject}, ("WHEN", "WHO", "DID", "TO", "DETAILS")
+    print_newest("/audit", query, limit, as_json, headings, _row, "Nothing like that is recorded.")
 
 
 def _row(entry: Record) -> tuple[str, ...]:

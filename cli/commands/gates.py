@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 AnyRun = Annotated[str | None, typer.Argument(metavar="[RUN]", help="A run's id, or enough of its beginning.")]
 
+_MOST_SHOWN = 10
+
 
 def register(app: typer.Typer) -> None:
     app.command()(gates)
@@ -72,8 +74,9 @@ def _the_gate(api: "Api", run: str | None, step: str | None, gate_id: str | None
         if step in (None, gate["stepId"], gate["path"]) and gate_id in (None, gate["gateId"])
     ]
     if len(waiting) > 1:
-        shown = "\n\n".join(map(describe_gate, waiting[:10]))
-        raise Conflict(f"{len(waiting)} gates are waiting, so say which.\n\n{shown}")
+        shown = "\n\n".join(map(describe_gate, waiting[:_MOST_SHOWN]))
+        cut = f" These are the first {_MOST_SHOWN}; `stepwell gates` lists all." if waiting[_MOST_SHOWN:] else ""
+        raise Conflict(f"{len(waiting)} gates are waiting, so say which.{cut}\n\n{shown}")
     if not waiting:
         named = {"in run": run_id, "at step": step, "with the id": gate_id}
         where = "".join(f" {words} '{name}'" for words, name in named.items() if name is not None)

@@ -9,7 +9,7 @@ import typer
 
 from ..arguments import AsJson, DedupeKey, read_document
 from ..calls import fetch, given, send
-from ..listing import Most, listed, listing_group, print_items
+from ..listing import Most, listing_group, print_newest
 from ..output import Record, harmless, note, one_line, print_json, report, say
 
 PlanId = Annotated[str, typer.Argument(metavar="PLAN", help="A plan's id.")]
@@ -26,7 +26,7 @@ def register(app: typer.Typer) -> None:
 def list_plans(
     status: Annotated[str | None, typer.Option(metavar="S", help="Only plans with this status.")] = None,
     waiting: Annotated[bool, typer.Option("--waiting", help="Only plans with a part that awaits approval.")] = False,
-    limit: Most = 50,
+    limit: Most = None,
     as_json: AsJson = False,
 ) -> None:
     """List plans, newest first."""
@@ -34,8 +34,8 @@ def list_plans(
     def row(plan: Record) -> tuple[str, ...]:
         return plan["id"], plan["status"], "yes" if plan["awaitsApproval"] else "", one_line(plan["goal"], 70)
 
-    plans = listed("/plans", limit, status=status and status.lower(), awaitsApproval=waiting or None)
-    print_items(plans, as_json, ("PLAN", "STATUS", "WAITING", "GOAL"), row, "No plans.")
+    query = {"status": status and status.lower(), "awaitsApproval": waiting or None}
+    print_newest("/plans", query, limit, as_json, ("PLAN", "STATUS", "WAITING", "GOAL"), row, "No plans.")
 
 
 def show(plan_id: PlanId, as_json: AsJson = False) -> None:

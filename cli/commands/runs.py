@@ -9,7 +9,7 @@ import typer
 
 from ..arguments import AsJson, Detach, RunId, Verbose
 from ..calls import send
-from ..listing import Most, listed, listing_group, print_items
+from ..listing import Most, listing_group, print_newest
 from ..output import Record, local_time, note, one_line, print_json, report, say, time_taken
 
 _PAGE = 200
@@ -25,12 +25,13 @@ def register(app: typer.Typer) -> None:
 def list_runs(
     template: Annotated[str | None, typer.Option(metavar="ID", help="Only this pipeline's runs.")] = None,
     status: Annotated[str | None, typer.Option(metavar="S", help="Only runs with this status.")] = None,
-    limit: Most = 20,
+    limit: Most = None,
     as_json: AsJson = False,
 ) -> None:
     """List runs, newest first."""
-    runs = listed("/runs", limit, templateId=template, status=status and status.lower())
-    print_items(runs, as_json, ("RUN", "PIPELINE", "STATUS", "CREATED", "TOOK", "ERROR"), _row, "No runs.")
+    query = {"templateId": template, "status": status and status.lower()}
+    headings = "RUN", "PIPELINE", "STATUS", "CREATED", "TOOK", "ERROR"
+    print_newest("/runs", query, limit, as_json, headings, _row, "No runs.", in_table=20)
 
 
 def _status(run: Record) -> str:

@@ -7,7 +7,7 @@ import typer
 from ...engine.errors import Refused
 from ..arguments import AsJson, DedupeKey, json_object
 from ..calls import fetch, given, send
-from ..listing import Most, listed, listing_group, print_items
+from ..listing import Most, listing_group, print_newest
 from ..output import Record, local_time, one_line, print_json, print_table, report, say
 
 TicketId = Annotated[str, typer.Argument(metavar="TICKET", help="A ticket's id.")]
@@ -23,7 +23,7 @@ def register(app: typer.Typer) -> None:
 def list_tickets(
     status: Annotated[str | None, typer.Option(metavar="S", help="Only tickets with this status.")] = None,
     assignee: Annotated[str | None, typer.Option(metavar="NAME", help="Only this assignee's tickets.")] = None,
-    limit: Most = 50,
+    limit: Most = None,
     as_json: AsJson = False,
 ) -> None:
     """List tickets, newest first."""
@@ -31,8 +31,8 @@ def list_tickets(
     def row(ticket: Record) -> tuple[str, ...]:
         return ticket["id"], ticket["status"], ticket["assignee"] or "", one_line(ticket["title"], 70)
 
-    tickets = listed("/tickets", limit, status=status and status.lower(), assignee=assignee)
-    print_items(tickets, as_json, ("TICKET", "STATUS", "ASSIGNEE", "TITLE"), row, "No tickets.")
+    query = {"status": status and status.lower(), "assignee": assignee}
+    print_newest("/tickets", query, limit, as_json, ("TICKET", "STATUS", "ASSIGNEE", "TITLE"), row, "No tickets.")
 
 
 def show(ticket_id: TicketId, as_json: AsJson = False) -> None:

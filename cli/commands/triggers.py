@@ -7,7 +7,7 @@ import typer
 from ...engine.errors import NotFound, Refused
 from ..arguments import AsJson, TemplateId
 from ..calls import send
-from ..listing import Most, listed, listing_group, print_items
+from ..listing import Most, listing_group, print_items, print_newest
 from ..output import Record, local_time, note, one_line, report
 
 if TYPE_CHECKING:
@@ -54,26 +54,24 @@ def disable(template_id: TemplateId, which: Which = None, as_json: AsJson = Fals
     _switch(template_id, which, False, as_json)
 
 
-def firings(template_id: AnyTemplate = None, limit: Most = 50, as_json: AsJson = False) -> None:
+def firings(template_id: AnyTemplate = None, limit: Most = None, as_json: AsJson = False) -> None:
     """List firings: the run that each started, or why it started none."""
 
     def row(one: Record) -> tuple[object, ...]:
         return local_time(one["at"]), one["templateId"] or "", one["event"], one["deliveryId"] or "", _outcome(one)
 
     headings = "WHEN", "PIPELINE", "TRIGGER", "DELIVERY", "OUTCOME"
-    print_items(listed("/firings", limit, templateId=template_id), as_json, headings, row, "There are no firings.")
+    print_newest("/firings", {"templateId": template_id}, limit, as_json, headings, row, "There are no firings.")
 
 
-def deliveries(template_id: AnyTemplate = None, limit: Most = 50, as_json: AsJson = False) -> None:
+def deliveries(template_id: AnyTemplate = None, limit: Most = None, as_json: AsJson = False) -> None:
     """List what webhooks were sent, unverified requests included."""
 
     def row(one: Record) -> tuple[object, ...]:
         return one["id"], local_time(one["at"]), one["templateId"] or "", one["event"] or "", _outcome(one)
 
     headings = "DELIVERY", "WHEN", "PIPELINE", "EVENT", "OUTCOME"
-    print_items(
-        listed("/deliveries", limit, templateId=template_id), as_json, headings, row, "There are no deliveries."
-    )
+    print_newest("/deliveries", {"templateId": template_id}, limit, as_json, headings, row, "There are no deliveries.")
 
 
 def replay(

@@ -57,9 +57,10 @@ def _refuse_repeated_effects(store: Path) -> None:
     with closing(Database(URL.create("sqlite", database=str(store)).render_as_string())) as database:
         found = database.read_now(runs_that_may_repeat_effects, Plans(database))
     if found:
+        named = ", ".join(found[:_RUNS_NAMED]) + (" and others" if found[_RUNS_NAMED:] else "")
         raise Refused(
             f"The backup has {counted(len(found), 'open run')} that would go on unattended to steps that are not "
-            f"idempotent, and may have done them since: {', '.join(found[:_RUNS_NAMED])}. Restore with --resume. "
+            f"idempotent, and may have done them since: {named}. Restore with --resume. "
             "To keep any from going on, first start `stepwell up --no-worker` and cancel it."
         )
 

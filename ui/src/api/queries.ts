@@ -6,6 +6,8 @@ import { type Answer, ApiError, type Options, type Path, send } from "./client";
 export const LIVE = 1000;
 export const LIST = 4000;
 
+const LARGEST_PAGE = 10_000;
+
 function noticeSignOut(error: Error, key?: unknown) {
   if (error instanceof ApiError && error.status === 401 && key !== "/me") {
     void queryClient.invalidateQueries({ queryKey: ["/me"] });
@@ -42,6 +44,26 @@ export function useGet<P extends Path<"get">>(
 
 type ItemOf<P extends Path<"get">> = Answer<"get", P> extends { items: (infer Item)[] } ? Item : never;
 type PageOf<Item> = { items: Item[]; next: string | null };
+
+/** A whole list, however many pages it has. */
+export function useAll<P extends Path<"get">>(
+  route: P,
+  options: Options<"get", P> = {},
+  { every = false }: { every?: number | false } = {},
+) {
+  return useQuery({
+    queryKey: [route, options, "all"],
+    queryFn: async ({ signal }) => {
+      const pages: PageOf<ItemOf<P>>[] = [];
+      do {
+        const query = { ...(options.query as object), limit: LARGEST_PAGE, cursor: pages.at(-1)?.next };
+        pages.push((await send("get", route, { path: options.path, query, signal })) as PageOf<ItemOf<P>>);
+      } while (pages.at(-1)?.next);
+      return pages.flatMap((page) => page.items);
+    },
+    refetchInterval: every,
+  });
+}
 
 /** A list that grows by pages. `data` is every item so far. */
 export function usePages<P extends Path<"get">>(

@@ -32,11 +32,21 @@ const MOST_FAULTS_LISTED = 100;
 const isError = (fault: Fault) => fault.severity !== "warning";
 
 export function FaultNotices({ faults }: { faults: Fault[] }) {
-  return faults.slice(0, MOST_FAULTS_LISTED).map((fault, index) => (
-    <Notice key={index} tone={isError(fault) ? "bad" : "wait"}>
-      <Coded text={`${fault.message} ${fault.remedy}`} />
-    </Notice>
-  ));
+  return (
+    <>
+      {faults.slice(0, MOST_FAULTS_LISTED).map((fault, index) => (
+        <Notice key={index} tone={isError(fault) ? "bad" : "wait"}>
+          <Coded text={`${fault.message} ${fault.remedy}`} />
+        </Notice>
+      ))}
+      <FaultsLeftOut faults={faults} />
+    </>
+  );
+}
+
+function FaultsLeftOut({ faults }: { faults: Fault[] }) {
+  const left = faults.length - MOST_FAULTS_LISTED;
+  return left > 0 && <p className="muted small">And {counted(left, "more fault")}.</p>;
 }
 
 /** After a change of shape, the whole graph is brought into sight if it can be read so, and otherwise the step. */
@@ -89,6 +99,7 @@ function Faults({ check: { verdict, error, isFresh }, onPick }: { check: Check; 
               </span>
             </button>
           ))}
+          <FaultsLeftOut faults={faults} />
         </Scroller>
       )}
     </div>

@@ -3,7 +3,7 @@ import { Check, CheckCheck, Code, Undo2, X } from "lucide-react";
 import { useRef, useState } from "react";
 import { Link, useLocation } from "wouter";
 import { api, type Schemas } from "../../api/client";
-import { LIST, useAction, useGet } from "../../api/queries";
+import { LIST, useAction, useAll, useGet } from "../../api/queries";
 import { Button, Field, IconButton, LinkButton } from "../../components/controls";
 import { InputFields, type Typed, valuesOf } from "../../components/InputFields";
 import { Empty, Facts, Loaded, Notice, Page, Refusal, Section } from "../../components/layout";
@@ -24,9 +24,9 @@ const SAID: Record<Verdict, string> = { approved: "Approved", rejected: "Rejecte
 
 /** The address names one opening of a gate, so an old link can never decide a later question. */
 export function GatePage({ params: { runId, gateId } }: { params: { runId: string; gateId: string } }) {
-  const gates = useGet("/gates", { query: { runId, limit: 10_000 } }, { every: LIST });
+  const gates = useAll("/gates", { query: { runId } }, { every: LIST });
   const run = useGet("/runs/{id}", { path: { id: runId } }).data;
-  const gate = gates.data?.items.find((gate) => gate.gateId === gateId);
+  const gate = gates.data?.find((gate) => gate.gateId === gateId);
   const facts = gate && {
     Step: gate.path,
     Run: <Link href={at`/runs/${runId}`}>{shortId(runId)}</Link>,

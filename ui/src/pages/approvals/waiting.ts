@@ -2,11 +2,12 @@ import type { Schemas } from "../../api/client";
 import { LIST, usePages } from "../../api/queries";
 import { at } from "../../shell/address";
 
-/** All that waits for a person. */
+/** What waits for a person. With `more`, there is more than `total`. */
 export function useWaiting() {
   const gates = usePages("/gates", { query: { limit: 100 } }, { every: LIST });
-  const plans = usePages("/plans", { query: { awaitsApproval: true } }, { every: LIST });
-  return { gates, plans, total: (gates.data?.length ?? 0) + (plans.data?.length ?? 0) };
+  const plans = usePages("/plans", { query: { awaitsApproval: true, limit: 100 } }, { every: LIST });
+  const total = (gates.data?.length ?? 0) + (plans.data?.length ?? 0);
+  return { gates, plans, total, more: gates.hasNextPage || plans.hasNextPage };
 }
 
 export const gateAddress = (gate: Schemas["GateView"]) => at`/approvals/${gate.runId}/${gate.gateId}`;

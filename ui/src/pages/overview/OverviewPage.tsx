@@ -25,7 +25,7 @@ export function OverviewPage() {
   const costs = useGet("/costs", { query: { since, by: ["day", "template"] } }, SELDOM);
   const data: Line[] | undefined = runs.data && costs.data && [...runs.data.items, ...costs.data.items];
   const hasNoRuns = useGet("/runs", { query: { limit: 1 } }, SELDOM).data?.items.length === 0;
-  const waiting = useWaiting().total;
+  const { total: waiting, more } = useWaiting();
   const filters = (
     <div className="filters">
       <Segments
@@ -51,6 +51,7 @@ export function OverviewPage() {
     <Page title="Overview" actions={!hasNoRuns && filters}>
       {waiting > 0 && (
         <Notice tone="wait" icon={Inbox} action={review}>
+          {more && "More than "}
           {counted(waiting, "approval")} {waiting === 1 ? "is" : "are"} waiting.
         </Notice>
       )}
@@ -74,7 +75,7 @@ export function OverviewPage() {
 }
 
 function Totals({ days, lines }: { days: string[]; lines: Line[] }) {
-  const names = new Map(useTemplates().data?.items.map(({ id, name }) => [id, name]));
+  const names = new Map(useTemplates().data?.map(({ id, name }) => [id, name]));
   const byDay = Map.groupBy(lines, (line) => line.day);
   const daily = days.map((day) => [day, totalOf(byDay.get(day) ?? [])] satisfies [string, unknown]);
   const templates = [...Map.groupBy(lines, (line) => line.templateId ?? "")]

@@ -164,7 +164,8 @@ function RunBody({ run, definition }: { run: Run; definition?: Definition }) {
 }
 
 function WaitingGates({ run }: { run: Run }) {
-  const gates = useGet("/gates", { query: { runId: run.id } }, { every: LIVE }).data?.items ?? [];
+  const page = useGet("/gates", { query: { runId: run.id } }, { every: LIVE }).data;
+  const gates = page?.items ?? [];
   const [gate] = gates;
   if (!gate) return null;
   const review = (
@@ -176,7 +177,7 @@ function WaitingGates({ run }: { run: Run }) {
     <Notice tone="wait" icon={Inbox} action={review}>
       <strong>Waiting for approval.</strong> {headline(gate.prompt)}
       <span className="muted">
-        {gates.length > 1 && ` · and ${counted(gates.length - 1, "other")}`}
+        {gates.length > 1 && ` · and ${page?.next ? "more than " : ""}${counted(gates.length - 1, "other")}`}
         {gate.expiresAt && (
           <>
             {" · "}

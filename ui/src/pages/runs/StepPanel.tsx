@@ -3,14 +3,14 @@ import { useEffect, useRef, useState } from "react";
 import { Link } from "wouter";
 import type { Schemas } from "../../api/client";
 import { asText } from "../../api/json";
-import { LIVE, useGet } from "../../api/queries";
+import { LIVE, useGet, usePages } from "../../api/queries";
 import { Button, IconButton, Tabs } from "../../components/controls";
-import { Facts, Loaded, Notice, Scroller, Section } from "../../components/layout";
+import { Facts, Loaded, More, Notice, Scroller, Section } from "../../components/layout";
 import { isOpen, Status, StatusIcon } from "../../components/Status";
 import { Elapsed, When } from "../../components/time";
 import { Value } from "../../components/Value";
 import { costAndTokens, costOf } from "../../cost";
-import { shortId } from "../../format";
+import { count, shortId } from "../../format";
 import { allSteps, type Definition, stepsOf } from "../../graph/definition";
 import { at, useQueryString } from "../../shell/address";
 import { useMay } from "../../shell/session";
@@ -149,12 +149,12 @@ function Result({ node, live, onSelect }: { node: Node; live: boolean; onSelect:
 /** Leads from a loop, or from a call, to what failed inside it. */
 function FailedParts({ node, onSelect }: { node: Node; onSelect: Props["onSelect"] }) {
   const query = { parent: node.childRunId ? null : node.seq, status: "failed", limit: 10 } as const;
-  const parts = useGet("/runs/{id}/nodes", { path: { id: node.childRunId ?? node.runId }, query }).data?.items;
-  if (!parts?.length) return null;
+  const parts = usePages("/runs/{id}/nodes", { path: { id: node.childRunId ?? node.runId }, query });
+  if (!parts.data?.length) return null;
   return (
     <Section title="What failed inside">
       <ul className="entries">
-        {parts.map((part) => (
+        {parts.data.map((part) => (
           <li key={part.seq} className="row">
             <StatusIcon status={part.status} />
             <button type="button" className="row-link" onClick={() => onSelect(part)}>
@@ -164,14 +164,22 @@ function FailedParts({ node, onSelect }: { node: Node; onSelect: Props["onSelect
           </li>
         ))}
       </ul>
+      <More query={parts} />
     </Section>
   );
 }
+
+const KEPT_ATTEMPTS = 100;
 
 function Attempts({ node }: { node: Node }) {
   if (!node.history.length) return <p className="muted">No attempt is recorded.</p>;
   return (
     <ol className="entries">
+      {node.attempts > KEPT_ATTEMPTS && (
+        <li className="muted small">
+          Only the last {KEPT_ATTEMPTS} of its {count(node.attempts)} attempts are kept.
+        </li>
+      )}
       {node.history.map((attempt) => (
         <li key={`${attempt.runId} ${attempt.attempt}`}>
           <div className="row">

@@ -1,9 +1,9 @@
-import { useGet } from "../../api/queries";
+import { useAll } from "../../api/queries";
 
-export const useTemplates = () => useGet("/templates", { query: { limit: 10_000 } });
+export const useTemplates = () => useAll("/templates");
 
 export function TemplateFilter({ value = "", onChange }: { value?: string; onChange: (id: string) => void }) {
-  const templates = useTemplates().data?.items ?? [];
+  const templates = useTemplates().data ?? [];
   return (
     <select aria-label="Pipeline" value={value} onChange={({ target }) => onChange(target.value)}>
       <option value="">All pipelines</option>

@@ -1,7 +1,7 @@
 import { Pencil, Play, SearchX, Workflow } from "lucide-react";
 import { Link } from "wouter";
 import type { Schemas } from "../../api/client";
-import { useGet } from "../../api/queries";
+import { useAll } from "../../api/queries";
 import { LinkButton } from "../../components/controls";
 import { Empty, Loaded, Page, Section } from "../../components/layout";
 import { Tag } from "../../components/Status";
@@ -35,7 +35,7 @@ export function TemplatesPage() {
         />
       </div>
       <Loaded query={templates}>
-        {({ items }) => {
+        {(items) => {
           const own = items.filter((template) => fits(template) && !template.builtIn);
           const builtIn = items.filter((template) => fits(template) && template.builtIn);
           return (
@@ -62,7 +62,7 @@ export function TemplatesPage() {
 }
 
 function TemplatesTable({ label, templates }: { label: string; templates: Template[] }) {
-  const triggers = useGet("/triggers", { query: { preview: 0, limit: 10_000 } }).data?.items ?? [];
+  const triggers = useAll("/triggers", { query: { preview: 0 } }).data ?? [];
   const byTemplate = Map.groupBy(
     triggers.filter((trigger) => trigger.enabled),
     (trigger) => trigger.templateId,

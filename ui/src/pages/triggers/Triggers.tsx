@@ -24,7 +24,7 @@ const ICONS: Record<string, LucideIcon> = {
 
 export function Triggers({ templateId }: { templateId?: string }) {
   const triggers = usePages("/triggers", { query: { templateId, preview: 3, limit: 200 } }, { every: LIST });
-  const templates = new Map(useTemplates().data?.items.map((template) => [template.id, template]));
+  const templates = new Map(useTemplates().data?.map((template) => [template.id, template]));
   // Pipelines that start by themselves come first, and the user's own before those built in.
   const rank = ([id, own]: [string, Trigger[]]) =>
     2 * Number(own.every(({ type }) => type === "manual")) + Number(!!templates.get(id)?.builtIn);
