@@ -1,98 +1,146 @@
 """Keeps secrets out of what people see and what Temporal records."""
 
-import base64
-import html
-import json
 import re
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import lru_cache
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property, lru_cache
 from io import BufferedIOBase
+from itertools import chain
 from typing import IO
-from urllib.parse import quote, quote_plus, unquote
+
+from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
 
 from ..engine.errors import StepError
-from ..engine.jsondata import Json, as_text, encode
+from ..engine.jsondata import Json, as_text
+from .credentials import SHORTEST_SECRET, private_parts
+from .credentials import credentials_in as credentials_in
+from .spellings import encoded, escaped, in_json
 
 MASK = "***"
-_SHORTEST_PART = 6
-_HEAD = 8
-_BASE64_LINES = 64, 76
 _BLOCK_BYTES = 1 << 20
-_URL_SAFE = str.maketrans("+/", "-_")
-_AS_GO_DOES = {ord(mark): f"\\u{ord(mark):04x}" for mark in "<>&"}
-_NAMES_A_CREDENTIAL = re.compile(
-    r"(token|secret|pass(word|wd|phrase)|credentials?|apikey|(^|_)(key|pass|pat|auth|dsn)|webhook(_url)?)(_?\d+)?$",
-    re.IGNORECASE,
-)
-_PASSWORD_IN_URL = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
+_HEAD = 3
+"""A log holds back a line that ends in so many first letters of some base64. Fewer would stall many lines."""
+# What comes between the lines of wrapped base64, also once they are indented, quoted, or the items of a list.
+_GAP_SIGNS = b" \t\r\n\\\"',"
+_GAP = re.compile(rb"""(?:[ \t\r\n"',]|\\[rnt]?)++""")
+_ESCAPED_GAP = re.compile(rb"\\[rnt]")
+
+_Span = tuple[int, int]
 
 
-def _in_json(text: str) -> str:
-    return encode(text).decode()[1:-1]
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
 
 
-_ESCAPES: tuple[Callable[[str], str], ...] = (
-    _in_json,
-    lambda text: _in_json(_in_json(text)),
-    lambda text: json.dumps(text)[1:-1],
-    lambda text: json.dumps(text)[1:-1].replace("/", r"\/"),
-    lambda text: _in_json(text).translate(_AS_GO_DOES),
-    # Python escapes a single quote only in a text that has both kinds.
-    lambda text: repr(text)[1:-1],
-    lambda text: repr(f'{text}"')[1:-2],
-    lambda text: ascii(text)[1:-1],
-    lambda text: repr(text.encode())[2:-1],
-    # As `set -x` and `printf %q` show it.
-    lambda text: text.replace("'", r"'\''"),
-    lambda text: re.sub(r"""([ !"$&'()*,;<>?[\\\]^`{|}])""", r"\\\1", text),
-    lambda text: quote(text, safe=""),
-    quote,
-    quote_plus,
-    # As JavaScript's encodeURIComponent does, and as older versions of curl do.
-    lambda text: quote(text, safe="!'()*"),
-    lambda text: re.sub("%..", lambda escape: escape[0].lower(), quote(text, safe="")),
-    html.escape,
-    lambda text: html.escape(text).replace("&#x27;", "&#39;"),
-    lambda text: html.escape(text, quote=False),
-)
+def _text(data: bytes) -> str:
+    return data.decode(errors="surrogatepass")
 
 
-def _in_base64(data: bytes) -> Iterator[str]:
-    """By itself, as `base64` and `openssl` wrap it, and at each offset in a longer text such as `user:password`."""
-    yield base64.b64encode(data).decode().rstrip("=")
-    for before, mixed in ((0, 0), (1, 2), (2, 3)):
-        inside = base64.b64encode(bytes(before) + data).decode()[: (before + len(data)) * 4 // 3]
-        yield from (inside[mixed:], inside[mixed:].translate(_URL_SAFE))
-        if not before:
-            yield from (inside[at : at + width] for width in _BASE64_LINES for at in range(0, len(inside), width))
+def _unwrapped(data: bytes) -> bytes:
+    return _ESCAPED_GAP.sub(b"", data).translate(None, _GAP_SIGNS)
 
 
-@lru_cache(maxsize=256)
-def _spellings(secret: str) -> frozenset[str]:
-    """The secret as a script, a request or an error is likely to show it, and each line that could give it away."""
-    wholes = {secret, secret.strip()}
-    parts = wholes | {line.strip() for line in secret.splitlines()}
-    parts |= {escape(part) for part in parts for escape in _ESCAPES}
-    parts |= {encoded for whole in wholes for encoded in _in_base64(whole.encode())}
-    if len(secret.strip()) >= _SHORTEST_PART:
-        parts |= {digits := secret.strip().encode().hex(), digits.upper()}
-    return frozenset(wholes | {part for part in parts if len(part) >= _SHORTEST_PART})
+def _before_unwrapping(data: bytes, places: Iterable[int]) -> Iterator[int]:
+    """Where these bytes of `_unwrapped(data)`, given in order, are in `data`."""
+    gaps, removed = _GAP.finditer(data), 0
+    gap = next(gaps, None)
+    for place in places:
+        while gap and gap.start() <= place + removed:
+            removed += gap.end() - gap.start()
+            gap = next(gaps, None)
+        yield place + removed
 
 
-def credentials_in(environment: Mapping[str, str]) -> Iterator[str]:
-    """The values of variables that are named as credentials are, and the passwords in addresses."""
-    for name, value in environment.items():
-        found = [value] if _NAMES_A_CREDENTIAL.search(name) else map(unquote, _PASSWORD_IN_URL.findall(value))
-        yield from (text for text in found if len(text) >= _SHORTEST_PART)
+def _masked(data: bytes, spans: Iterable[_Span]) -> str:
+    edges = [0, *chain.from_iterable(spans), len(data)]
+    return _text(MASK.encode().join(data[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)))
+
+
+class _Patterns:
+    """Searched for in one pass, however many there are. Each comes with the secret that it spells."""
+
+    def __init__(self, secrets: Mapping[bytes, str]) -> None:
+        self._secrets, self._sorted = secrets, sorted(secrets)
+        self._automaton = BytesAhoCorasick(self._sorted, MatchKind.LeftmostLongest, Implementation.ContiguousNFA)
+        self.longest = max(map(len, secrets), default=0)
+
+    def spans(self, data: bytes) -> list[_Span]:
+        return [(start, end) for _, start, end in self._automaton.find_matches_as_indexes(data)]
+
+    def secrets_in(self, data: bytes) -> set[str]:
+        return {self._secrets[self._sorted[index]] for index, _, _ in self._automaton.find_matches_as_indexes(data)}
+
+    def unfinished(self, data: bytes) -> Iterator[int]:
+        """The places from which the rest of the data is the beginning of a pattern."""
+        for at in range(max(0, len(data) - self.longest + 1), len(data)):
+            if data[at : at + _HEAD] in self._heads:
+                after = bisect_right(self._sorted, tail := data[at:])
+                if after < len(self._sorted) and self._sorted[after].startswith(tail):
+                    yield at
+
+    @cached_property
+    def _heads(self) -> set[bytes]:
+        return {pattern[:size] for pattern in self._sorted for size in range(1, _HEAD + 1)}
+
+
+class _Search:
+    """For some secrets and their parts. Each kind of search is prepared when it is first needed."""
+
+    def __init__(self, secrets: frozenset[str]) -> None:
+        self._secrets = sorted(secrets.union(*map(private_parts, secrets)))
+        self._escaped = {text: secret for secret in self._secrets for text in escaped(secret)}
+
+    @cached_property
+    def plain(self) -> _Patterns:
+        return _Patterns({_bytes(text): secret for text, secret in self._escaped.items()})
+
+    @cached_property
+    def in_json(self) -> _Patterns:
+        return _Patterns({_bytes(in_json(text)): secret for text, secret in self._escaped.items()})
+
+    @cached_property
+    def long(self) -> _Patterns:
+        """In UTF-8, in JSON and in UTF-16."""
+        texts = {text: secret for text, secret in self._escaped.items() if len(text) >= SHORTEST_SECRET}
+        wide = {secret.encode("utf-16-le"): secret for secret in self._secrets if len(secret) >= SHORTEST_SECRET}
+        return _Patterns(wide | {_bytes(one): texts[text] for text in texts for one in (text, in_json(text))})
+
+    @cached_property
+    def wrapped(self) -> _Patterns:
+        """Also without the first letters, which a log may have let go at the end of the line before."""
+        rests = ((text[skip:], one) for one in self._secrets for text in encoded(one) for skip in range(_HEAD))
+        return _Patterns({text.encode(): secret for text, secret in rests if len(text) >= SHORTEST_SECRET})
+
+    def spans(self, data: bytes) -> list[_Span]:
+        """In order, and with none that overlap."""
+        ends = (place for start, end in self.wrapped.spans(_unwrapped(data)) for place in (start, end - 1))
+        places = _before_unwrapping(data, ends)
+        spans: list[_Span] = []
+        for start, end in sorted([*self.plain.spans(data), *((first, next(places) + 1) for first in places)]):
+            if spans and start < spans[-1][1]:
+                spans[-1] = spans[-1][0], max(end, spans[-1][1])
+            else:
+                spans.append((start, end))
+        return spans
+
+    def unfinished(self, data: bytes) -> int:
+        """Where a secret begins that more data could complete; else the end."""
+        tail = data[-4 * self.wrapped.longest :] if self.wrapped.longest else b""
+        bare = _unwrapped(tail)
+        ends_in_gap = tail[-1:] in _GAP_SIGNS or _ESCAPED_GAP.fullmatch(tail[-2:])
+        begun = (at for at in self.wrapped.unfinished(bare) if not ends_in_gap or len(bare) - at >= _HEAD)
+        wrapped = len(data) - len(tail) + next(_before_unwrapping(tail, begun), len(tail))
+        return min(wrapped, next(self.plain.unfinished(data), len(data)))
+
+
+_search_for = lru_cache(maxsize=64)(_Search)
 
 
 class Masker:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
-        self.secrets: set[str] = set()
-        self._spellings: list[str] = []
-        self._heads: set[str] = set()
-        self._pattern: re.Pattern[str] | None = None
+        self.secrets: frozenset[str] = frozenset()
+        self._search: _Search | None = None
         self._adding = threading.Lock()
         self.add(secrets)
 
@@ -100,58 +148,69 @@ class Masker:
         """The agents of one step add theirs from several threads."""
         with self._adding:
             if new := {secret for secret in secrets if secret.strip()} - self.secrets:
-                self.secrets = self.secrets | new
-                spellings = {text for one in self.secrets for text in _spellings(one)}
-                self._spellings = sorted(spellings, key=lambda text: (-len(text), text))
-                self._heads = {text[:size] for text in spellings for size in range(1, _HEAD + 1)}
-                self._pattern = re.compile("|".join(map(re.escape, self._spellings)))
+                self.secrets |= new
+                self._search = _search_for(self.secrets)
 
     def found_in(self, encoded: bytes) -> bool:
         """Whether some JSON holds a secret."""
-        return any(encode(text)[1:-1] in encoded for text in self._spellings)
+        search = self._search
+        return bool(search and (search.in_json.spans(encoded) or search.wrapped.spans(_unwrapped(encoded))))
+
+    def held_by(self, data: bytes) -> set[str]:
+        """The secrets, and parts of them, in data that comes from elsewhere. A short one would be there by chance."""
+        search = self._search
+        return search.long.secrets_in(data) | search.wrapped.secrets_in(_unwrapped(data)) if search else set()
 
     def found_in_file(self, file: IO[bytes] | BufferedIOBase) -> bool:
-        """In UTF-8 or UTF-16. A short secret is in any large file by chance, and does not count."""
-        texts = [text for text in self._spellings if len(text) >= _SHORTEST_PART]
-        wanted = [text.encode() for text in texts] + [
-            text.encode("utf-16-le") for text in texts if text in self.secrets
-        ]
-        block, overlap = b"", max(map(len, wanted), default=0)
-        while wanted and (more := file.read(_BLOCK_BYTES)):
-            block = block[-overlap:] + more
-            if any(spelling in block for spelling in wanted):
+        block, search = b"", self._search
+        while search and (more := file.read(_BLOCK_BYTES)):
+            block = block[-max(search.long.longest, 4 * search.wrapped.longest, 1) :] + more
+            if self.held_by(block):
                 return True
         return False
 
     def refuse_in_name(self, what: str, name: str) -> None:
-        """For a name that is stored and compared, which masking would change. A short secret is in one by chance."""
-        if any(len(text) >= _SHORTEST_PART and text in name for text in self._spellings):
+        """For a name that is stored and compared, which masking would change."""
+        if self.held_by(_bytes(name)):
             raise StepError(f"{what} holds a secret, and would be stored in clear", retry=False)
 
     def text(self, text: str) -> str:
-        return self._pattern.sub(MASK, text) if self._pattern else text
+        if self._search and (spans := self._search.spans(data := _bytes(text))):
+            return _masked(data, spans)
+        return text
 
     def data(self, data: Json) -> Json:
-        if not self._pattern:
+        if not self._search:
             return data
         if isinstance(data, dict):
             return {self.text(key): self.data(item) for key, item in data.items()}
         if isinstance(data, list):
-            return [self.data(item) for item in data]
+            is_lines = data and all(isinstance(item, str) for item in data)
+            return list(_masked_lines(self._search, data)) if is_lines else [self.data(item) for item in data]
         text = as_text(data)
         return data if (masked := self.text(text)) == text else masked
 
     def stream(self, text: str) -> tuple[str, str]:
         """What can be shown now, and the tail to hold back because the next piece may complete a secret."""
-        if not self._pattern:
+        if not (search := self._search):
             return text, ""
-        starts = range(max(0, len(text) - len(self._spellings[0]) + 1), len(text))
-        likely = (at for at in starts if text[at : at + _HEAD] in self._heads)
-        cut = next((at for at in likely if self._could_go_on(text[at:])), len(text))
-        for match in self._pattern.finditer(text):
-            if match.start() < cut < match.end():
-                cut = match.start()
-        return self.text(text[:cut]), text[cut:]
+        data = _bytes(text)
+        spans, cut = search.spans(data), search.unfinished(data)
+        cut = next((start for start, end in spans if start < cut < end), cut)
+        return _masked(data[:cut], (span for span in spans if span[1] <= cut)), _text(data[cut:])
 
-    def _could_go_on(self, tail: str) -> bool:
-        return any(len(spelling) > len(tail) and spelling.startswith(tail) for spelling in self._spellings)
+
+def _masked_lines(search: _Search, texts: list[str]) -> Iterator[str]:
+    """They are searched as one text, since they may be the lines of some base64."""
+    lines = [_bytes(text) for text in texts]
+    spans, at = search.spans(b"\n".join(lines))[::-1], 0
+    for line in lines:
+        end, own = at + len(line), []
+        while spans and spans[-1][0] < end:
+            first, last = spans.pop()
+            if max(first, at) < min(last, end):
+                own.append((max(first, at) - at, min(last, end) - at))
+            if last > end:
+                spans.append((end, last))
+        yield _masked(line, own)
+        at = end + 1

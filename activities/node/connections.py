@@ -1,7 +1,6 @@
 """A connection is the workspace secret of that name: plain text, or JSON as Activepieces keeps it."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -19,12 +18,6 @@ _FIELDS_BY_TYPE: dict[str, dict[str, type]] = {
     "BASIC_AUTH": {"username": str, "password": str},
     "OAUTH2": {},
 }
-_PUBLIC = {"type", "token_type", "grant_type", "scope", "token_url", "authorization_method", "authType"}
-_SECRET_KEY = re.compile(r"pass|secret|token|key|pin", re.IGNORECASE)
-_SITE = re.compile(r"https?://[\w.:-]+/?")
-"""The address of a site, with no user, path or query, starts every link in what the site answers."""
-_SHORTEST_OTHER_VALUE = 6
-"""Masking a region such as "eu" would blot out ordinary words."""
 
 
 @dataclass(frozen=True)
@@ -86,9 +79,7 @@ async def read_connection(secrets: ConnectionSecrets, name: str) -> Connection:
     """As it is stored, with nothing refreshed."""
     if (text := await secrets.read(name)) is None:
         raise StepError(why_not_set(name, "connection"), retry=False)
-    value = _typed(name, text)
-    secrets.mask(_private_parts(value))
-    return Connection(name, text, value)
+    return Connection(name, text, _typed(name, text))
 
 
 async def _refreshed(secrets: ConnectionSecrets, seen: Connection) -> Connection:
@@ -98,8 +89,8 @@ async def _refreshed(secrets: ConnectionSecrets, seen: Connection) -> Connection
         if current.value["type"] != "OAUTH2" or not oauth.is_due(current.value):
             return current
         value = await oauth.refresh(current.name, current.value)
-        secrets.mask(_private_parts(value))
         text = jsondata.encode(value).decode()
+        secrets.mask([text])
         await secrets.replace(current.name, current.text, text)
         return Connection(current.name, text, value)
 
@@ -120,19 +111,3 @@ def _typed(name: str, text: str) -> dict[str, Json]:
     if kind == "OAUTH2":
         oauth.check(name, value)
     return value | {"type": kind}
-
-
-def _private_parts(value: Json, key: str = "") -> Iterator[str]:
-    if isinstance(value, dict):
-        if "username" in value and "password" in value:
-            yield f"{value['username']}:{value['password']}"
-        for inner_key, inner in value.items():
-            if inner_key not in _PUBLIC:
-                yield from _private_parts(inner, inner_key)
-    elif isinstance(value, list):
-        for inner in value:
-            yield from _private_parts(inner, key)
-    elif type(value) in (str, int):
-        is_long_text = isinstance(value, str) and len(value) >= _SHORTEST_OTHER_VALUE and not _SITE.fullmatch(value)
-        if is_long_text or (_SECRET_KEY.search(key) and "expires" not in key):
-            yield str(value)

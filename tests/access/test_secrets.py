@@ -140,6 +140,22 @@ def test_logs_are_masked_however_the_secret_is_split_or_spelt(inside, leaks):
     assert leaks() == []
 
 
+def test_a_json_secret_stays_masked_when_it_is_respaced_taken_apart_or_wrapped(inside, leaks):
+    key = "pk-Hs62Lq0vTn85Yc31Xe"
+    set_secret(inside, "ACCOUNT", json.dumps({"type": "service_account", "private_key": key}))
+    run = inside.run(
+        script("spaced", "echo {{ secrets.ACCOUNT }} | sed 's/, /,\\n  /'"),
+        put("part", "{{ (secrets.ACCOUNT | fromjson).private_key }}"),
+        put("kind", "{{ (secrets.ACCOUNT | fromjson).type }}"),
+        digest("whole", "part"),
+        script("folded", "printf '%47s%s' '' {{ part }} | base64 | while read l; do echo $l; sleep 0.1; done", "lines"),
+    )
+    state = run["state"]
+    assert (state["part"], state["kind"], state["whole"]) == ("***", "service_account", sha(key))
+    lines = base64.encodebytes(f"{'':47}{key}".encode()).decode().split()
+    assert leaks([key, lines[0][-12:], lines[1][:12]]) == []
+
+
 def test_errors_are_masked_through_attempts_finally_and_a_retry(inside, leaks, tmp_path):
     tolerated, again = {"continueOnFail": True}, {"maxAttempts": 2, "initialDelayMs": 1}
     counts = inside.publish(put("a", 1), inputs=[{"key": "n", "type": "number"}])
