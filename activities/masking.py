@@ -114,10 +114,12 @@ class _Search:
 
     def spans(self, data: bytes) -> list[_Span]:
         """In order, and with none that overlap."""
-        ends = (place for start, end in self.wrapped.spans(_unwrapped(data)) for place in (start, end - 1))
-        places = _before_unwrapping(data, ends)
+        plain = self.plain.spans(data)
+        if not (wrapped := self.wrapped.spans(_unwrapped(data))):
+            return plain
+        places = _before_unwrapping(data, (place for start, end in wrapped for place in (start, end - 1)))
         spans: list[_Span] = []
-        for start, end in sorted([*self.plain.spans(data), *((first, next(places) + 1) for first in places)]):
+        for start, end in sorted([*plain, *((first, next(places) + 1) for first in places)]):
             if spans and start < spans[-1][1]:
                 spans[-1] = spans[-1][0], max(end, spans[-1][1])
             else:

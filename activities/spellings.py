@@ -20,12 +20,15 @@ def in_json(text: str) -> str:
     return encode(text).decode()[1:-1]
 
 
-_ESCAPES: tuple[Callable[[str], str], ...] = (
+_IN_JSON: tuple[Callable[[str], str], ...] = (
     in_json,
-    lambda text: in_json(in_json(text)),
     lambda text: json.dumps(text)[1:-1],
     lambda text: json.dumps(text)[1:-1].replace("/", r"\/"),
     lambda text: in_json(text).translate(_AS_GO_DOES),
+)
+_ESCAPES: tuple[Callable[[str], str], ...] = (
+    *_IN_JSON,
+    lambda text: in_json(in_json(text)),
     # Python escapes a single quote only in a text that has both kinds.
     lambda text: repr(text)[1:-1],
     lambda text: repr(f'{text}"')[1:-2],
@@ -82,7 +85,7 @@ def as_written_in(text: str, secret: str) -> set[str]:
     """How some JSON, form or XML spells it. Each sender has its own idea of which signs to escape, and how."""
     lines = {line.strip() for line in secret.splitlines()}
     # Slack and GitHub put JSON in a form.
-    wanted = {one for line in lines if len(line) >= SHORTEST_SECRET for one in (line, in_json(line))}
+    wanted = {one(line) for line in lines if len(line) >= SHORTEST_SECRET for one in (str, *_IN_JSON)}
     return {found for one in wanted for found in re.findall("".join(map(_any_escape, one)), text)}
 
 

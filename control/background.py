@@ -15,6 +15,7 @@ from .reconciling import Reconciler
 from .repeating import StoreWatch, repeatedly
 from .retention import enforce_retention, forget_unused_plans
 from .triggers.alarms import Alarms
+from .triggers.delivery_log import forget_originals_of_deleted_deliveries
 from .triggers.forgetting import forget_old
 from .triggers.piece_keeper import PieceKeeper
 
@@ -38,6 +39,7 @@ def background_work(hub: Hub, client: Client, *, fire_triggers: bool) -> list[Co
         repeatedly(lambda: forget_unused_plans(hub), 3600, at_once=True),
         repeatedly(lambda: forget_old(hub), 3600, at_once=True),
         repeatedly(lambda: hub.database.write(forget_values_of_deleted_runs), 3600),
+        repeatedly(lambda: hub.database.write(forget_originals_of_deleted_deliveries), 3600),
         watch.on_change(PauseClock(hub).resume_due),
         repeatedly(release_memory, 60),
         watch.on_change(lambda: announce_gates(hub)),

@@ -14,6 +14,7 @@ from ..store.tables.runs import nodes as nodes_table
 from ..store.tables.runs import runs as runs_table
 from .hub import Hub
 from .log_views import LogChunk, NodeView, log_chunk, node_view
+from .sent_secrets import masked_view, masker_of_run
 from .views import RunSummary, run_summary
 
 _TAIL_BYTES = 96 * 1024
@@ -38,12 +39,13 @@ def run_outline(connection: Connection, hub: Hub, workspace: str, run_id: str) -
     chosen = select(telling).where(column.run_id == run.id, column.role == "step").group_by(column.step_id)
     rows = connection.execute(select(nodes_table).filter_by(run_id=run.id).where(column.seq.in_(chosen))).all()
     retries = select(runs_table.c.id).filter_by(family=run.family, retry_of=run.id)
-    return {
+    outline: RunOutline = {
         **run_summary(hub, run, costs.of_run(connection, run.id)),
         "nodes": node_views(connection, run.id, rows),
         "cause": node_views(connection, run.id, [cause])[0] if cause else None,
         "retriedAs": connection.scalar(retries.order_by(runs_table.c.number.desc()).limit(1)),
     }
+    return masked_view(masker_of_run(connection, hub, run), outline)
 
 
 def _cause(connection: Connection, run: PipelineRun) -> Row[Any] | None:

@@ -23,6 +23,7 @@ from ..store.tables.runs import waits as waits_table
 from ..store.waits import StoredWait
 from .gates import Decision, decide_without_token
 from .hub import Hub
+from .sent_secrets import masker_for_steps, workspace_secrets
 from .starting import Start, start_run, version_to_run
 
 REPLY_SECONDS = 30
@@ -136,7 +137,9 @@ def decide_by_link(connection: Connection, hub: Hub, wait: StoredWait, approved:
 
 
 def resume_with(connection: Connection, hub: Hub, wait: StoredWait, request: dict[str, Json]) -> None:
-    values = RunValues(hub.values, wait.workspace_id, runs.find(connection, wait.workspace_id, wait.run_id).family)
+    run = runs.find(connection, wait.workspace_id, wait.run_id)
+    masker = masker_for_steps(workspace_secrets(connection, hub, run.workspace_id), request, request)
+    values = RunValues(hub.values, run.workspace_id, run.family, masker)
     answer = Result(values.pack({"output": request}))
     values.save(connection)
     if not waits.answer(connection, wait, answer):

@@ -27,6 +27,7 @@ from .connections import StoredConnections
 from .hub import Hub
 from .key_values import ValuesOfRun
 from .repeating import REST_SECONDS
+from .sent_secrets import masker_for_steps, workspace_secrets
 from .starting import ref_of
 from .workspaces import all_workspaces
 
@@ -130,6 +131,8 @@ class _Resumption:
         hub, wait, values = self._hub, self._wait, self._values
         reference = msgspec.convert(await self._store.get(_key(wait.id), "RUN"), Stored)
         kept = await asyncio.to_thread(values.resolve, reference)
+        known = await hub.look(workspace_secrets, wait.workspace_id)
+        values.masker.add((await asyncio.to_thread(masker_for_steps, known, payload, payload)).secrets)
         call, idempotent = msgspec.convert(kept["call"], ActionCall), kept["idempotent"]
         try:
             if wait.details.get("resuming") and not idempotent:

@@ -19,6 +19,7 @@ from ..store.tables.runs import nodes as nodes_table
 from ..store.tables.runs import runs as runs_table
 from ..store.tables.runs import waits as waits_table
 from .hub import Hub
+from .sent_secrets import FROM_REQUESTS, masked_view, masker_of_run, with_credentials_masked
 from .times import iso
 
 
@@ -74,7 +75,9 @@ class GateView(TypedDict):
 
 def run_summaries(connection: Connection, hub: Hub, found: Sequence[PipelineRun]) -> list[RunSummary]:
     spent = costs.of_runs(connection, [run.id for run in found])
-    return [run_summary(hub, run, spent.get(run.id, costs.NOTHING)) for run in found]
+    maskers = {run.id: masker_of_run(connection, hub, run) for run in found if run.error}
+    summaries = (run_summary(hub, run, spent.get(run.id, costs.NOTHING)) for run in found)
+    return [masked_view(maskers[one["id"]], one) if one["error"] else one for one in summaries]
 
 
 def run_summary(hub: Hub, run: PipelineRun, spent: Spent) -> RunSummary:
@@ -111,13 +114,15 @@ def run_view(connection: Connection, hub: Hub, run: PipelineRun) -> RunView:
     steps |= {node.step: StepView(status=node.status, attempts=attempts_of(node), error=node.error) for node in latest}
     state = runs.data(connection, run.id, "state") if run.finished_at else None
     owner = run.workspace_id, run.family
-    return {
+    input = shown(connection, *owner, runs.data(connection, run.id, "input"))
+    view: RunView = {
         **run_summary(hub, run, costs.of_run(connection, run.id)),
-        "input": shown(connection, *owner, runs.data(connection, run.id, "input")),
+        "input": with_credentials_masked(input) if run.event in FROM_REQUESTS else input,
         "state": shown(connection, *owner, state or state_so_far(connection, hub, run, latest)),
         "steps": steps,
         "passEnv": plan.definition.pass_env,
     }
+    return masked_view(masker_of_run(connection, hub, run), view)
 
 
 def attempts_of(node: Node) -> int:
@@ -146,7 +151,7 @@ async def run_once_ended(hub: Hub, workspace: str, run_id: str, seconds: float) 
 
 
 def waiting_gates(
-    connection: Connection, workspace: str, run_id: str | None, after: tuple[float, str], limit: int
+    connection: Connection, hub: Hub, workspace: str, run_id: str | None, after: tuple[float, str], limit: int
 ) -> list[tuple[tuple[float, str], GateView]]:
     """Oldest first, each with its place in that order. For a run, those of its children too."""
     order = waits_table.c.opened_at, waits_table.c.id
@@ -161,7 +166,7 @@ def waiting_gates(
     )
     if run_id:
         query = query.where(waits_table.c.run_id.in_(runs.with_descendants(runs.find(connection, workspace, run_id))))
-    return [
+    gates: list[tuple[tuple[float, str], GateView]] = [
         (
             (gate.opened_at, gate.id),
             {
@@ -180,3 +185,6 @@ def waiting_gates(
         )
         for gate in connection.execute(query.order_by(*order).limit(limit))
     ]
+    asking = (runs.by_id(connection, one) for one in {gate["runId"] for _, gate in gates})
+    maskers = {run.id: masker_of_run(connection, hub, run) for run in asking if run}
+    return [(place, masked_view(maskers[gate["runId"]], gate)) for place, gate in gates if gate["runId"] in maskers]

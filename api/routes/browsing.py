@@ -8,6 +8,7 @@ from fastapi.responses import StreamingResponse
 
 from ...control.browsing import RunOutline, children, log_tail, run_outline
 from ...control.log_views import LogChunk, NodeView
+from ...control.sent_secrets import shown_of_run
 from ...engine.scheduler.progress import StepStatus
 from ...store import nodes, runs
 from ..routing import Limit, NumberCursor, Page, TheHub, Viewer, page_of, workspace_router
@@ -36,7 +37,7 @@ async def list_nodes(
     """One level of the tree: the nodes directly under `parent`, or the top-level steps."""
     run = await hub.database.read(runs.find, caller.workspace, id)
     found = await hub.database.read(children, run, parent, status, cursor or 0, limit + 1)
-    return page_of(found, limit, lambda node: node, lambda node: node["seq"])
+    return page_of(await shown_of_run(hub, run, found), limit, lambda node: node, lambda node: node["seq"])
 
 
 @router.get("/runs/{id}/logs/tail")
@@ -46,7 +47,7 @@ async def get_log_tail(
     """The end of the text. `next` leads back, to what came before."""
     run = await hub.database.read(runs.find, caller.workspace, id)
     chunks, earlier = await hub.database.read(log_tail, run, seq, cursor)
-    return {"items": chunks, "next": None if earlier is None else str(earlier)}
+    return {"items": await shown_of_run(hub, run, chunks), "next": None if earlier is None else str(earlier)}
 
 
 @router.get("/runs/{id}/logs/text", response_class=StreamingResponse)
@@ -58,7 +59,7 @@ async def download_log(hub: TheHub, caller: Viewer, id: str, seq: Seq = None) ->
         while more:
             rows, more = await hub.database.read(nodes.log_page, run.id, after, 1000, **({"seq": seq} if seq else {}))
             after = rows[-1].id if rows else after
-            yield b"".join(row.text for row in rows)
+            yield (await shown_of_run(hub, run, {"text": b"".join(row.text for row in rows).decode()}))["text"].encode()
 
     headers = {"Content-Disposition": f'attachment; filename="{run.id}.log"', "X-Content-Type-Options": "nosniff"}
     return StreamingResponse(text(), headers=headers, media_type="text/plain")

@@ -1,5 +1,6 @@
 """Requests that an Activepieces flow answers or waits for. The address holds a token, so no other is asked for."""
 
+import asyncio
 from html import escape
 
 from fastapi import APIRouter, Request, Response
@@ -54,7 +55,8 @@ async def resume_flow(request: Request, token: str) -> Response:
     if link.kind != GATE:
         query, headers = request.scope["query_string"].decode(errors="replace"), dict(request.headers.items())
         delivery = without_credentials(request.method, headers, query, await request.body(), token)
-        given = {"body": delivery.payload(), "headers": delivery.headers, "queryParams": delivery.query}
+        payload = await asyncio.to_thread(delivery.payload, read_xml=True)
+        given = {"body": payload, "headers": delivery.headers, "queryParams": delivery.query}
         wait = await wait_of(hub, link)
         await hub.transact(resume_with, wait, given)
         return await _reply(request, wait.run_id, link.answered + 1)

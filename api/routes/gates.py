@@ -22,7 +22,7 @@ async def list_gates(
 ) -> Page[GateView]:
     """Oldest first. For a run, those of its child runs too."""
     opened_at, _, gate_id = cursor.partition("_")
-    rows = await hub.database.read(waiting_gates, caller.workspace, run_id, (float(opened_at), gate_id), limit + 1)
+    rows = await hub.look(waiting_gates, caller.workspace, run_id, (float(opened_at), gate_id), limit + 1)
     return page_of(rows, limit, lambda row: row[1], lambda row: "_".join(map(str, row[0])))
 
 

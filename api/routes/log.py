@@ -10,9 +10,11 @@ from fastapi.responses import StreamingResponse
 
 from ...control.hub import Hub
 from ...control.log_views import LogChunk, News, NodeDetail, NodeView, log_chunk, news_since, node_detail, tree
+from ...control.sent_secrets import shown_of_run
 from ...engine.jsondata import encode
 from ...engine.scheduler.progress import OPEN_RUN, OPEN_STEP
 from ...store import nodes, runs
+from ...store.runs import PipelineRun
 from ..routing import Limit, NumberCursor, Page, TheHub, Viewer, workspace_router
 
 router = workspace_router("log")
@@ -33,13 +35,14 @@ async def get_tree(
     after = [bytes.fromhex(part) for part in cursor.split(".") if part]
     found, last = await hub.database.read(tree, run.id, after, limit)
     more = len(found) == limit and (await hub.database.read(tree, run.id, last, 1))[0]
+    found = await shown_of_run(hub, run, found)
     return {"items": found, "next": ".".join(part.hex() for part in last) if more else None}
 
 
 @router.get("/runs/{id}/nodes/{seq}")
 async def get_node(hub: TheHub, caller: Viewer, id: str, seq: Annotated[int, Path(ge=1, lt=2**31)]) -> NodeDetail:
     run = await hub.database.read(runs.find, caller.workspace, id)
-    return await hub.database.read(node_detail, run, seq)
+    return await shown_of_run(hub, run, await hub.database.read(node_detail, run, seq))
 
 
 @router.get("/runs/{id}/logs")
@@ -56,7 +59,8 @@ async def get_logs(
     run = await hub.database.read(runs.find, caller.workspace, id)
     filters = {name: value for name, value in (("step_id", step_id), ("seq", seq)) if value}
     rows, more = await hub.database.read(nodes.log_page, run.id, cursor or 0, limit, **filters)
-    return {"items": [log_chunk(row) for row in rows], "next": str(rows[-1].id) if more else None}
+    chunks = await shown_of_run(hub, run, [log_chunk(row) for row in rows])
+    return {"items": chunks, "next": str(rows[-1].id) if more else None}
 
 
 @router.get("/runs/{id}/events", response_class=StreamingResponse)
@@ -70,18 +74,18 @@ async def follow_run(
     run = await hub.database.read(runs.find, caller.workspace, id)
     revision, seq, chunk = map(int, last_event_id.split("."))
     headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
-    return StreamingResponse(
-        _follow(hub, run.id, (revision, seq, chunk)), headers=headers, media_type="text/event-stream"
-    )
+    return StreamingResponse(_follow(hub, run, (revision, seq, chunk)), headers=headers, media_type="text/event-stream")
 
 
-async def _follow(hub: Hub, run_id: str, seen: tuple[int, int, int]) -> AsyncIterator[bytes]:
+async def _follow(hub: Hub, run: PipelineRun, seen: tuple[int, int, int]) -> AsyncIterator[bytes]:
     status, spoke_at = None, time.monotonic()
-    async with aclosing(hub.changes.watch(run_id)) as changes:
+    async with aclosing(hub.changes.watch(run.id)) as changes:
         async for _ in changes:
             more = True
             while more:
-                news = await hub.database.read(news_since, run_id, seen)
+                news = await hub.database.read(news_since, run.id, seen)
+                news.nodes = await shown_of_run(hub, run, news.nodes)
+                news.chunks = await shown_of_run(hub, run, news.chunks)
                 seen, more = news.seen, news.more
                 events = list(_events(news))
                 if not more and news.status is not status:

@@ -8,8 +8,9 @@ from sqlalchemy import Connection
 
 from ...control.access import Permission
 from ...control.hub import Hub
+from ...control.sent_secrets import without_secrets
 from ...control.triggers import rows, views, webhooks
-from ...control.triggers.deliveries import find_delivery
+from ...control.triggers.delivery_log import shown_delivery
 from ...control.triggers.firing import Outcome
 from ...control.triggers.table import table_of
 from ...control.triggers.views import DeliveryDetail, DeliveryView, FiringView, TriggerView, VerdictView
@@ -49,9 +50,14 @@ async def list_triggers(
             if template_id in (None, trigger.template_id) and type in (None, trigger.spec.type)
         }
         is_admin, names = caller.may(Permission.ADMINISTER), sorted(name for name in wanted if name > cursor)
-        return page_of(
+        page = page_of(
             names, limit, lambda name: views.trigger_view(connection, hub, wanted[name], is_admin, preview), str
         )
+        for view in page["items"]:
+            view["lastFiring"] = view["lastFiring"] and without_secrets(
+                connection, hub, caller.workspace, view["lastFiring"]
+            )
+        return page
 
     return await hub.look(look)
 
@@ -81,7 +87,8 @@ async def list_firings(
     """Newest first. One that started no run has the reason."""
     filters = {"template_id": template_id, "trigger_id": trigger_id, "outcome": outcome and outcome.value}
     found = await hub.database.read(views.newest, firings, caller.workspace, filters, cursor, limit + 1)
-    return page_of(found, limit, views.firing_view, lambda row: row.id)
+    page = page_of(found, limit, views.firing_view, lambda row: row.id)
+    return await hub.look(without_secrets, caller.workspace, page)
 
 
 @router.get("/deliveries")
@@ -97,12 +104,13 @@ async def list_deliveries(
     """Newest first."""
     filters = {"template_id": template_id, "source": trigger_id, "outcome": outcome and outcome.value}
     found = await hub.database.read(views.newest, deliveries, caller.workspace, filters, cursor, limit + 1)
-    return page_of(found, limit, views.delivery_view, lambda row: row.id)
+    page = page_of(found, limit, views.delivery_view, lambda row: row.id)
+    return await hub.look(without_secrets, caller.workspace, page)
 
 
 @router.get("/deliveries/{id}")
 async def get_delivery(hub: TheHub, caller: Viewer, id: DeliveryId) -> DeliveryDetail:
-    return views.delivery_detail(await hub.database.read(find_delivery, caller.workspace, id))
+    return await hub.look(shown_delivery, caller.workspace, id)
 
 
 @router.post("/deliveries/{id}/replay", status_code=202)

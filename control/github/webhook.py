@@ -9,10 +9,11 @@ from sqlalchemy import Connection
 from ...activities.github.pulls import Status
 from ...engine.errors import NotFound, Refused
 from ...engine.jsondata import Json, as_text
-from ...engine.results import shorten
 from ...store import repos
 from ..hub import Hub
-from ..triggers.deliveries import GITHUB_SOURCE, Delivery, Unreadable, log_delivery, without_credentials
+from ..sent_secrets import workspace_secrets
+from ..triggers.deliveries import Delivery, Unreadable, without_credentials
+from ..triggers.delivery_log import GITHUB_SOURCE, log_delivery, screen
 from ..triggers.firing import Outcome, Verdict
 from ..triggers.verification import why_unverified
 from ..triggers.webhooks import Unverified
@@ -51,28 +52,28 @@ def webhook_key(connection: Connection, hub: Hub, workspace: str) -> str:
 
 async def receive(hub: Hub, workspace: str, key: str, headers: Mapping[str, str], body: bytes) -> tuple[int, Verdict]:
     """Gives the delivery's id and what came of it, once both are stored. Raises Unverified or Unreadable after that."""
+    delivery = without_credentials("POST", headers, "", body, None)
 
-    def examine() -> tuple[Delivery, _News | Verdict | Refused]:
-        delivery = without_credentials("POST", headers, "", body, None)
+    def examine() -> _News | Verdict | Refused:
         if reason := why_unverified("hmac", key, headers, body):
-            return delivery, Unverified(reason)
+            return Unverified(reason)
         try:
-            return delivery, _news_in(delivery)
+            return _news_in(delivery)
         except Unreadable as error:
-            return delivery, error
+            return error
         except (KeyError, TypeError, ValueError, AttributeError):
-            return delivery, Unreadable(f"The body is not what GitHub sends for {delivery.event}.")
+            return Unreadable(f"The body is not what GitHub sends for {delivery.event}.")
 
     def store(connection: Connection, hub: Hub) -> tuple[int, Verdict]:
         if isinstance(read, Refused):
-            verdict = Verdict(
-                Outcome.UNVERIFIED if isinstance(read, Unverified) else Outcome.REFUSED, shorten(str(read))
-            )
+            verdict = Verdict(Outcome.UNVERIFIED if isinstance(read, Unverified) else Outcome.REFUSED, str(read))
         else:
             verdict = read if isinstance(read, Verdict) else _announce(connection, hub, workspace, read)
-        return log_delivery(connection, workspace, f"{GITHUB_SOURCE}{workspace}", None, delivery, verdict), verdict
+        verdict = screened.masked(verdict)
+        return log_delivery(connection, hub, workspace, f"{GITHUB_SOURCE}{workspace}", None, screened, verdict), verdict
 
-    delivery, read = await asyncio.to_thread(examine)
+    read, known = await asyncio.to_thread(examine), await hub.look(workspace_secrets, workspace)
+    screened = await asyncio.to_thread(screen, delivery, known, verified=not isinstance(read, Unverified))
     stored = await hub.transact(store)
     if isinstance(read, Refused):
         raise read
@@ -87,15 +88,13 @@ def _news_in(delivery: Delivery) -> _News | Verdict:
     if event == "pull_request_review" and action == "submitted" and is_approval(review := payload["review"]):
         approval = {"id": int(review["id"]), "commit_id": review["commit_id"], "user": dict(review["user"] or {})}
         return _News(as_text(payload["repository"]["full_name"]), pull_from(payload["pull_request"]), None, approval)
-    return Verdict(
-        Outcome.FILTERED, shorten(f"{event}{f'.{action}' if action else ''} changes no pull request's status.")
-    )
+    return Verdict(Outcome.FILTERED, f"{event}{f'.{action}' if action else ''} changes no pull request's status.")
 
 
 def _announce(connection: Connection, hub: Hub, workspace: str, news: _News) -> Verdict:
     repo = repos.by_name(connection, workspace, news.repo)
     if not repo or not is_on_github(repo, settings_of(connection, workspace)):
-        return Verdict(Outcome.FILTERED, shorten(f"{news.repo} is not registered. Use `stepwell github add`."))
+        return Verdict(Outcome.FILTERED, f"{news.repo} is not registered. Use `stepwell github add`.")
     announcer = Announcer(connection, hub, repo)
     if news.approval:
         announcer.hear_approval(news.pull, news.approval)

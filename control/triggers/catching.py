@@ -25,11 +25,22 @@ def why_not_caught(auth: str, catch: Catch, key: str, headers: Mapping[str, str]
     return None if hmac.compare_digest(given.encode("latin-1"), wanted) else "The credentials are wrong."
 
 
+def as_flows_take_it(delivery: Delivery) -> dict[str, Json]:
+    """And pieces. Raises Unreadable."""
+    return {
+        "method": delivery.method,
+        "headers": delivery.headers,
+        "queryParams": delivery.query,
+        "body": delivery.payload(read_xml=True),
+        "rawBody": delivery.body.decode(errors="replace"),
+    }
+
+
 def caught(catch: Catch, delivery: Delivery) -> dict[str, Json]:
     """The run's input. Raises Unreadable."""
-    body = delivery.payload()
     if catch.gives == "request":
-        return {"method": delivery.method, "headers": delivery.headers, "queryParams": delivery.query, "body": body}
+        return as_flows_take_it(delivery)
+    body = delivery.payload()
     if not isinstance(body, dict):
         raise Unreadable("A form's fields come as a JSON object, or URL-encoded.")
     return body

@@ -16,6 +16,7 @@ from ...store import runs
 from ...store.database import serialise
 from ...store.tables.triggers import firings
 from ..hub import Hub
+from ..sent_secrets import FROM_REQUESTS, masker_for_steps, workspace_secrets
 from ..starting import Start, start_run
 from .table import Trigger
 
@@ -65,6 +66,7 @@ class Occurrence:
     replayed_by: str | None = None
     """A replay passes the trigger's switch, its filter and the check for duplicates."""
     masker: Masker | None = None
+    """Knows secrets that the payload may hold, besides the workspace's."""
 
 
 def fire(connection: Connection, hub: Hub, trigger: Trigger, occurrence: Occurrence, **origin: int) -> Verdict:
@@ -78,12 +80,15 @@ def attempt(connection: Connection, hub: Hub, trigger: Trigger, occurrence: Occu
     if not occurrence.replayed_by and (objection := _objection(connection, trigger, occurrence)):
         return objection
     by = occurrence.replayed_by or f"{trigger.spec.type} trigger"
-    start = Start(by, occurrence.payload, event=trigger.event, event_depth=occurrence.depth, masker=occurrence.masker)
+    payload, known = occurrence.payload, workspace_secrets(connection, hub, trigger.workspace)
+    masker = masker_for_steps(known, payload, payload if trigger.event in FROM_REQUESTS else {})
+    masker.add(occurrence.masker.secrets if occurrence.masker else ())
+    start = Start(by, payload, event=trigger.event, event_depth=occurrence.depth, masker=masker)
     start.is_fired = True
     try:
         run, _ = start_run(connection, hub, trigger.workspace, trigger.template_id, start)
     except StepwellError as error:
-        return Verdict(Outcome.REFUSED, shorten(str(error)))
+        return Verdict(Outcome.REFUSED, shorten(masker.text(str(error))))
     return Verdict(Outcome.STARTED, run_id=run.id)
 
 
@@ -107,12 +112,6 @@ def record_unreadable(connection: Connection, workspace: str, what: str, reason:
     """For something that reached no trigger, and has no sender to be told."""
     row = {"workspace_id": workspace, "event": what, "outcome": Outcome.REFUSED.value, "reason": shorten(reason)}
     connection.execute(_INSERT, {**row, "created_at": time.time()})
-
-
-def key_that_started(connection: Connection, run_id: str) -> str | None:
-    query = select(firings.c.held_key).filter_by(run_id=run_id, outcome=Outcome.STARTED.value)
-    key: str | None = connection.scalar(query)
-    return key
 
 
 def _objection(connection: Connection, trigger: Trigger, occurrence: Occurrence) -> Verdict | None:

@@ -11,6 +11,7 @@ from ...engine.jsondata import Json, encode
 from ...store.tables.subscriptions import piece_inbox
 from ..access import token_digest
 from ..hub import Hub
+from .catching import as_flows_take_it
 from .deliveries import Delivery, without_credentials
 from .piece_hooks import Hooks
 from .subscriptions import WEBHOOK, Subscription, find_subscriptions
@@ -32,9 +33,7 @@ def listening_at(connection: Connection, token: str) -> Subscription:
 def read_request(method: str, headers: Mapping[str, str], query: str, body: bytes, token: str) -> dict[str, Json]:
     """As pieces take it. They check signatures, so its headers and its body stay as they came. Raises Unreadable."""
     fields = without_credentials(method, {}, query, b"", token).query
-    parsed = Delivery(method, dict(headers), fields, body).payload()
-    raw = body.decode(errors="replace")
-    return {"method": method, "headers": dict(headers), "queryParams": fields, "body": parsed, "rawBody": raw}
+    return as_flows_take_it(Delivery(method, dict(headers), fields, body))
 
 
 async def receive(hub: Hub, subscription: Subscription, request: dict[str, Json]) -> dict[str, Json]:

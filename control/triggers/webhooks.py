@@ -11,22 +11,15 @@ from ...engine.errors import Conflict, NotFound, Refused
 from ...engine.firing import why_unwanted_event
 from ...engine.jsondata import Json
 from ...engine.limits import INLINE_BYTES
-from ...engine.results import shorten
 from ...engine.triggers import secret_name
 from ...store.tables.triggers import triggers
 from ...store.vault import WrongKey
 from ..access import token_digest
 from ..hub import Hub
+from ..sent_secrets import workspace_secrets
 from .catching import caught, why_not_caught
-from .deliveries import (
-    GITHUB_SOURCE,
-    Delivery,
-    Unreadable,
-    delivery_of,
-    find_delivery,
-    log_delivery,
-    without_credentials,
-)
+from .deliveries import Delivery, Unreadable, without_credentials
+from .delivery_log import GITHUB_SOURCE, Screened, as_it_came, find_delivery, log_delivery, screen
 from .firing import Occurrence, Outcome, Verdict, attempt, fire, record
 from .table import Trigger, table_of, trigger_of
 from .verification import why_unverified
@@ -68,32 +61,38 @@ async def receive(
     hub: Hub, webhook: Webhook, method: str, headers: Mapping[str, str], query: str, body: bytes
 ) -> tuple[int, Verdict]:
     """Gives the delivery's id and what came of it, once both are stored. Raises Unverified or Unreadable after that."""
+    spec, known = webhook.trigger.spec, await hub.database.glance(workspace_secrets, hub, webhook.trigger.workspace)
+    auth, catch = spec.auth or "hmac", spec.catch
 
-    def examine() -> tuple[Delivery, dict[str, Json] | Refused]:
-        auth, catch = webhook.trigger.spec.auth or "hmac", webhook.trigger.spec.catch
+    def examine() -> tuple[Screened, dict[str, Json] | Refused]:
         credential = catch and catch.header and catch.header.lower()
         others = {name: value for name, value in headers.items() if name != credential}
-        delivery = without_credentials(method, others, query, body, webhook.token)
+        matched = {path.removeprefix("headers.") for path in spec.match if path.startswith("headers.")}
+        delivery = without_credentials(method, others, query, body, webhook.token, keep=matched)
+        read = verify_and_read(delivery)
+        return screen(delivery, known, verified=not isinstance(read, Unverified)), read
+
+    def verify_and_read(delivery: Delivery) -> dict[str, Json] | Refused:
         if webhook.key is None:
-            return delivery, Unverified(f"The secret that this webhook names {webhook.why_no_key}.")
+            return Unverified(f"The secret that this webhook names {webhook.why_no_key}.")
         why_not = partial(why_not_caught, auth, catch) if catch else partial(why_unverified, auth)
         if reason := why_not(webhook.key, headers, body):
-            return delivery, Unverified(reason)
+            return Unverified(reason)
         try:
-            return delivery, _input_of(webhook.trigger, delivery)
+            return _input_of(webhook.trigger, delivery)
         except Unreadable as error:
-            return delivery, error
+            return error
 
-    delivery, read = examine() if len(body) < INLINE_BYTES else await asyncio.to_thread(examine)
+    screened, read = examine() if len(body) < INLINE_BYTES else await asyncio.to_thread(examine)
     with hub.rush.sender():
-        stored = await hub.transact(_store, webhook.trigger, delivery, read)
+        stored = await hub.transact(_store, webhook.trigger, screened, read)
     if isinstance(read, Refused):
         raise read
     return stored
 
 
 def _store(
-    connection: Connection, hub: Hub, asked: Trigger, delivery: Delivery, read: dict[str, Json] | Refused
+    connection: Connection, hub: Hub, asked: Trigger, screened: Screened, read: dict[str, Json] | Refused
 ) -> tuple[int, Verdict]:
     # A slow sender may have begun before the trigger was changed.
     trigger = table_of(connection, asked.workspace).by_id.get(asked.id)
@@ -101,13 +100,16 @@ def _store(
         raise NotFound(_UNKNOWN)
     if (trigger.spec.auth, trigger.spec.secret) != (asked.spec.auth, asked.spec.secret):
         raise Conflict("The webhook's authentication was changed while this was being sent. Send it again.")
+    key = screened.whole.dedupe_key
     if isinstance(read, Refused):
-        verdict = Verdict(Outcome.UNVERIFIED if isinstance(read, Unverified) else Outcome.REFUSED, shorten(str(read)))
+        verdict = Verdict(Outcome.UNVERIFIED if isinstance(read, Unverified) else Outcome.REFUSED, str(read))
     else:
-        verdict = _unwanted(trigger, read) or attempt(connection, hub, trigger, Occurrence(read, delivery.dedupe_key))
-    delivery_id = log_delivery(connection, trigger.workspace, trigger.id, trigger.template_id, delivery, verdict)
+        occurrence = Occurrence(read, key, masker=screened.for_steps)
+        verdict = _unwanted(trigger, read) or attempt(connection, hub, trigger, occurrence)
+    verdict = screened.masked(verdict)
+    delivery_id = log_delivery(connection, hub, trigger.workspace, trigger.id, trigger.template_id, screened, verdict)
     if verdict.outcome is not Outcome.UNVERIFIED:
-        record(connection, trigger, verdict, delivery.dedupe_key, delivery_id=delivery_id)
+        record(connection, trigger, verdict, key, delivery_id=delivery_id)
     return delivery_id, verdict
 
 
@@ -120,8 +122,9 @@ def replay(connection: Connection, hub: Hub, workspace: str, delivery_id: int, b
         raise Conflict(f"Delivery {delivery_id} went to the workspace's GitHub webhook. Redeliver it from GitHub.")
     if not (trigger := table_of(connection, workspace).by_id.get(row.source)):
         raise Conflict(f"The webhook that took delivery {delivery_id} has been removed.")
-    delivery = delivery_of(row)
-    occurrence = Occurrence(_input_of(trigger, delivery), delivery.dedupe_key, replayed_by=by)
+    screened = as_it_came(connection, hub, row)
+    input = _input_of(trigger, screened.whole)
+    occurrence = Occurrence(input, screened.whole.dedupe_key, replayed_by=by, masker=screened.for_steps)
     return fire(connection, hub, trigger, occurrence, delivery_id=delivery_id)
 
 
@@ -133,5 +136,12 @@ def _input_of(trigger: Trigger, delivery: Delivery) -> dict[str, Json]:
 
 
 def _unwanted(trigger: Trigger, input: dict[str, Json]) -> Verdict | None:
-    reason = trigger.enabled and why_unwanted_event(trigger.spec, input)
-    return Verdict(Outcome.FILTERED, shorten(reason)) if reason else None
+    reason = trigger.enabled and (why_unwanted_event(trigger.spec, input) or _why_not_a_ping(trigger, input))
+    return Verdict(Outcome.FILTERED, reason) if reason else None
+
+
+def _why_not_a_ping(trigger: Trigger, input: dict[str, Json]) -> str | None:
+    """GitHub sends one when the webhook is added. A flow has no `events`, and takes every request."""
+    if trigger.spec.events or trigger.spec.catch or input["headers"].get("x-github-event") != "ping":
+        return None
+    return "GitHub's `ping` starts a run only if `events` names it."

@@ -80,6 +80,69 @@ def test_the_public_waiting_flow_replies_twice_and_its_link_works_once(stack, we
     assert web.post(link[:-8] + "AAAAAAAA").status_code == 404
 
 
+@pytest.fixture(scope="module")
+def echo(stack):
+    got = {"body": "{{trigger.output.body}}", "raw": "{{trigger.output.rawBody}}"}
+    return webhook_url(stack, publish(stack, flow(reply("r", "json", body=got)))) + "/sync"
+
+
+@pytest.mark.parametrize(
+    ("kind", "sent", "body"),
+    [
+        ("application/json", '{ "cost":  1.50 }\n', {"cost": 1.5}),
+        ("application/x-www-form-urlencoded", "a=x+y", {"a": "x y"}),
+        (
+            "application/xml",
+            '<cart id="c"><n>7</n><sku>007</sku><sku> b &amp; c </sku><paid>true</paid><note/></cart>',
+            {"cart": {"n": 7, "sku": ["007", "b & c"], "paid": True, "note": ""}},
+        ),
+        (
+            "Text/XML; charset=UTF-8",
+            '\ufeff<?xml version="1.0"?>\r\n<s:a xmlns:s="u">hi <s:b><![CDATA[<é>]]></s:b><!-- no --></s:a>',
+            {"?xml": "", "s:a": {"s:b": "<é>", "#text": "hi"}},
+        ),
+        ("application/rss+xml", '\n<!DOCTYPE a SYSTEM "a.dtd"><a>1.5&nbsp;kg</a>', {"a": "1.5&nbsp;kg"}),
+    ],
+)
+def test_a_flow_gets_the_bodys_fields_and_its_text_as_sent(echo, web, kind, sent, body):
+    assert ok(web.post(echo, content=sent.encode(), headers={"Content-Type": kind})) == {"body": body, "raw": sent}
+
+
+@pytest.mark.parametrize(
+    ("kind", "sent"),
+    [
+        ("text/xml; charset=iso-8859-1", "<a>é</a>".encode("latin-1")),
+        ("text/xml", '<?xml version="1.0" encoding="UTF-16"?><a>é</a>'.encode("utf-16")),
+    ],
+)
+def test_xml_is_read_in_the_encoding_that_it_states(echo, web, kind, sent):
+    assert ok(web.post(echo, content=sent, headers={"Content-Type": kind}))["body"]["a"] == "é"
+
+
+@pytest.mark.parametrize(
+    ("sent", "cause"),
+    [
+        ('<!DOCTYPE a [<!ENTITY x "xx"><!ENTITY y "&x;&x;">]><a>&y;</a>', "entities"),
+        ('<!DOCTYPE a [<!ENTITY x SYSTEM "beside.txt">]><a>&x;</a>', "entities"),
+        ("<a><b></a>", "mismatched tag: line 1"),
+        ('<?xml version="1.0" encoding="nonesuch"?><a/>', "encoding"),
+        ("<a>" * 5000 + "</a>" * 5000, "nested deeper"),
+    ],
+    ids=["entities", "external", "broken", "encoding", "deep"],
+)
+def test_xml_that_is_broken_or_could_expand_is_refused_with_the_cause(echo, web, sent, cause):
+    answer = web.post(echo, content=sent, headers={"Content-Type": "application/xml"})
+    assert answer.status_code == 400 and cause in answer.text
+
+
+def test_a_request_that_resumes_a_flow_may_be_xml_and_its_credentials_are_masked(stack, web):
+    first = web.post(webhook_url(stack, public(stack, "e2e-wait-for-webhook")) + "/sync")
+    link, xml = first.headers["x-activepieces-resume-webhook-url"], {"Content-Type": "text/xml"}
+    answer = web.post(link, params={"api_key": "rk-40Tz81Qm"}, content="<value>rk-40Tz81Qm</value>", headers=xml)
+    assert ok(answer) == {"resumedWith": "rk-40Tz81Qm"}
+    assert "40Tz81Qm" not in json.dumps(stack.ended(stack.items("/runs", limit=1)[0]))
+
+
 def test_a_reply_has_the_flows_status_and_cannot_act_as_the_apis_origin(stack, web):
     headers = {"Content-Type": "text/html", "Set-Cookie": "a=b", "X-Mine": "1"}
     page = reply("r", "raw", status=201, headers=headers, body="<p>{{trigger.output.method}}")

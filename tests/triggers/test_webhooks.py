@@ -28,7 +28,7 @@ def test_a_signed_delivery_starts_a_run_whose_input_holds_no_credentials(stack):
     hook = webhook(stack, put("who", "{{ login }} {{ event }}"), input={"login": "{{ payload.user }}"})
     address = f"https://example.com/webhooks/{hook.token}"
     headers = {
-        "X-GitHub-Event": "ping",
+        "X-GitHub-Event": "push",
         "Cookie": "a=b",
         "X-Api-Key": "k",
         "X-Original-Uri": address,
@@ -37,7 +37,7 @@ def test_a_signed_delivery_starts_a_run_whose_input_holds_no_credentials(stack):
     answer = hook.post({"user": "zoë", "url": address}, headers, query="?a=1&b=2&b=3")
     assert answer.status_code == 202
     run = stack.ended({"id": answer.json()["runId"]})
-    assert run["state"] == {"who": "zoë ping"}
+    assert run["state"] == {"who": "zoë push"}
     assert run["input"]["query"] == {"a": "1", "b": ["2", "3"]}
     assert {"x-github-event", "idempotency-key"} <= run["input"]["headers"].keys()
     assert not {"cookie", "x-api-key", "x-hub-signature-256"} & run["input"]["headers"].keys()
@@ -57,10 +57,11 @@ def test_a_signed_delivery_starts_a_run_whose_input_holds_no_credentials(stack):
         (b"", FORM, {}),
         (b'\xef\xbb\xbf{"a": "\\u0000"}\r\n', {"Content-Type": "Application/JSON; charset=UTF-8"}, {"a": "\0"}),
         (b"[1, 12345678901234567890]", {}, [1, 12345678901234567890]),
+        (b"<a>1</a>", {"Content-Type": "text/xml"}, "<a>1</a>"),
         (b"disk is full", {"Content-Type": "text/plain"}, "disk is full"),
         (json.dumps({"a": "x" * 3_000_000}).encode(), {}, {"a": "x" * 3_000_000}),
     ],
-    ids=["github form", "form", "curl -d", "empty", "empty form", "mark", "list", "text", "large"],
+    ids=["github form", "form", "curl -d", "empty", "empty form", "mark", "list", "xml", "text", "large"],
 )
 def test_json_forms_text_and_empty_bodies_all_start_a_run(stack, body, headers, payload):
     hook = webhook(stack, put("same", "{{ payload | tojson | length > 0 }}"))
@@ -131,6 +132,40 @@ def test_filters_start_nothing_and_say_why(stack):
     assert len(hook.runs()) == 1
 
 
+def test_githubs_ping_starts_a_run_only_if_events_names_it(stack):
+    ping, any_event, named = {"X-GitHub-Event": "ping"}, webhook(stack), webhook(stack, events=["push", "ping"])
+    answer = any_event.post({"zen": "calm"}, ping)
+    assert (answer.status_code, answer.json()["outcome"], any_event.runs()) == (200, "filtered", [])
+    assert "`events`" in answer.json()["reason"]
+    assert ok(named.post({}, ping))["outcome"] == "started"
+    assert ok(any_event.post({}, {"X-Event-Type": "ping"}))["outcome"] == "started"
+
+
+def test_harmless_headers_are_kept_and_credentials_are_not(stack):
+    harmless = ["X-Event-Key", "X-Author", "X-Authored-By", "X-Routing-Key", "X-Keyword", "X-Signature-Timestamp"]
+    private = ["Authorization", "Proxy-Authorization", "Authentication", "Cookie", "X-Auth"]
+    private += ["X-Auth-Token", "X-CSRFToken", "X-ApiKey", "Api_Key", "X-Functions-Key"]
+    private += [
+        "Ocp-Apim-Subscription-Key",
+        "X-Author-Token",
+        "X-Hook-Secret",
+        "Stripe-Signature",
+        "X-Shopify-Hmac-Sha256",
+    ]
+    private += ["Cf-Access-Jwt-Assertion", "X-Password", "X-Pwd", "X-Amz-Security-Token", "X-Event-Key-Secret"]
+    hook = webhook(stack, match={"headers.X-Event-Key": "repo:push"})
+    answer = ok(hook.post({}, dict.fromkeys(harmless, "repo:push") | dict.fromkeys(private, "hidden")))
+    for shown in hook.input_of(answer), ok(stack.api.get(f"/deliveries/{answer['deliveryId']}")):
+        assert [shown["headers"].get(name.lower()) for name in harmless] == ["repo:push"] * len(harmless)
+        assert not {name.lower() for name in private} & shown["headers"].keys()
+
+
+def test_a_match_on_a_header_that_may_be_a_credential_works_and_its_value_is_not_shown(stack):
+    hook = webhook(stack, match={"headers.x-shop-key": "north"})
+    assert ok(hook.post({}, {"X-Shop-Key": "south"}))["outcome"] == "filtered"
+    assert hook.input_of(ok(hook.post({}, {"X-Shop-Key": "north"})))["headers"]["x-shop-key"] == "***"
+
+
 def test_a_delivery_that_started_nothing_can_be_replayed_and_then_counts_as_done(stack):
     hook, same_id = webhook(stack, fields={"enabled": False}), {"X-Idempotency-Key": "k" * 3000}
     answer = hook.post({"n": 1}, same_id)
@@ -178,14 +213,14 @@ def octokit_examples(tmp_path):
     return [(kind["name"], example) for kind in kinds for example in kind["examples"]]
 
 
-def held_back(stack):
+def held_back(stack, events):
     """Its first run waits at a gate and the others queue, so that the test spends its time on deliveries."""
-    return webhook(stack, gate(), fields={"maxParallelRuns": 1})
+    return webhook(stack, gate(), events=events, fields={"maxParallelRuns": 1})
 
 
 def test_every_github_example_is_accepted_when_signed_even_while_temporal_is_down(new_stack, octokit_examples):
     stack = new_stack().up()
-    hook = held_back(stack)
+    hook = held_back(stack, sorted({event for event, _ in octokit_examples}))
     os.kill(stack.addresses["temporalPid"], signal.SIGSTOP)
 
     def deliver(number):

@@ -1,0 +1,145 @@
+"""The log of deliveries. A row holds no secret; where the request did, an encrypted copy is kept for replays."""
+
+import re
+import time
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import msgspec
+from sqlalchemy import BigInteger, Connection, Row, case, cast, delete, exists, select
+
+from ...activities.masking import Masker
+from ...activities.spellings import as_written_in
+from ...engine.errors import NotFound
+from ...engine.results import shorten
+from ...store import blobs
+from ...store.tables.runs import blobs as blobs_table
+from ...store.tables.triggers import deliveries
+from ..hub import Hub
+from ..sent_secrets import (
+    credentials_of,
+    masked_view,
+    masker_for_steps,
+    secrets_in,
+    with_credentials_masked,
+    workspace_secrets,
+)
+from ..workspaces import all_workspaces
+from .deliveries import LONGEST_ID, Delivery, Unreadable
+from .firing import Outcome, Verdict
+from .views import DeliveryDetail, delivery_detail
+
+UNVERIFIED_KEPT = 100
+GITHUB_SOURCE = "github:"
+"""With the workspace, it stands in for a trigger's id on the deliveries of the GitHub webhook."""
+_ORIGINALS = "deliveries"
+"""The family of blobs that the encrypted copies are in, each under its delivery's id."""
+_MAY_BE_ESCAPED = re.compile(rb"[\\%&+]")
+_INSERT = deliveries.insert().returning(deliveries.c.id)
+
+
+@dataclass(frozen=True)
+class Screened:
+    whole: Delivery
+    shown: Delivery
+    for_views: Masker
+    for_steps: Masker
+
+    def masked(self, verdict: Verdict) -> Verdict:
+        return replace(verdict, reason=verdict.reason and shorten(self.for_views.text(verdict.reason)))
+
+
+def screen(delivery: Delivery, known: Masker, *, verified: bool = True) -> Screened:
+    """`known` has the workspace's secrets. The body of an unverified delivery is not kept, so it is not searched."""
+    body, request = delivery.body if verified else b"", {"headers": delivery.headers, "query": delivery.query}
+    held = known.held_by(body)
+    if known.secrets and _MAY_BE_ESCAPED.search(body):
+        with suppress(Unreadable):
+            held |= secrets_in(known, delivery.payload(read_xml=True))
+        held |= {text for secret in held for text in as_written_in(body.decode(errors="replace"), secret)}
+    for_steps = masker_for_steps(known, request, request)
+    for_steps.add(held)
+    for_views = Masker(for_steps.secrets | credentials_of(request))
+    if for_views.secrets:
+        body = for_views.text(body.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+    headers, query = map(for_views.data, with_credentials_masked(request).values())
+    return Screened(delivery, replace(delivery, headers=headers, query=query, body=body), for_views, for_steps)
+
+
+def log_delivery(
+    connection: Connection,
+    hub: Hub,
+    workspace: str,
+    source: str,
+    template_id: str | None,
+    screened: Screened,
+    verdict: Verdict,
+) -> int:
+    """Of unverified deliveries, which anyone can send, only the newest few are kept, and never their bodies."""
+    verified, delivery = verdict.outcome is not Outcome.UNVERIFIED, screened.shown
+    row = {
+        "workspace_id": workspace,
+        "source": source,
+        "template_id": template_id,
+        "verified": verified,
+        "outcome": verdict.outcome.value,
+        "reason": verdict.reason,
+        "run_id": verdict.run_id,
+        "event": delivery.event and delivery.event[:LONGEST_ID],
+        "dedupe_key": delivery.dedupe_key,
+        "method": delivery.method,
+        "size": len(screened.whole.body),
+        "created_at": time.time(),
+        "headers": delivery.headers if verified else _clipped(delivery.headers),
+        "query": delivery.query if verified else {},
+        "body": delivery.body if verified else b"",
+    }
+    delivery_id: int = connection.execute(_INSERT, row).scalar_one()
+    if not verified:
+        newest_first = select(deliveries.c.id).filter_by(source=source, verified=False).order_by(deliveries.c.id.desc())
+        connection.execute(delete(deliveries).where(deliveries.c.id.in_(newest_first.offset(UNVERIFIED_KEPT))))
+    elif delivery != screened.whole and not source.startswith(GITHUB_SOURCE):
+        original = msgspec.msgpack.encode((screened.whole, screened.for_steps.secrets))
+        blobs.put(connection, workspace, _ORIGINALS, str(delivery_id), hub.vault.seal(original))
+    return delivery_id
+
+
+def _clipped(headers: dict[str, str]) -> dict[str, str]:
+    return {name[:LONGEST_ID]: value[:LONGEST_ID] for name, value in list(headers.items())[:50]}
+
+
+def find_delivery(connection: Connection, workspace: str, delivery_id: int) -> Row[Any]:
+    if row := connection.execute(select(deliveries).filter_by(workspace_id=workspace, id=delivery_id)).first():
+        return row
+    raise NotFound(f"There is no delivery {delivery_id}.")
+
+
+def as_it_came(connection: Connection, hub: Hub, row: Row[Any]) -> Screened:
+    """A secret that has been replaced since then stays masked."""
+    delivery, secrets = _delivery_of(row), set[str]()
+    original = select(blobs_table.c.data).filter_by(workspace_id=row.workspace_id, family=_ORIGINALS, key=str(row.id))
+    if sealed := connection.scalar(original):
+        delivery, secrets = msgspec.msgpack.decode(hub.vault.open(sealed), type=tuple[Delivery, set[str]])
+    screened = screen(delivery, workspace_secrets(connection, hub, row.workspace_id))
+    screened.for_steps.add(secrets)
+    return screened
+
+
+def shown_delivery(connection: Connection, hub: Hub, workspace: str, delivery_id: int) -> DeliveryDetail:
+    row = find_delivery(connection, workspace, delivery_id)
+    screened = screen(_delivery_of(row), workspace_secrets(connection, hub, workspace))
+    detail, shown = masked_view(screened.for_views, delivery_detail(row)), screened.shown
+    return {**detail, "headers": shown.headers, "query": shown.query, "body": shown.body.decode(errors="replace")}
+
+
+def _delivery_of(row: Row[Any]) -> Delivery:
+    return Delivery(row.method, row.headers, row.query, row.body)
+
+
+def forget_originals_of_deleted_deliveries(connection: Connection) -> None:
+    # With CASE, since a database may test the conditions in any order, and other families' keys are no numbers.
+    delivery_id = cast(case((blobs_table.c.family == _ORIGINALS, blobs_table.c.key)), BigInteger)
+    for workspace in all_workspaces(connection):
+        originals = delete(blobs_table).filter_by(workspace_id=workspace, family=_ORIGINALS)
+        connection.execute(originals.where(~exists().where(deliveries.c.id == delivery_id)))
