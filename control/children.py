@@ -83,7 +83,7 @@ def _add(
     if resumed:
         return _go_on_from(connection, hub, resumed, child_id, columns, (packed, queue_key))
     columns |= {"event": start.event, "family": parent.family, "call_depth": parent.call_depth + 1}
-    columns |= {"event_depth": parent.event_depth, "environment": parent.environment}
+    columns |= {"event_depth": parent.event_depth}
     return add_run(connection, hub, version, child_id, packed, queue_key, columns)
 
 

@@ -83,7 +83,10 @@ class FlowRunsOf:
             if self._context.scope.values.masker.found_in(encode(input)):
                 raise Refused("A secret can only be passed to a flow that is waited for. Switch waitForResponse on.")
             given = Start(f"run {self._run.id}", input, event_depth=depth, dedupe_key=self._context.idempotency_key)
-            return str(start_run(connection, hub, self._run.workspace, template_id, given)[0].id)
+            # What a file or a draft starts is unlisted too, so that it leaves the published stored values alone.
+            is_unlisted = runs.began_unlisted(connection, self._run.family)
+            digest = version_to_run(connection, hub, self._run.workspace, template_id).digest if is_unlisted else None
+            return str(start_run(connection, hub, self._run.workspace, template_id, given, digest)[0].id)
 
         try:
             return await asyncio.shield(self._hub.transact(start))

@@ -197,7 +197,7 @@ def add_run(
     limit = definition.max_parallel_runs or 1
     if version.number is None:
         plans.hold(connection, version.workspace, version.digest)
-    row: dict[str, object] = {
+    row = {
         "id": run_id,
         "workspace_id": version.workspace,
         "template_id": definition.id,
@@ -216,11 +216,7 @@ def add_run(
         "dry_run": False,
         "created_at": time.time(),
     }
-    row |= columns
-    if version.number is not None:
-        # Whatever its parent or the run that it retries had, a published pipeline gets the worker's.
-        row["environment"] = None
-    run = connection.execute(_INSERT_RUN, row).one()
+    run = connection.execute(_INSERT_RUN, {**row, **columns}).one()
     data = {"run_id": run_id, "workspace_id": version.workspace, "input": input, "progress": progress}
     connection.execute(_INSERT_DATA, data)
     hub.runs_opened += 1

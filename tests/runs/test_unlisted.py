@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from support import flows
 from support.stack import ok
 from support.steps import gate, put, script, step
 from support.workspaces import new_workspace
@@ -89,3 +90,13 @@ def test_a_file_waits_in_the_published_pipelines_queue(inside):
     file = inside.start("deploy", digest=inside.unlisted("deploy", put("x", 1), maxParallelRuns=1))
     ok(inside.decide(waiting))
     assert inside.ended(file)["startedAt"] >= inside.ended(published)["finishedAt"]
+
+
+def test_a_flow_that_a_file_starts_and_does_not_wait_for_leaves_the_published_value(inside):
+    append = flows.piece("mark", "store", "append", {"key": "k", "value": "x", "store_scope": "FLOW"})
+    child = flows.publish(inside, flows.flow(append, start=flows.trigger("subflows", "callableFlow")))
+    begin = flows.piece("begin", "subflows", "callFlow", {"flowId": child, "waitForResponse": False})
+    file = ok(inside.api.post("/templates?unlisted=true", content=json.dumps(flows.flow(begin))))
+    run = inside.ended(inside.start(file["id"], digest=file["digest"]))
+    started = inside.ended({"id": flows.outputs(run)["begin"]["runId"]})
+    assert [flows.outputs(one)["mark"] for one in (started, inside.ended(inside.start(child)))] == ["x", "x"]
