@@ -19,6 +19,7 @@ from ..engine.jsondata import Json, normalise
 from ..engine.results import Result, failure_of, shorten
 from ..engine.values import Stored
 from ..store import runs, waits
+from ..store.cancels import reason_to_stop
 from ..store.leases import leased
 from ..store.runlog import TextEntry
 from ..store.tables.runs import waits as waits_table
@@ -117,6 +118,8 @@ async def _resume(hub: Hub, wait_id: str, payload: Json, *, by_request: bool = F
 
     async with leased(hub.database, (await still_waiting()).workspace_id, f"pause {wait_id}"):
         wait = await still_waiting()
+        if await hub.database.read(reason_to_stop, hub.plans, wait.run_id, wait.step_id):
+            raise Conflict("This step's run has been cancelled.")
         await _Resumption(hub, wait, await hub.database.read(runs.find, wait.workspace_id, wait.run_id)).make(payload)
 
 

@@ -1,5 +1,6 @@
 import httpx2
 import pytest
+from sqlalchemy import create_engine, text
 
 from support.mock_server import HANG_UP, MockServer
 from support.pieces import FEED, action
@@ -37,3 +38,14 @@ def test_an_action_that_fails_on_resuming_does_not_begin_again(feed_stack, asked
     httpx2.post(link, trust_env=False, timeout=60)
     assert "outcome unknown" in feed_stack.ended(run, "failed")["error"]
     assert [request.path for request in service.requests] == ["/ask", "/resumed"]
+
+
+def test_an_action_is_not_resumed_once_a_cancel_is_stored(feed_stack, asked):
+    run, service, link = asked
+    engine = create_engine(feed_stack.database_url)
+    with engine.begin() as connection:
+        # What a cancel stores, less the message that tells Temporal.
+        connection.execute(text("UPDATE runs SET cancel_reason = 'cancelled by ana' WHERE id = :id"), {"id": run["id"]})
+    engine.dispose()
+    assert httpx2.post(link, trust_env=False, timeout=60).status_code == 409
+    assert [request.path for request in service.requests] == ["/ask"]
