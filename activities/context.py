@@ -23,8 +23,9 @@ from ..engine.values import Value
 from ..store import runs
 from ..store.runlog import LiveEntry, TextEntry
 from .agents.ports import Charge, Spending
+from .credentials import credentials_in
 from .directories import run_directory
-from .masking import Masker, credentials_in
+from .masking import Masker
 from .messages import RunRef
 from .resources import Resources
 from .values import RunValues

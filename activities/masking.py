@@ -14,7 +14,6 @@ from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
 from ..engine.errors import StepError
 from ..engine.jsondata import Json, as_text
 from .credentials import SHORTEST_SECRET, private_parts
-from .credentials import credentials_in as credentials_in
 from .spellings import encoded, escaped, in_json
 
 MASK = "***"

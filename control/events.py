@@ -25,6 +25,7 @@ from ..store.tables.events import events
 from ..store.tables.runs import waits as waits_table
 from ..store.waits import StoredWait
 from .hub import Hub
+from .sent_secrets import masker_for_steps, workspace_secrets
 from .triggers.causes import ending_that_started, pipelines_behind
 from .triggers.firing import Hold, Occurrence, Outcome, Verdict, fire, record
 from .triggers.table import Trigger, table_of
@@ -139,7 +140,8 @@ def _dispatch(
 def _resume(connection: Connection, hub: Hub, wait: StoredWait, event_id: int, payload: Json) -> bool:
     run = runs.by_id(connection, wait.run_id)
     assert run
-    values = RunValues(hub.values, run.workspace_id, run.family)
+    masker = masker_for_steps(workspace_secrets(connection, hub, run.workspace_id), payload, {})
+    values = RunValues(hub.values, run.workspace_id, run.family, masker)
     answer = Result(values.pack(payload))
     values.save(connection)
     return waits.answer(connection, wait, answer, event_id)

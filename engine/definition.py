@@ -121,7 +121,7 @@ class Catch(Spec):
     """Makes a webhook take requests as an Activepieces flow expects them. The rest refines `auth`."""
 
     gives: Literal["request", "form"] = "request"
-    """The run's input: `{method, headers, queryParams, body}`, or the fields of the body."""
+    """The run's input: `{method, headers, queryParams, body, rawBody}`, or the fields of the body."""
     key: str | None = None
     """What a sender must know, where the flow's file spells it out and names no `secret`."""
     user: str | None = None

@@ -26,7 +26,9 @@ def why_own_ending(trigger: PipelineTrigger, ending: dict[str, Json]) -> str | N
 def why_unwanted_event(trigger: PipelineTrigger, delivery: dict[str, Json]) -> str | None:
     """`events` names an event, as `pull_request`, or an event and its action, as `pull_request.opened`."""
     if not trigger.events:
-        return None
+        # GitHub sends one when the webhook is added. A flow has no `events`, and takes every request.
+        is_ping = isinstance(headers := delivery.get("headers"), dict) and headers.get("x-github-event") == "ping"
+        return "GitHub's `ping` starts a run only if `events` names it." if is_ping and not trigger.catch else None
     event, payload = str(delivery.get("event") or ""), delivery.get("payload")
     action = payload.get("action") if isinstance(payload, dict) else None
     full = f"{event}.{action}" if isinstance(action, str) else event

@@ -106,7 +106,8 @@ def log_delivery(
 
 
 def _clipped(headers: dict[str, str]) -> dict[str, str]:
-    return {name[:LONGEST_ID]: value[:LONGEST_ID] for name, value in list(headers.items())[:50]}
+    kept = {name[:LONGEST_ID]: value[:LONGEST_ID] for name, value in list(headers.items())[:50]}
+    return kept | ({"…": f"{len(headers) - 50:,} more"} if len(headers) > 50 else {})
 
 
 def find_delivery(connection: Connection, workspace: str, delivery_id: int) -> Row[Any]:

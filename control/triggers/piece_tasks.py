@@ -10,6 +10,7 @@ from typing import Any
 from sqlalchemy import Connection, Row, delete, update
 from sqlalchemy.exc import OperationalError
 
+from ...activities.masking import Masker
 from ...activities.node.pieces import completed
 from ...engine.definition import PipelineTrigger
 from ...engine.errors import Conflict, StepError
@@ -17,6 +18,7 @@ from ...engine.jsondata import Json, decode
 from ...engine.triggers import slots_after
 from ...store.tables.subscriptions import piece_inbox, subscriptions
 from ..hub import Hub
+from ..sent_secrets import masker_for_steps
 from .firing import Outcome, Verdict, record, record_unreadable
 from .piece_hooks import Hooks
 from .piece_items import fire_items, items_of
@@ -111,6 +113,7 @@ class Errand:
     async def _deliver(self) -> None:
         assert self._delivery
         request = decode(self._hub.vault.open(self._delivery.sealed_request))
+        self._hooks.masker.add(masker_for_steps(Masker(), None, {"query": request["queryParams"]}).secrets)
         await self._save(
             partial(self._fire, items=items_of((await self._hooks.call("run", payload=request)).get("output")))
         )

@@ -136,12 +136,5 @@ def _input_of(trigger: Trigger, delivery: Delivery) -> dict[str, Json]:
 
 
 def _unwanted(trigger: Trigger, input: dict[str, Json]) -> Verdict | None:
-    reason = trigger.enabled and (why_unwanted_event(trigger.spec, input) or _why_not_a_ping(trigger, input))
+    reason = trigger.enabled and why_unwanted_event(trigger.spec, input)
     return Verdict(Outcome.FILTERED, reason) if reason else None
-
-
-def _why_not_a_ping(trigger: Trigger, input: dict[str, Json]) -> str | None:
-    """GitHub sends one when the webhook is added. A flow has no `events`, and takes every request."""
-    if trigger.spec.events or trigger.spec.catch or input["headers"].get("x-github-event") != "ping":
-        return None
-    return "GitHub's `ping` starts a run only if `events` names it."

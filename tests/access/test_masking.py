@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stepwell.activities.masking import Masker, credentials_in
+from stepwell.activities.credentials import credentials_in
+from stepwell.activities.masking import Masker
 from stepwell.engine.jsondata import encode
 
 seeded = settings(derandomize=True, deadline=None, max_examples=150, database=None)

@@ -95,6 +95,14 @@ def test_the_reason_of_a_firing_and_an_events_run_repeat_no_secret(inside):
     assert places_with(TRACES, seen_by_a_viewer(inside), histories(inside, [run])) == []
 
 
+def test_a_step_that_waits_for_an_event_gets_a_secret_whole_and_shows_none(inside):
+    heard = step("heard", "flow.waitForEvent", {"event": "sold"}, outputKey="heard")
+    run = inside.until(inside.begin(heard, digest("got", "heard.key")), "suspended")
+    emit(inside, "sold", {"key": SECRET})
+    assert inside.ended(run)["state"] == {"heard": {"key": "***"}, "got": sha(SECRET)}
+    assert places_with(TRACES, seen_by_a_viewer(inside), histories(inside, [run])) == []
+
+
 def test_what_was_stored_in_clear_is_masked_when_it_is_shown(inside):
     late = "late-Bc61Rr08"
     child = inside.publish(script("told", "echo {{ given }}"), inputs=[{"key": "given"}])

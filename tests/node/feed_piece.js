@@ -30,7 +30,7 @@ const hook = {
   onRenew: (context) => call(context, 'renew'),
   async run(context) {
     await call(context, 'details');
-    return [{ raw: context.payload.rawBody, signature: context.payload.headers['x-signature'] }];
+    return [{ raw: context.payload.rawBody, signature: context.payload.headers['x-signature'], key: context.payload.queryParams.api_key }];
   },
 };
 

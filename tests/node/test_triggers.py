@@ -178,8 +178,8 @@ def test_a_webhook_shakes_hands_is_renewed_and_keeps_a_request_that_the_piece_fa
         url = feed_listener.publish(FEED, "hook", props={"url": server.url}).until("listening")["url"]
         echo = httpx2.get(url, params={"challenge": "<b>"}, trust_env=False)
         assert (echo.text, echo.headers["content-type"]) == ("<b>", "text/plain; charset=utf-8")
-        ok(post(url, content='{ "a":1 }', headers={"X-Signature": "abc"}))
-        assert feed_listener.got(1) == [{"raw": '{ "a":1 }', "signature": "abc"}]
+        ok(post(f"{url}?api_key=ak-Fv92Jn47Ze", content='{ "a":1 }', headers={"X-Signature": "abc"}))
+        assert feed_listener.got(1) == [{"raw": '{ "a":1 }', "signature": "abc", "key": "***"}]
         assert "will be given it again" in feed_listener.firings("refused")[0]["reason"]
         wait_for(lambda: any(request.path == "/renew" for request in server.requests))
 
