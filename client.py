@@ -13,8 +13,8 @@ from .cli.connection import connect
 from .cli.pipeline_files import PipelineFile
 
 if TYPE_CHECKING:
-    from .control.log_views import LogChunk, NodeView
-    from .control.views import GateView, RunSummary, RunView
+    from .control.runs.log_views import LogChunk, NodeView
+    from .control.runs.views import GateView, RunSummary, RunView
 
 _LONGEST_POLL_SECONDS = 60
 

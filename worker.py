@@ -16,15 +16,15 @@ from functools import partial
 import uvloop
 from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
 
+from stepwell.activities.reporting import Reporter
+from stepwell.activities.run_activities import RunActivities
 from stepwell.activities.steps import HEARTBEAT_SECONDS, StepActivities
-from stepwell.control.bookkeeping import Bookkeeping
+from stepwell.app import connect, modules, open_services
 from stepwell.control.home import require_tied
-from stepwell.control.hub import Hub
 from stepwell.control.logs import set_up_logging, tell
-from stepwell.control.outdated_steps import warn_of_outdated_steps
-from stepwell.control.patience import await_database, patiently
-from stepwell.control.ports import implementations
-from stepwell.control.reporting import Reporter
+from stepwell.control.pipelines.outdated_steps import warn_of_outdated_steps
+from stepwell.control.services import Services
+from stepwell.control.startup_retry import await_database, patiently
 from stepwell.engine.errors import Refused
 from stepwell.engine.scheduler.progress import Node
 from stepwell.settings import Settings
@@ -39,41 +39,41 @@ _CACHED_RUNS = 500
 
 
 class PipelineWorker:
-    def __init__(self, hub: Hub, queues: Sequence[str] = (), *, only: bool = False) -> None:
-        assert hub.client, "the hub must be connected"
-        hub.services |= implementations(hub)
-        self._steps = steps = StepActivities(hub)
-        self._reporter = Reporter(hub)
+    def __init__(self, services: Services, queues: Sequence[str] = (), *, only: bool = False) -> None:
+        assert services.client, "the services must be connected"
+        services.ports |= {port: make for module in modules("ports") for port, make in module.PORTS.items()}
+        self._steps = steps = StepActivities(services)
+        self._reporter = Reporter(services)
         reporters = [self._reporter] if self._reporter.is_heard else []
 
         def logged(run_id: str, seqs: range) -> list[Node]:
-            return hub.database.read_now(nodes.in_range, run_id, seqs)
+            return services.database.read_now(nodes.in_range, run_id, seqs)
 
-        host = WorkflowHost(hub.plans.get_now, hub.log.add, logged, hub.registry, hub.log.hosted)
+        host = WorkflowHost(services.plans.get_now, services.log.add, logged, services.registry, services.log.hosted)
         worker = partial(
             Worker,
-            hub.client,
-            max_concurrent_activities=hub.settings.max_steps,
+            services.client,
+            max_concurrent_activities=services.settings.max_steps,
             max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT_SECONDS / 2),
             graceful_shutdown_timeout=_FOREVER,
         )
         main = partial(
             worker,
-            task_queue=hub.settings.task_queue,
+            task_queue=services.settings.task_queue,
             workflows=[PipelineRun],
-            activities=[*steps.all(), *Bookkeeping(hub).all()],
+            activities=[*steps.all(), *RunActivities(services).all()],
             interceptors=[host, *reporters],
             max_cached_workflows=_CACHED_RUNS,
-            max_concurrent_local_activities=hub.settings.max_steps,
+            max_concurrent_local_activities=services.settings.max_steps,
             max_eager_activity_reservations_per_workflow_task=16,
             sticky_queue_schedule_to_start_timeout=_STICKY_TIMEOUT,
             workflow_task_poller_behavior=PollerBehaviorSimpleMaximum(8),
         )
         self._workers = [
             main()
-            if queue == hub.settings.task_queue
+            if queue == services.settings.task_queue
             else worker(task_queue=queue, activities=[steps.run_body], interceptors=reporters)
-            for queue in dict.fromkeys(queues if only else [hub.settings.task_queue, *queues])
+            for queue in dict.fromkeys(queues if only else [services.settings.task_queue, *queues])
         ]
         self._running: list[asyncio.Task[None]] = []
 
@@ -104,8 +104,8 @@ class PipelineWorker:
         self._steps.interrupt(all_steps=True)
 
 
-async def _open(settings: Settings, *, fire_triggers: bool) -> tuple[Hub, str]:
-    """A connected hub, and Temporal's address. A worker makes neither a home nor a store: it must find them."""
+async def _open(settings: Settings, *, fire_triggers: bool) -> tuple[Services, str]:
+    """Connected services, and Temporal's address. A worker makes neither a home nor a store: it must find them."""
     address, url = settings.temporal_address, None
     if not address:
         if not settings.stack_file.exists():
@@ -118,15 +118,15 @@ async def _open(settings: Settings, *, fire_triggers: bool) -> tuple[Hub, str]:
             "of `stepwell up`, and start that first."
         )
     await await_database(settings.database_url, settings.start_seconds, partial(require_tied, settings=settings))
-    hub = Hub.open(settings)
-    hub.url = url
-    await patiently(partial(hub.connect, address, fire_triggers=fire_triggers), settings.start_seconds)
-    return hub, address
+    services = open_services(settings)
+    services.url = url
+    await patiently(partial(connect, services, address, fire_triggers=fire_triggers), settings.start_seconds)
+    return services, address
 
 
 async def _serve(settings: Settings, queues: Sequence[str], only: bool) -> None:
-    hub, address = await _open(settings, fire_triggers=not only)
-    worker = PipelineWorker(hub, queues, only=only)
+    services, address = await _open(settings, fire_triggers=not only)
+    worker = PipelineWorker(services, queues, only=only)
     asked_to_stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(
@@ -134,11 +134,11 @@ async def _serve(settings: Settings, queues: Sequence[str], only: bool) -> None:
         )
     await worker.start()
     tell(settings, f"Working for Temporal at {address}.")
-    hub.spawn(warn_of_outdated_steps(hub, queues if only else [settings.task_queue, *queues]))
+    services.spawn(warn_of_outdated_steps(services, queues if only else [settings.task_queue, *queues]))
     waits = [asyncio.create_task(work) for work in (asked_to_stop.wait(), worker.stopped())]
     done, _ = await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
     await worker.drain(settings.drain_seconds)
-    await hub.close()
+    await services.close()
     done.pop().result()
 
 

@@ -15,8 +15,8 @@ from typing import Any
 from ..engine.errors import StepError
 from ..store import artifacts
 from ..store.artifacts import MASKED, WITH_SECRET
+from ..store.masking import Masker
 from .context import WorkerContext
-from .masking import Masker
 
 _BLOCK_CHARS = 64 * 1024
 _NOTES = {
@@ -27,8 +27,8 @@ _NOTES = {
 
 def keep_artifacts(context: WorkerContext) -> None:
     """Copies what the step's globs match, so that later steps cannot change it. Blocks."""
-    resources, run, masker = context.scope.resources, context.scope.run, context.scope.values.masker
-    shelf = resources.settings.artifact_directory(run.family)
+    services, run, masker = context.scope.services, context.scope.run, context.scope.values.masker
+    shelf = services.settings.artifact_directory(run.family)
     rows: list[dict[str, Any]] = []
     for name, file in dict(_matches(context)).items():
         masker.refuse_in_name("the name of an artifact", name)
@@ -38,7 +38,7 @@ def keep_artifacts(context: WorkerContext) -> None:
         place = {"run_id": run.id, "workspace_id": run.workspace, "step_id": context.step.id, "name": name}
         rows.append(place | {"file": kept.name, "size": kept.stat().st_size})
     if rows:
-        resources.database.write_now(artifacts.put, rows)
+        services.database.write_now(artifacts.put, rows)
 
 
 def _matches(context: WorkerContext) -> Iterator[tuple[str, Path]]:

@@ -17,7 +17,7 @@ from ..engine.results import Result, unknown_outcome
 from ..store import claims
 from ..store.database import Database
 from ..store.plans import Plans
-from .messages import BodyCall
+from ..workflows.messages import BodyCall
 
 P = ParamSpec("P")
 T = TypeVar("T")

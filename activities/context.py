@@ -10,6 +10,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import cast
 
+from ..control.services import Services
+from ..control.spending import Charge, Spending
 from ..engine.context import Service, Stream
 from ..engine.errors import StepError
 from ..engine.invocation import Invocation, preview
@@ -21,14 +23,12 @@ from ..engine.scheduler.commands import Turn
 from ..engine.secret_names import pasted_keys, why_not_set, without_keys
 from ..engine.values import Value
 from ..store import runs
+from ..store.credentials import credentials_in
+from ..store.masking import Masker
 from ..store.runlog import LiveEntry, TextEntry
-from .agents.ports import Charge, Spending
-from .credentials import credentials_in
+from ..store.values import RunValues
+from ..workflows.messages import RunRef
 from .directories import run_directory
-from .masking import Masker
-from .messages import RunRef
-from .resources import Resources
-from .values import RunValues
 
 _SHORTEST_PRIVATE_VALUE = 8
 _LARGEST_REPORT = 10**9
@@ -37,9 +37,9 @@ _LARGEST_REPORT = 10**9
 class StepScope:
     """What the turns of one call share: the secrets, the environment and the values that all of them name."""
 
-    def __init__(self, resources: Resources, run: RunRef, plan: Plan, step_id: str, names: Mapping[str, Value]) -> None:
-        self.resources, self.run, self.plan, self.step = resources, run, plan, plan.steps[step_id]
-        self.values = RunValues(resources.values, run.workspace, run.family)
+    def __init__(self, services: Services, run: RunRef, plan: Plan, step_id: str, names: Mapping[str, Value]) -> None:
+        self.services, self.run, self.plan, self.step = services, run, plan, plan.steps[step_id]
+        self.values = RunValues(services.values, run.workspace, run.family)
         self.secrets: dict[str, str] = {}
         self.environment: dict[str, str] = {}
         self._wanted = names
@@ -49,8 +49,8 @@ class StepScope:
         """May block. All the pipeline's secrets are masked, since an earlier step may have left one in a file."""
         self.load_secrets(self.plan.version.secrets)
         if wanted := self.plan.definition.pass_env:
-            row = self.resources.database.read_now(runs.by_id, self.run.id)
-            source = decode(self.resources.vault.open(row.environment)) if row and row.environment else os.environ
+            row = self.services.database.read_now(runs.by_id, self.run.id)
+            source = decode(self.services.vault.open(row.environment)) if row and row.environment else os.environ
             self.environment = {name: source[name] for name in wanted if name in source}
             self.values.keep_out_of_history(self.environment.values())
             self.values.masker.add(credentials_in(self.environment))
@@ -59,8 +59,8 @@ class StepScope:
 
     def load_secrets(self, names: list[str]) -> None:
         if names:
-            vault = self.resources.vault
-            self.secrets |= self.resources.database.read_now(vault.get_secrets, self.run.workspace, names)
+            vault = self.services.vault
+            self.secrets |= self.services.database.read_now(vault.get_secrets, self.run.workspace, names)
             self.values.masker.add(self.secrets.values())
 
     def secret(self, name: str) -> str | None:
@@ -128,7 +128,7 @@ class WorkerContext(Invocation):
 
     @property
     def run_dir(self) -> Path:
-        return run_directory(self.scope.resources, self.scope.run, self.plan)
+        return run_directory(self.scope.services, self.scope.run, self.plan)
 
     @property
     def environment(self) -> Mapping[str, str]:
@@ -140,9 +140,8 @@ class WorkerContext(Invocation):
         return value
 
     def service(self, kind: type[Service]) -> Service:
-        if kind not in self.scope.resources.services:
-            raise StepError(f"this worker has no implementation of {kind.__name__}", retry=False)
-        return cast(Service, self.scope.resources.services[kind](self))
+        make = self.scope.services.ports.get(kind, kind)
+        return cast(Service, make(self.scope.services, self))
 
     def check_budget(self) -> None:
         self.service(Spending).check()
@@ -175,7 +174,7 @@ class WorkerContext(Invocation):
         self.show_live()
 
     def show_live(self) -> None:
-        self.scope.resources.log.add(
+        self.scope.services.log.add(
             self.run_id, LiveEntry(self.turn.seq, {"input": self.input, "progress": self._progress})
         )
 
@@ -186,4 +185,4 @@ class WorkerContext(Invocation):
         if self._logged > STEP_LOG_BYTES:
             stream, text = "log", f"\nThe log of this attempt stops here, at its limit of {STEP_LOG_BYTES // MB} MB.\n"
         entry = TextEntry(self.turn.seq, self.step.id, self.turn.path, self.attempt, stream, time.time(), text)
-        self.scope.resources.log.add(self.run_id, entry)
+        self.scope.services.log.add(self.run_id, entry)

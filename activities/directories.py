@@ -4,15 +4,15 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from ..control.services import Services
 from ..engine.plan import Plan
 from ..store import blobs
-from .messages import RunRef
-from .resources import Resources
+from ..workflows.messages import RunRef
 
 
-def run_directory(resources: Resources, run: RunRef, plan: Plan) -> Path:
+def run_directory(services: Services, run: RunRef, plan: Plan) -> Path:
     """Made on first use. It appears whole or not at all, since parallel steps race to make it."""
-    directory = resources.settings.run_directory(run.directory)
+    directory = services.settings.run_directory(run.directory)
     if directory.is_dir():
         return directory
     directory.parent.mkdir(parents=True, exist_ok=True)
@@ -21,7 +21,7 @@ def run_directory(resources: Resources, run: RunRef, plan: Plan) -> Path:
         for name, file in plan.version.files.items():
             path = draft / name
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(resources.database.read_now(blobs.get, run.workspace, blobs.PIPELINE_FILES, file.key)[0])
+            path.write_bytes(services.database.read_now(blobs.get, run.workspace, blobs.PIPELINE_FILES, file.key)[0])
             path.chmod(0o755 if file.executable else 0o644)
         if not directory.is_dir():
             draft.rename(directory)

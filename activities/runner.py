@@ -4,35 +4,35 @@ from collections.abc import Callable
 
 from sqlalchemy.exc import OperationalError
 
+from ..control.services import Services
 from ..engine.errors import StepError
 from ..engine.invocation import check_schema
 from ..engine.jsondata import check_size, normalise
 from ..engine.results import Result, failure_of, shorten
 from ..engine.scheduler.commands import Turn
 from ..engine.values import Inline, size_of
+from ..store.values import RunValues
+from ..workflows.messages import BodyCall, ClauseCall, KeepCall
 from .context import StepScope, WorkerContext
-from .messages import BodyCall, ClauseCall, KeepCall
-from .resources import Resources
 from .slices import Slice
 from .threads import BodyThreads
-from .values import RunValues
 
 
 class StepRunner:
-    def __init__(self, resources: Resources) -> None:
-        self._resources = resources
+    def __init__(self, services: Services) -> None:
+        self._services = services
         self._threads = BodyThreads()
 
     async def run(self, call: BodyCall) -> list[Result]:
         """If cancelled, it still gives what has finished, and then a cancelled Result for the turn in hand."""
         work = call.work
-        plan = await self._resources.plans.get(call.run.workspace, call.run.digest)
-        scope = StepScope(self._resources, call.run, plan, work.step, work.names)
+        plan = await self._services.plans.get(call.run.workspace, call.run.digest)
+        scope = StepScope(self._services, call.run, plan, work.step, work.names)
         return await Slice(scope, work, self._threads).run()
 
     async def evaluate(self, call: ClauseCall) -> Result:
-        plan = await self._resources.plans.get(call.run.workspace, call.run.digest)
-        scope = StepScope(self._resources, call.run, plan, call.work.step, call.work.names)
+        plan = await self._services.plans.get(call.run.workspace, call.run.digest)
+        scope = StepScope(self._services, call.run, plan, call.work.step, call.work.names)
 
         def evaluate() -> Result:
             context = WorkerContext(scope, Turn(0, call.work.step, 1))
@@ -42,8 +42,8 @@ class StepRunner:
         return await self._compute(evaluate, scope.values, scope.for_history)
 
     async def keep(self, call: KeepCall) -> Result:
-        plan = await self._resources.plans.get(call.run.workspace, call.run.digest)
-        values = RunValues(self._resources.values, call.run.workspace, call.run.family)
+        plan = await self._services.plans.get(call.run.workspace, call.run.digest)
+        values = RunValues(self._services.values, call.run.workspace, call.run.family)
         value, schema_of = call.work.value, call.work.schema_of
 
         def keep() -> Result:

@@ -9,16 +9,15 @@ from typing import Any, TypeVar
 
 from sqlalchemy.exc import OperationalError
 
+from ..control.events.emitting import open_step_wait
 from ..engine.bodies import Body
 from ..engine.durations import parse_duration
 from ..engine.errors import OutcomeUnknown, StepError, StepwellError
-from ..engine.results import CHILD_RUN, TIMER, Result, failure_of, shorten, unknown_outcome
+from ..engine.results import CHILD_RUN, EVENT, TIMER, Result, failure_of, shorten, unknown_outcome
 from ..engine.scheduler.commands import Execute
 from ..engine.scheduler.loops import SLICE_SECONDS
 from .artifacts import keep_artifacts
-from .bodies.waiting import EVENT
 from .context import StepScope, WorkerContext
-from .ports import Waits
 from .threads import BodyThreads
 
 T = TypeVar("T")
@@ -79,7 +78,8 @@ class Slice:
             async with timeout:
                 result = await self._call()
             if result.wait and result.wait.kind != TIMER:
-                await self._turn.context.service(Waits).open(result.wait)
+                services = self._scope.services
+                await services.transact(open_step_wait, services, self._turn.context, result.wait)
                 if result.wait.kind != CHILD_RUN:
                     result.wait.details = None
             return result
@@ -97,7 +97,7 @@ class Slice:
 
     async def _call(self) -> Result:
         key, turn, threads = self._scope.step.body_key or "", self._turn, self._threads
-        if not (body := self._scope.resources.registry.get(key)):
+        if not (body := self._scope.services.registry.get(key)):
             raise StepError(f"this worker has no body '{key}'. Name its file or module in STEPWELL_BODIES")
         if not body.is_async:
             return await threads.call(partial(self._call_in_thread, body))

@@ -15,16 +15,13 @@ from temporalio import activity
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
+from ..control.services import Services
 from ..engine.results import Failure, Result, unknown_outcome
 from ..store import claims, runs
+from ..workflows.calls import AFTER_CANCEL, EVALUATE, KEEP, REPEATED, RUN_PURE
+from ..workflows.messages import BodyCall, ClauseCall, KeepCall
 from .claiming import Claims, claim_id
-from .messages import BodyCall, ClauseCall, KeepCall
-from .resources import Resources
 from .runner import StepRunner
-
-RUN_PURE, EVALUATE, KEEP, AFTER_CANCEL = "stepwell.pure", "stepwell.evaluate", "stepwell.keep", "stepwell.afterCancel"
-REPEATED = "Repeated"
-"""The type of the error with which a call is refused that a reset or a second start has brought about."""
 
 HEARTBEAT_SECONDS = 1
 _UNATTENDED_SECONDS = 15
@@ -54,10 +51,10 @@ class _Job:
 
 
 class StepActivities:
-    def __init__(self, resources: Resources) -> None:
-        self._resources = resources
-        self._runner = StepRunner(resources)
-        self._claims = Claims(resources.database, resources.plans)
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._runner = StepRunner(services)
+        self._claims = Claims(services.database, services.plans)
         self._jobs: dict[tuple[str | None, str], _Job] = {}
         self._first_executions: LRUCache[str | None, bool] = LRUCache(_EXECUTIONS_REMEMBERED)
 
@@ -97,7 +94,7 @@ class StepActivities:
         call = activity.payload_converter().from_payload(arguments[0].payload, BodyCall)
         info = activity.info()
         await self._refuse_repeat(call, info)
-        plan = await self._resources.plans.get(call.run.workspace, call.run.digest)
+        plan = await self._services.plans.get(call.run.workspace, call.run.digest)
         key = info.workflow_run_id, info.activity_id
         job = self._jobs.get(key)
         if job is None or (job.task.done() and not _has_result(job)):
@@ -112,7 +109,7 @@ class StepActivities:
             if job.cancelled_by_run:
                 raise asyncio.CancelledError
             raise ApplicationError("the step was interrupted, and will run again", type="Interrupted")
-        await self._resources.log.flush_unless_hosted(call.run.id, HEARTBEAT_SECONDS)
+        await self._services.log.flush_unless_hosted(call.run.id, HEARTBEAT_SECONDS)
         return job.task.result()
 
     async def _refuse_repeat(self, call: BodyCall, info: activity.Info) -> None:
@@ -120,7 +117,7 @@ class StepActivities:
         execution = info.workflow_run_id
         is_repeat = (call.execution or await _original_execution(info)) != execution
         if not (is_repeat or self._first_executions.get(execution)):
-            run = await self._resources.database.glance(runs.by_id, call.run.id)
+            run = await self._services.database.read_inline(runs.by_id, call.run.id)
             is_repeat = run is None or run.finished_at is not None
             self._first_executions[execution] = not is_repeat
         if is_repeat:
@@ -147,7 +144,7 @@ class StepActivities:
     async def _run_idempotent(self, call: BodyCall, delivery: int) -> list[Result]:
         if delivery > 1:
             run = call.run
-            count = await self._resources.database.write(
+            count = await self._services.database.write(
                 claims.count_interruption, run.workspace, run.id, claim_id(call)
             )
             if count > _MOST_INTERRUPTIONS:

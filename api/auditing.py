@@ -2,7 +2,7 @@
 
 from fastapi import Request
 
-from ..control.audit import Intent
+from ..control.access.audit import Intent
 from ..engine.jsondata import Json
 
 # Besides these, only true and false are kept. Anything else may be a secret, or somebody's data.

@@ -6,21 +6,21 @@ from urllib.parse import urlsplit
 
 from fastapi import Request
 
-from ..control.access import Caller
-from ..control.hub import Hub
-from ..control.sessions import session_holder
+from ..control.access.sessions import session_holder
+from ..control.callers import Caller
+from ..control.services import Services
 from ..engine.errors import Forbidden
 
 _PROOF_HEADER = "x-stepwell-proof"
 
 
-def cookie_name(hub: Hub) -> str:
+def cookie_name(services: Services) -> str:
     """A browser keeps cookies by host alone, so two homes on one machine need a name each."""
-    return f"stepwell_{hashlib.sha256(b'cookie ' + hub.admin_token.encode()).hexdigest()[:8]}"
+    return f"stepwell_{hashlib.sha256(b'cookie ' + services.admin_token.encode()).hexdigest()[:8]}"
 
 
 def require_own_page(request: Request) -> None:
-    public = urlsplit(request.app.state.hub.settings.public_url or "")
+    public = urlsplit(request.app.state.services.settings.public_url or "")
     name = request.url.hostname or ""
     # Whoever owns another name can point it at this machine; nobody can do that with an address.
     if name not in ("localhost", public.hostname) and not _is_address(name):
@@ -36,13 +36,13 @@ def require_own_page(request: Request) -> None:
 
 
 async def session_caller(request: Request) -> Caller | None:
-    hub: Hub = request.app.state.hub
-    if not (cookie := request.cookies.get(cookie_name(hub))):
+    services: Services = request.app.state.services
+    if not (cookie := request.cookies.get(cookie_name(services))):
         return None
     require_own_page(request)
     # A link that downloads can send no header. Without the cookie, its proof is of no use to whoever sees the address.
     in_link = request.query_params.get("proof", "") if request.method == "GET" else ""
-    return await hub.look(session_holder, cookie, request.headers.get(_PROOF_HEADER, in_link))
+    return await services.database.read(session_holder, services, cookie, request.headers.get(_PROOF_HEADER, in_link))
 
 
 def _is_address(name: str) -> bool:

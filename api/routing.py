@@ -13,9 +13,10 @@ from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
 from typing_extensions import TypedDict
 
-from ..control.access import Caller, Permission, identify, in_workspace
-from ..control.audit import auditing
-from ..control.hub import Hub
+from ..control.access.audit import auditing
+from ..control.access.tokens import identify, in_workspace
+from ..control.callers import Caller, Permission
+from ..control.services import Services
 from ..engine.errors import Forbidden
 from ..engine.jsondata import parse
 from ..engine.limits import INLINE_BYTES, MB, REQUEST_BYTES
@@ -97,7 +98,7 @@ class SignedInRoute(LimitedRoute):
             request.scope["query_string"] = b"&".join(given)
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer":
-            caller = await identify(request.app.state.hub, token.strip())
+            caller = await identify(request.app.state.services, token.strip())
         else:
             caller = await session_caller(request)
         if caller is None or (caller := await self.caller(request, caller)) is None:
@@ -136,10 +137,10 @@ class WorkspaceRoute(SignedInRoute):
     def around(self, request: Request) -> AbstractAsyncContextManager[None]:
         if request.method in ("GET", "HEAD") or self.permission is Permission.VIEW:
             return nullcontext()
-        return auditing(request.app.state.hub.database, intent_of(request, self.name))
+        return auditing(request.app.state.services.database, intent_of(request, self.name))
 
     async def caller(self, request: Request, known: Caller) -> Caller | None:
-        return await in_workspace(request.app.state.hub, request.path_params["workspace"], known)
+        return await in_workspace(request.app.state.services, request.path_params["workspace"], known)
 
 
 def workspace_router(tag: str) -> APIRouter:
@@ -165,12 +166,12 @@ async def _owner(request: Request) -> Caller:
     return known
 
 
-async def _hub(request: Request) -> Hub:
-    hub: Hub = request.app.state.hub
-    return hub
+async def _services(request: Request) -> Services:
+    services: Services = request.app.state.services
+    return services
 
 
-TheHub = Annotated[Hub, Depends(_hub)]
+TheServices = Annotated[Services, Depends(_services)]
 Viewer = Annotated[Caller, Depends(_AllowedTo(Permission.VIEW))]
 Operator = Annotated[Caller, Depends(_AllowedTo(Permission.OPERATE))]
 Approver = Annotated[Caller, Depends(_AllowedTo(Permission.DECIDE))]

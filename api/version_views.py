@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 from fastapi import Depends, Header, Query, Response
 from typing_extensions import TypedDict
 
-from ..control.access import Caller
-from ..control.hub import Hub
-from ..control.publishing import Saved
+from ..control.callers import Caller
+from ..control.pipelines.publishing import Saved
+from ..control.services import Services
 from ..control.times import iso
 from ..engine.secret_names import without_keys
 from ..store.templates import Template
@@ -78,9 +78,9 @@ def version_view(version: TemplateVersion) -> VersionView:
     }
 
 
-async def saved_view(hub: Hub, caller: Caller, saved: Saved, response: Response) -> SavedView:
+async def saved_view(services: Services, caller: Caller, saved: Saved, response: Response) -> SavedView:
     version, template = saved.version, saved.template
-    plan = await hub.plans.get(caller.workspace, version.digest) if version.digest else None
+    plan = await services.plans.get(caller.workspace, version.digest) if version.digest else None
     view = version_view(version)
     view["faults"] += fault_views(saved.notes)
     if template:

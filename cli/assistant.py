@@ -12,7 +12,7 @@ from typing import Any, ParamSpec, TypeVar
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 
-from ..activities.registry import load_registry
+from ..app import load_registry
 from ..engine.errors import StepwellError
 from ..formats.reading import read_pipeline
 from ..settings import Settings

@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import Literal, NamedTuple
 
-from ..activities.registry import load_registry
+from ..app import load_registry
 from ..engine.errors import Refused, StepwellError
 from ..engine.limits import MB
 from ..settings import Settings
 from .client import route
 from .connection import connect
 from .output import counted
-from .stack.presence import StackRecord
+from .stack.home_locks import StackRecord
 
 _LITTLE_ROOM = 1024 * MB
 _TEMPORAL_SECONDS = 10
@@ -125,7 +125,7 @@ def _outdated_after_restart(settings: Settings) -> list[str]:
         return []
     if settings.has_own_database and not settings.database_file.exists():
         return []
-    from ..control.outdated_steps import outdated_steps
+    from ..control.pipelines.outdated_steps import outdated_steps
     from ..store.database import Database
 
     with closing(Database(settings.database_url)) as database:

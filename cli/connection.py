@@ -13,7 +13,7 @@ from ..engine.errors import Refused
 from ..settings import Settings
 from .client import Api, Endpoint, Server
 from .output import note
-from .stack.presence import Presence, StackRecord
+from .stack.home_locks import HomeLocks, StackRecord
 from .stack.temporary import await_end, ensure_stack
 
 Need = Literal["store", "stack", "up"]
@@ -88,8 +88,8 @@ class _Home:
         self._token = token
         self._settings = settings
         self._need = need
-        self._presence = Presence(settings)
-        self._use = self._presence.use()
+        self._locks = HomeLocks(settings)
+        self._use = self._locks.use()
         self._stack: StackRecord | None = None
         self._spawned: list[int] = []
         self._store_url: str | None = None
@@ -119,9 +119,9 @@ class _Home:
             time.sleep(0.05)
         if self._closed.is_set():
             raise Refused("The command has ended.")
-        if self._need == "up" and not self._presence.has_up():
+        if self._need == "up" and not self._locks.has_up():
             raise Refused("--detach needs a stack that outlives this command. Start one with `stepwell up`.")
-        return ensure_stack(self._settings, self._presence, self._spawned.append)
+        return ensure_stack(self._settings, self._locks, self._spawned.append)
 
     def _serve_store(self) -> str:
         if self._store_url is None:
@@ -135,7 +135,7 @@ class _Home:
         self._cleanup.close()
         self._use.close()
         if self._stack and self._stack.temporary:
-            await_end(self._stack.pid, self._presence)
+            await_end(self._stack.pid, self._locks)
         elif self._spawned and not self._stack:
             # Interrupted while the stack was still starting.
-            await_end(self._spawned[-1], self._presence)
+            await_end(self._spawned[-1], self._locks)

@@ -1,14 +1,12 @@
-"""The entry point. Each module in `commands` adds its own commands, and imports what they need only as they run."""
+"""The entry point. Each feature adds its own commands, which import what they need only as they run."""
 
 import io
-import pkgutil
 import sys
-from importlib import import_module
 
 import typer
 
+from ..app import modules
 from ..engine.errors import Refused, StepwellError
-from . import commands
 from .output import FAILED, REFUSED, note, print_json
 from .problems import as_problem
 
@@ -29,8 +27,8 @@ def build_app() -> typer.Typer:
     ) -> None:
         pass
 
-    for module in pkgutil.iter_modules(commands.__path__, f"{commands.__name__}."):
-        import_module(module.name).register(app)
+    for module in modules("commands"):
+        module.register(app)
     return app
 
 

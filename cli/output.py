@@ -19,24 +19,24 @@ _COLOURS_AND_MOVES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 _UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
-def harmless(text: str) -> str:
+def strip_control_codes(text: str) -> str:
     """Text from a run, with nothing left in it that a terminal would act on."""
     return _UNSAFE.sub("\ufffd", _COLOURS_AND_MOVES.sub("", text).replace("\r\n", "\n").replace("\r", "\n"))
 
 
 def one_line(text: str, width: int) -> str:
-    line = " ".join(harmless(text[: width * 4]).split())
+    line = " ".join(strip_control_codes(text[: width * 4]).split())
     return line if len(line) <= width and len(text) <= width * 4 else f"{line[: width - 1]}…"
 
 
 def say(text: str = "", end: str = "\n") -> None:
-    print(harmless(text), end=end, flush=True)
+    print(strip_control_codes(text), end=end, flush=True)
 
 
 def note(text: str = "", end: str = "\n") -> None:
     # A closed terminal must not stop a stack from shutting down in order.
     with suppress(OSError):
-        print(harmless(text), end=end, file=sys.stderr, flush=True)
+        print(strip_control_codes(text), end=end, file=sys.stderr, flush=True)
 
 
 def print_json(data: Any, indent: int | None = 2) -> None:
@@ -53,7 +53,7 @@ def report(as_json: bool, data: Any, text: str) -> None:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    cells = [list(headings), *([harmless(str(cell)).replace("\n", " ") for cell in row] for row in rows)]
+    cells = [list(headings), *([strip_control_codes(str(cell)).replace("\n", " ") for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     say("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
 

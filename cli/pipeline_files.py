@@ -15,7 +15,7 @@ from ..formats import SUFFIXES
 from ..testing import CASES_SUFFIXES
 
 if TYPE_CHECKING:
-    from ..engine.bodies import PipelineBodyRegistry
+    from ..formats.registry import Registry
     from .client import Api
     from .output import Record
 
@@ -84,7 +84,7 @@ class PipelineFile:
             raise InvalidPipeline(faults)
         return found
 
-    def faults(self, registry: "PipelineBodyRegistry") -> list[Fault]:
+    def faults(self, registry: "Registry") -> list[Fault]:
         from ..formats.reading import read_pipeline
 
         faults: list[Fault] = []

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from itertools import chain, islice
 
-from .output import Record, counted, harmless, one_line, time_taken
+from .output import Record, counted, one_line, strip_control_codes, time_taken
 
 MARKS = {
     "completed": "✓",
@@ -69,7 +69,9 @@ class Progress:
         elif kind == "log":
             self._tails[data["seq"]] = (self._tails.get(data["seq"], "") + data["text"])[-_TAIL_CHARS:]
             if self._verbose:
-                self._lines += [("log", f"  {data['path']} │ {line}") for line in harmless(data["text"]).splitlines()]
+                self._lines += [
+                    ("log", f"  {data['path']} │ {line}") for line in strip_control_codes(data["text"]).splitlines()
+                ]
         elif kind == "run":
             self.status = data["status"]
 
@@ -129,10 +131,10 @@ class Progress:
         if not self._failed_with_output:
             return None
         path, seq = self._failed_with_output
-        return path, harmless(self._tails[seq]).rstrip().splitlines()[-_TAIL_LINES:]
+        return path, strip_control_codes(self._tails[seq]).rstrip().splitlines()[-_TAIL_LINES:]
 
     def _last_line(self, seq: int) -> str:
-        return one_line(harmless(self._tails.get(seq, "")).rstrip().rpartition("\n")[2], 100)
+        return one_line(strip_control_codes(self._tails.get(seq, "")).rstrip().rpartition("\n")[2], 100)
 
 
 def _phase(node: Record) -> tuple[str, int]:

@@ -5,7 +5,7 @@ import sys
 from textwrap import indent
 from typing import Any
 
-from .output import Record, harmless, note, say, time_taken
+from .output import Record, note, say, strip_control_codes, time_taken
 
 _VALUE_LINES = 40
 _VALUE_CHARS = 4000
@@ -23,7 +23,7 @@ def print_ending(run: Record, last_output: tuple[str, list[str]] | None, *, with
         if with_state:
             print_values(run.get("state") or {})
     elif run["status"] == "failed":
-        error = harmless(run.get("error") or "")
+        error = strip_control_codes(run.get("error") or "")
         note(error)
         path, lines = last_output or ("", [])
         # A script's error quotes the end of its output already.

@@ -5,7 +5,7 @@ import sys
 import time
 from typing import TYPE_CHECKING
 
-from .output import counted, harmless, note
+from .output import counted, note, strip_control_codes
 from .progress import Line, Progress
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ def _styled(lines: list[Line]) -> "Text":
     from rich.text import Text
 
     def styled(status: str, line: str) -> Text:
-        text = Text(harmless(line), "" if status in _STYLES else "dim")
+        text = Text(strip_control_codes(line), "" if status in _STYLES else "dim")
         text.stylize(_STYLES.get(status, ""), 0, 1)
         return text
 

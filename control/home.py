@@ -6,15 +6,15 @@ from sqlalchemy import Connection, inspect, select
 
 from ..engine.errors import Refused
 from ..settings import Settings
-from ..store.database import serialise
+from ..store.database import advisory_lock
 from ..store.tables.home import home
 from ..store.vault import create_private_file
-from .patience import NotYet
+from .startup_retry import NotYet
 
 
 def tie_to_home(connection: Connection, settings: Settings) -> None:
     """A database that has no home yet takes this one."""
-    serialise(connection, "home")
+    advisory_lock(connection, "home")
     if home_id := _recorded_id(connection):
         _require_id(settings, home_id)
     else:

@@ -12,8 +12,8 @@ from sqlalchemy import ColumnElement, Connection, Table, func, select
 from ..engine.scheduler.progress import RunStatus
 from ..store.tables.costs import month_totals
 from ..store.tables.runs import outbox, runs, waits
-from .hub import Hub
-from .workspaces import all_workspaces
+from .access.workspaces import all_workspaces
+from .services import Services
 
 _LATELY_SECONDS = 300
 
@@ -26,7 +26,7 @@ class _Collected:
         return self.metrics
 
 
-def exposition(connection: Connection, hub: Hub, workspace: str | None) -> bytes:
+def exposition(connection: Connection, services: Services, workspace: str | None) -> bytes:
     """Of one workspace, or of all."""
     return generate_latest(_Collected(_metrics(connection, [workspace] if workspace else all_workspaces(connection))))
 

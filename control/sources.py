@@ -11,7 +11,6 @@ import msgspec
 from pydantic import TypeAdapter, ValidationError
 from sqlalchemy import Connection
 
-from ..engine.bodies import PipelineBodyRegistry
 from ..engine.definition import Identifier
 from ..engine.errors import Fault, InvalidPipeline, Refused
 from ..engine.plan import SCHEMA_VERSION, LockedVersion, PipelineFile, lock
@@ -19,12 +18,13 @@ from ..engine.triggers import secret_name
 from ..formats.documents import load_document
 from ..formats.format import NATIVE, ReadPipeline
 from ..formats.reading import read_pipeline
+from ..formats.registry import Registry
 from ..formats.uses import agents_in
 from ..store import blobs, plans
-from ..store.database import serialise
+from ..store.database import advisory_lock
 from ..store.tables.templates import Derived
 from ..store.versions import TemplateVersion
-from .access import Caller
+from .callers import Caller
 
 _IDENTIFIER: TypeAdapter[str] = TypeAdapter(Identifier)
 _NO_ID = Fault(
@@ -61,7 +61,7 @@ class Prepared:
     """What was taken out of the file, by the name that stands in its place."""
 
 
-def prepare(registry: PipelineBodyRegistry, upload: Upload, template_id: str | None = None) -> Prepared:
+def prepare(registry: Registry, upload: Upload, template_id: str | None = None) -> Prepared:
     """Slow for a large file, so best done before the transaction. `template_id` says whose it is, whatever it holds."""
     read = read_pipeline(upload.source, registry, file=upload.name)
     try:
@@ -85,7 +85,7 @@ def store_content(
     """Stores its files and its plan, so that it can be run by its digest. With no files, it keeps the earlier ones."""
     read, locked, upload = prepared.read, prepared.locked, prepared.upload
     if prepared.files:
-        serialise(connection, blobs.PIPELINE_FILES, caller.workspace)
+        advisory_lock(connection, blobs.PIPELINE_FILES, caller.workspace)
     for name, file in prepared.files.items():
         blobs.put(connection, caller.workspace, blobs.PIPELINE_FILES, file.key, upload.files[name].content)
     files = prepared.files or dict(earlier_files)

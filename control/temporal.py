@@ -18,8 +18,8 @@ from ..settings import Settings
 from ..store import blobs, runs
 from ..workflows.labels import TEMPLATE, WORKSPACE
 from ..workflows.payloads import data_converter
-from .hub import Hub
-from .patience import NotYet
+from .services import Services
+from .startup_retry import NotYet
 
 logger = logging.getLogger(__name__)
 
@@ -27,8 +27,8 @@ logger = logging.getLogger(__name__)
 class StoredPayloads:
     """Large payloads, kept with the values of their run."""
 
-    def __init__(self, hub: Hub) -> None:
-        self._hub = hub
+    def __init__(self, services: Services) -> None:
+        self._services = services
 
     async def put(self, run_id: str, data: bytes) -> str:
         def put(connection: Connection) -> str:
@@ -38,19 +38,19 @@ class StoredPayloads:
             blobs.put(connection, *place, data)
             return " ".join(place)
 
-        return await self._hub.database.write(put)
+        return await self._services.database.write(put)
 
     async def get(self, reference: str) -> bytes:
         workspace, family, key = reference.split()
-        return (await self._hub.database.read(blobs.get, workspace, family, key))[0]
+        return (await self._services.database.read(blobs.get, workspace, family, key))[0]
 
     async def load_plan(self, workspace: str, digest: str) -> None:
-        await self._hub.plans.get(workspace, digest)
+        await self._services.plans.get(workspace, digest)
 
 
-async def connect(hub: Hub, address: str | None) -> Client:
-    runtime = _runtime(hub.settings.worker_metrics, hub.settings.json_logs)
-    client = await _client(hub.settings, address, data_converter(StoredPayloads(hub)), runtime)
+async def connect(services: Services, address: str | None) -> Client:
+    runtime = _runtime(services.settings.worker_metrics, services.settings.json_logs)
+    client = await _client(services.settings, address, data_converter(StoredPayloads(services)), runtime)
     await _register_search_attributes(client)
     return client
 

@@ -103,4 +103,4 @@ class StepContext(Protocol):
         """Adds what was paid, or None for an unknown price. Then fails the run if it was past its budget. May block."""
 
     def service(self, kind: type[Service]) -> Service:
-        """The worker's implementation of a port."""
+        """Makes one of Stepwell's own services for this step, as `kind(services, context)`. Only on a worker."""

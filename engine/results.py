@@ -88,3 +88,6 @@ def shorten(message: str) -> str:
     if len(message) > ERROR_CHARS:
         message = f"{message[: ERROR_CHARS // 2]} […] {message[-ERROR_CHARS // 2 :]}"
     return message.encode(errors="backslashreplace").decode().replace("\0", "\\0")
+
+
+GATE, EVENT = "gate", "event"

@@ -1,4 +1,4 @@
-"""What a pipeline file format provides. `reading.FORMATS` lists them."""
+"""What a pipeline file format provides. A feature adds one to the registry."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass

@@ -2,32 +2,20 @@
 
 from dataclasses import replace
 
-from ..engine.bodies import PipelineBodyRegistry
 from ..engine.definition import PipelineDefinition
 from ..engine.errors import InvalidPipeline, Refused
 from ..engine.validation.wording import listed
-from . import native
-from .activepieces import exporting, reading
-from .control_center.reading import CONTROL_CENTER
 from .documents import text_of
 from .format import NATIVE, Format, ReadPipeline
-
-__all__ = ["FORMATS", "ReadPipeline", "export_pipeline", "format_named", "read_pipeline"]
-
-# The first that recognises a file reads it.
-FORMATS = [
-    Format(reading.ACTIVEPIECES, reading.recognises, reading.read_text, exporting.export),
-    CONTROL_CENTER,
-    Format(NATIVE, lambda text: True, native.read_text, native.export),
-]
+from .registry import Registry
 
 
-def read_pipeline(source: bytes, registry: PipelineBodyRegistry, *, file: str | None = None) -> ReadPipeline:
+def read_pipeline(source: bytes, registry: Registry, *, file: str | None = None) -> ReadPipeline:
     """Raises TooLarge past the size limit, and nothing else for a bad file."""
     name = NATIVE
     try:
         text = text_of(source)
-        format = next(format for format in FORMATS if format.recognises(text))
+        format = next(format for format in registry.formats if format.recognises(text))
         name = format.name
         read = format.read(text, registry)
     except InvalidPipeline as error:
@@ -36,16 +24,18 @@ def read_pipeline(source: bytes, registry: PipelineBodyRegistry, *, file: str | 
     return replace(read, faults=faults, format=name, id=read.definition.id if read.definition else read.id)
 
 
-def format_named(name: str) -> Format:
+def format_named(formats: list[Format], name: str) -> Format:
     """However it is spelt: `control-center`, `ControlCenter` and `control_center` are one."""
-    for format in FORMATS:
+    for format in formats:
         if _letters(format.name) == _letters(name):
             return format
-    raise Refused(f"There is no format {name[:100]!r}. Choose {listed([one.name for one in FORMATS], 'or')}.")
+    raise Refused(f"There is no format {name[:100]!r}. Choose {listed([one.name for one in formats], 'or')}.")
 
 
-def export_pipeline(definition: PipelineDefinition, source: bytes, came_as: str, wanted: str) -> bytes:
-    format = format_named(wanted)
+def export_pipeline(
+    formats: list[Format], definition: PipelineDefinition, source: bytes, came_as: str, wanted: str
+) -> bytes:
+    format = format_named(formats, wanted)
     return format.export(definition, source if format.name == came_as else None)
 
 

@@ -57,7 +57,7 @@ class Database:
         work = partial(self.read_now, query, *args, **kwargs)
         return await asyncio.get_running_loop().run_in_executor(self._threads, work)
 
-    async def glance(self, query: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+    async def read_inline(self, query: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         """As `read`, for a few small rows by their keys. SQLite has those sooner than a thread could be woken."""
         if not self.is_sqlite:
             return await self.read(query, *args, **kwargs)
@@ -67,7 +67,7 @@ class Database:
     async def version(self) -> object:
         """Differs from the last one if any process has committed since."""
         statement = "PRAGMA data_version" if self.is_sqlite else "SELECT pg_current_snapshot()::text"
-        return await self.glance(lambda connection: connection.exec_driver_sql(statement).scalar())
+        return await self.read_inline(lambda connection: connection.exec_driver_sql(statement).scalar())
 
     def write_now(self, change: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Runs `change` in a transaction, and returns once it is on disk."""
@@ -167,7 +167,7 @@ def insert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.I
     return (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(table)  # type: ignore[no-any-return]
 
 
-def serialise(connection: Connection, *name: str, shared: bool = False) -> None:
+def advisory_lock(connection: Connection, *name: str, shared: bool = False) -> None:
     """Makes transactions that give the same name take turns; `shared` ones may have a turn together.
 
     On SQLite they all take turns already.

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, delete, update
 from sqlalchemy.exc import OperationalError
 
 from .database import Database, insert
-from .tables.pieces import leases
+from .tables.access import leases
 
 _SECONDS = 12
 _LONGEST_PAUSE = 0.25

@@ -7,7 +7,7 @@ from sqlalchemy import Column, ColumnElement, Connection, LargeBinary, func, sel
 
 from .blobs import PIPELINE_FILES
 from .database import Database
-from .schema import full_metadata
+from .tables import metadata
 from .tables.runs import blobs, runs
 from .vault import Vault, WrongKey
 
@@ -41,7 +41,7 @@ def _sealed_columns() -> Iterator[tuple[Column[Any], ColumnElement[bool]]]:
     looks_sealed = func.substr(blobs.c.data, 1, len(_SEALED_START), type_=LargeBinary) == _SEALED_START
     yield blobs.c.data, (blobs.c.family != PIPELINE_FILES) & looks_sealed
     yield runs.c.environment, runs.c.environment.is_not(None)
-    for table in full_metadata().tables.values():
+    for table in metadata.tables.values():
         for column in table.c:
             if column.name.startswith("sealed") and isinstance(column.type, LargeBinary):
                 yield column, column.is_not(None)

@@ -1,14 +1,13 @@
 """Forgetting old runs. A run goes with its whole family of retries and children, since they share values."""
 
-from sqlalchemy import Connection, delete, exists, or_, select
+from collections.abc import Callable, Iterable
+
+from sqlalchemy import Connection, Select, delete, exists, or_, select
 
 from .database import insert
 from .runs import IS_OPEN
-from .tables.agents import agent_turns
 from .tables.costs import cost_totals, run_budgets
 from .tables.runs import artifacts, blobs, claims, log_chunks, nodes, outbox, run_data, runs, spent_keys, waits
-from .tables.space_uses import space_uses
-from .tables.spaces import gate_announcements, space_messages
 
 _FAMILIES_A_TRANSACTION = 50
 
@@ -37,7 +36,12 @@ def expired_families(connection: Connection, workspace: str, keep: int) -> list[
     return list(connection.scalars(query.order_by(runs.c.number).limit(_FAMILIES_A_TRANSACTION)))
 
 
-def forget(connection: Connection, workspace: str, families: list[str]) -> dict[str, set[str]]:
+def forget(
+    connection: Connection,
+    workspace: str,
+    families: list[str],
+    hooks: Iterable[Callable[[Connection, Select[str]], None]],
+) -> dict[str, set[str]]:
     """Gives the directories of each family that went. One that has been retried meanwhile stays."""
     members = select(runs.c.id).where(runs.c.family.in_(families))
     connection.execute(members.order_by(runs.c.id).with_for_update()).all()
@@ -46,9 +50,11 @@ def forget(connection: Connection, workspace: str, families: list[str]) -> dict[
     in_family = runs.c.family.in_(gone)
     for family, directory in connection.execute(select(runs.c.family, runs.c.directory).where(in_family)):
         gone[family].add(directory)
-    of_agents = agent_turns, cost_totals, run_budgets, gate_announcements, space_messages, space_uses
-    for table in (nodes, log_chunks, waits, claims, outbox, artifacts, run_data, *of_agents):
-        connection.execute(delete(table).where(table.c.run_id.in_(select(runs.c.id).where(in_family))))
+    ids = select(runs.c.id).where(in_family)
+    for deleted in hooks:
+        deleted(connection, ids)
+    for table in (nodes, log_chunks, waits, claims, outbox, artifacts, run_data, cost_totals, run_budgets):
+        connection.execute(delete(table).where(table.c.run_id.in_(ids)))
     connection.execute(delete(blobs).where(blobs.c.workspace_id == workspace, blobs.c.family.in_(gone)))
     keys = select(runs.c.workspace_id, runs.c.template_id, runs.c.dedupe_key, runs.c.id, runs.c.created_at)
     keep = insert(connection, spent_keys).from_select(

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, Row, Select, bindparam, func, select, update
 from ..engine.errors import Conflict, NotFound, Refused
 from ..engine.scheduler.progress import OPEN_RUN, RunProgress
 from ..engine.values import Value
-from .database import serialise
+from .database import advisory_lock
 from .tables.runs import run_data, runs, spent_keys
 
 PipelineRun: TypeAlias = Row[Any]
@@ -74,7 +74,7 @@ def by_dedupe_key(connection: Connection, workspace: str, template_id: str, key:
 
     Raises Conflict if the run that used it has been forgotten.
     """
-    serialise(connection, "dedupe", workspace, template_id, key)
+    advisory_lock(connection, "dedupe", workspace, template_id, key)
     name = {"workspace_id": workspace, "template_id": template_id, "dedupe_key": key}
     run = connection.execute(select(runs).filter_by(**name)).first()
     if not run and (gone := connection.scalar(select(spent_keys.c.started_run).filter_by(**name))):
@@ -102,13 +102,13 @@ def with_descendants(run: PipelineRun) -> Select[Any]:
 
 def has_room(connection: Connection, queue_key: str, limit: int) -> bool:
     """Whether a new run may start at once: there is a free place, and nobody is waiting for it."""
-    serialise(connection, "queue", queue_key)
+    advisory_lock(connection, "queue", queue_key)
     return not _first_waiting(connection, queue_key) and _admitted(connection, queue_key) < limit
 
 
 def admit_next(connection: Connection, queue_key: str) -> list[PipelineRun]:
     """Gives free places to waiting runs, in order of arrival."""
-    serialise(connection, "queue", queue_key)
+    advisory_lock(connection, "queue", queue_key)
     admitted = []
     while (run := _first_waiting(connection, queue_key)) and _admitted(connection, queue_key) < run.max_parallel:
         change(connection, run.id, admitted=True)

@@ -1,24 +1,17 @@
 """Brings a database up to this release's schema."""
 
 import pkgutil
-from importlib import import_module
 from typing import TYPE_CHECKING
 
-from sqlalchemy import Connection, MetaData, inspect, text
+from sqlalchemy import Connection, inspect, text
 
 from ..engine.errors import Refused
-from . import migrations, tables
-from .database import serialise
+from . import migrations
+from .database import advisory_lock
 from .migrations import versions
 
 if TYPE_CHECKING:
     from alembic.config import Config
-
-
-def full_metadata() -> MetaData:
-    for module in pkgutil.iter_modules(tables.__path__, f"{tables.__name__}."):
-        import_module(module.name)
-    return tables.metadata
 
 
 def alembic_config(connection: Connection) -> "Config":
@@ -31,7 +24,7 @@ def alembic_config(connection: Connection) -> "Config":
 
 def upgrade(connection: Connection) -> None:
     """Revisions are numbered, and their files are named `rNNNN_what.py`, so an up-to-date store needs no Alembic."""
-    serialise(connection, "schema")
+    advisory_lock(connection, "schema")
     known = {module.name.partition("_")[0].removeprefix("r") for module in pkgutil.iter_modules(versions.__path__)}
     current = None
     if inspect(connection).has_table("alembic_version"):

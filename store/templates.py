@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from sqlalchemy import Connection, Row, bindparam, delete, exists, select, update
 
 from ..engine.errors import NotFound, suggestion
-from .database import insert, serialise
+from .database import advisory_lock, insert
 from .tables.templates import drafts, templates
 
 Template: TypeAlias = Row[Any]
@@ -24,7 +24,7 @@ def by_id(connection: Connection, workspace: str, template_id: str) -> Template 
 
 def locked(connection: Connection, workspace: str, template_id: str) -> Template | None:
     """No other transaction changes it, its draft or its versions until this one ends."""
-    serialise(connection, "template", workspace, template_id)
+    advisory_lock(connection, "template", workspace, template_id)
     return by_id(connection, workspace, template_id)
 
 

@@ -3,7 +3,7 @@
 from sqlalchemy import Connection, delete, select
 
 from .blobs import PIPELINE_FILES
-from .database import serialise
+from .database import advisory_lock
 from .tables.runs import blobs, runs
 from .tables.templates import drafts, plans, versions
 
@@ -12,7 +12,7 @@ _PLANS_A_TRANSACTION = 100
 
 def forget_some(connection: Connection, workspace: str, before: float) -> int:
     """Of those last used before then, which no draft, version or run names. Gives how many went."""
-    serialise(connection, PIPELINE_FILES, workspace)
+    advisory_lock(connection, PIPELINE_FILES, workspace)
     is_old = (plans.c.workspace_id == workspace) & (plans.c.used_at < before)
     unused = select(plans.c.digest).where(is_old)
     for table in (drafts, versions, runs):

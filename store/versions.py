@@ -63,3 +63,7 @@ def _select(table: Table, workspace: str, template_id: str, source: bool) -> Sel
 
 def _version(row: Row[Any]) -> TemplateVersion:
     return TemplateVersion(**row._asdict())
+
+
+SEEDER = "(built in)"
+"""The author of a shipped version. No token can have this name."""

@@ -5,20 +5,20 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ..activities.bodies.waiting import GATE, RETURNED, gate_answer, gate_output
-from ..activities.offline import OfflineCast, settings_so_far
 from ..control.times import iso
 from ..control.triggers.rehearsing import Filtered, rehearsed
 from ..engine.bodies import PipelineBodyRegistry
 from ..engine.context import StepResult, Suspend
 from ..engine.errors import OutcomeUnknown, Refused, StepError
 from ..engine.firing import triggers_input
+from ..engine.gates import RETURNED, gate_answer, gate_output
 from ..engine.inputs import check_input
 from ..engine.invocation import pack_whole
 from ..engine.jsondata import Json, as_text
 from ..engine.jsontrees import same
+from ..engine.offline import OfflineCast, settings_so_far
 from ..engine.plan import Plan
-from ..engine.results import Result
+from ..engine.results import GATE, Result
 from ..engine.scheduler.progress import Node, StepStatus
 from ..engine.simulation import SimulatedTurn, Simulation
 from ..engine.triggers import triggers_of

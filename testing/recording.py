@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Mapping
 
-from ..activities.bodies.waiting import GATE
-from ..activities.offline import runs_offline
 from ..engine.bodies import PipelineBodyRegistry, for_settings
 from ..engine.definition import PipelineDefinition, Step
 from ..engine.errors import Refused
 from ..engine.jsondata import Json
+from ..engine.offline import runs_offline
+from ..engine.results import GATE
 from ..engine.scheduler.progress import RunStatus
 
 

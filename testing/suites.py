@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from ..activities.registry import load_registry
+from ..app import load_registry
 from ..engine.errors import Fault, InvalidPipeline, Location, Refused, suggestion
 from ..engine.inputs import with_spellings
 from ..engine.plan import Plan, lock

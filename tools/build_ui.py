@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from setuptools import build_meta
+from setuptools import build_meta, find_packages
 from setuptools.build_meta import (  # noqa: F401
     build_editable,
     build_wheel,
@@ -34,6 +34,11 @@ KEPT = {"bundles": 20, "modules": 2}
 
 
 class Build(build_py):
+    def finalize_options(self) -> None:
+        # Setuptools' own discovery cannot give a name to the root.
+        self.distribution.packages = ["stepwell", *(f"stepwell.{name}" for name in find_packages(ROOT))]
+        super().finalize_options()
+
     def run(self) -> None:
         # Files that have since been deleted would stay there, and go into the wheel.
         shutil.rmtree(Path(self.build_lib) / "stepwell", ignore_errors=True)

@@ -12,7 +12,8 @@ from alembic.command import upgrade
 from alembic.migration import MigrationContext
 from sqlalchemy import False_, True_, create_engine
 
-from stepwell.store.schema import alembic_config, full_metadata
+from stepwell.app import full_metadata
+from stepwell.store.schema import alembic_config
 from stepwell.store.tables import Packed, Serial
 
 VERSIONS = Path(__file__).parent.parent / "store" / "migrations" / "versions"

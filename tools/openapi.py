@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import cast
 
-from stepwell.api.app import create_app
-from stepwell.control.hub import Hub
+from stepwell.api.server import create_app
+from stepwell.control.services import Services
 
-Path(sys.argv[1]).write_text(json.dumps(create_app(cast(Hub, None)).openapi()))
+Path(sys.argv[1]).write_text(json.dumps(create_app(cast(Services, None)).openapi()))

@@ -12,7 +12,7 @@ from typing import Any
 
 import typer.main
 
-from stepwell.activities.registry import load_registry
+from stepwell.app import load_registry
 from stepwell.cli.main import build_app
 from stepwell.engine import limits
 from stepwell.engine.definition import PipelineDefinition

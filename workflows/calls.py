@@ -9,11 +9,11 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, TimeoutType
 from temporalio.exceptions import TimeoutError as TemporalTimeout
 
-from ..activities.messages import BodyCall
 from ..engine.definition import Step
 from ..engine.durations import parse_duration
 from ..engine.results import Result
 from .labels import summary
+from .messages import BodyCall
 
 FLUSH, FINISH, BREATHE = "stepwell.flushLog", "stepwell.finish", "stepwell.breathe"
 ANSWER, DECIDE, CANCEL_RUN = "stepwell.answer", "stepwell.decide", "stepwell.cancelRun"
@@ -73,3 +73,10 @@ def found_no_worker(call: asyncio.Future[Any]) -> bool:
 def end_task() -> workflow.ActivityHandle[Any]:
     """Its result can only come in a later workflow task."""
     return workflow.start_activity(BREATHE, start_to_close_timeout=_HEARTBEAT_TIMEOUT, retry_policy=_AGAIN)
+
+
+RUN_PURE, EVALUATE, KEEP, AFTER_CANCEL = "stepwell.pure", "stepwell.evaluate", "stepwell.keep", "stepwell.afterCancel"
+
+
+REPEATED = "Repeated"
+"""The type of the error with which a call is refused that a reset or a second start has brought about."""

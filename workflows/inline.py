@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from ..activities.messages import RunRef
 from ..engine.errors import StepError
 from ..engine.invocation import Invocation, pack_whole, preview
 from ..engine.jsondata import Json
@@ -13,6 +12,7 @@ from ..engine.scheduler.commands import Evaluate, Execute, Turn
 from ..engine.scheduler.progress import Node, StepStatus
 from ..engine.values import Inline, Value, is_small
 from .host import WorkflowHost
+from .messages import RunRef
 
 InlineAnswer = list[Result] | Result | None
 """None if the work needs an activity after all."""

@@ -12,8 +12,6 @@ from typing import Any, TypeGuard
 from msgspec import Raw, json
 from temporalio import workflow
 
-from ..activities.messages import BodyCall, ClauseCall, KeepCall, RecordCall, RunStart
-from ..activities.steps import AFTER_CANCEL, EVALUATE, KEEP, RUN_PURE
 from ..engine.plan import Execution
 from ..engine.results import Failure, Result
 from ..engine.scheduler.commands import (
@@ -33,11 +31,13 @@ from ..engine.scheduler.machine import Scheduler
 from ..engine.scheduler.progress import Node, RunStatus
 from ..store.runlog import Entry, StatusEntry
 from . import calls
-from .desk import Desk, Errand, Signals
-from .handover import HandOver
+from .calls import AFTER_CANCEL, EVALUATE, KEEP, RUN_PURE
+from .continue_as_new import ContinueAsNewPolicy
 from .host import current_host
 from .inline import InlineAnswer, InlineWork
+from .messages import BodyCall, ClauseCall, KeepCall, RecordCall, RunStart
 from .patches import applies_from_now
+from .pending_calls import DeferredCall, PendingCalls, Signals
 from .resets import Repeated, was_reset
 from .waiting import Waits
 
@@ -61,13 +61,13 @@ class Interpreter:
         self._run, self._signals, self._host = start.run, signals, current_host()
         self._plan = plan = self._host.plan(start.run.workspace, start.run.digest)
         self.scheduler = Scheduler(plan, start.event, start.input, start.progress, start.url)
-        self._desk = Desk()
+        self._desk = PendingCalls()
         self._inline = InlineWork(start.run, plan, self._host)
         self._waits = Waits(start.run, self._desk)
-        self._hand_over = HandOver(self._desk.timers)
+        self._hand_over = ContinueAsNewPolicy(self._desk.timers)
         self._queued: OrderedDict[int, Execute | Evaluate] = OrderedDict()
         self._queued_inline: OrderedDict[int, Execute | Evaluate] = OrderedDict()
-        self._put_off: list[Errand] = []
+        self._put_off: list[DeferredCall] = []
         self._running: dict[int, workflow.ActivityHandle[Any]] = {}
         self._calls_this_task = self._turns_this_breath = 0
         self._ending_task = self._cancelled = self._log_is_written = self._is_suspended = False
@@ -162,7 +162,7 @@ class Interpreter:
         self._is_recording = self._is_recording or applies_from_now("record-inline")
         return self._is_recording
 
-    def _run_errand(self, errand: Errand) -> None:
+    def _run_errand(self, errand: DeferredCall) -> None:
         """One event may answer thousands of waits, and their answers together may not fit in a history."""
         is_full = self._hand_over.is_urgent() and self._is_holding()
         if errand.wait_id and is_full and workflow.patched("answers-cross-hand-over"):

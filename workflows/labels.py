@@ -10,7 +10,7 @@ from temporalio.common import (
     WorkflowIDReusePolicy,
 )
 
-from ..activities.messages import RunStart
+from .messages import RunStart
 
 WORKFLOW = "PipelineRun"
 TEMPLATE = SearchAttributeKey.for_keyword("StepwellTemplate")

@@ -21,7 +21,7 @@ from temporalio.converter import (
     WithSerializationContext,
 )
 
-from ..activities.messages import ClauseCall, KeepCall, RecordCall, RunEnd, RunStart, WaitCall
+from .messages import ClauseCall, KeepCall, RecordCall, RunEnd, RunStart, WaitCall
 
 LARGEST_PAYLOAD = 32 * 1024
 

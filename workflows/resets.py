@@ -6,7 +6,7 @@ The store has one record of each run, so the steps of a second execution would b
 from temporalio import workflow
 from temporalio.exceptions import ActivityError, ApplicationError
 
-from ..activities.steps import REPEATED
+from .calls import REPEATED
 from .patches import applies_from_now
 
 

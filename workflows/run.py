@@ -8,15 +8,15 @@ from sqlalchemy.exc import OperationalError
 from temporalio import workflow
 from temporalio.exceptions import ApplicationError
 
-from ..activities.messages import RunEnd, RunRef, RunStart
-from ..activities.steps import REPEATED
 from ..engine.results import shorten
 from ..engine.scheduler.progress import Ending, RunProgress, RunStatus
 from . import calls
-from .desk import Signals
+from .calls import REPEATED
 from .host import current_host
 from .interpreter import Interpreter, cancel_reason
 from .labels import WORKFLOW
+from .messages import RunEnd, RunRef, RunStart
+from .pending_calls import Signals
 from .resets import advice, is_refusal, was_reset
 
 

@@ -9,12 +9,12 @@ import msgspec
 from temporalio import workflow
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
-from ..activities.messages import CancelCall, RunRef, RunStart, WaitCall
 from ..engine.results import CHILD_RUN, Result, Wait
 from ..engine.scheduler.commands import Await
 from . import calls
-from .desk import Desk
 from .labels import WORKFLOW, start_options
+from .messages import CancelCall, RunRef, RunStart, WaitCall
+from .pending_calls import PendingCalls
 
 
 @dataclass
@@ -27,7 +27,7 @@ class _Waiting:
 
 
 class Waits:
-    def __init__(self, run: RunRef, desk: Desk) -> None:
+    def __init__(self, run: RunRef, desk: PendingCalls) -> None:
         self._run, self._desk = run, desk
         self._by_request: dict[int, _Waiting] = {}
         self._by_id: dict[str, _Waiting] = {}

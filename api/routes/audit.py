@@ -2,11 +2,11 @@
 
 from typing_extensions import TypedDict
 
-from ...control import audit
+from ...control.access import audit
 from ...control.times import iso
 from ...engine.jsondata import Json
 from ...engine.secret_names import without_keys
-from ..routing import Admin, Limit, NumberCursor, Page, TheHub, page_of, workspace_router
+from ..routing import Admin, Limit, NumberCursor, Page, TheServices, page_of, workspace_router
 
 router = workspace_router("access")
 
@@ -21,7 +21,7 @@ class AuditEntry(TypedDict):
 
 @router.get("/audit")
 async def list_audit(
-    hub: TheHub,
+    services: TheServices,
     caller: Admin,
     actor: str = "",
     action: str = "",
@@ -31,7 +31,7 @@ async def list_audit(
 ) -> Page[AuditEntry]:
     """Newest first. `subject` is a path such as `templates/tidy`, and takes in everything under it."""
     filters = {name: value for name, value in (("actor", actor), ("action", action)) if value}
-    rows = await hub.database.read(audit.entries, caller.workspace, filters, subject.strip("/"), cursor, limit + 1)
+    rows = await services.database.read(audit.entries, caller.workspace, filters, subject.strip("/"), cursor, limit + 1)
 
     def view(row: audit.Entry) -> AuditEntry:
         about = without_keys(row.subject) if row.subject.startswith("secrets/") else row.subject

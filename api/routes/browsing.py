@@ -6,12 +6,12 @@ from typing import Annotated
 from fastapi import Query
 from fastapi.responses import StreamingResponse
 
-from ...control.browsing import RunOutline, children, log_tail, run_outline
-from ...control.log_views import LogChunk, NodeView
-from ...control.sent_secrets import shown_of_run
+from ...control.runs.browsing import RunOutline, children, log_tail, run_outline
+from ...control.runs.log_views import LogChunk, NodeView
+from ...control.runs.sent_secrets import shown_of_run
 from ...engine.scheduler.progress import StepStatus
 from ...store import nodes, runs
-from ..routing import Limit, NumberCursor, Page, TheHub, Viewer, page_of, workspace_router
+from ..routing import Limit, NumberCursor, Page, TheServices, Viewer, page_of, workspace_router
 
 router = workspace_router("log")
 
@@ -19,14 +19,14 @@ Seq = Annotated[int | None, Query(ge=1, lt=2**31)]
 
 
 @router.get("/runs/{id}/outline")
-async def get_run_outline(hub: TheHub, caller: Viewer, id: str) -> RunOutline:
+async def get_run_outline(services: TheServices, caller: Viewer, id: str) -> RunOutline:
     """The run and its steps, without its input and state."""
-    return await hub.look(run_outline, caller.workspace, id)
+    return await services.database.read(run_outline, services, caller.workspace, id)
 
 
 @router.get("/runs/{id}/nodes")
 async def list_nodes(
-    hub: TheHub,
+    services: TheServices,
     caller: Viewer,
     id: str,
     parent: Seq = None,
@@ -35,31 +35,35 @@ async def list_nodes(
     cursor: Seq = None,
 ) -> Page[NodeView]:
     """One level of the tree: the nodes directly under `parent`, or the top-level steps."""
-    run = await hub.database.read(runs.find, caller.workspace, id)
-    found = await hub.database.read(children, run, parent, status, cursor or 0, limit + 1)
-    return page_of(await shown_of_run(hub, run, found), limit, lambda node: node, lambda node: node["seq"])
+    run = await services.database.read(runs.find, caller.workspace, id)
+    found = await services.database.read(children, run, parent, status, cursor or 0, limit + 1)
+    return page_of(await shown_of_run(services, run, found), limit, lambda node: node, lambda node: node["seq"])
 
 
 @router.get("/runs/{id}/logs/tail")
 async def get_log_tail(
-    hub: TheHub, caller: Viewer, id: str, seq: Seq = None, cursor: NumberCursor = None
+    services: TheServices, caller: Viewer, id: str, seq: Seq = None, cursor: NumberCursor = None
 ) -> Page[LogChunk]:
     """The end of the text. `next` leads back, to what came before."""
-    run = await hub.database.read(runs.find, caller.workspace, id)
-    chunks, earlier = await hub.database.read(log_tail, run, seq, cursor)
-    return {"items": await shown_of_run(hub, run, chunks), "next": None if earlier is None else str(earlier)}
+    run = await services.database.read(runs.find, caller.workspace, id)
+    chunks, earlier = await services.database.read(log_tail, run, seq, cursor)
+    return {"items": await shown_of_run(services, run, chunks), "next": None if earlier is None else str(earlier)}
 
 
 @router.get("/runs/{id}/logs/text", response_class=StreamingResponse)
-async def download_log(hub: TheHub, caller: Viewer, id: str, seq: Seq = None) -> StreamingResponse:
-    run = await hub.database.read(runs.find, caller.workspace, id)
+async def download_log(services: TheServices, caller: Viewer, id: str, seq: Seq = None) -> StreamingResponse:
+    run = await services.database.read(runs.find, caller.workspace, id)
 
     async def text() -> AsyncIterator[bytes]:
         after, more = 0, True
         while more:
-            rows, more = await hub.database.read(nodes.log_page, run.id, after, 1000, **({"seq": seq} if seq else {}))
+            rows, more = await services.database.read(
+                nodes.log_page, run.id, after, 1000, **({"seq": seq} if seq else {})
+            )
             after = rows[-1].id if rows else after
-            yield (await shown_of_run(hub, run, {"text": b"".join(row.text for row in rows).decode()}))["text"].encode()
+            yield (await shown_of_run(services, run, {"text": b"".join(row.text for row in rows).decode()}))[
+                "text"
+            ].encode()
 
     headers = {"Content-Disposition": f'attachment; filename="{run.id}.log"', "X-Content-Type-Options": "nosniff"}
     return StreamingResponse(text(), headers=headers, media_type="text/plain")

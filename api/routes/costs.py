@@ -8,11 +8,11 @@ from pydantic import Field
 from sqlalchemy import Connection, Row
 from typing_extensions import TypedDict
 
-from ...control.agents import budgets
+from ...control.runs import budgets
 from ...engine.definition import Spec
 from ...engine.errors import Refused
 from ...store import costs
-from ..routing import Admin, Page, TheHub, Viewer, workspace_router
+from ..routing import Admin, Page, TheServices, Viewer, workspace_router
 
 router = workspace_router("costs")
 
@@ -71,7 +71,7 @@ def _budget(connection: Connection, workspace: str) -> BudgetView:
 
 @router.get("/costs")
 async def list_costs(
-    hub: TheHub,
+    services: TheServices,
     caller: Viewer,
     by: Annotated[list[Literal["day", "template", "model", "agent"]] | None, Query()] = None,
     since: date | None = None,
@@ -83,17 +83,17 @@ async def list_costs(
     if since > until:
         raise Refused(f"`since` ({since}) is after `until` ({until}).")
     columns = [_COLUMNS[name] for name in dict.fromkeys(by or ["day"])]
-    rows = await hub.database.read(costs.grouped, caller.workspace, columns, since.isoformat(), until.isoformat())
+    rows = await services.database.read(costs.grouped, caller.workspace, columns, since.isoformat(), until.isoformat())
     return {"items": [_cost(row) for row in rows], "next": None}
 
 
 @router.get("/budget")
-async def get_budget(hub: TheHub, caller: Viewer) -> BudgetView:
-    return await hub.database.read(_budget, caller.workspace)
+async def get_budget(services: TheServices, caller: Viewer) -> BudgetView:
+    return await services.database.read(_budget, caller.workspace)
 
 
 @router.put("/budget")
-async def put_budget(hub: TheHub, caller: Admin, request: BudgetRequest) -> BudgetView:
+async def put_budget(services: TheServices, caller: Admin, request: BudgetRequest) -> BudgetView:
     """Null removes the budget, and 0 stops all model calls."""
-    await hub.transact(budgets.set_monthly_budget, caller.workspace, request.monthly_usd)
-    return await hub.database.read(_budget, caller.workspace)
+    await services.transact(budgets.set_monthly_budget, services, caller.workspace, request.monthly_usd)
+    return await services.database.read(_budget, caller.workspace)

@@ -3,15 +3,15 @@
 from ...engine.jsondata import Json
 from ...engine.secret_names import without_pasted_keys
 from ...store import runs
-from ..routing import TheHub, Viewer, workspace_router
+from ..routing import TheServices, Viewer, workspace_router
 
 router = workspace_router("runs")
 
 
 @router.get("/runs/{id}/definition")
-async def get_run_definition(hub: TheHub, caller: Viewer, id: str) -> dict[str, Json]:
+async def get_run_definition(services: TheServices, caller: Viewer, id: str) -> dict[str, Json]:
     """As it was when the run started, in Stepwell's own format."""
-    run = await hub.database.read(runs.find, caller.workspace, id)
-    plan = await hub.plans.get(caller.workspace, run.digest)
+    run = await services.database.read(runs.find, caller.workspace, id)
+    plan = await services.plans.get(caller.workspace, run.digest)
     shown: dict[str, Json] = without_pasted_keys(plan.version.definition)
     return shown

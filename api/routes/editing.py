@@ -13,20 +13,19 @@ from ...engine.bodies import Body, Settings, for_settings
 from ...engine.definition import Identifier, Key, PipelineDefinition, Spec
 from ...engine.errors import NotFound, Refused, suggestion
 from ...engine.jsondata import Json
-from ...formats.activepieces import deep_json
-from ...formats.activepieces.catalogue import CORE_ACTIONS, OPERATORS
-from ...formats.activepieces.derived import derive
-from ...formats.activepieces.migrations import migrate
-from ...formats.activepieces.native_steps import PIECE_VERSIONS
-from ...formats.activepieces.operations import OPERATIONS, Editor
-from ...formats.activepieces.reading import load
-from ...formats.activepieces.tree import map_at
-from ...formats.activepieces.wrappers import pieces_of, version_in, wrapped
+from ...features.activepieces.format import deep_json
+from ...features.activepieces.format.catalogue import CORE_ACTIONS, OPERATORS
+from ...features.activepieces.format.derived import derive
+from ...features.activepieces.format.migrations import migrate
+from ...features.activepieces.format.native_steps import PIECE_VERSIONS
+from ...features.activepieces.format.operations import OPERATIONS, Editor
+from ...features.activepieces.format.reading import load
+from ...features.activepieces.format.tree import map_at
+from ...features.activepieces.format.wrappers import pieces_of, version_in, wrapped
 from ...formats.documents import text_of
 from ...formats.format import NATIVE
-from ...formats.reading import FORMATS
 from ..problems import FaultView, fault_views
-from ..routing import TheHub, Viewer, workspace_router
+from ..routing import TheServices, Viewer, workspace_router
 
 router = workspace_router("editor")
 
@@ -80,12 +79,12 @@ class FlowEdit(Source):
 
 
 @router.get("/editor/catalogue")
-def get_catalogue(hub: TheHub, caller: Viewer) -> Catalogue:
+def get_catalogue(services: TheServices, caller: Viewer) -> Catalogue:
     """What a pipeline can be made of. `pipeline`, and each body's `settings`, are JSON Schemas."""
     return {
-        "bodies": [_body_view(body) for _, body in sorted(hub.registry.items())],
+        "bodies": [_body_view(body) for _, body in sorted(services.registry.items())],
         "pipeline": PipelineDefinition.model_json_schema(),
-        "formats": [format.name for format in FORMATS],
+        "formats": [format.name for format in services.registry.formats],
         "flowActions": [
             {"piece": piece, "action": action, "version": PIECE_VERSIONS.get(piece)} for piece, action in CORE_ACTIONS
         ],
@@ -94,17 +93,17 @@ def get_catalogue(hub: TheHub, caller: Viewer) -> Catalogue:
 
 
 @router.post("/editor/routes")
-def list_routes(hub: TheHub, caller: Viewer, given: RoutesRequest) -> RoutesView:
+def list_routes(services: TheServices, caller: Viewer, given: RoutesRequest) -> RoutesView:
     """Those that a body can pick with these settings; none if it does not say."""
-    if given.body_key not in hub.registry:
+    if given.body_key not in services.registry:
         raise NotFound(f"There is no body {given.body_key!r}.")
-    return {"routes": _routes(hub.registry[given.body_key], given.settings)}
+    return {"routes": _routes(services.registry[given.body_key], given.settings)}
 
 
 @router.post("/editor/check")
-def check_source(hub: TheHub, caller: Viewer, given: Source, id: Annotated[Identifier, Query()]) -> CheckView:
+def check_source(services: TheServices, caller: Viewer, given: Source, id: Annotated[Identifier, Query()]) -> CheckView:
     """The faults that it would have as the draft of `id`. A valid file of another format gives its `definition`."""
-    prepared = prepare(hub.registry, Upload(given.source.encode()), id)
+    prepared = prepare(services.registry, Upload(given.source.encode()), id)
     read, locked = prepared.read, prepared.locked
     definition = locked.definition if locked and read.format != NATIVE else None
     return {"format": read.format, "faults": fault_views(read.faults), "definition": definition}

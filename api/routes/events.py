@@ -2,12 +2,12 @@
 
 from typing_extensions import TypedDict
 
-from ...control.events import emit
+from ...control.events.emitting import emit
 from ...control.triggers.views import VerdictView, verdict_view
 from ...engine.definition import Key, Spec
 from ...engine.event_types import EVENT_TYPES
 from ...engine.jsondata import Json
-from ..routing import Operator, Page, TheHub, Viewer, workspace_router
+from ..routing import Operator, Page, TheServices, Viewer, workspace_router
 from .runs import DedupeKey
 
 router = workspace_router("events")
@@ -44,9 +44,11 @@ class EventTypeView(TypedDict):
 
 
 @router.post("/events")
-async def emit_event(hub: TheHub, caller: Operator, request: EventRequest) -> EmittedView:
+async def emit_event(services: TheServices, caller: Operator, request: EventRequest) -> EmittedView:
     """Answers once the event, and the runs that it starts, are stored."""
-    emitted = await hub.transact(emit, caller.workspace, request.event, request.payload or {}, request.dedupe_key)
+    emitted = await services.transact(
+        emit, services, caller.workspace, request.event, request.payload or {}, request.dedupe_key
+    )
     return {
         "id": emitted.id,
         "duplicate": emitted.duplicate,

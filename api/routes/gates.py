@@ -4,17 +4,17 @@ from typing import Annotated
 
 from fastapi import Path, Query
 
-from ...control.gates import Decision, decide
-from ...control.views import GateView, waiting_gates
+from ...control.gates.deciding import Decision, decide
+from ...control.runs.views import GateView, waiting_gates
 from ...engine.jsondata import Json
-from ..routing import Approver, Limit, Page, TheHub, Viewer, page_of, workspace_router
+from ..routing import Approver, Limit, Page, TheServices, Viewer, page_of, workspace_router
 
 router = workspace_router("gates")
 
 
 @router.get("/gates")
 async def list_gates(
-    hub: TheHub,
+    services: TheServices,
     caller: Viewer,
     run_id: Annotated[str | None, Query(alias="runId")] = None,
     limit: Limit = 200,
@@ -22,14 +22,18 @@ async def list_gates(
 ) -> Page[GateView]:
     """Oldest first. For a run, those of its child runs too."""
     opened_at, _, gate_id = cursor.partition("_")
-    rows = await hub.look(waiting_gates, caller.workspace, run_id, (float(opened_at), gate_id), limit + 1)
+    rows = await services.database.read(
+        waiting_gates, services, caller.workspace, run_id, (float(opened_at), gate_id), limit + 1
+    )
     return page_of(rows, limit, lambda row: row[1], lambda row: "_".join(map(str, row[0])))
 
 
 @router.post("/runs/{id}/gates/{stepId}")
 async def decide_gate(
-    hub: TheHub, caller: Approver, id: str, step_id: Annotated[str, Path(alias="stepId")], decision: Decision
+    services: TheServices, caller: Approver, id: str, step_id: Annotated[str, Path(alias="stepId")], decision: Decision
 ) -> dict[str, Json]:
     """Answers with the gate's output, once the decision is stored."""
-    output: dict[str, Json] = await hub.transact(decide, caller.workspace, id, step_id, caller.name, decision)
+    output: dict[str, Json] = await services.transact(
+        decide, services, caller.workspace, id, step_id, caller.name, decision
+    )
     return output

@@ -4,18 +4,18 @@ from datetime import timedelta
 
 from fastapi import APIRouter, HTTPException
 
-from ...control.workspaces import all_workspaces
-from ..routing import TheHub
+from ...control.access.workspaces import all_workspaces
+from ..routing import TheServices
 
 router = APIRouter(tags=["health"])
 
 
 @router.get("/healthz")
-async def health(hub: TheHub) -> dict[str, str]:
+async def health(services: TheServices) -> dict[str, str]:
     """200 once the database and Temporal both answer."""
-    await hub.database.read(all_workspaces)
+    await services.database.read(all_workspaces)
     try:
-        is_up = hub.client and await hub.client.service_client.check_health(timeout=timedelta(seconds=2))
+        is_up = services.client and await services.client.service_client.check_health(timeout=timedelta(seconds=2))
     except Exception:
         is_up = False
     if not is_up:

@@ -6,10 +6,10 @@ from pydantic import Field
 from sqlalchemy import Connection
 from typing_extensions import TypedDict
 
-from ...control import audit, secrets, workspaces
-from ...control.hub import Hub
+from ...control.access import audit, secrets, workspaces
+from ...control.services import Services
 from ...engine.definition import Spec
-from ..routing import Owner, Page, SignedIn, TheHub, home_router
+from ..routing import Owner, Page, SignedIn, TheServices, home_router
 
 router = home_router("home")
 
@@ -29,24 +29,24 @@ class Rotation(TypedDict):
 
 
 @router.get("/workspaces")
-async def list_workspaces(hub: TheHub, caller: SignedIn) -> Page[WorkspaceView]:
+async def list_workspaces(services: TheServices, caller: SignedIn) -> Page[WorkspaceView]:
     """Those that the token is good for."""
-    names = await hub.database.read(workspaces.all_workspaces) if caller.owns_home else [caller.workspace]
+    names = await services.database.read(workspaces.all_workspaces) if caller.owns_home else [caller.workspace]
     return {"items": [{"id": name} for name in names], "next": None}
 
 
 @router.post("/workspaces", status_code=201)
-async def create_workspace(hub: TheHub, caller: Owner, given: WorkspaceRequest) -> WorkspaceView:
-    def create(connection: Connection, hub: Hub) -> None:
-        workspaces.create_workspace(connection, hub, given.id)
+async def create_workspace(services: TheServices, caller: Owner, given: WorkspaceRequest) -> WorkspaceView:
+    def create(connection: Connection, services: Services) -> None:
+        workspaces.create_workspace(connection, services.hooks, given.id)
         audit.record(connection, replace(caller, workspace=given.id), "create_workspace", "workspace")
 
-    await hub.transact(create)
+    await services.transact(create, services)
     return {"id": given.id}
 
 
 @router.post("/key/rotate")
-async def rotate_key(hub: TheHub, caller: Owner) -> Rotation:
+async def rotate_key(services: TheServices, caller: Owner) -> Rotation:
     """Encrypts everything again: with a new key in the home's file, or with the first of STEPWELL_SECRET_KEY."""
-    is_new, resealed = await secrets.rotate_key(hub, caller)
+    is_new, resealed = await secrets.rotate_key(services, caller)
     return {"newKey": is_new, "reencrypted": resealed.done, "unreadable": resealed.unreadable}

@@ -8,14 +8,14 @@ from typing import Annotated
 from fastapi import Header, Path, Query
 from fastapi.responses import StreamingResponse
 
-from ...control.hub import Hub
-from ...control.log_views import LogChunk, News, NodeDetail, NodeView, log_chunk, news_since, node_detail, tree
-from ...control.sent_secrets import shown_of_run
+from ...control.runs.log_views import LogChunk, News, NodeDetail, NodeView, log_chunk, news_since, node_detail, tree
+from ...control.runs.sent_secrets import shown_of_run
+from ...control.services import Services
 from ...engine.jsondata import encode
 from ...engine.scheduler.progress import OPEN_RUN, OPEN_STEP
 from ...store import nodes, runs
 from ...store.runs import PipelineRun
-from ..routing import Limit, NumberCursor, Page, TheHub, Viewer, workspace_router
+from ..routing import Limit, NumberCursor, Page, TheServices, Viewer, workspace_router
 
 router = workspace_router("log")
 
@@ -24,30 +24,32 @@ _KEEP_ALIVE_SECONDS = 10
 
 @router.get("/runs/{id}/tree")
 async def get_tree(
-    hub: TheHub,
+    services: TheServices,
     caller: Viewer,
     id: str,
     limit: Limit = 5000,
     cursor: Annotated[str, Query(pattern=r"^(([0-9a-f]{8})+(\.([0-9a-f]{8})+)*)?$")] = "",
 ) -> Page[NodeView]:
     """Depth first, through loops and child runs."""
-    run = await hub.database.read(runs.find, caller.workspace, id)
+    run = await services.database.read(runs.find, caller.workspace, id)
     after = [bytes.fromhex(part) for part in cursor.split(".") if part]
-    found, last = await hub.database.read(tree, run.id, after, limit)
-    more = len(found) == limit and (await hub.database.read(tree, run.id, last, 1))[0]
-    found = await shown_of_run(hub, run, found)
+    found, last = await services.database.read(tree, run.id, after, limit)
+    more = len(found) == limit and (await services.database.read(tree, run.id, last, 1))[0]
+    found = await shown_of_run(services, run, found)
     return {"items": found, "next": ".".join(part.hex() for part in last) if more else None}
 
 
 @router.get("/runs/{id}/nodes/{seq}")
-async def get_node(hub: TheHub, caller: Viewer, id: str, seq: Annotated[int, Path(ge=1, lt=2**31)]) -> NodeDetail:
-    run = await hub.database.read(runs.find, caller.workspace, id)
-    return await shown_of_run(hub, run, await hub.database.read(node_detail, run, seq))
+async def get_node(
+    services: TheServices, caller: Viewer, id: str, seq: Annotated[int, Path(ge=1, lt=2**31)]
+) -> NodeDetail:
+    run = await services.database.read(runs.find, caller.workspace, id)
+    return await shown_of_run(services, run, await services.database.read(node_detail, run, seq))
 
 
 @router.get("/runs/{id}/logs")
 async def get_logs(
-    hub: TheHub,
+    services: TheServices,
     caller: Viewer,
     id: str,
     step_id: Annotated[str | None, Query(alias="stepId")] = None,
@@ -56,36 +58,38 @@ async def get_logs(
     cursor: NumberCursor = None,
 ) -> Page[LogChunk]:
     """Chunks of text, in the order written."""
-    run = await hub.database.read(runs.find, caller.workspace, id)
+    run = await services.database.read(runs.find, caller.workspace, id)
     filters = {name: value for name, value in (("step_id", step_id), ("seq", seq)) if value}
-    rows, more = await hub.database.read(nodes.log_page, run.id, cursor or 0, limit, **filters)
-    chunks = await shown_of_run(hub, run, [log_chunk(row) for row in rows])
+    rows, more = await services.database.read(nodes.log_page, run.id, cursor or 0, limit, **filters)
+    chunks = await shown_of_run(services, run, [log_chunk(row) for row in rows])
     return {"items": chunks, "next": str(rows[-1].id) if more else None}
 
 
 @router.get("/runs/{id}/events", response_class=StreamingResponse)
 async def follow_run(
-    hub: TheHub,
+    services: TheServices,
     caller: Viewer,
     id: str,
     last_event_id: Annotated[str, Header(pattern=r"^[0-9]{1,9}\.[0-9]{1,9}\.[0-9]{1,18}$")] = "0.0.0",
 ) -> StreamingResponse:
     """Server-sent events, `node`, `log` and `run`, from the run's beginning to its end."""
-    run = await hub.database.read(runs.find, caller.workspace, id)
+    run = await services.database.read(runs.find, caller.workspace, id)
     revision, seq, chunk = map(int, last_event_id.split("."))
     headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
-    return StreamingResponse(_follow(hub, run, (revision, seq, chunk)), headers=headers, media_type="text/event-stream")
+    return StreamingResponse(
+        _follow(services, run, (revision, seq, chunk)), headers=headers, media_type="text/event-stream"
+    )
 
 
-async def _follow(hub: Hub, run: PipelineRun, seen: tuple[int, int, int]) -> AsyncIterator[bytes]:
+async def _follow(services: Services, run: PipelineRun, seen: tuple[int, int, int]) -> AsyncIterator[bytes]:
     status, spoke_at = None, time.monotonic()
-    async with aclosing(hub.changes.watch(run.id)) as changes:
+    async with aclosing(services.changes.watch(run.id)) as changes:
         async for _ in changes:
             more = True
             while more:
-                news = await hub.database.read(news_since, run.id, seen)
-                news.nodes = await shown_of_run(hub, run, news.nodes)
-                news.chunks = await shown_of_run(hub, run, news.chunks)
+                news = await services.database.read(news_since, run.id, seen)
+                news.nodes = await shown_of_run(services, run, news.nodes)
+                news.chunks = await shown_of_run(services, run, news.chunks)
                 seen, more = news.seen, news.more
                 events = list(_events(news))
                 if not more and news.status is not status:

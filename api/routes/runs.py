@@ -8,22 +8,22 @@ from pydantic import Field, SkipValidation, StrictBool
 from sqlalchemy import Connection
 from typing_extensions import TypedDict
 
-from ...control.access import Permission
-from ...control.agents.budgets import LARGEST_USD, set_run_budget
-from ...control.dry_runs import dry_run
-from ...control.ending import cancel_run as cancel
-from ...control.hub import Hub
-from ...control.retrying import retry_run as retry
-from ...control.starting import Start
-from ...control.starting import start_run as start
-from ...control.views import RunSummary, RunView, run_once_ended, run_summaries
+from ...control.callers import Permission
+from ...control.pipelines.dry_runs import dry_run
+from ...control.runs.budgets import LARGEST_USD, set_run_budget
+from ...control.runs.ending import cancel_run as cancel
+from ...control.runs.retrying import retry_run as retry
+from ...control.runs.starting import Start
+from ...control.runs.starting import start_run as start
+from ...control.runs.views import RunSummary, RunView, run_once_ended, run_summaries
+from ...control.services import Services
 from ...engine.definition import Key, Spec, Word
 from ...engine.errors import Forbidden, NotFound, Refused
 from ...engine.jsondata import Json
 from ...engine.scheduler.progress import RunStatus
 from ...store import artifacts, runs
 from ...store.runs import PipelineRun
-from ..routing import Limit, NumberCursor, Operator, Page, TheHub, Viewer, WaitSeconds, page_of, workspace_router
+from ..routing import Limit, NumberCursor, Operator, Page, TheServices, Viewer, WaitSeconds, page_of, workspace_router
 
 router = workspace_router("runs")
 
@@ -58,7 +58,7 @@ class ArtifactView(TypedDict):
 
 @router.post("/templates/{id}/runs")
 async def start_run(
-    hub: TheHub, caller: Operator, id: str, request: RunRequest | None = None, wait: WaitSeconds = 0
+    services: TheServices, caller: Operator, id: str, request: RunRequest | None = None, wait: WaitSeconds = 0
 ) -> RunView:
     """A `dedupeKey` that has been used starts nothing, and gives the run that used it."""
     request = request or RunRequest()
@@ -71,15 +71,15 @@ async def start_run(
         raise Refused("Only a dry run may name an `event`. A real one starts by hand, or from the trigger itself.")
     if request.dry_run:
         given.event = request.event or given.event
-        run = await dry_run(hub, caller.workspace, id, given, request.digest)
+        run = await dry_run(services, caller.workspace, id, given, request.digest)
     else:
-        run, _ = await hub.transact(start, caller.workspace, id, given, request.digest)
-    return await run_once_ended(hub, caller.workspace, run.id, wait)
+        run, _ = await services.transact(start, services, caller.workspace, id, given, request.digest)
+    return await run_once_ended(services, caller.workspace, run.id, wait)
 
 
 @router.get("/runs")
 async def list_runs(
-    hub: TheHub,
+    services: TheServices,
     caller: Viewer,
     template_id: Annotated[str | None, Query(alias="templateId")] = None,
     status: RunStatus | None = None,
@@ -88,53 +88,55 @@ async def list_runs(
 ) -> Page[RunSummary]:
     """Newest first."""
     filters = {name: str(value) for name, value in (("template_id", template_id), ("status", status)) if value}
-    rows = await hub.database.read(runs.page, caller.workspace, filters, cursor, limit + 1)
-    summaries = {summary["id"]: summary for summary in await hub.look(run_summaries, rows)}
+    rows = await services.database.read(runs.page, caller.workspace, filters, cursor, limit + 1)
+    summaries = {summary["id"]: summary for summary in await services.database.read(run_summaries, services, rows)}
     return page_of(rows, limit, lambda run: summaries[run.id], lambda run: run.number)
 
 
 @router.get("/runs/{id}")
-async def get_run(hub: TheHub, caller: Viewer, id: str, wait: WaitSeconds = 0) -> RunView:
-    return await run_once_ended(hub, caller.workspace, id, wait)
+async def get_run(services: TheServices, caller: Viewer, id: str, wait: WaitSeconds = 0) -> RunView:
+    return await run_once_ended(services, caller.workspace, id, wait)
 
 
 @router.post("/runs/{id}/cancel")
-async def cancel_run(hub: TheHub, caller: Operator, id: str, wait: WaitSeconds = 0) -> RunView:
-    run = await hub.transact(cancel, caller.workspace, id, caller.name)
-    return await run_once_ended(hub, caller.workspace, run.id, wait)
+async def cancel_run(services: TheServices, caller: Operator, id: str, wait: WaitSeconds = 0) -> RunView:
+    run = await services.transact(cancel, services, caller.workspace, id, caller.name)
+    return await run_once_ended(services, caller.workspace, run.id, wait)
 
 
 @router.post("/runs/{id}/retry")
 async def retry_run(
-    hub: TheHub, caller: Operator, id: str, request: RetryRequest | None = None, wait: WaitSeconds = 0
+    services: TheServices, caller: Operator, id: str, request: RetryRequest | None = None, wait: WaitSeconds = 0
 ) -> RunView:
     """Answers with the new run."""
     given = request or RetryRequest()
 
-    def retry_within_budget(connection: Connection, hub: Hub) -> PipelineRun:
+    def retry_within_budget(connection: Connection, services: Services) -> PipelineRun:
         options: dict[str, Any] = {"start": given.start, "force": bool(given.force), "environment": given.env}
-        run = retry(connection, hub, caller.workspace, id, caller.name, **options)
+        run = retry(connection, services, caller.workspace, id, caller.name, **options)
         if given.budget_usd:
             set_run_budget(connection, run, given.budget_usd)
         return run
 
-    run = await hub.transact(retry_within_budget)
-    return await run_once_ended(hub, caller.workspace, run.id, wait)
+    run = await services.transact(retry_within_budget, services)
+    return await run_once_ended(services, caller.workspace, run.id, wait)
 
 
 @router.get("/runs/{id}/artifacts")
-async def list_artifacts(hub: TheHub, caller: Viewer, id: str) -> Page[ArtifactView]:
-    run = await hub.database.read(runs.find, caller.workspace, id)
-    rows = await hub.database.read(artifacts.of_run, run.id)
+async def list_artifacts(services: TheServices, caller: Viewer, id: str) -> Page[ArtifactView]:
+    run = await services.database.read(runs.find, caller.workspace, id)
+    rows = await services.database.read(artifacts.of_run, run.id)
     return {"items": [{"name": row.name, "size": row.size, "stepId": row.step_id} for row in rows], "next": None}
 
 
 @router.get("/runs/{id}/artifacts/{name:path}", response_class=FileResponse)
-async def download_artifact(hub: TheHub, caller: Viewer, id: str, name: str, unmasked: bool = False) -> FileResponse:
+async def download_artifact(
+    services: TheServices, caller: Viewer, id: str, name: str, unmasked: bool = False
+) -> FileResponse:
     """Secrets are masked in text. Only those who may change pipelines get a file that still holds one."""
-    run = await hub.database.read(runs.find, caller.workspace, id)
-    rows = await hub.database.read(artifacts.of_run, run.id, name=name)
-    if not rows or not (path := hub.settings.artifact_directory(run.family) / rows[0].file).is_file():
+    run = await services.database.read(runs.find, caller.workspace, id)
+    rows = await services.database.read(artifacts.of_run, run.id, name=name)
+    if not rows or not (path := services.settings.artifact_directory(run.family) / rows[0].file).is_file():
         raise NotFound(f"Run {run.id} has no artifact '{name}'.")
     if unmasked and path.suffix == artifacts.MASKED:
         path = path.with_suffix(artifacts.WITH_SECRET)

@@ -4,12 +4,12 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from ...control import sessions
-from ...control.access import identify
+from ...control.access import sessions
+from ...control.access.tokens import identify
 from ...engine.definition import Spec
 from ...engine.errors import Forbidden
 from ..browsers import cookie_name, require_own_page, session_caller
-from ..routing import LimitedRoute, TheHub
+from ..routing import LimitedRoute, TheServices
 
 router = APIRouter(prefix="/api", route_class=LimitedRoute, tags=["sessions"])
 
@@ -29,31 +29,31 @@ class SignInLink(TypedDict):
 
 
 @router.post("/sign-in-links", status_code=201)
-async def create_sign_in_link(hub: TheHub, request: Request) -> SignInLink:
+async def create_sign_in_link(services: TheServices, request: Request) -> SignInLink:
     """Good once, for an hour. It takes a bearer token, so that a session cannot renew itself."""
     token = request.headers.get("authorization", "").partition(" ")[2].strip()
-    if (caller := await identify(hub, token)) is None:
+    if (caller := await identify(services, token)) is None:
         detail = "This needs a token, sent as `Authorization: Bearer TOKEN`."
         raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
-    code = await hub.transact(sessions.create_link, caller, token)
+    code = await services.transact(sessions.create_link, services, caller, token)
     # In the fragment, which reaches no proxy's log, and which a chat's preview of the link cannot spend.
-    return {"url": f"{(hub.settings.public_url or str(request.base_url)).rstrip('/')}/sign-in#{code}"}
+    return {"url": f"{(services.settings.public_url or str(request.base_url)).rstrip('/')}/sign-in#{code}"}
 
 
 @router.post("/session", status_code=201)
-async def sign_in(hub: TheHub, request: Request, response: Response, given: SignIn) -> SessionView:
+async def sign_in(services: TheServices, request: Request, response: Response, given: SignIn) -> SessionView:
     """Sets the cookie. Every request needs `proof` too, in the header X-Stepwell-Proof."""
     require_own_page(request)
     if given.code is not None:
-        session = await hub.transact(sessions.sign_in_with_link, given.code)
+        session = await services.transact(sessions.sign_in_with_link, services, given.code)
         refusal = "This link has been used or has expired. `stepwell ui` prints another."
     else:
-        session = await hub.transact(sessions.sign_in_with_token, given.token)
+        session = await services.transact(sessions.sign_in_with_token, services, given.token)
         refusal = "That is not a token of this server, or it has been revoked."
     if session is None:
         raise Forbidden(refusal)
     response.set_cookie(
-        cookie_name(hub),
+        cookie_name(services),
         session.cookie,
         max_age=sessions.SESSION_SECONDS,
         path="/api",
@@ -65,7 +65,7 @@ async def sign_in(hub: TheHub, request: Request, response: Response, given: Sign
 
 
 @router.delete("/session", status_code=204)
-async def sign_out(hub: TheHub, request: Request, response: Response) -> None:
+async def sign_out(services: TheServices, request: Request, response: Response) -> None:
     if await session_caller(request):
-        await hub.transact(sessions.sign_out, request.cookies[cookie_name(hub)])
-        response.delete_cookie(cookie_name(hub), path="/api")
+        await services.transact(sessions.sign_out, services, request.cookies[cookie_name(services)])
+        response.delete_cookie(cookie_name(services), path="/api")

@@ -8,18 +8,18 @@ from sqlalchemy import Connection
 from starlette.datastructures import UploadFile
 from typing_extensions import TypedDict
 
-from ...control import publishing
-from ...control.hub import Hub
+from ...control.pipelines import publishing
+from ...control.pipelines.publishing import prepare_upload
+from ...control.services import Services
 from ...control.sources import Attachment, Upload
 from ...control.times import iso
-from ...control.uploads import prepare_upload
 from ...engine.definition import Spec
 from ...engine.errors import Refused
 from ...engine.jsondata import Json
 from ...engine.limits import REQUEST_BYTES
 from ...engine.secret_names import without_pasted_keys
 from ...store import templates, versions
-from ..routing import Editor, Limit, Page, TheHub, Viewer, page_of, workspace_router
+from ..routing import Editor, Limit, Page, TheServices, Viewer, page_of, workspace_router
 from ..version_views import Revision, SavedView, VersionView, saved_view, set_etag, version_view
 
 router = workspace_router("templates")
@@ -69,7 +69,7 @@ def template_view(template: templates.Template) -> TemplateView:
 
 @router.post("/templates", openapi_extra={"requestBody": _UPLOAD})
 async def save_template(
-    hub: TheHub,
+    services: TheServices,
     caller: Editor,
     request: Request,
     response: Response,
@@ -86,14 +86,14 @@ async def save_template(
     """
     if publish and unlisted:
         raise Refused("Say publish=true or unlisted=true, not both.")
-    prepared = await prepare_upload(hub, caller.workspace, await _upload(request, file), id)
+    prepared = await prepare_upload(services, caller.workspace, await _upload(request, file), id)
     if unlisted:
-        saved = await hub.transact(publishing.save_unlisted, caller, prepared)
+        saved = await services.transact(publishing.save_unlisted, services, caller, prepared)
     elif publish:
-        saved = await hub.transact(publishing.publish_source, caller, prepared, revision, force=force)
+        saved = await services.transact(publishing.publish_source, services, caller, prepared, revision, force=force)
     else:
-        saved = await hub.transact(publishing.save_draft, caller, prepared, revision)
-    return await saved_view(hub, caller, saved, response)
+        saved = await services.transact(publishing.save_draft, services, caller, prepared, revision)
+    return await saved_view(services, caller, saved, response)
 
 
 async def _upload(request: Request, name: str | None) -> Upload:
@@ -115,18 +115,20 @@ async def _upload(request: Request, name: str | None) -> Upload:
 
 
 @router.get("/templates")
-async def list_templates(hub: TheHub, caller: Viewer, limit: Limit = 1000, cursor: str = "") -> Page[TemplateView]:
-    rows = await hub.database.read(templates.page, caller.workspace, cursor, limit + 1)
+async def list_templates(
+    services: TheServices, caller: Viewer, limit: Limit = 1000, cursor: str = ""
+) -> Page[TemplateView]:
+    rows = await services.database.read(templates.page, caller.workspace, cursor, limit + 1)
     return page_of(rows, limit, template_view, lambda row: row.id)
 
 
 @router.get("/templates/{id}")
-async def get_template(hub: TheHub, caller: Viewer, id: str, response: Response) -> TemplateDetail:
+async def get_template(services: TheServices, caller: Viewer, id: str, response: Response) -> TemplateDetail:
     """`definition` and `passEnv` are the published version's."""
 
-    def look(connection: Connection, hub: Hub) -> TemplateDetail:
+    def look(connection: Connection, services: Services) -> TemplateDetail:
         template = templates.find(connection, caller.workspace, id)
-        plan = hub.plans.read(connection, caller.workspace, template.digest) if template.digest else None
+        plan = services.plans.read(connection, caller.workspace, template.digest) if template.digest else None
         published = versions.numbered(connection, caller.workspace, id, template.version)
         draft = versions.draft(connection, caller.workspace, id, source=False)
         set_etag(response, template)
@@ -138,12 +140,12 @@ async def get_template(hub: TheHub, caller: Viewer, id: str, response: Response)
             "draft": version_view(draft) if draft else None,
         }
 
-    return await hub.look(look)
+    return await services.database.read(look, services)
 
 
 @router.patch("/templates/{id}")
-async def switch_template(hub: TheHub, caller: Editor, id: str, patch: TemplatePatch) -> TemplateView:
-    def switch(connection: Connection, hub: Hub) -> templates.Template:
+async def switch_template(services: TheServices, caller: Editor, id: str, patch: TemplatePatch) -> TemplateView:
+    def switch(connection: Connection, services: Services) -> templates.Template:
         return templates.set_enabled(connection, caller.workspace, id, patch.enabled)
 
-    return template_view(await hub.transact(switch))
+    return template_view(await services.transact(switch, services))

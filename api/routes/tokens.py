@@ -5,11 +5,11 @@ from typing import Literal
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from ...control import tokens
-from ...control.access import ROLES
+from ...control.access import tokens
+from ...control.callers import ROLES
 from ...control.times import iso
 from ...engine.definition import Spec
-from ..routing import Admin, Page, TheHub, Viewer, workspace_router
+from ..routing import Admin, Page, TheServices, Viewer, workspace_router
 
 router = workspace_router("access")
 
@@ -47,18 +47,18 @@ async def get_caller(caller: Viewer) -> CallerView:
 
 
 @router.get("/tokens")
-async def list_tokens(hub: TheHub, caller: Admin) -> Page[TokenView]:
-    rows = await hub.database.read(tokens.live_tokens, caller.workspace)
+async def list_tokens(services: TheServices, caller: Admin) -> Page[TokenView]:
+    rows = await services.database.read(tokens.live_tokens, caller.workspace)
     return {"items": [_token_view(row) for row in rows], "next": None}
 
 
 @router.post("/tokens", status_code=201)
-async def create_token(hub: TheHub, caller: Admin, given: TokenRequest) -> NewToken:
+async def create_token(services: TheServices, caller: Admin, given: TokenRequest) -> NewToken:
     """This is the only time that the token is shown."""
-    row, token = await hub.transact(tokens.create_token, caller.workspace, given.name, given.role)
+    row, token = await services.transact(tokens.create_token, services, caller.workspace, given.name, given.role)
     return {**_token_view(row), "token": token}
 
 
 @router.delete("/tokens/{name}", status_code=204)
-async def revoke_token(hub: TheHub, caller: Admin, name: str) -> None:
-    await hub.transact(tokens.revoke_token, caller.workspace, name)
+async def revoke_token(services: TheServices, caller: Admin, name: str) -> None:
+    await services.transact(tokens.revoke_token, services, caller.workspace, name)

@@ -6,9 +6,9 @@ from fastapi import Path, Query
 from pydantic import StrictBool
 from sqlalchemy import Connection
 
-from ...control.access import Permission
-from ...control.hub import Hub
-from ...control.sent_secrets import without_secrets
+from ...control.callers import Permission
+from ...control.runs.sent_secrets import without_secrets
+from ...control.services import Services
 from ...control.triggers import rows, views, webhooks
 from ...control.triggers.delivery_log import shown_delivery
 from ...control.triggers.firing import Outcome
@@ -17,7 +17,7 @@ from ...control.triggers.views import DeliveryDetail, DeliveryView, FiringView, 
 from ...engine.definition import Spec
 from ...engine.errors import Conflict
 from ...store.tables.triggers import deliveries, firings
-from ..routing import Admin, Editor, Limit, NumberCursor, Operator, Page, TheHub, Viewer, page_of, workspace_router
+from ..routing import Admin, Editor, Limit, NumberCursor, Operator, Page, TheServices, Viewer, page_of, workspace_router
 
 router = workspace_router("triggers")
 
@@ -33,7 +33,7 @@ class TriggerPatch(Spec):
 
 @router.get("/triggers")
 async def list_triggers(
-    hub: TheHub,
+    services: TheServices,
     caller: Viewer,
     template_id: TemplateId = None,
     type: Literal["manual", "webhook", "event", "schedule", "piece"] | None = None,
@@ -43,7 +43,7 @@ async def list_triggers(
 ) -> Page[TriggerView]:
     """Only an admin is shown a webhook's token."""
 
-    def look(connection: Connection, hub: Hub) -> Page[TriggerView]:
+    def look(connection: Connection, services: Services) -> Page[TriggerView]:
         wanted = {
             f"{trigger.template_id} {trigger.event}": trigger
             for trigger in table_of(connection, caller.workspace).by_id.values()
@@ -51,32 +51,34 @@ async def list_triggers(
         }
         is_admin, names = caller.may(Permission.ADMINISTER), sorted(name for name in wanted if name > cursor)
         page = page_of(
-            names, limit, lambda name: views.trigger_view(connection, hub, wanted[name], is_admin, preview), str
+            names, limit, lambda name: views.trigger_view(connection, services, wanted[name], is_admin, preview), str
         )
         for view in page["items"]:
             view["lastFiring"] = view["lastFiring"] and without_secrets(
-                connection, hub, caller.workspace, view["lastFiring"]
+                connection, services, caller.workspace, view["lastFiring"]
             )
         return page
 
-    return await hub.look(look)
+    return await services.database.read(look, services)
 
 
 @router.patch("/triggers/{id}")
-async def switch_trigger(hub: TheHub, caller: Editor, id: str, patch: TriggerPatch) -> TriggerView:
-    trigger = await hub.transact(rows.switch_trigger, caller.workspace, id, patch.enabled)
-    return await hub.look(views.trigger_view, trigger, caller.may(Permission.ADMINISTER))
+async def switch_trigger(services: TheServices, caller: Editor, id: str, patch: TriggerPatch) -> TriggerView:
+    trigger = await services.transact(rows.switch_trigger, services, caller.workspace, id, patch.enabled)
+    return await services.database.read(views.trigger_view, services, trigger, caller.may(Permission.ADMINISTER))
 
 
 @router.post("/triggers/{id}/rotate")
-async def rotate_webhook_token(hub: TheHub, caller: Admin, id: str) -> TriggerView:
+async def rotate_webhook_token(services: TheServices, caller: Admin, id: str) -> TriggerView:
     """The old token stops working at once."""
-    return await hub.look(views.trigger_view, await hub.transact(rows.rotate_token, caller.workspace, id), True)
+    return await services.database.read(
+        views.trigger_view, services, await services.transact(rows.rotate_token, services, caller.workspace, id), True
+    )
 
 
 @router.get("/firings")
 async def list_firings(
-    hub: TheHub,
+    services: TheServices,
     caller: Viewer,
     template_id: TemplateId = None,
     trigger_id: TriggerId = None,
@@ -86,14 +88,14 @@ async def list_firings(
 ) -> Page[FiringView]:
     """Newest first. One that started no run has the reason."""
     filters = {"template_id": template_id, "trigger_id": trigger_id, "outcome": outcome and outcome.value}
-    found = await hub.database.read(views.newest, firings, caller.workspace, filters, cursor, limit + 1)
+    found = await services.database.read(views.newest, firings, caller.workspace, filters, cursor, limit + 1)
     page = page_of(found, limit, views.firing_view, lambda row: row.id)
-    return await hub.look(without_secrets, caller.workspace, page)
+    return await services.database.read(without_secrets, services, caller.workspace, page)
 
 
 @router.get("/deliveries")
 async def list_deliveries(
-    hub: TheHub,
+    services: TheServices,
     caller: Viewer,
     template_id: TemplateId = None,
     trigger_id: TriggerId = None,
@@ -103,20 +105,20 @@ async def list_deliveries(
 ) -> Page[DeliveryView]:
     """Newest first."""
     filters = {"template_id": template_id, "source": trigger_id, "outcome": outcome and outcome.value}
-    found = await hub.database.read(views.newest, deliveries, caller.workspace, filters, cursor, limit + 1)
+    found = await services.database.read(views.newest, deliveries, caller.workspace, filters, cursor, limit + 1)
     page = page_of(found, limit, views.delivery_view, lambda row: row.id)
-    return await hub.look(without_secrets, caller.workspace, page)
+    return await services.database.read(without_secrets, services, caller.workspace, page)
 
 
 @router.get("/deliveries/{id}")
-async def get_delivery(hub: TheHub, caller: Viewer, id: DeliveryId) -> DeliveryDetail:
-    return await hub.look(shown_delivery, caller.workspace, id)
+async def get_delivery(services: TheServices, caller: Viewer, id: DeliveryId) -> DeliveryDetail:
+    return await services.database.read(shown_delivery, services, caller.workspace, id)
 
 
 @router.post("/deliveries/{id}/replay", status_code=202)
-async def replay_delivery(hub: TheHub, caller: Operator, id: DeliveryId) -> VerdictView:
+async def replay_delivery(services: TheServices, caller: Operator, id: DeliveryId) -> VerdictView:
     """Starts a run with this delivery, whatever the trigger's filters say and although it may have started one."""
-    verdict = await hub.transact(webhooks.replay, caller.workspace, id, caller.name)
+    verdict = await services.transact(webhooks.replay, services, caller.workspace, id, caller.name)
     if verdict.outcome is not Outcome.STARTED:
         raise Conflict(verdict.reason)
     return views.verdict_view(verdict)

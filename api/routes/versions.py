@@ -8,16 +8,16 @@ from pydantic import StrictBool
 from sqlalchemy import Connection
 from typing_extensions import TypedDict
 
-from ...control import history, publishing
-from ...control.history import WHICH_VERSION, find_version
-from ...control.hub import Hub
+from ...control.pipelines import history, publishing
+from ...control.pipelines.history import WHICH_VERSION, find_version
+from ...control.services import Services
 from ...control.sources import readable
 from ...engine.definition import Count, Spec
 from ...engine.jsondata import Json
 from ...engine.secret_names import without_keys, without_pasted_keys
 from ...formats.format import NATIVE
 from ...store import templates, versions
-from ..routing import Editor, Limit, Page, TheHub, Viewer, page_of, workspace_router
+from ..routing import Editor, Limit, Page, TheServices, Viewer, page_of, workspace_router
 from ..version_views import Revision, SavedView, VersionView, saved_view, set_etag, version_view
 
 router = workspace_router("versions")
@@ -57,28 +57,34 @@ class Download(Response):
 
 @router.get("/templates/{id}/versions")
 async def list_versions(
-    hub: TheHub, caller: Viewer, id: str, limit: Limit = 100, cursor: Annotated[int, Query(ge=0, lt=2**31)] = 0
+    services: TheServices,
+    caller: Viewer,
+    id: str,
+    limit: Limit = 100,
+    cursor: Annotated[int, Query(ge=0, lt=2**31)] = 0,
 ) -> Page[VersionView]:
     """The draft, and then the locked versions, newest first."""
 
-    def look(connection: Connection, hub: Hub) -> Page[VersionView]:
+    def look(connection: Connection, services: Services) -> Page[VersionView]:
         template = templates.find(connection, caller.workspace, id)
         draft = None if cursor else versions.draft(connection, caller.workspace, id, source=False)
         found = ([draft] if draft else []) + versions.page(connection, caller.workspace, id, cursor, limit + 1)
         return page_of(found, limit, version_view, lambda version: version.number or template.version + 1)
 
-    return await hub.look(look)
+    return await services.database.read(look, services)
 
 
 @router.get("/templates/{id}/versions/{version}")
-async def get_version(hub: TheHub, caller: Viewer, id: str, version: Which, response: Response) -> VersionDetail:
+async def get_version(
+    services: TheServices, caller: Viewer, id: str, version: Which, response: Response
+) -> VersionDetail:
     """An editor opens `latest`, and sends its `revision` with each change."""
 
-    def look(connection: Connection, hub: Hub) -> VersionDetail:
+    def look(connection: Connection, services: Services) -> VersionDetail:
         # The revision is read first, so that an edit between the two reads makes it stale and not the source.
         template = templates.find(connection, caller.workspace, id)
         found = find_version(connection, caller.workspace, id, version)
-        plan = hub.plans.read(connection, caller.workspace, found.digest) if found.digest else None
+        plan = services.plans.read(connection, caller.workspace, found.digest) if found.digest else None
         set_etag(response, template)
         return {
             **version_view(found),
@@ -87,70 +93,84 @@ async def get_version(hub: TheHub, caller: Viewer, id: str, version: Which, resp
             "revision": template.revision,
         }
 
-    return await hub.look(look)
+    return await services.database.read(look, services)
 
 
 @router.get("/templates/{id}/versions/{version}/files/{name:path}", response_class=Download)
-async def download_version_file(hub: TheHub, caller: Viewer, id: str, version: Which, name: str) -> Download:
-    found = await hub.database.read(find_version, caller.workspace, id, version)
-    return Download(await hub.database.read(history.file_of, caller.workspace, found, name))
+async def download_version_file(services: TheServices, caller: Viewer, id: str, version: Which, name: str) -> Download:
+    found = await services.database.read(find_version, caller.workspace, id, version)
+    return Download(await services.database.read(history.file_of, caller.workspace, found, name))
 
 
 @router.get("/templates/{id}/export", response_class=Download)
 async def export_template(
-    hub: TheHub,
+    services: TheServices,
     caller: Viewer,
     id: str,
     format: str = NATIVE,
     version: Annotated[str, Query(pattern=WHICH_VERSION, description=_ABOUT_WHICH)] = "published",
 ) -> Download:
-    found = await hub.database.read(find_version, caller.workspace, id, version)
-    content = await hub.look(history.export, caller.workspace, found, format)
+    found = await services.database.read(find_version, caller.workspace, id, version)
+    content = await services.database.read(history.export, services, caller.workspace, found, format)
     keys = await asyncio.to_thread(history.hidden_from, caller, found)
     return Download(without_keys(readable(content), keys).encode() if keys else content)
 
 
 @router.get("/templates/{id}/diff")
 async def diff_versions(
-    hub: TheHub,
+    services: TheServices,
     caller: Viewer,
     id: str,
     old: Annotated[str | None, Query(alias="from", pattern=WHICH_VERSION, description="The one before `to`.")] = None,
     new: Annotated[str, Query(alias="to", pattern=WHICH_VERSION, description=_ABOUT_WHICH)] = "latest",
 ) -> DiffView:
     """A unified diff of the source and of its files."""
-    found = await hub.database.read(history.compare, caller.workspace, id, old, new)
+    found = await services.database.read(history.compare, caller.workspace, id, old, new)
     diff = without_keys(found.text, await asyncio.to_thread(history.hidden_from, caller, found.old, found.new))
     return {"old": version_view(found.old) if found.old else None, "new": version_view(found.new), "diff": diff}
 
 
 @router.post("/templates/{id}/publish")
 async def publish_draft(
-    hub: TheHub, caller: Editor, id: str, revision: Revision, response: Response, given: PublishRequest | None = None
+    services: TheServices,
+    caller: Editor,
+    id: str,
+    revision: Revision,
+    response: Response,
+    given: PublishRequest | None = None,
 ) -> SavedView:
     """422 lists the faults of a draft that is invalid."""
-    saved = await hub.transact(publishing.publish_draft, caller, id, revision, force=bool(given and given.force))
-    return await saved_view(hub, caller, saved, response)
+    saved = await services.transact(
+        publishing.publish_draft, services, caller, id, revision, force=bool(given and given.force)
+    )
+    return await saved_view(services, caller, saved, response)
 
 
 @router.delete("/templates/{id}/draft", status_code=204)
-async def discard_draft(hub: TheHub, caller: Editor, id: str, revision: Revision) -> None:
-    await hub.transact(publishing.discard_draft, caller, id, revision)
+async def discard_draft(services: TheServices, caller: Editor, id: str, revision: Revision) -> None:
+    await services.transact(publishing.discard_draft, services, caller, id, revision)
 
 
 @router.post("/templates/{id}/versions/{version}/draft")
 async def use_as_draft(
-    hub: TheHub, caller: Editor, id: str, version: Which, revision: Revision, response: Response
+    services: TheServices, caller: Editor, id: str, version: Which, revision: Revision, response: Response
 ) -> SavedView:
     """Begins the draft afresh, as a copy of this version."""
-    saved = await hub.transact(publishing.use_as_draft, caller, id, version, revision)
-    return await saved_view(hub, caller, saved, response)
+    saved = await services.transact(publishing.use_as_draft, services, caller, id, version, revision)
+    return await saved_view(services, caller, saved, response)
 
 
 @router.post("/templates/{id}/rollback")
 async def roll_back(
-    hub: TheHub, caller: Editor, id: str, revision: Revision, response: Response, given: RollBackRequest | None = None
+    services: TheServices,
+    caller: Editor,
+    id: str,
+    revision: Revision,
+    response: Response,
+    given: RollBackRequest | None = None,
 ) -> SavedView:
     """Publishes an earlier version again, under a new number. By default, the one before the published one."""
-    saved = await hub.transact(publishing.roll_back, caller, id, given.version if given else None, revision)
-    return await saved_view(hub, caller, saved, response)
+    saved = await services.transact(
+        publishing.roll_back, services, caller, id, given.version if given else None, revision
+    )
+    return await saved_view(services, caller, saved, response)

@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Request, Response
 from starlette.exceptions import HTTPException
 
-from ...control.hub import Hub
+from ...control.services import Services
 from ...control.triggers.deliveries import Unreadable, Unsupported
 from ...control.triggers.firing import Outcome
 from ...control.triggers.views import VerdictView, verdict_view
@@ -27,12 +27,12 @@ class Receipt(VerdictView):
 )
 async def deliver_webhook(request: Request, token: str) -> Response:
     """Answers once the delivery, and the run that it starts, are stored."""
-    hub: Hub = request.app.state.hub
-    webhook = await hub.database.glance(find_webhook, hub, token)
+    services: Services = request.app.state.services
+    webhook = await services.database.read_inline(find_webhook, services, token)
     query = request.scope["query_string"].decode(errors="replace")
     try:
         delivery_id, verdict = await receive(
-            hub, webhook, request.method, dict(request.headers.items()), query, await request.body()
+            services, webhook, request.method, dict(request.headers.items()), query, await request.body()
         )
     except Unverified as error:
         challenge = {"WWW-Authenticate": 'Basic realm="webhook"'} if webhook.trigger.spec.auth == "basic" else None

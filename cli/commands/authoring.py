@@ -20,7 +20,7 @@ def register(app: typer.Typer) -> None:
 
 def graph(file: Annotated[Path, typer.Argument(metavar="FILE")]) -> None:
     """Print a pipeline file as a Mermaid flowchart."""
-    from ...activities.registry import load_registry
+    from ...app import load_registry
     from ...formats.mermaid import flowchart
     from ...formats.reading import read_pipeline
     from ...settings import Settings
@@ -50,7 +50,7 @@ def init(folder: Annotated[Path, typer.Argument(metavar="[FOLDER]")] = Path()) -
 
 
 def _schema() -> object:
-    from ...activities.registry import load_registry
+    from ...app import load_registry
     from ...formats.json_schema import pipeline_schema
     from ...settings import Settings
 

@@ -93,7 +93,7 @@ def _checked_file(target: str) -> "PipelineFile | None":
     file.refuse_cases()
     settings = Settings.from_environment()
     if not stack_is_running(settings):
-        from ...activities.registry import load_registry
+        from ...app import load_registry
 
         faults = file.faults(load_registry(settings.bodies))
         if any(fault.severity == "error" for fault in faults):

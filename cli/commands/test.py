@@ -80,7 +80,7 @@ def _files_of_cases(paths: list[Path]) -> list[Path]:
 
 
 def _record(run_id: str, paths: list[Path]) -> None:
-    from ...activities.registry import load_registry
+    from ...app import load_registry
     from ...engine.definition import PipelineDefinition
     from ...formats.yaml_writing import write_yaml
     from ...settings import Settings

@@ -12,7 +12,7 @@ from ..output import note, print_json, say
 
 if TYPE_CHECKING:
     from ...settings import Settings
-    from ..stack.presence import StackRecord
+    from ..stack.home_locks import StackRecord
 
 
 def register(app: typer.Typer) -> None:
@@ -29,12 +29,12 @@ def up(
 ) -> None:
     """Start Temporal, a worker, the API and the web UI, until Ctrl-C."""
     from ...settings import Settings
+    from ..stack.home_locks import HomeLocks, StackRecord
     from ..stack.launch import exit_now, launch
     from ..stack.ports import listen
-    from ..stack.presence import Presence, StackRecord
 
     settings = Settings.from_environment()
-    presence = Presence(settings)
+    locks = HomeLocks(settings)
     # Only the embedded server keeps a home to one `up`.
     shared = settings.temporal_address is not None
 
@@ -47,7 +47,7 @@ def up(
             threading.Thread(target=_show_link, args=(record, settings)).start()
 
     for waited in count():
-        if presence.claim("up", shared=shared):
+        if locks.claim("up", shared=shared):
             break
         if (record := StackRecord.read(settings)) and not record.temporary:
             show(record, f"Stepwell is already up for this home (process {record.pid}).")
@@ -55,7 +55,7 @@ def up(
         _pause(waited, "Waiting for another `stepwell up` of this home, which is starting or stopping ...")
     listener = listen(host, port)
     for waited in count():
-        if presence.claim("stack", shared=shared):
+        if locks.claim("stack", shared=shared):
             break
         _pause(waited, "Taking over from a temporary stack, once its running steps have ended ...")
     launch(settings, listener, with_worker=not no_worker, on_ready=show)

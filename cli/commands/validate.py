@@ -13,7 +13,7 @@ def register(app: typer.Typer) -> None:
 
 def validate(paths: PipelinePaths, as_json: AsJson = False) -> None:
     """Check pipeline files. Needs no server."""
-    from ...activities.registry import load_registry
+    from ...app import load_registry
     from ...settings import Settings
     from ..pipeline_files import find_pipelines
 

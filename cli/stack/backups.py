@@ -16,7 +16,7 @@ import msgspec
 from ...engine.errors import Conflict, Refused
 from ...settings import Settings
 from ..output import note
-from .presence import Presence
+from .home_locks import HomeLocks
 from .temporal import database_of
 
 MANIFEST = "backup.json"
@@ -54,7 +54,7 @@ def back_up(settings: Settings, file: Path) -> int:
     if file.resolve().is_relative_to(settings.home):
         raise Refused("A backup inside the home would be lost with it. Put it elsewhere.")
     # Where no stack runs, none starts meanwhile.
-    with Presence(settings).claim("stack") or nullcontext() as idle:
+    with HomeLocks(settings).claim("stack") or nullcontext() as idle:
         deadline, told = time.monotonic() + _QUIET_WITHIN_SECONDS, False
         while True:
             if idle or not _running(_open_runs(settings.database_file)):

@@ -10,7 +10,7 @@ from typing import NoReturn
 
 from ...control.logs import set_up_logging
 from ...settings import Settings
-from .presence import StackRecord
+from .home_locks import StackRecord
 from .temporal import EmbeddedTemporal
 
 
@@ -40,13 +40,13 @@ def launch(
 
         import uvloop
 
-        from ...control.patience import await_database
-        from .serving import open_hub
+        from ...control.startup_retry import await_database
+        from .serving import open_home
         from .supervisor import Supervisor
 
         if not (temporary or settings.has_own_database):
             uvloop.run(await_database(settings.database_url, settings.start_seconds))
-        supervisor = Supervisor(settings, open_hub(settings), temporal, temporary=temporary, with_worker=with_worker)
+        supervisor = Supervisor(settings, open_home(settings), temporal, temporary=temporary, with_worker=with_worker)
         # Not closed, since closing waits for threads, and a body that was given up on may still be in one.
         uvloop.new_event_loop().run_until_complete(supervisor.run(listener, on_ready))
     except KeyboardInterrupt:

@@ -11,14 +11,14 @@ from pathlib import Path
 import msgspec
 from sqlalchemy import URL
 
-from ...control.restored_runs import runs_that_may_repeat_effects
+from ...control.runs.restored import runs_that_may_repeat_effects
 from ...engine.errors import Refused
 from ...settings import Settings
 from ...store.database import Database
 from ...store.plans import Plans
 from ..output import counted
 from .backups import MANIFEST, Manifest, require_embedded
-from .presence import Presence
+from .home_locks import HomeLocks
 
 _DRAFT = ".restoring-"
 _RUNS_NAMED = 20
@@ -30,7 +30,7 @@ def restore_home(settings: Settings, file: Path, *, move: bool, resume: bool) ->
         raise Refused(f"There is no file {file}.")
     home = settings.home
     in_use = Refused(f"{home} is not empty. Move it away, or set STEPWELL_HOME to a new folder.")
-    if not (claim := Presence(settings).claim("stack")):
+    if not (claim := HomeLocks(settings).claim("stack")):
         raise in_use
     with claim:
         if any(path.name != "locks" and not path.name.startswith(_DRAFT) for path in home.iterdir()):

@@ -9,24 +9,30 @@ from contextlib import asynccontextmanager, contextmanager
 import uvicorn
 import uvloop
 
-from ...api.app import create_app
-from ...control.hub import Hub
+from ...api.server import create_app
+from ...app import open_services
+from ...control.services import Services
 from ...settings import Settings
+from .home_locks import HomeLocks
 from .ports import LOOPBACK, listen, url_of
-from .presence import Presence
 
 
-def open_hub(settings: Settings) -> Hub:
+def open_home(settings: Settings) -> Services:
     # Two commands that meet on a new home must not both make its tables and its token.
-    with Presence(settings).turn("opening"):
-        return Hub.open(settings)
+    with HomeLocks(settings).turn("opening"):
+        return open_services(settings)
 
 
 @asynccontextmanager
-async def serving(hub: Hub, listener: socket.socket) -> AsyncIterator[None]:
+async def serving(services: Services, listener: socket.socket) -> AsyncIterator[None]:
     """Drives uvicorn's steps itself, because `serve` would take over the process's signals."""
     config = uvicorn.Config(
-        create_app(hub), log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=3, server_header=False
+        create_app(services),
+        log_config=None,
+        access_log=False,
+        ws="none",
+        timeout_graceful_shutdown=3,
+        server_header=False,
     )
     config.load()
     server = uvicorn.Server(config)
@@ -44,23 +50,23 @@ async def serving(hub: Hub, listener: socket.socket) -> AsyncIterator[None]:
         yield
     finally:
         clock.cancel()
-        hub.stop_waiters()
+        services.stop_waiters()
         await server.shutdown([listener])
 
 
 @contextmanager
 def serve_store(settings: Settings) -> Iterator[str]:
     """The API with no Temporal and no worker, on a thread of this process. Gives its URL."""
-    hub = open_hub(settings)
+    services = open_home(settings)
     listener = listen(LOOPBACK, 0)
     loop = uvloop.new_event_loop()
     done = asyncio.Event()
 
     async def serve() -> None:
         with listener:
-            async with serving(hub, listener):
+            async with serving(services, listener):
                 await done.wait()
-        await hub.close()
+        await services.close()
 
     url = url_of(listener)
     thread = threading.Thread(target=loop.run_until_complete, args=(serve(),), daemon=True)

@@ -8,17 +8,18 @@ from collections.abc import Callable
 from functools import partial
 
 from ...activities.locks import FileLock
-from ...control.hub import Hub
+from ...app import connect
 from ...control.logs import tell
-from ...control.outdated_steps import warn_of_outdated_steps
-from ...control.patience import patiently
+from ...control.pipelines.outdated_steps import warn_of_outdated_steps
+from ...control.services import Services
+from ...control.startup_retry import patiently
 from ...engine.errors import StepwellError
 from ...settings import Settings
 from ...worker import PipelineWorker
 from ..output import counted
+from .home_locks import HomeLocks, StackRecord
 from .launch import stop_signals
 from .ports import url_of
-from .presence import Presence, StackRecord
 from .serving import serving
 from .temporal import EmbeddedTemporal
 
@@ -27,16 +28,22 @@ CTRL_C_DRAIN_SECONDS = 5
 
 class Supervisor:
     def __init__(
-        self, settings: Settings, hub: Hub, temporal: EmbeddedTemporal | None, *, temporary: bool, with_worker: bool
+        self,
+        settings: Settings,
+        services: Services,
+        temporal: EmbeddedTemporal | None,
+        *,
+        temporary: bool,
+        with_worker: bool,
     ) -> None:
         self._settings = settings
-        self._hub = hub
+        self._services = services
         self._temporal = temporal
         self._temporary = temporary
         self._with_worker = with_worker
         self._address = temporal.address if temporal else str(settings.temporal_address)
         self._url = ""
-        self._presence = Presence(settings)
+        self._locks = HomeLocks(settings)
         self._worker: PipelineWorker | None = None
         self._record_lock: FileLock | None = None
         self._stopping = asyncio.Event()
@@ -47,17 +54,17 @@ class Supervisor:
         for number in stop_signals():
             asyncio.get_running_loop().add_signal_handler(number, self._on_signal, number)
         self._url = url_of(listener)
-        self._hub.url = self._url
+        self._services.url = self._url
         if self._temporal:
-            self._hub.temporal_ui_url = self._temporal.ui_url
+            self._services.temporal_ui_url = self._temporal.ui_url
         try:
-            async with serving(self._hub, listener):
+            async with serving(self._services, listener):
                 keeper = asyncio.create_task(self._keep(on_ready))
                 await self._stopping.wait()
                 await self._drain()
                 keeper.cancel()
         finally:
-            await self._hub.close()
+            await self._services.close()
             self._remove_record()
         if self._failure:
             raise self._failure
@@ -70,7 +77,7 @@ class Supervisor:
                 self._announce()
                 on_ready(self._record())
                 if not self._temporary:
-                    self._hub.spawn(warn_of_outdated_steps(self._hub))
+                    self._services.spawn(warn_of_outdated_steps(self._services))
             while True:
                 await asyncio.sleep(0.03 if self._temporary else 0.5)
                 if self._temporal and not self._temporal.alive:
@@ -79,7 +86,7 @@ class Supervisor:
                     continue
                 if self._record_lock is None:
                     self._announce()
-                elif self._temporary and self._presence.retire_if_unwanted(self._record_lock):
+                elif self._temporary and self._locks.retire_if_unwanted(self._record_lock):
                     self._stopping.set()
         except Exception as error:
             self._failure = error
@@ -88,13 +95,13 @@ class Supervisor:
     async def _start(self) -> None:
         if self._temporal:
             await asyncio.to_thread(self._temporal.wait_ready)
-        connect = partial(self._hub.connect, self._address, fire_triggers=not self._temporary)
-        await patiently(connect, 0 if self._temporary else self._settings.start_seconds)
+        reach = partial(connect, self._services, self._address, fire_triggers=not self._temporary)
+        await patiently(reach, 0 if self._temporary else self._settings.start_seconds)
         if self._with_worker and not self._stopping.is_set():
-            worker = PipelineWorker(self._hub)
+            worker = PipelineWorker(self._services)
             await worker.start()
             self._worker = worker
-            self._hub.spawn(self._stop_with(worker))
+            self._services.spawn(self._stop_with(worker))
 
     async def _stop_with(self, worker: PipelineWorker) -> None:
         """A stack whose worker has died would look healthy and run nothing."""
@@ -121,12 +128,12 @@ class Supervisor:
 
     def _announce(self) -> None:
         """Of several `up`s on one home, one has the stack file, and another takes it when that one stops."""
-        with self._presence.turn():
+        with self._locks.turn():
             if not StackRecord.read(self._settings):
                 self._record_lock = self._record().write(self._settings)
 
     def _remove_record(self) -> None:
-        with self._presence.turn():
+        with self._locks.turn():
             if not StackRecord.read(self._settings):
                 self._settings.stack_file.unlink(missing_ok=True)
 

@@ -11,14 +11,14 @@ from ...activities.locks import FileLock
 from ...engine.errors import Refused, StepwellError
 from ...settings import Settings
 from ..output import FAILED, REFUSED, note
+from .home_locks import HomeLocks, StackRecord
 from .install import temporal_program
-from .presence import Presence, StackRecord
 
 _PATIENCE_SECONDS = 3
 """A wait that lasts longer than this is explained."""
 
 
-def ensure_stack(settings: Settings, presence: Presence, on_spawn: Callable[[int], None]) -> StackRecord:
+def ensure_stack(settings: Settings, locks: HomeLocks, on_spawn: Callable[[int], None]) -> StackRecord:
     """The home's stack, once it is ready. The caller is already counted among its users."""
     child: subprocess.Popen[bytes] | None = None
     explain_at = time.monotonic() + 2 * _PATIENCE_SECONDS
@@ -26,7 +26,7 @@ def ensure_stack(settings: Settings, presence: Presence, on_spawn: Callable[[int
         if child and child.poll():
             log = (settings.home / "stack.log").read_text(errors="replace").strip()[-4000:]
             raise Refused(log) if child.returncode == REFUSED else StepwellError(f"The stack did not start. {log}")
-        if (child is None or child.returncode == 0) and (claim := presence.claim_for_temporary_stack()):
+        if (child is None or child.returncode == 0) and (claim := locks.claim_for_temporary_stack()):
             with claim:
                 child = _spawn(settings, claim)
             on_spawn(child.pid)
@@ -51,14 +51,14 @@ def _spawn(settings: Settings, claim: FileLock) -> subprocess.Popen[bytes]:
         )
 
 
-def await_end(pid: int, presence: Presence) -> None:
+def await_end(pid: int, locks: HomeLocks) -> None:
     """The last command out waits for the stack, so that none leaves a process behind."""
     import psutil
 
     explain_at = time.monotonic() + _PATIENCE_SECONDS
     with suppress(psutil.NoSuchProcess):
         stack = psutil.Process(pid)
-        while stack.is_running() and stack.status() != psutil.STATUS_ZOMBIE and not presence.has_users():
+        while stack.is_running() and stack.status() != psutil.STATUS_ZOMBIE and not locks.has_users():
             if time.monotonic() > explain_at:
                 note("Waiting for running steps to end. Ctrl-C leaves the stack to stop by itself.")
                 explain_at = float("inf")

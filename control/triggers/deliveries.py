@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from email.message import Message
 from urllib.parse import parse_qsl
 
-from ...activities.credentials import names_a_credential
-from ...activities.masking import MASK
 from ...engine.errors import Refused
 from ...engine.jsondata import Json, parse
 from ...store.blobs import digest_of
+from ...store.credentials import names_a_credential
+from ...store.masking import MASK
 from .xml_bodies import XML_TYPES, xml_fields
 
 LONGEST_ID = 200

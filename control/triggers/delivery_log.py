@@ -9,15 +9,15 @@ from typing import Any
 import msgspec
 from sqlalchemy import BigInteger, Connection, Row, case, cast, delete, exists, select
 
-from ...activities.masking import Masker
-from ...activities.spellings import as_written_in
 from ...engine.errors import NotFound
 from ...engine.results import shorten
 from ...store import blobs
+from ...store.masking import Masker
+from ...store.secret_spellings import as_written_in
 from ...store.tables.runs import blobs as blobs_table
 from ...store.tables.triggers import deliveries
-from ..hub import Hub
-from ..sent_secrets import (
+from ..access.workspaces import all_workspaces
+from ..runs.sent_secrets import (
     credentials_of,
     masked_view,
     masker_for_steps,
@@ -25,7 +25,7 @@ from ..sent_secrets import (
     with_credentials_masked,
     workspace_secrets,
 )
-from ..workspaces import all_workspaces
+from ..services import Services
 from .deliveries import LONGEST_ID, Delivery, Unreadable
 from .firing import Outcome, Verdict
 from .views import DeliveryDetail, delivery_detail
@@ -69,7 +69,7 @@ def screen(delivery: Delivery, known: Masker, *, verified: bool = True) -> Scree
 
 def log_delivery(
     connection: Connection,
-    hub: Hub,
+    services: Services,
     workspace: str,
     source: str,
     template_id: str | None,
@@ -101,7 +101,7 @@ def log_delivery(
         connection.execute(delete(deliveries).where(deliveries.c.id.in_(newest_first.offset(UNVERIFIED_KEPT))))
     elif delivery != screened.whole and not source.startswith(GITHUB_SOURCE):
         original = msgspec.msgpack.encode((screened.whole, screened.for_steps.secrets))
-        blobs.put(connection, workspace, _ORIGINALS, str(delivery_id), hub.vault.seal(original))
+        blobs.put(connection, workspace, _ORIGINALS, str(delivery_id), services.vault.seal(original))
     return delivery_id
 
 
@@ -116,20 +116,20 @@ def find_delivery(connection: Connection, workspace: str, delivery_id: int) -> R
     raise NotFound(f"There is no delivery {delivery_id}.")
 
 
-def as_it_came(connection: Connection, hub: Hub, row: Row[Any]) -> Screened:
+def as_it_came(connection: Connection, services: Services, row: Row[Any]) -> Screened:
     """A secret that has been replaced since then stays masked."""
     delivery, secrets = _delivery_of(row), set[str]()
     original = select(blobs_table.c.data).filter_by(workspace_id=row.workspace_id, family=_ORIGINALS, key=str(row.id))
     if sealed := connection.scalar(original):
-        delivery, secrets = msgspec.msgpack.decode(hub.vault.open(sealed), type=tuple[Delivery, set[str]])
-    screened = screen(delivery, workspace_secrets(connection, hub, row.workspace_id))
+        delivery, secrets = msgspec.msgpack.decode(services.vault.open(sealed), type=tuple[Delivery, set[str]])
+    screened = screen(delivery, workspace_secrets(connection, services, row.workspace_id))
     screened.for_steps.add(secrets)
     return screened
 
 
-def shown_delivery(connection: Connection, hub: Hub, workspace: str, delivery_id: int) -> DeliveryDetail:
+def shown_delivery(connection: Connection, services: Services, workspace: str, delivery_id: int) -> DeliveryDetail:
     row = find_delivery(connection, workspace, delivery_id)
-    screened = screen(_delivery_of(row), workspace_secrets(connection, hub, workspace))
+    screened = screen(_delivery_of(row), workspace_secrets(connection, services, workspace))
     detail, shown = masked_view(screened.for_views, delivery_detail(row)), screened.shown
     return {**detail, "headers": shown.headers, "query": shown.query, "body": shown.body.decode(errors="replace")}
 

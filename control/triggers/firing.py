@@ -6,18 +6,18 @@ from enum import StrEnum
 
 from sqlalchemy import Connection, bindparam, func, select
 
-from ...activities.masking import Masker
 from ...engine.errors import StepwellError
 from ...engine.firing import why_no_match
 from ...engine.jsondata import Json
 from ...engine.limits import EVENT_DEPTH
 from ...engine.results import shorten
 from ...store import runs
-from ...store.database import serialise
+from ...store.database import advisory_lock
+from ...store.masking import Masker
 from ...store.tables.triggers import firings
-from ..hub import Hub
-from ..sent_secrets import FROM_REQUESTS, masker_for_steps, workspace_secrets
-from ..starting import Start, start_run
+from ..runs.sent_secrets import FROM_REQUESTS, masker_for_steps, workspace_secrets
+from ..runs.starting import Start, start_run
+from ..services import Services
 from .table import Trigger
 
 RUNS_A_CHAIN = 100
@@ -69,24 +69,26 @@ class Occurrence:
     """Knows secrets that the payload may hold, besides the workspace's."""
 
 
-def fire(connection: Connection, hub: Hub, trigger: Trigger, occurrence: Occurrence, **origin: int) -> Verdict:
-    verdict = attempt(connection, hub, trigger, occurrence)
+def fire(
+    connection: Connection, services: Services, trigger: Trigger, occurrence: Occurrence, **origin: int
+) -> Verdict:
+    verdict = attempt(connection, services, trigger, occurrence)
     record(connection, trigger, verdict, occurrence.key, **origin)
     return verdict
 
 
-def attempt(connection: Connection, hub: Hub, trigger: Trigger, occurrence: Occurrence) -> Verdict:
+def attempt(connection: Connection, services: Services, trigger: Trigger, occurrence: Occurrence) -> Verdict:
     """Starts the run, if there is to be one. The caller must `record` the verdict in the same transaction."""
     if not occurrence.replayed_by and (objection := _objection(connection, trigger, occurrence)):
         return objection
     by = occurrence.replayed_by or f"{trigger.spec.type} trigger"
-    payload, known = occurrence.payload, workspace_secrets(connection, hub, trigger.workspace)
+    payload, known = occurrence.payload, workspace_secrets(connection, services, trigger.workspace)
     masker = masker_for_steps(known, payload, payload if trigger.event in FROM_REQUESTS else {})
     masker.add(occurrence.masker.secrets if occurrence.masker else ())
     start = Start(by, payload, event=trigger.event, event_depth=occurrence.depth, masker=masker)
     start.is_fired = True
     try:
-        run, _ = start_run(connection, hub, trigger.workspace, trigger.template_id, start)
+        run, _ = start_run(connection, services, trigger.workspace, trigger.template_id, start)
     except StepwellError as error:
         return Verdict(Outcome.REFUSED, shorten(masker.text(str(error))))
     return Verdict(Outcome.STARTED, run_id=run.id)
@@ -126,7 +128,7 @@ def _objection(connection: Connection, trigger: Trigger, occurrence: Occurrence)
 
 
 def _held(connection: Connection, trigger: Trigger, key: str, hold: Hold) -> Verdict | None:
-    serialise(connection, "firing", trigger.id, key)
+    advisory_lock(connection, "firing", trigger.id, key)
     name = {"trigger": trigger.id, "key": key}
     if hold is Hold.CHAIN:
         if connection.execute(_HOLDERS, name).scalar_one() < RUNS_A_CHAIN:

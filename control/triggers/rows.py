@@ -11,12 +11,12 @@ from ...engine.definition import PipelineDefinition, PipelineTrigger
 from ...engine.errors import Conflict, Fault, NotFound
 from ...engine.jsondata import encode
 from ...engine.triggers import SCHEDULE, TRIGGERS_CHANGED, WEBHOOK, triggers_of
-from ...store.database import serialise
+from ...features.activepieces.triggers.subscriptions import PIECE, new_token, rotate_address
+from ...store.database import advisory_lock
 from ...store.tables.triggers import triggers
-from ..events import emit_own
-from ..hub import Hub
+from ..events.emitting import emit_own
+from ..services import Services
 from . import schedules
-from .subscriptions import PIECE, new_token, rotate_address
 from .table import Trigger, restamp, table_of, trigger_of
 
 SetsSwitch = Callable[[PipelineTrigger, PipelineTrigger], bool]
@@ -24,13 +24,13 @@ SetsSwitch = Callable[[PipelineTrigger, PipelineTrigger], bool]
 
 
 def reconcile_triggers(
-    connection: Connection, hub: Hub, workspace: str, definition: PipelineDefinition, sets_switch: SetsSwitch
+    connection: Connection, services: Services, workspace: str, definition: PipelineDefinition, sets_switch: SetsSwitch
 ) -> list[Fault]:
     """Makes a template's rows those of this definition. A row that stays keeps its token.
 
     Gives a warning for each switch that is not as the author of the file would expect.
     """
-    serialise(connection, "triggers", workspace)
+    advisory_lock(connection, "triggers", workspace)
     place = {"workspace_id": workspace, "template_id": definition.id}
     had = {row.event: row for row in connection.execute(select(triggers).filter_by(**place))}
     changed = False
@@ -39,7 +39,7 @@ def reconcile_triggers(
         spelt, old = spec.model_dump(mode="json", exclude_defaults=True), had.pop(event, None)
         if old is None:
             row = {"id": secrets.token_hex(8), "event": event, "enabled": spec.enabled, "created_at": time.time()}
-            token = new_token(hub) if event == WEBHOOK else {}
+            token = new_token(services) if event == WEBHOOK else {}
             statement = triggers.insert().values(**place, **row, **token, spec=spelt)
             new = connection.execute(statement.returning(triggers)).one()
         else:
@@ -59,7 +59,7 @@ def reconcile_triggers(
         if old.event == SCHEDULE:
             schedules.retire(connection, old.id)
     if changed or had:
-        _announce(connection, hub, workspace, definition.id)
+        _announce(connection, services, workspace, definition.id)
     return notes
 
 
@@ -80,31 +80,33 @@ def find_trigger(connection: Connection, workspace: str, trigger_id: str) -> Tri
     raise NotFound(f"There is no trigger '{trigger_id}'.")
 
 
-def switch_trigger(connection: Connection, hub: Hub, workspace: str, trigger_id: str, enabled: bool) -> Trigger:
-    serialise(connection, "triggers", workspace)
+def switch_trigger(
+    connection: Connection, services: Services, workspace: str, trigger_id: str, enabled: bool
+) -> Trigger:
+    advisory_lock(connection, "triggers", workspace)
     trigger = find_trigger(connection, workspace, trigger_id)
     if trigger.enabled != enabled:
-        trigger = _change(connection, hub, trigger, {"enabled": enabled})
+        trigger = _change(connection, services, trigger, {"enabled": enabled})
         if trigger.event == SCHEDULE:
             schedules.start_afresh(connection, trigger)
     return trigger
 
 
-def rotate_token(connection: Connection, hub: Hub, workspace: str, trigger_id: str) -> Trigger:
+def rotate_token(connection: Connection, services: Services, workspace: str, trigger_id: str) -> Trigger:
     """The old token stops working at once."""
-    serialise(connection, "triggers", workspace)
+    advisory_lock(connection, "triggers", workspace)
     trigger = find_trigger(connection, workspace, trigger_id)
     if trigger.event == PIECE:
-        rotate_address(connection, hub, trigger.id)
+        rotate_address(connection, services, trigger.id)
         return trigger
     if trigger.event != WEBHOOK:
         raise Conflict(f"Only a webhook has a token, and this trigger's type is {trigger.spec.type}.")
-    return _change(connection, hub, trigger, new_token(hub))
+    return _change(connection, services, trigger, new_token(services))
 
 
-def _change(connection: Connection, hub: Hub, trigger: Trigger, values: dict[str, object]) -> Trigger:
+def _change(connection: Connection, services: Services, trigger: Trigger, values: dict[str, object]) -> Trigger:
     row = connection.execute(update(triggers).filter_by(id=trigger.id).values(values).returning(triggers)).one()
-    _announce(connection, hub, trigger.workspace, trigger.template_id)
+    _announce(connection, services, trigger.workspace, trigger.template_id)
     return trigger_of(row)
 
 
@@ -112,6 +114,6 @@ def _timing(trigger: Trigger) -> tuple[object, ...]:
     return trigger.enabled, trigger.spec.cron, trigger.spec.every, trigger.spec.timezone
 
 
-def _announce(connection: Connection, hub: Hub, workspace: str, template_id: str) -> None:
+def _announce(connection: Connection, services: Services, workspace: str, template_id: str) -> None:
     restamp(connection, workspace)
-    emit_own(connection, hub, workspace, TRIGGERS_CHANGED, {"templateId": template_id})
+    emit_own(connection, services, workspace, TRIGGERS_CHANGED, {"templateId": template_id})

@@ -6,10 +6,10 @@ from sqlalchemy import Connection, select, update
 
 from ...engine.repo_inputs import repo_input
 from ...engine.triggers import latest_slot, slots_after
-from ...store import repos, templates
+from ...store import templates
 from ...store.database import insert
 from ...store.tables.triggers import schedules
-from ..hub import Hub
+from ..services import Services
 from ..times import iso
 from .firing import Occurrence, Outcome, Verdict, fire, record
 from .table import Trigger, table_of
@@ -35,7 +35,7 @@ def retire(connection: Connection, trigger_id: str) -> None:
     connection.execute(change.values(next_at=None, rearm_at=0, check_at=0, revision=schedules.c.revision + 1))
 
 
-def tick(connection: Connection, hub: Hub, trigger_id: str, now: float) -> Verdict | None:
+def tick(connection: Connection, services: Services, trigger_id: str, now: float) -> Verdict | None:
     """Fires once for all the slots that are due. A tick that is repeated, or finds none, does nothing."""
     row = connection.execute(select(schedules).filter_by(trigger_id=trigger_id).with_for_update()).first()
     if row is None or row.next_at is None or row.next_at > now:
@@ -50,15 +50,16 @@ def tick(connection: Connection, hub: Hub, trigger_id: str, now: float) -> Verdi
         return missed
     payload = {"plannedAt": iso(slot), "triggerId": trigger.id}
     verdicts = [
-        fire(connection, hub, trigger, Occurrence(payload | one)) for one in _subjects(connection, hub, trigger)
+        fire(connection, services, trigger, Occurrence(payload | one))
+        for one in _subjects(connection, services, trigger)
     ]
     return verdicts[0]
 
 
-def _subjects(connection: Connection, hub: Hub, trigger: Trigger) -> list[dict[str, str]]:
+def _subjects(connection: Connection, services: Services, trigger: Trigger) -> list[dict[str, str]]:
     """A pipeline that needs a repository, and whose schedule names none, runs once for each that is registered."""
     template = templates.find(connection, trigger.workspace, trigger.template_id)
-    wanted = repo_input(hub.plans.read(connection, trigger.workspace, template.digest).definition)
+    wanted = repo_input(services.plans.read(connection, trigger.workspace, template.digest).definition)
     if not (template.enabled and wanted and wanted.required) or wanted.default or wanted.key in trigger.spec.input:
         return [{}]
-    return [{wanted.key: repo.id} for repo in repos.all_repos(connection, trigger.workspace)] or [{}]
+    return [{wanted.key: repo_id} for repo_id in services.hooks.repo_ids(connection, trigger.workspace)] or [{}]

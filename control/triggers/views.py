@@ -13,12 +13,12 @@ from ...engine.errors import StepError
 from ...engine.jsondata import Json
 from ...engine.secret_names import without_pasted_keys
 from ...engine.triggers import SCHEDULE, slots_after
+from ...features.activepieces.triggers.subscriptions import PIECE, SubscriptionView, subscription_view
 from ...store import templates
 from ...store.tables.triggers import firings
-from ..hub import Hub
+from ..services import Services
 from ..times import iso
 from .firing import Outcome, Verdict
-from .subscriptions import PIECE, SubscriptionView, subscription_view
 from .table import Trigger
 
 
@@ -71,7 +71,9 @@ class TriggerView(TypedDict):
     piece: NotRequired[SubscriptionView]
 
 
-def trigger_view(connection: Connection, hub: Hub, trigger: Trigger, with_token: bool, preview: int = 5) -> TriggerView:
+def trigger_view(
+    connection: Connection, services: Services, trigger: Trigger, with_token: bool, preview: int = 5
+) -> TriggerView:
     template = templates.by_id(connection, trigger.workspace, trigger.template_id)
     last = newest(connection, firings, trigger.workspace, {"trigger_id": trigger.id}, None, 1)
     slots = slots_after(trigger.spec, time.time()) if trigger.event == SCHEDULE and trigger.enabled else iter(())
@@ -88,12 +90,12 @@ def trigger_view(connection: Connection, hub: Hub, trigger: Trigger, with_token:
         "lastFiring": firing_view(last[0]) if last else None,
     }
     if trigger.event == PIECE:
-        view["piece"] = subscription_view(connection, hub, trigger.id, with_token)
+        view["piece"] = subscription_view(connection, services, trigger.id, with_token)
     if with_token and trigger.sealed_token:
         # If the key that sealed it is lost, the trigger must still be listed, so that it can be rotated.
         with suppress(StepError):
-            view["token"] = token = hub.vault.open(trigger.sealed_token).decode()
-            view["url"] = f"{hub.base_url}/webhooks/{token}"
+            view["token"] = token = services.vault.open(trigger.sealed_token).decode()
+            view["url"] = f"{services.base_url}/webhooks/{token}"
     return view
 
 

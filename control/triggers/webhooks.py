@@ -14,9 +14,9 @@ from ...engine.limits import INLINE_BYTES
 from ...engine.triggers import secret_name
 from ...store.tables.triggers import triggers
 from ...store.vault import WrongKey
-from ..access import token_digest
-from ..hub import Hub
-from ..sent_secrets import workspace_secrets
+from ..access.tokens import token_digest
+from ..runs.sent_secrets import workspace_secrets
+from ..services import Services
 from .catching import caught, why_not_caught
 from .deliveries import Delivery, Unreadable, without_credentials
 from .delivery_log import GITHUB_SOURCE, Screened, as_it_came, find_delivery, log_delivery, screen
@@ -41,7 +41,7 @@ class Webhook:
     why_no_key: str = "is not set in its workspace"
 
 
-def find_webhook(connection: Connection, hub: Hub, token: str) -> Webhook:
+def find_webhook(connection: Connection, services: Services, token: str) -> Webhook:
     row = connection.execute(_BY_TOKEN, {"digest": token_digest(token)}).first()
     if row is None:
         raise NotFound(_UNKNOWN)
@@ -50,7 +50,7 @@ def find_webhook(connection: Connection, hub: Hub, token: str) -> Webhook:
         return Webhook(trigger, token, (trigger.spec.catch and trigger.spec.catch.key) or token)
     name = secret_name(trigger.spec.secret) or ""
     try:
-        key = hub.vault.get_secrets(connection, trigger.workspace, [name]).get(name, "")
+        key = services.vault.get_secrets(connection, trigger.workspace, [name]).get(name, "")
     except WrongKey:
         return Webhook(trigger, token, None, "was encrypted with a key that is lost. Set it again")
     # A secret read from a file ends in a newline, which the one typed into the sender's form does not.
@@ -58,10 +58,13 @@ def find_webhook(connection: Connection, hub: Hub, token: str) -> Webhook:
 
 
 async def receive(
-    hub: Hub, webhook: Webhook, method: str, headers: Mapping[str, str], query: str, body: bytes
+    services: Services, webhook: Webhook, method: str, headers: Mapping[str, str], query: str, body: bytes
 ) -> tuple[int, Verdict]:
     """Gives the delivery's id and what came of it, once both are stored. Raises Unverified or Unreadable after that."""
-    spec, known = webhook.trigger.spec, await hub.database.glance(workspace_secrets, hub, webhook.trigger.workspace)
+    spec, known = (
+        webhook.trigger.spec,
+        await services.database.read_inline(workspace_secrets, services, webhook.trigger.workspace),
+    )
     auth, catch = spec.auth or "hmac", spec.catch
 
     def examine() -> tuple[Screened, dict[str, Json] | Refused]:
@@ -84,15 +87,15 @@ async def receive(
             return error
 
     screened, read = examine() if len(body) < INLINE_BYTES else await asyncio.to_thread(examine)
-    with hub.rush.sender():
-        stored = await hub.transact(_store, webhook.trigger, screened, read)
+    with services.backpressure.sender():
+        stored = await services.transact(_store, services, webhook.trigger, screened, read)
     if isinstance(read, Refused):
         raise read
     return stored
 
 
 def _store(
-    connection: Connection, hub: Hub, asked: Trigger, screened: Screened, read: dict[str, Json] | Refused
+    connection: Connection, services: Services, asked: Trigger, screened: Screened, read: dict[str, Json] | Refused
 ) -> tuple[int, Verdict]:
     # A slow sender may have begun before the trigger was changed.
     trigger = table_of(connection, asked.workspace).by_id.get(asked.id)
@@ -105,15 +108,17 @@ def _store(
         verdict = Verdict(Outcome.UNVERIFIED if isinstance(read, Unverified) else Outcome.REFUSED, str(read))
     else:
         occurrence = Occurrence(read, key, masker=screened.for_steps)
-        verdict = _unwanted(trigger, read) or attempt(connection, hub, trigger, occurrence)
+        verdict = _unwanted(trigger, read) or attempt(connection, services, trigger, occurrence)
     verdict = screened.masked(verdict)
-    delivery_id = log_delivery(connection, hub, trigger.workspace, trigger.id, trigger.template_id, screened, verdict)
+    delivery_id = log_delivery(
+        connection, services, trigger.workspace, trigger.id, trigger.template_id, screened, verdict
+    )
     if verdict.outcome is not Outcome.UNVERIFIED:
         record(connection, trigger, verdict, key, delivery_id=delivery_id)
     return delivery_id, verdict
 
 
-def replay(connection: Connection, hub: Hub, workspace: str, delivery_id: int, by: str) -> Verdict:
+def replay(connection: Connection, services: Services, workspace: str, delivery_id: int, by: str) -> Verdict:
     """Starts the newest published version with a delivery from the log."""
     row = find_delivery(connection, workspace, delivery_id)
     if not row.verified:
@@ -122,10 +127,10 @@ def replay(connection: Connection, hub: Hub, workspace: str, delivery_id: int, b
         raise Conflict(f"Delivery {delivery_id} went to the workspace's GitHub webhook. Redeliver it from GitHub.")
     if not (trigger := table_of(connection, workspace).by_id.get(row.source)):
         raise Conflict(f"The webhook that took delivery {delivery_id} has been removed.")
-    screened = as_it_came(connection, hub, row)
+    screened = as_it_came(connection, services, row)
     input = _input_of(trigger, screened.whole)
     occurrence = Occurrence(input, screened.whole.dedupe_key, replayed_by=by, masker=screened.for_steps)
-    return fire(connection, hub, trigger, occurrence, delivery_id=delivery_id)
+    return fire(connection, services, trigger, occurrence, delivery_id=delivery_id)
 
 
 def _input_of(trigger: Trigger, delivery: Delivery) -> dict[str, Json]:

@@ -15,7 +15,7 @@ from .commands import Cancel, Command, Pause, Request, Work
 
 _TURNS_BETWEEN_PAUSES = 2_000
 
-Mood = Literal["working", "parked", "watching"]
+WaitState = Literal["working", "parked", "watching"]
 """What a request says of the run: it is busy; a step is suspended; or nothing, as a deadline does."""
 
 
@@ -42,7 +42,7 @@ class Fiber:
     result: Any = None
     request: int = 0
     yields_to: Halt = Halt.NEVER
-    mood: Mood = "working"
+    mood: WaitState = "working"
     joining: bool = False
 
     @property
@@ -59,7 +59,7 @@ class Fibers:
     def __init__(self, main: Coroutine[None, Any, None]) -> None:
         self.commands: list[Command] = []
         self.current = Fiber(main, None, 0, Halt.NONE)
-        self.moods: dict[Mood, int] = {"working": 0, "parked": 0, "watching": 0}
+        self.moods: dict[WaitState, int] = {"working": 0, "parked": 0, "watching": 0}
         self.halting = 0
         """How many fibers are winding up."""
         self._ready: deque[tuple[Fiber, Any]] = deque([(self.current, None)])
@@ -86,7 +86,7 @@ class Fibers:
             await _block()
         return me.finished.popleft()
 
-    async def ask(self, work: Work, yields_to: Halt = Halt.NEVER, mood: Mood = "working") -> Any:
+    async def ask(self, work: Work, yields_to: Halt = Halt.NEVER, mood: WaitState = "working") -> Any:
         """The driver's answer. A halt from `yields_to` up interrupts the work."""
         me = self.current
         me.request, me.yields_to, me.mood = self._request(work), yields_to, mood

@@ -13,7 +13,7 @@ from ..results import Failure, Result, failure_of
 from ..state import View, standing_errors
 from ..values import Value, entry_of
 from .commands import Evaluate, Keep, Sleep
-from .fibers import Fiber, Fibers, Halt, Mood
+from .fibers import Fiber, Fibers, Halt, WaitState
 from .progress import Ending, Node, Outcome, Progress, Role, RunProgress, RunStatus, StepStatus
 
 _GIVEN_BY_THE_CALLER = frozenset({"secrets", "workspace_id", "pipeline_run_id", "step_id", "attempt"})
@@ -117,7 +117,7 @@ class Runtime:
         result: Result = await self.fibers.ask(Keep(value, schema_of))
         return result
 
-    async def sleep(self, until: float, label: str, mood: Mood = "working") -> bool:
+    async def sleep(self, until: float, label: str, mood: WaitState = "working") -> bool:
         """False if it was cut short."""
         if self.halted or until <= self.now:
             return not self.halted

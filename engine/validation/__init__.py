@@ -12,12 +12,12 @@ from .findings import Findings
 from .globs import check_globs
 from .inputs import check_inputs
 from .names import check_names
-from .outlook import warn_of_dead_steps
 from .secret_names import check_secret_names
 from .settings import check_settings
 from .steps import check_step
 from .subjects import subjects_of
 from .triggers import check_triggers
+from .unreachable import warn_of_dead_steps
 from .unrendered import warn_of_unrendered
 
 __all__ = ["check_step_count", "validate"]

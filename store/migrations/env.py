@@ -2,8 +2,6 @@
 
 from alembic import context
 
-from stepwell.store.schema import full_metadata
-
 if hasattr(context, "config"):
-    context.configure(context.config.attributes["connection"], target_metadata=full_metadata(), render_as_batch=True)
+    context.configure(context.config.attributes["connection"], render_as_batch=True)
     context.run_migrations()

@@ -44,3 +44,13 @@ audit = Table(
     Index(None, "workspace_id", "id"),
     sqlite_autoincrement=True,
 )
+
+
+leases = Table(
+    "leases",
+    metadata,
+    workspace_column(primary_key=True),
+    Column("name", String, primary_key=True),
+    Column("holder", String, nullable=False),
+    Column("expires_at", Double, nullable=False),
+)

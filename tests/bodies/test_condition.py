@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from stepwell.activities.bodies import condition as module
+from stepwell.bodies import condition as module
 from stepwell.engine.bodies import PipelineBodyRegistry, for_settings
 from stepwell.engine.errors import StepError
 from stepwell.engine.templates.renderer import TemplateRenderer

@@ -7,7 +7,7 @@ import zlib
 import brotli
 import pytest
 
-from stepwell.activities.bodies import http
+from stepwell.bodies.http import request as http
 from stepwell.engine.errors import StepError
 from support.context import DirectContext
 from support.flows import piece, run_flow

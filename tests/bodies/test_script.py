@@ -8,7 +8,7 @@ import psutil
 import pytest
 import uvloop
 
-from stepwell.activities.bodies.script import bash_script
+from stepwell.bodies.bash.script import bash_script
 from stepwell.engine.errors import OutcomeUnknown, StepError
 from support.context import DirectContext
 
@@ -176,7 +176,7 @@ def test_two_copies_of_a_step_never_overlap(ctx):
 def test_a_killed_workers_script_is_dead_before_the_next_copy_starts(ctx):
     program = (
         "import sys, pathlib; from support.context import DirectContext;"
-        "from stepwell.activities.bodies.script import bash_script;"
+        "from stepwell.bodies.bash.script import bash_script;"
         "DirectContext(pathlib.Path(sys.argv[1]), key='the-step').run(bash_script, {'script': sys.argv[2]})"
     )
     # The daemon inherits the lock, and must not keep the next copy waiting.

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
-from stepwell.activities.bodies.script import bash_script
-from stepwell.activities.shell import launch, quoting, syntax
+from stepwell.bodies.bash import launch, quoting, syntax
+from stepwell.bodies.bash.script import bash_script
 from stepwell.engine.errors import StepError
 from support.context import DirectContext, body_of
 

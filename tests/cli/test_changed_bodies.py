@@ -6,8 +6,8 @@ import time
 import pytest
 
 from stepwell import body
-from stepwell.activities.registry import load_registry
-from stepwell.control.outdated_steps import outdated_steps
+from stepwell.app import load_registry
+from stepwell.control.pipelines.outdated_steps import outdated_steps
 from stepwell.engine.definition import PipelineDefinition
 from stepwell.engine.plan import lock
 from stepwell.store import plans, schema

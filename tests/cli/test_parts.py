@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 from stepwell.cli.arguments import json_object
 from stepwell.cli.connection import _Remote
-from stepwell.cli.output import harmless
+from stepwell.cli.output import strip_control_codes
 from stepwell.cli.pipeline_files import PipelineFile, find_pipelines
 from stepwell.cli.progress import Progress
-from stepwell.cli.stack.presence import StackRecord
+from stepwell.cli.stack.home_locks import StackRecord
 from stepwell.engine.errors import InvalidPipeline, Refused
 from stepwell.settings import Settings
 
@@ -21,7 +21,7 @@ from stepwell.settings import Settings
 @settings(derandomize=True)
 @given(st.text(st.sampled_from("\x1b[]0;2Jm\x07\x9b\x00\r\n\tab") | st.characters()))
 def test_no_control_character_is_left_in_shown_text(text):
-    assert {char for char in harmless(text) if unicodedata.category(char) == "Cc"} <= {"\n", "\t"}
+    assert {char for char in strip_control_codes(text) if unicodedata.category(char) == "Cc"} <= {"\n", "\t"}
 
 
 def test_the_command_loads_nothing_heavy_before_it_needs_to():

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from stepwell.control import starting
-from stepwell.control.hub import Hub
+from stepwell.app import open_services
+from stepwell.control.runs import starting
 from stepwell.engine.plan import Plan, lock
 from stepwell.engine.values import map_of
 from stepwell.formats.reading import read_pipeline
@@ -42,22 +42,22 @@ def database_url(request, tmp_path):
 
 
 @pytest.fixture
-def hub(database_url, tmp_path):
+def services(database_url, tmp_path):
     """A store with no Temporal and no worker. It keeps two finished runs."""
-    opened = Hub.open(Settings(tmp_path / "home", database_url, keep_runs=2))
+    opened = open_services(Settings(tmp_path / "home", database_url, keep_runs=2))
     yield opened
     opened.database.close()
 
 
 @pytest.fixture
-def add_run(hub):
+def add_run(services):
     """Adds the row of a run, with these columns."""
     source = json.dumps({"id": "any", "steps": [put("a", 1)]}).encode()
-    locked = lock(read_pipeline(source, hub.registry).require(), hub.registry)
+    locked = lock(read_pipeline(source, services.registry).require(), services.registry)
 
     def add(connection, workspace, columns):
         version = starting.Version(workspace, plans.put(connection, workspace, locked), 1, Plan(locked))
         columns = {"event": "manual", "event_depth": 0, "started_by": "test", **columns}
-        return starting.add_run(connection, hub, version, starting.new_run_id(), map_of({}), None, columns)
+        return starting.add_run(connection, services, version, starting.new_run_id(), map_of({}), None, columns)
 
-    return lambda workspace="default", **columns: hub.database.write_now(add, workspace, columns)
+    return lambda workspace="default", **columns: services.database.write_now(add, workspace, columns)

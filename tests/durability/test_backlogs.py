@@ -7,8 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from stepwell.control import repeating
-from stepwell.control.courier import Courier
+from stepwell.control import jobs as repeating
+from stepwell.control.runs.outbox import OutboxDispatcher
 from stepwell.engine.errors import NotFound
 from stepwell.engine.matching import matches
 from stepwell.engine.results import Wait
@@ -30,18 +30,18 @@ def open_waits(connection, wanted):
         event_waits.index(connection, str(number), match)
 
 
-def tried(hub, payload):
-    found = hub.database.read_now(lambda c: list(event_waits.candidates(c, "default", "event", "t", payload)))
+def tried(services, payload):
+    found = services.database.read_now(lambda c: list(event_waits.candidates(c, "default", "event", "t", payload)))
     return sorted(int(wait.id) for wait in found)
 
 
-def test_an_event_is_tried_only_on_the_waits_that_name_its_values(hub):
-    hub.database.write_now(open_waits, [{"state": "paid", "order.id": number} for number in range(200)])
-    assert tried(hub, {"state": "paid", "order": {"id": 17.0}}) == [17]
-    assert tried(hub, {"state": "paid", "order": {"id": "17"}}) == []
+def test_an_event_is_tried_only_on_the_waits_that_name_its_values(services):
+    services.database.write_now(open_waits, [{"state": "paid", "order.id": number} for number in range(200)])
+    assert tried(services, {"state": "paid", "order": {"id": 17.0}}) == [17]
+    assert tried(services, {"state": "paid", "order": {"id": "17"}}) == []
 
 
-def test_no_wait_that_fits_is_passed_over(hub):
+def test_no_wait_that_fits_is_passed_over(services):
     pick = random.Random(3)
     values = [None, True, False, 0, 1, 1.0, -0.0, 2.5, 1e22, 10**22, "1", "", [1, "1"], [], {"b": 1}, {"b": 1.0}]
 
@@ -49,28 +49,28 @@ def test_no_wait_that_fits_is_passed_over(hub):
         return {key: pick.choice(values) for key in pick.sample(keys, pick.randrange(3))}
 
     wanted = [some(["a", "a.b", "a.0", "c"]) for _ in range(150)]
-    hub.database.write_now(open_waits, wanted)
+    services.database.write_now(open_waits, wanted)
     for payload in (some(["a", "a.b", "c"]) for _ in range(60)):
         fitting = [number for number, match in enumerate(wanted) if matches(match, payload)]
-        assert [number for number in tried(hub, payload) if matches(wanted[number], payload)] == fitting
+        assert [number for number in tried(services, payload) if matches(wanted[number], payload)] == fitting
 
 
-def test_an_approval_is_sent_while_the_starts_of_a_burst_are_still_stuck(hub, add_run):
+def test_an_approval_is_sent_while_the_starts_of_a_burst_are_still_stuck(services, add_run):
     for run in (add_run() for _ in range(50)):
-        hub.database.write_now(outbox.post, "default", run.id, "start", outbox.FIRED)
-    hub.database.write_now(outbox.post, "default", add_run().id, "resume", "the gate")
+        services.database.write_now(outbox.post, "default", run.id, "start", outbox.FIRED)
+    services.database.write_now(outbox.post, "default", add_run().id, "resume", "the gate")
 
     async def send():
         signalled = asyncio.Queue()
         handle = SimpleNamespace(signal=lambda kind, args, **_: signalled.put((kind, args)))
         busy = SimpleNamespace(get_workflow_handle=lambda _: handle, start_workflow=lambda *_, **__: asyncio.Future())
-        await Courier(hub, busy, fire_triggers=True).send_pending()
+        await OutboxDispatcher(services, busy, fire_triggers=True).send_pending()
         return await asyncio.wait_for(signalled.get(), 30)
 
     assert asyncio.run(send()) == ("resume", ["the gate"])
 
 
-def test_idle_work_is_done_again_after_a_commit_elsewhere_and_while_it_awaits_a_time(hub, database_url):
+def test_idle_work_is_done_again_after_a_commit_elsewhere_and_while_it_awaits_a_time(services, database_url):
     elsewhere, due, numbers, calls = Database(database_url), asyncio.Event(), count(1), asyncio.Queue()
 
     async def work():
@@ -78,7 +78,7 @@ def test_idle_work_is_done_again_after_a_commit_elsewhere_and_while_it_awaits_a_
         return number == 2
 
     async def watch():
-        store = repeating.StoreWatch(hub.database)
+        store = repeating.StoreWatch(services.database)
         await store.look()
         loop = asyncio.create_task(store.on_change(work, due))
         await calls.get()
@@ -95,15 +95,15 @@ def test_idle_work_is_done_again_after_a_commit_elsewhere_and_while_it_awaits_a_
     woken = asyncio.run(watch())
     elsewhere.close()
     # Postgres counts the commits of all its databases, and of its own upkeep.
-    assert woken[:2] == [True, True] and not (woken[2] and hub.database.is_sqlite)
+    assert woken[:2] == [True, True] and not (woken[2] and services.database.is_sqlite)
 
 
-def test_the_start_of_an_id_finds_a_run_of_this_workspace_alone(hub, add_run):
+def test_the_start_of_an_id_finds_a_run_of_this_workspace_alone(services, add_run):
     ours = add_run()
     twin = f"{ours.id[:8]}{'f' * 17}"
     theirs = add_run("other")
-    hub.database.write_now(runs.change, theirs.id, id=twin)
-    assert hub.database.read_now(runs.find, "default", ours.id[:8]).id == ours.id
+    services.database.write_now(runs.change, theirs.id, id=twin)
+    assert services.database.read_now(runs.find, "default", ours.id[:8]).id == ours.id
     for start in (twin, twin[:-1], "----", "%%%%", ours.id[:3]):
         with pytest.raises(NotFound):
-            hub.database.read_now(runs.find, "default", start)
+            services.database.read_now(runs.find, "default", start)

@@ -10,11 +10,11 @@ import pytest
 from sqlalchemy.exc import OperationalError
 
 from stepwell.activities.claiming import Claims, claim_id
-from stepwell.activities.messages import BodyCall, RunRef
 from stepwell.engine.results import Result
 from stepwell.engine.scheduler.commands import Execute, Turn
 from stepwell.engine.values import inline
 from stepwell.store import claims, runs
+from stepwell.workflows.messages import BodyCall, RunRef
 
 CALL = BodyCall(RunRef("run", "default", "digest", "run", "run"), Execute("pay", [Turn(1, "pay", 1)]))
 PAID = Result(inline("paid"), effects=True)
@@ -48,29 +48,35 @@ def open_run(add_run):
 
 
 @pytest.fixture
-def claimed_by(hub, monkeypatch):
+def claimed_by(services, monkeypatch):
     """Has another worker hold the claim, with a lease that has run out."""
     monkeypatch.setattr(claims, "LEASE_SECONDS", -60)
-    return lambda owner: hub.database.write_now(claims.take, "default", "run", claim_id(CALL), owner)
+    return lambda owner: services.database.write_now(claims.take, "default", "run", claim_id(CALL), owner)
 
 
-def test_a_redelivery_gets_the_stored_result(hub):
+def test_a_redelivery_gets_the_stored_result(services):
     pay = Payment()
-    assert [asyncio.run(Claims(hub.database, hub.plans).run_once(CALL, pay)) for _ in range(2)] == [PAID, PAID]
+    assert [asyncio.run(Claims(services.database, services.plans).run_once(CALL, pay)) for _ in range(2)] == [
+        PAID,
+        PAID,
+    ]
     assert pay.count == 1
 
 
-def test_a_claim_whose_commit_was_never_confirmed_still_runs_once(hub):
+def test_a_claim_whose_commit_was_never_confirmed_still_runs_once(services):
     def lose_the_reply():
         raise OperationalError("COMMIT", None, ConnectionResetError())
 
     pay = Payment()
-    assert asyncio.run(Claims(AfterFirstWrite(hub.database, lose_the_reply), hub.plans).run_once(CALL, pay)) == PAID
+    assert (
+        asyncio.run(Claims(AfterFirstWrite(services.database, lose_the_reply), services.plans).run_once(CALL, pay))
+        == PAID
+    )
     assert pay.count == 1
 
 
-def test_a_result_that_cannot_be_stored_leaves_the_outcome_unknown_and_is_not_made_again(hub):
-    pay, worker = Payment(), Claims(hub.database, hub.plans)
+def test_a_result_that_cannot_be_stored_leaves_the_outcome_unknown_and_is_not_made_again(services):
+    pay, worker = Payment(), Claims(services.database, services.plans)
 
     async def pay_oddly():
         await pay()
@@ -81,22 +87,24 @@ def test_a_result_that_cannot_be_stored_leaves_the_outcome_unknown_and_is_not_ma
     assert pay.count == 1
 
 
-def test_a_step_that_is_interrupted_as_it_claims_has_not_begun_and_may_run_later(hub):
+def test_a_step_that_is_interrupted_as_it_claims_has_not_begun_and_may_run_later(services):
     pay = Payment()
 
     async def interrupted():
-        await Claims(AfterFirstWrite(hub.database, asyncio.current_task().cancel), hub.plans).run_once(CALL, pay)
+        await Claims(AfterFirstWrite(services.database, asyncio.current_task().cancel), services.plans).run_once(
+            CALL, pay
+        )
 
     with pytest.raises(asyncio.CancelledError):
         asyncio.run(interrupted())
     assert pay.count == 0
-    assert asyncio.run(Claims(hub.database, hub.plans).run_once(CALL, pay)) == PAID
+    assert asyncio.run(Claims(services.database, services.plans).run_once(CALL, pay)) == PAID
 
 
-def test_a_step_that_was_cancelled_before_it_began_never_begins(hub):
+def test_a_step_that_was_cancelled_before_it_began_never_begins(services):
     pay = Payment()
-    assert asyncio.run(Claims(hub.database, hub.plans).after_cancel(CALL)) == Result(cancelled=True)
-    assert asyncio.run(Claims(hub.database, hub.plans).run_once(CALL, pay)) == Result(cancelled=True)
+    assert asyncio.run(Claims(services.database, services.plans).after_cancel(CALL)) == Result(cancelled=True)
+    assert asyncio.run(Claims(services.database, services.plans).run_once(CALL, pay)) == Result(cancelled=True)
     assert pay.count == 0
 
 
@@ -104,39 +112,39 @@ def test_a_step_that_was_cancelled_before_it_began_never_begins(hub):
     ("stored", "reason"),
     [({"cancel_reason": "cancelled by ana"}, "cancelled by ana"), ({"finished_at": 1}, "has ended")],
 )
-def test_no_claim_is_given_once_a_cancel_or_an_end_is_stored(hub, stored, reason):
-    hub.database.write_now(runs.change, "run", **stored)
+def test_no_claim_is_given_once_a_cancel_or_an_end_is_stored(services, stored, reason):
+    services.database.write_now(runs.change, "run", **stored)
     pay = Payment()
-    result = asyncio.run(Claims(hub.database, hub.plans).run_once(CALL, pay))
+    result = asyncio.run(Claims(services.database, services.plans).run_once(CALL, pay))
     assert (result.cancelled, reason in result.run_cancelled, result.failure, pay.count) == (True, True, None, 0)
-    assert hub.database.read_now(claims.seqs_with_effects, "run") == set()
+    assert services.database.read_now(claims.seqs_with_effects, "run") == set()
 
 
-def test_a_cancel_does_not_hide_the_result_of_a_step_that_had_begun(hub):
+def test_a_cancel_does_not_hide_the_result_of_a_step_that_had_begun(services):
     pay = Payment()
-    asyncio.run(Claims(hub.database, hub.plans).run_once(CALL, pay))
-    hub.database.write_now(runs.change, "run", cancel_reason="cancelled by ana")
-    assert (asyncio.run(Claims(hub.database, hub.plans).run_once(CALL, pay)), pay.count) == (PAID, 1)
+    asyncio.run(Claims(services.database, services.plans).run_once(CALL, pay))
+    services.database.write_now(runs.change, "run", cancel_reason="cancelled by ana")
+    assert (asyncio.run(Claims(services.database, services.plans).run_once(CALL, pay)), pay.count) == (PAID, 1)
 
 
 @pytest.mark.parametrize("owner", ["frozen on this host", "cut off on another"])
-def test_an_owner_whose_lease_has_run_out_may_still_finish(hub, claimed_by, owner):
+def test_an_owner_whose_lease_has_run_out_may_still_finish(services, claimed_by, owner):
     parent = psutil.Process(os.getppid())
     here = f"{socket.gethostname()} {parent.pid} {round(parent.create_time())}"
     claimed_by(here if owner == "frozen on this host" else "elsewhere 1 1")
     pay = Payment()
 
     async def wait_for_the_owner():
-        waiting = asyncio.create_task(Claims(hub.database, hub.plans).run_once(CALL, pay))
+        waiting = asyncio.create_task(Claims(services.database, services.plans).run_once(CALL, pay))
         await asyncio.wait([waiting], timeout=0.7)
-        await hub.database.write(claims.settle, claim_id(CALL), PAID)
+        await services.database.write(claims.settle, claim_id(CALL), PAID)
         return await waiting
 
     assert (asyncio.run(wait_for_the_owner()), pay.count) == (PAID, 0)
 
 
-def test_a_silent_owner_on_another_host_leaves_the_outcome_unknown(hub, claimed_by):
+def test_a_silent_owner_on_another_host_leaves_the_outcome_unknown(services, claimed_by):
     claimed_by(f"elsewhere 1 {round(time.time())}")
     pay = Payment()
-    failure = asyncio.run(Claims(hub.database, hub.plans).run_once(CALL, pay)).failure
+    failure = asyncio.run(Claims(services.database, services.plans).run_once(CALL, pay)).failure
     assert (failure.fatal, "outcome unknown" in failure.message, pay.count) == (True, True, 0)

@@ -7,14 +7,13 @@ from types import SimpleNamespace
 import pytest
 from sqlalchemy import select
 
-from stepwell.activities.agents.ports import Charge
-from stepwell.control import publishing
-from stepwell.control.access import Caller
-from stepwell.control.agents.budgets import spent_this_month
-from stepwell.control.agents.spending import add_charge
-from stepwell.control.retention import enforce_retention, forget_unused_plans
+from stepwell.control.callers import Caller
+from stepwell.control.pipelines import publishing
+from stepwell.control.runs.budgets import spent_this_month
+from stepwell.control.runs.retention import enforce_retention, forget_unused_plans
+from stepwell.control.runs.starting import Start, start_run
 from stepwell.control.sources import Attachment, Upload, prepare
-from stepwell.control.starting import Start, start_run
+from stepwell.control.spending import Charge, add_charge
 from stepwell.engine.errors import NotFound
 from stepwell.store import costs, runs, unused_plans
 from stepwell.store.tables.runs import blobs
@@ -22,33 +21,33 @@ from stepwell.store.tables.templates import plans
 from support.steps import put
 
 
-def test_cost_totals_outlive_the_runs_that_spent_them(hub, add_run):
+def test_cost_totals_outlive_the_runs_that_spent_them(services, add_run):
     old, *_ = [add_run(status="completed", finished_at=at) for at in (1, 2, 3)]
     context = SimpleNamespace(workspace_id="default", run_id=old.id, attempt=1, turn=SimpleNamespace(path="a"))
-    context.plan = hub.plans.get_now("default", old.digest)
+    context.plan = services.plans.get_now("default", old.digest)
     context.step = context.plan.steps["a"]
-    hub.database.write_now(
-        add_charge, hub, context, Charge(model="any:model", input_tokens=7, output_tokens=3, usd=Decimal("0.25"))
+    services.database.write_now(
+        add_charge, services, context, Charge(model="any:model", input_tokens=7, output_tokens=3, usd=Decimal("0.25"))
     )
-    asyncio.run(enforce_retention(hub))
-    assert hub.database.read_now(runs.by_id, old.id) is None
-    [total] = hub.database.read_now(costs.grouped, "default", ["template_id"], "2000-01-01", "9999-01-01")
+    asyncio.run(enforce_retention(services))
+    assert services.database.read_now(runs.by_id, old.id) is None
+    [total] = services.database.read_now(costs.grouped, "default", ["template_id"], "2000-01-01", "9999-01-01")
     assert (total.template_id, costs.to_usd(int(total.nanos)), total.input_tokens) == ("any", 0.25, 7)
-    assert costs.to_usd(hub.database.read_now(spent_this_month, "default")) == 0.25
+    assert costs.to_usd(services.database.read_now(spent_this_month, "default")) == 0.25
 
 
-def test_a_plan_that_nothing_names_goes_with_the_files_that_only_it_had(hub):
+def test_a_plan_that_nothing_names_goes_with_the_files_that_only_it_had(services):
     def save(how, name):
         source = json.dumps({"id": "kept", "files": ["*"], "steps": [put("a", name)]}).encode()
         files = {"own": Attachment(name.encode()), "common": Attachment(b"common")}
-        prepared = prepare(hub.registry, Upload(source, None, files))
-        return hub.database.write_now(how, hub, Caller("default", "ann", "admin"), prepared).version.digest
+        prepared = prepare(services.registry, Upload(source, None, files))
+        return services.database.write_now(how, services, Caller("default", "ann", "admin"), prepared).version.digest
 
     def stored(column):
-        return set(hub.database.read_now(lambda connection: connection.scalars(select(column)).all()))
+        return set(services.database.read_now(lambda connection: connection.scalars(select(column)).all()))
 
     def start(digest):
-        hub.database.write_now(start_run, hub, "default", "kept", Start("ann"), digest)
+        services.database.write_now(start_run, services, "default", "kept", Start("ann"), digest)
 
     save(publishing.publish_source, "first")
     save(publishing.publish_source, "second")
@@ -56,12 +55,12 @@ def test_a_plan_that_nothing_names_goes_with_the_files_that_only_it_had(hub):
     save(publishing.save_draft, "draft")
     start(save(publishing.save_unlisted, "ran"))
     never_run = save(publishing.save_unlisted, "never run")
-    hub.plans.get_now("default", never_run)
+    services.plans.get_now("default", never_run)
     everything = stored(plans.c.digest)
 
-    asyncio.run(forget_unused_plans(hub))
+    asyncio.run(forget_unused_plans(services))
     assert stored(plans.c.digest) == everything, "they are too young"
-    hub.database.write_now(unused_plans.forget_some, "default", time.time())
+    services.database.write_now(unused_plans.forget_some, "default", time.time())
     assert stored(plans.c.digest) == everything - {replaced, never_run}
     assert stored(blobs.c.data) == {b"first", b"second", b"draft", b"ran", b"common"}
     with pytest.raises(NotFound):

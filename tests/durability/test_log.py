@@ -23,30 +23,30 @@ CLOSED = replace(OPENED, status=StepStatus.COMPLETED, at=20, finished_at=20)
 TEXT = TextEntry(1, "a", "a", 1, "stdout", 11.25, "nul \0 and a lone \ud800\n")
 
 
-def write(hub, run, *entries):
-    hub.database.write_now(write_entries, [(run.id, entry) for entry in entries])
+def write(services, run, *entries):
+    services.database.write_now(write_entries, [(run.id, entry) for entry in entries])
 
 
-def rows(hub, table):
-    return hub.database.read_now(lambda connection: connection.execute(select(table)).all())
+def rows(services, table):
+    return services.database.read_now(lambda connection: connection.execute(select(table)).all())
 
 
-def test_a_batch_that_a_replay_writes_again_changes_no_node(hub, add_run):
+def test_a_batch_that_a_replay_writes_again_changes_no_node(services, add_run):
     run = add_run()
     batch = [StatusEntry(RunStatus.RUNNING, 10), OPENED, CLOSED, replace(OPENED, seq=2, step="b", at=20)]
-    write(hub, run, *batch)
-    write(hub, run, StatusEntry(RunStatus.SUSPENDED, 30))
-    before = rows(hub, nodes)
+    write(services, run, *batch)
+    write(services, run, StatusEntry(RunStatus.SUSPENDED, 30))
+    before = rows(services, nodes)
 
-    write(hub, run, *batch)
+    write(services, run, *batch)
 
-    assert len(before) == 2 and rows(hub, nodes) == before
-    now = hub.database.read_now(runs.by_id, run.id)
+    assert len(before) == 2 and rows(services, nodes) == before
+    now = services.database.read_now(runs.by_id, run.id)
     assert (now.status, now.started_at) == ("suspended", 10)
 
 
-def test_a_batch_whose_commit_was_never_confirmed_is_stored_once(hub, add_run):
-    run, database = add_run(), hub.database
+def test_a_batch_whose_commit_was_never_confirmed_is_stored_once(services, add_run):
+    run, database = add_run(), services.database
 
     class LosesTheFirstReply:
         lost = False
@@ -69,41 +69,43 @@ def test_a_batch_whose_commit_was_never_confirmed_is_stored_once(hub, add_run):
         await log.flush()
 
     asyncio.run(flush_twice())
-    assert [chunk.text for chunk in rows(hub, log_chunks)] == [b"nul \0 and a lone \\ud800\n", b"more"]
-    assert [node.entry for node in rows(hub, nodes)] == [CLOSED]
+    assert [chunk.text for chunk in rows(services, log_chunks)] == [b"nul \0 and a lone \\ud800\n", b"more"]
+    assert [node.entry for node in rows(services, nodes)] == [CLOSED]
 
 
 @pytest.mark.parametrize("at", [10, 20, 30])
-def test_a_closed_node_never_reopens(hub, add_run, at):
+def test_a_closed_node_never_reopens(services, add_run, at):
     run = add_run()
-    write(hub, run, CLOSED)
-    write(hub, run, replace(OPENED, at=at))
-    write(hub, run, replace(OPENED, status=StepStatus.SUSPENDED, at=at))
-    assert [node.entry for node in rows(hub, nodes)] == [CLOSED]
+    write(services, run, CLOSED)
+    write(services, run, replace(OPENED, at=at))
+    write(services, run, replace(OPENED, status=StepStatus.SUSPENDED, at=at))
+    assert [node.entry for node in rows(services, nodes)] == [CLOSED]
 
 
 @pytest.mark.parametrize("lost", [replace(CLOSED, step="b", path="b"), replace(CLOSED, status=StepStatus.SKIPPED)])
 @pytest.mark.parametrize("lost_comes_last", [False, True])
-def test_a_node_of_a_workflow_task_that_never_committed_gives_way_to_the_real_one(hub, add_run, lost, lost_comes_last):
+def test_a_node_of_a_workflow_task_that_never_committed_gives_way_to_the_real_one(
+    services, add_run, lost, lost_comes_last
+):
     # Otherwise a gate with that number would never be listed.
     run, real = add_run(), replace(OPENED, status=StepStatus.SUSPENDED, at=30)
     for node in (real, lost) if lost_comes_last else (lost, real):
-        write(hub, run, node)
-    assert [node.entry for node in rows(hub, nodes)] == [real]
+        write(services, run, node)
+    assert [node.entry for node in rows(services, nodes)] == [real]
 
 
-def test_two_writers_of_one_run_agree(hub, add_run):
+def test_two_writers_of_one_run_agree(services, add_run):
     run = add_run()
     history = [replace(node, seq=seq) for seq in range(1, 51) for node in (OPENED, CLOSED)]
-    writers = [threading.Thread(target=lambda: [write(hub, run, node) for node in history]) for _ in range(2)]
+    writers = [threading.Thread(target=lambda: [write(services, run, node) for node in history]) for _ in range(2)]
     for writer in writers:
         writer.start()
     for writer in writers:
         writer.join()
-    assert sorted((node.seq, node.status) for node in rows(hub, nodes)) == [(n, "completed") for n in range(1, 51)]
+    assert sorted((node.seq, node.status) for node in rows(services, nodes)) == [(n, "completed") for n in range(1, 51)]
 
 
-def test_the_migrations_give_exactly_the_schema_of_the_tables(hub):
+def test_the_migrations_give_exactly_the_schema_of_the_tables(services):
     def differences(connection):
         context = MigrationContext.configure(connection, opts={"compare_type": True, "compare_server_default": True})
         metadata, found = schema.full_metadata(), inspect(connection)
@@ -115,7 +117,7 @@ def test_the_migrations_give_exactly_the_schema_of_the_tables(hub):
         ]
         return compare_metadata(context, metadata) + keys
 
-    assert hub.database.read_now(differences) == []
+    assert services.database.read_now(differences) == []
 
 
 def test_a_run_goes_on_while_its_log_cannot_be_written(new_stack, database_url, tmp_path):

@@ -12,14 +12,14 @@ from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer
 from temporalio.workflow import NondeterminismError
 
-from stepwell.activities.messages import BodyCall
-from stepwell.activities.registry import load_registry
+from stepwell.app import load_registry
 from stepwell.engine.plan import LockedVersion, Plan
 from stepwell.engine.scheduler.progress import Node
 from stepwell.engine.scheduler.runtime import Runtime
 from stepwell.engine.templates.renderer import TemplateRenderer
 from stepwell.workflows import calls, interpreter
 from stepwell.workflows.host import WorkflowHost
+from stepwell.workflows.messages import BodyCall
 from stepwell.workflows.payloads import data_converter
 from stepwell.workflows.run import PipelineRun
 from support.histories import FOLDER, NODES_KEPT, PATHS

@@ -3,7 +3,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stepwell import body
-from stepwell.activities.bodies import http, script
+from stepwell.bodies.bash import script
+from stepwell.bodies.http import request as http
 from stepwell.engine.definition import PipelineInput
 from stepwell.engine.inputs import converted
 from stepwell.engine.jsondata import as_text

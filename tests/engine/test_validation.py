@@ -7,7 +7,7 @@ from typing import Literal
 import pytest
 
 from stepwell import body
-from stepwell.activities.registry import load_registry
+from stepwell.app import load_registry
 from stepwell.engine.errors import Fault
 from stepwell.formats.reading import read_pipeline
 

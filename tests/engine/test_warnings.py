@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from stepwell.activities.registry import load_registry
+from stepwell.app import load_registry
 from stepwell.formats.reading import read_pipeline
 from support.steps import put, step
 

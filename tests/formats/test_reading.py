@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stepwell.activities.registry import load_registry
+from stepwell.app import load_registry
 from stepwell.engine.errors import InvalidPipeline
 from stepwell.engine.plan import lock
 from stepwell.formats.documents import load_document

@@ -2,7 +2,7 @@
 
 import itertools
 
-from stepwell.formats.activepieces.deep_json import dumps
+from stepwell.features.activepieces.format.deep_json import dumps
 from support.stack import ok
 
 _names = itertools.count()

@@ -7,7 +7,7 @@ import re
 
 from sqlalchemy import create_engine, select
 
-from stepwell.store.schema import full_metadata
+from stepwell.app import full_metadata
 from support.steps import script
 
 

@@ -1,11 +1,9 @@
 """The routes that the app really has, so that a test of all of them covers those added later."""
 
-import pkgutil
 import re
-from importlib import import_module
 from typing import NamedTuple
 
-from stepwell.api import routes
+from stepwell.app import modules
 
 
 class Route(NamedTuple):
@@ -21,6 +19,5 @@ class Route(NamedTuple):
 
 
 def all_routes():
-    modules = pkgutil.iter_modules(routes.__path__, f"{routes.__name__}.")
-    declared = [route for module in modules for route in import_module(module.name).router.routes]
+    declared = [route for module in modules("routes") for route in module.router.routes]
     return [Route(method, route.path, route) for route in declared for method in sorted(route.methods)]

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from stepwell import StepContext, StepError, StepResult, body
-from stepwell.activities.registry import load_registry
+from stepwell.app import load_registry
 from stepwell.engine.invocation import pack_whole
 from stepwell.engine.plan import Plan, lock
 from stepwell.engine.results import Result

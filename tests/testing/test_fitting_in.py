@@ -8,7 +8,7 @@ from mcp import Client as Assistant
 from mcp import StdioServerParameters
 
 from stepwell import Client, Refused
-from stepwell.activities.registry import load_registry
+from stepwell.app import load_registry
 from stepwell.engine.definition import PipelineDefinition
 from stepwell.formats.documents import load_document
 from stepwell.formats.json_schema import pipeline_schema

@@ -1,1 +1,0 @@
-"""Dispatching agents: the port, its back ends and their tools."""

@@ -1,1 +1,0 @@
-"""The symbol index of a repository."""

@@ -1,0 +1,110 @@
+"""The activities through which a workflow keeps the store up to date. Each is harmless to repeat."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from msgspec import Raw
+from pydantic import ValidationError
+from sqlalchemy import Connection
+from temporalio import activity
+
+from ..control.gates.deciding import Decision, decide_without_token
+from ..control.runs.ending import record_end, request_cancel
+from ..control.services import Services
+from ..engine.definition import Key
+from ..engine.errors import Refused
+from ..engine.results import CHILD_RUN, Result
+from ..engine.scheduler.progress import Ending
+from ..store import waits
+from ..store.cancels import reason_to_stop
+from ..store.runlog import TextEntry
+from ..workflows import calls
+from ..workflows.messages import CancelCall, RecordCall, RunEnd, RunRef, WaitCall
+
+
+class SignalledDecision(Decision):
+    step_id: Key
+    by: Key = "temporal"
+
+
+class RunActivities:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+
+    def all(self) -> list[Callable[..., Any]]:
+        return [
+            self.breathe,
+            self.record,
+            self.flush_log,
+            self.note,
+            self.finish,
+            self.answer,
+            self.decide,
+            self.cancel_run,
+        ]
+
+    @activity.defn(name=calls.BREATHE)
+    async def breathe(self) -> None:
+        """Does nothing. Waiting for it is how a busy workflow lets go of its thread, or ends its task."""
+
+    @activity.defn(name=calls.RECORD)
+    async def record(self, call: RecordCall) -> Raw:
+        """Temporal keeps a local activity's result in the history."""
+        return call.answers
+
+    @activity.defn(name=calls.NOTE)
+    async def note(self, run_id: str, message: str) -> None:
+        """Adds a line to the run's own log, also after its end."""
+        self._services.log.add(run_id, TextEntry(0, "", "", 1, "log", time.time(), f"{message}\n"))
+        await self._services.log.flush()
+
+    @activity.defn(name=calls.FLUSH)
+    async def flush_log(self) -> None:
+        await self._services.log.flush()
+
+    @activity.defn(name=calls.FINISH)
+    async def finish(self, end: RunEnd) -> Ending:
+        return await record_end(self._services, end)
+
+    @activity.defn(name=calls.ANSWER)
+    async def answer(self, call: WaitCall) -> Result | None:
+        database = self._services.database
+        answer = await (
+            database.write(waits.close, call.wait.id)
+            if call.close
+            else database.read_inline(waits.answer_of, call.wait.id)
+        )
+        if answer and answer.failure and call.wait.kind == CHILD_RUN:
+            # A child stops for its parent's cancel as soon as that is stored, and the parent must not fail for it.
+            answer.run_cancelled = await self._services.database.read(
+                _reason_to_stop_calling, self._services, call.wait.id
+            )
+        return answer
+
+    @activity.defn(name=calls.CANCEL_RUN)
+    async def cancel_run(self, call: CancelCall) -> None:
+        await self._services.transact(request_cancel, self._services, call.run_id, call.reason, call.force)
+
+    @activity.defn(name=calls.DECIDE)
+    async def decide(self, run: RunRef, signalled: Any) -> str:
+        """A signal has no reply, so what became of it goes to the history and, if it was refused, to the run's log."""
+        try:
+            given = SignalledDecision.model_validate(signalled)
+            await self._services.transact(
+                decide_without_token, self._services, run.workspace, run.id, given.step_id, given.by, given, "signal"
+            )
+        except ValidationError as error:
+            cause = "; ".join(f"{'.'.join(map(str, item['loc']))}: {item['msg']}" for item in error.errors())
+        except Refused as error:
+            cause = str(error)
+        else:
+            return given.decision
+        message = f"A `decide` signal was refused. {cause}"
+        await self.note(run.id, message)
+        return message
+
+
+def _reason_to_stop_calling(connection: Connection, services: Services, wait_id: str) -> str | None:
+    call = waits.by_id(connection, wait_id)
+    return reason_to_stop(connection, services.plans, call.run_id, call.step_id) if call else None

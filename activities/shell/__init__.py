@@ -1,1 +1,0 @@
-"""Running a script: its placeholders, its process group and its output."""

@@ -1,0 +1,134 @@
+"""Use cases that a person or a step may carry out alike."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Concatenate, ParamSpec, TypeVar
+
+from sqlalchemy import Connection
+
+from ..control.callers import Caller
+from ..control.events.emitting import emit
+from ..control.runs.children import call_child
+from ..control.services import Services
+from ..engine.context import StepResult, Suspend
+from ..engine.errors import Refused, StepError
+from ..engine.invocation import pack_whole
+from ..engine.jsondata import Json
+from ..engine.results import Result
+from ..store import runs, waits
+from ..store.blobs import digest_of
+from ..store.values import RunValues
+from ..store.waits import StoredWait
+from .context import WorkerContext
+from .refusals import failing_if_refused
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Actor:
+    workspace: str
+    name: str
+    key: str | None = None
+    """A second change with the same key does nothing."""
+    event_depth: int = 0
+    """Of the events that its changes emit."""
+
+
+def person(caller: Caller, dedupe_key: str | None = None) -> Actor:
+    return Actor(caller.workspace, caller.name, dedupe_key and f"request:{dedupe_key}")
+
+
+class StepService:
+    """The base of a step's service whose use cases take an `Actor`."""
+
+    def __init__(self, services: Services, context: WorkerContext) -> None:
+        self.services, self.context = services, context
+
+    def masked(self, data: Json) -> Json:
+        """Whatever is stored outside the run can be read by every viewer."""
+        return self.context.scope.values.masker.data(data)
+
+    async def act(
+        self, change: Callable[Concatenate[Connection, Services, Actor, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        context = self.context
+
+        def as_the_step(connection: Connection, services: Services) -> T:
+            run = runs.find(connection, context.workspace_id, context.run_id)
+            actor = Actor(run.workspace_id, f"run {run.id}", f"step:{context.idempotency_key}", run.event_depth + 1)
+            return change(connection, services, actor, *args, **kwargs)
+
+        with failing_if_refused():
+            return await self.services.transact(as_the_step, self.services)
+
+
+def open_wait(connection: Connection, context: WorkerContext, on: Suspend) -> StoredWait:
+    """Opens a step's wait in the transaction that looks at what it waits for, so no answer can slip in between.
+
+    The body then returns the same suspension, and the runner finds its wait there already.
+    """
+    now = time.time()
+    wait = context.conclude(StepResult(suspend=on), pack_whole, began=now, now=now).wait
+    assert wait
+    return waits.add(connection, context.workspace_id, context.run_id, context.step.id, context.turn, wait)
+
+
+def answer(
+    connection: Connection, services: Services, wait: StoredWait, output: Json, result: Result | None = None
+) -> None:
+    run = runs.by_id(connection, wait.run_id)
+    assert run
+    values = RunValues(services.values, run.workspace_id, run.family)
+    result = result or Result()
+    result.output = values.pack(output)
+    values.save(connection)
+    waits.answer(connection, wait, result)
+
+
+class StepEvents:
+    def __init__(self, services: Services, context: WorkerContext) -> None:
+        self._services, self._context = services, context
+
+    async def emit(self, event: str, payload: dict[str, Json], dedupe_key: str | None) -> None:
+        context = self._context
+        masker = context.scope.values.masker
+        masker.refuse_in_name("the event's name", event)
+        if (shown := masker.data(payload)) != payload:
+            context.log("The payload holds a secret, which is sent masked. Use `secrets` where it is needed.")
+        if dedupe_key and masker.text(dedupe_key) != dedupe_key:
+            dedupe_key = digest_of(dedupe_key.encode())
+
+        def emit_from_run(connection: Connection, services: Services) -> None:
+            run = runs.find(connection, context.workspace_id, context.run_id)
+            depth, attempt_key = run.event_depth + 1, context.idempotency_key
+            emit(connection, services, run.workspace_id, event, shown, dedupe_key, depth, attempt_key=attempt_key)
+
+        try:
+            await self._services.transact(emit_from_run, self._services)
+        except Refused as error:
+            raise StepError(str(error), retry=False) from None
+
+
+class ChildRuns:
+    def __init__(self, services: Services, context: WorkerContext) -> None:
+        self._services, self._context = services, context
+
+    async def call(self, template_id: str, input: dict[str, Json], spellings: dict[str, str]) -> Suspend:
+        try:
+            return await asyncio.shield(
+                self._services.transact(
+                    call_child,
+                    self._services,
+                    self._context,
+                    self._context.scope.values.masker,
+                    template_id,
+                    input,
+                    spellings,
+                )
+            )
+        except Refused as error:
+            raise StepError(str(error), retry=False) from None

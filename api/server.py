@@ -1,0 +1,28 @@
+"""Puts the API together."""
+
+from importlib.metadata import version
+
+from fastapi import FastAPI
+from fastapi_offline import FastAPIOffline
+
+from ..app import modules
+from ..control.services import Services
+from .problems import Problem, answer_with_problems
+
+
+def create_app(services: Services) -> FastAPI:
+    app = FastAPIOffline(
+        title="Stepwell",
+        version=version("stepwell"),
+        redoc_url=None,
+        static_url="/docs/static",
+        # Or the page would ask swagger.io to validate the schema.
+        swagger_ui_parameters={"validatorUrl": None},
+        responses={"4XX": {"model": Problem, "description": "Refused", "content": {"application/problem+json": {}}}},
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.services = services
+    answer_with_problems(app)
+    for module in modules("routes"):
+        app.include_router(module.router)
+    return app

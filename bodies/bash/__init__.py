@@ -1,0 +1,1 @@
+"""`pipeline.bashScript`, and how its placeholders stay data."""

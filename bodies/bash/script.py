@@ -1,0 +1,128 @@
+"""`pipeline.bashScript`."""
+
+import asyncio
+import signal
+from collections.abc import AsyncIterator, Iterator
+from contextlib import aclosing, asynccontextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+from ...activities.processes.environment import step_environment, step_variables
+from ...activities.processes.lock import step_lock
+from ...engine import jsondata
+from ...engine.bodies import Settings, body
+from ...engine.context import StepContext
+from ...engine.definition import Word
+from ...engine.errors import Fault, OutcomeUnknown, StepError, TemplateError
+from ...engine.jsondata import Json
+from ...engine.templates.analysis import placeholders_in
+from ...features.agents.spec import AgentSpec
+from ...features.spaces.bodies import SPACE_KEY
+from ...features.spaces.models import Spaces
+from ..outputs import is_kept, off_loop_if_large
+from .launch import bash_arguments, bash_input
+from .quoting import check_script, compile_script
+from .syntax import ScriptError
+
+if TYPE_CHECKING:
+    from ...activities.processes.output import Capture
+
+Parse: TypeAlias = Literal["text", "json", "lines", "result"]
+
+
+def _placeholders(script: Json) -> list[str]:
+    return placeholders_in(script) if isinstance(script, str) and "{{" in script else []
+
+
+def _check(settings: Settings) -> Iterator[Fault]:
+    if isinstance(script := settings.get("script"), str):
+        try:
+            check_script(script)
+        except ScriptError as error:
+            yield Fault(("script",), error.message, error.remedy)
+        except TemplateError:
+            return  # Validation reports it with every other template's faults.
+
+
+@body(
+    "pipeline.bashScript",
+    unrendered={"script": _placeholders},
+    check=_check,
+    reads=lambda settings: [SPACE_KEY] if settings.get("sandbox") else [],
+)
+async def bash_script(
+    ctx: StepContext,
+    script: Word,
+    env: dict[str, Json] | None = None,
+    cwd: str = ".",
+    parse: Parse = "text",
+    strict: bool = True,
+    sandbox: bool = False,
+) -> Json:
+    """Runs `script` in bash, with `-eo pipefail` unless `strict` is false. A placeholder's value is never code."""
+    from ...activities.processes.output import Capture
+    from ...activities.processes.process import Channel, run_process
+
+    def prepare() -> bytes:
+        return bash_input(compile_script(script), ctx.render)
+
+    stdin = await (asyncio.to_thread(prepare) if "{{" in script else off_loop_if_large(len(script), prepare))
+    needed = is_kept(ctx.step) or parse == "json"
+    channels: tuple[Channel, ...] = ("stdout", "stderr") if parse == "result" else ("stdout",)
+    capture = Capture(ctx, channels if needed else ())
+    bash = bash_arguments(ctx.step.id, strict=strict)
+    async with step_lock(ctx) as lock, _launch(ctx, bash, env or {}, sandbox=sandbox) as (argv, environment):
+        try:
+            directory = ctx.run_dir / Path(cwd).expanduser()
+            code = await run_process(argv, env=environment, cwd=directory, on_output=capture, stdin=stdin, lock=lock)
+        finally:
+            capture.finish()
+    if code < 0:
+        name = next((known.name for known in signal.Signals if known == -code), f"signal {-code}")
+        raise OutcomeUnknown(f"the script was killed by {name}{capture.last_output()}")
+    if code and parse != "result":
+        raise StepError(f"the script failed with exit code {code}{capture.last_output()}")
+    size = sum(len(capture.held(channel) or b"") for channel in channels)
+    return await off_loop_if_large(size, lambda: _output(capture, parse, code, needed=needed))
+
+
+@asynccontextmanager
+async def _launch(
+    ctx: StepContext, bash: list[str], env: dict[str, Json], *, sandbox: bool
+) -> AsyncIterator[tuple[list[str], dict[str, str]]]:
+    if not sandbox:
+        yield bash, step_environment(ctx, env)
+        return
+    from ...features.agents.launching import Launcher
+
+    space_id = ctx.read(SPACE_KEY)
+    space = await ctx.service(Spaces).find(jsondata.as_text(space_id)) if space_id else None
+    async with aclosing(Launcher(ctx, None, AgentSpec(), space, read_only=False)) as launcher:
+        yield await launcher.program(bash, step_variables(ctx, env), [ctx.run_dir.absolute()])
+
+
+def _output(capture: "Capture", parse: Parse, code: int, *, needed: bool) -> Json:
+    text = _stdout(capture.held("stdout"), needed=needed)
+    if parse == "result":
+        stderr = capture.held("stderr")
+        errors = None if stderr is None else stderr.decode(errors="backslashreplace").rstrip("\n")
+        return {"exitCode": code, "stdout": text, "stderr": errors}
+    if text is None or parse == "text":
+        return text
+    if parse == "lines":
+        return [line.removesuffix("\r") for line in text.split("\n")] if text else []
+    try:
+        return jsondata.parse(text)
+    except ValueError as error:
+        cause = str(error) if text.strip() else "it is empty"
+        raise StepError(f"`parse: json` cannot read the script's stdout: {cause}{capture.last_output()}") from None
+
+
+def _stdout(data: bytearray | None, *, needed: bool) -> str | None:
+    try:
+        return None if data is None else data.decode().rstrip("\n")
+    except UnicodeDecodeError as error:
+        if not needed:
+            return None
+        remedy = "Pipe it through base64 or iconv, or write it to a file"
+        raise StepError(f"the script's stdout is not UTF-8 at byte {error.start}. {remedy}", retry=False) from None

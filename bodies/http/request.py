@@ -1,0 +1,148 @@
+"""`http.request`."""
+
+import asyncio
+import re
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import Field
+
+from ...activities.excerpts import head
+from ...engine import jsondata
+from ...engine.bodies import Settings, body
+from ...engine.context import StepContext
+from ...engine.errors import Fault, StepError
+from ...engine.jsondata import Json, as_text
+from ...engine.limits import MB, VALUE_BYTES
+from ...engine.templates.analysis import is_template, placeholders_in
+from ..outputs import is_kept, off_loop_if_large
+from .responses import error_for, read_up_to
+from .url import add_query, fill_url, form_encoded
+
+if TYPE_CHECKING:
+    from httpx2 import Response
+
+_IDEMPOTENT_METHODS = frozenset({"GET", "HEAD", "OPTIONS", "PUT", "DELETE", "TRACE", "QUERY"})
+_TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_EXCERPT_CHARS = 1_000
+_ONE_BODY = "A request has one body: `json` or `body`."
+
+
+def _placeholders(url: Json) -> list[str]:
+    return placeholders_in(url) if isinstance(url, str) else []
+
+
+def is_idempotent(settings: Settings) -> bool:
+    return as_text(settings.get("method", "GET")).strip().upper() in _IDEMPOTENT_METHODS
+
+
+def _check(settings: Settings) -> Iterator[Fault]:
+    if "json" in settings and "body" in settings:
+        yield Fault(("body",), _ONE_BODY, "Remove one of them.")
+    url = settings.get("url")
+    if isinstance(url, str) and not re.match(r"\s*(https?://|(https?)?\{\{)", url, re.IGNORECASE):
+        yield Fault(("url",), "The URL names no scheme that can be used.", "Start it with https:// or http://.")
+    method = settings.get("method", "GET")
+    if isinstance(method, str) and not is_template(method) and not _TOKEN.fullmatch(method.strip()):
+        yield Fault(("method",), f"{method!r} is not an HTTP method.", "Write one word, such as POST.")
+
+
+@body("http.request", idempotent=is_idempotent, unrendered={"url": _placeholders}, check=_check)
+async def request(
+    ctx: StepContext,
+    url: str,
+    method: str = "GET",
+    headers: dict[str, Json] | None = None,
+    query: dict[str, Json] | None = None,
+    json: Json = None,
+    body: Json = None,
+    ok_statuses: list[Annotated[int, Field(ge=100, le=599)]] | None = None,
+) -> Json:
+    """Sends a request and gives `{status, headers, body}`. 4xx and 5xx fail, unless listed in `okStatuses`."""
+    from .client import Exchange
+    from .encodings import headers_as_sent
+
+    method = method.strip().upper()
+    if not _TOKEN.fullmatch(method):
+        raise StepError(f"{method!r} is not an HTTP method", retry=False)
+    fields = header_fields(headers or {})
+    encode = partial(content_of, fields, json, body, is_json=json is not None or "json" in ctx.step.settings)
+    # Percent-encoding a form is slow Python, where the other encodings are one native call.
+    content = await asyncio.to_thread(encode) if isinstance(body, dict) else encode()
+    # A secret is masked only where it stands whole, and a path may be a part of one, or an encoded one.
+    show_path = "secrets" not in url and not re.fullmatch(r"\s*\{\{[^{]*\}\}\s*", url)
+    exchange = Exchange(method, add_query(fill_url(url, ctx.render), query or {}), fields, content, show_path=show_path)
+    idempotent = is_idempotent({"method": method}) if ctx.step.idempotent is None else ctx.step.idempotent
+    accepted = ok_statuses or []
+    async with exchange.response(idempotent=idempotent, patient=bool(ctx.step.timeout), final=accepted) as response:
+        answered = f"{exchange.label} answered {response.status_code}"
+        ctx.log(answered)
+        if response.status_code >= 400 and response.status_code not in accepted:
+            raise await _failure(response, answered)
+        data = await read_up_to(response, VALUE_BYTES)
+    if len(data) > VALUE_BYTES:
+        limit = f"the limit of {VALUE_BYTES // MB} MB for one value"
+        raise StepError(f"{answered} with a body larger than {limit}. Download it in a script", retry=False)
+    try:
+        value = await off_loop_if_large(len(data), lambda: _value(response, data))
+    except ValueError as error:
+        if is_kept(ctx.step):
+            raise StepError(f"{answered}, but {error}", retry=False) from None
+        value = None
+    sent = headers_as_sent(response)
+    # Repeated headers are joined with commas, but a cookie may hold one. No header holds a newline.
+    cookies = {"set-cookie": "\n".join(sent.get_list("set-cookie"))} if "set-cookie" in sent else {}
+    return {"status": response.status_code, "headers": dict(sent) | cookies, "body": value}
+
+
+def header_fields(headers: Mapping[str, Json]) -> dict[str, str]:
+    fields = {}
+    for name, value in headers.items():
+        if not _TOKEN.fullmatch(name):
+            raise StepError("a header's name is empty, or has a space, a colon or the like in it", retry=False)
+        if re.search(r"[\x00-\x08\x0a-\x1f\x7f]", text := as_text(value)):
+            raise StepError(f"the value of the header {name} holds a newline or a control character", retry=False)
+        # The body's framing follows from the body.
+        if value is not None and name.lower() not in ("content-length", "transfer-encoding"):
+            fields[name] = text.strip(" \t")
+    return fields
+
+
+def content_of(fields: dict[str, str], json: Json, body: Json, *, is_json: bool) -> bytes | None:
+    """The request's body. Adds its type to `fields` if they name none."""
+    if is_json and body is not None:
+        raise StepError(_ONE_BODY, retry=False)
+    if not is_json and body is None:
+        return None
+    given = next((value.lower() for name, value in fields.items() if name.lower() == "content-type"), None)
+    if given is None:
+        fields["Content-Type"] = "text/plain; charset=utf-8" if isinstance(body, str) else "application/json"
+    elif isinstance(body, dict) and given.startswith("application/x-www-form-urlencoded"):
+        return form_encoded(body).encode()
+    return body.encode() if isinstance(body, str) else jsondata.encode(json if is_json else body)
+
+
+def _value(response: "Response", data: bytearray) -> Json:
+    kind = response.headers.get("Content-Type", "").partition(";")[0].strip().lower()
+    charset = response.charset_encoding or "utf-8"
+    try:
+        text = data.decode(charset)
+    except (UnicodeError, LookupError):
+        raise ValueError(f"its body ({kind or 'of no type'}) is not {charset} text. Download it in a script") from None
+    if not kind.endswith(("/json", "+json")):
+        return text.removeprefix("\ufeff")
+    try:
+        return jsondata.parse(text) if text.strip() else None
+    except ValueError as error:
+        raise ValueError(f"its body is not the JSON that it claims to be: {error}") from None
+
+
+async def _failure(response: "Response", answered: str) -> StepError:
+    from httpx2 import RequestError
+
+    try:
+        excerpt = head((await read_up_to(response, 4 * _EXCERPT_CHARS)).decode(errors="replace"), _EXCERPT_CHARS)
+    except RequestError:
+        excerpt = ""
+    return error_for(response, f"{answered}: {excerpt}" if excerpt else answered)

@@ -1,0 +1,60 @@
+"""Bodies that suspend their step: on a person, on an event or on another run."""
+
+from collections.abc import Iterator
+
+from pydantic.json_schema import SkipJsonSchema
+
+from ..engine.bodies import Settings, body
+from ..engine.context import StepContext, StepResult, Suspend
+from ..engine.definition import Key, PipelineInput
+from ..engine.errors import Fault
+from ..engine.gates import APPROVED, REJECTED
+from ..engine.jsondata import Json, as_text
+from ..engine.results import CHILD_RUN, EVENT, GATE
+
+
+def _check_gate(settings: Settings) -> Iterator[Fault]:
+    if settings.get("approvers") == []:
+        yield Fault(("approvers",), "`approvers` is empty, so nobody could decide.", "Name someone, or leave it out.")
+
+
+@body("human.gate", routes=(APPROVED, REJECTED), default_route=APPROVED, waits_for=GATE, check=_check_gate)
+def gate(
+    context: StepContext,
+    prompt: Json = "Approve this step?",
+    approvers: list[str] | None = None,
+    form: list[PipelineInput] | None = None,
+) -> StepResult:
+    """Waits for a person to approve or reject. Gives {decision, reason, by, at, values}."""
+    details = {"prompt": as_text(prompt), "approvers": approvers, "form": form or [], "mayReturn": context.may_return}
+    return StepResult(suspend=Suspend(GATE, details=details))
+
+
+@body("flow.waitForEvent", waits_for=EVENT)
+def wait_for_event(event: Key, match: dict[str, Json] | None = None) -> StepResult:
+    """Waits for an event whose payload fits `match`, and gives the payload."""
+    return StepResult(suspend=Suspend(EVENT, topic=event, details=match or {}))
+
+
+@body("flow.callPipeline", waits_for=CHILD_RUN)
+async def call_pipeline(
+    context: StepContext,
+    template_id: Key,
+    input: dict[str, Json] | None = None,
+    spellings: SkipJsonSchema[dict[str, str] | None] = None,
+) -> StepResult:
+    """Runs a published pipeline as a child, and gives its final state."""
+    from ..activities.step_services import ChildRuns
+
+    # Nobody writes `spellings`: the YAML reader adds it, for numbers in `input` such as 3.10.
+    return StepResult(suspend=await context.service(ChildRuns).call(template_id, input or {}, spellings or {}))
+
+
+@body("event.emit")
+async def emit(
+    context: StepContext, event: Key, payload: dict[str, Json] | None = None, dedupe_key: str | None = None
+) -> None:
+    """Emits an event in this workspace, once."""
+    from ..activities.step_services import StepEvents
+
+    await context.service(StepEvents).emit(event, payload or {}, dedupe_key)

@@ -1,0 +1,1 @@
+"""Workspaces, tokens, sessions, secrets and the audit log."""

@@ -1,1 +1,0 @@
-"""Use cases for agents, spaces, tickets, plans and cost."""

@@ -1,0 +1,1 @@
+"""Emitting events, and the bus."""

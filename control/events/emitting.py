@@ -1,0 +1,180 @@
+"""Events: the one door that they come in by, to the steps that wait for them and to triggers."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, select
+
+from ...engine.errors import Refused
+from ...engine.event_types import RUN_COMPLETED, RUN_FAILED, checked_payload, subject_of
+from ...engine.firing import why_own_ending
+from ...engine.invocation import Invocation
+from ...engine.jsondata import Json, encode
+from ...engine.matching import matches
+from ...engine.results import EVENT, GATE, Result, Wait
+from ...engine.scheduler.progress import Ending, RunStatus
+from ...engine.triggers import OWN_TYPES, TRIGGERS_CHANGED
+from ...store import event_waits, runs, waits
+from ...store.blobs import digest_of
+from ...store.database import advisory_lock
+from ...store.runs import PipelineRun
+from ...store.tables.events import events
+from ...store.tables.runs import waits as waits_table
+from ...store.values import RunValues
+from ...store.waits import StoredWait
+from ..runs.sent_secrets import masker_for_steps, workspace_secrets
+from ..services import Services
+from ..triggers.causes import ending_that_started, pipelines_behind
+from ..triggers.firing import Hold, Occurrence, Outcome, Verdict, fire, record
+from ..triggers.table import Trigger, table_of
+
+_INSERT = events.insert().returning(events.c.id)
+
+
+@dataclass(frozen=True)
+class Emitted:
+    id: int
+    duplicate: bool = False
+    resumed: int = 0
+    """How many waiting steps it answered."""
+    firings: Sequence[tuple[Trigger, Verdict]] = ()
+
+
+def emit(
+    connection: Connection,
+    services: Services,
+    workspace: str,
+    event: str,
+    payload: dict[str, Json],
+    dedupe_key: str | None = None,
+    depth: int = 0,
+    *,
+    attempt_key: str | None = None,
+) -> Emitted:
+    """Stores an event, answers waiting steps and fires triggers. Raises Refused, having written nothing.
+
+    A `dedupe_key` holds for as long as the event is kept. Without one, a known type's default key holds for each
+    trigger while the run that it started is open. An `attempt_key` only makes this call harmless to repeat.
+    """
+    if event in (*OWN_TYPES, TRIGGERS_CHANGED):
+        raise Refused(f"'{event}' is Stepwell's own, and cannot be emitted. Give the event another name.")
+    payload = checked_payload(event, payload)
+    advisory_lock(connection, "event", workspace, event)
+    key = dedupe_key or attempt_key
+    query = select(events.c.id).filter_by(workspace_id=workspace, event=event, dedupe_key=key)
+    if key and (first := connection.scalar(query)):
+        verdict = Verdict(Outcome.DUPLICATE, f"The event {first} had the same dedupe key.")
+        triggers = table_of(connection, workspace).by_event.get(event, ()) if dedupe_key else ()
+        for trigger in triggers:
+            record(connection, trigger, verdict, event_id=first)
+        return Emitted(first, duplicate=True, firings=[(trigger, verdict) for trigger in triggers])
+    subject = None if dedupe_key else subject_of(event, payload)
+    occurrence = Occurrence(payload, digest_of(encode(subject)) if subject else None, Hold.WHILE_OPEN, depth)
+    return _dispatch(connection, services, workspace, event, key, occurrence)
+
+
+def emit_own(
+    connection: Connection,
+    services: Services,
+    workspace: str,
+    event: str,
+    payload: dict[str, Json],
+    ended: PipelineRun | None = None,
+) -> None:
+    """For what Stepwell says of itself, such as that a run has `ended`. It is never refused."""
+    # It has no key to check, so it need only keep out a step that begins to wait. Runs can then end side by side.
+    advisory_lock(connection, "event", workspace, event, shared=True)
+    occurrence = Occurrence(payload)
+    if ended:
+        cause = ending_that_started(connection, ended)
+        occurrence = Occurrence(payload, (cause and cause.held_key) or ended.id, Hold.CHAIN, ended.event_depth + 1)
+    _dispatch(connection, services, workspace, event, None, occurrence, ended)
+
+
+def emit_ending(connection: Connection, services: Services, run: PipelineRun, ending: Ending) -> None:
+    if ending.status is RunStatus.CANCELLED:
+        return
+    payload = {
+        "runId": run.id,
+        "templateId": run.template_id,
+        "unlisted": run.template_version is None,
+        "error": ending.error,
+        "failedStep": ending.failed_step,
+        "parentRunId": run.parent_run_id,
+        "url": services.run_url(run.workspace_id, run.id),
+    }
+    event = RUN_FAILED if ending.status is RunStatus.FAILED else RUN_COMPLETED
+    emit_own(connection, services, run.workspace_id, event, payload, run)
+
+
+def _dispatch(
+    connection: Connection,
+    services: Services,
+    workspace: str,
+    event: str,
+    dedupe_key: str | None,
+    occurrence: Occurrence,
+    ended: PipelineRun | None = None,
+) -> Emitted:
+    payload = occurrence.payload
+    row = {"workspace_id": workspace, "event": event, "dedupe_key": dedupe_key, "depth": occurrence.depth}
+    event_id = connection.execute(_INSERT, row | {"created_at": time.time(), "payload": payload}).scalar_one()
+    listening = event_waits.candidates(connection, workspace, EVENT, event, payload)
+    resumed = sum(
+        _resume(connection, services, wait, event_id, payload) for wait in listening if matches(wait.details, payload)
+    )
+    triggers = table_of(connection, workspace).by_event.get(event, ())
+    behind = pipelines_behind(connection, ended) if ended and triggers else set()
+
+    def set_off(trigger: Trigger) -> Verdict:
+        if trigger.enabled and trigger.template_id in behind and (reason := why_own_ending(trigger.spec, payload)):
+            record(connection, trigger, verdict := Verdict(Outcome.FILTERED, reason), event_id=event_id)
+            return verdict
+        return fire(connection, services, trigger, occurrence, event_id=event_id)
+
+    return Emitted(event_id, resumed=resumed, firings=[(trigger, set_off(trigger)) for trigger in triggers])
+
+
+def _resume(connection: Connection, services: Services, wait: StoredWait, event_id: int, payload: Json) -> bool:
+    run = runs.by_id(connection, wait.run_id)
+    assert run
+    masker = masker_for_steps(workspace_secrets(connection, services, run.workspace_id), payload, {})
+    values = RunValues(services.values, run.workspace_id, run.family, masker)
+    answer = Result(values.pack(payload))
+    values.save(connection)
+    return waits.answer(connection, wait, answer, event_id)
+
+
+def open_step_wait(connection: Connection, services: Services, context: Invocation, wait: Wait) -> None:
+    if wait.kind == EVENT:
+        advisory_lock(connection, "event", context.workspace_id, wait.topic or "")
+    stored = waits.add(connection, context.workspace_id, context.run_id, context.step.id, context.turn, wait)
+    if wait.kind == EVENT and stored.open:
+        event_waits.index(connection, stored.id, stored.details)
+        _catch_up(connection, services, stored)
+    if wait.kind == GATE and not context.plan.is_in_finally(context.step.id):
+        # The cancel may still be on its way to the workflow, and nobody must be asked meanwhile.
+        run = runs.locked(connection, context.run_id)
+        if run and run.cancel_reason:
+            waits.close(connection, stored.id)
+
+
+def _catch_up(connection: Connection, services: Services, wait: StoredWait) -> None:
+    """A reply may come before the step that waits for it has begun, so events since the run was created count.
+
+    Each does so once for a step: the next round, item or attempt waits for another.
+    """
+    run = runs.by_id(connection, wait.run_id)
+    assert run
+    taken = select(waits_table.c.event_id).filter_by(run_id=run.id, step_id=wait.step_id)
+    query = select(events.c.id, events.c.payload).where(
+        events.c.workspace_id == run.workspace_id,
+        events.c.event == wait.topic,
+        events.c.created_at >= run.created_at,
+        events.c.id.not_in(taken.where(waits_table.c.event_id.is_not(None))),
+    )
+    with connection.execute(query.order_by(events.c.id).execution_options(yield_per=20)) as earlier:
+        first = next((event for event in earlier if matches(wait.details, event.payload)), None)
+    if first:
+        _resume(connection, services, wait, first.id, first.payload)

@@ -1,1 +1,0 @@
-"""GitHub's deliveries and polling, as domain events."""

@@ -1,0 +1,1 @@
+"""Drafts, versions, publishing and dry runs."""

@@ -1,0 +1,264 @@
+"""Dry runs: the real scheduler, no side effects, and a run in the store that shows what each step would do."""
+
+import asyncio
+import time
+from dataclasses import dataclass, field
+from functools import partial
+
+from msgspec.structs import replace
+from sqlalchemy import Connection
+
+from ...engine.bodies import Body, for_settings
+from ...engine.definition import Step
+from ...engine.errors import Refused, StepError, TemplateError
+from ...engine.inputs import check_values, from_typed_text
+from ...engine.invocation import preview
+from ...engine.jsondata import Json, as_text, encode
+from ...engine.limits import CALL_DEPTH, MB, VALUE_BYTES
+from ...engine.offline import OfflineCast, is_flow_step, settings_so_far
+from ...engine.repo_inputs import REPO_KEYS, KnownRepo, repo_input, with_repo_keys
+from ...engine.results import CHILD_RUN, Failure, Result, shorten
+from ...engine.scheduler.progress import OPEN_STEP, Ending, Node, RunStatus, StepStatus
+from ...engine.secret_names import pasted_keys, why_not_set, without_keys
+from ...engine.simulation import SimulatedTurn, Simulation
+from ...engine.templates.analysis import needs_of_all, templates_in
+from ...engine.triggers import MANUAL
+from ...engine.unknown import shown, unknown_output
+from ...engine.values import Value, inline, map_of
+from ...features.activepieces.format.tokens import secrets_in
+from ...store import runs
+from ...store.runlog import Entry, TextEntry, write_entries
+from ...store.runs import PipelineRun
+from ...store.values import RunValues
+from ..access.secrets import secret_names
+from ..runs.starting import Start, Version, add_run, checked_input, new_run_id, version_to_run
+from ..services import Services
+from ..triggers.rehearsing import rehearsed
+
+_MOST_TURNS = 200_000
+_MOST_OUTPUT_BYTES = 2 * VALUE_BYTES
+_MOST_SHOWN_CHARS = 10 * MB
+_SETTING_CHARS = 100_000
+_FLOW_WIRING = ("steps", "propertySettings")
+
+
+async def dry_run(
+    services: Services, workspace: str, template_id: str, start: Start, digest: str | None = None
+) -> PipelineRun:
+    """The run has ended by the time it is stored. It emits no event, and takes no dedupe key or place in a queue."""
+    version = await services.database.read(version_to_run, services, workspace, template_id, digest)
+    if start.event != MANUAL:
+        definition = version.plan.definition
+        declared = {one.key: one for one in definition.inputs}
+        typed = {key: from_typed_text(declared.get(key), text) for key, text in start.input_text.items()}
+        start = Start(start.by, rehearsed(definition, start.event, start.input | typed)[1], event=start.event)
+    input = await services.database.read(checked_input, services.hooks, version, start)
+    walk = _Walk(services, version, inline(input), start.event, _Budget())
+    await asyncio.to_thread(walk.run)
+    return await services.transact(_store, services, walk, start.by)
+
+
+@dataclass
+class _Budget:
+    """For a dry run with its children, all of which is held in memory until it ends."""
+
+    turns: int = _MOST_TURNS
+    output_bytes: int = _MOST_OUTPUT_BYTES
+    shown_chars: int = _MOST_SHOWN_CHARS
+
+    @property
+    def spent(self) -> str | None:
+        if self.output_bytes < 0:
+            return f"{_MOST_OUTPUT_BYTES // MB} MB of outputs"
+        return None if self.turns > 0 else f"{_MOST_TURNS:,} turns"
+
+
+@dataclass
+class _Walk(OfflineCast):
+    services: Services
+    version: Version
+    input: Value
+    event: str
+    budget: _Budget
+    depth: int = 0
+    id: str = field(default_factory=new_run_id)
+    children: dict[str, "_Walk"] = field(default_factory=dict)
+    """By the path of the step that calls each."""
+    remarks: list[tuple[str, str]] = field(default_factory=list)
+    has_guessed: bool = False
+
+    def run(self) -> None:
+        self.registry = self.services.registry
+        plan, workspace = self.version.plan, self.version.workspace
+        self.simulation = Simulation(plan, self, self.input, event=self.event, now=time.time(), workspace=workspace)
+        while self.simulation.finish is None and not self.budget.spent and self.simulation.advance():
+            self.budget.turns -= 1
+        self._mention_unset_secrets()
+
+    def _mention_unset_secrets(self) -> None:
+        """Also for steps that were not reached: an alert's secret is otherwise first missed when it is needed."""
+        known = {row.name for row in self.services.database.read_now(secret_names, self.version.workspace)}
+        nodes = self.simulation.nodes.values()
+        reached, last = {node.step for node in nodes}, next(reversed(nodes), None)
+        for step in self.version.plan.steps.values():
+            for name in sorted(self._secrets_of(step) - known):
+                remark = f"T{why_not_set(name)[1:]}.\n"
+                if step.id in reached:
+                    self.remarks.append((step.id, remark))
+                elif last:
+                    self.remarks.append((last.path, f"For step '{step.id}': {remark}"))
+
+    def _secrets_of(self, step: Step) -> set[str]:
+        if is_flow_step(step):
+            return {found.name for found in secrets_in(step.settings)}
+        if not (step.body_key and self.version.plan.version.secrets):
+            return set()
+        body = self.registry[step.body_key]
+        sources = (source for setting in step.settings.items() for _, source in body.templates(*setting))
+        return {*needs_of_all(sources).secrets, *for_settings(body.secrets, step.settings)}
+
+    @property
+    def ending(self) -> Ending:
+        finish = self.simulation.finish
+        return finish.ending if finish else Ending(RunStatus.FAILED, f"a dry run stops after {self.budget.spent}")
+
+    @property
+    def state(self) -> Value:
+        return self.simulation.finish.state if self.simulation.finish else map_of({})
+
+    def guess(self, turn: SimulatedTurn, question: str, source: str, assumption: str) -> None:
+        self.has_guessed = True
+        cause = "is decided only in a real run" if source == turn.step.id else f"depends on the output of '{source}'"
+        self._remark(turn, f"{question[0].upper()}{question[1:]} {cause}, so {assumption}.")
+
+    def perform(self, turn: SimulatedTurn, now: float) -> Result:
+        try:
+            result = super().perform(turn, now)
+        except StepError as error:
+            # Every branch is being shown, and one that ends in a failure must not hide the others.
+            if not self.has_guessed or isinstance(error, TemplateError):
+                raise
+            self._remark(turn, f"If a real run comes this way, it fails here: {error}")
+            result = Result(unknown_output(turn.step))
+        if result.stop and self.has_guessed:
+            self._remark(turn, "If a real run comes this way, it stops here.")
+            result.stop = False
+        hide = partial(without_keys, keys=pasted_keys(turn.step.settings))
+        result.input = preview(result.input, hide) if self.budget.shown_chars > 0 else None
+        self.budget.shown_chars -= len(encode(result.input))
+        self.budget.output_bytes -= result.inline_bytes
+        if self.budget.output_bytes < 0:
+            raise StepError(f"a dry run stops after {self.budget.spent}", fatal=True)
+        return result
+
+    def pass_over(self, turn: SimulatedTurn, body: Body) -> Result:
+        settings = settings_so_far(turn, body)
+        if not turn.unknown:
+            body.arguments(settings)
+        if is_flow_step(turn.step):
+            settings = {name: value for name, value in settings.items() if name not in _FLOW_WIRING}
+        self._remark(
+            turn, without_keys(f"Would run {body.key}{self._listed(settings)}", pasted_keys(turn.step.settings))
+        )
+        result = super().pass_over(turn, body)
+        if body.waits_for == CHILD_RUN and (child := self._child(turn, settings)):
+            self.children[turn.turn.path] = child
+            child.run()
+            result.output = child.state
+            if child.ending.error:
+                result.failure = Failure(
+                    f"the dry run of '{child.version.plan.definition.id}' failed: {child.ending.error}"
+                )
+        return result
+
+    def _listed(self, settings: dict[str, Json]) -> str:
+        if self.budget.shown_chars <= 0:
+            return f" (a dry run shows {_MOST_SHOWN_CHARS // MB} MB of settings)"
+        texts = {name: as_text(value)[:_SETTING_CHARS].rstrip() for name, value in settings.items()}
+        self.budget.shown_chars -= sum(map(len, texts.values()))
+        return "".join(f"\n  {name}: " + text.replace("\n", "\n    ") for name, text in texts.items())
+
+    def _child(self, turn: SimulatedTurn, settings: dict[str, Json]) -> "_Walk | None":
+        written = turn.step.settings
+        template_id, given = settings.get("templateId"), settings.get("input") or {}
+        if not (isinstance(template_id, str) and isinstance(given, dict)) or _names_unknown(
+            turn, written["templateId"]
+        ):
+            return None
+        each_written = written["input"] if isinstance(written.get("input"), dict) else {}
+        unknown = {key for key, setting in each_written.items() if _names_unknown(turn, setting)}
+        try:
+            if self.depth >= CALL_DEPTH:
+                if self.has_guessed:
+                    return None
+                raise Refused(f"Pipelines may call pipelines {CALL_DEPTH} deep, and this call is past that limit.")
+            version = self.services.database.read_now(
+                version_to_run, self.services, self.version.workspace, template_id
+            )
+            definition = version.plan.definition
+            known = check_values([one for one in definition.inputs if one.key not in unknown], given)
+            if (repo := repo_input(definition)) and repo.key in unknown:
+                unknown.update(REPO_KEYS)
+                known |= dict.fromkeys(REPO_KEYS)
+            else:
+                known = with_repo_keys(definition, known, self._find_repo)
+        except Refused as error:
+            raise StepError(str(error), retry=False) from None
+        source = next(iter(turn.unknown.values()), None)
+        input = map_of(
+            {key: unknown_output(turn.step, source) if key in unknown else inline(known[key]) for key in known}
+        )
+        return _Walk(
+            self.services, version, input, Start.event, self.budget, self.depth + 1, has_guessed=self.has_guessed
+        )
+
+    def _find_repo(self, name: str) -> KnownRepo | None:
+        return self.services.database.read_now(self.services.hooks.find_repo, self.version.workspace, name)
+
+    def _remark(self, turn: SimulatedTurn, text: str) -> None:
+        self.remarks.append((turn.turn.path, f"{text}\n"))
+
+
+def _names_unknown(turn: SimulatedTurn, setting: Json) -> bool:
+    return not needs_of_all(source for _, source in templates_in(setting)).names.isdisjoint(turn.unknown)
+
+
+def _store(
+    connection: Connection, services: Services, walk: _Walk, by: str, parent: PipelineRun | None = None
+) -> PipelineRun:
+    now, ending = time.time(), walk.ending
+    family = parent.family if parent else walk.id
+    values = RunValues(services.values, walk.version.workspace, family)
+    columns = {"event": walk.event, "event_depth": 0, "started_by": by, "dry_run": True, "family": family}
+    columns |= {"parent_run_id": parent and parent.id, "call_depth": walk.depth, "started_at": now}
+    run = add_run(connection, services, walk.version, walk.id, values.pack_entries(shown(walk.input)), None, columns)
+    nodes = {node.path: node for node in walk.simulation.nodes.values()}
+    entries: list[Entry] = [_as_stored(node, values, walk.children.get(path), now) for path, node in nodes.items()]
+    for path, text in walk.remarks:
+        if node := nodes.get(path) or next((node for node in nodes.values() if node.step == path), None):
+            entries.append(TextEntry(node.seq, node.step, node.path, 1, "log", now, text))
+    write_entries(connection, ((run.id, entry) for entry in entries))
+    runs.keep_result(connection, run.id, values.pack_entries(shown(walk.state)), None)
+    values.save(connection)
+    error = ending.error and shorten(ending.error)
+    runs.change(
+        connection, run.id, status=ending.status.value, error=error, failed_step=ending.failed_step, finished_at=now
+    )
+    for child in walk.children.values():
+        _store(connection, services, child, by, run)
+    return run
+
+
+def _as_stored(node: Node, values: RunValues, child: _Walk | None, now: float) -> Node:
+    """The simulation's clock skips ahead, so its times would mislead."""
+    return replace(
+        node,
+        status=StepStatus.CANCELLED if node.status in OPEN_STEP else node.status,
+        at=now,
+        started_at=now,
+        finished_at=now,
+        attempts=[replace(attempt, started_at=now, finished_at=now) for attempt in node.attempts],
+        output=node.output and values.pack(shown(node.output)),
+        writes={},
+        child_run=child.id if child else None,
+    )

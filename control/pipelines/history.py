@@ -1,0 +1,97 @@
+"""Looking at a template's versions: finding, comparing and exporting them."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from sqlalchemy import Connection
+
+from ...engine.errors import InvalidPipeline, NotFound
+from ...engine.secret_names import pasted_keys
+from ...formats.documents import load_document
+from ...formats.reading import export_pipeline, format_named
+from ...store import blobs, templates, versions
+from ...store.versions import TemplateVersion
+from ..callers import Caller, Permission
+from ..services import Services
+from ..sources import plain_lines
+from .line_diff import unified_diff
+
+WHICH_VERSION = r"^(draft|published|latest|[1-9][0-9]{0,8})$"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    old: TemplateVersion | None
+    new: TemplateVersion
+    text: str
+
+
+def find_version(connection: Connection, workspace: str, template_id: str, which: str) -> TemplateVersion:
+    """`which` is a number, `draft`, `published`, or `latest`: the draft if there is one, else the published one."""
+    template = templates.find(connection, workspace, template_id)
+    if which == "draft" or (which == "latest" and template.has_draft):
+        found, lacking = versions.draft(connection, workspace, template_id), "draft"
+    else:
+        number, lacking = (int(which), f"version {which}") if which.isdecimal() else (template.version, "version yet")
+        found = versions.numbered(connection, workspace, template_id, number)
+    if found is None:
+        raise NotFound(f"The template '{template_id}' has no {lacking}.")
+    return found
+
+
+def hidden_from(caller: Caller, *sources: TemplateVersion | None) -> set[str]:
+    """The keys that these hold in place of secrets' names. An editor needs the source whole, to mend it."""
+    keys: set[str] = set()
+    for version in () if caller.may(Permission.EDIT) else filter(None, sources):
+        with suppress(InvalidPipeline):
+            keys |= pasted_keys(load_document(version.source).data)
+    return keys
+
+
+def file_of(connection: Connection, workspace: str, version: TemplateVersion, name: str) -> bytes:
+    if name not in version.derived.files:
+        raise NotFound(f"That version of '{version.template_id}' has no file '{name}'.")
+    return blobs.get(connection, workspace, blobs.PIPELINE_FILES, version.derived.files[name].key)[0]
+
+
+def export(connection: Connection, services: Services, workspace: str, version: TemplateVersion, format: str) -> bytes:
+    if version.digest:
+        definition = services.plans.read(connection, workspace, version.digest).definition
+        return export_pipeline(services.registry.formats, definition, version.source, version.format, format)
+    if format_named(services.registry.formats, format).name != version.format:
+        raise InvalidPipeline(version.derived.faults)
+    return version.source
+
+
+def compare(connection: Connection, workspace: str, template_id: str, old: str | None, new: str) -> Comparison:
+    """With no `old`, what came before `new`: the published version for a draft, and nothing for a first one."""
+    after = find_version(connection, workspace, template_id, new)
+    previous = after.number - 1 if after.number else templates.find(connection, workspace, template_id).version
+    before = find_version(connection, workspace, template_id, old or str(previous)) if old or previous else None
+    return Comparison(before, after, "".join(f"{line}\n" for line in _changes(connection, workspace, before, after)))
+
+
+def _changes(
+    connection: Connection, workspace: str, old: TemplateVersion | None, new: TemplateVersion
+) -> Iterator[str]:
+    labels = _label(old), _label(new)
+    yield from unified_diff(plain_lines(old.source if old else b""), plain_lines(new.source), *labels)
+    old_files = old.derived.files if old else {}
+    for name in sorted({*old_files, *new.derived.files}):
+        was, now = old_files.get(name), new.derived.files.get(name)
+        if was == now:
+            continue
+        before = file_of(connection, workspace, old, name) if old and was else b""
+        after = file_of(connection, workspace, new, name) if now else b""
+        names = (f"{label}/{name}" if file else "/dev/null" for label, file in zip(labels, (was, now), strict=True))
+        is_text = b"\0" not in before and b"\0" not in after
+        lines = list(unified_diff(plain_lines(before), plain_lines(after), *names)) if is_text else []
+        if was and now and was.executable != now.executable:
+            yield f"The file {name} is {'now' if now.executable else 'no longer'} executable."
+        if not (was and now and was.key == now.key):
+            yield from lines or [f"The file {name} was {'changed' if was and now else 'added' if now else 'removed'}."]
+
+
+def _label(version: TemplateVersion | None) -> str:
+    return f"{version.template_id}@{version.number or 'draft'}" if version else "/dev/null"

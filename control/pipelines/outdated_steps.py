@@ -1,0 +1,118 @@
+"""Steps of published pipelines that no longer fit their bodies, because a user's body has changed or gone."""
+
+import logging
+from collections.abc import Collection, Iterator
+from functools import partial
+
+from sqlalchemy import Connection, select
+from typing_extensions import TypedDict
+
+from ...engine.bodies import Body, PipelineBodyRegistry, for_settings
+from ...engine.definition import Step
+from ...engine.jsondata import Json
+from ...engine.plan import SCHEMA_VERSION, Execution, LockedVersion, Plan
+from ...engine.validation.findings import Findings
+from ...engine.validation.settings import check_settings
+from ...engine.validation.subjects import Subject
+from ...store.tables.templates import plans, templates
+from ..access.workspaces import DEFAULT
+from ..services import Services
+
+logger = logging.getLogger(__name__)
+
+_MOST_LOGGED = 20
+
+
+class OutdatedStep(TypedDict):
+    workspace: str
+    templateId: str
+    stepId: str
+    message: str
+    """What is wrong and what to do, naming the pipeline and the step."""
+
+
+def outdated_steps(
+    connection: Connection,
+    registry: PipelineBodyRegistry,
+    workspace: str | None = None,
+    queues: Collection[str | None] | None = None,
+) -> list[OutdatedStep]:
+    """Of the enabled pipelines, in one workspace or in all. Among `queues`, None is the steps that name none."""
+    its_plan = (plans.c.workspace_id == templates.c.workspace_id) & (plans.c.digest == templates.c.digest)
+    query = select(templates.c.workspace_id, templates.c.id, plans.c.locked).join(plans, its_plan)
+    query = query.where(templates.c.enabled).order_by(templates.c.workspace_id, templates.c.id)
+    if workspace:
+        query = query.where(templates.c.workspace_id == workspace)
+    built_in = {None, *(key for key, body in registry.items() if body.built_in)}
+    found: list[OutdatedStep] = []
+    for home, template_id, locked in connection.execute(query.execution_options(yield_per=100)):
+        # Most pipelines have only built-in bodies, and are passed over before the cost of making a Plan.
+        if locked.schema_version > SCHEMA_VERSION or built_in.issuperset(_body_keys(locked.definition)):
+            continue
+        where = f"'{template_id}'" if home == DEFAULT else f"'{template_id}' in the workspace {home}"
+        for step in Plan(locked).steps.values():
+            if step.body_key in built_in or (queues is not None and step.queue not in queues):
+                continue
+            if trouble := _trouble(step, locked, registry):
+                message = f"Step '{step.id}' of {where} {trouble}"
+                found.append({"workspace": home, "templateId": template_id, "stepId": step.id, "message": message})
+    return found
+
+
+async def warn_of_outdated_steps(services: Services, queues: Collection[str] | None = None) -> None:
+    """For a process that starts, and serves these task queues."""
+    served: list[str | None] | None = None
+    if queues is not None:
+        served = [*queues, None] if services.settings.task_queue in queues else [*queues]
+    found = await services.database.read(outdated_steps, services.registry, None, served)
+    for one in found[:_MOST_LOGGED]:
+        logger.warning("%s", one["message"])
+    if len(found) > _MOST_LOGGED:
+        logger.warning("%d steps no longer fit their bodies. `stepwell doctor` lists them all.", len(found))
+
+
+def _body_keys(holder: dict[str, Json]) -> Iterator[str | None]:
+    for step in (*(holder.get("steps") or ()), *(holder.get("finally") or ())):
+        yield step.get("bodyKey")
+        yield from _body_keys(step)
+
+
+def _trouble(step: Step, locked: LockedVersion, registry: PipelineBodyRegistry) -> str | None:
+    if not (body := registry.get(step.body_key or "")):
+        return (
+            f"will fail: there is no body '{step.body_key}'. "
+            "Name its file or module in STEPWELL_BODIES, or publish the pipeline without it, or disable the pipeline."
+        )
+    findings = Findings()
+    check_settings(Subject(step, (), body, None, findings), registry)
+    # Validation begins each message with the step's name.
+    if errors := [fault.message.partition("': ")[2] for fault in findings.faults if fault.severity == "error"]:
+        return f"will fail: {' '.join(errors)} Correct the step's `with` and publish again, or change the body back."
+    try:
+        changed = _changed_traits(step, locked, body)
+    except Exception as error:
+        return f"cannot be checked: {body.key} raised {type(error).__name__}: {error}. Correct its @body."
+    if not changed:
+        return None
+    return (
+        f"was published before {body.key} changed its {', '.join(f'`{name}`' for name in changed)}, "
+        "and may fail or run by the old rules. Publish the pipeline again."
+    )
+
+
+def _changed_traits(step: Step, locked: LockedVersion, body: Body) -> list[str]:
+    """By their names in `@body`. What the step overrides makes no difference."""
+    frozen, now = locked.traits[step.id], partial(for_settings, settings=step.settings)
+    may_be_pure = frozen.idempotent and not (step.queue or step.artifacts)
+    routes = now(body.routes)
+    differs = {
+        "idempotent": step.idempotent is None and bool(now(body.idempotent)) != frozen.idempotent,
+        "pure": may_be_pure and bool(now(body.pure)) == (frozen.execution is Execution.ACTIVITY),
+        "routes": (None if routes is None else sorted(routes)) != frozen.routes,
+        "default_route": body.default_route != frozen.default_route,
+        "reads": not set(now(body.reads)) <= set(frozen.names),
+        "writes": sorted(now(body.writes)) != frozen.writes,
+        "secrets": not set(now(body.secrets)) <= set(locked.secrets),
+        "waits_for": body.waits_for != frozen.waits_for,
+    }
+    return [name for name, has_changed in differs.items() if has_changed]

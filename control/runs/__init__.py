@@ -1,0 +1,1 @@
+"""Starting, ending, retrying, showing and deleting runs."""

@@ -1,0 +1,150 @@
+"""`flow.callPipeline`: a run that is a step of another."""
+
+import msgspec
+from sqlalchemy import Connection, select
+
+from ...engine.context import Suspend
+from ...engine.definition import PipelineDefinition, PipelineInput
+from ...engine.errors import Conflict, Refused
+from ...engine.inputs import with_spellings
+from ...engine.invocation import Invocation
+from ...engine.jsondata import Json, as_text, encode
+from ...engine.limits import CALL_DEPTH
+from ...engine.results import CHILD_RUN
+from ...engine.scheduler.progress import RunStatus
+from ...engine.values import Value
+from ...store import runs
+from ...store.blobs import digest_of
+from ...store.database import advisory_lock
+from ...store.masking import Masker
+from ...store.runs import IS_OPEN, PipelineRun
+from ...store.tables.runs import runs as runs_table
+from ..services import Services
+from .budgets import with_callers
+from .retrying import add_retry, progress_at_end
+from .starting import Start, add_run, start_of, take_input, version_of, version_to_run
+
+
+def call_child(
+    connection: Connection,
+    services: Services,
+    context: Invocation,
+    masker: Masker,
+    template_id: str,
+    input: Json,
+    spellings: dict[str, str],
+) -> Suspend:
+    parent = runs.locked(connection, context.run_id)
+    if parent is None or parent.finished_at is not None:
+        raise Conflict("The run has ended.")
+    child_id = digest_of(context.opening_id.encode())[: len(parent.id)]
+    child = runs.by_id(connection, child_id) or _add(
+        connection, services, context, masker, parent, child_id, template_id, input, spellings
+    )
+    return Suspend(CHILD_RUN, topic=child.id, details=msgspec.to_builtins(start_of(connection, services, child)))
+
+
+def _add(
+    connection: Connection,
+    services: Services,
+    context: Invocation,
+    masker: Masker,
+    parent: PipelineRun,
+    child_id: str,
+    template_id: str,
+    input: Json,
+    spellings: dict[str, str],
+) -> PipelineRun:
+    if parent.call_depth >= CALL_DEPTH:
+        raise Refused(f"Pipelines may call pipelines {CALL_DEPTH} deep, and this call is past that limit.")
+    version = version_to_run(connection, services, parent.workspace_id, template_id)
+    # Without the input, which may name the attempt or the run, and so make every try look like a new call.
+    call_key = digest_of(encode([context.idempotency_key, template_id]))
+    columns: dict[str, object] = {
+        "parent_run_id": parent.id,
+        "parent_wait_id": context.opening_id,
+        "started_by": f"run {parent.id}",
+        "call_key": call_key,
+    }
+    calls = select(runs_table).filter_by(family=parent.family, call_key=call_key).order_by(runs_table.c.number.desc())
+    earlier = connection.execute(calls.limit(1)).first()
+    resumed = earlier if earlier and _must_go_on_from(connection, services, earlier) else None
+    if resumed:
+        version = version_of(connection, services, resumed)
+    input = _as_written(context, version.plan.definition.inputs, input, spellings)
+    start = Start(f"run {parent.id}", input, is_call=True)
+    packed, queue_key = take_input(connection, services, version, start, parent.family, masker)
+    if queue_key and takes_callers_place(connection, parent, queue_key, version.plan.definition):
+        columns["admitted"] = True
+    if resumed:
+        return _go_on_from(connection, services, resumed, child_id, columns, (packed, queue_key))
+    columns |= {"event": start.event, "family": parent.family, "call_depth": parent.call_depth + 1}
+    columns |= {"event_depth": parent.event_depth}
+    return add_run(connection, services, version, child_id, packed, queue_key, columns)
+
+
+def _as_written(context: Invocation, inputs: list[PipelineInput], given: Json, spellings: dict[str, str]) -> Json:
+    """Validation cannot see the child, so a spelling that is lost is told here."""
+    typed = {declared.key for declared in inputs if declared.type != "json"}
+    for key in sorted(spellings.keys() & given.keys() - typed):
+        lost = f"The input '{key}' is written {spellings[key]}, and is passed as the number {as_text(given[key])}."
+        context.log(f"{lost} Put it in quotes if it is text.")
+    return with_spellings(inputs, given, spellings)
+
+
+def _must_go_on_from(connection: Connection, services: Services, earlier: PipelineRun) -> bool:
+    """Whether an earlier call by this step did what must not be done twice. If not, a new one starts afresh."""
+    if earlier.finished_at is None:
+        raise Conflict(f"The run {earlier.id}, from an earlier call by this step, has not ended.")
+    if earlier.status == RunStatus.COMPLETED:
+        return earlier.retry_of is not None or progress_at_end(connection, services, earlier).has_effects()
+    return progress_at_end(connection, services, earlier).has_effects()
+
+
+def _go_on_from(
+    connection: Connection,
+    services: Services,
+    earlier: PipelineRun,
+    child_id: str,
+    columns: dict[str, object],
+    given: tuple[Value, str | None],
+) -> PipelineRun:
+    try:
+        return add_retry(connection, services, earlier, child_id, columns, given=given)
+    except Conflict as error:
+        remedy = f"Retry the run {earlier.id} by itself first, or retry this one from this step with force."
+        raise Conflict(f"The earlier call cannot be resumed. {error} {remedy}") from None
+
+
+def takes_callers_place(
+    connection: Connection, parent: PipelineRun, queue_key: str, called: PipelineDefinition
+) -> bool:
+    """Whether one of its callers holds a place in its queue. Raises Refused if it would wait for ever."""
+    callers = {run.id: run for run in with_callers(connection, parent.id) if run.finished_at is None}
+    if any(run.queue_key == queue_key for run in callers.values()):
+        return True
+    if not any(run.queue_key for run in callers.values()):
+        return False
+    advisory_lock(connection, "calls", parent.workspace_id)
+    stuck: dict[str, bool] = {}
+
+    def is_stuck(key: str) -> bool:
+        if key not in stuck:
+            stuck[key] = False
+            holders = connection.execute(select(runs_table).filter_by(queue_key=key, finished_at=None, admitted=True))
+            held = holders.all()
+            stuck[key] = bool(held) and all(run.id in callers or waits_in_vain(run) for run in held)
+        return stuck[key]
+
+    def waits_in_vain(run: PipelineRun) -> bool:
+        queued = select(runs_table.c.queue_key).distinct().filter_by(admitted=False).where(IS_OPEN)
+        return any(
+            map(is_stuck, connection.scalars(queued.where(runs_table.c.id.in_(runs.with_descendants(run)))).all())
+        )
+
+    if not runs.has_room(connection, queue_key, called.max_parallel_runs or 1) and is_stuck(queue_key):
+        raise Refused(
+            f"This call would wait for ever: each run that holds a place of '{called.id}' is itself waiting for the "
+            "place that this run or its caller holds. Retry once they have ended, or raise maxParallelRuns."
+        )
+    return False

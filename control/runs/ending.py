@@ -1,0 +1,106 @@
+"""Cancelling a run, and recording that one has ended."""
+
+import time
+
+from sqlalchemy import Connection
+
+from ...engine.errors import Conflict, StepError
+from ...engine.jsondata import check_size
+from ...engine.results import GATE, Failure, Result, shorten
+from ...engine.scheduler.progress import Ending, RunStatus
+from ...engine.values import is_small, map_of, size_of
+from ...store import nodes, outbox, runs, waits
+from ...store.runs import PipelineRun
+from ...store.values import RunValues
+from ...workflows.messages import RunEnd
+from ..services import Services
+from .salvage import salvaged
+
+
+def cancel_run(connection: Connection, services: Services, workspace: str, run_id: str, by: str) -> PipelineRun:
+    run = runs.find(connection, workspace, run_id)
+    if run.finished_at is not None and run.status != RunStatus.CANCELLED:
+        raise Conflict(f"Run {run.id} has already {run.status}.")
+    request_cancel(connection, services, run.id, f"cancelled by {by}")
+    return run
+
+
+def request_cancel(connection: Connection, services: Services, run_id: str, reason: str, force: bool = True) -> None:
+    run = runs.locked(connection, run_id)
+    if run and run.finished_at is None:
+        runs.change(connection, run_id, cancel_reason=run.cancel_reason or reason)
+        plan = services.plans.read(connection, run.workspace_id, run.digest)
+        for gate in waits.waiting(connection, run_id=run_id, kind=GATE):
+            if not plan.is_in_finally(gate.step_id):
+                waits.close(connection, gate.id)
+        outbox.release_fired(connection, id=run_id)
+        outbox.post(connection, run.workspace_id, run_id, "cancel" if force else "windDown", reason)
+
+
+def finish_run(connection: Connection, services: Services, end: RunEnd) -> Ending:
+    """Gives the ending that stands, which is the first to be recorded."""
+    run, ending, now = runs.locked(connection, end.run.id), end.ending, time.time()
+    if run is None:
+        return ending
+    if run.finished_at is not None:
+        return Ending(RunStatus(run.status), run.error, run.failed_step)
+    ending.error = ending.error and shorten(ending.error)
+    runs.change(
+        connection,
+        run.id,
+        status=ending.status.value,
+        error=ending.error,
+        failed_step=ending.failed_step,
+        finished_at=now,
+        revision=run.revision + 1,
+    )
+    runs.keep_result(connection, run.id, end.state, end.progress)
+    nodes.close_log(connection, run, end.last_seq, now)
+    if ending.status is not RunStatus.COMPLETED:
+        # An interrupted step may have opened a wait, or made a child, that the workflow never heard of.
+        waits.close_all(connection, run.id)
+        for child in runs.open_children(connection, run):
+            _stop_orphan(connection, services, child)
+    if run.queue_key:
+        for admitted in runs.admit_next(connection, run.queue_key):
+            outbox.post(connection, admitted.workspace_id, admitted.id, "admit")
+    if run.parent_wait_id and (wait := waits.by_id(connection, run.parent_wait_id)):
+        waits.answer(connection, wait, _answer_to_parent(connection, services, run, end))
+    for ended in services.hooks.run_ended:
+        ended(connection, run, ending)
+    return ending
+
+
+def _stop_orphan(connection: Connection, services: Services, child: PipelineRun) -> None:
+    request_cancel(connection, services, child.id, "its parent run has ended")
+    if child.started_at is None:
+        # If its parent never started it, this does, so that it ends as any cancelled run does.
+        outbox.post(connection, child.workspace_id, child.id, "start")
+
+
+def _answer_to_parent(connection: Connection, services: Services, run: PipelineRun, end: RunEnd) -> Result:
+    ending, state = end.ending, end.state or map_of({})
+    if ending.status is not RunStatus.COMPLETED:
+        verb = "failed" if ending.status is RunStatus.FAILED else "was cancelled"
+        message = shorten(f"the run {run.id} of '{run.template_id}' {verb}: {ending.error}")
+        retry = ending.status is RunStatus.FAILED and not ending.fatal
+        return Result(failure=Failure(message, retry=retry, fatal=ending.fatal), effects=end.effects)
+    if not is_small(state):
+        values = RunValues(services.values, run.workspace_id, run.family)
+        try:
+            check_size(size_of(state))
+            state = values.pack(values.resolve(state), by_reference=True)
+        except (ValueError, StepError) as error:
+            failure = Failure(f"the final state of the run {run.id} cannot be kept: {error}", retry=False)
+            return Result(failure=failure, effects=end.effects)
+        values.save(connection)
+    return Result(state, effects=end.effects)
+
+
+async def record_end(services: Services, end: RunEnd) -> Ending:
+    ending = await services.log.flush_with(
+        lambda connection: finish_run(connection, services, salvaged(connection, services, end))
+    )
+    services.changes.notify([end.run.id])
+    services.outbox_filled.set()
+    return ending

@@ -1,0 +1,35 @@
+"""What can be known of a run whose interpreter never said where it ended, so that a retry repeats no effect."""
+
+from msgspec.structs import replace
+from sqlalchemy import Connection
+
+from ...engine.scheduler.progress import OPEN_STEP, Progress, RunProgress, StepStatus
+from ...engine.scheduler.rewind import is_finished, progress_from_log
+from ...store import claims, nodes, runs
+from ...workflows.messages import RunEnd
+from ..services import Services
+from .views import state_so_far
+
+
+def salvaged(connection: Connection, services: Services, end: RunEnd) -> RunEnd:
+    """An end that the interpreter gave is whole already."""
+    if end.state or end.progress or not (run := runs.by_id(connection, end.run.id)):
+        return end
+    plan = services.plans.read(connection, run.workspace_id, run.digest)
+    latest = nodes.latest_of_each_step(connection, run.id)
+    closed = (replace(node, status=StepStatus.CANCELLED) if node.status in OPEN_STEP else node for node in latest)
+    logged = progress_from_log(plan, (node for node in closed if not node.trail)).steps
+    # A retry began with the work of earlier runs, and its own log may not have come to that yet.
+    began: RunProgress = runs.data(connection, run.id, "progress") or RunProgress()
+    steps = began.steps | logged
+
+    # A claimed step goes on without its workflow, and the log of a worker that died may lack it altogether.
+    claimed = claims.seqs_with_effects(connection, run.id)
+    log_has_gaps = any(nodes.by_seq(connection, run.id, seq) is None for seq in claimed)
+    for step_id in sorted({plan.outermost(name) for name, traits in plan.traits.items() if not traits.idempotent}):
+        progress = steps.get(step_id, Progress())
+        finished = progress.outcome and is_finished(plan.steps[step_id], progress.outcome)
+        if not finished and (log_has_gaps or progress.seq in claimed):
+            steps[step_id] = replace(progress, effects=True, spent=True)
+    state = state_so_far(connection, services, run, latest)
+    return replace(end, state=state, progress=RunProgress(steps=steps, epochs=began.epochs), effects=True)

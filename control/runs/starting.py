@@ -1,0 +1,256 @@
+"""Starting a run. Once its row is committed it will run, once: the outbox sees to that."""
+
+import time
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from sqlalchemy import Connection
+
+from ...engine.definition import PipelineDefinition
+from ...engine.errors import Conflict, Refused, TemplateError
+from ...engine.firing import triggers_input
+from ...engine.inputs import check_input, from_typed_text
+from ...engine.jsondata import Json, as_text, decode, encode
+from ...engine.plan import Plan
+from ...engine.scheduler.machine import reached_steps
+from ...engine.scheduler.progress import RunProgress, RunStatus
+from ...engine.templates.renderer import TemplateRenderer
+from ...engine.triggers import MANUAL, triggers_of
+from ...engine.values import Value
+from ...store import outbox, plans, runs, templates
+from ...store.blobs import digest_of
+from ...store.masking import Masker
+from ...store.runs import PipelineRun
+from ...store.tables.runs import run_data
+from ...store.tables.runs import runs as runs_table
+from ...store.values import RunValues
+from ...workflows.messages import RunRef, RunStart
+from ..hooks import Hooks
+from ..services import Services
+
+_INSERT_RUN = runs_table.insert().returning(runs_table)
+_INSERT_DATA = run_data.insert()
+
+
+@dataclass(frozen=True)
+class Version:
+    """What a run will follow."""
+
+    workspace: str
+    digest: str
+    number: int | None
+    """None if it is unlisted."""
+    plan: Plan
+
+
+@dataclass
+class Start:
+    by: str
+    input: dict[str, Json] = field(default_factory=dict)
+    input_text: Mapping[str, str] = field(default_factory=dict)
+    """As typed on a command line."""
+    event: str = MANUAL
+    event_depth: int = 0
+    dedupe_key: str | None = None
+    environment: Mapping[str, str] | None = None
+    """The caller's values for an unlisted version's `passEnv`. None: the worker's."""
+    masker: Masker | None = None
+    """Knows the secrets that the input may hold."""
+    is_fired: bool = False
+    """A trigger starts it."""
+    is_call: bool = False
+    """Another run calls it, so no trigger's `input` applies."""
+
+
+def new_run_id() -> str:
+    return uuid.uuid4().hex[:24]
+
+
+def version_to_run(
+    connection: Connection, services: Services, workspace: str, template_id: str, digest: str | None = None
+) -> Version:
+    """The published version, or with `digest` an unlisted one."""
+    if digest:
+        plan = services.plans.read(connection, workspace, digest)
+        if plan.definition.id != template_id:
+            raise Refused(f"That digest is a version of '{plan.definition.id}', not of '{template_id}'.")
+        return Version(workspace, digest, None, plan)
+    template = templates.find(connection, workspace, template_id)
+    if not template.enabled:
+        raise Conflict(
+            f"The template '{template_id}' is disabled. Enable it with `stepwell templates enable {template_id}`."
+        )
+    if not template.digest:
+        raise Conflict(f"The template '{template_id}' has no published version.")
+    return Version(
+        workspace, template.digest, template.version, services.plans.read(connection, workspace, template.digest)
+    )
+
+
+def version_of(connection: Connection, services: Services, run: PipelineRun) -> Version:
+    plan = services.plans.read(connection, run.workspace_id, run.digest)
+    return Version(run.workspace_id, run.digest, run.template_version, plan)
+
+
+def start_run(
+    connection: Connection,
+    services: Services,
+    workspace: str,
+    template_id: str,
+    start: Start,
+    digest: str | None = None,
+) -> tuple[PipelineRun, bool]:
+    """The run, and whether it is new: a `dedupe_key` that has been used gives the run that used it.
+
+    Raises Refused, having written nothing.
+    """
+    version = version_to_run(connection, services, workspace, template_id, digest)
+    environment = sealed_environment(services, version, start.environment)
+    # Trying a file with a key must not make the published pipeline's start with that key a duplicate.
+    key = start.dedupe_key and (f"unlisted\n{start.dedupe_key}" if digest else start.dedupe_key)
+    if key and (first := runs.by_dedupe_key(connection, workspace, template_id, key)):
+        return first, False
+    run_id = new_run_id()
+    input, queue_key = take_input(connection, services, version, start, run_id, start.masker)
+    columns = {
+        "event": start.event,
+        "event_depth": start.event_depth,
+        "dedupe_key": key,
+        "started_by": start.by,
+        "environment": environment,
+    }
+    run = add_run(connection, services, version, run_id, input, queue_key, columns)
+    outbox.post(connection, workspace, run_id, "start", outbox.FIRED if start.is_fired else None)
+    return run, True
+
+
+def _with_triggers_input(version: Version, start: Start) -> Start:
+    """The `input` of the trigger for this event type is rendered over the payload, and laid over it."""
+    definition = version.plan.definition
+    trigger = triggers_of(definition).get(start.event) if definition.triggers else None
+    if not trigger or not trigger.input:
+        return start
+    input = triggers_input(definition, trigger, _given(definition, start), version.workspace)
+    return replace(start, input=input, input_text={})
+
+
+def _given(definition: PipelineDefinition, start: Start) -> dict[str, Json]:
+    declared = {one.key: one for one in definition.inputs}
+    return start.input | {key: from_typed_text(declared.get(key), text) for key, text in start.input_text.items()}
+
+
+def checked_input(connection: Connection, hooks: Hooks, version: Version, start: Start) -> dict[str, Json]:
+    """Raises Refused if the run could not start with it."""
+    definition = version.plan.definition
+    if not isinstance(start.input, dict):
+        raise Refused('The input must be a map of keys to values, as in {"dir": "/srv"}.')
+    reached_steps(version.plan, start.event)
+    given = _given(definition, start if start.is_call else _with_triggers_input(version, start))
+    return check_input(definition, given, partial(hooks.find_repo, connection, version.workspace))
+
+
+def take_input(
+    connection: Connection,
+    services: Services,
+    version: Version,
+    start: Start,
+    family: str,
+    masker: Masker | None = None,
+) -> tuple[Value, str | None]:
+    """Checks and stores a run's input. Gives it, and the key of the queue that it puts the run in."""
+    definition = version.plan.definition
+    input = checked_input(connection, services.hooks, version, start)
+    for check in services.hooks.run_starting:
+        check(connection, version.workspace, version.plan, start.event)
+    queue_key = None
+    if definition.max_parallel_runs or definition.concurrency_key:
+        try:
+            names = input | {"input": input, "workspace_id": version.workspace}
+            value = as_text(TemplateRenderer(names).render(definition.concurrency_key or ""))
+        except TemplateError as error:
+            raise Refused(f"concurrencyKey: {error}.") from None
+        queue_key = digest_of(encode([version.workspace, definition.id, value]))
+    values = RunValues(services.values, version.workspace, family, masker)
+    packed = values.pack_entries(input)
+    values.save(connection)
+    return packed, queue_key
+
+
+def sealed_environment(
+    services: Services, version: Version, environment: Mapping[str, str] | None, earlier: bytes | None = None
+) -> bytes | None:
+    """The caller's values for `passEnv`, laid over the `earlier` ones. None stands for the worker's."""
+    if version.number is not None:
+        if environment:
+            raise Refused(
+                "A published pipeline's `passEnv` comes from the worker, so `env` cannot be given. "
+                "Set the variables where the worker starts, or use an input or a secret."
+            )
+        return None
+    wanted = version.plan.definition.pass_env
+    if environment is None or not wanted:
+        return earlier
+    values = (decode(services.vault.open(earlier)) if earlier else {}) | dict(environment)
+    return services.vault.seal(encode({name: values[name] for name in wanted if name in values}))
+
+
+def add_run(
+    connection: Connection,
+    services: Services,
+    version: Version,
+    run_id: str,
+    input: Value,
+    queue_key: str | None,
+    columns: Mapping[str, object],
+    progress: RunProgress | None = None,
+) -> PipelineRun:
+    definition = version.plan.definition
+    limit = definition.max_parallel_runs or 1
+    if version.number is None:
+        plans.hold(connection, version.workspace, version.digest)
+    row = {
+        "id": run_id,
+        "workspace_id": version.workspace,
+        "template_id": definition.id,
+        "template_name": definition.name or definition.id,
+        "template_version": version.number,
+        "digest": version.digest,
+        "status": RunStatus.QUEUED.value,
+        "status_at": 0,
+        "revision": 0,
+        "queue_key": queue_key,
+        "max_parallel": limit if queue_key else None,
+        "admitted": queue_key is None or runs.has_room(connection, queue_key, limit),
+        "family": run_id,
+        "directory": run_id,
+        "call_depth": 0,
+        "dry_run": False,
+        "created_at": time.time(),
+    }
+    run = connection.execute(_INSERT_RUN, {**row, **columns}).one()
+    data = {"run_id": run_id, "workspace_id": version.workspace, "input": input, "progress": progress}
+    connection.execute(_INSERT_DATA, data)
+    services.runs_opened += 1
+    if queue_key and not run.admitted:
+        outbox.release_fired(connection, queue_key=queue_key)
+    return run
+
+
+def ref_of(run: PipelineRun) -> RunRef:
+    return RunRef(run.id, run.workspace_id, run.digest, run.family, run.directory)
+
+
+def start_of(connection: Connection, services: Services, run: PipelineRun) -> RunStart:
+    return RunStart(
+        ref_of(run),
+        run.template_id,
+        run.template_name,
+        run.event,
+        runs.data(connection, run.id, "input"),
+        services.run_url(run.workspace_id, run.id),
+        queued=not run.admitted,
+        cancel_reason=run.cancel_reason,
+        progress=runs.data(connection, run.id, "progress") if run.retry_of else None,
+    )

@@ -1,0 +1,102 @@
+"""`Services`: what one process shares between its requests, its steps and its background jobs."""
+
+import asyncio
+import secrets
+from collections.abc import Callable, Coroutine
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
+
+from sqlalchemy import Connection
+from sqlalchemy.exc import OperationalError
+
+from ..engine.errors import Refused
+from ..formats.registry import Registry
+from ..settings import Settings
+from ..store import schema
+from ..store.database import Database
+from ..store.plans import Plans
+from ..store.runlog import RunLog
+from ..store.values import ValueStore
+from ..store.vault import Vault, create_private_file
+from .access.audit import write_audited
+from .access.workspaces import DEFAULT, ensure_default_workspace
+from .backpressure import Backpressure
+from .changes import Changes
+from .home import tie_to_home
+from .hooks import Hooks
+
+if TYPE_CHECKING:
+    from temporalio.client import Client
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_OPENS_BETWEEN_RETENTIONS = 100
+
+
+class Services:
+    def __init__(self, settings: Settings, registry: Registry) -> None:
+        settings.make_home()
+        self.settings, self.registry, self.hooks = settings, registry, Hooks()
+        self.database, self.vault = Database(settings.database_url), Vault(settings.home / "secret.key")
+        self.plans, self.values = Plans(self.database), ValueStore(self.database, self.vault)
+        self.changes = Changes()
+        self.log = RunLog(self.database, self.changes.notify)
+        self.ports: dict[Any, Any] = {}
+        self.admin_token = create_private_file(settings.token_file, f"sw_{secrets.token_urlsafe(32)}".encode()).decode()
+        self.url: str | None = None
+        self.temporal_ui_url: str | None = None
+        self.client: Client | None = None
+        self.fires_triggers = False
+        """A temporary stack leaves triggers to one that lasts."""
+        self.outbox_filled = asyncio.Event()
+        self.retention_due = asyncio.Event()
+        self.piece_work_due = asyncio.Event()
+        self.backpressure = Backpressure()
+        self.runs_opened = 0
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def open_store(self) -> None:
+        try:
+            self.database.write_now(schema.upgrade)
+            self.database.write_now(tie_to_home, self.settings)
+            self.database.write_now(ensure_default_workspace, self.hooks)
+        except OperationalError as error:
+            self.database.close()
+            raise Refused(f"The database cannot be opened: {error.orig}") from None
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        """Runs something until it ends or the process closes."""
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    async def transact(self, change: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Runs a use case in one transaction, and then has what it put in the outbox sent."""
+        result = await write_audited(self.database, change, *args, **kwargs)
+        self.outbox_filled.set()
+        if self.runs_opened >= _OPENS_BETWEEN_RETENTIONS:
+            self.runs_opened = 0
+            self.retention_due.set()
+        return result
+
+    @property
+    def base_url(self) -> str:
+        """Where people and services reach the API. Empty in a worker that has not been told."""
+        return (self.settings.public_url or self.url or "").rstrip("/")
+
+    def run_url(self, workspace: str, run_id: str) -> str | None:
+        prefix = "" if workspace == DEFAULT else f"/w/{workspace}"
+        return f"{self.base_url}{prefix}/runs/{run_id}" if self.base_url else None
+
+    def stop_waiters(self) -> None:
+        self.changes.close()
+
+    async def close(self) -> None:
+        self.stop_waiters()
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        for close in self.hooks.closing:
+            await asyncio.to_thread(close)
+        await self.log.flush()
+        await asyncio.to_thread(self.database.close)

@@ -1,0 +1,124 @@
+"""Recording what a step spends, in every total that it belongs to."""
+
+import re
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from decimal import Decimal
+
+from sqlalchemy import Connection
+
+from ..engine.errors import StepError
+from ..engine.invocation import Invocation
+from ..engine.jsondata import Json
+from ..store import costs, runs, waits
+from ..store.costs import ALL_ATTEMPTS, WHOLE_RUN, to_nanos, to_usd
+from ..store.database import advisory_lock
+from ..store.runs import PipelineRun
+from ..store.tables.costs import charges, cost_totals, month_totals, run_budgets
+from .events.emitting import emit
+from .runs.budgets import Budget, account_of, budgets_over, this_month, with_callers
+from .services import Services
+
+_MONTHLY_WARNING_PERCENT = 80
+_NANOS_A_CENT = 10**7
+_ITEM_OR_ROUND = re.compile(r"\[\d+\]|#\d+")
+
+
+@dataclass(frozen=True)
+class Charge:
+    usd: Decimal | None
+    """None if the price is unknown."""
+    input_tokens: int = 0
+    output_tokens: int = 0
+    model: str | None = None
+    agent_id: str | None = None
+
+
+def add_charge(connection: Connection, services: Services, context: Invocation, charge: Charge) -> None:
+    workspace = context.workspace_id
+    advisory_lock(connection, "spending", workspace)
+    nanos, tokens = to_nanos(charge.usd or 0), charge.input_tokens + charge.output_tokens
+    row = {
+        "workspace_id": workspace,
+        "at": time.time(),
+        "day": datetime.now(UTC).date().isoformat(),
+        "charged_run": context.run_id,
+        "template_id": context.plan.definition.id,
+        "step_id": context.step.id,
+        "agent_id": charge.agent_id,
+        "model": charge.model,
+        "input_tokens": charge.input_tokens,
+        "output_tokens": charge.output_tokens,
+        "nanos": None if charge.usd is None else nanos,
+    }
+    connection.execute(charges.insert(), row)
+    costs.add_to(connection, month_totals, {"workspace_id": workspace, "month": this_month()}, nanos=nanos)
+    place: tuple[str, int] | None = context.turn.path, context.attempt
+    depth = 0
+    for run in with_callers(connection, context.run_id):
+        for path, attempt in _totals_around(place):
+            total = {"run_id": run.id, "path": path, "attempt": attempt, "workspace_id": workspace}
+            costs.add_to(connection, cost_totals, total, nanos=nanos, tokens=tokens, unpriced=int(charge.usd is None))
+        costs.add_to(connection, run_budgets, account_of(run), nanos=nanos)
+        place, depth = _called_from(connection, run), run.event_depth
+    for budget in budgets_over(connection, services, workspace, context.run_id):
+        _announce_crossing(connection, services, context, budget, nanos, depth + 1)
+
+
+def _totals_around(place: tuple[str, int] | None) -> Iterator[tuple[str, int]]:
+    """The run, each loop, item and round that the path leads through, the node itself and its attempt."""
+    yield WHOLE_RUN, ALL_ATTEMPTS
+    if place:
+        path = place[0]
+        ends = {len(path), *(end for found in _ITEM_OR_ROUND.finditer(path) for end in found.span())}
+        yield from ((path[:end], ALL_ATTEMPTS) for end in sorted(ends))
+        yield place
+
+
+def _called_from(connection: Connection, run: PipelineRun) -> tuple[str, int] | None:
+    """The path and attempt of the parent's step. A child that a person retried has them from the run before it."""
+    child: PipelineRun | None = run if run.parent_run_id else None
+    while child and not child.parent_wait_id:
+        child = runs.by_id(connection, child.retry_of) if child.retry_of else None
+    wait = waits.by_id(connection, child.parent_wait_id) if child else None
+    return (wait.path, int(wait.id.rpartition(".")[2])) if wait else None
+
+
+def _announce_crossing(
+    connection: Connection, services: Services, context: Invocation, budget: Budget, added: int, depth: int
+) -> None:
+    marks = [budget.limit] if budget.scope == "run" else [budget.limit, budget.limit * _MONTHLY_WARNING_PERCENT // 100]
+    if not any(budget.spent - added < mark <= budget.spent for mark in marks):
+        return
+    payload: dict[str, Json] = {
+        "scope_type": budget.scope,
+        "scope_id": budget.id,
+        "spent_cents": round(budget.spent / _NANOS_A_CENT),
+        "budget_cents": round(budget.limit / _NANOS_A_CENT),
+        "is_hard_stop": budget.spent >= budget.limit,
+        "spent_usd": to_usd(budget.spent),
+        "budget_usd": to_usd(budget.limit),
+        "run_id": context.run_id,
+        "template_id": context.plan.definition.id,
+    }
+    # A key of its own, or the stop would pass for a duplicate while a run that the warning started is open.
+    key = f"{budget.scope}/{budget.id}/{this_month()}/{budget.limit}/{budget.spent}"
+    emit(connection, services, context.workspace_id, "BudgetThresholdCrossed", payload, key, depth)
+
+
+class Spending:
+    def __init__(self, services: Services, context: Invocation) -> None:
+        self._services, self._context = services, context
+
+    def check(self, unpriced: str | None = None) -> None:
+        services, context = self._services, self._context
+        for budget in services.database.read_now(budgets_over, services, context.workspace_id, context.run_id):
+            if unpriced:
+                raise StepError(f"{budget} cannot be kept, since {unpriced}", fatal=True)
+            if budget.spent >= budget.limit:
+                raise StepError(budget.refusal(), fatal=True)
+
+    def add(self, charge: Charge) -> None:
+        self._services.database.write_now(add_charge, self._services, self._context, charge)

@@ -1,0 +1,192 @@
+"""Keeps Temporal's Schedules in step with the store, and serves their ticks.
+
+Temporal's own cron is not Unix's: it wants both the day of month and the weekday, and fires twice or never when the
+clocks change. So it is given the coming slots as dates in UTC, and more before they run out.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from itertools import islice
+from typing import Any
+
+from sqlalchemy import Connection, Row, delete, func, select, update
+from temporalio import activity
+from temporalio.client import (
+    Client,
+    Schedule,
+    ScheduleActionStartWorkflow,
+    ScheduleAlreadyRunningError,
+    ScheduleCalendarSpec,
+    ScheduleIntervalSpec,
+    ScheduleOverlapPolicy,
+    SchedulePolicy,
+    ScheduleRange,
+    ScheduleSpec,
+    ScheduleState,
+    ScheduleUpdate,
+)
+from temporalio.service import RPCError, RPCStatusCode
+from temporalio.worker import Worker
+
+from ...engine.definition import PipelineTrigger
+from ...engine.triggers import interval_of, slots_after
+from ...store.tables.triggers import schedules
+from ...workflows.labels import summary
+from ...workflows.tick import TICK_ACTIVITY, TICK_WORKFLOW, ScheduleTick
+from ..jobs import REST_SECONDS
+from ..services import Services
+from .schedules import OVERDUE_SECONDS, tick
+from .table import Trigger, table_of
+
+logger = logging.getLogger(__name__)
+
+_SLOTS_AHEAD = 40
+_LAST_YEAR = 2100
+"""Temporal takes no later date."""
+_AT_ONCE = 8
+_REARM_SECONDS = 86_400
+_RPC_TIMEOUT = timedelta(seconds=5)
+# A tick deals with every slot that is due, so one that waits is enough, and older ones need not be made up.
+_POLICY = SchedulePolicy(overlap=ScheduleOverlapPolicy.BUFFER_ONE, catchup_window=timedelta(seconds=10))
+
+
+class ScheduleSync:
+    def __init__(self, services: Services, client: Client) -> None:
+        self._services, self._client = services, client
+        # A queue of their own, so that a process which fires no triggers takes no tick.
+        self._queue = f"{services.settings.task_queue}.ticks"
+        self._serving = False
+        self._complained = False
+
+    async def keep_in_step(self) -> bool:
+        """Whether more is soon due. What Temporal does not take stays marked in the store, and is tried again."""
+        next_check = await self._services.database.read_inline(_next_check)
+        if next_check is None:
+            return False
+        if not self._serving:
+            self._serving = True
+            self._services.spawn(self._serve_ticks())
+        while self._serving and next_check <= time.time() and (due := await self._services.database.read(_to_check)):
+            results = await asyncio.gather(*(self._check(*one) for one in due), return_exceptions=True)
+            failure = next((result for result in results if result), None)
+            if failure and not self._complained:
+                logger.warning("Temporal did not take a schedule, so it will be tried again: %r", failure)
+            self._complained = failure is not None
+            if failure:
+                break
+        return next_check <= time.time() + REST_SECONDS
+
+    async def _serve_ticks(self) -> None:
+        try:
+            await Worker(self._client, task_queue=self._queue, workflows=[ScheduleTick], activities=[self._tick]).run()
+        except Exception as error:
+            logger.warning("The worker for schedules stopped, and will be started again: %r", error)
+        finally:
+            self._serving = False
+
+    @activity.defn(name=TICK_ACTIVITY)
+    async def _tick(self, trigger_id: str, temporal_time: float) -> str:
+        # Temporal's clock may be a little ahead of this machine's.
+        verdict = await self._services.transact(tick, self._services, trigger_id, max(temporal_time, time.time()))
+        return f"{verdict.outcome}: {verdict.reason or verdict.run_id}" if verdict else "no slot is due"
+
+    async def _check(self, row: Row[Any], trigger: Trigger | None) -> None:
+        write, now = self._services.database.write, time.time()
+        try:
+            if trigger is None:
+                await self._delete(row.name)
+                await write(_forget, row)
+                return
+            spec, rearm_at = _spec_of(trigger.spec, now)
+            await self._put(row.name, self._schedule(trigger, spec))
+            if row.next_at is not None and row.next_at <= time.time():
+                await self._client.get_schedule_handle(row.name).trigger(rpc_timeout=_RPC_TIMEOUT)
+        except RPCError:
+            # To the back of the line, so that one which Temporal refuses holds up no other.
+            await write(_check_again, row, now + 1)
+            raise
+        await write(_note_armed, row, rearm_at)
+
+    def _schedule(self, trigger: Trigger, spec: ScheduleSpec) -> Schedule:
+        action = ScheduleActionStartWorkflow(
+            TICK_WORKFLOW,
+            trigger.id,
+            id=f"tick-{trigger.id}",
+            task_queue=self._queue,
+            static_summary=summary(f"Schedule of {trigger.template_id}"),
+        )
+        note = f"{trigger.spec.cron or trigger.spec.every}. Use `stepwell triggers`: a change here is undone."
+        return Schedule(action, spec, _POLICY, ScheduleState(note=note, paused=not trigger.enabled))
+
+    async def _put(self, name: str, schedule: Schedule) -> None:
+        try:
+            await self._client.create_schedule(name, schedule, rpc_timeout=_RPC_TIMEOUT)
+        except ScheduleAlreadyRunningError:
+            handle = self._client.get_schedule_handle(name)
+            await handle.update(lambda _: ScheduleUpdate(schedule), rpc_timeout=_RPC_TIMEOUT)
+
+    async def _delete(self, name: str) -> None:
+        try:
+            await self._client.get_schedule_handle(name).delete(rpc_timeout=_RPC_TIMEOUT)
+        except RPCError as error:
+            if error.status is not RPCStatusCode.NOT_FOUND:
+                raise
+
+
+def _spec_of(schedule: PipelineTrigger, now: float) -> tuple[ScheduleSpec, float]:
+    """What Temporal is told, and when it must be told again."""
+    if interval := interval_of(schedule):
+        return ScheduleSpec(intervals=[ScheduleIntervalSpec(timedelta(seconds=interval))]), now + _REARM_SECONDS
+    slots = list(islice(slots_after(schedule, now), _SLOTS_AHEAD))
+    dates = (datetime.fromtimestamp(slot, UTC) for slot in slots)
+    calendars = [
+        ScheduleCalendarSpec(
+            second=[ScheduleRange(date.second)],
+            minute=[ScheduleRange(date.minute)],
+            hour=[ScheduleRange(date.hour)],
+            day_of_month=[ScheduleRange(date.day)],
+            month=[ScheduleRange(date.month)],
+            year=[ScheduleRange(date.year)],
+        )
+        for date in dates
+        if date.year <= _LAST_YEAR
+    ]
+    halfway = slots[len(slots) // 2] + OVERDUE_SECONDS if slots else now + _REARM_SECONDS
+    return ScheduleSpec(calendars=calendars), min(halfway, now + _REARM_SECONDS)
+
+
+def _next_check(connection: Connection) -> float | None:
+    earliest: float | None = connection.scalar(select(func.min(schedules.c.check_at)))
+    return earliest
+
+
+def _to_check(connection: Connection) -> Sequence[tuple[Row[Any], Trigger | None]]:
+    """Those that have changed, are running out of slots, or have had no tick for a slot that is due."""
+    query = select(schedules).where(schedules.c.check_at <= time.time()).order_by(schedules.c.check_at).limit(_AT_ONCE)
+    rows = connection.execute(query).all()
+    return [(row, table_of(connection, row.workspace_id).by_id.get(row.trigger_id)) for row in rows]
+
+
+def _forget(connection: Connection, row: Row[Any]) -> None:
+    connection.execute(delete(schedules).filter_by(trigger_id=row.trigger_id))
+
+
+def _check_again(connection: Connection, row: Row[Any], at: float) -> None:
+    connection.execute(update(schedules).filter_by(trigger_id=row.trigger_id).values(check_at=at))
+
+
+def _note_armed(connection: Connection, was: Row[Any], rearm_at: float) -> None:
+    row = connection.execute(select(schedules).filter_by(trigger_id=was.trigger_id).with_for_update()).first()
+    if row is None:
+        # It was removed meanwhile, and Temporal may have been given it again since.
+        connection.execute(schedules.insert(), {**was._asdict(), "next_at": None, "rearm_at": 0, "check_at": 0})
+        return
+    if row.revision != was.revision:
+        # Another process may have told Temporal of the newer revision before this one told it of the older.
+        rearm_at = 0
+    check_at = rearm_at if row.next_at is None else min(rearm_at, max(row.next_at, time.time()) + OVERDUE_SECONDS)
+    change = update(schedules).filter_by(trigger_id=row.trigger_id)
+    connection.execute(change.values(rearm_at=rearm_at, check_at=check_at))

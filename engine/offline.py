@@ -1,0 +1,119 @@
+"""Plays a pipeline's bodies without their side effects: pure ones run, and the others only show what they would do."""
+
+import asyncio
+
+from ..features.activepieces.format.tokens import secrets_in
+from .bodies import Body, PipelineBodyRegistry, for_settings
+from .definition import Step
+from .errors import StepError, TemplateError
+from .invocation import pack_whole
+from .jsondata import Json, as_text
+from .plan import Clause
+from .results import Result, failure_of
+from .scheduler.commands import Await
+from .simulation import SimulatedTurn
+from .templates.analysis import Placeholder, is_template, needs_of, split_placeholders
+from .unknown import one_unknown_item, unknown_output
+from .values import inline
+
+_FLOW_BODIES = "activepieces."
+
+
+class OfflineCast:
+    def __init__(self, registry: PipelineBodyRegistry) -> None:
+        self.registry = registry
+
+    def guess(self, turn: SimulatedTurn, question: str, source: str, assumption: str) -> None:
+        """Called where what happens next depends on the output of `source`, which is unknown."""
+
+    def perform(self, turn: SimulatedTurn, now: float) -> Result:
+        body = self.body_of(turn)
+        if turn.unknown or not runs_offline(body, turn.step):
+            return self.pass_over(turn, body)
+        settings = turn.settings(body)
+        try:
+            returned = body.function(**turn.arguments(body, settings))
+            returned = asyncio.run(returned) if body.is_async else returned
+        except StepError:
+            raise
+        except (Exception, SystemExit) as error:
+            raise StepError(failure_of(error).message) from error
+        result = turn.conclude(returned, pack_whole, began=now, now=now)
+        result.input = settings
+        return result
+
+    def evaluate(self, turn: SimulatedTurn, clause: Clause) -> Result:
+        if not (source := next(iter(turn.unknown.values()), None)):
+            return turn.evaluate(clause, pack_whole)
+        assumption = {"when": "the step is shown", "until": "one round is shown", "items": "one item is shown"}[clause]
+        self.guess(turn, f"`{clause}`", source, assumption)
+        return Result(one_unknown_item(source) if clause == "items" else inline(True))
+
+    def answer(self, waiting: Await) -> Result | None:
+        return None
+
+    def body_of(self, turn: SimulatedTurn) -> Body:
+        return self.registry[turn.step.body_key or ""]
+
+    def pass_over(self, turn: SimulatedTurn, body: Body) -> Result:
+        """The result of a body that is not run: it succeeds, takes every route, and its output is unknown."""
+        step = turn.step
+        is_pure = runs_offline(body, step)
+        source = next(iter(turn.unknown.values()), step.id) if is_pure else step.id
+        graph = turn.plan.graph_of(step.id)
+        routes = sorted({*graph.routes_taken_up(graph.number[step.id]), *filter(None, [turn.traits.default_route])})
+        if routes:
+            self.guess(turn, "its route", source, f"each branch is shown: {', '.join(routes)}")
+        writes = {key: unknown_output(step, source) for key in turn.traits.writes}
+        return Result(unknown_output(step, source), routes, writes=dict(writes), input=settings_so_far(turn, body))
+
+
+def is_flow_step(step: Step) -> bool:
+    """Whether an Activepieces flow compiled to it, so that it resolves its own `{{ }}`."""
+    return (step.body_key or "").startswith(_FLOW_BODIES) and "steps" in step.settings
+
+
+def runs_offline(body: Body, step: Step) -> bool:
+    """A flow's step may be pure and yet read a variable, which is a secret that only a worker has."""
+    return for_settings(body.pure, step.settings) and not (is_flow_step(step) and secrets_in(step.settings))
+
+
+def settings_so_far(turn: SimulatedTurn, body: Body) -> dict[str, Json]:
+    """The step's `with`, rendered as far as it can be. A placeholder whose value is unknown stays as it is written."""
+
+    def render(data: Json, *, placeholders_only: bool) -> Json:
+        if isinstance(data, dict):
+            return {key: render(item, placeholders_only=placeholders_only) for key, item in data.items()}
+        if isinstance(data, list):
+            return [render(item, placeholders_only=placeholders_only) for item in data]
+        if not isinstance(data, str) or not is_template(data):
+            return data
+        if not placeholders_only and is_known(data):
+            return turn.render(data)
+        if not placeholders_only and "{%" in data:
+            return data
+        return "".join(map(fill, split_placeholders(data)))
+
+    def fill(part: str | Placeholder) -> str:
+        if isinstance(part, str):
+            return part
+        return as_text(turn.render(part.source)) if is_known(part.source) else part.source
+
+    def is_known(source: str) -> bool:
+        return needs_of(source).names.isdisjoint(turn.unknown)
+
+    def has_templates(name: str, setting: Json) -> bool:
+        """A body that takes a setting unrendered may read its braces in a language of its own."""
+        try:
+            return any(True for _ in body.templates(name, setting))
+        except TemplateError:
+            return False
+
+    if is_flow_step(turn.step) and "input" in turn.step.settings:
+        from ..features.activepieces.actions.previews import input_so_far
+
+        return {**turn.step.settings, "input": input_so_far(turn)}
+    return {
+        name: render(setting, placeholders_only=name in body.unrendered) if has_templates(name, setting) else setting
+        for name, setting in turn.step.settings.items()
+    }

@@ -1,0 +1,35 @@
+"""`Feature`: what a folder adds to Stepwell. `app.py` lists them, and the core is declared in the same way."""
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .control.jobs import Job
+    from .control.services import Services
+    from .formats.registry import Registry
+
+
+class Feature:
+    """Every command loads every declaration. So modules are named here, and methods import what they need.
+
+    A name is relative to the package of the declaration.
+    """
+
+    tables: Sequence[str] = ()
+    bodies: Sequence[str] = ()
+    """`stepwell validate` loads them, so a body imports the store and other heavy things as it runs."""
+    routes: Sequence[str] = ()
+    """Each has a `router`."""
+    commands: Sequence[str] = ()
+    """Each has `register(app)`. `stepwell --help` loads them, so a command imports what it needs as it runs."""
+    ports: Sequence[str] = ()
+
+    def register(self, registry: "Registry") -> None:
+        """Adds what reading a pipeline file needs besides bodies: formats, trigger kinds and event types."""
+
+    def attach(self, services: "Services") -> None:
+        """Adds to `services.hooks`, before the store is opened."""
+
+    def jobs(self, services: "Services") -> Iterable["Job"]:
+        """What a process does in the background, once it has reached Temporal."""
+        return ()

@@ -1,0 +1,1 @@
+"""One folder for each feature. `app.py` lists them."""

@@ -1,0 +1,46 @@
+"""Activepieces: its flow files, its expressions, and its pieces from npm."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from ...feature import Feature
+
+if TYPE_CHECKING:
+    from ...control.jobs import Job
+    from ...control.services import Services
+    from ...formats.registry import Registry
+
+
+class ActivepiecesFeature(Feature):
+    tables = ("tables",)
+    bodies = ("bodies", "piece_bodies")
+    routes = ("routes", "request_routes", "webhook_routes")
+    commands = ("commands",)
+    ports = ("ports", "flow_ports")
+
+    def register(self, registry: "Registry") -> None:
+        from ...formats.format import Format
+        from .format import exporting, reading
+        from .triggers import kinds
+
+        kinds.register(registry)
+        registry.add_format(Format(reading.ACTIVEPIECES, reading.recognises, reading.read_text, exporting.export))
+
+    def attach(self, services: "Services") -> None:
+        from .uploads import examine_upload
+
+        services.hooks.file_uploaded.append(lambda workspace, file: examine_upload(services, workspace, file))
+
+    def jobs(self, services: "Services") -> Iterator["Job"]:
+        from ...control.jobs import Job
+        from .key_values import forget_values_of_deleted_runs
+        from .pauses import PauseClock
+        from .triggers.sync import PieceKeeper
+
+        yield Job(lambda: services.database.write(forget_values_of_deleted_runs), 3600)
+        yield Job(PauseClock(services).resume_due)
+        if services.fires_triggers:
+            yield Job(PieceKeeper(services).look, sooner=services.piece_work_due)
+
+
+feature = ActivepiecesFeature()

@@ -1,0 +1,71 @@
+"""The AI piece's text actions, answered by the workspace's agents."""
+
+from contextlib import suppress
+
+from ....engine.context import StepContext
+from ....engine.errors import StepError
+from ....engine.jsondata import Json
+from ...spaces.models import AgentDispatchPort, AgentRecords, AgentRequest
+from ..node.ports import KeyValues
+from .javascript import text_of
+from .props import Props
+
+_PROVIDERS = ("openai", "anthropic", "google", "openrouter", "azure", "mistral", "groq", "deepseek")
+_TURNS_REMEMBERED = 20
+
+
+async def who_answers(context: StepContext, props: Props) -> tuple[str | None, str | None]:
+    """An agent or a model: the step's `agentId`, else an agent named as its provider is, else its own model.
+
+    With neither, it is the worker's default model.
+    """
+    records, given = context.service(AgentRecords), props.raw("provider")
+    if props.has("agentId"):
+        await records.agent(props.text("agentId"))
+        return props.text("agentId"), None
+    provider = (props.fields("provider") if isinstance(given, dict) else props).text("provider", "").lower()
+    with suppress(StepError):
+        await records.agent(provider)
+        return provider, None
+    return None, f"{provider}:{props.text('model')}" if provider in _PROVIDERS else None
+
+
+async def _answer(
+    context: StepContext, props: Props, prompt: str, instructions: str | None, schema: Json = None
+) -> Json:
+    if not prompt.strip():
+        raise StepError("the text for the model is empty")
+    request = AgentRequest(prompt, *await who_answers(context, props), instructions=instructions, schema=schema)
+    return await context.service(AgentDispatchPort).dispatch(request)
+
+
+async def _ask(context: StepContext, props: Props) -> Json:
+    prompt = props.text("prompt")
+    if not props.has("conversationKey"):
+        return await _answer(context, props, prompt, None)
+    store, key = context.service(KeyValues), f"conversation:{props.text('conversationKey')}"
+    # Turns are kept by their step's key, so that one repeated after a crash is not there twice.
+    turn = context.idempotency_key
+    earlier = [text for name, text in (await store.get(key) or {}).items() if name != turn]
+    history = "\n\n".join(["The conversation so far:", *earlier, "The next message:"] if earlier else [])
+    answer = await _answer(context, props, f"{history}\n\n{prompt}".lstrip(), None)
+    said = {turn: f"User: {prompt}\nAssistant: {text_of(answer)}"}
+    await store.update(key, lambda turns: dict(list(((turns or {}) | said).items())[-_TURNS_REMEMBERED:]))
+    return answer
+
+
+async def _summarize(context: StepContext, props: Props) -> Json:
+    return await _answer(context, props, props.text("text"), props.text("prompt", "Summarize the text."))
+
+
+async def _classify(context: StepContext, props: Props) -> Json:
+    categories = [text_of(one) for one in props.items("categories")] or props.refuse("categories", "a list of names")
+    schema = {"type": "object", "properties": {"category": {"enum": categories}}, "required": ["category"]}
+    return (await _answer(context, props, props.text("text"), "Say which category the text is in.", schema))["category"]
+
+
+ACTIONS = {
+    **dict.fromkeys((("ai", "askAi"), ("text-ai", "askAi")), _ask),
+    **dict.fromkeys((("ai", "summarizeText"), ("text-ai", "summarizeText")), _summarize),
+    **dict.fromkeys((("ai", "classifyText"), ("utility-ai", "classifyText")), _classify),
+}

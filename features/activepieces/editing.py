@@ -1,0 +1,149 @@
+"""Editing a flow with Activepieces' operations. Each saves the template's draft, whose source is the flow's file."""
+
+import asyncio
+import re
+import time
+from dataclasses import dataclass
+from typing import Literal
+
+from sqlalchemy import Connection
+
+from ...control.access import audit
+from ...control.callers import Caller
+from ...control.pipelines import publishing
+from ...control.pipelines.history import WHICH_VERSION, find_version
+from ...control.pipelines.publishing import prepare_upload
+from ...control.services import Services
+from ...control.sources import Upload
+from ...control.times import iso
+from ...engine.errors import Conflict, Refused, suggestion
+from ...engine.jsondata import Json
+from ...formats.documents import text_of
+from ...store import templates
+from ...store.templates import Template
+from ...store.versions import TemplateVersion
+from .format import deep_json
+from .format.derived import derive
+from .format.migrations import LATEST, migrate
+from .format.operations import OPERATIONS, Editor, Request
+from .format.reading import ACTIVEPIECES, load
+from .format.tree import EMPTY, FlowVersion, map_at, steps_of
+from .format.wrappers import pieces_of, version_in, wrapped
+
+Status = Literal["ENABLED", "DISABLED"]
+
+_TRIES = 20
+
+
+class _Publish(Request):
+    status: Status = "ENABLED"
+
+
+class _Switch(Request):
+    status: Status
+
+
+class _Older(Request):
+    version_id: str | int
+
+
+@dataclass(frozen=True)
+class Flow:
+    template: Template
+    stored: TemplateVersion
+    file: dict[str, Json]
+    version: FlowVersion
+    """Inside `file`, migrated, and with its derived fields."""
+
+
+async def open_flow(services: Services, workspace: str, flow_id: str, which: str = "latest") -> Flow:
+    def look(connection: Connection) -> tuple[Template, TemplateVersion]:
+        # The revision first, so that an edit between the two reads makes it stale and not the source.
+        return templates.find(connection, workspace, flow_id), find_version(connection, workspace, flow_id, which)
+
+    def read() -> Flow:
+        file = wrapped(load(text_of(stored.source)))
+        version = version_in(file)
+        migrate(version)
+        derive(version)
+        return Flow(template, stored, file, version)
+
+    template, stored = await services.database.read(look)
+    if stored.format != ACTIVEPIECES:
+        raise Conflict(f"The template '{flow_id}' is a {stored.format} pipeline, and no Activepieces flow.")
+    return await asyncio.to_thread(read)
+
+
+async def create_flow(services: Services, caller: Caller, name: str, flow_id: str | None) -> str:
+    trigger = {"name": "trigger", "type": EMPTY, "displayName": "Select Trigger", "valid": False, "settings": {}}
+    version = {"displayName": name, "schemaVersion": str(LATEST), "notes": [], "trigger": trigger}
+    file = wrapped({"externalId": flow_id, "version": version} if flow_id else version)
+    return await _save(services, caller, file, flow_id, publishing.NEW)
+
+
+async def apply_operation(
+    services: Services, caller: Caller, flow_id: str, kind: str, given: Json, revision: str | None
+) -> None:
+    if kind in OPERATIONS:
+        await _edit(services, caller, flow_id, kind, given, revision)
+        return
+    flow = await open_flow(services, caller.workspace, flow_id)
+    revision = flow.template.revision if revision is None else revision
+    if kind == "LOCK_AND_PUBLISH":
+        await services.transact(_publish, services, caller, flow, revision, _Publish.read(given).status)
+    elif kind == "USE_AS_DRAFT":
+        if not re.fullmatch(WHICH_VERSION, which := str(_Older.read(given).version_id)):
+            raise Refused("request.versionId must be the number of a locked version.")
+        await services.transact(publishing.use_as_draft, services, caller, flow_id, which, revision)
+    elif kind == "CHANGE_STATUS":
+        await services.transact(_switch, services, caller, flow_id, _Switch.read(given).status == "ENABLED")
+    else:
+        known = [*OPERATIONS, "LOCK_AND_PUBLISH", "USE_AS_DRAFT", "CHANGE_STATUS"]
+        hint = suggestion(kind[:128], known) or f"The operations are {', '.join(known)}."
+        raise Refused(f"There is no operation {kind[:128]!r}. {hint}")
+
+
+async def _edit(services: Services, caller: Caller, flow_id: str, kind: str, given: Json, revision: str | None) -> None:
+    """With no revision, an operation that loses a race is applied again to what the winner saved."""
+
+    def edit(flow: Flow) -> None:
+        OPERATIONS[kind](Editor(flow.version, caller.name, iso(time.time())), deep_json.copied(given))
+
+    for tries_left in reversed(range(_TRIES if revision is None else 1)):
+        flow = await open_flow(services, caller.workspace, flow_id)
+        await asyncio.to_thread(edit, flow)
+        if kind in ("CHANGE_NAME", "IMPORT_FLOW"):
+            flow.file["name"] = flow.version["displayName"]
+        flow.file["metadata"] = {**map_at(flow.file, "metadata"), "externalId": flow_id}
+        try:
+            await _save(services, caller, flow.file, flow_id, flow.template.revision if revision is None else revision)
+            return
+        except Conflict:
+            if not tries_left:
+                raise
+
+
+async def _save(services: Services, caller: Caller, file: dict[str, Json], flow_id: str | None, revision: str) -> str:
+    def source() -> Upload:
+        derive(version := version_in(file))
+        return Upload(deep_json.dumps(file | {"pieces": pieces_of(version)}))
+
+    prepared = await prepare_upload(services, caller.workspace, await asyncio.to_thread(source), flow_id)
+    await services.transact(publishing.save_draft, services, caller, prepared, revision)
+    return prepared.template_id
+
+
+def _publish(
+    connection: Connection, services: Services, caller: Caller, flow: Flow, revision: str, status: Status
+) -> None:
+    steps = steps_of(flow.version)
+    if unfinished := [str(step.get("name")) for step in steps if step.get("valid") is False and not step.get("skip")]:
+        raise Refused(f"Only a valid flow is published. Finish or skip these steps: {', '.join(unfinished[:20])}.")
+    if flow.template.has_draft:
+        publishing.publish_draft(connection, services, caller, flow.template.id, revision)
+    _switch(connection, services, caller, flow.template.id, status == "ENABLED")
+
+
+def _switch(connection: Connection, services: Services, caller: Caller, flow_id: str, enabled: bool) -> None:
+    templates.set_enabled(connection, caller.workspace, flow_id, enabled)
+    audit.record(connection, caller, "switch_template", f"templates/{flow_id}", enabled=enabled)

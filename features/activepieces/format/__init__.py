@@ -1,0 +1,1 @@
+"""A flow's tree, its operations, and its compilation to a definition."""

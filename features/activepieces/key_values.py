@@ -1,0 +1,140 @@
+"""The key-value store of pieces. Values are encrypted, since pieces keep tokens in it."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from sqlalchemy import Connection, delete, select
+
+from ...control.services import Services
+from ...engine.errors import StepError
+from ...engine.jsondata import Json, as_text, decode, encode
+from ...store import runs
+from ...store.database import advisory_lock, insert
+from ...store.masking import Masker
+from ...store.tables.runs import runs as runs_table
+from ...workflows.messages import RunRef
+from .node.ports import KEY_CHARS, STORED_BYTES, Scope
+from .tables import key_values
+
+
+class Place(NamedTuple):
+    workspace_id: str
+    scope: str
+    owner: str
+    key: bytes
+
+
+class StoredValues:
+    """The port `KeyValues`. `owners` says, for each scope, whose keys these are."""
+
+    def __init__(self, services: Services, workspace: str, owners: Mapping[Scope, str], masker: Masker) -> None:
+        self._services, self._workspace, self._owners, self._masker = services, workspace, owners, masker
+
+    @property
+    def flow_id(self) -> str:
+        return self._owners["FLOW"]
+
+    async def get(self, key: str, scope: Scope = "FLOW") -> Json:
+        return await self._services.database.read(self._read, self._place(key, scope))
+
+    async def put(self, key: str, value: Json, scope: Scope = "FLOW") -> None:
+        await self._services.database.write(self._write, self._place(key, scope), _within_limit(key, value))
+
+    async def delete(self, key: str, scope: Scope = "FLOW") -> None:
+        await self.put(key, None, scope)
+
+    async def update(self, key: str, change: Callable[[Json], Json], scope: Scope = "FLOW") -> Json:
+        place = self._place(key, scope)
+
+        def update(connection: Connection) -> Json:
+            advisory_lock(connection, repr(place))
+            value = _within_limit(key, change(self._read(connection, place)))
+            self._write(connection, place, value)
+            return value
+
+        return await self._services.database.write(update)
+
+    def _place(self, key: Json, scope: Scope) -> Place:
+        if scope not in self._owners:
+            raise StepError(f"the store has no scope {scope!r}. It has {', '.join(self._owners)}", retry=False)
+        if key is None or not 0 < len(text := as_text(key)) <= KEY_CHARS:
+            raise StepError(f"a key in the store must have 1 to {KEY_CHARS} characters", retry=False)
+        return Place(self._workspace, scope, self._owners[scope], text.encode())
+
+    def _sealed(self, connection: Connection, place: Place) -> bytes | None:
+        sealed: bytes | None = connection.scalar(select(key_values.c.sealed).filter_by(**place._asdict()))
+        return sealed
+
+    def _read(self, connection: Connection, place: Place) -> Json:
+        sealed = self._sealed(connection, place)
+        value, secrets = decode(self._services.vault.open(sealed)) if sealed else (None, [])
+        # A secret that one run stored stays masked in the run that reads it.
+        self._masker.add(secrets)
+        return value
+
+    def _write(self, connection: Connection, place: Place, value: Json) -> None:
+        advisory_lock(connection, repr(place))
+        if value is None:
+            connection.execute(delete(key_values).filter_by(**place._asdict()))
+        else:
+            self._keep(connection, place, value)
+
+    def _keep(self, connection: Connection, place: Place, value: Json) -> None:
+        secrets = sorted(self._masker.secrets) if self._masker.found_in(encode(value)) else []
+        changed = {"sealed": self._services.vault.seal(encode([value, secrets]))}
+        statement = insert(connection, key_values).values(**place._asdict(), **changed)
+        connection.execute(statement.on_conflict_do_update(index_elements=key_values.primary_key, set_=changed))
+
+
+class HeldBackValues(StoredValues):
+    """Keeps its writes to itself until `commit`, so that a cursor moves only with the runs that it accounts for."""
+
+    def __init__(self, services: Services, workspace: str, owners: Mapping[Scope, str], masker: Masker) -> None:
+        super().__init__(services, workspace, owners, masker)
+        self._held: dict[Place, Json] = {}
+
+    async def get(self, key: str, scope: Scope = "FLOW") -> Json:
+        place = self._place(key, scope)
+        return self._held[place] if place in self._held else await super().get(key, scope)
+
+    async def put(self, key: str, value: Json, scope: Scope = "FLOW") -> None:
+        self._held[self._place(key, scope)] = _within_limit(key, value)
+
+    def commit(self, connection: Connection) -> None:
+        for place in sorted(self._held):
+            self._write(connection, place, self._held[place])
+
+
+class ValuesOfRun(StoredValues):
+    """An unlisted run and its children write beside the published values, and read those until they have."""
+
+    def __init__(self, services: Services, run: RunRef, template_id: str, masker: Masker) -> None:
+        super().__init__(services, run.workspace, {"COLLECTION": "", "FLOW": template_id, "RUN": run.directory}, masker)
+        self._family = run.family
+
+    def _unlisted_place(self, connection: Connection, place: Place) -> Place | None:
+        is_apart = place.scope != "RUN" and runs.began_unlisted(connection, self._family)
+        return place._replace(scope=f"UNLISTED {place.scope}") if is_apart else None
+
+    def _sealed(self, connection: Connection, place: Place) -> bytes | None:
+        own = self._unlisted_place(connection, place)
+        return (own and super()._sealed(connection, own)) or super()._sealed(connection, place)
+
+    def _write(self, connection: Connection, place: Place, value: Json) -> None:
+        if own := self._unlisted_place(connection, place):
+            advisory_lock(connection, repr(place))
+            # A removed key keeps its row, or the published value would be read again.
+            self._keep(connection, own, value)
+        else:
+            super()._write(connection, place, value)
+
+
+def forget_values_of_deleted_runs(connection: Connection) -> None:
+    orphans = delete(key_values).filter_by(scope="RUN").where(key_values.c.owner.not_in(select(runs_table.c.directory)))
+    connection.execute(orphans)
+
+
+def _within_limit(key: str, value: Json) -> Json:
+    if len(encode(value)) > STORED_BYTES:
+        raise StepError(f"the value for '{key}' is past the store's limit of {STORED_BYTES // 1024} KB", retry=False)
+    return value

@@ -1,0 +1,1 @@
+"""Running JavaScript in Node: code steps, and pieces from npm."""

@@ -1,0 +1,62 @@
+"""Code steps: TypeScript or JavaScript, bundled with its dependencies by esbuild and run in a warm process."""
+
+import hashlib
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from ....activities.processes.process import run_process
+from ....engine.context import StepContext
+from ....engine.errors import StepError
+from ....engine.jsondata import Json
+from .packages import dependencies_of, installed
+from .pool import POOL
+
+_ESBUILD = {"esbuild": "0.28.2"}
+_OPTIONS = "--bundle --platform=node --format=cjs --target=node20 --loader=ts --sourcefile=code.ts --tsconfig-raw={}"
+
+
+async def run_code(context: StepContext, *, code: str, package_json: Json, inputs: Json) -> Json:
+    """Calls the function that the module exports as `code`. Raises `host.Thrown` with what it throws."""
+    dependencies = dependencies_of(package_json)
+    folder = await installed(dependencies, context.log)
+    bundle = folder / "bundles" / f"{hashlib.sha256(code.encode()).hexdigest()[:32]}.cjs"
+    if not bundle.exists():
+        # Reading the map of a whole library would slow every call.
+        await _compile(code, bundle, context.log, with_source_map=not dependencies)
+    request = {
+        "call": "code",
+        "bundle": str(bundle),
+        "inputs": inputs,
+        "directory": str(context.run_dir.absolute()),
+        "environment": {**context.environment, "STEPWELL_IDEMPOTENCY_KEY": context.idempotency_key},
+    }
+    async with POOL.host((context.workspace_id, "code", folder)) as host:
+        return await host.call(request, context.write, {})
+
+
+async def compiler(log: Callable[[str], object]) -> Path:
+    folder = await installed(_ESBUILD, log)
+    if not (program := next(folder.glob("node_modules/@esbuild/*/bin/esbuild"), None)):
+        raise StepError(f"npm left out esbuild's program for this platform. Delete {folder} to install it again")
+    return program
+
+
+async def _compile(code: str, bundle: Path, log: Callable[[str], object], *, with_source_map: bool) -> None:
+    argv = [str(await compiler(log)), *_OPTIONS.split(), "--log-level=error", "--color=false"]
+    argv += ["--sourcemap=inline", "--sources-content=false"] if with_source_map else []
+    said = bytearray()
+    bundle.parent.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=bundle.parent) as drafts:
+        draft = Path(drafts) / bundle.name
+        if await run_process(
+            [*argv, f"--outfile={draft}"],
+            env={},
+            cwd=bundle.parent.parent,
+            stdin=code.encode(),
+            on_output=lambda _, data: said.extend(data),
+        ):
+            faults = said.decode(errors="replace").replace("✘ [ERROR] ", "").partition("  You can mark the path")
+            remedy = "\nName the package among the dependencies." if faults[1] else ""
+            raise StepError(f"the code does not compile: {faults[0].strip()}{remedy}", retry=False)
+        draft.replace(bundle)

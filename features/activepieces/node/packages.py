@@ -1,0 +1,106 @@
+"""npm packages, installed with their scripts off. Each set of dependencies has a folder in the user's cache."""
+
+import asyncio
+import hashlib
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from ....activities.excerpts import tail
+from ....activities.locks import FileLock
+from ....activities.processes.process import Channel, run_process
+from ....engine import jsondata
+from ....engine.errors import StepError
+from ....engine.jsondata import Json
+from ....engine.pieces import PACKAGE_NAME
+from .program import find_node
+
+# A path would read the worker's files, and a git address runs its scripts whatever npm is told.
+_FROM_THE_REGISTRY = re.compile(rf"(?:npm:{PACKAGE_NAME.pattern}@)?(?!\.)[\w.^~<>=*|+ -]*(?<!\.tgz)(?<!\.tar)(?<!\.gz)")
+_FOR_NPM = re.compile(r"npm_.*|node_auth_token|(https?|no)_proxy", re.IGNORECASE)
+_NPM_SETTINGS = {"ignore_scripts": "true", "allow_git": "none", "update_notifier": "false", "loglevel": "error"}
+_NPM_SECONDS = 600
+_POLL_SECONDS = 0.05
+
+
+def dependencies_of(package_json: Json) -> dict[str, str]:
+    """Takes a package.json, as text or as data. Nothing in it counts but `dependencies`."""
+    manifest = package_json
+    if isinstance(manifest, str):
+        try:
+            manifest = jsondata.parse(manifest.strip() or "{}")
+        except ValueError as error:
+            raise StepError(f"packageJson is not JSON: {error}", retry=False) from None
+    manifest = manifest or {}
+    if not isinstance(manifest, dict) or not isinstance(wanted := manifest.get("dependencies") or {}, dict):
+        raise StepError('packageJson must look like {"dependencies": {"NAME": "VERSION"}}', retry=False)
+    for name, version in wanted.items():
+        if not PACKAGE_NAME.fullmatch(name):
+            raise StepError(f"{name[:128]!r} is not the name of an npm package", retry=False)
+        if not isinstance(version, str) or not _FROM_THE_REGISTRY.fullmatch(version):
+            given = f"{name} has {str(version)[:128]!r}"
+            raise StepError(f'a dependency needs a version from the registry, as in "1.2.3", and {given}', retry=False)
+    return wanted
+
+
+async def installed(dependencies: Mapping[str, str], log: Callable[[str], object]) -> Path:
+    """The folder that holds their node_modules. It appears whole or not at all."""
+    manifest = jsondata.encode({"private": True, "dependencies": dict(sorted(dependencies.items()))})
+    folder = user_cache_path("stepwell") / "npm" / hashlib.sha256(manifest).hexdigest()[:32]
+    if folder.is_dir():
+        return folder
+    folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with FileLock(folder.with_suffix(".lock")) as lock:
+        while not lock.try_acquire():
+            await asyncio.sleep(_POLL_SECONDS)
+        if folder.is_dir():
+            return folder
+        for interrupted in folder.parent.glob(f"{folder.name}.draft-*"):
+            await asyncio.to_thread(shutil.rmtree, interrupted, ignore_errors=True)
+        with tempfile.TemporaryDirectory(
+            dir=folder.parent, prefix=f"{folder.name}.draft-", ignore_cleanup_errors=True
+        ) as name:
+            draft = Path(name)
+            (draft / "package.json").write_bytes(manifest)
+            if dependencies:
+                names = ", ".join(map("@".join, dependencies.items()))
+                log(f"Installing {names} from npm, once.")
+                arguments = ["install", "--ignore-scripts", "--no-audit", "--no-fund", "--legacy-peer-deps"]
+                await _npm([*arguments, "--prefix", name], draft, f"cannot install {names}")
+            draft.rename(folder)
+    return folder
+
+
+async def newest_version(package: str) -> str:
+    with tempfile.TemporaryDirectory() as empty:
+        version = (await _npm(["view", package, "version"], Path(empty), f"cannot find {package}")).strip()
+    if not version:
+        raise StepError(f"the registry marks no version of {package} as the latest. Name a version", retry=False)
+    return version
+
+
+async def _npm(arguments: Sequence[str], folder: Path, failure: str) -> str:
+    node = await find_node()
+    environment = node.environment() | {name: value for name, value in os.environ.items() if _FOR_NPM.fullmatch(name)}
+    environment |= {f"npm_config_{name}": value for name, value in _NPM_SETTINGS.items()}
+    output: dict[Channel, bytearray] = {"stdout": bytearray(), "stderr": bytearray()}
+    try:
+        async with asyncio.timeout(_NPM_SECONDS):
+            code = await run_process(
+                [node.npm, *arguments], env=environment, cwd=folder, on_output=lambda to, data: output[to].extend(data)
+            )
+    except TimeoutError:
+        raise StepError(f"{failure}: npm did not finish in {_NPM_SECONDS} s") from None
+    if not code:
+        return output["stdout"].decode(errors="replace")
+    said = output["stderr"].decode(errors="replace")
+    if re.search(r"code (E404|ETARGET)", said):
+        missing = re.search(r"resource '(\S+)'|'(\S+)' is not in|found for (\S+)\.", said)
+        what = next(filter(None, missing.groups())) if missing else "such package or version"
+        raise StepError(f"{failure}: the npm registry has no {what}", retry=False)
+    raise StepError(f"{failure}: {tail(said, 1_000)}")

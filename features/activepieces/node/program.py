@@ -1,0 +1,52 @@
+"""Finds Node and npm, and installs them from conda-forge where they are missing or too old."""
+
+import asyncio
+import os
+import re
+import shutil
+import subprocess
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from ....activities.processes.environment import minimal_environment
+from ....activities.processes.programs import CondaProgram
+from ....engine.errors import StepError, StepwellError
+
+_OLDEST = 20
+_NODE = CondaProgram("node", "Node", "nodejs 22.*", 45, f"Check the network, or put Node {_OLDEST} or later on PATH.")
+
+
+@dataclass(frozen=True)
+class Node:
+    program: str
+    npm: str
+
+    def environment(self) -> dict[str, str]:
+        """Naming a private authority in NODE_EXTRA_CA_CERTS is the one way to trust its certificates."""
+        environment = minimal_environment()
+        environment["PATH"] = f"{Path(self.program).parent}{os.pathsep}{environment['PATH']}"
+        if authorities := os.environ.get("NODE_EXTRA_CA_CERTS"):
+            environment["NODE_EXTRA_CA_CERTS"] = str(Path(authorities).absolute())
+        return environment
+
+
+async def find_node() -> Node:
+    return await asyncio.to_thread(_find, os.environ.get("PATH", os.defpath))
+
+
+@cache
+def _find(path: str) -> Node:
+    program, npm = shutil.which("node", path=path), shutil.which("npm", path=path)
+    if program and npm and _major_version(program) >= _OLDEST:
+        return Node(program, npm)
+    try:
+        installed = _NODE.installed()
+    except StepwellError as error:
+        raise StepError(str(error)) from None
+    return Node(str(installed), str(installed.with_name("npm")))
+
+
+def _major_version(program: str) -> int:
+    done = subprocess.run([program, "--version"], env=minimal_environment(), capture_output=True, check=False)
+    return int(found[1]) if (found := re.match(rb"v(\d+)\.", done.stdout)) else 0

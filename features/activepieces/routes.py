@@ -1,0 +1,83 @@
+"""Templates that are Activepieces flows, as trees. A tree may be too deep for FastAPI's JSON, so it has its own."""
+
+import asyncio
+from typing import Annotated
+
+from fastapi import Query, Request, Response
+from pydantic import Field
+
+from ...api.problems import fault_views
+from ...api.routing import Editor, TheServices, Viewer, workspace_router
+from ...api.version_views import Revision, set_etag
+from ...control.pipelines.history import WHICH_VERSION
+from ...control.services import Services
+from ...control.times import iso
+from ...engine.definition import Identifier, Spec
+from ...engine.errors import Refused
+from ...formats.documents import text_of
+from .editing import apply_operation, create_flow, open_flow
+from .format import deep_json
+from .format.reading import load
+from .format.tree import map_at
+
+router = workspace_router("flows")
+
+_OPERATION = {
+    "type": "object",
+    "required": ["type"],
+    "properties": {"type": {"type": "string"}, "request": {"type": "object"}},
+}
+
+
+class NewFlow(Spec):
+    display_name: str = Field(pattern=r"^[^\x00-\x1f]+$", max_length=1000)
+    id: Identifier | None = Field(default=None, description="By default it is made from the name.")
+
+
+@router.post("/flows")
+async def add_flow(services: TheServices, caller: Editor, given: NewFlow) -> Response:
+    """Begins a draft with an empty trigger. A flow's file is imported with `POST /templates`."""
+    return await _shown(services, caller.workspace, await create_flow(services, caller, given.display_name, given.id))
+
+
+@router.get("/flows/{id}")
+async def get_flow(
+    services: TheServices, caller: Viewer, id: str, version: Annotated[str, Query(pattern=WHICH_VERSION)] = "latest"
+) -> Response:
+    """The flow, with its tree under `version`."""
+    return await _shown(services, caller.workspace, id, version)
+
+
+@router.post("/flows/{id}", openapi_extra={"requestBody": {"content": {"application/json": {"schema": _OPERATION}}}})
+async def edit_flow(services: TheServices, caller: Editor, id: str, request: Request, revision: Revision) -> Response:
+    """Applies one of Activepieces' operations, such as ADD_ACTION, to the draft. Answers with the flow."""
+    operation = map_at(await asyncio.to_thread(load, text_of(await request.body())))
+    if not isinstance(operation.get("type"), str):
+        raise Refused('The body must be an operation, as in {"type": "CHANGE_NAME", "request": {...}}.')
+    await apply_operation(services, caller, id, operation["type"], operation.get("request") or {}, revision)
+    return await _shown(services, caller.workspace, id)
+
+
+async def _shown(services: Services, workspace: str, flow_id: str, which: str = "latest") -> Response:
+    flow = await open_flow(services, workspace, flow_id, which)
+    template, stored = flow.template, flow.stored
+    about = {
+        "id": str(stored.number or "draft"),
+        "flowId": flow_id,
+        "state": "LOCKED" if stored.number else "DRAFT",
+        "updated": iso(stored.created_at),
+        "updatedBy": stored.created_by,
+        "notes": flow.version.get("notes") or [],
+    }
+    view = {
+        "id": flow_id,
+        "externalId": flow_id,
+        "status": "ENABLED" if template.enabled and template.version else "DISABLED",
+        "publishedVersionId": str(template.version) if template.version else None,
+        "revision": template.revision,
+        "faults": fault_views(stored.derived.faults),
+        "version": flow.version | about,
+    }
+    response = Response(await asyncio.to_thread(deep_json.dumps, view), media_type="application/json")
+    set_etag(response, template)
+    return response

@@ -1,0 +1,79 @@
+"""Requests to a piece's webhook. Each is stored before it is answered, and read by the piece afterwards."""
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from sqlalchemy import Connection, Row, func, select
+
+from ....control.access.tokens import token_digest
+from ....control.services import Services
+from ....control.triggers.catching import as_flows_take_it
+from ....control.triggers.deliveries import Delivery, without_credentials
+from ....engine.errors import NotFound, StepError, StepwellError
+from ....engine.jsondata import Json, encode
+from ..tables import piece_inbox
+from .hooks import Hooks
+from .subscriptions import WEBHOOK, Subscription, find_subscriptions
+
+MOST_WAITING = 10_000
+
+
+class Unavailable(StepwellError):
+    """The sender should try again later."""
+
+
+def listening_at(connection: Connection, token: str) -> Subscription:
+    for subscription in find_subscriptions(connection, token_digest=token_digest(token)):
+        if subscription.is_on and subscription.state.kind == WEBHOOK:
+            return subscription
+    raise NotFound("There is no webhook at this address, or it is switched off.")
+
+
+def read_request(method: str, headers: Mapping[str, str], query: str, body: bytes, token: str) -> dict[str, Json]:
+    """As pieces take it. They check signatures, so its headers and its body stay as they came. Raises Unreadable."""
+    fields = without_credentials(method, {}, query, b"", token).query
+    return as_flows_take_it(Delivery(method, dict(headers), fields, body))
+
+
+async def receive(services: Services, subscription: Subscription, request: dict[str, Json]) -> dict[str, Json]:
+    """Gives the `status`, `headers` and `body` to answer with."""
+    if not _is_handshake(subscription.state.handshake, request):
+        key = Delivery(request["method"], request["headers"], {}, b"").dedupe_key
+        await services.database.write(_keep, subscription, key, services.vault.seal(encode(request)))
+        services.piece_work_due.set()
+        return {}
+    # A service may shake hands while `onEnable` waits for it, so this takes no turn.
+    try:
+        answer = (
+            await Hooks(services, subscription, subscription.wanted or {}).call("onHandshake", payload=request)
+        ).get("output")
+    except StepError:
+        raise Unavailable("The piece could not answer the handshake.") from None
+    return answer if isinstance(answer, dict) else {}
+
+
+def next_delivery(connection: Connection, trigger_id: str) -> Row[Any] | None:
+    due = select(piece_inbox).filter_by(trigger_id=trigger_id).where(piece_inbox.c.due_at <= time.time())
+    return connection.execute(due.order_by(piece_inbox.c.id).limit(1)).first()
+
+
+def _is_handshake(rule: Mapping[str, Json], request: dict[str, Json]) -> bool:
+    name = rule.get("paramName") or ""
+    match rule.get("strategy"):
+        case "HEADER_PRESENT":
+            return name.lower() in request["headers"]
+        case "QUERY_PRESENT":
+            return name in request["queryParams"]
+        case "BODY_PARAM_PRESENT":
+            return isinstance(request["body"], dict) and name in request["body"]
+    return bool(request["method"] == "HEAD")
+
+
+def _keep(connection: Connection, subscription: Subscription, dedupe_key: str | None, sealed: bytes) -> None:
+    place = {"workspace_id": subscription.workspace, "trigger_id": subscription.id}
+    waiting = select(func.count()).where(piece_inbox.c.trigger_id == subscription.id)
+    if connection.execute(waiting).scalar_one() >= MOST_WAITING:
+        raise Unavailable(f"{MOST_WAITING:,} requests to this webhook are waiting to be read, which is the limit.")
+    row = {"dedupe_key": dedupe_key, "failures": 0, "due_at": 0, "sealed_request": sealed}
+    connection.execute(piece_inbox.insert().values(**place, **row))

@@ -1,0 +1,204 @@
+"""A subscription: how far a piece has been told what its trigger's row says, and what is to be done next."""
+
+import secrets
+import time
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any, Literal, NotRequired
+
+import msgspec
+from sqlalchemy import Connection, Row, select, update
+from typing_extensions import TypedDict
+
+from ....control.access.tokens import token_digest
+from ....control.services import Services
+from ....control.times import iso
+from ....control.triggers.table import Trigger, trigger_of
+from ....engine.definition import PipelineTrigger
+from ....engine.errors import Conflict
+from ....engine.jsondata import Json, encode
+from ....engine.triggers import slots_after
+from ....store.database import insert
+from ....store.tables.templates import templates
+from ....store.tables.triggers import triggers
+from ..tables import piece_inbox, subscriptions
+
+PIECE = "piece"
+POLLING, WEBHOOK = "POLLING", "WEBHOOK"
+_USUAL_TIMING = {"every": "5m"}
+_TOLD_TO_THE_PIECE = {"piece", "version", "trigger", "props", "connection"}
+
+
+class State(msgspec.Struct):
+    told: dict[str, Json] | None = None
+    """What `onEnable` was given. It is set before the call, so that one which is cut short is undone too."""
+    is_ready: bool = False
+    """Whether `onEnable` has returned."""
+    keeps_cursor: bool = False
+    """Only the version has changed since the piece was last enabled."""
+    kind: str | None = None
+    handshake: dict[str, Json] = {}
+    token_digest: str = ""
+    base_url: str = ""
+    enabled_at: float = 0
+    timing: dict[str, str] = {}
+    """When the piece itself wants to be polled, or its webhook renewed."""
+    called_at: float = 0
+    error: str | None = None
+    failures: int = 0
+    failed_for: dict[str, Json] | None = None
+    """What was wanted at the last failure. Wanting something else ends the wait."""
+    retry_at: float = 0
+
+
+class Task(Enum):
+    DISABLE = auto()
+    FORGET = auto()
+    ENABLE = auto()
+    DELIVER = auto()
+    POLL = auto()
+    RENEW = auto()
+
+
+class SubscriptionView(TypedDict):
+    status: Literal["starting", "polling", "listening", "off", "failing"]
+    error: str | None
+    nextPoll: str | None
+    url: NotRequired[str]
+
+
+@dataclass
+class Subscription:
+    id: str
+    workspace: str
+    template_id: str
+    token_digest: str
+    sealed_token: bytes
+    revision: int
+    state: State
+    trigger: Trigger | None
+    """None once it has been removed."""
+    is_on: bool
+    """Both the trigger and its template are."""
+
+    @property
+    def wanted(self) -> dict[str, Json] | None:
+        return self.trigger.spec.model_dump(include=_TOLD_TO_THE_PIECE) if self.trigger and self.is_on else None
+
+    @property
+    def is_as_wanted(self) -> bool:
+        # Compared as JSON, since to Python `true` equals 1.
+        return encode(self.state.told) == encode(self.wanted)
+
+    @property
+    def next_call(self) -> float | None:
+        """Of a poll or a renewal."""
+        state, timing = self.state, self.state.timing
+        if state.kind == POLLING:
+            every = self.trigger and self.trigger.spec.every
+            timing = {"every": every} if every else timing or _USUAL_TIMING
+        if not timing or not state.is_ready:
+            return None
+        return next(slots_after(PipelineTrigger.model_validate({"type": "schedule", **timing}), state.called_at), None)
+
+    def next_task(self, services: Services, since: float, *, has_deliveries: bool) -> Task | None:
+        """A new address counts only if it came with this process, or two servers would take a webhook in turns."""
+        state, now = self.state, time.time()
+        if state.is_ready and self.is_on and has_deliveries:
+            return Task.DELIVER
+        if now < state.retry_at and encode(state.failed_for) == encode(self.wanted):
+            return None
+        if state.told is None:
+            return Task.ENABLE if self.is_on else None if self.trigger else Task.FORGET
+        has_moved = state.token_digest != self.token_digest or (
+            state.base_url != services.base_url and state.enabled_at < since
+        )
+        if not state.is_ready or not self.is_as_wanted or (state.kind == WEBHOOK and has_moved):
+            return Task.DISABLE
+        if (due := self.next_call) is not None and due <= now:
+            return Task.POLL if state.kind == POLLING else Task.RENEW
+        return None
+
+    def token(self, services: Services) -> str:
+        return services.vault.open(self.sealed_token).decode()
+
+    def url(self, services: Services) -> str:
+        return f"{services.base_url}/piece-webhooks/{self.token(services)}"
+
+
+def find_subscriptions(connection: Connection, /, **filters: str) -> list[Subscription]:
+    rows = connection.execute(select(subscriptions).filter_by(**filters)).all()
+    its_template = (templates.c.workspace_id == triggers.c.workspace_id) & (templates.c.id == triggers.c.template_id)
+    query = select(triggers, templates.c.enabled.label("template_enabled")).join(templates, its_template)
+    ids = select(subscriptions.c.trigger_id).filter_by(**filters)
+    current = {row.id: row for row in connection.execute(query.where(triggers.c.id.in_(ids)))}
+    return [_subscription(row, current.get(row.trigger_id)) for row in rows]
+
+
+def _subscription(row: Row[Any], trigger: Row[Any] | None) -> Subscription:
+    return Subscription(
+        row.trigger_id,
+        row.workspace_id,
+        row.template_id,
+        row.token_digest,
+        row.sealed_token,
+        row.revision,
+        msgspec.convert(row.state, State),
+        trigger_of(trigger) if trigger else None,
+        is_on=bool(trigger and trigger.enabled and trigger.template_enabled),
+    )
+
+
+def unsubscribed(connection: Connection) -> list[Trigger]:
+    query = select(triggers).filter_by(event=PIECE).where(triggers.c.id.not_in(select(subscriptions.c.trigger_id)))
+    return [trigger_of(row) for row in connection.execute(query)]
+
+
+def subscribe(connection: Connection, services: Services, trigger: Trigger) -> None:
+    place = {"trigger_id": trigger.id, "workspace_id": trigger.workspace, "template_id": trigger.template_id}
+    statement = insert(connection, subscriptions).values(**place, **new_token(services), revision=0, state=State())
+    connection.execute(statement.on_conflict_do_nothing())
+
+
+def rotate_address(connection: Connection, services: Services, trigger_id: str) -> None:
+    connection.execute(update(subscriptions).filter_by(trigger_id=trigger_id).values(new_token(services)))
+
+
+def save(connection: Connection, subscription: Subscription) -> None:
+    """Raises Conflict if another process has saved it since it was read, as it may once a lease has run out."""
+    change = update(subscriptions).filter_by(trigger_id=subscription.id, revision=subscription.revision)
+    if not connection.execute(change.values(revision=subscription.revision + 1, state=subscription.state)).rowcount:
+        raise Conflict("Another process has taken this trigger over.")
+
+
+def with_due_deliveries(connection: Connection) -> set[str]:
+    return set(
+        connection.scalars(select(piece_inbox.c.trigger_id).where(piece_inbox.c.due_at <= time.time()).distinct())
+    )
+
+
+def subscription_view(
+    connection: Connection, services: Services, trigger_id: str, with_token: bool
+) -> SubscriptionView:
+    view: SubscriptionView = {"status": "starting", "error": None, "nextPoll": None}
+    for found in find_subscriptions(connection, trigger_id=trigger_id):
+        state = found.state
+        if not found.is_on:
+            view["status"] = "off"
+        elif state.error:
+            view["status"], view["error"] = "failing", state.error
+        elif state.is_ready and found.is_as_wanted and state.kind == POLLING:
+            view["status"] = "polling"
+        elif state.is_ready and found.is_as_wanted and state.token_digest == found.token_digest:
+            view["status"] = "listening"
+        if found.is_on and state.kind == POLLING and (due := found.next_call):
+            view["nextPoll"] = iso(max(due, state.retry_at))
+        if with_token and state.kind == WEBHOOK:
+            view["url"] = found.url(services)
+    return view
+
+
+def new_token(services: Services) -> dict[str, object]:
+    """The columns that hold the secret part of a webhook's address."""
+    token = secrets.token_hex(24)
+    return {"token_digest": token_digest(token), "sealed_token": services.vault.seal(token.encode())}

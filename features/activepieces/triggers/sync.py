@@ -1,0 +1,62 @@
+"""Keeps every piece's trigger in step with its row. Publishing and switching only change rows, and never wait."""
+
+import asyncio
+import logging
+import time
+
+from ....control.services import Services
+from ....store.leases import leased
+from .inbox import next_delivery
+from .subscriptions import Task, find_subscriptions, subscribe, unsubscribed, with_due_deliveries
+from .tasks import DeferredCall
+
+logger = logging.getLogger(__name__)
+
+_AT_ONCE = 8
+"""Half of the Node processes, so that slow services leave room for steps."""
+_TASKS_A_TURN = 100
+
+
+class PieceKeeper:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._since = time.time()
+        self._room = asyncio.Semaphore(_AT_ONCE)
+        self._in_hand: set[str] = set()
+
+    async def look(self) -> bool:
+        """Whether there is any trigger to keep."""
+        services = self._services
+        for trigger in await services.database.read(unsubscribed):
+            await services.transact(subscribe, services, trigger)
+        if not (subscriptions := await services.database.read(find_subscriptions)):
+            return False
+        called = await services.database.read(with_due_deliveries)
+        for one in subscriptions:
+            if one.id not in self._in_hand and one.next_task(services, self._since, has_deliveries=one.id in called):
+                self._in_hand.add(one.id)
+                services.spawn(self._tend(one.workspace, one.id))
+        return True
+
+    async def _tend(self, workspace: str, trigger_id: str) -> None:
+        try:
+            async with self._room, leased(self._services.database, workspace, f"trigger {trigger_id}"):
+                for _ in range(_TASKS_A_TURN):
+                    # A poll that takes longer than its interval is due again at once, and must let others in.
+                    if await self._do_next(trigger_id) in (None, Task.POLL):
+                        break
+        except Exception as error:
+            logger.warning("The piece's trigger %s will be tried again: %r", trigger_id, error)
+        else:
+            self._services.piece_work_due.set()
+        finally:
+            self._in_hand.discard(trigger_id)
+
+    async def _do_next(self, trigger_id: str) -> Task | None:
+        services = self._services
+        for subscription in await services.database.read(find_subscriptions, trigger_id=trigger_id):
+            delivery = await services.database.read(next_delivery, trigger_id)
+            if task := subscription.next_task(services, self._since, has_deliveries=delivery is not None):
+                await DeferredCall(services, subscription, task, delivery if task is Task.DELIVER else None).carry_out()
+                return task
+        return None

@@ -1,0 +1,107 @@
+"""What a user's upload gets besides `sources.prepare`: its credentials are put away, and its pieces looked at."""
+
+import asyncio
+import secrets
+from dataclasses import replace
+from functools import partial
+
+from sqlalchemy import Connection
+
+from ...control.access.secrets import secret_names
+from ...control.services import Services
+from ...control.sources import Prepared, placed, prepare
+from ...engine.definition import Step
+from ...engine.errors import Fault, Location, StepError
+from ...engine.jsondata import as_text
+from ...engine.templates.analysis import is_template
+from ...formats.documents import text_of
+from .format.credentials import with_credentials_as_variables
+from .format.reading import ACTIVEPIECES
+
+_PIECE, _CODE = "activepieces.piece", "activepieces.code"
+_CHECK_SECONDS = 90
+
+
+async def examine_upload(services: Services, workspace: str, prepared: Prepared) -> Prepared:
+    if prepared.read.format == ACTIVEPIECES:
+        # A flow checks its pieces itself, in its first step.
+        return await asyncio.to_thread(_without_credentials, services, workspace, prepared)
+    faults = await _faults_of_packages(workspace, prepared)
+    return await asyncio.to_thread(_with_faults, prepared, faults) if faults else prepared
+
+
+def _with_faults(prepared: Prepared, faults: list[Fault]) -> Prepared:
+    read = replace(prepared.read, faults=[*prepared.read.faults, *placed(faults, prepared.read, prepared.upload)])
+    if any(fault.severity == "error" for fault in faults):
+        return replace(prepared, read=replace(read, definition=None), locked=None)
+    return replace(prepared, read=read)
+
+
+def _without_credentials(services: Services, workspace: str, prepared: Prepared) -> Prepared:
+    """A secret is never overwritten, so a draft or a trial run cannot change the key of the published version."""
+    prefix, text = f"{prepared.template_id[:100]}.key-", text_of(prepared.upload.source)
+    if with_credentials_as_variables(text, lambda _: "") == text:
+        return prepared
+
+    def kept(connection: Connection) -> dict[str, str]:
+        names = [row.name for row in secret_names(connection, workspace) if row.name.startswith(prefix)]
+        return services.vault.get_secrets(connection, workspace, names)
+
+    names = {value: name for name, value in services.database.read_now(kept).items()}
+    new_secrets: dict[str, str] = {}
+
+    def variable_for(value: str) -> str:
+        if value not in names:
+            names[value] = prefix + secrets.token_hex(6)
+            new_secrets[names[value]] = value
+        return names[value]
+
+    upload = replace(prepared.upload, source=with_credentials_as_variables(text, variable_for).encode())
+    prepared = replace(prepare(services.registry, upload, prepared.template_id), new_secrets=new_secrets)
+    message = "The flow spells out a password or a key, which is kept as the secret {} and not in the file."
+    return _with_faults(prepared, [Fault((), message.format(name), severity="warning") for name in new_secrets])
+
+
+async def _faults_of_packages(workspace: str, prepared: Prepared) -> list[Fault]:
+    """A step on a queue of its own is left out: its worker may have another registry."""
+    definition = prepared.read.definition
+    steps = [(at, step) for at, step in definition.walk() if _installs(step) and not step.queue] if definition else []
+    if not steps:
+        return []
+    from .node.preparing import errors_of
+
+    deadline = asyncio.get_running_loop().time() + _CHECK_SECONDS
+    errors = await errors_of(partial(_check, workspace, step, deadline) for _, step in steps)
+    return [_fault(at, step, error) for (at, step), error in zip(steps, errors, strict=True) if error]
+
+
+def _installs(step: Step) -> bool:
+    return step.body_key == _PIECE or (step.body_key == _CODE and bool(step.settings.get("dependencies")))
+
+
+async def _check(workspace: str, step: Step, deadline: float) -> None:
+    from .node.packages import installed
+    from .node.pieces import completed, load_piece
+
+    given = step.settings
+    try:
+        async with asyncio.timeout_at(deadline):
+            if step.body_key == _CODE:
+                await installed(given["dependencies"], lambda _: None)
+                return
+            piece = await load_piece(workspace, given["piece"], as_text(given["version"]), lambda *_: None)
+    except TimeoutError:
+        raise StepError(f"npm did not finish in {_CHECK_SECONDS} s") from None
+    if not is_template(action := as_text(given["action"])):
+        declared = piece.find("action", action)
+        if isinstance(props := given.get("props") or {}, dict):
+            completed(declared, props)
+
+
+def _fault(at: Location, step: Step, error: StepError) -> Fault:
+    """An error that another try could mend, such as the network's, says nothing against the file."""
+    cause = str(error).rstrip()
+    message = f"Step {step.id!r}: {cause}{'' if cause.endswith(('.', '?')) else '.'}"
+    if error.retry:
+        return Fault((*at, "with"), message, "So it is checked only when it runs.", "warning")
+    return Fault((*at, "with"), message)

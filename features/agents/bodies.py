@@ -1,0 +1,135 @@
+"""Bodies that put agents to work."""
+
+import asyncio
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Literal
+
+from ...engine.bodies import Settings, body
+from ...engine.context import StepContext
+from ...engine.definition import Count, Identifier, Key
+from ...engine.errors import Fault, StepError, TemplateError
+from ...engine.jsondata import Json, as_text
+from ...engine.limits import LOOP_ITEMS
+from ...engine.templates.analysis import needs_of_all, templates_in
+from ..spaces.bodies import SPACE_KEY
+from ..spaces.models import AgentDispatchPort, AgentRecords, AgentRequest
+from .fan_out import dispatch_all, schema_of_each
+from .spec import Mode, ModelName
+from .tools import ToolError, tool_of
+
+
+def check_who(settings: Settings) -> Iterator[Fault]:
+    if settings.get("agentId") and settings.get("model"):
+        yield Fault(("model",), "`model` stands in place of `agentId`.", "Remove one, or set the model on the agent.")
+
+
+def _text(prompt: Json) -> str:
+    if prompt is None or not (text := as_text(prompt)).strip():
+        raise StepError("the prompt is empty", retry=False)
+    return text
+
+
+def _space(context: StepContext, given: str | None) -> str | None:
+    found = given or context.read(SPACE_KEY)
+    return as_text(found) if found else None
+
+
+@body("conversation.promptAgent", reads=[SPACE_KEY], check=check_who)
+async def prompt_agent(
+    context: StepContext,
+    prompt: Json,
+    agent_id: Identifier | None = None,
+    model: ModelName | None = None,
+    instructions: str | None = None,
+    space_id: str | None = None,
+    mode: Mode | None = None,
+    conversation_title: str | None = None,
+) -> Json:
+    """Asks an agent, or a bare model. Gives its answer: text, or with `outputSchema` a checked value."""
+    schema, space = context.step.output_schema, _space(context, space_id)
+    request = AgentRequest(_text(prompt), agent_id, model, instructions, schema, space, mode, conversation_title)
+    return await context.service(AgentDispatchPort).dispatch(request)
+
+
+@body("team.dispatch", reads=[SPACE_KEY])
+async def dispatch_team(
+    context: StepContext,
+    team_id: Identifier,
+    prompt: Json,
+    dispatch_mode: Literal["allParallel", "manager"] = "allParallel",
+    space_id: str | None = None,
+    mode: Mode | None = None,
+    conversation_title: str | None = None,
+) -> Json:
+    """Asks every member, and gives their answers in the team's order; or asks the leader, who may ask the others."""
+    team = await context.service(AgentRecords).team(team_id)
+    asked = AgentRequest(_text(prompt), space_id=_space(context, space_id), mode=mode, conversation=conversation_title)
+    if dispatch_mode == "allParallel":
+        schema = schema_of_each(context)
+        requests = [replace(asked, agent_id=member, slot=member, schema=schema) for member in team.members]
+        return await dispatch_all(context, requests, len(requests))
+    port, leader = context.service(AgentDispatchPort), team.leader or team.members[0]
+    others = [member for member in team.members if member != leader]
+
+    async def ask_member(member: str, prompt: str, call_id: str) -> str:
+        if member not in others:
+            raise ToolError(f"{member} is not one of: {', '.join(others)}")
+        return as_text(await port.dispatch(replace(asked, prompt=prompt, agent_id=member, slot=f"{member} {call_id}")))
+
+    roles = [(member, (await context.service(AgentRecords).agent(member)).description) for member in others]
+    listing = "\n".join(f"- {member}: {role}" if role else f"- {member}" for member, role in roles)
+    ask_member.__doc__ = f"Gives a task to a member of your team, who sees only your prompt, and answers.\n{listing}"
+    # A member goes on from its own journal, so asking again after a crash repeats nothing.
+    tools = [tool_of(ask_member, repeatable=True, timed=False)] if others else []
+    return await port.dispatch(replace(asked, agent_id=leader, schema=context.step.output_schema, tools=tools))
+
+
+def _item_reads(settings: Settings) -> set[str]:
+    named = needs_of_all(source for _, source in templates_in(settings.get("prompt"))).names
+    return {SPACE_KEY, as_text(settings.get("iterableKey")), *named - {settings.get("itemKey", "item"), "index"}}
+
+
+def _check_items(settings: Settings) -> Iterator[Fault]:
+    yield from check_who(settings)
+    for name in ("iterableKey", "itemKey"):
+        if "{{" in as_text(settings.get(name)):
+            yield Fault((name,), f"`{name}` is a name, and cannot be a template.", "Leave out the braces.")
+    try:
+        _item_reads(settings)
+    except TemplateError as error:
+        yield Fault(("prompt",), f"The prompt is not a valid template: {error}.")
+
+
+# The prompt names the item, which only this body supplies, so it lists the other names itself.
+@body("flow.forEach", reads=_item_reads, unrendered={"prompt": lambda _: ()}, check=_check_items)
+async def prompt_for_each(
+    context: StepContext,
+    prompt: Json,
+    iterable_key: Key,
+    item_key: Key = "item",
+    agent_id: Identifier | None = None,
+    model: ModelName | None = None,
+    concurrency: Count = 8,
+    space_id: str | None = None,
+    mode: Mode | None = None,
+    conversation_title: str | None = None,
+) -> list[Json]:
+    """Asks an agent once for each item of a list in the state. Gives the answers in the order of the items."""
+    schema, space = schema_of_each(context), _space(context, space_id)
+
+    def requests() -> list[AgentRequest]:
+        found = context.read(iterable_key)
+        if found in (None, "", []):
+            context.log(f"There is nothing under {iterable_key}, so no agent is asked.")
+            return []
+        items = found if isinstance(found, list) else [found]
+        if len(items) > LOOP_ITEMS:
+            raise StepError(f"{iterable_key} has more items than the limit of {LOOP_ITEMS:,}", retry=False)
+        prompts = (context.render_with(prompt, {item_key: item, "index": index}) for index, item in enumerate(items))
+        return [
+            AgentRequest(_text(text), agent_id, model, None, schema, space, mode, conversation_title, f"item {index}")
+            for index, text in enumerate(prompts)
+        ]
+
+    return await dispatch_all(context, await asyncio.to_thread(requests), concurrency)

@@ -1,0 +1,128 @@
+"""The tools with which a model reads, searches, edits and runs commands in a checkout."""
+
+import asyncio
+import os
+from collections import deque
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from ...activities.processes.process import run_process
+from ...bodies.bash.syntax import bash_path
+from ...engine.errors import StepError
+from ..spaces.checkout import Checkout
+from .assignment import Assignment
+from .launching import NO_SANDBOX, Launch
+from .tools import RESULT_CHARS, Tool, ToolError, tool_of
+
+_MOST_LISTED = 500
+_KEPT_BYTES = RESULT_CHARS // 2 - 200
+
+
+def checkout_tools(work: Assignment, checkout: Checkout) -> list[Tool]:
+    tools, wanted = _Tools(work, checkout), set(work.agent.tools)
+    if "run" in wanted and checkout.writable and not work.launcher.may_launch:
+        work.transcript.note(f"It is offered no commands, since {NO_SANDBOX}.")
+        wanted.remove("run")
+    reading = {"read": (tools.list_files, tools.read_file), "search": (tools.search,)}
+    writing = {"edit": (tools.write_file, tools.edit_file), "run": (tools.run_command,)} if checkout.writable else {}
+    return [
+        tool_of(function, repeatable=group in reading)
+        for group, functions in (reading | writing).items()
+        for function in functions
+        if group in wanted
+    ]
+
+
+class _Tools:
+    def __init__(self, work: Assignment, checkout: Checkout) -> None:
+        self._launcher, self._variables, self._checkout = work.launcher, work.agent.env, checkout
+
+    async def list_files(self, path: str = ".") -> str:
+        """Lists the files under a folder of the checkout, the nearest first."""
+        folder = self._checkout.locate(path)
+        if not os.path.isdir(folder):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
+            raise ToolError(f"there is no folder {path}")
+        names = await asyncio.to_thread(lambda: list(islice(self._walk(folder), _MOST_LISTED + 1)))
+        more = ["[There are more. List a folder to see them.]"] if len(names) > _MOST_LISTED else []
+        return "\n".join([*sorted(names[:_MOST_LISTED]), *more]) or "The folder is empty."
+
+    def _walk(self, top: Path) -> Iterator[str]:
+        folders = deque([top])
+        while folders:
+            folder = folders.popleft()
+            for entry in sorted(folder.iterdir()) if os.access(folder, os.R_OK | os.X_OK) else ():
+                if entry.name.casefold() != ".git":
+                    is_folder = not entry.is_symlink() and entry.is_dir()
+                    folders.extend([entry] if is_folder else [])
+                    yield f"{entry.relative_to(self._checkout.root)}{'/' if is_folder else ''}"
+
+    async def read_file(self, path: str, start_line: int = 1) -> str:
+        """Reads a text file of the checkout. A long one comes in parts, each of which says where the next starts."""
+        lines = (await asyncio.to_thread(self._checkout.read, path)).split("\n")
+        first, size = max(start_line, 1) - 1, 0
+        for index in range(first, len(lines)):
+            size += len(lines[index]) + 1
+            if size > RESULT_CHARS - 200 and index > first:
+                return "\n".join([*lines[first:index], f"[Go on with start_line {index + 1}, of {len(lines)}.]"])
+        return "\n".join(lines[first:])
+
+    async def search(self, pattern: str, path: str = ".") -> str:
+        """Finds the lines that match an extended regular expression, in a file or under a folder of the checkout."""
+        place = self._checkout.locate(path).relative_to(self._checkout.root)
+        # git follows no link, leaves out its own files and ignored ones, and can be stopped on a slow pattern.
+        options = "--no-index", "--exclude-standard", "--no-color", "--no-textconv", "-I", "-n", "-E"
+        grep = await self._launcher.reading_git(
+            "--literal-pathspecs", "grep", *options, "-e", pattern, "--", str(place)
+        )
+        code, output = await self._run(grep)
+        if code > 1:
+            raise ToolError(output.strip())
+        return output or "No line matches."
+
+    async def write_file(self, path: str, content: str) -> str:
+        """Makes or replaces a file of the checkout."""
+        self._checkout.write(path, content)
+        return f"Wrote {path}."
+
+    async def edit_file(self, path: str, old: str, new: str) -> str:
+        """Replaces the text `old`, which must be in the file exactly once, with `new`."""
+        # With no await between reading and writing, two agents' edits of one file cannot undo each other.
+        text = self._checkout.read(path)
+        if "\r\n" in text and text.count("\r\n") == text.count("\n"):
+            old, new = (part.replace("\r\n", "\n").replace("\n", "\r\n") for part in (old, new))
+        if not old or (count := text.count(old)) == 0:
+            raise ToolError(f"`old` is not in {path}")
+        if count > 1:
+            raise ToolError(f"`old` is in {path} {count} times. Give more of the text around it")
+        self._checkout.write(path, text.replace(old, new))
+        return f"Edited {path}."
+
+    async def run_command(self, command: str) -> str:
+        """Runs a bash command at the top of the checkout. Gives its output and its exit code.
+
+        Write only in the checkout, $HOME and $TMPDIR.
+        An error of git's about packed-refs.lock does not stop a commit.
+        """
+        code, output = await self._run(await self._launcher.program([bash_path(), "-c", command], self._variables))
+        return f"{output.rstrip()}\n[exit code {code}]".lstrip("\n")
+
+    async def _run(self, launch: Launch) -> tuple[int, str]:
+        """Of a long output it keeps the start and the end."""
+        start, end, size = bytearray(), bytearray(), 0
+
+        def take(_: str, data: bytes) -> None:
+            nonlocal size
+            size += len(data)
+            room = _KEPT_BYTES - len(start)
+            start.extend(data[:room])
+            end.extend(data[room:])
+            del end[:-_KEPT_BYTES]
+
+        try:
+            code = await run_process(launch.command, env=launch.environment, cwd=self._checkout.root, on_output=take)
+        except StepError as error:
+            raise ToolError(str(error)) from None
+        missing = size - len(start) - len(end)
+        gap = f"\n[{missing:,} bytes are left out here.]\n".encode() if missing else b""
+        return code, (start + gap + end).decode(errors="replace")

@@ -1,0 +1,124 @@
+"""`AgentDispatchPort`: finds the agent and its space, and hands the work to the right back end."""
+
+import asyncio
+from importlib import import_module
+
+from ...engine.context import StepContext
+from ...engine.errors import StepError
+from ...engine.jsondata import Json, as_text
+from ..code_index.models import SymbolIndex
+from ..spaces.checkout import Checkout
+from ..spaces.models import AgentRecords, AgentRequest, Space, Spaces
+from .assignment import Assignment
+from .journal import Journal
+from .launching import Launcher
+from .spec import WRITING_MODE, AgentSpec, check_model_name, check_takes_base_url
+from .transcript import Transcript
+
+
+class Dispatcher:
+    def __init__(self, context: StepContext, default_model: str | None) -> None:
+        self._context, self._default_model = context, default_model
+
+    async def dispatch(self, request: AgentRequest) -> Json:
+        context = self._context
+        records, spaces = context.service(AgentRecords), context.service(Spaces)
+        agent = await records.agent(request.agent_id) if request.agent_id else AgentSpec()
+        model = None if agent.command else self._model_of(request, agent)
+        space = await spaces.find(request.space_id) if request.space_id else None
+        # Before the first line of the log, so that it is masked there too.
+        for name in agent.secret_names():
+            await asyncio.to_thread(context.secret, name)
+        transcript, who = Transcript(context, request.slot), request.agent_id or model or ""
+        key = f"{context.opening_id}/{request.slot}"
+        journal = await Journal.open(records, key)
+        if journal.entries:
+            transcript.note("Going on from where this step was interrupted.")
+        else:
+            where = f"in the space {space.id}" if space else "with no space"
+            transcript.excerpt(f"Prompt for {who}, {where}", request.prompt)
+        title = request.conversation or context.step.label or context.step.id
+        if space:
+            await spaces.record(space.id, title, f"{key}/prompt", None, request.prompt)
+        work = await self._assign(request, agent, space, journal, transcript)
+        try:
+            answer = await _run(work, model)
+        finally:
+            transcript.end_line()
+            await work.launcher.aclose()
+        if space:
+            await spaces.record(space.id, title, f"{key}/answer", who, as_text(answer))
+        return answer
+
+    async def _assign(
+        self, request: AgentRequest, agent: AgentSpec, space: Space | None, journal: Journal, transcript: Transcript
+    ) -> Assignment:
+        await _load("answers")
+        from .answers import schema_instructions
+
+        read_only = any(mode not in (None, WRITING_MODE) for mode in (space and space.mode, request.mode))
+        if space and read_only and request.mode == WRITING_MODE:
+            transcript.note(f"The space's mode is {space.mode}, and a step cannot widen it.")
+        checkout = _checkout_of(space, read_only) if space and space.checkouts else None
+        about = None
+        if space and checkout:
+            about = f"You work in a checkout of {', '.join(space.checkouts)}."
+            about += " Each has a folder in it." if len(space.checkouts) > 1 else ""
+            about += " You can read it, but not change it." if read_only else ""
+        parts = agent.instructions, request.instructions, about, schema_instructions(request.schema)
+        # A coding agent always has tools of its own, and with no checkout there is no place where it may use them.
+        read_only = read_only or bool(agent.command and not checkout)
+        instructions = "\n\n".join(filter(None, parts))
+        launcher = Launcher(self._context, request.agent_id, agent, space, read_only=read_only)
+        return Assignment(
+            self._context, request, agent, instructions, journal, transcript, checkout, read_only, launcher
+        )
+
+    def _model_of(self, request: AgentRequest, agent: AgentSpec) -> str:
+        if not (model := request.model or agent.model or self._default_model):
+            lacks = f"the agent '{request.agent_id}' has no `model`" if request.agent_id else "no model is named"
+            remedy = "Give it one, or set STEPWELL_MODEL for the worker, as in anthropic:claude-sonnet-5-5"
+            raise StepError(f"{lacks}. {remedy}", retry=False)
+        try:
+            model = check_model_name(model)
+            if agent.base_url:
+                check_takes_base_url(model)
+        except ValueError as error:
+            raise StepError(f"STEPWELL_MODEL is {model}, but {error}", retry=False) from None
+        return model
+
+
+def _checkout_of(space: Space, read_only: bool) -> Checkout:
+    paths = list(space.checkouts.values())
+    for path in paths:
+        if not path.is_dir():
+            remedy = "It was removed, or is on another machine: give the steps of a space one `queue`"
+            raise StepError(f"the checkout {path} of the space {space.id} is not on this worker. {remedy}")
+    return Checkout((paths[0] if len(paths) == 1 else paths[0].parent).resolve(), writable=not read_only)
+
+
+async def _run(work: Assignment, model: str | None) -> Json:
+    if model is None:
+        await _load("acp_agent")
+        from .acp_agent import run_acp_agent
+
+        return await run_acp_agent(work)
+    await _load("model_agent")
+    from .checkout_tools import checkout_tools
+    from .model_agent import run_model_agent
+
+    tools = [*(checkout_tools(work, work.checkout) if work.checkout else ()), *work.request.tools]
+    if work.request.space_id and "search" in work.agent.tools:
+        tools += await work.context.service(SymbolIndex).tools(work.request.space_id)
+    if not work.agent.mcp_servers:
+        return await run_model_agent(work, model, tools)
+    await _load("mcp_tools")
+    from .mcp_tools import mcp_tools
+
+    async with mcp_tools(work) as more:
+        return await run_model_agent(work, model, [*more, *tools])
+
+
+async def _load(module: str) -> None:
+    """The agent libraries take a second to import, during which the worker must go on sending heartbeats."""
+    await asyncio.to_thread(import_module, f".{module}", __package__)

@@ -1,0 +1,111 @@
+"""The tools of an agent's MCP servers, as far as the space's mode allows them."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any, TextIO
+
+import httpx2
+from mcp import Client, StdioServerParameters, stdio_client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.types import TextContent
+from mcp.types import Tool as Listed
+
+from ...activities.excerpts import tail
+from ...bodies.http.encodings import decode_body
+from ...engine.errors import StepError
+from ...engine.jsondata import Json, as_text
+from ..spaces.checkout import check_paths
+from .assignment import Assignment
+from .spec import McpServer
+from .tools import Tool, ToolError
+
+_START_SECONDS = 120
+
+
+@asynccontextmanager
+async def mcp_tools(work: Assignment) -> AsyncIterator[list[Tool]]:
+    async with AsyncExitStack() as stack:
+        tools: list[Tool] = []
+        for name, server in work.agent.mcp_servers.items():
+            if work.read_only and not server.read_only_tools:
+                work.transcript.note(f"The MCP server {name} has no `readOnlyTools`, so it is left out here.")
+                continue
+            client, listed = await stack.enter_async_context(_connected(work, name, server))
+            allowed = [one for one in listed if not work.read_only or one.name in server.read_only_tools]
+            tools += [_tool(work, client, name, one, one.name in server.read_only_tools) for one in allowed]
+        yield tools
+
+
+@asynccontextmanager
+async def _connected(work: Assignment, name: str, server: McpServer) -> AsyncIterator[tuple[Client, list[Listed]]]:
+    """The client lives in a task of its own, so that its task group neither wraps nor cancels the step's work."""
+    ready: asyncio.Future[tuple[Client, list[Listed]]] = asyncio.get_running_loop().create_future()
+    done = asyncio.Event()
+    variables = await work.variables_of(server)
+    token = await work.secret(server.token_secret) if server.token_secret else None
+
+    async def attend(errors: TextIO) -> None:
+        async with AsyncExitStack() as stack:
+            transport: Any
+            if server.url:
+                headers = {"Authorization": f"Bearer {token}"} if token else {}
+                http = httpx2.AsyncClient(
+                    headers=headers, timeout=httpx2.Timeout(None, connect=10), event_hooks={"response": [decode_body]}
+                )
+                transport = streamable_http_client(server.url, http_client=await stack.enter_async_context(http))
+            else:
+                # Not in the checkout, where `npx` or `python -m` would run whatever a pull request put there.
+                folder = work.launcher.empty_folder()
+                (command, *args), environment = await work.launcher.program(work.command_of(server, folder), variables)
+                program = StdioServerParameters(command=command, args=args, env=environment, cwd=folder)
+                transport = stdio_client(program, errors)
+            client = await stack.enter_async_context(Client(transport))
+            page = await client.list_tools()
+            listed = list(page.tools)
+            while page.next_cursor:
+                page = await client.list_tools(cursor=page.next_cursor)
+                listed += page.tools
+            ready.set_result((client, listed))
+            await done.wait()
+
+    with work.launcher.log_file() as errors:
+        task = asyncio.create_task(attend(errors))
+        try:
+            endings: list[asyncio.Future[Any]] = [ready, task]
+            await asyncio.wait(endings, timeout=_START_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+            if not ready.done():
+                cause = _cause(task.exception()) if task.done() else f"no answer in {_START_SECONDS} s"
+                errors.seek(0)
+                raise StepError(f"the MCP server {name} did not start: {cause}\n{tail(errors.read(), 1500)}".strip())
+            yield ready.result()
+        finally:
+            done.set()
+            if not ready.done():
+                task.cancel()
+            await asyncio.gather(task, return_exceptions=True)
+
+
+def _cause(error: BaseException | None) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return str(error) or type(error).__name__
+
+
+def _tool(work: Assignment, client: Client, server: str, listed: Listed, reads_only: bool) -> Tool:
+    async def call(arguments: dict[str, Json], _: str) -> str:
+        if work.read_only:
+            check_paths(arguments, work.checkout)
+        try:
+            result = await client.call_tool(listed.name, arguments)
+        except Exception as error:
+            raise ToolError(f"the MCP server failed, perhaps after the call had its effect: {_cause(error)}") from None
+        parts = [part.text if isinstance(part, TextContent) else f"[{part.type}]" for part in result.content]
+        text = "\n".join(parts) if parts else as_text(result.structured_content)
+        if result.is_error:
+            raise ToolError(text)
+        return text
+
+    name = re.sub(r"[^A-Za-z0-9_-]", "_", f"{server}_{listed.name}")[:64]
+    return Tool(name, listed.description or "", listed.input_schema, call, repeatable=reads_only)

@@ -1,0 +1,83 @@
+"""Agents and teams."""
+
+from typing import Annotated, Any
+
+from fastapi import Path
+from sqlalchemy import Row
+
+from ...api.routing import Editor, Limit, Page, TheServices, Viewer, page_of, workspace_router
+from ...control.times import iso
+from ...engine.secret_names import refuse_keys, without_pasted_keys
+from . import service as records
+from .spec import AgentSpec, TeamSpec
+from .tables import agents, teams
+
+router = workspace_router("agents")
+
+NewId = Annotated[str, Path(pattern=r"^\w[\w.-]*$", max_length=128)]
+
+
+class AgentView(AgentSpec):
+    id: str
+    updated_at: str
+
+
+class TeamView(TeamSpec):
+    id: str
+    updated_at: str
+
+
+def _fields(row: Row[Any]) -> dict[str, Any]:
+    return {**row.spec, "id": row.id, "updatedAt": iso(row.updated_at)}
+
+
+def _agent(row: Row[Any]) -> AgentView:
+    return AgentView.model_validate(without_pasted_keys(_fields(row)))
+
+
+def _team(row: Row[Any]) -> TeamView:
+    return TeamView.model_validate(_fields(row))
+
+
+@router.get("/agents")
+async def list_agents(services: TheServices, caller: Viewer, limit: Limit = 200, cursor: str = "") -> Page[AgentView]:
+    rows = await services.database.read(records.page, agents, caller.workspace, cursor, limit + 1)
+    return page_of(rows, limit, _agent, lambda row: row.id)
+
+
+@router.get("/agents/{id}")
+async def get_agent(services: TheServices, caller: Viewer, id: str) -> AgentView:
+    return _agent(await services.database.read(records.find, agents, caller.workspace, id))
+
+
+@router.put("/agents/{id}")
+async def put_agent(services: TheServices, caller: Editor, id: NewId, request: AgentSpec) -> AgentView:
+    """Adds the agent, or replaces it whole."""
+    refuse_keys(request.model_dump())
+    return _agent(await services.transact(records.put_agent, services, caller.workspace, id, request))
+
+
+@router.delete("/agents/{id}", status_code=204)
+async def delete_agent(services: TheServices, caller: Editor, id: str) -> None:
+    await services.transact(records.delete_agent, services, caller.workspace, id)
+
+
+@router.get("/teams")
+async def list_teams(services: TheServices, caller: Viewer, limit: Limit = 200, cursor: str = "") -> Page[TeamView]:
+    rows = await services.database.read(records.page, teams, caller.workspace, cursor, limit + 1)
+    return page_of(rows, limit, _team, lambda row: row.id)
+
+
+@router.get("/teams/{id}")
+async def get_team(services: TheServices, caller: Viewer, id: str) -> TeamView:
+    return _team(await services.database.read(records.find, teams, caller.workspace, id))
+
+
+@router.put("/teams/{id}")
+async def put_team(services: TheServices, caller: Editor, id: NewId, request: TeamSpec) -> TeamView:
+    return _team(await services.transact(records.put_team, services, caller.workspace, id, request))
+
+
+@router.delete("/teams/{id}", status_code=204)
+async def delete_team(services: TheServices, caller: Editor, id: str) -> None:
+    await services.transact(records.delete_team, services, caller.workspace, id)

@@ -1,0 +1,114 @@
+"""From the text of a Control Center file to a definition."""
+
+import json
+import re
+from dataclasses import replace
+
+from pydantic import ValidationError
+
+from ...engine.bodies import PipelineBodyRegistry
+from ...engine.errors import Fault, Location
+from ...engine.jsondata import Json
+from ...engine.validation import check_step_count
+from ...engine.validation.findings import Findings
+from ...engine.validation.wording import problems_in
+from ...formats.documents import parse_document
+from ...formats.format import Format, ReadPipeline
+from ...formats.native import read_native
+from .differences import warn_of_differences
+from .exporting import export
+from .outline import Outline, Part
+from .placeholders import Supplies
+from .starts import native_input, native_triggers, start_events
+from .steps import StepImport, declared_names
+from .vocabulary import IN_CONFIG
+from .wire import STEP_LISTS, Template
+
+_ID_KEYS = ("template_id", "templateId")
+_MARKS = frozenset({*_ID_KEYS, "export_schema", "nodesJson", "nodes_json"})
+_MAY_BE_OURS = re.compile(r'"(?:template_id|templateId|export_schema|edges|nodesJson|nodes_json)"\s*+:')
+_IN_THE_FILE = {"after": ("triggers",), "bodyKey": (), "id": (), "timeout": ("config", "timeoutMs")}
+_OUR_WORDS = {"`with.": "`", "`after` names": "an edge names", "under `with`": "to `config` or its `extras`"}
+
+
+def recognises(text: str) -> bool:
+    if not (text.lstrip().startswith("{") and _MAY_BE_OURS.search(text)):
+        return False
+    try:
+        data = json.loads(text)
+    except (ValueError, RecursionError):
+        return False
+    return not _MARKS.isdisjoint(data) or ("edges" in data and any(name in data for name in STEP_LISTS))
+
+
+def read_text(text: str, registry: PipelineBodyRegistry) -> ReadPipeline:
+    document = parse_document(text)
+    data = document.data
+    read = _read(data, registry)
+    steps = next((name for name in STEP_LISTS if name in data), "steps")
+
+    def placed(fault: Fault) -> Fault:
+        location = (steps, *fault.location[1:]) if fault.location[:1] == ("steps",) else fault.location
+        return replace(fault, location=location, line=document.line_of(location))
+
+    named = next((data[key] for key in (*_ID_KEYS, "id") if isinstance(data.get(key), str)), None)
+    return replace(read, faults=[placed(fault) for fault in read.faults], id=named)
+
+
+def _read(data: dict[str, Json], registry: PipelineBodyRegistry) -> ReadPipeline:
+    try:
+        template = Template.model_validate(data)
+    except ValidationError as error:
+        problems = problems_in(error, data, ())
+        return ReadPipeline(None, [Fault(one.location, one.message, one.remedy) for one in problems])
+    if template.export_schema != 1:
+        message = f"The file has `export_schema` {template.export_schema}, and Stepwell reads only 1."
+        return ReadPipeline(None, [Fault(("export_schema",), message, "Upgrade Stepwell.")])
+    if faults := check_step_count(len(template.steps)):
+        return ReadPipeline(None, faults)
+
+    findings = Findings()
+    outline = Outline(template, findings)
+    writes = (
+        (part, key) for part in outline.parts for key in declared_names(part, registry.get(part.body_key), "writes")
+    )
+    supplies = Supplies(outline, writes)
+    made = {part: StepImport(part, supplies, registry).steps() for part in outline.parts}
+    events = start_events(outline)
+    for part, event in events.items():
+        made[part][-1] |= {"event": event} if event else {}
+    warn_of_differences(outline, made)
+    pipeline = {
+        "id": template.template_id,
+        "name": template.name,
+        "description": template.description,
+        "enabled": template.is_enabled,
+        "maxParallelRuns": template.max_parallel_runs or None,
+        "inputs": [native_input(declared) for declared in template.inputs],
+        "triggers": native_triggers(outline, events),
+        "steps": [step for steps in made.values() for step in steps],
+    }
+    definition, faults = read_native({key: value for key, value in pipeline.items() if value is not None}, registry)
+    origins = [part for part, steps in made.items() for _ in steps]
+    faults = [*findings.faults, *(_in_the_file(fault, origins) for fault in faults)]
+    return ReadPipeline(None if any(fault.severity == "error" for fault in faults) else definition, faults)
+
+
+def _in_the_file(fault: Fault, origins: list[Part]) -> Fault:
+    """A fault of the translated pipeline, at the place that it came from."""
+    location: Location = fault.location
+    match location:
+        case ("steps", int(index), "with", str(setting), *rest):
+            holder = ("config",) if setting in IN_CONFIG else ("config", "extras")
+            location = (*origins[index].at, *holder, setting, *rest)
+        case ("steps", int(index), str(key), *_):
+            location = (*origins[index].at, *_IN_THE_FILE.get(key, ("config", key)))
+        case ("steps", int(index)):
+            location = origins[index].at
+    message, remedy = fault.message, fault.remedy
+    for ours, theirs in _OUR_WORDS.items():
+        message, remedy = message.replace(ours, theirs), remedy.replace(ours, theirs)
+    return replace(fault, location=location, message=message, remedy=remedy)
+
+
+CONTROL_CENTER = Format("control-center", recognises, read_text, export)

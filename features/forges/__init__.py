@@ -1,0 +1,28 @@
+"""Pull requests on a forge: bodies that read and change them, and the events that they cause."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from ...feature import Feature
+
+if TYPE_CHECKING:
+    from ...control.jobs import Job
+    from ...control.services import Services
+
+
+class ForgesFeature(Feature):
+    tables = ("tables",)
+    bodies = ("bodies", "review_bodies")
+    routes = ("routes", "webhook_routes")
+    commands = ("commands",)
+    ports = ("ports",)
+
+    def jobs(self, services: "Services") -> Iterator["Job"]:
+        from ...control.jobs import Job
+        from .github.polling import poll_due
+
+        if services.fires_triggers:
+            yield Job(lambda: poll_due(services))
+
+
+feature = ForgesFeature()

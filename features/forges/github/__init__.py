@@ -1,0 +1,1 @@
+"""GitHub's REST API, its deliveries, and polling it."""

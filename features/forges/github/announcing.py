@@ -1,0 +1,125 @@
+"""From news of a pull request to events.
+
+The webhook and polling both come through here, and news is compared with what is stored. So what is heard twice, by
+either way or out of order, is announced once.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, get_args
+
+from pydantic import BaseModel, Field
+from sqlalchemy import Connection, Row, select
+
+from ....control.events.emitting import Emitted, emit
+from ....control.services import Services
+from ....engine.jsondata import Json
+from ....store.database import advisory_lock, insert
+from ...spaces.repo_rows import Repo
+from ..tables import pull_requests
+from .pulls import Status, author_of, status_of
+
+STATUS_CHANGED = "PullRequestStatusChanged"
+
+_INSIDERS = ("OWNER", "MEMBER", "COLLABORATOR")
+_LIFE: tuple[Status, ...] = get_args(Status)
+
+
+class Pull(BaseModel):
+    number: int = Field(ge=1, lt=2**62)
+    status: Status
+    updated_at: str = Field(pattern=r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ$")
+    title: str
+    author: str
+    url: str
+    head_sha: str
+    is_outsiders: bool
+
+
+def pull_from(data: Json) -> Pull:
+    is_bot = (data.get("user") or {}).get("type") == "Bot"
+    return Pull(
+        number=data["number"],
+        status=status_of(data),
+        updated_at=data["updated_at"],
+        title=data["title"],
+        author=author_of(data),
+        url=data["html_url"],
+        head_sha=data["head"]["sha"],
+        is_outsiders=not is_bot and data["author_association"] not in _INSIDERS,
+    )
+
+
+def is_approval(review: Json) -> bool:
+    """Anyone may approve a public pull request, so only the project's own people count."""
+    return review["state"].lower() == "approved" and review.get("author_association") in _INSIDERS
+
+
+@dataclass
+class Announcer:
+    """For one repository, within one transaction."""
+
+    connection: Connection
+    services: Services
+    repo: Repo
+    emitted: list[tuple[str, Emitted]] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        # One lock for the workspace, since several topics' locks are then taken in any order.
+        advisory_lock(self.connection, "pull requests", self.repo.workspace_id)
+        self._place = {"workspace_id": self.repo.workspace_id, "repo": self.repo.full_name.lower()}
+
+    def stored(self, pull: Pull) -> Row[Any] | None:
+        return self.connection.execute(select(pull_requests).filter_by(**self._place, number=pull.number)).first()
+
+    def note(self, pull: Pull) -> None:
+        """Remembers how it stands, unless it is known, and announces nothing."""
+        self.connection.execute(insert(self.connection, pull_requests).values(self._row(pull)).on_conflict_do_nothing())
+
+    def hear(self, pull: Pull, was: Status | None) -> None:
+        """`was` is its status before, if none is stored; None says that it has just been opened."""
+        known = self.stored(pull)
+        # GitHub's times are whole seconds. Within one, a pull request is taken to move forward.
+        is_stale = known and (pull.updated_at, _LIFE.index(pull.status)) < (known.updated_at, _LIFE.index(known.status))
+        status = known.status if known and is_stale else pull.status
+        if was is None and pull.is_outsiders and status in ("draft", "open"):
+            self._emit("ExternalPrDetected", pull, once="opened")
+        if is_stale:
+            return
+        row, before = self._row(pull), known.status if known else was
+        statement = insert(self.connection, pull_requests).values(row)
+        self.connection.execute(statement.on_conflict_do_update(index_elements=pull_requests.primary_key, set_=row))
+        if status == before:
+            return
+        if before in (None, "draft") and status in ("open", "merged"):
+            self._emit("PullRequestPublished", pull, once="published")
+        self._emit(STATUS_CHANGED, pull, status=status)
+        if status == "merged":
+            self._emit("PrMerged", pull, once="merged")
+
+    def hear_approval(self, pull: Pull, review: Json) -> None:
+        about = {"status": "approved", "reviewer": author_of(review), "head_sha": review["commit_id"]}
+        self._emit(STATUS_CHANGED, pull, once=f"review {int(review['id'])}", **about)
+
+    def _row(self, pull: Pull) -> dict[str, object]:
+        return {**self._place, "number": pull.number, "status": pull.status, "updated_at": pull.updated_at}
+
+    def _emit(self, event: str, pull: Pull, once: str | None = None, **more: str) -> None:
+        workspace, full_name = self.repo.workspace_id, self.repo.full_name
+        owner, _, name = full_name.partition("/")
+        payload = {
+            "workspace_id": workspace,
+            "repo_full_name": full_name,
+            "repo_owner": owner,
+            "repo_name": name,
+            "pr_id": f"{full_name}#{pull.number}",
+            "pr_number": pull.number,
+            "pr_title": pull.title,
+            "pr_url": pull.url,
+            "author": pull.author,
+            "head_sha": pull.head_sha,
+            **more,
+        }
+        key = once and f"github {full_name.lower()}#{pull.number} {once}"
+        emitted = emit(self.connection, self.services, workspace, event, payload, attempt_key=key)
+        if not emitted.duplicate:
+            self.emitted.append((event, emitted))

@@ -1,0 +1,135 @@
+"""GitHub's REST API for one repository: pages, rate limits and errors that name their cause."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator
+from contextlib import suppress
+from dataclasses import dataclass
+from urllib.parse import urlencode
+
+import httpx2
+
+from ....activities.excerpts import head
+from ....bodies.http.client import Exchange
+from ....bodies.http.responses import read_up_to
+from ....engine.errors import OutcomeUnknown, StepError
+from ....engine.jsondata import Json, as_text, encode, parse
+from ....engine.limits import MB, REQUEST_BYTES
+from .site import Repository
+
+MOST_PAGES = 100
+_PAGE_SIZE = 100
+_LONGEST_WAIT = 90
+_WAITS = 3
+_USUAL_WAIT = 60
+_HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
+
+
+class GitHubRefused(StepError):
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message, retry=status >= 500)
+        self.status = status
+
+
+@dataclass(frozen=True)
+class _Answer:
+    status: int
+    headers: httpx2.Headers
+    data: Json
+    next_url: str | None
+
+
+class GitHubClient:
+    def __init__(self, repository: Repository, *, patient: bool = True) -> None:
+        """A patient one sits out a short rate limit. Any other gives the wait as its error's `retry_after`."""
+        self.repository, self._patient = repository, patient
+        self._root = f"{repository.api_url}/repos/{repository.full_name}"
+
+    async def get(self, path: str) -> Json:
+        return (await self._request("GET", self._root + path)).data
+
+    async def send(self, method: str, path: str, data: dict[str, Json]) -> Json:
+        self.need_token()
+        return (await self._request(method, self._root + path, encode(data))).data
+
+    def need_token(self) -> None:
+        if not self.repository.token:
+            raise StepError(f"writing to GitHub needs a token. {self._how_to_set()}", retry=False)
+
+    async def items(self, path: str, **query: str) -> AsyncGenerator[Json, None]:
+        """A page is asked for only once the one before it has been used up."""
+        url = f"{self._root}{path}?{urlencode({**query, 'per_page': _PAGE_SIZE})}"
+        for _ in range(MOST_PAGES):
+            answer = await self._request("GET", url)
+            if not isinstance(answer.data, list):
+                raise StepError(f"{self._root}{path} gave no list. Is that GitHub's API?", retry=False)
+            for item in answer.data:
+                yield item
+            if answer.next_url is None:
+                return
+            if not (url := answer.next_url).startswith(f"{self.repository.api_url}/"):
+                raise StepError(f"the next page of {path} is outside {self.repository.api_url}", retry=False)
+        raise StepError(f"GitHub lists more under {path} than the limit of {MOST_PAGES * _PAGE_SIZE:,}", retry=False)
+
+    async def _request(self, method: str, url: str, content: bytes | None = None) -> _Answer:
+        token = self.repository.token
+        headers = _HEADERS | ({"Authorization": f"Bearer {token}"} if token else {})
+        headers |= {"Content-Type": "application/json"} if content else {}
+        waits = _WAITS if self._patient else 0
+        while True:
+            exchange = Exchange(method, url, headers, content, show_path=True)
+            answer = await _answer_of(exchange, method)
+            if answer.status < 300:
+                return answer
+            if (seconds := _rate_limited_for(answer)) is None:
+                raise self._refusal(exchange.label, method, answer)
+            if seconds > _LONGEST_WAIT or not waits:
+                remedy = "" if token else f". {self._how_to_set()}"
+                raise StepError(f"GitHub's rate limit is used up for {seconds:.0f} s{remedy}", retry_after=seconds)
+            waits -= 1
+            await asyncio.sleep(seconds)
+
+    def _refusal(self, label: str, method: str, answer: _Answer) -> StepError:
+        message = f"{label} answered {answer.status}: {_said(answer.data)}"
+        if answer.status >= 500 and method != "GET":
+            return OutcomeUnknown(message)
+        if answer.status in (401, 403, 404):
+            secret = self.repository.token_secret
+            remedy = f"Check the name, and what {secret} may do" if self.repository.token else self._how_to_set()
+            message = f"{message}. {remedy}"
+        return GitHubRefused(message, answer.status)
+
+    def _how_to_set(self) -> str:
+        return f"Set one with `stepwell secrets set {self.repository.token_secret}`"
+
+
+async def _answer_of(exchange: Exchange, method: str) -> _Answer:
+    async with exchange.response(idempotent=method == "GET", patient=False, final=[]) as response:
+        body = await read_up_to(response, REQUEST_BYTES)
+    if len(body) > REQUEST_BYTES:
+        raise StepError(f"{exchange.label} gave more than the limit of {REQUEST_BYTES // MB} MB", retry=False)
+    try:
+        data = await asyncio.to_thread(parse, bytes(body))
+    except ValueError:
+        if response.is_success:
+            raise StepError(f"{exchange.label} gave no JSON. Is that GitHub's API?", retry=False) from None
+        data = {"message": response.reason_phrase}
+    return _Answer(response.status_code, response.headers, data, response.links.get("next", {}).get("url"))
+
+
+def _rate_limited_for(answer: _Answer) -> float | None:
+    if answer.status not in (403, 429):
+        return None
+    with suppress(KeyError, ValueError):
+        return max(int(answer.headers["retry-after"]), 1)
+    if answer.headers.get("x-ratelimit-remaining") == "0":
+        with suppress(KeyError, ValueError):
+            return max(int(answer.headers["x-ratelimit-reset"]) - time.time(), 0) + 1
+    return _USUAL_WAIT if answer.status == 429 or "rate limit" in _said(answer.data).lower() else None
+
+
+def _said(data: Json) -> str:
+    if not isinstance(data, dict):
+        return head(as_text(data), 500)
+    details = (one.get("message", one) if isinstance(one, dict) else one for one in data.get("errors") or ())
+    return head(": ".join(map(as_text, (data.get("message", ""), *details))), 500).rstrip(".")

@@ -1,0 +1,61 @@
+"""A workspace's link to GitHub."""
+
+from sqlalchemy import Connection
+from typing_extensions import TypedDict
+
+from ...api.routing import Admin, TheServices, Viewer, workspace_router
+from ...control.access.secrets import secret_names
+from ...control.services import Services
+from ...control.times import iso
+from . import service as settings
+from .github import polling, webhook
+from .github.site import TOKEN_SECRET, web_url
+
+router = workspace_router("github")
+
+
+class PollView(TypedDict):
+    repo: str
+    polledAt: str | None
+    error: str | None
+
+
+class GitHubView(TypedDict):
+    apiUrl: str
+    webUrl: str
+    hasToken: bool
+    webhookUrl: str
+    hasWebhookSecret: bool
+    pollEvery: str | None
+    polls: list[PollView]
+
+
+def _view(connection: Connection, services: Services, workspace: str) -> GitHubView:
+    found, secrets = (
+        settings.settings_of(connection, workspace),
+        {row.name for row in secret_names(connection, workspace)},
+    )
+    return {
+        "apiUrl": found.api_url,
+        "webUrl": web_url(found.api_url),
+        "hasToken": TOKEN_SECRET in secrets,
+        "webhookUrl": services.base_url + webhook.webhook_path(workspace),
+        "hasWebhookSecret": webhook.WEBHOOK_SECRET in secrets,
+        "pollEvery": found.poll_every,
+        "polls": [
+            {"repo": poll.repo, "polledAt": poll.polled_at and iso(poll.polled_at), "error": poll.error}
+            for poll in polling.polls_of(connection, workspace)
+        ],
+    }
+
+
+@router.get("/github")
+async def get_github(services: TheServices, caller: Viewer) -> GitHubView:
+    return await services.database.read(_view, services, caller.workspace)
+
+
+@router.patch("/github")
+async def change_github(services: TheServices, caller: Admin, change: settings.GitHubSettings) -> GitHubView:
+    """A field that is left out stays as it is. GITHUB_TOKEN is sent to `apiUrl`, and a null `pollEvery` is off."""
+    await services.transact(settings.change_settings, services, caller.workspace, change)
+    return await services.database.read(_view, services, caller.workspace)

@@ -1,0 +1,26 @@
+"""Orchestration: an agent proposes a plan, a person approves it, and it runs as a pipeline."""
+
+from typing import TYPE_CHECKING
+
+from ...feature import Feature
+
+if TYPE_CHECKING:
+    from ...control.services import Services
+
+
+class OrchestrationFeature(Feature):
+    tables = ("tables",)
+    bodies = ("bodies",)
+    routes = ("routes",)
+    commands = ("commands",)
+    ports = ("ports",)
+
+    def attach(self, services: "Services") -> None:
+        from .status import follow_ending, follow_retry
+
+        # Before the run's own event, so that whoever hears of that finds the plan ended.
+        services.hooks.run_ended.insert(0, lambda connection, *ended: follow_ending(connection, services, *ended))
+        services.hooks.run_retried.append(lambda connection, *runs: follow_retry(connection, services, *runs))
+
+
+feature = OrchestrationFeature()

@@ -1,0 +1,24 @@
+"""A workspace's skills."""
+
+import asyncio
+
+from ...api.routing import Editor, Page, TheServices, Viewer, workspace_router
+from ...engine.definition import Identifier
+from . import service as skills
+from .folders import Skill, SkillShelf
+
+router = workspace_router("skills")
+
+
+@router.get("/skills")
+async def list_skills(services: TheServices, caller: Viewer) -> Page[Skill]:
+    """Those that are installed, and then those in quarantine with their findings."""
+    return {"items": await asyncio.to_thread(SkillShelf(services.settings.home, caller.workspace).skills), "next": None}
+
+
+@router.put("/skills/{slug}")
+async def put_skill(
+    services: TheServices, caller: Editor, slug: Identifier, request: skills.NewSkill
+) -> skills.AddedSkill:
+    """Adds the skill or replaces all its files, and emits SkillUpdated."""
+    return await skills.put_skill(services, caller.workspace, slug, request)

@@ -1,0 +1,35 @@
+"""Repositories, and spaces: a conversation, a mode and the worktrees that its agents see."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from ...feature import Feature
+
+if TYPE_CHECKING:
+    from ...control.jobs import Job
+    from ...control.services import Services
+
+
+class SpacesFeature(Feature):
+    tables = ("tables",)
+    bodies = ("bodies",)
+    routes = ("routes",)
+    commands = ("commands",)
+    ports = ("ports",)
+
+    def attach(self, services: "Services") -> None:
+        from .repo_rows import all_repos, known_as
+        from .tables import delete_rows_of_runs
+
+        services.hooks.find_repo = known_as
+        services.hooks.repo_ids = lambda connection, workspace: [repo.id for repo in all_repos(connection, workspace)]
+        services.hooks.runs_deleted.append(delete_rows_of_runs)
+
+    def jobs(self, services: "Services") -> Iterator["Job"]:
+        from ...control.jobs import Job
+        from .announcing import announce_gates
+
+        yield Job(lambda: announce_gates(services))
+
+
+feature = SpacesFeature()

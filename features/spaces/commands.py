@@ -1,0 +1,51 @@
+"""`stepwell repos`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ...cli.arguments import AsJson
+from ...cli.calls import delete_record, given, put_record
+from ...cli.listing import listed, listing_group, print_items
+from ...cli.output import Record
+
+RepoId = Annotated[str, typer.Argument(metavar="ID", help="A short name for the repository.")]
+
+
+def register(app: typer.Typer) -> None:
+    group = listing_group("Register the git repositories that spaces check out.", list_repos)
+    group.command()(add)
+    group.command()(delete)
+    app.add_typer(group, name="repos")
+
+
+def list_repos(as_json: AsJson = False) -> None:
+    """List the repositories."""
+
+    def row(repo: Record) -> tuple[str, str, str, str]:
+        return repo["id"], repo["fullName"], repo["defaultBranch"] or "", repo["localPath"] or repo["cloneUrl"]
+
+    if_none = "There are none yet: `stepwell repos add ID --path FOLDER`."
+    print_items(listed("/repos"), as_json, ("ID", "FULL NAME", "BRANCH", "SOURCE"), row, if_none)
+
+
+def add(
+    repo_id: RepoId,
+    path: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Where it is on the worker.")] = None,
+    url: Annotated[str | None, typer.Option("--url", metavar="URL", help="Where to clone it from.")] = None,
+    name: Annotated[str | None, typer.Option(metavar="OWNER/NAME", help="Its full name.")] = None,
+    branch: Annotated[str | None, typer.Option(metavar="NAME", help="What a space starts from.")] = None,
+    token_secret: Annotated[str | None, typer.Option(metavar="NAME", help="The secret with which to clone.")] = None,
+    api_url: Annotated[str | None, typer.Option(metavar="URL", help="The API of a GitHub of its own.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Register a repository, or replace its record."""
+    local = path and str(path.expanduser().resolve())
+    fields = given(localPath=local, cloneUrl=url, fullName=name, defaultBranch=branch, tokenSecret=token_secret)
+    put_record("repos", repo_id, fields | given(apiUrl=api_url), as_json)
+
+
+def delete(repo_id: RepoId, as_json: AsJson = False) -> None:
+    """Forget a repository. No file is touched."""
+    delete_record("repos", repo_id, as_json)

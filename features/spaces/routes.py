@@ -1,0 +1,174 @@
+"""Repositories, spaces and their messages."""
+
+from typing import Annotated, Any
+
+from pydantic import Field
+from sqlalchemy import Row
+from typing_extensions import TypedDict
+
+from ...api.routing import Editor, Limit, NumberCursor, Operator, Page, TheServices, Viewer, page_of, workspace_router
+from ...control.times import iso
+from ...engine.definition import Key, Spec
+from ...engine.secret_names import shown_name
+from ..agents.routes import NewId
+from ..agents.spec import Mode
+from . import repos, worktrees
+from . import service as spaces
+from .repo_rows import all_repos
+
+router = workspace_router("spaces")
+
+
+class RepoView(TypedDict):
+    id: str
+    fullName: str
+    localPath: str | None
+    cloneUrl: str | None
+    defaultBranch: str | None
+    tokenSecret: str | None
+    apiUrl: str | None
+    createdAt: str
+
+
+class SpaceSummary(TypedDict):
+    id: str
+    name: str
+    mode: Mode
+    agentIds: list[str]
+    runId: str | None
+    createdAt: str
+
+
+class WorktreeView(TypedDict):
+    repoId: str | None
+    repoName: str
+    path: str
+    branch: str | None
+    baseCommit: str
+
+
+class SpaceView(SpaceSummary):
+    worktrees: list[WorktreeView]
+
+
+class MessageView(TypedDict):
+    id: str
+    conversation: str | None
+    sender: str
+    fromAgent: bool
+    content: str
+    runId: str | None
+    createdAt: str
+
+
+class MessageRequest(Spec):
+    content: Annotated[str, Field(min_length=1)]
+    conversation: Key | None = None
+
+
+def _repo(row: Row[Any]) -> RepoView:
+    return {
+        "id": row.id,
+        "fullName": row.full_name,
+        "localPath": row.local_path,
+        "cloneUrl": row.clone_url,
+        "defaultBranch": row.default_branch,
+        "tokenSecret": row.token_secret and shown_name(row.token_secret),
+        "apiUrl": row.api_url,
+        "createdAt": iso(row.created_at),
+    }
+
+
+def _space(row: Row[Any]) -> SpaceSummary:
+    return {
+        "id": row.id,
+        "name": row.name,
+        "mode": row.mode,
+        "agentIds": row.agent_ids,
+        "runId": row.opened_by_run,
+        "createdAt": iso(row.created_at),
+    }
+
+
+def _worktree(row: Row[Any]) -> WorktreeView:
+    return {
+        "repoId": row.repo_id,
+        "repoName": row.repo_name,
+        "path": row.path,
+        "branch": row.branch,
+        "baseCommit": row.base_commit,
+    }
+
+
+def _message(row: Row[Any]) -> MessageView:
+    return {
+        "id": str(row.id),
+        "conversation": row.conversation,
+        "sender": row.sender,
+        "fromAgent": row.from_agent,
+        "content": row.content,
+        "runId": row.run_id,
+        "createdAt": iso(row.created_at),
+    }
+
+
+@router.get("/repos")
+async def list_repos(services: TheServices, caller: Viewer) -> Page[RepoView]:
+    return {"items": [_repo(row) for row in await services.database.read(all_repos, caller.workspace)], "next": None}
+
+
+@router.get("/repos/{id}")
+async def get_repo(services: TheServices, caller: Viewer, id: str) -> RepoView:
+    return _repo(await services.database.read(repos.find_repo, caller.workspace, id))
+
+
+@router.put("/repos/{id}")
+async def put_repo(services: TheServices, caller: Editor, id: NewId, request: repos.RepoSpec) -> RepoView:
+    """Registers the repository, which emits RepoAdded, or replaces its record."""
+    return _repo(await services.transact(repos.put_repo, services, caller.workspace, id, request))
+
+
+@router.delete("/repos/{id}", status_code=204)
+async def delete_repo(services: TheServices, caller: Editor, id: str) -> None:
+    """Only the record goes: no file is touched."""
+    await services.transact(repos.delete_repo, services, caller.workspace, id)
+
+
+@router.get("/spaces")
+async def list_spaces(
+    services: TheServices, caller: Viewer, limit: Limit = 50, cursor: NumberCursor = None
+) -> Page[SpaceSummary]:
+    """Newest first."""
+    rows = await services.database.read(spaces.space_page, caller.workspace, cursor, limit + 1)
+    return page_of(rows, limit, _space, lambda row: row.number)
+
+
+@router.get("/spaces/{id}")
+async def get_space(services: TheServices, caller: Viewer, id: str) -> SpaceView:
+    space = await services.database.read(spaces.find_space, caller.workspace, id)
+    made = await services.database.read(worktrees.of_space, caller.workspace, id)
+    return {**_space(space), "worktrees": [_worktree(row) for row in made if row.ready]}
+
+
+@router.delete("/spaces/{id}", status_code=204)
+async def delete_space(services: TheServices, caller: Editor, id: str) -> None:
+    """With its messages. It emits SpaceDeleted, and leaves the worktrees."""
+    await services.transact(spaces.delete_space, services, caller.workspace, id)
+
+
+@router.get("/spaces/{id}/messages")
+async def list_messages(
+    services: TheServices, caller: Viewer, id: str, limit: Limit = 200, cursor: NumberCursor = None
+) -> Page[MessageView]:
+    """Oldest first."""
+    rows = await services.database.read(spaces.message_page, caller.workspace, id, cursor or 0, limit + 1)
+    return page_of(rows, limit, _message, lambda row: row.id)
+
+
+@router.post("/spaces/{id}/messages")
+async def post_message(services: TheServices, caller: Operator, id: str, request: MessageRequest) -> MessageView:
+    """It emits MessageReceived."""
+    message = spaces.Message(caller.name, request.content, request.conversation)
+    posted = await services.transact(spaces.post_message, services, caller.workspace, id, message)
+    assert posted
+    return _message(posted)

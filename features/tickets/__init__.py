@@ -1,0 +1,14 @@
+"""Tickets: work that a person or an agent is given, and that steps can wait for."""
+
+from ...feature import Feature
+
+
+class TicketsFeature(Feature):
+    tables = ("tables",)
+    bodies = ("bodies",)
+    routes = ("routes",)
+    commands = ("commands",)
+    ports = ("ports",)
+
+
+feature = TicketsFeature()

@@ -1,1 +1,0 @@
-"""Activepieces flows: their tree, its operations, and its compilation to a definition."""

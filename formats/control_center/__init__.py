@@ -1,1 +1,0 @@
-"""Control Center's pipeline files, to and from a definition."""

@@ -1,0 +1,121 @@
+"""Moves values to and from the store. Every method may block."""
+
+import threading
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from cachetools import TTLCache
+from sqlalchemy import Connection
+
+from ..engine.jsondata import Json, decode, encode, type_name
+from ..engine.limits import INLINE_BYTES, MB
+from ..engine.values import Inline, Mapped, Stored, Value, map_of, resolve
+from . import blobs
+from .database import Database
+from .masking import MASK, Masker
+from .vault import Vault
+
+_CACHE_BYTES = 256 * MB
+_CACHE_SECONDS = 60
+
+
+class Blob(NamedTuple):
+    key: str
+    data: bytes
+    masked: bytes | None
+
+
+class _Loaded(NamedTuple):
+    data: Json
+    secrets: list[str]
+    size: int
+
+
+class ValueStore:
+    def __init__(self, database: Database, vault: Vault) -> None:
+        self.database = database
+        self.vault = vault
+        # Each item of a loop over a stored list reads that list, so it is parsed once and not once an item.
+        self._cache: TTLCache[tuple[str, str, str], _Loaded] = TTLCache(
+            _CACHE_BYTES, _CACHE_SECONDS, getsizeof=lambda loaded: min(loaded.size, _CACHE_BYTES)
+        )
+        self._loading = threading.Lock()
+
+    def load(self, workspace: str, family: str, key: str) -> _Loaded:
+        with self._loading:
+            loaded = self._cache.get((workspace, family, key))
+            if loaded is None:
+                raw, sealed = self.database.read_now(blobs.get, workspace, family, key)
+                data, secrets = decode(self.vault.open(raw)) if sealed else (decode(raw), [])
+                loaded = self._cache[workspace, family, key] = _Loaded(data, secrets, len(raw))
+            return loaded
+
+    def release_memory(self) -> None:
+        if self._loading.acquire(blocking=False):
+            self._cache.expire()
+            self._loading.release()
+
+
+class RunValues:
+    """The values of one family of runs, as one step or one request handles them."""
+
+    def __init__(self, store: ValueStore, workspace: str, family: str, masker: Masker | None = None) -> None:
+        self._store = store
+        self._owner = workspace, family
+        self.masker = masker or Masker()
+        self._private: list[bytes] = []
+        self._unsaved: list[Blob] = []
+
+    def keep_out_of_history(self, texts: Iterable[str]) -> None:
+        """Values that hold one of these travel by reference, though people may see them."""
+        self._private += [encode(text)[1:-1] for text in texts if text]
+
+    def resolve(self, value: Value) -> Json:
+        """The real data. The secrets in it join the masker, so they stay masked in whatever is made from it."""
+        return resolve(value, self._load)
+
+    def pack(self, data: Json, encoded: bytes | None = None, *, by_reference: bool = False) -> Value:
+        """A reference must not be handed on before `save`."""
+        encoded = encode(data) if encoded is None else encoded
+        if self.masker.found_in(encoded):
+            sealed = self._store.vault.seal(encode([data, sorted(self.masker.secrets)]))
+            blob = Blob(blobs.digest_of(sealed), sealed, encode(self.masker.data(data)))
+        elif by_reference or len(encoded) > INLINE_BYTES or any(text in encoded for text in self._private):
+            blob = Blob(blobs.digest_of(encoded), encoded, None)
+        else:
+            return Inline(data, len(encoded))
+        self._unsaved.append(blob)
+        return Stored(blob.key, len(encoded), type_name(data), len(data) if isinstance(data, list) else 0)
+
+    def pack_entries(self, data: dict[str, Json]) -> Value:
+        """A map whose keys can be read one by one, as a run's input is."""
+        return map_of({key: self.pack(item) for key, item in data.items()})
+
+    def save(self, connection: Connection) -> None:
+        for blob in self._unsaved:
+            blobs.put(connection, *self._owner, blob.key, blob.data, blob.masked)
+
+    def save_now(self) -> None:
+        if self._unsaved:
+            self._store.database.write_now(self.save)
+            self._unsaved.clear()
+
+    def _load(self, stored: Stored) -> Json:
+        loaded = self._store.load(*self._owner, stored.key)
+        self.masker.add(loaded.secrets)
+        return loaded.data
+
+
+def shown(connection: Connection, workspace: str, family: str, value: Value | None) -> Json:
+    """A value as people may see it."""
+    if value is None:
+        return None
+    if isinstance(value, Mapped):
+        return {key: shown(connection, workspace, family, entry) for key, entry in value.entries.items()}
+    try:
+        return resolve(
+            value, lambda stored: decode(blobs.get(connection, workspace, family, stored.key, masked=True)[0])
+        )
+    except TypeError:
+        # A sum over a number that is itself masked.
+        return MASK
