@@ -10,7 +10,7 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from sqlalchemy import Connection, Table, create_engine, event, func, make_url, select
+from sqlalchemy import Connection, Executable, Table, create_engine, event, func, make_url, select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, OperationalError
 
@@ -162,15 +162,25 @@ def _set_up_sqlite(connection: Any, _: object) -> None:
         connection.execute(f"PRAGMA {pragma}")
 
 
+def first_row(connection: Connection, kind: Callable[..., T], query: Executable, /, **parameters: object) -> T | None:
+    """`kind` is a NamedTuple with the query's columns, in order."""
+    row = connection.execute(query, parameters).first()
+    return None if row is None else kind(*row)
+
+
+def all_rows(connection: Connection, kind: Callable[..., T], query: Executable, /, **parameters: object) -> list[T]:
+    return [kind(*row) for row in connection.execute(query, parameters).all()]
+
+
 def insert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
     """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
     return (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(table)  # type: ignore[no-any-return]
 
 
 def advisory_lock(connection: Connection, *name: str, shared: bool = False) -> None:
-    """Makes transactions that give the same name take turns; `shared` ones may have a turn together.
+    """Makes transactions that give the same name run one at a time; `shared` ones may run together.
 
-    On SQLite they all take turns already.
+    On SQLite they all run one at a time already.
     """
     if connection.dialect.name != "sqlite":
         lock = func.pg_advisory_xact_lock_shared if shared else func.pg_advisory_xact_lock

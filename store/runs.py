@@ -1,18 +1,15 @@
 """Rows of runs, and the queue that `maxParallelRuns` makes of them."""
 
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
-from sqlalchemy import Connection, Row, Select, bindparam, func, select, update
+from sqlalchemy import Connection, Select, bindparam, func, select, update
 
 from ..engine.errors import Conflict, NotFound, Refused
 from ..engine.scheduler.progress import OPEN_RUN, RunProgress
 from ..engine.values import Value
-from .database import advisory_lock
+from .database import advisory_lock, all_rows, first_row
+from .tables.runs import PipelineRun as PipelineRun
 from .tables.runs import run_data, runs, spent_keys
-
-PipelineRun: TypeAlias = Row[Any]
-"""A row of `runs`."""
 
 _SHORTEST_PREFIX = 4
 _BY_ID = select(runs).where(runs.c.id == bindparam("id"))
@@ -23,19 +20,19 @@ IS_OPEN = runs.c.status.in_([status.value for status in OPEN_RUN])
 
 
 def by_id(connection: Connection, run_id: str) -> PipelineRun | None:
-    return connection.execute(_BY_ID, {"id": run_id}).first()
+    return first_row(connection, PipelineRun, _BY_ID, id=run_id)
 
 
 def find(connection: Connection, workspace: str, run_id: str) -> PipelineRun:
     """By its id, or by the start of it."""
     if (run := by_id(connection, run_id)) and run.workspace_id == workspace:
         return run
-    found: Sequence[PipelineRun] = ()
+    found: list[PipelineRun] = []
     # Postgres may sort as if punctuation were not there, and a range of that alone would hold every run.
     if len(run_id) >= _SHORTEST_PREFIX and run_id.isalnum():
         # The range is what the index of ids serves, and SQLite would prefer the workspace's if that were named.
-        near = select(runs).where(runs.c.id.between(run_id, f"{run_id}z"))
-        found = [run for run in connection.execute(near) if run.workspace_id == workspace and run.id.startswith(run_id)]
+        near = all_rows(connection, PipelineRun, select(runs).where(runs.c.id.between(run_id, f"{run_id}z")))
+        found = [run for run in near if run.workspace_id == workspace and run.id.startswith(run_id)]
     if not found:
         raise NotFound(f"There is no run '{run_id}'.")
     if len(found) > 1:
@@ -47,7 +44,7 @@ def locked(connection: Connection, run_id: str) -> PipelineRun | None:
     """The run, which no other transaction may change until this one ends."""
     if connection.dialect.name == "sqlite":
         return by_id(connection, run_id)
-    return connection.execute(_BY_ID.with_for_update(), {"id": run_id}).first()
+    return first_row(connection, PipelineRun, _BY_ID.with_for_update(), id=run_id)
 
 
 def began_unlisted(connection: Connection, family: str) -> bool:
@@ -76,7 +73,7 @@ def by_dedupe_key(connection: Connection, workspace: str, template_id: str, key:
     """
     advisory_lock(connection, "dedupe", workspace, template_id, key)
     name = {"workspace_id": workspace, "template_id": template_id, "dedupe_key": key}
-    run = connection.execute(select(runs).filter_by(**name)).first()
+    run = first_row(connection, PipelineRun, select(runs).filter_by(**name))
     if not run and (gone := connection.scalar(select(spent_keys.c.started_run).filter_by(**name))):
         raise Conflict(f"This dedupeKey has started the run {gone}, which has ended and is no longer kept.")
     return run
@@ -84,17 +81,17 @@ def by_dedupe_key(connection: Connection, workspace: str, template_id: str, key:
 
 def page(
     connection: Connection, workspace: str, filters: dict[str, str], before: int | None, limit: int
-) -> Sequence[PipelineRun]:
+) -> list[PipelineRun]:
     """Newest first."""
     query = select(runs).filter_by(workspace_id=workspace, **filters).order_by(runs.c.number.desc()).limit(limit)
-    return connection.execute(query if before is None else query.where(runs.c.number < before)).all()
+    return all_rows(connection, PipelineRun, query if before is None else query.where(runs.c.number < before))
 
 
-def open_children(connection: Connection, run: PipelineRun) -> Sequence[PipelineRun]:
-    return connection.execute(select(runs).filter_by(parent_run_id=run.id).where(IS_OPEN)).all()
+def open_children(connection: Connection, run: PipelineRun) -> list[PipelineRun]:
+    return all_rows(connection, PipelineRun, select(runs).filter_by(parent_run_id=run.id).where(IS_OPEN))
 
 
-def with_descendants(run: PipelineRun) -> Select[Any]:
+def with_descendants(run: PipelineRun) -> Select[str]:
     """The ids of the run, its children, their children and so on."""
     tree = select(runs.c.id).where(runs.c.id == run.id).cte(recursive=True)
     return select(tree.union_all(select(runs.c.id).where(runs.c.parent_run_id == tree.c.id)).c.id)
@@ -110,7 +107,7 @@ def admit_next(connection: Connection, queue_key: str) -> list[PipelineRun]:
     """Gives free places to waiting runs, in order of arrival."""
     advisory_lock(connection, "queue", queue_key)
     admitted = []
-    while (run := _first_waiting(connection, queue_key)) and _admitted(connection, queue_key) < run.max_parallel:
+    while (run := _first_waiting(connection, queue_key)) and _admitted(connection, queue_key) < (run.max_parallel or 1):
         change(connection, run.id, admitted=True)
         admitted.append(run)
     return admitted
@@ -118,7 +115,7 @@ def admit_next(connection: Connection, queue_key: str) -> list[PipelineRun]:
 
 def _first_waiting(connection: Connection, queue_key: str) -> PipelineRun | None:
     query = select(runs).filter_by(queue_key=queue_key, finished_at=None, admitted=False)
-    return connection.execute(query.order_by(runs.c.number).limit(1)).first()
+    return first_row(connection, PipelineRun, query.order_by(runs.c.number).limit(1))
 
 
 def _admitted(connection: Connection, queue_key: str) -> int:

@@ -2,16 +2,29 @@
 
 import secrets
 import time
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Row, bindparam, delete, exists, select, update
+from sqlalchemy import Connection, bindparam, delete, exists, select, update
 
 from ..engine.errors import NotFound, suggestion
-from .database import advisory_lock, insert
+from .database import advisory_lock, all_rows, first_row, insert
 from .tables.templates import drafts, templates
 
-Template: TypeAlias = Row[Any]
+
+class Template(NamedTuple):
+    """A row of `templates`, and whether it has a draft."""
+
+    workspace_id: str
+    id: str
+    name: str
+    enabled: bool
+    built_in: bool
+    version: int | None
+    digest: str | None
+    revision: str
+    updated_at: float
+    has_draft: bool
+
 
 _HAS_DRAFT = exists().where(drafts.c.workspace_id == templates.c.workspace_id, drafts.c.template_id == templates.c.id)
 _ALL = select(templates, _HAS_DRAFT.label("has_draft")).where(templates.c.workspace_id == bindparam("workspace"))
@@ -19,7 +32,7 @@ _BY_ID = _ALL.where(templates.c.id == bindparam("id"))
 
 
 def by_id(connection: Connection, workspace: str, template_id: str) -> Template | None:
-    return connection.execute(_BY_ID, {"workspace": workspace, "id": template_id}).first()
+    return first_row(connection, Template, _BY_ID, workspace=workspace, id=template_id)
 
 
 def locked(connection: Connection, workspace: str, template_id: str) -> Template | None:
@@ -35,9 +48,9 @@ def find(connection: Connection, workspace: str, template_id: str) -> Template:
     raise NotFound(f"There is no template '{template_id}'. {hint}".rstrip())
 
 
-def page(connection: Connection, workspace: str, after: str, limit: int) -> Sequence[Template]:
+def page(connection: Connection, workspace: str, after: str, limit: int) -> list[Template]:
     query = _ALL.where(templates.c.id > after).order_by(templates.c.id).limit(limit)
-    return connection.execute(query, {"workspace": workspace}).all()
+    return all_rows(connection, Template, query, workspace=workspace)
 
 
 def set_enabled(connection: Connection, workspace: str, template_id: str, enabled: bool) -> Template:

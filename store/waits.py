@@ -1,19 +1,16 @@
 """Suspended steps. The store decides who answers one first: a person, an event, a child run or the clock."""
 
 import time
-from collections.abc import Sequence
-from typing import Any, TypeAlias
 
-from sqlalchemy import ColumnElement, Connection, Row, or_, select, update
+from sqlalchemy import ColumnElement, Connection, or_, select, update
 
 from ..engine.results import CHILD_RUN, Result, Wait
 from ..engine.scheduler.commands import Turn
 from ..engine.scheduler.progress import RunStatus
 from . import outbox, runs
-from .database import insert
+from .database import all_rows, first_row, insert
+from .tables.runs import StoredWait as StoredWait
 from .tables.runs import waits
-
-StoredWait: TypeAlias = Row[Any]
 
 
 def add(connection: Connection, workspace: str, run_id: str, step_id: str, turn: Turn, wait: Wait) -> StoredWait:
@@ -34,16 +31,16 @@ def add(connection: Connection, workspace: str, run_id: str, step_id: str, turn:
         details=wait.details,
     )
     connection.execute(statement.on_conflict_do_nothing())
-    return connection.execute(select(waits).filter_by(id=wait.id)).one()
+    return StoredWait(*connection.execute(select(waits).filter_by(id=wait.id)).one())
 
 
 def is_waiting() -> ColumnElement[bool]:
     return waits.c.open & or_(waits.c.expires_at.is_(None), waits.c.expires_at > time.time())
 
 
-def waiting(connection: Connection, **filters: str) -> Sequence[StoredWait]:
+def waiting(connection: Connection, **filters: str) -> list[StoredWait]:
     query = select(waits).filter_by(**filters).where(is_waiting()).order_by(waits.c.run_id, waits.c.seq)
-    return connection.execute(query).all()
+    return all_rows(connection, StoredWait, query)
 
 
 def run_waiting_below(connection: Connection, run: runs.PipelineRun, kind: str, step_id: str) -> str | None:
@@ -54,7 +51,7 @@ def run_waiting_below(connection: Connection, run: runs.PipelineRun, kind: str, 
 
 
 def by_id(connection: Connection, wait_id: str) -> StoredWait | None:
-    return connection.execute(select(waits).filter_by(id=wait_id)).first()
+    return first_row(connection, StoredWait, select(waits).filter_by(id=wait_id))
 
 
 def answer(connection: Connection, wait: StoredWait, result: Result, event_id: int | None = None) -> bool:

@@ -229,7 +229,7 @@ def add_run(
         "dry_run": False,
         "created_at": time.time(),
     }
-    run = connection.execute(_INSERT_RUN, {**row, **columns}).one()
+    run = PipelineRun(*connection.execute(_INSERT_RUN, {**row, **columns}).one())
     data = {"run_id": run_id, "workspace_id": version.workspace, "input": input, "progress": progress}
     connection.execute(_INSERT_DATA, data)
     services.runs_opened += 1

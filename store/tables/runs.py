@@ -1,11 +1,50 @@
 """Runs, and all that goes when a run is forgotten. Times are seconds since the epoch."""
 
+from typing import NamedTuple
+
 from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, String, Table, false, text
 
+from ...engine.jsondata import Json
 from ...engine.results import Result
 from ...engine.scheduler.progress import Node, RunProgress
 from ...engine.values import Value
 from . import Packed, Serial, metadata, workspace_column
+
+
+class PipelineRun(NamedTuple):
+    number: int
+    id: str
+    workspace_id: str
+    template_id: str
+    template_name: str
+    template_version: int | None
+    digest: str
+    event: str
+    status: str
+    status_at: float
+    revision: int
+    error: str | None
+    failed_step: str | None
+    dedupe_key: str | None
+    queue_key: str | None
+    max_parallel: int | None
+    admitted: bool
+    dry_run: bool
+    cancel_reason: str | None
+    family: str
+    directory: str
+    retry_of: str | None
+    parent_run_id: str | None
+    parent_wait_id: str | None
+    call_key: str | None
+    call_depth: int
+    event_depth: int
+    started_by: str
+    created_at: float
+    started_at: float | None
+    finished_at: float | None
+    environment: bytes | None
+
 
 runs = Table(
     "runs",
@@ -52,6 +91,7 @@ runs = Table(
     Index(None, "queue_key", "finished_at", "admitted", "number"),
     Index(None, "family", "call_key"),
     sqlite_autoincrement=True,
+    info={"row": PipelineRun},
 )
 
 # The dedupe keys of runs that have been forgotten. A busy workspace forgets a run within minutes.
@@ -124,6 +164,26 @@ blobs = Table(
     Column("data", LargeBinary, nullable=False),
 )
 
+
+class StoredWait(NamedTuple):
+    id: str
+    workspace_id: str
+    run_id: str
+    seq: int
+    step_id: str
+    path: str
+    kind: str
+    topic: str | None
+    open: bool
+    opened_at: float
+    expires_at: float | None
+    event_id: int | None
+    details: Json
+    answer: Result | None
+    match_paths: bytes | None
+    match_values: bytes | None
+
+
 waits = Table(
     "waits",
     metadata,
@@ -147,6 +207,7 @@ waits = Table(
     Index(None, "run_id", "step_id"),
     Index("ix_waits_by_match", "workspace_id", "open", "kind", "topic", "match_paths", "match_values"),
     Index(None, "workspace_id", "open", "kind", "opened_at", "id"),
+    info={"row": StoredWait},
 )
 
 claims = Table(
