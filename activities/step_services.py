@@ -1,4 +1,4 @@
-"""Use cases that a person or a step may carry out alike."""
+"""What bodies get from `context.service`: the base of such a class, the core's own two, and the handling of waits."""
 
 import asyncio
 import time
@@ -13,13 +13,12 @@ from ..control.events.emitting import emit
 from ..control.runs.children import call_child
 from ..control.services import Services
 from ..engine.context import StepResult, Suspend
-from ..engine.errors import Refused, StepError
 from ..engine.invocation import pack_whole
 from ..engine.jsondata import Json
 from ..engine.results import Result
 from ..store import runs, waits
 from ..store.blobs import digest_of
-from ..store.values import RunValues
+from ..store.values import RunValues, ValueStore
 from ..store.waits import StoredWait
 from .context import WorkerContext
 from .refusals import failing_if_refused
@@ -30,6 +29,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Actor:
+    """Who makes a change that a person or a step may make alike."""
+
     workspace: str
     name: str
     key: str | None = None
@@ -43,7 +44,7 @@ def person(caller: Caller, dedupe_key: str | None = None) -> Actor:
 
 
 class StepService:
-    """The base of a step's service whose use cases take an `Actor`."""
+    """Made anew for each `context.service(Subclass)`."""
 
     def __init__(self, services: Services, context: WorkerContext) -> None:
         self.services, self.context = services, context
@@ -55,15 +56,40 @@ class StepService:
     async def act(
         self, change: Callable[Concatenate[Connection, Services, Actor, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
+        """Runs a use case in one transaction, with the step as its actor. A refusal fails the step."""
         context = self.context
 
-        def as_the_step(connection: Connection, services: Services) -> T:
+        def as_the_step(connection: Connection) -> T:
             run = runs.find(connection, context.workspace_id, context.run_id)
             actor = Actor(run.workspace_id, f"run {run.id}", f"step:{context.idempotency_key}", run.event_depth + 1)
-            return change(connection, services, actor, *args, **kwargs)
+            return change(connection, self.services, actor, *args, **kwargs)
 
         with failing_if_refused():
-            return await self.services.transact(as_the_step, self.services)
+            return await self.services.transact(as_the_step)
+
+
+class StepEvents(StepService):
+    async def emit(self, event: str, payload: dict[str, Json], dedupe_key: str | None) -> None:
+        masker, attempt_key = self.context.scope.values.masker, self.context.idempotency_key
+        masker.refuse_in_name("the event's name", event)
+        if (shown := self.masked(payload)) != payload:
+            self.context.log("The payload holds a secret, which is sent masked. Use `secrets` where it is needed.")
+        if dedupe_key and masker.text(dedupe_key) != dedupe_key:
+            dedupe_key = digest_of(dedupe_key.encode())
+
+        def emit_as(connection: Connection, services: Services, by: Actor) -> None:
+            emit(connection, services, by.workspace, event, shown, dedupe_key, by.event_depth, attempt_key=attempt_key)
+
+        await self.act(emit_as)
+
+
+class ChildRuns(StepService):
+    async def call(self, template_id: str, input: dict[str, Json], spellings: dict[str, str]) -> Suspend:
+        services, context, masker = self.services, self.context, self.context.scope.values.masker
+        with failing_if_refused():
+            return await asyncio.shield(
+                services.transact(call_child, services, context, masker, template_id, input, spellings)
+            )
 
 
 def open_wait(connection: Connection, context: WorkerContext, on: Suspend) -> StoredWait:
@@ -77,58 +103,14 @@ def open_wait(connection: Connection, context: WorkerContext, on: Suspend) -> St
     return waits.add(connection, context.workspace_id, context.run_id, context.step.id, context.turn, wait)
 
 
-def answer(
-    connection: Connection, services: Services, wait: StoredWait, output: Json, result: Result | None = None
+def answer_wait(
+    connection: Connection, store: ValueStore, wait: StoredWait, output: Json, result: Result | None = None
 ) -> None:
+    """Resumes the step with this output, which is stored as a value of its run."""
     run = runs.by_id(connection, wait.run_id)
     assert run
-    values = RunValues(services.values, run.workspace_id, run.family)
+    values = RunValues(store, run.workspace_id, run.family)
     result = result or Result()
     result.output = values.pack(output)
     values.save(connection)
     waits.answer(connection, wait, result)
-
-
-class StepEvents:
-    def __init__(self, services: Services, context: WorkerContext) -> None:
-        self._services, self._context = services, context
-
-    async def emit(self, event: str, payload: dict[str, Json], dedupe_key: str | None) -> None:
-        context = self._context
-        masker = context.scope.values.masker
-        masker.refuse_in_name("the event's name", event)
-        if (shown := masker.data(payload)) != payload:
-            context.log("The payload holds a secret, which is sent masked. Use `secrets` where it is needed.")
-        if dedupe_key and masker.text(dedupe_key) != dedupe_key:
-            dedupe_key = digest_of(dedupe_key.encode())
-
-        def emit_from_run(connection: Connection, services: Services) -> None:
-            run = runs.find(connection, context.workspace_id, context.run_id)
-            depth, attempt_key = run.event_depth + 1, context.idempotency_key
-            emit(connection, services, run.workspace_id, event, shown, dedupe_key, depth, attempt_key=attempt_key)
-
-        try:
-            await self._services.transact(emit_from_run, self._services)
-        except Refused as error:
-            raise StepError(str(error), retry=False) from None
-
-
-class ChildRuns:
-    def __init__(self, services: Services, context: WorkerContext) -> None:
-        self._services, self._context = services, context
-
-    async def call(self, template_id: str, input: dict[str, Json], spellings: dict[str, str]) -> Suspend:
-        try:
-            return await asyncio.shield(
-                self._services.transact(
-                    call_child,
-                    self._services,
-                    self._context,
-                    self._context.scope.values.masker,
-                    template_id,
-                    input,
-                    spellings,
-                )
-            )
-        except Refused as error:
-            raise StepError(str(error), retry=False) from None

@@ -8,7 +8,6 @@ class MeetingsFeature(Feature):
     bodies = ("bodies",)
     routes = ("routes",)
     commands = ("commands",)
-    ports = ("ports",)
 
 
 feature = MeetingsFeature()

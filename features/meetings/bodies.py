@@ -1,7 +1,7 @@
 """Bodies that read a meeting's transcript, and store what was made of it."""
 
 import asyncio
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -12,7 +12,9 @@ from ...engine.definition import Key
 from ...engine.errors import StepError
 from ...engine.jsondata import Json, as_text, parse
 from ...engine.validation.wording import described
-from .models import Meetings
+
+if TYPE_CHECKING:
+    from .service import Meetings
 
 _GIVEN = Subjects(
     meetingId=["meeting_id"],
@@ -34,12 +36,12 @@ async def read_transcript(
     user_notes: str | None = None,
     summary_instructions: str | None = None,
 ) -> StepResult:
-    """Reads a transcript in text, WebVTT or SRT, or the meeting's stored one. Gives it as text, a turn a line."""
+    """Reads a transcript in text, WebVTT or SRT, or the meeting's stored one. Gives it as text, an utterance a line."""
     from . import transcripts
 
-    meetings, meeting = context.service(Meetings), _GIVEN.text(context, "meetingId", meeting_id)
-    stored = await meetings.find(_checked_id(meeting)) if meeting else {}
-    if not (source := _GIVEN.text(context, "transcript", transcript) or stored.get("transcript")):
+    meetings, meeting = _meetings(context), _GIVEN.text(context, "meetingId", meeting_id)
+    stored = await meetings.find(_checked_id(meeting)) if meeting else None
+    if not (source := _GIVEN.text(context, "transcript", transcript) or (stored and stored.transcript)):
         remedy = "Give the run `transcript`, or hand one in with `stepwell meetings add FILE`"
         raise StepError(
             f"there is no transcript{f' of the meeting {meeting}' if meeting else ''}. {remedy}", retry=False
@@ -53,7 +55,7 @@ async def read_transcript(
         "user_notes": _GIVEN.text(context, "userNotes", user_notes),
         "summary_instructions": _GIVEN.text(context, "summaryInstructions", summary_instructions),
     }
-    parts = {name: parts[name] or stored.get(name) or "" for name in _ABOUT}
+    parts = {name: parts[name] or (stored and getattr(stored, name)) or "" for name in _ABOUT}
     parts |= {"transcript": str(read), "speakers": read.speakers}
     if meeting:
         await meetings.save(meeting, parts)
@@ -68,7 +70,7 @@ async def save_notes(context: StepContext, meeting_id: str | None = None, outcom
     parts: dict[str, Json] = {name: as_text(text).strip() for name, text in texts.items() if text}
     if isinstance(names := found.get("speakerNames"), dict):
         parts["speaker_names"] = {label: as_text(name) for label, name in names.items() if name}
-    if (await context.service(Meetings).find(meeting)).get("title"):
+    if (stored := await _meetings(context).find(meeting)) and stored.title:
         parts.pop("title", None)
     return await _save(context, meeting, {name: part for name, part in parts.items() if part}, "enhancedNotes")
 
@@ -89,6 +91,12 @@ async def add_decisions(context: StepContext, meeting_id: str | None = None, out
     entries = _entries(found, "decisions")
     parts = {} if entries is None else {"decisions": [one["text"] for one in entries]}
     return await _save(context, meeting, parts, "decisions")
+
+
+def _meetings(context: StepContext) -> "Meetings":
+    from .service import Meetings
+
+    return context.service(Meetings)
 
 
 def _checked_id(meeting: str) -> str:
@@ -125,7 +133,7 @@ def _entries(outcome: dict[str, Any], name: str) -> list[dict[str, Any]] | None:
 
 async def _save(context: StepContext, meeting: str, parts: dict[str, Json], wanted: str) -> Json:
     if parts:
-        await context.service(Meetings).save(meeting, parts)
+        await _meetings(context).save(meeting, parts)
     else:
         context.log(f"The outcome has no {wanted}, so the meeting keeps what it had.")
     return {"meetingId": meeting, "saved": bool(parts)}

@@ -1,13 +1,39 @@
-"""What the meeting bodies need of the rest of Stepwell."""
+"""What a meeting is, as the API gives and takes it."""
 
-from typing import Protocol
+from typing_extensions import TypedDict
 
-from ...engine.jsondata import Json
+from ...engine.definition import Identifier, Spec
 
 
-class Meetings(Protocol):
-    async def find(self, meeting_id: str) -> dict[str, Json]:
-        """Its parts by name; none if there is no such meeting."""
+class NewMeeting(Spec):
+    id: Identifier | None = None
+    transcript: str
+    title: str | None = None
+    user_notes: str | None = None
+    summary_instructions: str | None = None
 
-    async def save(self, meeting_id: str, parts: dict[str, Json]) -> None:
-        """Replaces these parts and keeps the others. Makes the meeting if it is new."""
+
+class ActionItem(TypedDict):
+    text: str
+    owner: str | None
+
+
+class MeetingSummary(TypedDict):
+    id: str
+    title: str | None
+    summary: str | None
+    speakers: list[str]
+    speakerNames: dict[str, str]
+    actionItems: list[ActionItem]
+    decisions: list[str]
+    createdAt: str | None
+
+
+class Meeting(MeetingSummary):
+    notes: str | None
+    userNotes: str | None
+    transcript: str | None
+
+
+class AddedMeeting(Meeting):
+    runIds: list[str]

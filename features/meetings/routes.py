@@ -4,8 +4,8 @@ import asyncio
 
 from ...api.routing import Editor, Limit, NumberCursor, Operator, Page, TheServices, Viewer, page_of, workspace_router
 from ...engine.errors import Refused
-from . import service as meetings
-from .service import AddedMeeting, Meeting, MeetingSummary, NewMeeting
+from . import service, tables
+from .models import AddedMeeting, Meeting, MeetingSummary, NewMeeting
 from .transcripts import read_transcript
 
 router = workspace_router("meetings")
@@ -18,7 +18,7 @@ async def add_meeting(services: TheServices, caller: Operator, request: NewMeeti
         read = await asyncio.to_thread(read_transcript, request.transcript)
     except ValueError as error:
         raise Refused(f"This cannot be read: {error}.") from None
-    return await services.transact(meetings.add_meeting, services, caller.workspace, request, read)
+    return await services.transact(service.add_meeting, services, caller.workspace, request, read)
 
 
 @router.get("/meetings")
@@ -26,15 +26,15 @@ async def list_meetings(
     services: TheServices, caller: Viewer, limit: Limit = 50, cursor: NumberCursor = None
 ) -> Page[MeetingSummary]:
     """Newest first."""
-    rows = await services.database.read(meetings.meeting_page, caller.workspace, cursor, limit + 1)
-    return page_of(rows, limit, meetings.meeting_summary, lambda row: row.number)
+    rows = await services.database.read(tables.page, caller.workspace, cursor, limit + 1)
+    return page_of(rows, limit, service.meeting_summary, lambda row: row.number)
 
 
 @router.get("/meetings/{id:path}")
 async def get_meeting(services: TheServices, caller: Viewer, id: str) -> Meeting:
-    return await services.database.read(meetings.find_meeting, caller.workspace, id)
+    return await services.database.read(service.find_meeting, caller.workspace, id)
 
 
 @router.delete("/meetings/{id:path}", status_code=204)
 async def delete_meeting(services: TheServices, caller: Editor, id: str) -> None:
-    await services.transact(meetings.delete_meeting, services, caller.workspace, id)
+    await services.transact(service.delete_meeting, caller.workspace, id)

@@ -1,8 +1,34 @@
 """Meetings. They outlive the runs that wrote them up."""
 
-from sqlalchemy import Column, Double, Index, String, Table
+import time
+from typing import NamedTuple
 
+from sqlalchemy import Column, Connection, Double, Index, String, Table, delete, null, select
+
+from ...engine.jsondata import Json
+from ...store.database import insert
 from ...store.tables import Packed, Serial, metadata, workspace_column
+from .models import ActionItem
+
+_LONG_COLUMNS = ("notes", "user_notes", "summary_instructions", "transcript")
+
+
+class MeetingRow(NamedTuple):
+    number: int
+    workspace_id: str
+    id: str
+    title: str | None
+    summary: str | None
+    speakers: list[str] | None
+    speaker_names: dict[str, str] | None
+    action_items: list[ActionItem] | None
+    decisions: list[str] | None
+    created_at: float
+    notes: str | None
+    user_notes: str | None
+    summary_instructions: str | None
+    transcript: str | None
+
 
 meetings = Table(
     "meetings",
@@ -23,4 +49,31 @@ meetings = Table(
     Column("transcript", Packed()),
     Index(None, "workspace_id", "id", unique=True),
     sqlite_autoincrement=True,
+    info={"row": MeetingRow},
 )
+
+
+def by_id(connection: Connection, workspace: str, meeting_id: str) -> MeetingRow | None:
+    row = connection.execute(select(meetings).filter_by(workspace_id=workspace, id=meeting_id)).first()
+    return MeetingRow(*row) if row else None
+
+
+def page(connection: Connection, workspace: str, before: int | None, limit: int) -> list[MeetingRow]:
+    """Newest first. The long columns are not read, and are None."""
+    columns = (null() if column.name in _LONG_COLUMNS else column for column in meetings.c)
+    query = select(*columns).where(meetings.c.workspace_id == workspace)
+    if before is not None:
+        query = query.where(meetings.c.number < before)
+    return [MeetingRow(*row) for row in connection.execute(query.order_by(meetings.c.number.desc()).limit(limit))]
+
+
+def save_parts(connection: Connection, workspace: str, meeting_id: str, parts: dict[str, Json]) -> None:
+    """Replaces these columns and keeps the others. Makes the meeting if it is new."""
+    statement = insert(connection, meetings).values(
+        workspace_id=workspace, id=meeting_id, created_at=time.time(), **parts
+    )
+    connection.execute(statement.on_conflict_do_update(index_elements=["workspace_id", "id"], set_=parts))
+
+
+def remove(connection: Connection, workspace: str, meeting_id: str) -> None:
+    connection.execute(delete(meetings).filter_by(workspace_id=workspace, id=meeting_id))

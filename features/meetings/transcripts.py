@@ -1,4 +1,4 @@
-"""Reads a meeting's transcript, as plain text, WebVTT or SRT, into turns."""
+"""Reads a meeting's transcript, as plain text, WebVTT or SRT, into utterances."""
 
 import html
 import re
@@ -27,7 +27,9 @@ _NOT_SPEECH = re.compile(r"(?:WEBVTT|NOTE|STYLE|REGION)(?:\s|$)")
 
 
 @dataclass
-class Turn:
+class Utterance:
+    """What one speaker says before the next begins."""
+
     speaker: str | None
     start: str | None
     """As hh:mm:ss."""
@@ -40,15 +42,15 @@ class Turn:
 
 @dataclass(frozen=True)
 class Transcript:
-    turns: list[Turn]
+    utterances: list[Utterance]
 
     @property
     def speakers(self) -> list[str]:
-        return list(dict.fromkeys(turn.speaker for turn in self.turns if turn.speaker))
+        return list(dict.fromkeys(utterance.speaker for utterance in self.utterances if utterance.speaker))
 
     def __str__(self) -> str:
-        """A turn a line, which reads back as the same transcript."""
-        return "\n".join(map(str, self.turns))
+        """An utterance a line, which reads back as the same transcript."""
+        return "\n".join(map(str, self.utterances))
 
 
 def read_transcript(text: str) -> Transcript:
@@ -58,21 +60,22 @@ def read_transcript(text: str) -> Transcript:
     text = unicodedata.normalize("NFC", _COLOUR.sub("", text)).translate(_AS_TYPED)
     lines = [line.strip() for line in text.splitlines()]
     opening = next(filter(None, lines), "").upper()
-    has_cues = opening.startswith("WEBVTT") or any(map(_TIMING.match, lines))
-    turns: list[Turn] = []
+    is_vtt = opening.startswith("WEBVTT")
+    has_cues = is_vtt or any(map(_TIMING.match, lines))
+    utterances: list[Utterance] = []
     spellings: dict[str, str] = {}
-    for turn in _cue_turns(lines, is_vtt=opening.startswith("WEBVTT")) if has_cues else _text_turns(lines):
-        turn.lines = [" ".join(line.split()) for line in turn.lines if line.strip()]
-        if turn.speaker:
-            name = " ".join(turn.speaker.split())
-            turn.speaker = spellings.setdefault(name.casefold().replace("\u2019", "'"), name)
-        if turns and turn.speaker and turn.speaker == turns[-1].speaker:
-            turns[-1].lines += turn.lines
-        elif turn.lines or (turn.speaker and not has_cues):
-            turns.append(turn)
-    if not any(turn.lines for turn in turns):
+    for utterance in _cue_utterances(lines, is_vtt=is_vtt) if has_cues else _text_utterances(lines):
+        utterance.lines = [" ".join(line.split()) for line in utterance.lines if line.strip()]
+        if utterance.speaker:
+            name = " ".join(utterance.speaker.split())
+            utterance.speaker = spellings.setdefault(name.casefold().replace("\u2019", "'"), name)
+        if utterances and utterance.speaker and utterance.speaker == utterances[-1].speaker:
+            utterances[-1].lines += utterance.lines
+        elif utterance.lines or (utterance.speaker and not has_cues):
+            utterances.append(utterance)
+    if not any(utterance.lines for utterance in utterances):
         raise ValueError("the transcript is empty: nothing is said in it")
-    return Transcript(turns)
+    return Transcript(utterances)
 
 
 def _clock(time: str | None) -> str | None:
@@ -82,39 +85,39 @@ def _clock(time: str | None) -> str | None:
     return ":".join(part.zfill(2) for part in ["0", *parts][-3:])
 
 
-def _labelled(line: str, start: str | None = None) -> Turn | None:
+def _labelled(line: str, start: str | None = None) -> Utterance | None:
     if not (label := _LABEL.match(line)):
         return None
     name = label["boxed"] or label["name"]
     # "We agreed on this: ..." is a sentence. Names of several words end in a capital, a digit or a bracket.
     if name.count(" ") > 1 and name.rpartition(" ")[2][0].islower():
         return None
-    return Turn(name, start or _clock(label["before"] or label["after"]), [line[label.end() :]])
+    return Utterance(name, start or _clock(label["before"] or label["after"]), [line[label.end() :]])
 
 
-def _text_turns(lines: list[str]) -> Iterator[Turn]:
-    turn = Turn(None, None)
+def _text_utterances(lines: list[str]) -> Iterator[Utterance]:
+    utterance = Utterance(None, None)
     for line in lines:
         if heading := _HEADING.fullmatch(line):
-            begun: Turn | None = Turn(heading["name"], _clock(heading["time"]))
+            begun: Utterance | None = Utterance(heading["name"], _clock(heading["time"]))
         elif not (begun := _labelled(line)) and (stamp := _STAMP.match(line)):
-            begun = Turn(None, _clock(stamp[1]), [line[stamp.end() :]])
-        if begun or not turn.speaker:
-            yield turn
-            turn = begun or Turn(None, None, [line])
+            begun = Utterance(None, _clock(stamp[1]), [line[stamp.end() :]])
+        if begun or not utterance.speaker:
+            yield utterance
+            utterance = begun or Utterance(None, None, [line])
         else:
-            turn.lines.append(line)
-    yield turn
+            utterance.lines.append(line)
+    yield utterance
 
 
-def _cue_turns(lines: list[str], *, is_vtt: bool) -> Iterator[Turn]:
+def _cue_utterances(lines: list[str], *, is_vtt: bool) -> Iterator[Utterance]:
     has_voices = any(map(_VOICE.search, lines))
-    turn, start, is_comment = Turn(None, None), None, False
+    utterance, start, is_comment = Utterance(None, None), None, False
     for before, line, after in zip(["", *lines], lines, [*lines[1:], ""], strict=False):
         if timing := _TIMING.match(line):
-            yield turn
+            yield utterance
             start, is_comment = _clock(timing[1]), False
-            turn = Turn(None, start)
+            utterance = Utterance(None, start)
             continue
         if not before:
             is_comment = is_vtt and bool(_NOT_SPEECH.match(line) or start is None)
@@ -122,14 +125,14 @@ def _cue_turns(lines: list[str], *, is_vtt: bool) -> Iterator[Turn]:
             continue
         said, *voices = _VOICE.split(line)
         if not has_voices and (begun := _labelled(_plain(said, is_vtt), start)):
-            yield turn
-            turn = begun
+            yield utterance
+            utterance = begun
         else:
-            turn.lines.append(_plain(said, is_vtt))
+            utterance.lines.append(_plain(said, is_vtt))
         for name, words in zip(voices[::2], voices[1::2], strict=True):
-            yield turn
-            turn = Turn(html.unescape(name).strip() or None, start, [_plain(words, is_vtt)])
-    yield turn
+            yield utterance
+            utterance = Utterance(html.unescape(name).strip() or None, start, [_plain(words, is_vtt)])
+    yield utterance
 
 
 def _plain(text: str, is_vtt: bool) -> str:

@@ -13,10 +13,9 @@ class OrchestrationFeature(Feature):
     bodies = ("bodies",)
     routes = ("routes",)
     commands = ("commands",)
-    ports = ("ports",)
 
     def attach(self, services: "Services") -> None:
-        from .status import follow_ending, follow_retry
+        from .service import follow_ending, follow_retry
 
         # Before the run's own event, so that whoever hears of that finds the plan ended.
         services.hooks.run_ended.insert(0, lambda connection, *ended: follow_ending(connection, services, *ended))

@@ -1,6 +1,7 @@
 """Bodies that propose a plan, and those that an approved plan is compiled to."""
 
 from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
 
@@ -14,7 +15,10 @@ from ..agents.bodies import check_who
 from ..agents.spec import ModelName
 from ..spaces.models import AgentDispatchPort, AgentRequest
 from ..tickets.models import Name
-from .models import READING_TOOLS, HireTool, Orchestration, Phase, PlanKey, Proposal, Prose, Terms
+from .models import READING_TOOLS, HireTool, Phase, PlanKey, Proposal, Prose, Terms
+
+if TYPE_CHECKING:
+    from .service import Orchestration
 
 _TRIES = 3
 _FAILED_INPUTS = "failed_inputs"
@@ -29,7 +33,7 @@ SubTickets that do not depend on each other run at the same time. The synthesis 
 all the results. Add research or a discussion only where the parts need it.
 
 Fill each role with one of these agents, by its existingAgentId, or else give a hireSpec:
-{roster}
+{available}
 
 ## The goal
 
@@ -55,29 +59,30 @@ async def propose(
     hire_tools: list[HireTool] = READING_TOOLS,
 ) -> dict[str, Json]:
     """Has an agent plan for `goal`, or takes a finished `plan`, and puts it before a person. Gives {id, status, …}."""
-    port = context.service(Orchestration)
+    orchestration = _orchestration(context)
     given = {"ticketId": ticket_id, "spaceId": space_id, "hireLike": agent_id, "hireModel": model}
-    terms, roster = Terms.model_validate(given | {"hireTools": hire_tools}), await port.roster(agents)
+    terms = Terms.model_validate(given | {"hireTools": hire_tools})
+    available = await orchestration.available_agents(agents)
     if goal is None:
-        checked = _read(plan, roster)
+        checked = _read(plan, available)
         if isinstance(checked, str):
             raise StepError(f"the plan will not do: {checked}", retry=False)
-        return await port.propose(checked, terms)
-    listed = "\n".join(f"- {name}: {about}".removesuffix(": ") for name, about in roster.items())
-    prompt = brief = _BRIEF.format(roster=listed or "(There are none, so hire.)", goal=goal)
+        return await orchestration.propose(checked, terms)
+    listed = "\n".join(f"- {name}: {about}".removesuffix(": ") for name, about in available.items())
+    prompt = brief = _BRIEF.format(available=listed or "(There are none, so hire.)", goal=goal)
     schema = Proposal.model_json_schema()
     for number in range(1, _TRIES + 1):
         request = AgentRequest(prompt, agent_id, model, None, schema, space_id, "plan", slot=f"plan {number}")
         written = await context.service(AgentDispatchPort).dispatch(request)
         # The goal is the asker's, and its author may not reword it.
-        checked = _read({**written, "goal": goal}, roster)
+        checked = _read({**written, "goal": goal}, available)
         if not isinstance(checked, str):
-            return await port.propose(checked, terms)
+            return await orchestration.propose(checked, terms)
         prompt = f"{brief}\n\n## Your last plan\n\n{as_text(written)}\n\nIt will not do: {checked}. Mend it."
     raise StepError(f"the agent gave {_TRIES} plans that will not do. The last: {checked}")
 
 
-def _read(written: Json, roster: Mapping[str, str]) -> Proposal | str:
+def _read(written: Json, available: Mapping[str, str]) -> Proposal | str:
     """The plan, or what is wrong with it."""
     try:
         plan = Proposal.model_validate(written)
@@ -87,13 +92,13 @@ def _read(written: Json, roster: Mapping[str, str]) -> Proposal | str:
         )
         return "; ".join(f"{place}: {message}".removeprefix(": ") for place, message in problems)
     named = (role.existing_agent_id for role in plan.roles)
-    return "; ".join(f"the agent '{one}' is not on offer" for one in named if one and one not in roster) or plan
+    return "; ".join(f"the agent '{one}' is not on offer" for one in named if one and one not in available) or plan
 
 
 @body("orchestration.awaitApproval", waits_for=PLAN_APPROVAL)
 async def await_approval(context: StepContext, plan_id: Name, node_key: PlanKey) -> StepResult:
     """Waits, for as long as it takes, until a person has approved this part of the plan. Gives {parts, by, at}."""
-    return await context.service(Orchestration).await_approval(plan_id, node_key)
+    return await _orchestration(context).await_approval(plan_id, node_key)
 
 
 def _outputs(settings: Settings) -> list[str]:
@@ -115,9 +120,9 @@ async def mark_phase(
         causes = "; ".join(f"{step}: {error}" for step, error in context.read(STEP_ERRORS, {}).items())
         remedy = f"Once that is mended: stepwell runs retry {context.run_id} --from begin"
         raise StepError(f"no part of the plan succeeded ({causes}). {remedy}", retry=False)
-    await context.service(Orchestration).mark_phase(plan_id, phase)
-    stand_ins = {f"out_{key}": {"failed": True, "key": key} for key in failed}
-    return StepResult(writes={**stand_ins, _FAILED_INPUTS: failed} if parts else {})
+    await _orchestration(context).mark_phase(plan_id, phase)
+    placeholders = {f"out_{key}": {"failed": True, "key": key} for key in failed}
+    return StepResult(writes={**placeholders, _FAILED_INPUTS: failed} if parts else {})
 
 
 @body("orchestration.persistDeliverable")
@@ -125,4 +130,10 @@ async def persist_deliverable(
     context: StepContext, plan_id: Name, deliverable: Json, failed_parts: list[PlanKey] | None = None
 ) -> None:
     """Stores the deliverable, and completes the plan and its ticket."""
-    await context.service(Orchestration).persist_deliverable(plan_id, deliverable, failed_parts or [])
+    await _orchestration(context).persist_deliverable(plan_id, deliverable, failed_parts or [])
+
+
+def _orchestration(context: StepContext) -> "Orchestration":
+    from .service import Orchestration
+
+    return context.service(Orchestration)

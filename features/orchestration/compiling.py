@@ -25,8 +25,8 @@ def part_step(key: str) -> str:
     return f"sub_{key}"
 
 
-def compile_plan(plan_id: str, plan: Proposal, approved: Collection[str], cast: Mapping[str, Json]) -> Compiled:
-    """`cast` has, for each role, the settings of `conversation.promptAgent` that say who answers and where."""
+def compile_plan(plan_id: str, plan: Proposal, approved: Collection[str], roles: Mapping[str, Json]) -> Compiled:
+    """`roles` has, for each role, the settings of `conversation.promptAgent` that say who answers and where."""
     steps: list[Json] = []
     briefs: dict[str, str] = {}
 
@@ -40,7 +40,7 @@ def compile_plan(plan_id: str, plan: Proposal, approved: Collection[str], cast: 
         prompt = "\n\n".join(f"## {heading}\n\n{{{{ {source} }}}}" for heading, source in sections.items())
         step = {"id": step_id, "after": after, "bodyKey": "conversation.promptAgent"}
         chosen = {name: value for name, value in fields.items() if value is not None}
-        steps.append(step | {"with": {**cast[role], "prompt": prompt}} | chosen)
+        steps.append(step | {"with": {**roles[role], "prompt": prompt}} | chosen)
 
     own(_BEGIN, "markPhase", [], {"phase": "executing"})
     groundwork: list[Json] = [_BEGIN]
@@ -49,11 +49,11 @@ def compile_plan(plan_id: str, plan: Proposal, approved: Collection[str], cast: 
         ask("research", research.role_key, research.prompt, groundwork, known, outputKey="research")
         groundwork, known = ["research"], {"Research": "research"}
     if discussion := plan.discussion:
-        turns = {role.role_key: f"discuss_{role.role_key}" for role in plan.roles}
-        for role, turn in turns.items():
-            ask(turn, role, discussion.prompt, groundwork, known, outputKey=turn, continueOnFail=True)
-        groundwork = list(turns.values())
-        known = known | {f"The view of {role}": f"{turn} | default('None given.')" for role, turn in turns.items()}
+        opinions = {role.role_key: f"discuss_{role.role_key}" for role in plan.roles}
+        for role, step_id in opinions.items():
+            ask(step_id, role, discussion.prompt, groundwork, known, outputKey=step_id, continueOnFail=True)
+        groundwork = list(opinions.values())
+        known = known | {f"The view of {role}": f"{key} | default('None given.')" for role, key in opinions.items()}
 
     for part in plan.sub_tickets:
         needs = list(dict.fromkeys(part.depends_on))

@@ -1,15 +1,16 @@
-"""What a proposed plan is, and the port through which bodies reach plans."""
+"""What a proposed plan is, and how the API shows one."""
 
 from collections import Counter
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
-from typing import Annotated, Literal, Protocol, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
+from typing_extensions import TypedDict
 
-from ...engine.context import StepResult
 from ...engine.definition import Identifier, Spec
 from ...engine.jsondata import Json, encode
+from ...engine.scheduler.progress import StepStatus
 from ...engine.validation.schemas import schema_problem
 from ..agents.spec import ModelName
 from ..tickets.models import Name, Title
@@ -17,6 +18,9 @@ from ..tickets.models import Name, Title
 ROLES, PARTS = 8, 16
 SCHEMA_BYTES = 20_000
 
+PlanStatus = Literal[
+    "proposed", "approved", "executing", "synthesizing", "completed", "failed", "rejected", "cancelled"
+]
 Phase = Literal["executing", "synthesizing"]
 HireTool = Literal["read", "search", "edit", "run"]
 READING_TOOLS: list[HireTool] = ["read", "search"]
@@ -120,7 +124,7 @@ class Proposal(Spec):
         return [part.key for part in self.sub_tickets]
 
     @model_validator(mode="after")
-    def _holds_together(self) -> Self:
+    def _is_consistent(self) -> Self:
         if problems := list(self._problems()):
             raise ValueError("; ".join(problems))
         return self
@@ -129,8 +133,8 @@ class Proposal(Spec):
         roles = [role.role_key for role in self.roles]
         for what, keys in (("roles", roles), ("subTickets", self.keys)):
             yield from (f"two {what} have the key '{key}'" for key, count in Counter(keys).items() if count > 1)
-        cast = [work.role_key for work in (*self.sub_tickets, self.research, self.synthesis) if work]
-        yield from (f"there is no role '{key}'" for key in dict.fromkeys(cast) if key not in roles)
+        assigned = [work.role_key for work in (*self.sub_tickets, self.research, self.synthesis) if work]
+        yield from (f"there is no role '{key}'" for key in dict.fromkeys(assigned) if key not in roles)
         for part in self.sub_tickets:
             unknown = (key for key in part.depends_on if key not in self.keys)
             yield from (f"'{part.key}' depends on '{key}', which is not among the subTickets" for key in unknown)
@@ -150,18 +154,55 @@ class Terms(Spec):
     hire_tools: list[HireTool] = Field(default=READING_TOOLS, max_length=4)
 
 
-class Orchestration(Protocol):
-    async def roster(self, agent_ids: list[str] | None) -> dict[str, str]:
-        """These agents, or all but those hired for a plan, each with what it is for."""
+class RoleView(TypedDict):
+    roleKey: str
+    agentId: str
+    hired: bool
+    model: str | None
+    command: list[str] | None
+    tools: list[str]
+    """Those for files and commands work only in a space, and within its mode."""
+    mcpServers: list[str]
 
-    async def propose(self, plan: Proposal, terms: Terms) -> dict[str, Json]:
-        """Once, however often the step is repeated."""
 
-    async def await_approval(self, plan_id: str, node_key: str) -> StepResult:
-        """A suspension that is answered once the part is approved, which it may be already."""
+class SpaceView(TypedDict):
+    id: str
+    mode: str
 
-    async def mark_phase(self, plan_id: str, phase: Phase) -> None:
-        """Only the plan's own run may do this."""
 
-    async def persist_deliverable(self, plan_id: str, deliverable: Json, failed_parts: list[str]) -> None:
-        """Only the plan's own run may do this. It completes the plan and its ticket, once."""
+class PlanSummary(TypedDict):
+    id: str
+    goal: str
+    status: PlanStatus
+    awaitsApproval: bool
+    reason: str | None
+    ticketId: str | None
+    templateId: str | None
+    runId: str | None
+    proposedBy: str
+    proposedAt: str
+    finishedAt: str | None
+
+
+class Approval(TypedDict):
+    parts: list[str]
+    by: str
+    at: str
+
+
+class PartView(TypedDict):
+    key: str
+    approved: bool
+    status: StepStatus | None
+    """Of its step; None until the run reaches it, and once the run has been forgotten."""
+    error: str | None
+
+
+class PlanView(PlanSummary):
+    plan: dict[str, Json]
+    roles: list[RoleView]
+    space: SpaceView | None
+    parts: list[PartView]
+    approvals: list[Approval]
+    failedParts: list[str]
+    deliverable: Json

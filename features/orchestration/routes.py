@@ -10,10 +10,8 @@ from ...api.routes.runs import DedupeKey
 from ...api.routing import Approver, Limit, NumberCursor, Operator, Page, TheServices, Viewer, page_of, workspace_router
 from ...engine.definition import Spec
 from ..tickets.models import Text
-from . import service as orchestration
-from .models import PARTS, PlanKey, Proposal, Terms
-from .status import PlanStatus
-from .views import PlanSummary, PlanView, plan_page, plan_summary, plan_view
+from . import service, tables
+from .models import PARTS, PlanKey, PlanStatus, PlanSummary, PlanView, Proposal, Terms
 
 router = workspace_router("plans")
 
@@ -35,9 +33,9 @@ class PlanEnding(Spec):
 async def propose_plan(services: TheServices, caller: Operator, request: PlanRequest) -> PlanView:
     """Nothing runs until it is approved."""
     plan_id = await services.transact(
-        orchestration.propose, services, person(caller, request.dedupe_key), request.plan, request
+        service.propose, services, person(caller, request.dedupe_key), request.plan, request
     )
-    return await services.database.read(plan_view, services, caller.workspace, plan_id)
+    return await services.database.read(service.plan_view, caller.workspace, plan_id)
 
 
 @router.get("/plans")
@@ -52,13 +50,13 @@ async def list_plans(
     """Newest first."""
     given = (("status", status), ("awaits_approval", awaits_approval))
     filters = {name: value for name, value in given if value is not None}
-    rows = await services.database.read(plan_page, caller.workspace, filters, cursor, limit + 1)
-    return page_of(rows, limit, plan_summary, lambda row: row.number)
+    rows = await services.database.read(tables.page, caller.workspace, filters, cursor, limit + 1)
+    return page_of(rows, limit, service.plan_summary, lambda row: row.number)
 
 
 @router.get("/plans/{id}")
 async def get_plan(services: TheServices, caller: Viewer, id: str) -> PlanView:
-    return await services.database.read(plan_view, services, caller.workspace, id)
+    return await services.database.read(service.plan_view, caller.workspace, id)
 
 
 @router.post("/plans/{id}/approve")
@@ -66,18 +64,18 @@ async def approve_plan(
     services: TheServices, caller: Approver, id: str, request: PlanApproval | None = None
 ) -> PlanView:
     """The first approval compiles the plan and starts it. Later ones release further parts."""
-    await services.transact(orchestration.approve, services, caller, id, request.parts if request else None)
-    return await services.database.read(plan_view, services, caller.workspace, id)
+    await services.transact(service.approve, services, caller, id, request.parts if request else None)
+    return await services.database.read(service.plan_view, caller.workspace, id)
 
 
 @router.post("/plans/{id}/reject")
 async def reject_plan(services: TheServices, caller: Approver, id: str, request: PlanEnding | None = None) -> PlanView:
     """For a plan with a part that awaits approval. Its run, if it has one, is cancelled."""
-    await services.transact(orchestration.end, services, caller, id, "rejected", request.reason if request else None)
-    return await services.database.read(plan_view, services, caller.workspace, id)
+    await services.transact(service.end, services, caller, id, "rejected", request.reason if request else None)
+    return await services.database.read(service.plan_view, caller.workspace, id)
 
 
 @router.post("/plans/{id}/cancel")
 async def cancel_plan(services: TheServices, caller: Operator, id: str, request: PlanEnding | None = None) -> PlanView:
-    await services.transact(orchestration.end, services, caller, id, "cancelled", request.reason if request else None)
-    return await services.database.read(plan_view, services, caller.workspace, id)
+    await services.transact(service.end, services, caller, id, "cancelled", request.reason if request else None)
+    return await services.database.read(service.plan_view, caller.workspace, id)

@@ -1,8 +1,55 @@
 """Proposed plans. What was proposed never changes: only what has been approved of it, and how it has fared."""
 
-from sqlalchemy import Boolean, Column, Double, Index, String, Table
+from typing import NamedTuple
 
+from sqlalchemy import Boolean, Column, Connection, Double, Index, String, Table, delete, select, update
+
+from ...engine.jsondata import Json
 from ...store.tables import Packed, Serial, metadata, workspace_column
+from ..agents.tables import agents
+from ..spaces.tables import spaces
+from .models import Approval, PlanStatus
+
+
+class PlanRow(NamedTuple):
+    number: int
+    id: str
+    workspace_id: str
+    status: PlanStatus
+    goal: str
+    ticket_id: str | None
+    awaits_approval: bool
+    family: str | None
+    """The run that approval started."""
+    run_id: str | None
+    """That run, or the latest retry of it."""
+    reason: str | None
+    key: str | None
+    proposed_by: str
+    proposed_at: float
+    finished_at: float | None
+    approvals: list[Approval]
+    failed_parts: list[str]
+    terms: dict[str, Json]
+    proposal: dict[str, Json]
+    deliverable: Json
+
+
+class PlanSummaryRow(NamedTuple):
+    """The columns that a list shows."""
+
+    number: int
+    id: str
+    status: PlanStatus
+    goal: str
+    ticket_id: str | None
+    awaits_approval: bool
+    run_id: str | None
+    reason: str | None
+    proposed_by: str
+    proposed_at: float
+    finished_at: float | None
+
 
 orchestrations = Table(
     "orchestrations",
@@ -14,7 +61,6 @@ orchestrations = Table(
     Column("goal", String, nullable=False),
     Column("ticket_id", String),
     Column("awaits_approval", Boolean, nullable=False),
-    # The run that approval started, and the latest retry of it.
     Column("family", String),
     Column("run_id", String),
     Column("reason", String),
@@ -32,4 +78,47 @@ orchestrations = Table(
     Index(None, "workspace_id", "awaits_approval", "number"),
     Index(None, "workspace_id", "key", unique=True),
     sqlite_autoincrement=True,
+    info={"row": PlanRow},
 )
+
+
+def add(connection: Connection, **values: Json) -> None:
+    connection.execute(orchestrations.insert(), values)
+
+
+def change(connection: Connection, plan: PlanRow, **values: Json) -> PlanRow:
+    statement = update(orchestrations).filter_by(id=plan.id).values(**values)
+    return PlanRow(*connection.execute(statement.returning(orchestrations)).one())
+
+
+def first(connection: Connection, *, lock: bool = False, **filters: str) -> PlanRow | None:
+    query = select(orchestrations).filter_by(**filters)
+    row = connection.execute(query.with_for_update() if lock else query).first()
+    return PlanRow(*row) if row else None
+
+
+def page(
+    connection: Connection, workspace: str, filters: dict[str, Json], before: int | None, limit: int
+) -> list[PlanSummaryRow]:
+    """Newest first."""
+    number = orchestrations.c.number
+    query = select(orchestrations.c[PlanSummaryRow._fields]).filter_by(workspace_id=workspace, **filters)
+    if before is not None:
+        query = query.where(number < before)
+    return [PlanSummaryRow(*row) for row in connection.execute(query.order_by(number.desc()).limit(limit))]
+
+
+def agent_specs(connection: Connection, workspace: str, agent_ids: list[str] | None = None) -> dict[str, Json]:
+    """By id, in the order of the ids: of all agents, or of those among `agent_ids` that exist."""
+    query = select(agents.c.id, agents.c.spec).filter_by(workspace_id=workspace).order_by(agents.c.id)
+    if agent_ids is not None:
+        query = query.where(agents.c.id.in_(agent_ids))
+    return {agent.id: agent.spec for agent in connection.execute(query)}
+
+
+def delete_agents(connection: Connection, workspace: str, agent_ids: list[str]) -> None:
+    connection.execute(delete(agents).filter_by(workspace_id=workspace).where(agents.c.id.in_(agent_ids)))
+
+
+def space_mode(connection: Connection, workspace: str, space_id: str) -> str | None:
+    return connection.scalar(select(spaces.c.mode).filter_by(workspace_id=workspace, id=space_id))

@@ -8,7 +8,6 @@ class TicketsFeature(Feature):
     bodies = ("bodies",)
     routes = ("routes",)
     commands = ("commands",)
-    ports = ("ports",)
 
 
 feature = TicketsFeature()

@@ -1,11 +1,10 @@
-"""What a ticket is, and the port through which bodies reach tickets."""
+"""What a ticket is, as steps and the API give and take it."""
 
-from typing import Annotated, Literal, Protocol
+from typing import Annotated, Literal
 
 from pydantic import Field, StringConstraints
 from typing_extensions import TypedDict
 
-from ...engine.context import StepResult
 from ...engine.definition import Spec
 from ...engine.jsondata import Json
 
@@ -13,7 +12,7 @@ TICKETS = "tickets"
 """The kind of wait."""
 COMPLETED, FAILED = "completed", "failed"
 """The routes of a wait."""
-TICKETS_A_WAIT = 1_000
+MAX_TICKETS_PER_WAIT = 1_000
 
 TicketEnding = Literal["completed", "failed", "cancelled"]
 TicketStatus = Literal["open", "assigned", "completed", "failed", "cancelled"]
@@ -52,16 +51,12 @@ class Ticket(TicketSummary):
     result: Json
 
 
-class Tickets(Protocol):
-    """A step makes its change once, however often it is repeated."""
+class TicketChange(TypedDict):
+    status: TicketStatus
+    assignee: str | None
+    by: str
+    at: str
 
-    async def create(self, new: NewTicket) -> Ticket: ...
 
-    async def get(self, ticket_id: str) -> Ticket: ...
-
-    async def assign(self, ticket_id: str, assignee: str) -> Ticket: ...
-
-    async def end(self, ticket_id: str, status: TicketEnding, result: Json, reason: str | None) -> Ticket: ...
-
-    async def wait(self, ticket_ids: list[str]) -> StepResult:
-        """A suspension that is answered once all have ended, which they may have already."""
+class TicketWithHistory(Ticket):
+    history: list[TicketChange]

@@ -9,9 +9,8 @@ from ...api.routes.runs import DedupeKey
 from ...api.routing import Limit, NumberCursor, Operator, Page, TheServices, Viewer, page_of, workspace_router
 from ...engine.definition import Spec
 from ...engine.jsondata import Json
-from . import service as tickets
-from .models import Name, NewTicket, Text, Ticket, TicketStatus, TicketSummary
-from .views import TicketWithHistory, ticket_page, ticket_summary, ticket_with_history
+from . import service, tables
+from .models import Name, NewTicket, Text, Ticket, TicketStatus, TicketSummary, TicketWithHistory
 
 router = workspace_router("tickets")
 
@@ -39,7 +38,7 @@ class TicketCancellation(Spec):
 @router.post("/tickets")
 async def create_ticket(services: TheServices, caller: Operator, request: TicketRequest) -> Ticket:
     """A `dedupeKey` that has been used opens nothing, and gives the ticket that used it."""
-    return await services.transact(tickets.create_ticket, services, person(caller, request.dedupe_key), request)
+    return await services.transact(service.create_ticket, services, person(caller, request.dedupe_key), request)
 
 
 @router.get("/tickets")
@@ -53,18 +52,18 @@ async def list_tickets(
 ) -> Page[TicketSummary]:
     """Newest first."""
     filters = {name: value for name, value in (("status", status), ("assignee", assignee)) if value}
-    rows = await services.database.read(ticket_page, caller.workspace, filters, cursor, limit + 1)
-    return page_of(rows, limit, ticket_summary, lambda row: row.number)
+    rows = await services.database.read(tables.page, caller.workspace, filters, cursor, limit + 1)
+    return page_of(rows, limit, service.ticket_summary, lambda row: row.number)
 
 
 @router.get("/tickets/{id}")
 async def get_ticket(services: TheServices, caller: Viewer, id: str) -> TicketWithHistory:
-    return await services.database.read(ticket_with_history, caller.workspace, id)
+    return await services.database.read(service.ticket_with_history, caller.workspace, id)
 
 
 @router.post("/tickets/{id}/assign")
 async def assign_ticket(services: TheServices, caller: Operator, id: str, request: TicketAssignment) -> Ticket:
-    return await services.transact(tickets.assign_ticket, services, person(caller), id, request.assignee)
+    return await services.transact(service.assign_ticket, services, person(caller), id, request.assignee)
 
 
 @router.post("/tickets/{id}/complete")
@@ -72,13 +71,13 @@ async def complete_ticket(
     services: TheServices, caller: Operator, id: str, request: TicketCompletion | None = None
 ) -> Ticket:
     return await services.transact(
-        tickets.end_ticket, services, person(caller), id, "completed", request.result if request else None
+        service.end_ticket, services, person(caller), id, "completed", request.result if request else None
     )
 
 
 @router.post("/tickets/{id}/fail")
 async def fail_ticket(services: TheServices, caller: Operator, id: str, request: TicketFailure) -> Ticket:
-    return await services.transact(tickets.end_ticket, services, person(caller), id, "failed", reason=request.reason)
+    return await services.transact(service.end_ticket, services, person(caller), id, "failed", reason=request.reason)
 
 
 @router.post("/tickets/{id}/cancel")
@@ -86,4 +85,4 @@ async def cancel_ticket(
     services: TheServices, caller: Operator, id: str, request: TicketCancellation | None = None
 ) -> Ticket:
     reason = request.reason if request else None
-    return await services.transact(tickets.end_ticket, services, person(caller), id, "cancelled", reason=reason)
+    return await services.transact(service.end_ticket, services, person(caller), id, "cancelled", reason=reason)

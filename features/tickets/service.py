@@ -1,32 +1,103 @@
-"""Opening and changing tickets. A change, its events and the steps that it wakes are one transaction."""
+"""Opening, changing and waiting for tickets. A change, its events and the steps that it wakes are one transaction."""
 
 import secrets
 import time
+from contextlib import closing
 from dataclasses import replace
 
-from sqlalchemy import Connection, select, update
+from sqlalchemy import Connection
 
-from ...activities.step_services import Actor
+from ...activities.context import WorkerContext
+from ...activities.step_services import Actor, StepService, answer_wait, open_wait
 from ...control.events.emitting import emit
 from ...control.services import Services
-from ...engine.errors import Conflict, TooLarge
-from ...engine.jsondata import Json, encode
+from ...control.times import iso
+from ...engine.context import StepResult, Suspend
+from ...engine.errors import Conflict, NotFound, TooLarge
+from ...engine.jsondata import Json, check_size, encode
 from ...engine.limits import MB
-from ...engine.results import shorten
-from .models import NewTicket, Ticket, TicketEnding
-from .tables import ticket_changes, tickets
-from .views import TicketRow, find_ticket, ticket_view
-from .waits import lock_tickets, resume_waiters
+from ...engine.results import Failure, Result, shorten
+from ...store import waits
+from ...store.values import ValueStore
+from ...store.waits import StoredWait
+from . import tables
+from .models import (
+    COMPLETED,
+    FAILED,
+    TICKETS,
+    NewTicket,
+    Ticket,
+    TicketChange,
+    TicketEnding,
+    TicketSummary,
+    TicketWithHistory,
+)
+from .tables import ChangeRow, TicketRow
 
 RESULT_BYTES = MB
 
-_EVENT_OF = {
+_EVENT_BY_STATUS = {
     "open": "TicketCreated",
     "assigned": "TicketAssigned",
     "completed": "TicketCompleted",
     "failed": "TicketFailed",
     "cancelled": "TicketCancelled",
 }
+
+
+class Tickets(StepService):
+    """What the bodies call. A step makes its change once, however often it is repeated."""
+
+    async def create(self, new: NewTicket) -> Ticket:
+        shown = {name: self.masked(value) for name, value in new}
+        return await self.act(create_ticket, new.model_copy(update=shown))
+
+    async def get(self, ticket_id: str) -> Ticket:
+        return ticket_view(await self.act(lambda connection, _, by: find_ticket(connection, by.workspace, ticket_id)))
+
+    async def assign(self, ticket_id: str, assignee: str) -> Ticket:
+        return await self.act(assign_ticket, ticket_id, self.masked(assignee))
+
+    async def end(self, ticket_id: str, status: TicketEnding, result: Json, reason: str | None) -> Ticket:
+        return await self.act(end_ticket, ticket_id, status, self.masked(result), self.masked(reason))
+
+    async def wait(self, ticket_ids: list[str]) -> StepResult:
+        """A suspension that is answered once all have ended, which they may have already."""
+        return await self.act(_wait_for_tickets, self.context, ticket_ids)
+
+
+def find_ticket(connection: Connection, workspace: str, ticket_id: str) -> TicketRow:
+    if ticket := tables.by_id(connection, workspace, ticket_id.lower()):
+        return ticket
+    raise _no_such_ticket(ticket_id)
+
+
+def ticket_summary(ticket: TicketRow) -> TicketSummary:
+    return {
+        "id": ticket.id,
+        "title": ticket.title,
+        "status": ticket.status,
+        "assignee": ticket.assignee,
+        "repoFullName": ticket.repo_full_name,
+        "url": ticket.url,
+        "reason": ticket.reason,
+        "createdBy": ticket.created_by,
+        "createdAt": iso(ticket.created_at),
+        "finishedAt": iso(ticket.finished_at),
+    }
+
+
+def ticket_view(ticket: TicketRow) -> Ticket:
+    return {**ticket_summary(ticket), "body": ticket.body, "result": ticket.result}
+
+
+def ticket_with_history(connection: Connection, workspace: str, ticket_id: str) -> TicketWithHistory:
+    ticket = find_ticket(connection, workspace, ticket_id)
+    history: list[TicketChange] = [
+        {"status": change.status, "assignee": change.assignee, "by": change.made_by, "at": iso(change.made_at)}
+        for change in tables.changes(connection, ticket.id)
+    ]
+    return {**ticket_view(ticket), "history": history}
 
 
 def create_ticket(connection: Connection, services: Services, actor: Actor, new: NewTicket) -> Ticket:
@@ -40,7 +111,7 @@ def create_ticket(connection: Connection, services: Services, actor: Actor, new:
         "created_by": actor.name,
         "created_at": time.time(),
     }
-    ticket = connection.execute(tickets.insert().returning(tickets), row).one()
+    ticket = tables.add(connection, **row)
     _record(connection, services, actor, ticket, None)
     if new.assignee:
         keyless = replace(actor, key=None)
@@ -77,18 +148,20 @@ def end_ticket(
         _require_open(ticket)
         ending = {"status": status, "result": result, "reason": reason, "finished_at": time.time()}
         ticket = _change(connection, services, actor, ticket, **ending)
-        resume_waiters(connection, services, actor.workspace, ticket.id)
+        for wait in waits.waiting(connection, workspace_id=actor.workspace, kind=TICKETS, topic=ticket.id):
+            _check_wait(connection, services.values, wait)
     return ticket_view(ticket)
 
 
 def _already_changed(connection: Connection, actor: Actor) -> Ticket | None:
     """Takes the lock. Gives the ticket, as it is now, that an earlier change with the actor's key was made to."""
-    lock_tickets(connection, actor.workspace)
-    if actor.key is None:
-        return None
-    earlier = select(ticket_changes.c.ticket_id).filter_by(workspace_id=actor.workspace, key=actor.key)
-    ticket_id = connection.scalar(earlier)
+    tables.lock(connection, actor.workspace)
+    ticket_id = actor.key and tables.id_changed_with_key(connection, actor.workspace, actor.key)
     return ticket_view(find_ticket(connection, actor.workspace, ticket_id)) if ticket_id else None
+
+
+def _no_such_ticket(ticket_id: str) -> NotFound:
+    return NotFound(f"There is no ticket '{ticket_id}'.")
 
 
 def _require_open(ticket: TicketRow) -> None:
@@ -97,8 +170,7 @@ def _require_open(ticket: TicketRow) -> None:
 
 
 def _change(connection: Connection, services: Services, actor: Actor, before: TicketRow, **values: Json) -> TicketRow:
-    change = update(tickets).filter_by(id=before.id).values(revision=before.revision + 1, **values)
-    ticket = connection.execute(change.returning(tickets)).one()
+    ticket = tables.change(connection, before, **values)
     _record(connection, services, actor, ticket, before.status)
     return ticket
 
@@ -106,9 +178,8 @@ def _change(connection: Connection, services: Services, actor: Actor, before: Ti
 def _record(
     connection: Connection, services: Services, actor: Actor, ticket: TicketRow, previous_status: str | None
 ) -> None:
-    row = {"ticket_id": ticket.id, "revision": ticket.revision, "workspace_id": actor.workspace, "key": actor.key}
-    row |= {"status": ticket.status, "assignee": ticket.assignee, "made_by": actor.name, "made_at": time.time()}
-    connection.execute(ticket_changes.insert(), row)
+    state = ticket.id, ticket.revision, ticket.workspace_id, ticket.status, ticket.assignee
+    tables.add_change(connection, ChangeRow(*state, made_by=actor.name, made_at=time.time(), key=actor.key))
 
     def announce(event: str, **fields: Json) -> None:
         payload = {"workspace_id": actor.workspace, "ticket_id": ticket.id, "ticket_title": ticket.title} | fields
@@ -121,6 +192,62 @@ def _record(
         about |= {"ticket_body": ticket.body, "ticket_url": ticket.url}
     elif ticket.status == "failed":
         about["error_message"] = ticket.reason or ""
-    announce(_EVENT_OF[ticket.status], **about)
+    announce(_EVENT_BY_STATUS[ticket.status], **about)
     if previous_status not in (None, ticket.status):
         announce("TicketStatusChanged", previous_status=previous_status, status=ticket.status)
+
+
+def _wait_for_tickets(
+    connection: Connection, services: Services, actor: Actor, context: WorkerContext, ticket_ids: list[str]
+) -> StepResult:
+    tables.lock(connection, actor.workspace)
+    on = Suspend(TICKETS, details=[ticket_id.lower() for ticket_id in ticket_ids])
+    _check_wait(connection, services.values, open_wait(connection, context, on))
+    return StepResult(suspend=on)
+
+
+def _check_wait(connection: Connection, values: ValueStore, wait: StoredWait) -> None:
+    """Answers it if all its tickets have ended, and else makes one that is still open its topic.
+
+    So an ending looks only at the waits that it may complete, however many there are.
+    """
+    if still_open := _last_open(connection, wait.workspace_id, wait.details):
+        tables.set_awaited_ticket(connection, wait.id, still_open)
+        return
+    try:
+        ended = _ended(connection, wait.details)
+    except ValueError as error:
+        failure = Failure(f"the tickets cannot be kept as one output: {error}", retry=False)
+        waits.answer(connection, wait, Result(failure=failure))
+    else:
+        reason = _why_not_completed(ended)
+        answer_wait(connection, values, wait, ended, Result(routes=[FAILED if reason else COMPLETED], reason=reason))
+
+
+def _last_open(connection: Connection, workspace: str, ticket_ids: list[str]) -> str | None:
+    """The last, since tickets tend to end in the order of their making."""
+    is_open = tables.which_are_open(connection, workspace, ticket_ids)
+    if missing := [ticket_id for ticket_id in ticket_ids if ticket_id not in is_open]:
+        raise _no_such_ticket(missing[0])
+    return next((ticket_id for ticket_id in reversed(ticket_ids) if is_open[ticket_id]), None)
+
+
+def _ended(connection: Connection, ticket_ids: list[str]) -> list[Ticket]:
+    """Raises ValueError past the size limit of a value."""
+    by_id, size = {}, 0
+    with closing(tables.by_ids(connection, ticket_ids)) as rows:
+        for row in rows:
+            by_id[row.id] = ticket_view(row)
+            size += len(encode(by_id[row.id]))
+            check_size(size)
+    return [by_id[ticket_id] for ticket_id in ticket_ids]
+
+
+def _why_not_completed(ended: list[Ticket]) -> str | None:
+    causes = [
+        f"the ticket {ticket['id']} {'failed' if ticket['status'] == FAILED else 'was cancelled'}"
+        + (f": {ticket['reason']}" if ticket["reason"] else "")
+        for ticket in ended
+        if ticket["status"] != COMPLETED
+    ]
+    return shorten("; ".join(causes)) or None

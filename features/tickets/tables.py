@@ -1,8 +1,46 @@
 """Tickets, and what has been done to each. They outlive the runs that made them."""
 
-from sqlalchemy import Column, Double, Index, Integer, String, Table
+from collections.abc import Generator
+from typing import NamedTuple
 
+from sqlalchemy import Column, Connection, Double, Index, Integer, String, Table, null, select, update
+
+from ...engine.jsondata import Json
+from ...store.database import advisory_lock
 from ...store.tables import Packed, Serial, metadata, workspace_column
+from ...store.tables.runs import waits
+from .models import TICKETS, TicketStatus
+
+
+class TicketRow(NamedTuple):
+    number: int
+    id: str
+    workspace_id: str
+    title: str
+    body: str | None
+    url: str | None
+    repo_full_name: str | None
+    assignee: str | None
+    status: TicketStatus
+    result: Json
+    reason: str | None
+    revision: int
+    created_by: str
+    created_at: float
+    finished_at: float | None
+
+
+class ChangeRow(NamedTuple):
+    ticket_id: str
+    revision: int
+    workspace_id: str
+    status: TicketStatus
+    assignee: str | None
+    made_by: str
+    made_at: float
+    key: str | None
+    """A step's idempotency key or a request's dedupe key: whoever gives it again changes nothing."""
+
 
 tickets = Table(
     "tickets",
@@ -26,6 +64,7 @@ tickets = Table(
     Index(None, "workspace_id", "status", "number"),
     Index(None, "workspace_id", "assignee", "number"),
     sqlite_autoincrement=True,
+    info={"row": TicketRow},
 )
 
 ticket_changes = Table(
@@ -38,7 +77,66 @@ ticket_changes = Table(
     Column("assignee", String),
     Column("made_by", String, nullable=False),
     Column("made_at", Double, nullable=False),
-    # A step's idempotency key or a request's dedupe key: whoever gives it again changes nothing.
     Column("key", String),
     Index(None, "workspace_id", "key", unique=True),
+    info={"row": ChangeRow},
 )
+
+
+def lock(connection: Connection, workspace: str) -> None:
+    """Changes to a workspace's tickets, and the opening of waits for them, happen one at a time."""
+    advisory_lock(connection, TICKETS, workspace)
+
+
+def add(connection: Connection, **values: Json) -> TicketRow:
+    return TicketRow(*connection.execute(tickets.insert().returning(tickets), values).one())
+
+
+def change(connection: Connection, ticket: TicketRow, **values: Json) -> TicketRow:
+    statement = update(tickets).filter_by(id=ticket.id).values(revision=ticket.revision + 1, **values)
+    return TicketRow(*connection.execute(statement.returning(tickets)).one())
+
+
+def by_id(connection: Connection, workspace: str, ticket_id: str) -> TicketRow | None:
+    row = connection.execute(select(tickets).filter_by(workspace_id=workspace, id=ticket_id)).first()
+    return TicketRow(*row) if row else None
+
+
+def by_ids(connection: Connection, ticket_ids: list[str]) -> Generator[TicketRow, None, None]:
+    """One at a time, since their results may not fit in memory together."""
+    with connection.execute(select(tickets).where(tickets.c.id.in_(ticket_ids))) as rows:
+        yield from map(TicketRow._make, rows)
+
+
+def page(
+    connection: Connection, workspace: str, filters: dict[str, str], before: int | None, limit: int
+) -> list[TicketRow]:
+    """Newest first. `body` and `result` are not read, and are None."""
+    columns = (null() if column.name in ("body", "result") else column for column in tickets.c)
+    query = select(*columns).select_from(tickets).filter_by(workspace_id=workspace, **filters)
+    if before is not None:
+        query = query.where(tickets.c.number < before)
+    return [TicketRow(*row) for row in connection.execute(query.order_by(tickets.c.number.desc()).limit(limit))]
+
+
+def which_are_open(connection: Connection, workspace: str, ticket_ids: list[str]) -> dict[str, bool]:
+    """By id, for those that exist. The workspace is compared here, so that the database uses the index of ids."""
+    query = select(tickets.c.id, tickets.c.workspace_id, tickets.c.finished_at).where(tickets.c.id.in_(ticket_ids))
+    return {id: finished_at is None for id, owner, finished_at in connection.execute(query) if owner == workspace}
+
+
+def add_change(connection: Connection, change: ChangeRow) -> None:
+    connection.execute(ticket_changes.insert(), change._asdict())
+
+
+def changes(connection: Connection, ticket_id: str) -> list[ChangeRow]:
+    query = select(ticket_changes).filter_by(ticket_id=ticket_id).order_by(ticket_changes.c.revision)
+    return [ChangeRow(*row) for row in connection.execute(query)]
+
+
+def id_changed_with_key(connection: Connection, workspace: str, key: str) -> str | None:
+    return connection.scalar(select(ticket_changes.c.ticket_id).filter_by(workspace_id=workspace, key=key))
+
+
+def set_awaited_ticket(connection: Connection, wait_id: str, ticket_id: str) -> None:
+    connection.execute(update(waits).filter_by(id=wait_id).values(topic=ticket_id))
