@@ -1,9 +1,12 @@
 """File locks. The system lets go of them when their holder dies, so none is ever stale."""
 
+import asyncio
 import fcntl
 import os
 from pathlib import Path
 from typing import Self
+
+_POLL_SECONDS = 0.05
 
 
 class FileLock:
@@ -19,6 +22,11 @@ class FileLock:
         except BlockingIOError:
             return False
         return True
+
+    async def wait(self) -> None:
+        """As `acquire`, for an event loop. It polls, since a thread that waited for the lock could not be cancelled."""
+        while not self.try_acquire():
+            await asyncio.sleep(_POLL_SECONDS)
 
     def release(self) -> None:
         fcntl.flock(self.descriptor, fcntl.LOCK_UN)

@@ -1,17 +1,26 @@
-"""Runs a program in a session of its own, streams its output, and leaves nothing of it behind."""
+"""The one way to start a program for a step: in a session of its own, of which nothing is left behind.
+
+`run_process` and `run_captured` run one to its end, and `open_process` talks to one on its stdin and stdout. All are
+built on `Process`, which a pool of warm processes uses directly.
+"""
 
 import asyncio
 import errno
 import os
 import signal
+import socket
 import subprocess
 import threading
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import asynccontextmanager, closing, suppress
+from functools import cached_property
 from pathlib import Path
-from typing import IO, Literal, TypeAlias
+from typing import IO, Any, Literal, NamedTuple, TypeAlias
 
 from ...engine.errors import StepError
+from ...engine.limits import MB
+from ..cancellation import to_the_end
 from . import sessions
 from .lock import StepLock
 from .watchdog import WATCHDOG
@@ -19,19 +28,143 @@ from .watchdog import WATCHDOG
 Channel: TypeAlias = Literal["stdout", "stderr"]
 OnOutput: TypeAlias = Callable[[Channel, bytes], None]
 
+_INHERITED = frozenset({"PATH", "HOME", "LANG", "LANGUAGE", "TZ", "TMPDIR", "USER", "LOGNAME"})
 _BLOCK = 64 * 1024
 _BLOCKS_IN_A_PIPE = 16
+_LONGEST_LINE = 64 * MB
 _SETTLE_SECONDS = 0.25
 """For what a program started last: `setsid` to leave the session, or `tee` to write its last lines."""
 _TERM_SECONDS = 1.5
 _KILL_SECONDS = 0.4
 
 
+class Process:
+    """A program and all that it starts. It belongs to no event loop, and whoever makes one calls `stop` or `kill`.
+
+    Its environment is `env`, over the little of the worker's that programs need. If the worker dies, the watchdog
+    kills it.
+    """
+
+    def __init__(
+        self,
+        argv: Sequence[str],
+        *,
+        env: Mapping[str, str],
+        cwd: Path | str,
+        stdin: int = subprocess.DEVNULL,
+        stdout: int = subprocess.PIPE,
+        stderr: int = subprocess.PIPE,
+        pass_fds: Sequence[int] = (),
+        lock: StepLock | None = None,
+    ) -> None:
+        inherited = {name: os.environ[name] for name in os.environ if name in _INHERITED or name.startswith("LC_")}
+        variables = {"PATH": os.defpath, **inherited, **env}
+        try:
+            # Popen uses vfork, where the event loop's own spawning would copy a large worker's page tables.
+            self._child = child = subprocess.Popen(
+                argv,
+                bufsize=0,
+                env={name.encode(): value.encode(errors="surrogateescape") for name, value in variables.items()},
+                cwd=cwd,
+                stdin=stdin,
+                stdout=stdout,
+                stderr=stderr,
+                pass_fds=(*pass_fds, lock.descriptor) if lock else pass_fds,
+                start_new_session=True,
+            )
+        except (ValueError, OSError) as error:
+            raise _cannot_start(argv[0], cwd, error) from None
+        self._session, self.stdin = child.pid, child.stdin
+        outputs: dict[Channel, IO[bytes] | None] = {"stdout": child.stdout, "stderr": child.stderr}
+        self.outputs = {channel: pipe for channel, pipe in outputs.items() if pipe}
+        """Those that are pipes. They do not block, and are the owner's to read and to close."""
+        try:
+            WATCHDOG.watch(self._session, lock.path if lock else None)
+        except OSError:
+            self.kill()
+            raise
+        for pipe in filter(None, (self.stdin, *self.outputs.values())):
+            os.set_blocking(pipe.fileno(), False)
+
+    @property
+    def is_alive(self) -> bool:
+        return self._child.poll() is None
+
+    async def exited(self) -> int:
+        """Gives the exit code, or minus the signal that killed the program. A cancel stops only the waiting."""
+        return await asyncio.wrap_future(self._reaped)
+
+    async def wait(self, seconds: float) -> int | None:
+        """As `exited`. None if it still runs after that long."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                return await self.exited()
+        return None
+
+    async def wait_for_session(self, seconds: float) -> None:
+        """Waits that long at most for all that it has started to end too."""
+        loop = asyncio.get_running_loop()
+        deadline, pause = loop.time() + seconds, 0.002
+        while sessions.members(self._session) and loop.time() < deadline:
+            await asyncio.sleep(pause)
+            pause = min(pause * 2, 0.05)
+
+    async def stop(self) -> None:
+        """SIGTERM, and soon SIGKILL, for the whole session. A cancel waits, so that it cannot leave one running."""
+        try:
+            if sessions.send(self._session, signal.SIGTERM):
+                await to_the_end(self._kill_after_grace())
+        finally:
+            WATCHDOG.forget(self._session)
+            self._child.poll()
+
+    def kill(self) -> None:
+        """SIGKILL for the whole session, at once and from any thread."""
+        sessions.send(self._session, signal.SIGKILL)
+        self._child.wait()
+        WATCHDOG.forget(self._session)
+
+    async def _kill_after_grace(self) -> None:
+        loop = asyncio.get_running_loop()
+        try:
+            # A stopped process handles no signal until it goes on.
+            sessions.send(self._session, signal.SIGCONT)
+            await self.wait_for_session(_TERM_SECONDS)
+        finally:
+            deadline = loop.time() + _KILL_SECONDS
+            while sessions.send(self._session, signal.SIGKILL) and loop.time() < deadline:
+                await asyncio.sleep(0.005)
+
+    @cached_property
+    def _reaped(self) -> Future[int]:
+        """Begun only once somebody waits. Until then a dead program keeps its id, so no other session can get it."""
+        reaped: Future[int] = Future()
+        reaped.set_running_or_notify_cancel()
+        name = f"wait-{self._session}"
+        threading.Thread(target=lambda: reaped.set_result(self._child.wait()), name=name, daemon=True).start()
+        return reaped
+
+
+def _cannot_start(program: str, cwd: Path | str, error: ValueError | OSError) -> StepError:
+    if not isinstance(error, OSError):
+        return StepError(f"cannot start {program}: {error}", retry=False)
+    if error.errno == errno.E2BIG:
+        cause = "its environment or arguments are larger than the system allows (128 KiB for one, on Linux)"
+        return StepError(f"cannot start {program}: {cause}", retry=False)
+    place = f" in {cwd}" if str(error.filename) == str(cwd) else ""
+    return StepError(f"cannot start {program}{place}: {error.strerror}")
+
+
+def signal_name(code: int) -> str:
+    """For an exit code below zero."""
+    return next((known.name for known in signal.Signals if known == -code), f"signal {-code}")
+
+
 async def run_process(
     argv: Sequence[str],
     *,
     env: Mapping[str, str],
-    cwd: Path,
+    cwd: Path | str,
     on_output: OnOutput,
     stdin: bytes = b"",
     lock: StepLock | None = None,
@@ -40,107 +173,92 @@ async def run_process(
 
     The session is ended however this returns: also on a cancel, and if `on_output` raises.
     """
-    child = _Child(_spawn(argv, env, cwd, lock), on_output)
-    try:
-        WATCHDOG.watch(child.session, lock.path if lock else None)
-        child.start(stdin)
-        await child.over.wait()
-        if not child.failure:
-            await child.quiet(_SETTLE_SECONDS)
-    finally:
-        await child.end()
-    if child.failure:
-        raise child.failure
-    return child.process.returncode
+    process = Process(argv, env=env, cwd=cwd, stdin=subprocess.PIPE, lock=lock)
+    with closing(_Pipes(process, stdin, on_output)) as pipes:
+        exited = asyncio.create_task(process.exited())
+        try:
+            endings: list[asyncio.Future[Any]] = [exited, pipes.failure]
+            await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
+            if not pipes.failure.done():
+                await process.wait_for_session(_SETTLE_SECONDS)
+        finally:
+            exited.cancel()
+            await process.stop()
+    if pipes.failure.done():
+        raise pipes.failure.result()
+    return exited.result()
 
 
-def _spawn(argv: Sequence[str], env: Mapping[str, str], cwd: Path, lock: StepLock | None) -> subprocess.Popen[bytes]:
-    # Popen uses vfork, where the event loop's own spawning would copy a large worker's page tables.
-    try:
-        return subprocess.Popen(
-            argv,
-            bufsize=0,
-            env={name.encode(): value.encode(errors="surrogateescape") for name, value in env.items()},
-            cwd=cwd,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            pass_fds=(lock.descriptor,) if lock else (),
-            start_new_session=True,
-        )
-    except ValueError as error:
-        raise StepError(f"cannot start {argv[0]}: {error}", retry=False) from None
-    except OSError as error:
-        if error.errno == errno.E2BIG:
-            cause = "its environment or arguments are larger than the system allows (128 KiB for one, on Linux)"
-            raise StepError(f"cannot start {argv[0]}: {cause}", retry=False) from None
-        place = f" in {cwd}" if str(error.filename) == str(cwd) else ""
-        raise StepError(f"cannot start {argv[0]}{place}: {error.strerror}") from None
+class Captured(NamedTuple):
+    code: int
+    stdout: bytes
+    stderr: str
 
 
-class _Child:
-    def __init__(self, process: subprocess.Popen[bytes], on_output: OnOutput) -> None:
-        assert process.stdin and process.stdout and process.stderr
-        self.process = process
-        self.session = process.pid
-        self.over = asyncio.Event()
-        self.failure: Exception | None = None
+async def run_captured(argv: Sequence[str], *, env: Mapping[str, str], cwd: Path | str, stdin: bytes = b"") -> Captured:
+    """As `run_process`, for a tool of Stepwell's own, whose output is wanted whole and is not logged."""
+    output = {"stdout": bytearray(), "stderr": bytearray()}
+    code = await run_process(argv, env=env, cwd=cwd, stdin=stdin, on_output=lambda to, data: output[to].extend(data))
+    return Captured(code, bytes(output["stdout"]), output["stderr"].decode(errors="replace"))
+
+
+class OpenProcess(NamedTuple):
+    process: Process
+    stdin: asyncio.StreamWriter
+    stdout: asyncio.StreamReader
+
+
+@asynccontextmanager
+async def open_process(
+    argv: Sequence[str], *, env: Mapping[str, str], cwd: Path | str, stderr: IO[Any]
+) -> AsyncIterator[OpenProcess]:
+    """A program that speaks a protocol on its stdin and stdout. Its session is ended on the way out."""
+    async with _stream() as (their_stdin, _, stdin), _stream() as (their_stdout, stdout, _):
+        with their_stdin, their_stdout:
+            process = Process(
+                argv, env=env, cwd=cwd, stdin=their_stdin.fileno(), stdout=their_stdout.fileno(), stderr=stderr.fileno()
+            )
+        try:
+            yield OpenProcess(process, stdin, stdout)
+        finally:
+            await process.stop()
+
+
+@asynccontextmanager
+async def _stream() -> AsyncIterator[tuple[socket.socket, asyncio.StreamReader, asyncio.StreamWriter]]:
+    """The program's end of a pair of sockets, and ours as streams. uvloop's own subprocesses get sockets too."""
+    ours, theirs = socket.socketpair()
+    with theirs:
+        reader, writer = await asyncio.open_connection(sock=ours, limit=_LONGEST_LINE)
+        try:
+            yield theirs, reader, writer
+        finally:
+            writer.transport.abort()
+
+
+class _Pipes:
+    """Feeds a process its input, and passes its output on as it comes."""
+
+    def __init__(self, process: Process, stdin: bytes, on_output: OnOutput) -> None:
+        assert process.stdin
         self._loop = asyncio.get_running_loop()
-        self._on_output = on_output
-        self._stdin = process.stdin
-        self._unsent = memoryview(b"")
-        self._outputs: dict[Channel, IO[bytes]] = {"stdout": process.stdout, "stderr": process.stderr}
-        for pipe in (self._stdin, *self._outputs.values()):
-            os.set_blocking(pipe.fileno(), False)
-
-    def start(self, stdin: bytes) -> None:
-        threading.Thread(target=self._reap, name=f"wait-{self.session}", daemon=True).start()
+        self.failure: asyncio.Future[Exception] = self._loop.create_future()
+        """What `on_output` has raised."""
+        self._stdin, self._unsent = process.stdin, memoryview(stdin)
+        self._outputs, self._on_output = process.outputs, on_output
         for channel, pipe in self._outputs.items():
             self._loop.add_reader(pipe.fileno(), self._read, channel)
-        self._unsent = memoryview(stdin)
         self._loop.add_writer(self._stdin.fileno(), self._write)
 
-    async def quiet(self, seconds: float) -> bool:
-        """Waits that long at most for the session to be empty."""
-        deadline, pause = self._loop.time() + seconds, 0.002
-        while sessions.members(self.session):
-            if self._loop.time() >= deadline:
-                return False
-            await asyncio.sleep(pause)
-            pause = min(pause * 2, 0.05)
-        return True
-
-    async def end(self) -> None:
-        """A cancel that comes meanwhile is raised afterwards, so that it cannot leave a process running."""
-        cancel = None
-        try:
-            if sessions.send(self.session, signal.SIGTERM):
-                ending = asyncio.create_task(self._kill_after_grace())
-                while not ending.done():
-                    try:
-                        await asyncio.shield(ending)
-                    except asyncio.CancelledError as error:
-                        cancel = error
-        finally:
-            WATCHDOG.forget(self.session)
-            self._close()
-        if cancel:
-            raise cancel
-
-    async def _kill_after_grace(self) -> None:
-        try:
-            # A stopped process handles no signal until it goes on.
-            sessions.send(self.session, signal.SIGCONT)
-            await self.quiet(_TERM_SECONDS)
-        finally:
-            deadline = self._loop.time() + _KILL_SECONDS
-            while sessions.send(self.session, signal.SIGKILL) and self._loop.time() < deadline:
-                await asyncio.sleep(0.005)
-
-    def _reap(self) -> None:
-        self.process.wait()
-        with suppress(RuntimeError):  # The loop has closed.
-            self._loop.call_soon_threadsafe(self.over.set)
+    def close(self) -> None:
+        """Takes what the pipes hold, and does not wait for their end: a daemon may keep them open."""
+        self._close_stdin()
+        for channel, pipe in self._outputs.items():
+            for _ in range(_BLOCKS_IN_A_PIPE):
+                if not self._read(channel):
+                    break
+            self._loop.remove_reader(pipe.fileno())
+            pipe.close()
 
     def _write(self) -> None:
         try:
@@ -160,25 +278,14 @@ class _Child:
             return False
         if not data:
             self._loop.remove_reader(descriptor)
-        elif not self.failure:
+        elif not self.failure.done():
             try:
                 self._on_output(channel, data)
             except Exception as error:
-                self.failure = error
-                self.over.set()
+                self.failure.set_result(error)
         return bool(data)
 
     def _close_stdin(self) -> None:
         if not self._stdin.closed:
             self._loop.remove_writer(self._stdin.fileno())
             self._stdin.close()
-
-    def _close(self) -> None:
-        """Takes what the pipes hold, and does not wait for their end: a daemon may keep them open."""
-        self._close_stdin()
-        for channel, pipe in self._outputs.items():
-            for _ in range(_BLOCKS_IN_A_PIPE):
-                if not self._read(channel):
-                    break
-            self._loop.remove_reader(pipe.fileno())
-            pipe.close()
