@@ -1,26 +1,33 @@
 """Claims on attempts that are not idempotent: made before the body runs, and given its result before it returns."""
 
-import time
 from collections.abc import Collection
-from typing import Any
+from typing import NamedTuple
 
-from sqlalchemy import Connection, Row, delete, select, update
+from sqlalchemy import Connection, delete, select, update
 
 from ..engine.results import Result
 from .cancels import reason_to_stop
 from .database import insert
+from .leases import new_expiry
 from .plans import Plans
 from .tables.runs import claims
 
-LEASE_SECONDS = 8
+
+class Claim(NamedTuple):
+    id: str
+    workspace_id: str
+    run_id: str
+    owner: str | None
+    lease_until: float
+    interruptions: int
+    result: Result | None
 
 
-def _row(workspace: str, run_id: str, claim_id: str, owner: str | None) -> dict[str, Any]:
-    lease = time.time() + LEASE_SECONDS
-    return {"id": claim_id, "workspace_id": workspace, "run_id": run_id, "owner": owner, "lease_until": lease}
+def _row(workspace: str, run_id: str, claim_id: str, owner: str | None) -> dict[str, object]:
+    return {"id": claim_id, "workspace_id": workspace, "run_id": run_id, "owner": owner, "lease_until": new_expiry()}
 
 
-def take(connection: Connection, workspace: str, run_id: str, claim_id: str, owner: str | None) -> Row[Any] | None:
+def take(connection: Connection, workspace: str, run_id: str, claim_id: str, owner: str | None) -> Claim | None:
     """None if the claim is now the owner's; else the claim as it stands. With no owner, nobody may run it."""
     statement = insert(connection, claims).values(**_row(workspace, run_id, claim_id, owner), interruptions=0)
     if connection.scalar(statement.on_conflict_do_nothing().returning(claims.c.id)):
@@ -30,7 +37,7 @@ def take(connection: Connection, workspace: str, run_id: str, claim_id: str, own
 
 def take_unless_cancelled(
     connection: Connection, plans: Plans, workspace: str, run_id: str, step_id: str, claim_id: str, owner: str
-) -> Row[Any] | None:
+) -> Claim | None:
     """As `take`. Once a cancel is stored, an attempt that nobody has begun is settled as cancelled."""
     if not (reason := reason_to_stop(connection, plans, run_id, step_id)):
         return take(connection, workspace, run_id, claim_id, owner)
@@ -39,8 +46,9 @@ def take_unless_cancelled(
     return by_id(connection, claim_id)
 
 
-def by_id(connection: Connection, claim_id: str) -> Row[Any] | None:
-    return connection.execute(select(claims).filter_by(id=claim_id)).first()
+def by_id(connection: Connection, claim_id: str) -> Claim | None:
+    row = connection.execute(select(claims).filter_by(id=claim_id)).first()
+    return Claim(*row) if row else None
 
 
 def give_back(connection: Connection, claim_id: str) -> None:
@@ -49,7 +57,7 @@ def give_back(connection: Connection, claim_id: str) -> None:
 
 
 def renew(connection: Connection, claim_ids: Collection[str]) -> None:
-    connection.execute(update(claims).where(claims.c.id.in_(claim_ids)).values(lease_until=time.time() + LEASE_SECONDS))
+    connection.execute(update(claims).where(claims.c.id.in_(claim_ids)).values(lease_until=new_expiry()))
 
 
 def settle(connection: Connection, claim_id: str, result: Result) -> Result:

@@ -13,7 +13,7 @@ from stepwell.activities.claiming import Claims, claim_id
 from stepwell.engine.results import Result
 from stepwell.engine.scheduler.commands import Execute, Turn
 from stepwell.engine.values import inline
-from stepwell.store import claims, runs
+from stepwell.store import claims, leases, runs
 from stepwell.workflows.messages import BodyCall, RunRef
 
 CALL = BodyCall(RunRef("run", "default", "digest", "run", "run"), Execute("pay", [Turn(1, "pay", 1)]))
@@ -50,7 +50,7 @@ def open_run(add_run):
 @pytest.fixture
 def claimed_by(services, monkeypatch):
     """Has another worker hold the claim, with a lease that has run out."""
-    monkeypatch.setattr(claims, "LEASE_SECONDS", -60)
+    monkeypatch.setattr(leases, "LEASE_SECONDS", -60)
     return lambda owner: services.database.write_now(claims.take, "default", "run", claim_id(CALL), owner)
 
 
