@@ -1,6 +1,7 @@
 """The core, declared as a feature is: pipelines, runs, gates, triggers, events and access."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING
 
 from .feature import Feature
@@ -36,11 +37,11 @@ class Core(Feature):
         services.hooks.closing.append(WATCHDOG.close)
 
     def jobs(self, services: "Services") -> Iterator["Job"]:
-        from .control.jobs import Job
+        from .control.cleanup import Cleanup
+        from .control.jobs import NEVER, Job
         from .control.runs.outbox import OutboxDispatcher
         from .control.runs.reconciling import Reconciler
-        from .control.runs.retention import enforce_retention, forget_unused_plans
-        from .control.triggers.retention import forget_old
+        from .control.runs.retention import enforce_retention
         from .control.triggers.schedule_sync import ScheduleSync
 
         async def release_memory() -> None:
@@ -48,25 +49,34 @@ class Core(Feature):
 
         client = services.client
         assert client
-        reconciler = Reconciler(services, client)
-        yield Job(
-            OutboxDispatcher(services, client, fire_triggers=services.fires_triggers).send_pending,
-            sooner=services.outbox_filled,
-        )
-        yield Job(reconciler.check_closed, 3)
-        yield Job(reconciler.check_some_open, 30)
-        yield Job(lambda: enforce_retention(services), 3600, services.retention_due, at_once=True)
-        yield Job(lambda: forget_unused_plans(services), 3600, at_once=True)
-        yield Job(lambda: forget_old(services), 3600, at_once=True)
-        yield Job(release_memory, 60)
-        if services.fires_triggers:
-            yield Job(ScheduleSync(services, client).keep_in_step)
-        if services.fires_triggers and services.settings.bus_url:
+        outbox = OutboxDispatcher(services, client, fire_triggers=services.fires_triggers)
+        reconciler, cleanup = Reconciler(services, client), Cleanup(services)
+        # It is how Temporal is told of anything, and it keeps what Temporal cannot take yet.
+        yield Job(outbox.send_pending, sooner=services.outbox_filled, name="outbox")
+        # A terminated workflow runs no more code, and a Schedule this frequent would bury the runs in Temporal's UI.
+        yield Job(reconciler.check_closed, 3, name="terminated runs")
+        # A Temporal that has lost workflows has lost its Schedules too.
+        yield Job(reconciler.check_some_open, 30, name="lost runs")
+        # It follows this process's count of starts, so that a burst cannot fill the store before the hour is up.
+        yield Job(partial(enforce_retention, services), NEVER, services.retention_due, name="retention")
+        # The memory is this process's own.
+        yield Job(release_memory, 60, name="value cache")
+        # Once. A temporary stack, or a laptop's, may never see the hour.
+        yield Job(cleanup.run, NEVER, at_once=True, name="cleanup at start")
+        if not services.fires_triggers:
+            return
+        # Once.
+        yield Job(partial(cleanup.schedule, client), NEVER, at_once=True, name="cleanup schedule")
+        # It is what gives Temporal the triggers' Schedules, and notices one that has gone.
+        yield Job(ScheduleSync(services, client).keep_in_step, name="schedule sync")
+        if services.settings.bus_url:
             from .control.events.bus import Bus
 
             bus = Bus(services, services.settings.bus_url)
-            yield Job(bus.keep_reading, 2, at_once=True)
-            yield Job(bus.announce_changes, 1)
+            # It blocks on a connection, and stores events while Temporal is down.
+            yield Job(bus.keep_reading, 2, at_once=True, name="bus reader")
+            # An outbox for the bus, which follows commits and not a clock.
+            yield Job(bus.announce_changes, 1, name="bus announcements")
 
 
 feature = Core()

@@ -20,15 +20,17 @@ from stepwell.activities.reporting import Reporter
 from stepwell.activities.run_activities import RunActivities
 from stepwell.activities.steps import HEARTBEAT_SECONDS, StepActivities
 from stepwell.app import connect, modules, open_services
+from stepwell.control.cleanup import Cleanup
 from stepwell.control.home import require_tied
 from stepwell.control.logs import set_up_logging, tell
 from stepwell.control.pipelines.outdated_steps import warn_of_outdated_steps
 from stepwell.control.services import Services
-from stepwell.control.startup_retry import await_database, patiently
+from stepwell.control.startup_retry import await_database, retry_while_down
 from stepwell.engine.errors import Refused
 from stepwell.engine.scheduler.progress import Node
 from stepwell.settings import Settings
 from stepwell.store import nodes
+from stepwell.workflows.cleanup import CleanupWorkflow
 from stepwell.workflows.host import WorkflowHost
 from stepwell.workflows.run import PipelineRun
 
@@ -60,8 +62,8 @@ class PipelineWorker:
         main = partial(
             worker,
             task_queue=services.settings.task_queue,
-            workflows=[PipelineRun],
-            activities=[*steps.all(), *RunActivities(services).all()],
+            workflows=[PipelineRun, CleanupWorkflow],
+            activities=[*steps.all(), *RunActivities(services).all(), Cleanup(services).run],
             interceptors=[host, *reporters],
             max_cached_workflows=_CACHED_RUNS,
             max_concurrent_local_activities=services.settings.max_steps,
@@ -120,7 +122,7 @@ async def _open(settings: Settings, *, fire_triggers: bool) -> tuple[Services, s
     await await_database(settings.database_url, settings.start_seconds, partial(require_tied, settings=settings))
     services = open_services(settings)
     services.url = url
-    await patiently(partial(connect, services, address, fire_triggers=fire_triggers), settings.start_seconds)
+    await retry_while_down(partial(connect, services, address, fire_triggers=fire_triggers), settings.start_seconds)
     return services, address
 
 

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from stepwell.control import jobs as repeating
+from stepwell.control import jobs
 from stepwell.control.runs.outbox import OutboxDispatcher
 from stepwell.engine.errors import NotFound
 from stepwell.engine.matching import matches
@@ -78,14 +78,14 @@ def test_idle_work_is_done_again_after_a_commit_elsewhere_and_while_it_awaits_a_
         return number == 2
 
     async def watch():
-        store = repeating.StoreWatch(services.database)
-        await store.look()
-        loop = asyncio.create_task(store.on_change(work, due))
+        store = jobs.StoreWatch(services.database)
+        await store.check()
+        loop = asyncio.create_task(jobs.repeat(store.on_change(jobs.Job(work, sooner=due))))
         await calls.get()
         await elsewhere.write(outbox.post, "default", "run", "admit")
         woken = []
         for _ in range(3):
-            await store.look()
+            await store.check()
             woken.append(due.is_set())
             if due.is_set():
                 await calls.get()
