@@ -10,13 +10,12 @@ from urllib.parse import quote
 
 import httpx2
 
-from ..engine.errors import Refused, StepwellError
-from .output import Record, note
-from .problems import from_problem
+from ..engine.errors import Conflict, Forbidden, InvalidPipeline, NotFound, Refused, StepwellError, TooLarge
+from .output import Record, fault_from_json, note
 
 ENDED = ("completed", "failed", "cancelled")
 _TRIES = 3
-_AWAY = (502, 503, 504)
+_UNAVAILABLE = (502, 503, 504)
 
 
 @dataclass(frozen=True)
@@ -168,7 +167,15 @@ def _refusal(endpoint: Endpoint, response: httpx2.Response) -> StepwellError:
     if "json" in response.headers.get("content-type", ""):
         problem = response.json()
         if isinstance(problem, dict) and (problem.get("detail") or problem.get("title")):
-            if response.status_code not in _AWAY:
-                return from_problem(response.status_code, problem)
+            if response.status_code not in _UNAVAILABLE:
+                return _from_problem(response.status_code, problem)
             answered += f" {problem.get('detail', '')}"
-    return Unreachable(answered) if response.status_code in _AWAY else StepwellError(answered)
+    return Unreachable(answered) if response.status_code in _UNAVAILABLE else StepwellError(answered)
+
+
+def _from_problem(status: int, problem: dict[str, Any]) -> StepwellError:
+    if problem.get("faults"):
+        return InvalidPipeline([fault_from_json(fault) for fault in problem["faults"]])
+    kinds = {kind.http_status: kind for kind in (Forbidden, NotFound, Conflict, TooLarge)}
+    kind: type[StepwellError] = kinds.get(status, Refused if 400 <= status < 500 else StepwellError)
+    return kind(problem.get("detail") or problem.get("title"))

@@ -12,12 +12,9 @@ import typer
 
 from ..engine.errors import Conflict
 from .client import Api, Unreachable, route
-from .gate_prompt import GatePrompt, can_ask
-from .gates import describe_gate
-from .output import FAILED, Record, note, print_json, report
-from .progress import Progress
-from .results import print_ending
-from .screen import Screen
+from .gates import GatePrompt, can_ask, describe_gate
+from .output import FAILED, Record, note, print_json, print_values, report, strip_control_codes, time_taken
+from .progress import Progress, Screen
 
 _FRAME_SECONDS = 0.1
 _GATE_POLL_SECONDS = 0.5
@@ -55,7 +52,7 @@ def start_and_follow(api: Api, path: str, request: Record, *, detach: bool, verb
         run = follower.follow(run["id"])
     finally:
         signal.signal(signal.SIGINT, previous)
-    print_ending(run, follower.progress.last_output(), with_state=not as_json)
+    _print_ending(run, follower.progress.last_output(), with_state=not as_json)
     if as_json:
         print_json(run)
     raise typer.Exit(0 if run["status"] == "completed" else FAILED)
@@ -114,7 +111,7 @@ class _Follower:
         if self._prompt is None:
             self._screen.show(self.progress, final=ended)
         if not ended and not self._interrupted:
-            self._mind_gates(run_id)
+            self._poll_gates(run_id)
         return ended
 
     def _cancel(self, run_id: str) -> None:
@@ -128,7 +125,7 @@ class _Follower:
                     self._api.post(route("runs", run_id, "cancel"))
                 self._cancel_sent = True
 
-    def _mind_gates(self, run_id: str) -> None:
+    def _poll_gates(self, run_id: str) -> None:
         if self._prompt and not self._prompt.poll():
             if not self._prompt.decided:
                 note(describe_gate(self._prompt.gate))
@@ -156,3 +153,28 @@ class _Follower:
         if self._prompt:
             note(f"\n{why}".rstrip(" "))
             self._prompt = None
+
+
+def _print_ending(run: Record, last_output: tuple[str, list[str]] | None, *, with_state: bool) -> None:
+    cost = f", costing ${run['costUsd']:.4f}" if run.get("costUsd") else ""
+    taken = f" {'in' if run['status'] == 'completed' else 'after'} {time_taken(run)}" if time_taken(run) else ""
+    note(
+        f"\nDry run {run['status']}. Nothing was done."
+        if run["dryRun"]
+        else f"\n{run['status'].capitalize()}{taken}{cost}."
+    )
+    if run["status"] == "completed":
+        if with_state:
+            print_values(run.get("state") or {})
+    elif run["status"] == "failed":
+        error = strip_control_codes(run.get("error") or "")
+        note(error)
+        path, lines = last_output or ("", [])
+        # A script's error quotes the end of its output already.
+        if not all(line.strip() in error for line in lines):
+            note("\n".join([f"\nLast output of {path}:", *(f"  │ {line}" for line in lines)]))
+        if run["dryRun"]:
+            return
+        note(
+            f"\nAll output:  stepwell runs logs {run['id']}\nTry again:   stepwell runs retry {run['id']} [--from STEP]"
+        )

@@ -1,11 +1,22 @@
 """Shows a gate, and decides it."""
 
+import os
+import select
 import shlex
+import sys
+import termios
+from collections.abc import Generator
 from textwrap import indent
 
-from ..engine.errors import Refused, suggestion
-from .client import Api, route
-from .output import Record, local_time
+from ..engine.errors import Conflict, Forbidden, Refused, suggestion
+from .client import Api, Unreachable, route
+from .output import Record, local_time, note
+
+_DECISIONS = {
+    "approved": ("a", "approve", "y", "yes"),
+    "rejected": ("r", "reject", "n", "no"),
+    "returned": ("s", "send back", "send-back"),
+}
 
 
 def describe_gate(gate: Record) -> str:
@@ -56,3 +67,66 @@ def form_values(gate: Record, typed: dict[str, str]) -> Record:
 
         values[key] = from_typed_text(PipelineInput.model_validate(fields[key]), text)
     return values
+
+
+def can_ask() -> bool:
+    if not (sys.stdin and sys.stdin.isatty()):
+        return False
+    try:
+        # A job in the background would be stopped for reading.
+        return os.tcgetpgrp(sys.stdin.fileno()) == os.getpgrp()
+    except OSError:
+        return True
+
+
+class GatePrompt:
+    """Asks for a decision at the terminal without ever blocking, so that one made elsewhere is noticed."""
+
+    def __init__(self, api: Api, gate: Record) -> None:
+        self.gate = gate
+        self.decided = False
+        self._api = api
+        self._questions = self._ask()
+        # What was typed before the question appeared is no answer to it.
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)
+        note(f"\n{describe_question(gate)}")
+        note(next(self._questions), end="")
+
+    def poll(self) -> bool:
+        """Takes a line if one has been typed. False once there is nothing more to ask."""
+        if not select.select([sys.stdin], [], [], 0)[0]:
+            return True
+        line = os.read(sys.stdin.fileno(), 65536)
+        if not line:
+            note()
+            return False
+        try:
+            note(self._questions.send(line.decode(errors="replace").strip()), end="")
+        except StopIteration:
+            return False
+        return True
+
+    def _ask(self) -> Generator[str, str, None]:
+        offered = [name for name in _DECISIONS if name != "returned" or self.gate.get("mayReturn")]
+        question = "[a]pprove, [r]eject or [s]end back? " if "returned" in offered else "[a]pprove or [r]eject? "
+        while True:
+            answer = (yield question).casefold()
+            decision = next((name for name in offered if answer in _DECISIONS[name]), None)
+            if decision is None:
+                continue
+            typed, reason = {}, None
+            if decision == "approved":
+                for field in self.gate.get("form") or ():
+                    if text := (yield f"{describe_field(field)}: "):
+                        typed[field["key"]] = text
+            else:
+                reason = (yield "Reason: ") or None
+            try:
+                decide(self._api, self.gate, decision, reason, typed)
+            except (Conflict, Forbidden) as error:
+                return note(str(error))
+            except (Refused, Unreachable) as error:
+                note(str(error))
+            else:
+                self.decided = True
+                return None

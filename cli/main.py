@@ -7,8 +7,7 @@ import typer
 
 from ..app import modules
 from ..engine.errors import Refused, StepwellError
-from .output import FAILED, REFUSED, note, print_json
-from .problems import as_problem
+from .output import FAILED, REFUSED, as_problem, note, print_json
 
 
 def build_app() -> typer.Typer:

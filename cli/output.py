@@ -6,10 +6,18 @@ import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from http import HTTPStatus
+from textwrap import indent
 from typing import Any
+
+from ..engine.errors import Fault, InvalidPipeline, StepwellError
 
 FAILED = 1
 REFUSED = 2
+
+_FAULT_FIELDS = ("file", "line", "severity", "message", "remedy")
+_VALUE_LINES = 40
+_VALUE_CHARS = 4000
 
 Record = dict[str, Any]
 """An object as the API gives it."""
@@ -80,3 +88,42 @@ def time_taken(record: Record) -> str:
         return f"{seconds:.1f}s"
     minutes, seconds = divmod(int(seconds), 60)
     return f"{minutes}m{seconds:02}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"
+
+
+def fault_as_json(fault: Fault) -> dict[str, Any]:
+    return {name: getattr(fault, name) for name in _FAULT_FIELDS}
+
+
+def fault_from_json(fault: dict[str, Any]) -> Fault:
+    return Fault((), **{name: fault[name] for name in _FAULT_FIELDS if name in fault})
+
+
+def as_problem(error: Exception) -> dict[str, Any]:
+    """Problem details, the form that an error has on the wire and under `--json`."""
+    status = HTTPStatus(error.http_status if isinstance(error, StepwellError) else StepwellError.http_status)
+    problem: dict[str, Any] = {"title": status.phrase, "status": status.value, "detail": str(error)}
+    if isinstance(error, InvalidPipeline):
+        problem["faults"] = [fault_as_json(fault) for fault in error.faults]
+    return problem
+
+
+def print_values(values: Record, margin: str = "") -> None:
+    """One key after another: text as it is and the rest as JSON. A terminal is spared very long values."""
+    for key, value in values.items():
+        text = _readable(value)
+        if sys.stdout.isatty():
+            start = "\n".join(text[:_VALUE_CHARS].split("\n")[:_VALUE_LINES])
+            if start != text:
+                text = f"{start}\n… and {len(text) - len(start):,} more characters, which --json gives"
+        say(indent(f"{key}:\n{indent(text, '  ')}" if "\n" in text else f"{key}: {text}", margin))
+
+
+def _readable(value: Any) -> str:
+    if isinstance(value, str):
+        return value.rstrip("\n")
+    compact = json.dumps(value, ensure_ascii=False)
+    if len(compact) <= 100:
+        return compact
+    if isinstance(value, list):
+        return "[\n" + ",\n".join(f"  {json.dumps(item, ensure_ascii=False)}" for item in value) + "\n]"
+    return json.dumps(value, ensure_ascii=False, indent=2)

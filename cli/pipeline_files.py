@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 from ..engine.errors import Fault, InvalidPipeline, Refused, TooLarge
 from ..engine.limits import MB, PIPELINE_BYTES, REQUEST_BYTES
 from ..formats import SUFFIXES
-from ..testing import CASES_SUFFIXES
+from ..testing.files import names_cases
 
 if TYPE_CHECKING:
     from ..formats.registry import Registry
@@ -49,7 +49,7 @@ class PipelineFile:
 
     @property
     def holds_cases(self) -> bool:
-        return self.path.name.lower().endswith(CASES_SUFFIXES) and not self.field("steps") and bool(self.field("cases"))
+        return names_cases(self.path) and not self.field("steps") and bool(self.field("cases"))
 
     def refuse_cases(self) -> None:
         if self.holds_cases:
@@ -168,14 +168,14 @@ def _in_folder(folder: Path) -> list[PipelineFile]:
         if path.suffix.lower() in SUFFIXES
         and not path.name.startswith(".")
         and not path.is_dir()
-        and not path.name.lower().endswith(CASES_SUFFIXES)
+        and not names_cases(path)
     ]
     attached: set[Path] = set()
     for file in files:
         try:
             attached.update(file.attachments.values())
         except Refused:
-            continue  # Reported when the file's own turn comes.
+            continue  # Reported when that file is checked.
     # A wide glob such as `*.yaml` takes in other pipelines, which stay pipelines.
     pipelines = [file for file in files if file.path.resolve() not in attached or file.field("steps")]
     if not pipelines:

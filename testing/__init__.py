@@ -3,12 +3,12 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from .files import CASES_SUFFIXES
+
 if TYPE_CHECKING:
     from .suites import Suite
 
 __all__ = ["CASES_SUFFIXES", "Suite"]
-
-CASES_SUFFIXES = (".test.yaml", ".test.yml")
 
 
 def __getattr__(name: str) -> Any:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from . import CASES_SUFFIXES
+from .files import names_cases
 
 if TYPE_CHECKING:
     from .cases import Case
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    return _CasesFile.from_parent(parent, path=file_path) if file_path.name.lower().endswith(CASES_SUFFIXES) else None
+    return _CasesFile.from_parent(parent, path=file_path) if names_cases(file_path) else None
 
 
 class _CasesFile(pytest.File):
@@ -29,20 +29,20 @@ class _CasesFile(pytest.File):
             raise self.CollectError(str(error)) from None
         for case in suite.cases:
             item = _CaseItem.from_parent(self, name=case.name)
-            item.play = partial(_play, suite, case)
+            item.check = partial(_check, suite, case)
             yield item
 
 
 class _CaseItem(pytest.Item):
-    play: partial[None]
+    check: partial[None]
 
     def runtest(self) -> None:
-        self.play()
+        self.check()
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, self.name
 
 
-def _play(suite: "Suite", case: "Case") -> None:
+def _check(suite: "Suite", case: "Case") -> None:
     if problems := suite.play(case).problems:
         pytest.fail("\n".join(problems), pytrace=False)

@@ -1,10 +1,11 @@
-"""A file of cases with its pipeline, and what its cases leave untried."""
+"""A file of cases with its pipeline, and its results: what the cases leave untried, and JUnit XML."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 from pydantic import ValidationError
 
@@ -14,16 +15,16 @@ from ..engine.inputs import with_spellings
 from ..engine.plan import Plan, lock
 from ..engine.scheduler.progress import StepStatus
 from ..engine.validation.wording import Problem, problems_in
-from ..formats import SUFFIXES
 from ..formats.documents import load_document
 from ..formats.reading import read_pipeline
 from ..settings import Settings
-from . import CASES_SUFFIXES
-from .cases import Case, CasesFile, Expectation, StandIn
-from .playing import Verdict, play
+from .cases import Case, CasesFile, Expectation, Mock
+from .files import pipeline_beside
+from .runner import CaseResult, run_case
 
-_MODELS = (CasesFile, Case, Expectation, StandIn)
+_MODELS = (CasesFile, Case, Expectation, Mock)
 _KEYS = {field.alias or name for model in _MODELS for name, field in model.model_fields.items()}
+_NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 class Suite:
@@ -42,7 +43,7 @@ class Suite:
             raise InvalidPipeline(faults) from None
         if texts and file.bodies:
             raise Refused("Cases that are given as text cannot load `bodies`. Name those in STEPWELL_BODIES.")
-        self.pipeline_path = path.parent / file.pipeline if file.pipeline else _pipeline_beside(path)
+        self.pipeline_path = path.parent / file.pipeline if file.pipeline else pipeline_beside(path)
         own_bodies = (str(path.parent / name) for name in file.bodies)
         self._registry = load_registry([*Settings.from_environment().bodies, *own_bodies])
         source, name = (texts[1], "pipeline") if texts else (_read(self.pipeline_path), str(self.pipeline_path))
@@ -52,12 +53,12 @@ class Suite:
         if faults := list(self._unknown_steps()):
             raise InvalidPipeline(faults)
 
-    def play(self, case: Case) -> Verdict:
-        return play(self._plan, self._registry, case)
+    def play(self, case: Case) -> CaseResult:
+        return run_case(self._plan, self._registry, case)
 
-    def report(self, verdicts: list[Verdict]) -> dict[str, Any]:
-        steps, routes = self._untried(verdicts)
-        cases = [{"name": verdict.case.name, "problems": verdict.problems} for verdict in verdicts]
+    def report(self, results: list[CaseResult]) -> dict[str, Any]:
+        steps, routes = self._untried(results)
+        cases = [{"name": result.case.name, "problems": result.problems} for result in results]
         return {"file": str(self.path), "cases": cases, "stepsNotReached": steps, "routesNotTaken": routes}
 
     def _as_written(self, index: int, case: Case) -> Case:
@@ -65,9 +66,9 @@ class Suite:
         spellings = {key: typed[place] for key in case.input if (place := ("cases", index, "input", key)) in typed}
         return case.model_copy(update={"input": with_spellings(self._plan.definition.inputs, case.input, spellings)})
 
-    def _untried(self, verdicts: Iterable[Verdict]) -> tuple[list[str], list[str]]:
+    def _untried(self, results: Iterable[CaseResult]) -> tuple[list[str], list[str]]:
         """The steps that no case reached, and the routes and outcomes of the others that none took."""
-        nodes = [node for verdict in verdicts for node in verdict.nodes if node.status is not StepStatus.SKIPPED]
+        nodes = [node for result in results for node in result.nodes if node.status is not StepStatus.SKIPPED]
         reached = {node.step for node in nodes}
         taken = {(node.step, route) for node in nodes for route in node.routes}
         taken |= {(node.step, "failed" if node.status is StepStatus.FAILED else "succeeded") for node in nodes}
@@ -100,18 +101,27 @@ class Suite:
         return Fault(location, message, file=str(self.path), line=self._document.line_of(location))
 
 
-def cases_beside(pipeline: Path) -> Path:
-    candidates = [pipeline.with_suffix(suffix) for suffix in CASES_SUFFIXES]
-    return next((path for path in candidates if path.exists()), candidates[0])
-
-
-def _pipeline_beside(cases: Path) -> Path:
-    candidates = [cases.with_suffix("").with_suffix(suffix) for suffix in SUFFIXES]
-    return next((path for path in candidates if path.exists()), candidates[0])
-
-
 def _read(path: Path) -> bytes:
     try:
         return path.read_bytes()
     except OSError as error:
         raise Refused(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def write_junit(path: Path, by_file: Mapping[str, list[CaseResult]]) -> None:
+    root = ElementTree.Element("testsuites")
+    for name, results in by_file.items():
+        failures = sum(bool(result.problems) for result in results)
+        suite = ElementTree.SubElement(root, "testsuite", name=name, tests=str(len(results)), failures=str(failures))
+        for result in results:
+            about = {"classname": name, "name": _clean(result.case.name), "time": f"{result.seconds:.4f}"}
+            case = ElementTree.SubElement(suite, "testcase", about)
+            if result.problems:
+                failure = ElementTree.SubElement(case, "failure", message=_clean(result.problems[0]))
+                failure.text = _clean("\n".join(result.problems))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    ElementTree.ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)
+
+
+def _clean(text: str) -> str:
+    return _NOT_IN_XML.sub("\ufffd", text)

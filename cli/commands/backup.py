@@ -39,7 +39,7 @@ def restore(
 ) -> None:
     """Unpack a backup into STEPWELL_HOME, which must be new or empty."""
     from ...settings import Settings
-    from ..stack.restoring import restore_home
+    from ..stack.backups import restore_home
 
     settings = Settings.from_environment()
     made = restore_home(settings, file, move=move, resume=resume)

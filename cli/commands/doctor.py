@@ -14,7 +14,7 @@ def register(app: typer.Typer) -> None:
 
 def doctor(as_json: AsJson = False) -> None:
     """Check the set-up: the home, the database, Temporal, your bodies, and the programs that steps use."""
-    from ..checkup import findings
+    from ..doctor import findings
 
     found = list(findings())
     lines = (f"{_MARKS[finding.verdict]} {finding.subject}: {finding.detail}" for finding in found)

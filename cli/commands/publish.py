@@ -6,8 +6,7 @@ import typer
 
 from ...engine.errors import Fault, InvalidPipeline, Refused
 from ..arguments import AsJson, PipelinePaths
-from ..output import note, print_json, say
-from ..problems import fault_from_json
+from ..output import fault_from_json, note, print_json, say
 
 if TYPE_CHECKING:
     from ..pipeline_files import PipelineFile

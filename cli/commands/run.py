@@ -8,8 +8,7 @@ import typer
 
 from ...engine.errors import InvalidPipeline, Refused, suggestion
 from ..arguments import AsJson, DedupeKey, Detach, Verbose, json_object, pairs
-from ..output import Record, note
-from ..problems import fault_from_json
+from ..output import Record, fault_from_json, note
 
 if TYPE_CHECKING:
     from ..client import Api

@@ -1,16 +1,21 @@
 """`stepwell runs`"""
 
+import os
 from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ...engine.errors import Conflict, NotFound, Refused, suggestion
 from ..arguments import AsJson, Detach, RunId, Verbose
 from ..calls import send
 from ..listing import Most, listing_group, print_newest
-from ..output import Record, local_time, note, one_line, print_json, report, say, time_taken
+from ..output import Record, local_time, note, one_line, print_json, print_values, report, say, time_taken
+
+if TYPE_CHECKING:
+    from ..client import Api
 
 _PAGE = 200
 
@@ -53,7 +58,6 @@ def show(
     from ..connection import connect
     from ..gates import describe_gate
     from ..progress import describe_node
-    from ..results import print_values
 
     with connect() as api:
         run = api.get(route("runs", run_id))
@@ -146,12 +150,44 @@ def download(
 ) -> None:
     """Save a run's artifacts."""
     from ..connection import connect
-    from ..downloads import save_artifacts
 
     with connect() as api:
-        saved = save_artifacts(api, run_id, names or [], folder, replace=force, unmasked=unmasked)
+        saved = _save_artifacts(api, run_id, names or [], folder, replace=force, unmasked=unmasked)
     items = [{"name": name, "path": str(path)} for name, path in saved.items()]
     report(as_json, {"items": items}, "\n".join(map(str, saved.values())))
+
+
+def _save_artifacts(
+    api: "Api", run_id: str, names: list[str], folder: Path, *, replace: bool, unmasked: bool
+) -> dict[str, Path]:
+    from ..client import route
+
+    kept = [artifact["name"] for artifact in api.items(route("runs", run_id, "artifacts"))]
+    if not kept:
+        raise NotFound(f"Run {run_id} has no artifacts. A step keeps files by naming them in `artifacts`.")
+    if absent := sorted(set(names).difference(kept)):
+        raise NotFound(f"Run {run_id} has no artifact '{absent[0]}'. {suggestion(absent[0], kept)}".strip())
+    targets = {name: folder / name for name in names or kept}
+    for name, path in targets.items():
+        if not path.resolve().is_relative_to(folder.resolve()):
+            raise Refused(f"The artifact '{name}' would be saved outside {folder}.")
+        if path.exists() and not replace:
+            raise Conflict(f"{path} exists. Choose another folder with --to, or replace it with --force.")
+    for name, path in targets.items():
+        _save_file(api, route("runs", run_id, "artifacts", *name.split("/")), path, unmasked)
+    return targets
+
+
+def _save_file(api: "Api", source: str, path: Path, unmasked: bool) -> None:
+    """A download that breaks off leaves nothing under the artifact's name."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".stepwell-{os.getpid()}.part")
+    try:
+        with api.stream("GET", source, params={"unmasked": unmasked}) as response, partial.open("wb") as file:
+            file.writelines(response.iter_bytes())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def cancel(run_id: RunId, as_json: AsJson = False) -> None:

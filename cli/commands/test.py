@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from ...engine.errors import Refused
-from ...testing import CASES_SUFFIXES
+from ...testing.files import cases_beside, find_cases, names_cases
 from ..arguments import AsJson
 from ..output import FAILED, Record, counted, print_json, say
 
@@ -29,15 +29,14 @@ def run_cases(
     if from_run is not None:
         _record(from_run, paths or [])
         return
-    from ...testing.junit import write_junit
-    from ...testing.suites import Suite
+    from ...testing.suites import Suite, write_junit
 
-    suites = [Suite(path) for path in _files_of_cases(paths or [Path()])]
+    suites = [Suite(path) for path in find_cases(paths or [Path()])]
     results = {str(suite.path): [suite.play(case) for case in suite.cases] for suite in suites}
     report = [suite.report(results[str(suite.path)]) for suite in suites]
     if junit:
         write_junit(junit, results)
-    failed = [bool(verdict.problems) for verdicts in results.values() for verdict in verdicts]
+    failed = [bool(result.problems) for of_file in results.values() for result in of_file]
     if as_json:
         print_json({"passed": failed.count(False), "failed": failed.count(True), "files": report})
     else:
@@ -59,33 +58,12 @@ def _print_report(about: Record) -> None:
             say(f"  {what}: {', '.join(about[key])}")
 
 
-def _files_of_cases(paths: list[Path]) -> list[Path]:
-    from ...testing.suites import cases_beside
-
-    found: dict[Path, None] = {}
-    for path in paths:
-        if not path.is_dir():
-            cases = path if path.name.lower().endswith(CASES_SUFFIXES) else cases_beside(path)
-            if path.exists() and not cases.exists():
-                raise Refused(f"{path} has no cases yet. Write them in {cases}, or make one with --from-run RUN.")
-            found[cases] = None
-            continue
-        below = (file for suffix in CASES_SUFFIXES for file in path.rglob(f"*{suffix}"))
-        if not (
-            shown := sorted(file for file in below if not any(p.startswith(".") for p in file.relative_to(path).parts))
-        ):
-            raise Refused(f"{path} holds no file of cases. Those for NAME.yaml go in NAME.test.yaml.")
-        found |= dict.fromkeys(shown)
-    return list(found)
-
-
 def _record(run_id: str, paths: list[Path]) -> None:
     from ...app import load_registry
     from ...engine.definition import PipelineDefinition
     from ...formats.yaml_writing import write_yaml
     from ...settings import Settings
-    from ...testing.recording import case_from_run
-    from ...testing.suites import cases_beside
+    from ...testing.cases import case_from_run
     from ..client import route
     from ..connection import connect
 
@@ -101,7 +79,7 @@ def _record(run_id: str, paths: list[Path]) -> None:
     if not paths:
         say(text, end="")
         return
-    target = paths[0] if paths[0].name.lower().endswith(CASES_SUFFIXES) else cases_beside(paths[0])
+    target = paths[0] if names_cases(paths[0]) else cases_beside(paths[0])
     if target.exists():
         raise Refused(f"{target} exists. Leave out the path, and copy the case into it from the output.")
     target.write_text(text, encoding="utf-8")

@@ -3,8 +3,7 @@
 import typer
 
 from ..arguments import AsJson, PipelinePaths
-from ..output import REFUSED, print_json, say
-from ..problems import fault_as_json
+from ..output import REFUSED, fault_as_json, print_json, say
 
 
 def register(app: typer.Typer) -> None:

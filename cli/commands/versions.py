@@ -8,8 +8,7 @@ import typer
 from ..arguments import AsJson, TemplateId
 from ..calls import fetch, send
 from ..listing import listed, print_items
-from ..output import Record, local_time, note, print_json, report, say
-from ..problems import fault_from_json
+from ..output import Record, fault_from_json, local_time, note, print_json, report, say
 
 _WHICH = "A number, draft or published."
 

@@ -1,11 +1,13 @@
-"""Copies a home as it is at one instant, which is what a power cut at that instant would leave."""
+"""Backing a home up and restoring it. A backup is what a power cut at one instant would leave."""
 
+import gzip
 import io
 import os
 import sqlite3
 import tarfile
 import tempfile
 import time
+import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, nullcontext, suppress
 from datetime import UTC, datetime
@@ -15,14 +17,16 @@ import msgspec
 
 from ...engine.errors import Conflict, Refused
 from ...settings import Settings
-from ..output import note
+from ..output import counted, note
 from .home_locks import HomeLocks
 from .temporal import database_of
 
-MANIFEST = "backup.json"
-_OF_PROCESSES = ("locks", "stack.*", "temporal", "stepwell.db*")
+_MANIFEST = "backup.json"
+_NOT_COPIED = ("locks", "stack.*", "temporal", "stepwell.db*")
 """What tells of running processes, and the databases, which are copied by SQLite itself."""
 _QUIET_WITHIN_SECONDS = 60
+_DRAFT = ".restoring-"
+_RUNS_NAMED = 20
 
 _OpenRuns = dict[str, tuple[str, int]]
 """The status and the log's revision of each."""
@@ -34,7 +38,7 @@ class Manifest(msgspec.Struct):
     open_runs: int
 
 
-def require_embedded(settings: Settings) -> None:
+def _require_embedded(settings: Settings) -> None:
     if settings.temporal_address or not settings.has_own_database:
         raise Refused(
             "With TEMPORAL_ADDRESS or STEPWELL_DATABASE_URL set, part of the data is outside the home. "
@@ -44,7 +48,7 @@ def require_embedded(settings: Settings) -> None:
 
 def back_up(settings: Settings, file: Path) -> int:
     """Gives the number of open runs in the backup."""
-    require_embedded(settings)
+    _require_embedded(settings)
     if not settings.database_file.exists():
         raise Refused(f"{settings.home} holds no Stepwell data. Set STEPWELL_HOME to the home to back up.")
     if file.exists():
@@ -80,7 +84,7 @@ def _try_backup(settings: Settings, work: Path, file: Path, *, is_up: bool) -> i
     manifest = msgspec.json.encode(Manifest(at, str(settings.home), len(before)))
     with tempfile.NamedTemporaryFile(dir=work) as draft:
         with tarfile.open(fileobj=draft, mode="w:gz", compresslevel=3) as archive:
-            heading = tarfile.TarInfo(MANIFEST)
+            heading = tarfile.TarInfo(_MANIFEST)
             heading.size = len(manifest)
             archive.addfile(heading, io.BytesIO(manifest))
             for original, copy in copies.items():
@@ -121,7 +125,7 @@ def _files(settings: Settings, store: Path) -> Iterator[Path]:
     """Less the directories of runs that began after the databases were copied."""
     with _connect(store) as connection:
         known = {settings.run_directory(name) for (name,) in connection.execute("SELECT directory FROM runs")}
-    left_out = {path for pattern in _OF_PROCESSES for path in settings.home.glob(pattern)}
+    left_out = {path for pattern in _NOT_COPIED for path in settings.home.glob(pattern)}
     runs = settings.home / "runs"
     folders = [settings.home]
     while folders:
@@ -150,3 +154,70 @@ def _running(open_runs: _OpenRuns) -> bool:
 
 def _connect(path: Path) -> "closing[sqlite3.Connection]":
     return closing(sqlite3.connect(path, timeout=60, isolation_level=None))
+
+
+def restore_home(settings: Settings, file: Path, *, move: bool, resume: bool) -> Manifest:
+    _require_embedded(settings)
+    if not file.is_file():
+        raise Refused(f"There is no file {file}.")
+    home = settings.home
+    in_use = Refused(f"{home} is not empty. Move it away, or set STEPWELL_HOME to a new folder.")
+    if not (claim := HomeLocks(settings).claim("stack")):
+        raise in_use
+    with claim:
+        if any(path.name != "locks" and not path.name.startswith(_DRAFT) for path in home.iterdir()):
+            raise in_use
+        # Inside the home, which may be a volume of its own.
+        with tempfile.TemporaryDirectory(dir=home, prefix=_DRAFT) as folder:
+            draft = Path(folder)
+            manifest = _unpack(file, draft)
+            if manifest.home != str(home) and any(draft.glob("spaces/*/*/*")) and not move:
+                raise Refused(
+                    f"The backup has agents' checkouts, which name their place in {manifest.home}. Set STEPWELL_HOME "
+                    "to that folder. With --move it is restored here, and runs must not go on in those checkouts."
+                )
+            if not resume:
+                _refuse_repeated_effects(draft / settings.database_file.name)
+            home.chmod(0o700)
+            for path in list(draft.iterdir()):
+                path.rename(home / path.name)
+        os.sync()
+    return manifest
+
+
+def _refuse_repeated_effects(store: Path) -> None:
+    from sqlalchemy import URL
+
+    from ...control.runs.restored import runs_that_may_repeat_effects
+    from ...store.database import Database
+    from ...store.plans import Plans
+
+    with closing(Database(URL.create("sqlite", database=str(store)).render_as_string())) as database:
+        found = database.read_now(runs_that_may_repeat_effects, Plans(database))
+    if found:
+        named = ", ".join(found[:_RUNS_NAMED]) + (" and others" if found[_RUNS_NAMED:] else "")
+        raise Refused(
+            f"The backup has {counted(len(found), 'open run')} that would go on unattended to steps that are not "
+            f"idempotent, and may have done them since: {named}. Restore with --resume. "
+            "To keep any from going on, first start `stepwell up --no-worker` and cancel it."
+        )
+
+
+def _unpack(file: Path, draft: Path) -> Manifest:
+    try:
+        with gzip.open(file) as stream, tarfile.open(fileobj=stream, mode="r|") as archive:
+            archive.extractall(draft, filter=_inside_only)
+            # The checksum is at the very end.
+            stream.read()
+        manifest = msgspec.json.decode((draft / _MANIFEST).read_bytes(), type=Manifest)
+    except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, FileNotFoundError, msgspec.DecodeError) as error:
+        raise Refused(f"{file} is damaged, or is not from `stepwell backup`: {error}") from None
+    (draft / _MANIFEST).unlink()
+    return manifest
+
+
+def _inside_only(member: tarfile.TarInfo, folder: str) -> tarfile.TarInfo:
+    """A run's symbolic links may point anywhere, but nothing is written through one. All becomes this user's."""
+    if not (member.isfile() or member.isdir() or member.issym()):
+        raise tarfile.SpecialFileError(member)
+    return tarfile.tar_filter(member, folder).replace(uid=os.getuid(), gid=os.getgid(), uname="", gname="")

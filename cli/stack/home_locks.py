@@ -1,4 +1,4 @@
-"""Who is in a home: its stack, an `up`, and the commands that use them. All of it is told by file locks."""
+"""File locks that tell which processes use a home: its stack, an `up`, and commands."""
 
 import json
 import os
@@ -55,8 +55,8 @@ class HomeLocks:
         self._folder.mkdir(exist_ok=True)
 
     @contextmanager
-    def turn(self, name: str = "door") -> Iterator[None]:
-        """One process at a time. Looking at a lock takes it for an instant, so all who look or take use the door."""
+    def exclusive(self, name: str = "door") -> Iterator[None]:
+        """One process at a time. Testing a lock takes it for an instant, so every test and take is in here."""
         with FileLock(self._folder / name) as lock:
             lock.acquire()
             yield
@@ -64,30 +64,30 @@ class HomeLocks:
     def use(self) -> FileLock:
         """Counts this command among the users until the lock is closed."""
         lock = FileLock(self._folder / "users")
-        with self.turn():
+        with self.exclusive():
             lock.acquire(shared=True)
         return lock
 
     def has_users(self) -> bool:
-        with self.turn():
+        with self.exclusive():
             return self._is_held("users")
 
     def has_up(self) -> bool:
         """True from the moment that an `up` asks for the home until it has ended."""
-        with self.turn():
+        with self.exclusive():
             return self._is_held("up")
 
     def claim(self, name: str, *, shared: bool = False) -> FileLock | None:
-        with self.turn():
+        with self.exclusive():
             return self._take(name, shared)
 
     def claim_for_temporary_stack(self) -> FileLock | None:
-        with self.turn():
+        with self.exclusive():
             return None if self._is_held("up") else self._take("stack")
 
     def retire_if_unwanted(self, record_lock: FileLock) -> bool:
-        """Withdraws a temporary stack's record in the same turn, so that no command joins it as it goes."""
-        with self.turn():
+        """Withdraws a temporary stack's record under the same lock, so that no command joins it as it goes."""
+        with self.exclusive():
             if self._is_held("users") and not self._is_held("up"):
                 return False
             record_lock.release()

@@ -14,11 +14,6 @@ from .home_locks import StackRecord
 from .temporal import EmbeddedTemporal
 
 
-def stop_signals() -> list[signal.Signals]:
-    under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
-    return [signal.SIGINT, signal.SIGTERM, *(() if under_nohup else (signal.SIGHUP,))]
-
-
 def launch(
     settings: Settings,
     listener: socket.socket,
@@ -29,7 +24,9 @@ def launch(
 ) -> None:
     """Returns once the stack has stopped. The caller holds the home's `stack` lock."""
     set_up_logging(settings)
-    for number in stop_signals():
+    under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    stop_signals = [signal.SIGINT, signal.SIGTERM, *(() if under_nohup else (signal.SIGHUP,))]
+    for number in stop_signals:
         signal.signal(number, signal.default_int_handler)
     if not StackRecord.read(settings):
         settings.stack_file.unlink(missing_ok=True)
@@ -48,7 +45,7 @@ def launch(
             uvloop.run(await_database(settings.database_url, settings.start_seconds))
         supervisor = Supervisor(settings, open_home(settings), temporal, temporary=temporary, with_worker=with_worker)
         # Not closed, since closing waits for threads, and a body that was given up on may still be in one.
-        uvloop.new_event_loop().run_until_complete(supervisor.run(listener, on_ready))
+        uvloop.new_event_loop().run_until_complete(supervisor.run(listener, stop_signals, on_ready))
     except KeyboardInterrupt:
         pass
     finally:

@@ -19,7 +19,7 @@ from .ports import LOOPBACK, listen, url_of
 
 def open_home(settings: Settings) -> Services:
     # Two commands that meet on a new home must not both make its tables and its token.
-    with HomeLocks(settings).turn("opening"):
+    with HomeLocks(settings).exclusive("opening"):
         return open_services(settings)
 
 
@@ -39,13 +39,13 @@ async def serving(services: Services, listener: socket.socket) -> AsyncIterator[
     server.lifespan = config.lifespan_class(config)
     await server.startup([listener])
 
-    async def keep_the_date() -> None:
+    async def update_date() -> None:
         """For the Date header. Uvicorn's own loop would wake ten times as often."""
         while True:
             await server.on_tick(0)
             await asyncio.sleep(1)
 
-    clock = asyncio.create_task(keep_the_date())
+    clock = asyncio.create_task(update_date())
     try:
         yield
     finally:

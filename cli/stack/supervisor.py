@@ -18,7 +18,6 @@ from ...settings import Settings
 from ...worker import PipelineWorker
 from ..output import counted
 from .home_locks import HomeLocks, StackRecord
-from .launch import stop_signals
 from .ports import url_of
 from .serving import serving
 from .temporal import EmbeddedTemporal
@@ -50,8 +49,10 @@ class Supervisor:
         self._drain_seconds = settings.drain_seconds
         self._failure: Exception | None = None
 
-    async def run(self, listener: socket.socket, on_ready: Callable[[StackRecord], None]) -> None:
-        for number in stop_signals():
+    async def run(
+        self, listener: socket.socket, stop_signals: list[signal.Signals], on_ready: Callable[[StackRecord], None]
+    ) -> None:
+        for number in stop_signals:
             asyncio.get_running_loop().add_signal_handler(number, self._on_signal, number)
         self._url = url_of(listener)
         self._services.url = self._url
@@ -59,22 +60,22 @@ class Supervisor:
             self._services.temporal_ui_url = self._temporal.ui_url
         try:
             async with serving(self._services, listener):
-                keeper = asyncio.create_task(self._keep(on_ready))
+                supervising = asyncio.create_task(self._supervise(on_ready))
                 await self._stopping.wait()
                 await self._drain()
-                keeper.cancel()
+                supervising.cancel()
         finally:
             await self._services.close()
             self._remove_record()
         if self._failure:
             raise self._failure
 
-    async def _keep(self, on_ready: Callable[[StackRecord], None]) -> None:
+    async def _supervise(self, on_ready: Callable[[StackRecord], None]) -> None:
         """Goes on through the drain, when steps still need Temporal to take their results."""
         try:
             await self._start()
             if not self._stopping.is_set():
-                self._announce()
+                self._write_record()
                 on_ready(self._record())
                 if not self._temporary:
                     self._services.spawn(warn_of_outdated_steps(self._services))
@@ -85,7 +86,7 @@ class Supervisor:
                 if self._stopping.is_set():
                     continue
                 if self._record_lock is None:
-                    self._announce()
+                    self._write_record()
                 elif self._temporary and self._locks.retire_if_unwanted(self._record_lock):
                     self._stopping.set()
         except Exception as error:
@@ -126,14 +127,14 @@ class Supervisor:
         ui_url, temporal_pid = (self._temporal.ui_url, self._temporal.pid) if self._temporal else (None, None)
         return StackRecord(self._url, self._address, ui_url, os.getpid(), temporal_pid, self._temporary)
 
-    def _announce(self) -> None:
+    def _write_record(self) -> None:
         """Of several `up`s on one home, one has the stack file, and another takes it when that one stops."""
-        with self._locks.turn():
+        with self._locks.exclusive():
             if not StackRecord.read(self._settings):
                 self._record_lock = self._record().write(self._settings)
 
     def _remove_record(self) -> None:
-        with self._locks.turn():
+        with self._locks.exclusive():
             if not StackRecord.read(self._settings):
                 self._settings.stack_file.unlink(missing_ok=True)
 

@@ -14,14 +14,14 @@ from ..output import FAILED, REFUSED, note
 from .home_locks import HomeLocks, StackRecord
 from .install import temporal_program
 
-_PATIENCE_SECONDS = 3
+_QUIET_SECONDS = 3
 """A wait that lasts longer than this is explained."""
 
 
 def ensure_stack(settings: Settings, locks: HomeLocks, on_spawn: Callable[[int], None]) -> StackRecord:
     """The home's stack, once it is ready. The caller is already counted among its users."""
     child: subprocess.Popen[bytes] | None = None
-    explain_at = time.monotonic() + 2 * _PATIENCE_SECONDS
+    explain_at = time.monotonic() + 2 * _QUIET_SECONDS
     while not (record := StackRecord.read(settings)):
         if child and child.poll():
             log = (settings.home / "stack.log").read_text(errors="replace").strip()[-4000:]
@@ -55,7 +55,7 @@ def await_end(pid: int, locks: HomeLocks) -> None:
     """The last command out waits for the stack, so that none leaves a process behind."""
     import psutil
 
-    explain_at = time.monotonic() + _PATIENCE_SECONDS
+    explain_at = time.monotonic() + _QUIET_SECONDS
     with suppress(psutil.NoSuchProcess):
         stack = psutil.Process(pid)
         while stack.is_running() and stack.status() != psutil.STATUS_ZOMBIE and not locks.has_users():

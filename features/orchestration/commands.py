@@ -10,7 +10,7 @@ import typer
 from ...cli.arguments import AsJson, DedupeKey, read_document
 from ...cli.calls import fetch, given, send
 from ...cli.listing import Most, listing_group, print_newest
-from ...cli.output import Record, note, one_line, print_json, report, say, strip_control_codes
+from ...cli.output import Record, note, one_line, print_json, print_values, report, say, strip_control_codes
 
 PlanId = Annotated[str, typer.Argument(metavar="PLAN", help="A plan's id.")]
 Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="Why.")]
@@ -89,8 +89,6 @@ def _decide(plan_id: str, action: str, request: Record, as_json: bool) -> None:
 
 
 def _describe(view: Record) -> None:
-    from ...cli.results import print_values
-
     def section(heading: str, text: str = "", schema: Record | None = None) -> None:
         text += f"\nIts answer must fit: {json.dumps(schema, ensure_ascii=False)}" if schema else ""
         # Prose is set off by a margin, so that it cannot pass for a heading, and it is never cut short.

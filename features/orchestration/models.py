@@ -165,7 +165,7 @@ class RoleView(TypedDict):
     mcpServers: list[str]
 
 
-class SpaceView(TypedDict):
+class PlanSpaceView(TypedDict):
     id: str
     mode: str
 
@@ -201,7 +201,7 @@ class PartView(TypedDict):
 class PlanView(PlanSummary):
     plan: dict[str, Json]
     roles: list[RoleView]
-    space: SpaceView | None
+    space: PlanSpaceView | None
     parts: list[PartView]
     approvals: list[Approval]
     failedParts: list[str]

@@ -88,7 +88,7 @@ def add(connection: Connection, **values: Json) -> None:
 
 def change(connection: Connection, plan: PlanRow, **values: Json) -> PlanRow:
     statement = update(orchestrations).filter_by(id=plan.id).values(**values)
-    return PlanRow(*connection.execute(statement.returning(orchestrations)).one())
+    return PlanRow._make(connection.execute(statement.returning(orchestrations)).one())
 
 
 def first(connection: Connection, *, lock: bool = False, **filters: str) -> PlanRow | None:
@@ -102,7 +102,7 @@ def page(
 ) -> list[PlanSummaryRow]:
     """Newest first."""
     number = orchestrations.c.number
-    query = select(orchestrations.c[PlanSummaryRow._fields]).filter_by(workspace_id=workspace, **filters)
+    query = select(*orchestrations.c[PlanSummaryRow._fields]).filter_by(workspace_id=workspace, **filters)
     if before is not None:
         query = query.where(number < before)
     return [PlanSummaryRow(*row) for row in connection.execute(query.order_by(number.desc()).limit(limit))]
@@ -121,4 +121,5 @@ def delete_agents(connection: Connection, workspace: str, agent_ids: list[str]) 
 
 
 def space_mode(connection: Connection, workspace: str, space_id: str) -> str | None:
-    return connection.scalar(select(spaces.c.mode).filter_by(workspace_id=workspace, id=space_id))
+    mode: str | None = connection.scalar(select(spaces.c.mode).filter_by(workspace_id=workspace, id=space_id))
+    return mode

@@ -7,7 +7,7 @@ import typer
 from ...cli.arguments import AsJson, DedupeKey, json_object
 from ...cli.calls import fetch, given, send
 from ...cli.listing import Most, listing_group, print_newest
-from ...cli.output import Record, local_time, one_line, print_json, print_table, report, say
+from ...cli.output import Record, local_time, one_line, print_json, print_table, print_values, report, say
 from ...engine.errors import Refused
 
 TicketId = Annotated[str, typer.Argument(metavar="TICKET", help="A ticket's id.")]
@@ -37,8 +37,6 @@ def list_tickets(
 
 def show(ticket_id: TicketId, as_json: AsJson = False) -> None:
     """Show a ticket and its history."""
-    from ...cli.results import print_values
-
     ticket = fetch("tickets", ticket_id)
     if as_json:
         print_json(ticket)

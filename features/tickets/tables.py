@@ -89,12 +89,12 @@ def lock(connection: Connection, workspace: str) -> None:
 
 
 def add(connection: Connection, **values: Json) -> TicketRow:
-    return TicketRow(*connection.execute(tickets.insert().returning(tickets), values).one())
+    return TicketRow._make(connection.execute(tickets.insert().returning(tickets), values).one())
 
 
 def change(connection: Connection, ticket: TicketRow, **values: Json) -> TicketRow:
     statement = update(tickets).filter_by(id=ticket.id).values(revision=ticket.revision + 1, **values)
-    return TicketRow(*connection.execute(statement.returning(tickets)).one())
+    return TicketRow._make(connection.execute(statement.returning(tickets)).one())
 
 
 def by_id(connection: Connection, workspace: str, ticket_id: str) -> TicketRow | None:
@@ -135,7 +135,9 @@ def changes(connection: Connection, ticket_id: str) -> list[ChangeRow]:
 
 
 def id_changed_with_key(connection: Connection, workspace: str, key: str) -> str | None:
-    return connection.scalar(select(ticket_changes.c.ticket_id).filter_by(workspace_id=workspace, key=key))
+    query = select(ticket_changes.c.ticket_id).filter_by(workspace_id=workspace, key=key)
+    ticket_id: str | None = connection.scalar(query)
+    return ticket_id
 
 
 def set_awaited_ticket(connection: Connection, wait_id: str, ticket_id: str) -> None:

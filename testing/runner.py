@@ -1,4 +1,4 @@
-"""Playing one case, and comparing what happened with what it expects."""
+"""Running one case, and comparing what happened with what it expects."""
 
 import time
 from collections import Counter
@@ -24,13 +24,13 @@ from ..engine.simulation import SimulatedTurn, Simulation
 from ..engine.triggers import triggers_of
 from ..engine.unknown import shown
 from ..engine.values import inline
-from .cases import Case, StandIn
+from .cases import Case, Mock
 
 _MOST_TURNS = 1_000_000
 
 
 @dataclass
-class Verdict:
+class CaseResult:
     case: Case
     problems: list[str]
     seconds: float
@@ -41,11 +41,11 @@ class _BadCase(Exception):
     """The case does not say enough, or says what could not happen."""
 
 
-class _Cast(OfflineCast):
+class _MockedBodies(OfflineCast):
     def __init__(self, registry: PipelineBodyRegistry, case: Case) -> None:
         super().__init__(registry)
         self._case = case
-        self.turns: Counter[str] = Counter()
+        self.uses: Counter[str] = Counter()
         self.settings: dict[str, Json] = {}
 
     def guess(self, turn: SimulatedTurn, question: str, source: str, assumption: str) -> None:
@@ -59,43 +59,41 @@ class _Cast(OfflineCast):
         self.settings |= dict.fromkeys(names, settings)
         if (name := next((name for name in names if name in self._case.steps), None)) is None:
             return super().perform(turn, now)
-        stand_ins = self._case.steps[name]
-        self.turns[name] += 1
-        return _play(turn, stand_ins[min(self.turns[name], len(stand_ins)) - 1], settings, now)
+        mocks = self._case.steps[name]
+        self.uses[name] += 1
+        return _mocked_result(turn, mocks[min(self.uses[name], len(mocks)) - 1], settings, now)
 
 
-def _play(turn: SimulatedTurn, stand_in: StandIn, settings: dict[str, Json], now: float) -> Result:
+def _mocked_result(turn: SimulatedTurn, mock: Mock, settings: dict[str, Json], now: float) -> Result:
     step, waits_for = turn.step, turn.traits.waits_for
-    if stand_in.error is not None:
-        raise StepError(stand_in.error)
-    if stand_in.timeout and waits_for:
+    if mock.error is not None:
+        raise StepError(mock.error)
+    if mock.timeout and waits_for:
         return turn.conclude(StepResult(suspend=Suspend(waits_for, seconds=0)), pack_whole, began=now, now=now)
-    if stand_in.timeout:
+    if mock.timeout:
         if not step.timeout:
             raise _BadCase(f"Step '{step.id}' has no `timeout`, so it cannot time out.")
         raise OutcomeUnknown(f"timed out after {step.timeout}")
-    if (stand_in.decision is None) == (waits_for == GATE):
+    if (mock.decision is None) == (waits_for == GATE):
         raise _BadCase(f"A gate's stand-in, and no other, needs a `decision`: see step '{step.id}'.")
-    if stand_in.decision is None:
-        return turn.conclude(
-            StepResult(stand_in.output, stand_in.route, stand_in.writes), pack_whole, began=now, now=now
-        )
-    if stand_in.decision == RETURNED and not turn.may_return:
+    if mock.decision is None:
+        return turn.conclude(StepResult(mock.output, mock.route, mock.writes), pack_whole, began=now, now=now)
+    if mock.decision == RETURNED and not turn.may_return:
         raise _BadCase(f"The gate '{step.id}' is not inside `repeat`, so it cannot send work back.")
     try:
-        given = stand_in.decision, stand_in.reason, stand_in.by, iso(now), stand_in.values
+        given = mock.decision, mock.reason, mock.by, iso(now), mock.values
         output = gate_output(settings.get("form") or [], *given)
         return gate_answer(output, inline(output))
     except Refused as error:
         raise _BadCase(f"The gate '{step.id}' would refuse that decision. {error}") from None
 
 
-def play(plan: Plan, registry: PipelineBodyRegistry, case: Case) -> Verdict:
-    began, cast = time.perf_counter(), _Cast(registry, case)
+def run_case(plan: Plan, registry: PipelineBodyRegistry, case: Case) -> CaseResult:
+    began, bodies = time.perf_counter(), _MockedBodies(registry, case)
     nodes: list[Node] = []
     try:
         input = inline(check_input(plan.definition, _input(plan, case)))
-        simulation = Simulation(plan, cast, input, event=case.event, now=time.time())
+        simulation = Simulation(plan, bodies, input, event=case.event, now=time.time())
         for _ in range(_MOST_TURNS):
             if simulation.finish or not simulation.advance():
                 break
@@ -108,10 +106,10 @@ def play(plan: Plan, registry: PipelineBodyRegistry, case: Case) -> Verdict:
         problems = [str(error)]
     else:
         nodes = list(simulation.nodes.values())
-        problems = list(_problems(case, cast, simulation))
+        problems = list(_problems(case, bodies, simulation))
     if problems and case.trigger is None and (unmade := _left_to_the_trigger(plan, case)):
         problems.append(f"`input` does not pass through the trigger, which makes '{unmade[0]}'. `trigger` does.")
-    return Verdict(case, problems, time.perf_counter() - began, nodes)
+    return CaseResult(case, problems, time.perf_counter() - began, nodes)
 
 
 def _input(plan: Plan, case: Case) -> dict[str, Json]:
@@ -132,7 +130,7 @@ def _ending_problems(case: Case, status: str, error: str | None) -> Iterator[str
         yield f"The error is {error!r}, which does not contain {case.expect.error!r}."
 
 
-def _problems(case: Case, cast: _Cast, simulation: Simulation) -> Iterator[str]:
+def _problems(case: Case, bodies: _MockedBodies, simulation: Simulation) -> Iterator[str]:
     finish, expect = simulation.finish, case.expect
     yield from _ending_problems(case, *((finish.ending.status, finish.ending.error) if finish else ("suspended", None)))
     statuses = {node.step: node.status for node in simulation.nodes.values() if node.role == "step"}
@@ -142,11 +140,11 @@ def _problems(case: Case, cast: _Cast, simulation: Simulation) -> Iterator[str]:
             yield f"Step '{name}' is {found}, not {status}."
     yield from _differences("The state's '{}'", shown(finish.state) if finish else {}, expect.state)
     for name, settings in expect.settings.items():
-        if name in cast.settings:
-            yield from _differences(f"The setting '{{}}' of step '{name}'", cast.settings[name], settings)
+        if name in bodies.settings:
+            yield from _differences(f"The setting '{{}}' of step '{name}'", bodies.settings[name], settings)
         else:
             yield f"Step '{name}' never ran, so it has no settings to compare."
-    for name in sorted(case.steps.keys() - cast.turns.keys()):
+    for name in sorted(case.steps.keys() - bodies.uses.keys()):
         yield f"The stand-in for '{name}' was never used, because the step never ran."
 
 

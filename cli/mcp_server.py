@@ -18,8 +18,7 @@ from ..formats.reading import read_pipeline
 from ..settings import Settings
 from ..testing.suites import Suite
 from .client import Api, route
-from .output import Record
-from .problems import fault_as_json
+from .output import Record, fault_as_json
 
 P = ParamSpec("P")
 T = TypeVar("T")
