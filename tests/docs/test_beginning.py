@@ -4,13 +4,15 @@ import os
 
 import httpx2
 
+from support.manual import follows
 from support.stack import ok
 from support.steps import gate
 from support.waiting import wait_for
 
 
+@follows("README.md")
 def test_the_readme_leads_from_nothing_to_a_release(follow, new_stack):
-    with follow("README.md", home := new_stack()) as page:
+    with follow(home := new_stack()) as page:
         page.swap("uv run", "")
         first = page.type("uv run stepwell run")
         assert "Installed: bash, git" in first.out and "✓ report" in first.err
@@ -28,8 +30,9 @@ def test_the_readme_leads_from_nothing_to_a_release(follow, new_stack):
         assert (page.folder / "published").read_text() == "1.2.0\n"
 
 
+@follows("docs/tutorial.md")
 def test_the_tutorial_measures_the_readers_folder_asks_and_tells_of_a_failure(follow):
-    with follow("docs/tutorial.md") as page:
+    with follow() as page:
         stack, old = page.stack, page.folder / "old.log"
         old.write_bytes(os.urandom(5 * 2**20))
         os.utime(old, (0, 0))
@@ -55,8 +58,9 @@ def test_the_tutorial_measures_the_readers_folder_asks_and_tells_of_a_failure(fo
         ok(stack.api.patch("/templates/tidy", json={"enabled": False}))
 
 
+@follows("docs/command-line.md")
 def test_the_command_line_runs_a_file_and_decides_gates(follow):
-    with follow("docs/command-line.md") as page:
+    with follow() as page:
         stack = page.stack
         assert "Installed: bash" in page.type("stepwell run").out
         assert stack.url in page.type("stepwell up").out

@@ -13,7 +13,7 @@ import yaml
 
 from support.agents import results_of, space
 from support.github import TOKEN, GitHub
-from support.manual import ROOT, examples_of, stand_in_program
+from support.manual import ROOT, examples_of, follows, mock_program
 from support.mock_server import MockServer
 from support.model_server import ModelServer, ask, call, in_turn
 from support.repos import git, new_repo
@@ -81,16 +81,17 @@ def model(provider):
     return provider
 
 
+@follows("docs/agents.md")
 def test_agents_answer_from_a_provider_a_server_of_ones_own_and_a_program(follow, own, model, tmp_path):
-    with follow("docs/agents.md", own) as page:
+    with follow(own) as page:
         model.script = ['"bug"', "It has one.", "I am local."]
         assert page.run("id: sort", {"text": "It crashes."})["state"] == {"kind": "bug"}
 
-        # The stand-in notes its prompts beside its script, and may write only in its own home.
+        # The mock notes its prompts beside its script, and may write only in its own home.
         (tmp_path / "actions.json").write_text('[[["say", "I code."]]]')
         speak = f"exec {sys.executable} -P {ROOT}/tests/support/acp_agent.py ~/actions.json"
         program = f"cp {tmp_path}/actions.json ~ && {speak}"
-        page.swap("gemini", stand_in_program(tmp_path / "gemini", f'[ "$GEMINI_API_KEY" = its-key ] && {program}'))
+        page.swap("gemini", mock_program(tmp_path / "gemini", f'[ "$GEMINI_API_KEY" = its-key ] && {program}'))
         set_secret(own, "GEMINI_API_KEY", "its-key")
         page.save("command:", "coder.yaml")
         page.swap("http://localhost:8080", model.url)
@@ -106,8 +107,9 @@ def test_agents_answer_from_a_provider_a_server_of_ones_own_and_a_program(follow
         assert "Keep changes small." in prompts.read_text()
 
 
+@follows("docs/cost.md")
 def test_costs_are_priced_budgeted_reported_and_summed(follow, own, model):
-    with follow("docs/cost.md", own) as page:
+    with follow(own) as page:
         page.swap("http://localhost:8080", model.url)
         ok(own.api.put("/agents/local", json=yaml.safe_load(page.take("model:"))))
         assert own.run(ask("a", "local"))["costUsd"] == pytest.approx((100 * 0.2 + 20 * 0.6) / 1e6)
@@ -125,8 +127,9 @@ def test_costs_are_priced_budgeted_reported_and_summed(follow, own, model):
         assert re.search(r"summarise +\S*claude-haiku-4-5\S* +2 +240 ", totals) and "$0.0600" in totals
 
 
+@follows("docs/bodies.md")
 def test_the_bodies_route_and_charge(follow, own):
-    with follow("docs/bodies.md", own) as page:
+    with follow(own) as page:
         assert page.take("from stepwell") in (own.folder / "acme.py").read_text()
         size = step("size", "acme.size", {"amount": 150}, kind="router")
         charge = step("charge", "acme.charge", {"amount": 150}, after=[{"step": "size", "route": "big"}])
@@ -135,8 +138,9 @@ def test_the_bodies_route_and_charge(follow, own):
         assert "nothing to charge" in own.run(step("c", "acme.charge", {"amount": 0}), status="failed")["error"]
 
 
+@follows("docs/spaces.md")
 def test_a_space_checks_a_repository_out_and_tells_slack(follow, own, model, tmp_path):
-    with follow("docs/spaces.md", own) as page, GitHub(tmp_path) as github, MockServer() as slack:
+    with follow(own) as page, GitHub(tmp_path) as github, MockServer() as slack:
         set_secret(own, "GITHUB_TOKEN", TOKEN)
         set_secret(own, "SLACK_WEBHOOK_URL", slack.url)
         page.swap("https://github.com/acme/shop.git", github.clone_url)
@@ -160,8 +164,9 @@ def test_a_space_checks_a_repository_out_and_tells_slack(follow, own, model, tmp
         assert list(cargo.parent.rglob("*")) == [cargo, cargo / "built"]
 
 
+@follows("docs/orchestration.md")
 def test_a_plan_is_proposed_and_approved_part_by_part(follow, own, model):
-    with follow("docs/orchestration.md", own) as page:
+    with follow(own) as page:
         model.script = [yaml.safe_load(page.take("goal:")), "Done."]
         page.swap("p-5d0c3a91be27", plan_id := page.run("id: plan-a-goal", {"goal": "A queue"})["state"]["plan"]["id"])
         assert plan_id in page.type("stepwell plans --waiting").out
@@ -172,21 +177,23 @@ def test_a_plan_is_proposed_and_approved_part_by_part(follow, own, model):
         assert run["state"]["deliverable"] == "Done."
 
 
+@follows("docs/meetings-skills-and-code.md")
 def test_a_transcript_is_written_up(follow, own, model, tmp_path):
     outcome = {"title": "Ours", "summary": "We ship.", "enhancedNotes": "Notes.", "decisions": ["Ship on Friday"]}
     model.script = [outcome | {"actionItems": [{"text": "Tag it", "owner": "Ana"}], "speakerNames": {}}]
     (tmp_path / "standup.vtt").write_text("WEBVTT\n\n00:00.000 --> 00:02.000\n<v Ana>Let us ship on Friday.\n")
-    with follow("docs/meetings-skills-and-code.md", own) as page:
+    with follow(own) as page:
         page.swap("ID", page.type("stepwell meetings add").out.partition(":")[0])
         own.ended(*own.items("/runs", templateId="meeting_summary"))
         assert re.search(r"Stand-up +1 +1", page.type("stepwell meetings").out)
         assert "- Tag it (Ana)\n\n## Decisions\n- Ship on Friday" in page.type("stepwell meetings show").out
 
 
+@follows("docs/triggers.md")
 def test_a_pipeline_is_started_by_hand_a_webhook_and_the_bus_and_its_failure_is_told(follow, equipped, bus):
     if not bus:
         pytest.skip("neither valkey-server nor redis-server is on the PATH")
-    with follow("docs/triggers.md", equipped) as page, MockServer() as chat:
+    with follow(equipped) as page, MockServer() as chat:
         assert equipped.logs(page.run("id: deploy")) == "deploying main\n"
         [hook] = equipped.items("/triggers", templateId="deploy", type="webhook")
         receipt = page.type("body=", "signature=", "curl", TOKEN=hook["token"], ADDRESS=hook["url"], no_proxy="*").json
@@ -204,17 +211,19 @@ def test_a_pipeline_is_started_by_hand_a_webhook_and_the_bus_and_its_failure_is_
         assert wait_for(lambda: chat.requests)[0].json == {"text": f"Run {firing['runId']} failed: {error}"}
 
 
+@follows("examples/classify.yaml")
 def test_a_message_is_sorted(follow, own, model):
     model.script = [{"kind": "question"}]
-    with follow("examples/classify.yaml", own) as page:
+    with follow(own) as page:
         assert "team: support\n" in page.type("STEPWELL_MODEL=").out
         assert "How do I export a report?" in model.calls[0].prompt
 
 
+@follows("examples/fix.yaml")
 def test_a_ticket_is_fixed_on_a_branch_of_its_own(follow, own, model, tmp_path):
     new_repo(tmp_path, {"Makefile": "test:\n\tgrep right total\n"})
     model.script = in_turn(call("write_file", path="total", content="right"), "I mended it.")
-    with follow("examples/fix.yaml", own) as page:
+    with follow(own) as page:
         page.type("stepwell agents set")
         run = page.begin("stepwell run").says("+right")
         ok(own.decide(*own.gates({"id": run.run_id})))
@@ -222,9 +231,10 @@ def test_a_ticket_is_fixed_on_a_branch_of_its_own(follow, own, model, tmp_path):
         assert git(tmp_path, "show", f"{branch}:total") == "right" and not (tmp_path / "total").exists()
 
 
+@follows("examples/plan.yaml")
 def test_a_goal_is_planned_and_carried_out(follow, own, model):
     model.script = [yaml.safe_load(the_example("docs/orchestration.md", "goal:")), "Use the path."]
-    with follow("examples/plan.yaml", own) as page:
+    with follow(own) as page:
         page.export()
         run = page.begin("stepwell run").says("ended  waiting")
         page.swap("PLAN", page.type("stepwell plans").out.splitlines()[1].split()[0])
@@ -233,10 +243,11 @@ def test_a_goal_is_planned_and_carried_out(follow, own, model):
         assert own.get({"id": run.ends().run_id})["state"]["ticket"]["result"] == "Use the path."
 
 
+@follows("docs/github.md")
 def test_the_guide_to_github_leads_from_an_empty_home_to_a_posted_review(follow, new_stack, model, tmp_path):
     model.script = lambda asked: "It subtracts." if "walkthrough" in asked.prompt else {"findings": []}
     home = new_stack(ANTHROPIC_BASE_URL=model.url)
-    with follow("docs/github.md", home) as page, GitHub(tmp_path) as github:
+    with follow(home) as page, GitHub(tmp_path) as github:
         page.export()
         page.begin("stepwell up").says("Stepwell is up")
         home.url = home.addresses["url"]

@@ -2,7 +2,7 @@
 
 import tarfile
 
-from support.manual import EXAMPLE_FILES, ROOT
+from support.manual import EXAMPLE_FILES, ROOT, follows
 
 
 def test_every_example_is_valid_without_a_warning(new_stack):
@@ -10,16 +10,18 @@ def test_every_example_is_valid_without_a_warning(new_stack):
     assert checked.splitlines() == [f"{path}: valid" for path in EXAMPLE_FILES if ".test." not in path.name]
 
 
+@follows("examples/first.yaml")
 def test_the_check_up_says_what_is_installed(follow):
-    with follow("examples/first.yaml") as page:
+    with follow() as page:
         assert "Installed: bash, git" in page.type("stepwell run").out
         page.swap("node", "bash")
         page.swap("cargo", "no-such-tool")
         assert "Installed: bash\n  Missing: no-such-tool\n" in page.type("stepwell run").out
 
 
+@follows("examples/backup.yaml")
 def test_the_backup_keeps_an_archive_and_releases_its_own_lock_and_no_other(follow, tmp_path):
-    with follow("examples/backup.yaml") as page:
+    with follow() as page:
         run, lock = page.type("stepwell run"), tmp_path / "lock"
         assert run.out == "filesSaved: 1\n"
         page.swap("RUN", run.run_id)
@@ -40,15 +42,17 @@ def test_the_backup_keeps_an_archive_and_releases_its_own_lock_and_no_other(foll
         assert lock.readlink().name == "another-run"
 
 
+@follows("examples/deploy.yaml")
 def test_the_deploy_polls_until_healthy_or_rolls_back(follow):
-    with follow("examples/deploy.yaml") as page:
+    with follow() as page:
         good, broken = page.begin("stepwell run"), page.begin("stepwell run")
         assert "result: v2 is live\n" in good.ends().out
         assert page.stack.get({"id": broken.ends(1).run_id})["state"]["rolledBackTo"] == "releases/v1"
 
 
+@follows("examples/approval.yaml")
 def test_the_announcement_is_sent_once_approved_and_shelved_once_rejected(follow):
-    with follow("examples/approval.yaml") as page:
+    with follow() as page:
         command = page.take("stepwell run")
         for run, decision, result in [
             (page.shell(command), "approve", "To everyone: Version 1.4.0 is out."),
@@ -59,8 +63,9 @@ def test_the_announcement_is_sent_once_approved_and_shelved_once_rejected(follow
             assert f"result: {result}\n" in run.ends().out
 
 
+@follows("examples/sign-off.yaml")
 def test_the_sign_off_waits_for_every_team(follow):
-    with follow("examples/sign-off.yaml") as page:
+    with follow() as page:
         run = page.begin("stepwell run").says("wait  waiting")
         first, second = (line.split()[0] for line in page.type("stepwell tickets").out.splitlines()[1:])
         command = page.take("stepwell tickets complete")
@@ -69,14 +74,20 @@ def test_the_sign_off_waits_for_every_team(follow):
         assert "result: legal: fine by us. security: fine by us." in run.ends().out
 
 
+@follows("examples/words.yaml")
 def test_a_users_own_body_runs_on_a_temporary_stack(follow, new_stack):
-    with follow("examples/words.yaml", home := new_stack()) as page:
+    with follow(home := new_stack()) as page:
         assert page.type("STEPWELL_BODIES=").out == 'commonest: {"a": 3, "step": 3, "well": 2}\n'
         assert not (home.home / "stack.json").exists()
 
 
-def test_the_cases_pass(follow, new_stack):
-    with follow("examples/approval.test.yaml", new_stack()) as page:
+@follows("examples/approval.test.yaml")
+def test_the_cases_of_the_approval_pass(follow, new_stack):
+    with follow(new_stack()) as page:
         assert "3 passed, 0 failed" in page.type("stepwell test").out
-    with follow("examples/deploy.test.yaml", new_stack()) as page:
+
+
+@follows("examples/deploy.test.yaml")
+def test_the_cases_of_the_deploy_pass(follow, new_stack):
+    with follow(new_stack()) as page:
         assert "2 passed, 0 failed" in page.type("stepwell test").out

@@ -7,14 +7,15 @@ import re
 from mcp import Client as Assistant
 from mcp import StdioServerParameters
 
-from support.manual import ROOT, stand_in_program
+from support.manual import ROOT, follows, mock_program
 from support.stack import ok
 from support.steps import put
 from support.workspaces import new_token
 
 
+@follows("docs/access-and-secrets.md")
 def test_a_workspace_gets_a_person_and_secrets_and_keeps_an_audit_log(follow, stack, tmp_path):
-    with follow("docs/access-and-secrets.md", stack) as page:
+    with follow(stack) as page:
         page.swap("payments", workspace := "payments-of-the-manual")
         page.type("stepwell workspaces create")
         page.export()
@@ -33,7 +34,7 @@ def test_a_workspace_gets_a_person_and_secrets_and_keeps_an_audit_log(follow, st
         (tmp_path / "server.key").write_text("first line\nsecond line\n")
         page.type("stepwell secrets set TLS_KEY")
         assert re.findall(r"\w+_KEY", page.type("stepwell secrets").out) == ["DEPLOY_KEY", "TLS_KEY"]
-        stand_in_program(tmp_path / "deploy.sh", f'echo "$DEPLOY_KEY" | tee {tmp_path}/got')
+        mock_program(tmp_path / "deploy.sh", f'echo "$DEPLOY_KEY" | tee {tmp_path}/got')
         page.save("id: deploy", "deploy.yaml")
         assert "push │ ***" in page.shell("stepwell run deploy.yaml --verbose").ends().err
         assert (tmp_path / "got").read_text() == "the-deploy-key\n"
@@ -41,11 +42,12 @@ def test_a_workspace_gets_a_person_and_secrets_and_keeps_an_audit_log(follow, st
         assert "`stepwell secrets set DEPLOY_KEY`" in page.shell("stepwell run deploy.yaml").ends(1).err
 
 
+@follows("docs/versions.md")
 def test_versions_are_compared_rolled_back_and_drafted(follow, tmp_path):
     def version(number):
         return f"id: tidy\nsteps:\n  - {{id: a, bodyKey: pipeline.set, with: {{value: {number}}}, outputKey: a}}\n"
 
-    with follow("docs/versions.md") as page:
+    with follow() as page:
         stack, file = page.stack, tmp_path / "tidy.yaml"
         ok(stack.api.post("/templates?publish=true", content=version(1)))
         file.write_text(version(2))
@@ -67,16 +69,18 @@ def test_versions_are_compared_rolled_back_and_drafted(follow, tmp_path):
         assert stack.ended(stack.start("tidy"))["state"] == {"a": 3}
 
 
+@follows("docs/built-in-pipelines.md")
 def test_a_built_in_pipeline_is_exported_and_published_again(follow, tmp_path):
-    with follow("docs/built-in-pipelines.md") as page:
+    with follow() as page:
         page.type("stepwell export")
         with (tmp_path / "pr_review.yaml").open("a") as file:
             file.write("notes: Ours now.\n")
         assert page.type("stepwell publish").out == "pr_review: published as version 2\n"
 
 
+@follows("docs/tickets.md")
 def test_tickets_are_worked_on_and_a_failed_one_is_escalated(follow):
-    with follow("docs/tickets.md") as page:
+    with follow() as page:
         stack = page.stack
         page.swap("t-3f9c01ab77e2", page.type("stepwell tickets create").out.strip())
         page.type("stepwell tickets assign")
@@ -92,10 +96,11 @@ def test_tickets_are_worked_on_and_a_failed_one_is_escalated(follow):
         assert [one["title"] for one in stack.items("/tickets", assignee="lead")] == ["The release was not signed off"]
 
 
+@follows("docs/deploying.md")
 def test_workers_serve_a_queue_and_the_home_is_backed_up_and_restored(follow, new_stack, tmp_path):
     own = new_stack(STEPWELL_DATABASE_URL="").up()
-    with follow("docs/deploying.md", own) as page:
-        page.swap("nvidia-smi", stand_in_program(tmp_path / "nvidia-smi", "echo GPU 0"))
+    with follow(own) as page:
+        page.swap("nvidia-smi", mock_program(tmp_path / "nvidia-smi", "echo GPU 0"))
         page.swap("worker.py", ROOT / "worker.py")
         page.publish("id: train")
         for _ in range(2):
@@ -111,8 +116,9 @@ def test_workers_serve_a_queue_and_the_home_is_backed_up_and_restored(follow, ne
         assert run["id"] in page.shell("stepwell runs", STEPWELL_HOME=str(restored)).ends().out
 
 
+@follows("docs/python-and-assistants.md")
 def test_a_program_decides_a_gate_and_an_assistant_sees_its_run(follow):
-    with follow("docs/python-and-assistants.md") as page:
+    with follow() as page:
         page.save("from stepwell import Client", "program.py")
         assert page.shell("python program.py").ends().out == "To team: Version 2.0 is out.\n"
 

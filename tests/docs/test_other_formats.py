@@ -4,16 +4,18 @@ import json
 from urllib.parse import parse_qs
 
 from support import flows
+from support.manual import follows
 from support.mock_server import MockServer, Reply
 from support.pieces import STORE, Blog, action, connect, connect_wordpress
 from support.stack import ok
 from support.waiting import wait_for
 
 
+@follows("docs/activepieces.md")
 def test_a_flow_is_checked_run_published_and_exported(follow, tmp_path):
     flow = flows.flow(flows.mapper("greet", {"text": "Hello, {{trigger.output.body.name}}"}))
     (tmp_path / "flow.json").write_text(json.dumps(flow | {"displayName": "My flow"}))
-    with follow("docs/activepieces.md") as page:
+    with follow() as page:
         assert page.type("stepwell validate").out == "flow.json: valid\n"
         assert "Dry run completed" in page.type("stepwell run flow.json --dry-run").err
         assert "Hello, Ada" in page.type("stepwell run").out
@@ -22,8 +24,9 @@ def test_a_flow_is_checked_run_published_and_exported(follow, tmp_path):
         assert page.type("stepwell export").json["flows"][0]["trigger"] == flow["trigger"]
 
 
+@follows("docs/control-center.md")
 def test_a_file_of_control_center_runs_and_goes_back_as_it_came(follow, tmp_path):
-    with follow("docs/control-center.md") as page:
+    with follow() as page:
         file = page.save("{", "disk.json")
         page.swap("/var/log", tmp_path / "examples")
         assert page.type("stepwell run").out == "mb: 1\n"
@@ -33,9 +36,10 @@ def test_a_file_of_control_center_runs_and_goes_back_as_it_came(follow, tmp_path
         assert page.shell("stepwell run disk.yaml -i dir=$PWD/examples").ends().out == "mb: 1\n"
 
 
+@follows("docs/pieces.md")
 def test_a_pieces_trigger_starts_code_and_an_action_and_a_connection_is_refreshed(follow):
     granted = Reply({"access_token": "a-fresh-token", "expires_in": 3600})
-    with follow("docs/pieces.md") as page, MockServer(blog := Blog()) as site, MockServer(granted) as tokens:
+    with follow() as page, MockServer(blog := Blog()) as site, MockServer(granted) as tokens:
         stack = page.stack
         connect_wordpress(stack, site.url, "blog")
         page.swap("1m", "1s")

@@ -1,12 +1,44 @@
 """The manual is whole and current, and a test follows each page that has examples."""
 
+import os
 import re
 import runpy
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 from support.manual import EXAMPLE_FILES, NOT_RUN, PAGES, ROOT, Reader, examples_of, to_run
+
+NOTING_VARIABLES = """
+import os
+
+def noting(environment, name, look_up=type(os.environ).__getitem__):
+    if name[:9] == "STEPWELL_":
+        with open(os.path.join(os.path.dirname(__file__), "variables"), "a") as file:
+            print(name, file=file)
+    return look_up(environment, name)
+
+type(os.environ).__getitem__ = noting
+"""
+
+
+def run_pytest(*arguments):
+    command = [
+        sys.executable,
+        "-P",
+        "-m",
+        "pytest",
+        "-n0",
+        "-q",
+        "-p",
+        "no:cacheprovider",
+        "-c",
+        ROOT / "pyproject.toml",
+    ]
+    return subprocess.run([*command, *arguments], capture_output=True, text=True, timeout=150)
 
 
 def reference_tool():
@@ -31,13 +63,12 @@ def test_the_reference_is_what_the_code_says():
     assert reference_tool()["page"]() == (ROOT / "docs/reference.md").read_text()
 
 
-def test_every_setting_that_the_code_reads_is_in_the_reference():
-    rooms = [path for path in ROOT.iterdir() if (path / "__init__.py").exists()]
-    code = "".join(
-        path.read_text() for path in [*ROOT.glob("*.py"), *(p for room in rooms for p in room.rglob("*.py"))]
-    )
-    read = set(re.findall(r'(?:\.get|_count)\(\s*"(STEPWELL_\w+)"', code))
-    assert "STEPWELL_HOME" in read and read <= reference_tool()["VARIABLES"].keys()
+def test_the_reference_lists_the_variables_that_a_command_and_its_stack_read(new_stack, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(NOTING_VARIABLES)
+    search_path = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
+    new_stack(PYTHONPATH=search_path).cli("run", ROOT / "examples/first.yaml")
+    listed = {name for name in reference_tool()["VARIABLES"] if name.startswith("STEPWELL_")}
+    assert set((tmp_path / "variables").read_text().split()) == listed
 
 
 def test_no_example_names_a_model_that_its_maker_has_retired():
@@ -51,9 +82,11 @@ def test_no_example_names_a_model_that_its_maker_has_retired():
 
 
 def test_a_test_follows_each_page_that_has_examples_and_each_example_file():
-    tests = "".join(path.read_text() for path in Path(__file__).parent.glob("test_*.py"))
+    collected = run_pytest("--collect-only", Path(__file__).parent)
+    assert collected.returncode == 0, collected.stdout
+    followed = re.findall(r"^(?!\S*test_pages\.py)\S+\[(\S+\.(?:md|yaml))\]$", collected.stdout, re.MULTILINE)
     pages = [str(path.relative_to(ROOT)) for path in [*PAGES, *EXAMPLE_FILES]]
-    assert set(re.findall(r'follow\("([\w./-]+)"', tests)) == {page for page in pages if to_run(page)}
+    assert set(followed) == {page for page in pages if to_run(page)}
     assert [page for page in pages if page.endswith(".yaml") and not to_run(page)] == []
 
 
@@ -70,3 +103,11 @@ def test_a_reader_who_leaves_an_example_untried_or_would_reach_outside_fails(new
         with pytest.raises(AssertionError, match="outside address"):
             page.take("stepwell repos add shop")
         page.take("id:")
+
+
+def test_a_test_that_declares_a_page_and_never_opens_it_fails(tmp_path):
+    shutil.copy(Path(__file__).with_name("conftest.py"), tmp_path)
+    idle = "from support.manual import follows\n@follows('README.md')\ndef test_nothing(follow): pass"
+    (tmp_path / "test_idle.py").write_text(idle)
+    done = run_pytest("--rootdir", tmp_path, tmp_path)
+    assert done.returncode == 1 and "never followed its page" in done.stdout

@@ -5,15 +5,16 @@ import shutil
 from xml.etree import ElementTree
 
 from stepwell.cli.stack.install import temporal_program
-from support.manual import stand_in_program
+from support.manual import follows, mock_program
 from support.mock_server import MockServer, Reply
 from support.stack import ok
 from support.steps import script, statuses
 from support.workspaces import set_secret
 
 
+@follows("docs/pipeline-files.md")
 def test_pipeline_files_route_loop_and_report(follow, tmp_path):
-    with follow("docs/pipeline-files.md") as page:
+    with follow() as page:
         stack, logs = page.stack, tmp_path / "logs"
         logs.mkdir()
         (logs / "app.log").write_text("a line\n")
@@ -23,7 +24,7 @@ def test_pipeline_files_route_loop_and_report(follow, tmp_path):
         assert [path.name for path in logs.iterdir()] == ["app.log.gz"]
         ok(stack.api.patch("/templates/tidy", json={"enabled": False}))
 
-        page.swap("getent", stand_in_program(tmp_path / "getent", '[ "$2" != lost ] && echo "127.0.0.1 $2"'))
+        page.swap("getent", mock_program(tmp_path / "getent", '[ "$2" != lost ] && echo "127.0.0.1 $2"'))
         page.swap("5s", "1ms")
         run = page.run("id: check_hosts", {"mode": "loud"})
         assert run["state"]["checks"] == [{"address": "127.0.0.1 a.example"}, {"address": "127.0.0.1 b.example"}]
@@ -32,22 +33,25 @@ def test_pipeline_files_route_loop_and_report(follow, tmp_path):
         assert failed["failedStep"] == "bad" and "after 3 rounds" in failed["error"]
 
 
+@follows("docs/templates.md")
 def test_templates_greet_the_admins(follow):
-    with follow("docs/templates.md") as page:
+    with follow() as page:
         assert page.run("id: greet")["state"]["text"] == "Hello, Ada"
 
 
+@follows("docs/scripts.md")
 def test_scripts_take_values_as_words(follow, tmp_path):
-    with follow("docs/scripts.md") as page:
+    with follow() as page:
         assert page.run("id: count-words")["state"] == {"words": 4}
         (scratch := tmp_path / "scratch file").touch()
         page.run("id: tidy-up", {"name": str(scratch)})
         assert not scratch.exists()
 
 
+@follows("docs/http-requests.md")
 def test_a_request_is_encoded_signed_and_tried_again(follow):
     replies = iter([Reply({}, 503), Reply([{"id": 1}])])
-    with follow("docs/http-requests.md") as page, MockServer(lambda _: next(replies)) as tracker:
+    with follow() as page, MockServer(lambda _: next(replies)) as tracker:
         set_secret(page.stack, "TRACKER_TOKEN", "the-trackers-token")
         run = page.run("id: find-issues", {"api": tracker.url, "project": "acme/app"})
         assert run["state"]["issues"]["body"] == [{"id": 1}]
@@ -56,8 +60,9 @@ def test_a_request_is_encoded_signed_and_tried_again(follow):
         }
 
 
+@follows("docs/waiting.md")
 def test_steps_wait_for_a_signal_a_reviewer_and_an_event(follow):
-    with follow("docs/waiting.md") as page:
+    with follow() as page:
         stack = page.stack
         paying, writing, awaiting = (stack.start(page.publish("id:")) for _ in range(3))
         stack.gates(paying)
@@ -76,8 +81,9 @@ def test_steps_wait_for_a_signal_a_reviewer_and_an_event(follow):
         assert stack.ended(awaiting)["state"]["result"]["state"] == "passed"
 
 
+@follows("docs/testing.md")
 def test_pipelines_are_tried_dry_by_cases_and_by_a_case_from_a_run(follow, tmp_path):
-    with follow("docs/testing.md") as page:
+    with follow() as page:
         assert "script: tar -czf backup.tar.gz -C site ." in page.type("stepwell run examples/backup.yaml").err
         hook = {"type": "webhook", "events": ["push"], "input": {"ref": "{{ payload.ref }}"}}
         review = {"id": "review", "triggers": [hook], "steps": [script("look", "git log {{ ref }}")]}

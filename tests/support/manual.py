@@ -5,6 +5,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from support.stack import STEPWELL, ok
 from support.terminal import Command
 
@@ -49,7 +51,12 @@ def to_run(page):
     return [example for example in examples_of(page) if not example.startswith(tuple(NOT_RUN.get(page, ())))]
 
 
-def stand_in_program(path, script):
+def follows(page):
+    """Declares the page that a test's `follow` opens. The test fails unless it tries all of that page's examples."""
+    return pytest.mark.parametrize("follow", [page], indirect=True)
+
+
+def mock_program(path, script):
     path.write_text(f"#!/bin/sh\n{script}\n")
     path.chmod(0o755)
     return str(path)
@@ -62,7 +69,7 @@ class Reader:
     """
 
     def __init__(self, page, stack, folder):
-        self.stack, self.folder = stack, folder
+        self.stack, self.folder, self.finished = stack, folder, False
         self.env = stack.env | {"PATH": f"{STEPWELL.parent}:{stack.env['PATH']}"}
         self._untried, self._swaps, self._commands = to_run(page), {}, []
         shutil.copytree(ROOT / "examples", folder / "examples", dirs_exist_ok=True)
@@ -74,6 +81,7 @@ class Reader:
         for command in self._commands:
             command.close()
         assert failure or self._untried == [], f"No test runs {self._untried}"
+        self.finished = not failure
 
     def swap(self, written, meant):
         """From now on, for a placeholder such as RUN, or for what is the reader's own: a folder, a host, a program."""
@@ -86,7 +94,7 @@ class Reader:
         self._untried.remove(example)
         for written, meant in self._swaps.items():
             example = re.sub(rf"(?<!\w){re.escape(written)}(?!\w)", lambda _, meant=meant: meant, example)
-        assert not _ELSEWHERE.findall(example), "Swap each outside address for a stand-in's"
+        assert not _ELSEWHERE.findall(example), "Swap each outside address for a mock's"
         return example
 
     def save(self, beginning, name):
