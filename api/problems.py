@@ -87,7 +87,7 @@ def answer_with_problems(app: FastAPI) -> None:
         return problem(422, "; ".join(map(_cause, error.errors())))
 
     @app.exception_handler(HTTPException)
-    async def turned_away(_: Request, error: HTTPException) -> Response:
+    async def http_error(_: Request, error: HTTPException) -> Response:
         return problem(error.status_code, error.detail, headers=error.headers)
 
     @app.exception_handler(OperationalError)
@@ -96,5 +96,5 @@ def answer_with_problems(app: FastAPI) -> None:
         return problem(503, "The database did not answer. Try again.", headers={"Retry-After": "1"})
 
     @app.exception_handler(Exception)
-    async def broken(_: Request, error: Exception) -> Response:
+    async def unexpected(_: Request, error: Exception) -> Response:
         return problem(500, "Stepwell failed to handle this request. The server's log has the cause.")

@@ -1,4 +1,4 @@
-"""What every route shares: the limit on bodies, strict JSON, the caller and paging."""
+"""What every route shares: the limit on bodies, strict JSON, the caller, the audit log and paging."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Coroutine, Sequence
@@ -13,21 +13,26 @@ from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
 from typing_extensions import TypedDict
 
-from ..control.access.audit import auditing
+from ..control.access.audit import Intent, auditing
 from ..control.access.tokens import identify, in_workspace
 from ..control.callers import Caller, Permission
 from ..control.services import Services
 from ..engine.errors import Forbidden
-from ..engine.jsondata import parse
+from ..engine.jsondata import Json, parse
 from ..engine.limits import INLINE_BYTES, MB, REQUEST_BYTES
-from .auditing import intent_of
-from .browsers import session_caller
+from .cookies import session_caller
 
 T = TypeVar("T")
-Row = TypeVar("Row")
+R = TypeVar("R")
 
 # Only so that the schema says it, and /docs offers a place for the token: `admit` does the checking.
 _BEARER = Depends(HTTPBearer(scheme_name="token", auto_error=False))
+# Of a request's other fields, the audit log keeps only true and false. Anything else may be a secret, or private.
+_AUDITED_FIELDS = frozenset(
+    {"budgetUsd", "decision", "digest", "event", "from", "model", "name", "role", "status", "version"}
+)
+_LONGEST_FIELD = 200
+_LONGEST_SUBJECT = 500
 
 
 class Page(TypedDict, Generic[T]):
@@ -35,7 +40,7 @@ class Page(TypedDict, Generic[T]):
     next: str | None
 
 
-def page_of(rows: Sequence[Row], limit: int, view: Callable[[Row], T], cursor: Callable[[Row], object]) -> Page[T]:
+def page_of(rows: Sequence[R], limit: int, view: Callable[[R], T], cursor: Callable[[R], object]) -> Page[T]:
     """`rows` was asked for with `limit + 1`, which shows whether there is a further page."""
     return {
         "items": [view(row) for row in rows[:limit]],
@@ -98,7 +103,8 @@ class SignedInRoute(LimitedRoute):
             request.scope["query_string"] = b"&".join(given)
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer":
-            caller = await identify(request.app.state.services, token.strip())
+            services: Services = request.app.state.services
+            caller = await identify(services.database, services.admin_token, token.strip())
         else:
             caller = await session_caller(request)
         if caller is None or (caller := await self.caller(request, caller)) is None:
@@ -137,10 +143,10 @@ class WorkspaceRoute(SignedInRoute):
     def around(self, request: Request) -> AbstractAsyncContextManager[None]:
         if request.method in ("GET", "HEAD") or self.permission is Permission.VIEW:
             return nullcontext()
-        return auditing(request.app.state.services.database, intent_of(request, self.name))
+        return auditing(request.app.state.services.database, _audit_intent(request, self.name))
 
     async def caller(self, request: Request, known: Caller) -> Caller | None:
-        return await in_workspace(request.app.state.services, request.path_params["workspace"], known)
+        return await in_workspace(request.app.state.services.database, request.path_params["workspace"], known)
 
 
 def workspace_router(tag: str) -> APIRouter:
@@ -183,3 +189,18 @@ Owner = Annotated[Caller, Depends(_owner)]
 Limit = Annotated[int, Query(ge=1, le=10_000)]
 NumberCursor = Annotated[int | None, Query(ge=0, le=2**62)]
 WaitSeconds = Annotated[float, Query(ge=0, le=86_400, description="Answer when the run ends, or after this long.")]
+
+
+def _audit_intent(request: Request, action: str) -> Intent:
+    subject = request.scope["path"].partition(f"/api/workspaces/{request.path_params['workspace']}/")[2]
+    return Intent(request.state.caller, action, subject[:_LONGEST_SUBJECT], lambda: _audit_details(request))
+
+
+def _audit_details(request: Request) -> dict[str, Json]:
+    """Asked for once the route has checked the body, so these are fields that it knows."""
+    body = getattr(request.state, "json", None)
+    return {
+        name: value[:_LONGEST_FIELD] if isinstance(value, str) else value
+        for name, value in (body.items() if isinstance(body, dict) else ())
+        if isinstance(value, bool) or (name in _AUDITED_FIELDS and isinstance(value, str | int | float))
+    }

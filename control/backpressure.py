@@ -4,13 +4,14 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-CALM_SECONDS = 0.1
-_CROWD = 8
+HOLD_SECONDS = 0.1
+"""How long it stays on after there were many senders at once."""
+_MANY_SENDERS = 8
 
 
 class Backpressure:
     def __init__(self) -> None:
-        self._in_hand = 0
+        self._in_flight = 0
         self._until = 0.0
 
     @property
@@ -19,10 +20,10 @@ class Backpressure:
 
     @contextmanager
     def sender(self) -> Iterator[None]:
-        self._in_hand += 1
-        if self._in_hand >= _CROWD:
-            self._until = time.monotonic() + CALM_SECONDS
+        self._in_flight += 1
+        if self._in_flight >= _MANY_SENDERS:
+            self._until = time.monotonic() + HOLD_SECONDS
         try:
             yield
         finally:
-            self._in_hand -= 1
+            self._in_flight -= 1

@@ -1,10 +1,10 @@
-"""Wakes those who watch a run. Changes made by other processes are found by looking again every so often."""
+"""Wakes those who watch a run. Changes made by other processes are found by polling."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Iterable
 from contextlib import suppress
 
-_LOOK_AGAIN_SECONDS = 0.25
+_POLL_SECONDS = 0.25
 
 
 class Changes:
@@ -34,7 +34,7 @@ class Changes:
                 if self._closed or loop.time() >= deadline:
                     return
                 with suppress(TimeoutError):
-                    async with asyncio.timeout_at(min(deadline, loop.time() + _LOOK_AGAIN_SECONDS)):
+                    async with asyncio.timeout_at(min(deadline, loop.time() + _POLL_SECONDS)):
                         await changed.wait()
         finally:
             watchers.remove(changed)

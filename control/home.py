@@ -2,12 +2,12 @@
 
 import uuid
 
-from sqlalchemy import Connection, inspect, select
+from sqlalchemy import Connection
 
 from ..engine.errors import Refused
 from ..settings import Settings
+from ..store import access
 from ..store.database import advisory_lock
-from ..store.tables.home import home
 from ..store.vault import create_private_file
 from .startup_retry import NotYet
 
@@ -15,22 +15,18 @@ from .startup_retry import NotYet
 def tie_to_home(connection: Connection, settings: Settings) -> None:
     """A database that has no home yet takes this one."""
     advisory_lock(connection, "home")
-    if home_id := _recorded_id(connection):
+    if home_id := access.home_id(connection):
         _require_id(settings, home_id)
     else:
         home_id = create_private_file(settings.id_file, f"{uuid.uuid4().hex}\n".encode()).decode()
-        connection.execute(home.insert().values(id=home_id))
+        access.set_home_id(connection, home_id)
 
 
 def require_tied(connection: Connection, settings: Settings) -> None:
     """For a worker, which never makes the tie: its folder may be the one that lacks the shared volume."""
-    if not (home_id := _recorded_id(connection)):
+    if not (home_id := access.home_id(connection)):
         raise NotYet("No `stepwell up` has set this database up.")
     _require_id(settings, home_id)
-
-
-def _recorded_id(connection: Connection) -> str | None:
-    return connection.scalar(select(home.c.id)) if inspect(connection).has_table(home.name) else None
 
 
 def _require_id(settings: Settings, home_id: str) -> None:

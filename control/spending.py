@@ -16,9 +16,8 @@ from ..store import costs, runs, waits
 from ..store.costs import ALL_ATTEMPTS, WHOLE_RUN, to_nanos, to_usd
 from ..store.database import advisory_lock
 from ..store.runs import PipelineRun
-from ..store.tables.costs import charges, cost_totals, month_totals, run_budgets
 from .events.emitting import emit
-from .runs.budgets import Budget, account_of, budgets_over, this_month, with_callers
+from .runs.budgets import Budget, budgets_over, this_month
 from .services import Services
 
 _MONTHLY_WARNING_PERCENT = 80
@@ -53,17 +52,14 @@ def add_charge(connection: Connection, services: Services, context: Invocation, 
         "output_tokens": charge.output_tokens,
         "nanos": None if charge.usd is None else nanos,
     }
-    connection.execute(charges.insert(), row)
-    costs.add_to(connection, month_totals, {"workspace_id": workspace, "month": this_month()}, nanos=nanos)
+    costs.add_charge(connection, row)
+    costs.add_to_month(connection, workspace, this_month(), nanos)
     place: tuple[str, int] | None = context.turn.path, context.attempt
     depth = 0
-    for run in with_callers(connection, context.run_id):
-        for path, attempt in _totals_around(place):
-            total = {"run_id": run.id, "path": path, "attempt": attempt, "workspace_id": workspace}
-            costs.add_to(connection, cost_totals, total, nanos=nanos, tokens=tokens, unpriced=int(charge.usd is None))
-        costs.add_to(connection, run_budgets, account_of(run), nanos=nanos)
+    for run in runs.with_callers(connection, context.run_id):
+        costs.add_to_run(connection, run, _totals_around(place), nanos, tokens, unpriced=charge.usd is None)
         place, depth = _called_from(connection, run), run.event_depth
-    for budget in budgets_over(connection, services, workspace, context.run_id):
+    for budget in budgets_over(connection, services.plans, workspace, context.run_id):
         _announce_crossing(connection, services, context, budget, nanos, depth + 1)
 
 
@@ -82,7 +78,7 @@ def _called_from(connection: Connection, run: PipelineRun) -> tuple[str, int] | 
     child: PipelineRun | None = run if run.parent_run_id else None
     while child and not child.parent_wait_id:
         child = runs.by_id(connection, child.retry_of) if child.retry_of else None
-    wait = waits.by_id(connection, child.parent_wait_id) if child else None
+    wait = waits.by_id(connection, child.parent_wait_id) if child and child.parent_wait_id else None
     return (wait.path, int(wait.id.rpartition(".")[2])) if wait else None
 
 
@@ -114,7 +110,7 @@ class Spending:
 
     def check(self, unpriced: str | None = None) -> None:
         services, context = self._services, self._context
-        for budget in services.database.read_now(budgets_over, services, context.workspace_id, context.run_id):
+        for budget in services.database.read_now(budgets_over, services.plans, context.workspace_id, context.run_id):
             if unpriced:
                 raise StepError(f"{budget} cannot be kept, since {unpriced}", fatal=True)
             if budget.spent >= budget.limit:

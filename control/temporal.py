@@ -16,6 +16,8 @@ from temporalio.service import RPCError, RPCStatusCode
 from ..engine.errors import NotFound, Refused
 from ..settings import Settings
 from ..store import blobs, runs
+from ..store.database import Database
+from ..store.plans import Plans
 from ..workflows.labels import TEMPLATE, WORKSPACE
 from ..workflows.payloads import data_converter
 from .services import Services
@@ -27,8 +29,8 @@ logger = logging.getLogger(__name__)
 class StoredPayloads:
     """Large payloads, kept with the values of their run."""
 
-    def __init__(self, services: Services) -> None:
-        self._services = services
+    def __init__(self, database: Database, plans: Plans) -> None:
+        self._database, self._plans = database, plans
 
     async def put(self, run_id: str, data: bytes) -> str:
         def put(connection: Connection) -> str:
@@ -38,19 +40,21 @@ class StoredPayloads:
             blobs.put(connection, *place, data)
             return " ".join(place)
 
-        return await self._services.database.write(put)
+        return await self._database.write(put)
 
     async def get(self, reference: str) -> bytes:
         workspace, family, key = reference.split()
-        return (await self._services.database.read(blobs.get, workspace, family, key))[0]
+        return (await self._database.read(blobs.get, workspace, family, key))[0]
 
     async def load_plan(self, workspace: str, digest: str) -> None:
-        await self._services.plans.get(workspace, digest)
+        await self._plans.get(workspace, digest)
 
 
 async def connect(services: Services, address: str | None) -> Client:
     runtime = _runtime(services.settings.worker_metrics, services.settings.json_logs)
-    client = await _client(services.settings, address, data_converter(StoredPayloads(services)), runtime)
+    client = await _client(
+        services.settings, address, data_converter(StoredPayloads(services.database, services.plans)), runtime
+    )
     await _register_search_attributes(client)
     return client
 

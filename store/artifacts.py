@@ -1,12 +1,11 @@
 """Which files a run has kept for download. The files themselves are under the home."""
 
-from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Row, literal, select
+from sqlalchemy import Connection, literal, select
 
-from .database import insert
-from .tables.runs import artifacts
+from .database import all_rows, insert
+from .tables.runs import Artifact, artifacts
 
 WITH_SECRET, MASKED = ".secret", ".masked"
 """The endings of a file that holds a secret, and of the masked copy that lies beside it if it is text."""
@@ -19,8 +18,10 @@ def put(connection: Connection, rows: list[dict[str, Any]]) -> None:
     connection.execute(statement.on_conflict_do_update(index_elements=artifacts.primary_key, set_=changed), rows)
 
 
-def of_run(connection: Connection, /, run_id: str, **filters: str) -> Sequence[Row[Any]]:
-    return connection.execute(select(artifacts).filter_by(run_id=run_id, **filters).order_by(artifacts.c.name)).all()
+def of_run(connection: Connection, /, run_id: str, **filters: str) -> list[Artifact]:
+    return all_rows(
+        connection, Artifact, select(artifacts).filter_by(run_id=run_id, **filters).order_by(artifacts.c.name)
+    )
 
 
 def carry_over(connection: Connection, old_run_id: str, new_run_id: str) -> None:

@@ -16,6 +16,6 @@ def reason_to_stop(connection: Connection, plans: Plans, run_id: str, step_id: s
     if plans.read(connection, run.workspace_id, run.digest).is_in_finally(step_id):
         return None
     if run.cancel_reason:
-        return str(run.cancel_reason)
-    call = waits.by_id(connection, run.parent_wait_id)
+        return run.cancel_reason
+    call = waits.by_id(connection, run.parent_wait_id) if run.parent_wait_id else None
     return "its parent run is ending" if call and reason_to_stop(connection, plans, call.run_id, call.step_id) else None

@@ -1,13 +1,14 @@
-"""Sums of money and tokens."""
+"""Charges, their sums of money and tokens, and the limits of budgets."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Row, Select, Table, bindparam, func, select
+from sqlalchemy import Connection, Select, Table, bindparam, delete, func, select
 
-from .database import insert
-from .tables.costs import charges, cost_totals
+from .database import all_rows, first_row, insert
+from .runs import PipelineRun
+from .tables.costs import CostTotal, charges, cost_totals, month_totals, monthly_budgets, run_budgets
 
 WHOLE_RUN = ""
 ALL_ATTEMPTS = 0
@@ -34,46 +35,108 @@ class Spent(NamedTuple):
 NOTHING = Spent()
 
 
-def _spent(total: Row[Any]) -> Spent:
+class ChargeGroup(NamedTuple):
+    key: dict[str, str | None]
+    """By the names of the columns that were grouped by."""
+    nanos: int
+    input_tokens: int
+    output_tokens: int
+    calls: int
+    priced: int
+
+
+def _spent(total: CostTotal) -> Spent:
     return Spent(None if total.unpriced else to_usd(total.nanos), total.tokens)
 
 
-def add_to(connection: Connection, table: Table, row: dict[str, Any], **amounts: int) -> Row[Any]:
-    """Adds to a row's counters, making the row if need be. Gives the row as it then is."""
+def add_charge(connection: Connection, columns: Mapping[str, object]) -> None:
+    connection.execute(charges.insert(), columns)
+
+
+def add_to_month(connection: Connection, workspace: str, month: str, nanos: int) -> None:
+    _add_to(connection, month_totals, {"workspace_id": workspace, "month": month}, nanos=nanos)
+
+
+def add_to_run(
+    connection: Connection, run: PipelineRun, places: Iterable[tuple[str, int]], nanos: int, tokens: int, unpriced: bool
+) -> None:
+    """To the total of each path and attempt, and to the run's account."""
+    for path, attempt in places:
+        total = {"run_id": run.id, "path": path, "attempt": attempt, "workspace_id": run.workspace_id}
+        _add_to(connection, cost_totals, total, nanos=nanos, tokens=tokens, unpriced=int(unpriced))
+    _add_to(connection, run_budgets, _account_key(run), nanos=nanos)
+
+
+def _add_to(connection: Connection, table: Table, row: Mapping[str, object], **amounts: int) -> None:
+    """Adds to a row's counters, making the row if need be."""
     sums = {name: table.c[name] + amount for name, amount in amounts.items()}
     statement = insert(connection, table).values(**row, **amounts)
-    upsert = statement.on_conflict_do_update(index_elements=table.primary_key, set_=sums)
-    return connection.execute(upsert.returning(table)).one()
+    connection.execute(statement.on_conflict_do_update(index_elements=table.primary_key, set_=sums))
 
 
 def of_run(connection: Connection, run_id: str) -> Spent:
-    total = connection.execute(_OF_RUN, {"run": run_id}).first()
+    total = first_row(connection, CostTotal, _OF_RUN, run=run_id)
     return _spent(total) if total else NOTHING
 
 
 def of_runs(connection: Connection, run_ids: Collection[str]) -> dict[str, Spent]:
     query = _TOTALS.filter_by(path=WHOLE_RUN, attempt=ALL_ATTEMPTS).where(cost_totals.c.run_id.in_(run_ids))
-    return {total.run_id: _spent(total) for total in connection.execute(query)}
+    return {total.run_id: _spent(total) for total in all_rows(connection, CostTotal, query)}
 
 
 def of_paths(connection: Connection, run_id: str, paths: Collection[str]) -> dict[str, Spent]:
     if not paths or of_run(connection, run_id) is NOTHING:
         return {}
     query = _TOTALS.filter_by(run_id=run_id, attempt=ALL_ATTEMPTS).where(cost_totals.c.path.in_(paths))
-    return {total.path: _spent(total) for total in connection.execute(query)}
+    return {total.path: _spent(total) for total in all_rows(connection, CostTotal, query)}
 
 
 def of_attempts(connection: Connection, run_id: str, path: str) -> dict[int, Spent]:
-    return {total.attempt: _spent(total) for total in connection.execute(_TOTALS.filter_by(run_id=run_id, path=path))}
+    query = _TOTALS.filter_by(run_id=run_id, path=path)
+    return {total.attempt: _spent(total) for total in all_rows(connection, CostTotal, query)}
 
 
 def grouped(
     connection: Connection, workspace: str, columns: Sequence[str], first_day: str, last_day: str
-) -> Sequence[Row[Any]]:
+) -> list[ChargeGroup]:
     groups = [charges.c[name] for name in columns]
-    sums = (func.sum(charges.c[name]).label(name) for name in ("nanos", "input_tokens", "output_tokens"))
-    query: Select[Any] = select(
-        *groups, *sums, func.count().label("calls"), func.count(charges.c.nanos).label("priced")
-    )
+    sums = (func.coalesce(func.sum(charges.c[name]), 0) for name in ("nanos", "input_tokens", "output_tokens"))
+    query: Select[Any] = select(*groups, *sums, func.count(), func.count(charges.c.nanos))
     chosen = query.where(charges.c.workspace_id == workspace, charges.c.day.between(first_day, last_day))
-    return connection.execute(chosen.group_by(*groups).order_by(*(group.nulls_last() for group in groups))).all()
+    rows = connection.execute(chosen.group_by(*groups).order_by(*(group.nulls_last() for group in groups)))
+    # Postgres sums to a Decimal.
+    return [ChargeGroup(dict(zip(columns, row, strict=False)), *map(int, row[len(columns) :])) for row in rows]
+
+
+def _account_key(run: PipelineRun) -> dict[str, str]:
+    """Of the row that a run shares with its retries, and a child with every other call by the same step."""
+    return {"run_id": run.family, "call_key": run.call_key or "", "workspace_id": run.workspace_id}
+
+
+def account(connection: Connection, run: PipelineRun) -> tuple[int, int | None]:
+    """What the run and its retries have spent, and the limit if a retry has set one."""
+    query = select(run_budgets.c.nanos, run_budgets.c.limit_nanos).filter_by(**_account_key(run))
+    return connection.execute(query).tuples().first() or (0, None)
+
+
+def set_run_limit(connection: Connection, run: PipelineRun, nanos: int) -> None:
+    changed = {"limit_nanos": nanos}
+    statement = insert(connection, run_budgets).values(**_account_key(run), nanos=0, **changed)
+    connection.execute(statement.on_conflict_do_update(index_elements=run_budgets.primary_key, set_=changed))
+
+
+def of_month(connection: Connection, workspace: str, month: str) -> int:
+    return connection.scalar(select(month_totals.c.nanos).filter_by(workspace_id=workspace, month=month)) or 0
+
+
+def monthly_limit(connection: Connection, workspace: str) -> int | None:
+    return connection.scalar(select(monthly_budgets.c.limit_nanos).filter_by(workspace_id=workspace))
+
+
+def set_monthly_limit(connection: Connection, workspace: str, nanos: int | None) -> None:
+    if nanos is None:
+        connection.execute(delete(monthly_budgets).filter_by(workspace_id=workspace))
+        return
+    changed = {"limit_nanos": nanos}
+    statement = insert(connection, monthly_budgets).values(workspace_id=workspace, **changed)
+    connection.execute(statement.on_conflict_do_update(index_elements=monthly_budgets.primary_key, set_=changed))

@@ -42,7 +42,7 @@ class Database:
         except ModuleNotFoundError as error:
             raise Refused(f"The database driver {error.name} is missing. Install stepwell[postgres].") from None
         self._threads = ThreadPoolExecutor(_THREADS, "store")
-        self._at_hand: Connection | None = None
+        self._inline_connection: Connection | None = None
         self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
         self._writer = threading.Thread(target=self._write_in_groups, name="store-writer", daemon=True)
         if self.is_sqlite:
@@ -61,8 +61,8 @@ class Database:
         """As `read`, for a few small rows by their keys. SQLite has those sooner than a thread could be woken."""
         if not self.is_sqlite:
             return await self.read(query, *args, **kwargs)
-        self._at_hand = self._at_hand or self._engine.connect()
-        return query(self._at_hand, *args, **kwargs)
+        self._inline_connection = self._inline_connection or self._engine.connect()
+        return query(self._inline_connection, *args, **kwargs)
 
     async def version(self) -> object:
         """Differs from the last one if any process has committed since."""
@@ -80,8 +80,8 @@ class Database:
         if self.is_sqlite:
             self._jobs.put(None)
             self._writer.join()
-        if self._at_hand:
-            self._at_hand.close()
+        if self._inline_connection:
+            self._inline_connection.close()
         self._threads.shutdown()
         self._engine.dispose()
 

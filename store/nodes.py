@@ -1,14 +1,16 @@
 """Reading the execution log, and closing it when a run ends."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Collection
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
-from sqlalchemy import Connection, Row, Select, bindparam, delete, func, or_, select, tuple_, update
+from sqlalchemy import Connection, Select, bindparam, delete, func, or_, select, tuple_, update
 
+from ..engine.jsondata import Json
 from ..engine.scheduler.progress import OPEN_STEP, Node, StepStatus
+from .database import all_rows, first_row
 from .runs import PipelineRun
-from .tables.runs import log_chunks, nodes
+from .tables.runs import StoredChunk, log_chunks, nodes
 
 _of_run = nodes.c.run_id == bindparam("run")
 _is_open = or_(*(nodes.c.status == status.value for status in OPEN_STEP))
@@ -17,25 +19,62 @@ _latest = select(func.max(nodes.c.seq)).where(_of_run, nodes.c.role == "step").g
 _LATEST = select(nodes.c.entry).where(_of_run, nodes.c.seq.in_(_latest))
 _LOOSE = select(nodes.c.entry).where(_of_run, or_(_is_open, nodes.c.seq > bindparam("last")))
 _LOG_PAGE_BYTES = 1024 * 1024
+_TAIL_BYTES = 96 * 1024
+_TAIL_CHUNKS = 1000
+_BYTES_A_LEVEL = 4
+
+
+class StoredNode(NamedTuple):
+    entry: Node
+    live: dict[str, Json] | None
+    """What only the worker knew of it while it was open: its rendered input and its progress."""
+    position: bytes
+    revision: int
 
 
 def latest_of_each_step(connection: Connection, run_id: str) -> list[Node]:
     return list(connection.scalars(_LATEST, {"run": run_id}))
 
 
-def depth_first(connection: Connection, run_id: str, start: bytes, limit: int) -> Sequence[Row[Any]]:
+def depth_first(connection: Connection, run_id: str, start: bytes, limit: int) -> list[StoredNode]:
     query = _ROWS.where(nodes.c.position >= start).order_by(nodes.c.position).limit(limit)
-    return connection.execute(query, {"run": run_id}).all()
+    return all_rows(connection, StoredNode, query, run=run_id)
 
 
-def changed_since(connection: Connection, run_id: str, revision: int, seq: int, limit: int) -> Sequence[Row[Any]]:
+def children(
+    connection: Connection, run_id: str, parent: StoredNode | None, status: StepStatus | None, after: int, limit: int
+) -> list[StoredNode]:
+    """The nodes directly under one, or the top-level steps, in the order opened."""
+    prefix, position = parent.position if parent else b"", nodes.c.position
+    query = _ROWS.where(position > prefix + after.to_bytes(_BYTES_A_LEVEL), position < prefix + b"\xff")
+    query = query.where(func.length(position) == len(prefix) + _BYTES_A_LEVEL)
+    if status:
+        query = query.where(nodes.c.status == status.value)
+    return all_rows(connection, StoredNode, query.order_by(position).limit(limit), run=run_id)
+
+
+def one_for_each_step(connection: Connection, run_id: str, preferred: Collection[int]) -> list[StoredNode]:
+    """Of a step with several: one whose seq is `preferred`, else an open one, else the last."""
+    last = func.max(nodes.c.seq)
+    best = func.coalesce(last.filter(nodes.c.seq.in_(preferred)), last.filter(_is_open), last)
+    chosen = select(best).where(_of_run, nodes.c.role == "step").group_by(nodes.c.step_id)
+    return all_rows(connection, StoredNode, _ROWS.where(nodes.c.seq.in_(chosen)), run=run_id)
+
+
+def last_failed_at(connection: Connection, run_id: str, path: str) -> StoredNode | None:
+    failed = _ROWS.where(nodes.c.status == StepStatus.FAILED.value).order_by(nodes.c.seq.desc())
+    with connection.execute(failed.execution_options(yield_per=20), {"run": run_id}) as rows:
+        return next((row for row in map(StoredNode._make, rows) if row.entry.path == path), None)
+
+
+def changed_since(connection: Connection, run_id: str, revision: int, seq: int, limit: int) -> list[StoredNode]:
     order = nodes.c.revision, nodes.c.seq
     query = _ROWS.where(tuple_(*order) > (revision, seq)).order_by(*order).limit(limit)
-    return connection.execute(query, {"run": run_id}).all()
+    return all_rows(connection, StoredNode, query, run=run_id)
 
 
-def by_seq(connection: Connection, run_id: str, seq: int) -> Row[Any] | None:
-    return connection.execute(_ROWS.where(nodes.c.seq == seq), {"run": run_id}).first()
+def by_seq(connection: Connection, run_id: str, seq: int) -> StoredNode | None:
+    return first_row(connection, StoredNode, _ROWS.where(nodes.c.seq == seq), run=run_id)
 
 
 def in_range(connection: Connection, run_id: str, seqs: range) -> list[Node]:
@@ -51,17 +90,35 @@ def by_path(connection: Connection, run_id: str, like: Node) -> Node | None:
 
 def log_page(
     connection: Connection, /, run_id: str, after: int, limit: int, **filters: Any
-) -> tuple[list[Row[Any]], bool]:
+) -> tuple[list[StoredChunk], bool]:
     """Chunks of text in the order written, and whether there may be more."""
     query = select(log_chunks).filter_by(run_id=run_id, **filters).where(log_chunks.c.id > after)
     page, size = [], 0
     with connection.execute(query.order_by(log_chunks.c.id).limit(limit).execution_options(yield_per=20)) as rows:
-        for row in rows:
+        for row in map(StoredChunk._make, rows):
             page.append(row)
             size += len(row.text)
             if size >= _LOG_PAGE_BYTES:
                 return page, True
     return page, len(page) == limit
+
+
+def log_tail(
+    connection: Connection, run_id: str, seq: int | None, before: int | None
+) -> tuple[list[StoredChunk], int | None]:
+    """The last screenfuls of text in the order written and, if there is more before them, the id of the first."""
+    query = select(log_chunks).filter_by(run_id=run_id, **({"seq": seq} if seq else {}))
+    query = query if before is None else query.where(log_chunks.c.id < before)
+    query = query.order_by(log_chunks.c.id.desc()).limit(_TAIL_CHUNKS + 1)
+    found: list[StoredChunk] = []
+    size = 0
+    with connection.execute(query.execution_options(yield_per=20)) as rows:
+        for row in map(StoredChunk._make, rows):
+            if size >= _TAIL_BYTES or len(found) == _TAIL_CHUNKS:
+                return found[::-1], found[-1].id
+            found.append(row)
+            size += len(row.text)
+    return found[::-1], None
 
 
 def close_log(connection: Connection, run: PipelineRun, last_seq: int | None, now: float) -> None:

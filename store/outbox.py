@@ -1,11 +1,12 @@
 """What Temporal has yet to be told. A message is stored with the change that causes it, and sent until it arrives."""
 
-from collections.abc import Collection, Sequence
-from typing import Any, Literal
+from collections.abc import Collection
+from typing import Literal
 
-from sqlalchemy import Connection, Row, bindparam, delete, select, update
+from sqlalchemy import Connection, bindparam, delete, select, update
 
-from .tables.runs import NOT_FIRED, outbox, runs
+from .database import all_rows
+from .tables.runs import NOT_FIRED, OutboxMessage, outbox, runs
 
 Kind = Literal["start", "admit", "resume", "cancel", "windDown"]
 
@@ -13,7 +14,7 @@ FIRED = "fired"
 """The argument of a start that a trigger made. A temporary stack leaves it for one that lasts."""
 
 _POST = outbox.insert()
-_is_free = outbox.c.id.not_in(bindparam("in_hand", expanding=True))
+_is_free = outbox.c.id.not_in(bindparam("in_flight", expanding=True))
 _OLDEST = select(outbox).where(_is_free).order_by(outbox.c.id).limit(bindparam("limit"))
 _OLDEST_FIRED, _OLDEST_UNFIRED = _OLDEST.where(outbox.c.argument == FIRED), _OLDEST.where(NOT_FIRED)
 
@@ -22,9 +23,11 @@ def post(connection: Connection, workspace: str, run_id: str, kind: Kind, argume
     connection.execute(_POST, {"workspace_id": workspace, "run_id": run_id, "kind": kind, "argument": argument})
 
 
-def pending(connection: Connection, in_hand: list[int], limit: int, *, fired: bool) -> Sequence[Row[Any]]:
+def pending(connection: Connection, in_flight: list[int], limit: int, *, fired: bool) -> list[OutboxMessage]:
     """The oldest of the starts that triggers made, or of all else."""
-    return connection.execute(_OLDEST_FIRED if fired else _OLDEST_UNFIRED, {"in_hand": in_hand, "limit": limit}).all()
+    return all_rows(
+        connection, OutboxMessage, _OLDEST_FIRED if fired else _OLDEST_UNFIRED, in_flight=in_flight, limit=limit
+    )
 
 
 def release_fired(connection: Connection, **of_runs: str) -> None:

@@ -13,7 +13,7 @@ from .blobs import digest_of
 from .database import Database, insert
 from .tables.templates import plans
 
-_STEPS_REMEMBERED = 50_000
+_STEPS_CACHED = 50_000
 
 
 def put(connection: Connection, workspace: str, locked: LockedVersion) -> str:
@@ -25,8 +25,8 @@ def put(connection: Connection, workspace: str, locked: LockedVersion) -> str:
     return digest
 
 
-def hold(connection: Connection, workspace: str, digest: str) -> None:
-    """Keeps it from being forgotten. A process may remember one that has been, so this raises NotFound."""
+def hold_plan(connection: Connection, workspace: str, digest: str) -> None:
+    """Keeps it from being deleted. A process may have cached one that has been, so this raises NotFound."""
     used = update(plans).filter_by(workspace_id=workspace, digest=digest).values(used_at=time.time())
     if not connection.execute(used).rowcount:
         raise _missing(digest)
@@ -40,16 +40,16 @@ class Plans:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._lock = threading.Lock()
-        self._known: LRUCache[tuple[str, str], Plan] = LRUCache(_STEPS_REMEMBERED, lambda plan: len(plan.steps) + 20)
+        self._known: LRUCache[tuple[str, str], Plan] = LRUCache(_STEPS_CACHED, lambda plan: len(plan.steps) + 20)
 
     async def get(self, workspace: str, digest: str) -> Plan:
-        return self._remembered(workspace, digest) or await self._database.read(self.read, workspace, digest)
+        return self._cached(workspace, digest) or await self._database.read(self.read, workspace, digest)
 
     def get_now(self, workspace: str, digest: str) -> Plan:
-        return self._remembered(workspace, digest) or self._database.read_now(self.read, workspace, digest)
+        return self._cached(workspace, digest) or self._database.read_now(self.read, workspace, digest)
 
     def read(self, connection: Connection, workspace: str, digest: str) -> Plan:
-        if plan := self._remembered(workspace, digest):
+        if plan := self._cached(workspace, digest):
             return plan
         locked = connection.scalar(select(plans.c.locked).filter_by(workspace_id=workspace, digest=digest))
         if locked is None:
@@ -61,6 +61,6 @@ class Plans:
             self._known[workspace, digest] = plan
         return plan
 
-    def _remembered(self, workspace: str, digest: str) -> Plan | None:
+    def _cached(self, workspace: str, digest: str) -> Plan | None:
         with self._lock:
             return self._known.get((workspace, digest))

@@ -1,21 +1,27 @@
-"""Forgetting old runs. A run goes with its whole family of retries and children, since they share values."""
+"""Deleting old runs, and the plans that nothing names any longer.
+
+A run goes with its whole family of retries and children, since they share values.
+"""
 
 from collections.abc import Callable, Iterable
 
 from sqlalchemy import Connection, Select, delete, exists, or_, select
 
-from .database import insert
+from .blobs import PIPELINE_FILES
+from .database import advisory_lock, insert
 from .runs import IS_OPEN
 from .tables.costs import cost_totals, run_budgets
 from .tables.runs import artifacts, blobs, claims, log_chunks, nodes, outbox, run_data, runs, spent_keys, waits
+from .tables.templates import drafts, plans, versions
 
 _FAMILIES_A_TRANSACTION = 50
+_PLANS_A_TRANSACTION = 100
 
 
 def expired_families(connection: Connection, workspace: str, keep: int) -> list[str]:
     """Some of the families that have no run open, and none among the `keep` top-level runs that finished last.
 
-    By when they finished, or a run that waited long for a person would be forgotten as soon as it failed.
+    By when they finished, or a run that waited long for a person would be deleted as soon as it failed.
     """
     newest_first = (
         select(runs.c.finished_at)
@@ -36,7 +42,7 @@ def expired_families(connection: Connection, workspace: str, keep: int) -> list[
     return list(connection.scalars(query.order_by(runs.c.number).limit(_FAMILIES_A_TRANSACTION)))
 
 
-def forget(
+def delete_families(
     connection: Connection,
     workspace: str,
     families: list[str],
@@ -63,3 +69,27 @@ def forget(
     connection.execute(keep.on_conflict_do_nothing())
     connection.execute(delete(runs).where(in_family))
     return gone
+
+
+def delete_unused_plans(connection: Connection, workspace: str, before: float) -> int:
+    """Some of those last used before then that no draft, version or run names, with their files. Gives how many."""
+    advisory_lock(connection, PIPELINE_FILES, workspace)
+    is_old = (plans.c.workspace_id == workspace) & (plans.c.used_at < before)
+    unused = select(plans.c.digest).where(is_old)
+    for table in (drafts, versions, runs):
+        named = select(table.c.digest).where(table.c.workspace_id == workspace, table.c.digest.is_not(None))
+        unused = unused.where(plans.c.digest.not_in(named))
+    digests = connection.scalars(unused.limit(_PLANS_A_TRANSACTION)).all()
+    gone = connection.scalars(delete(plans).where(is_old, plans.c.digest.in_(digests)).returning(plans.c.locked)).all()
+    if keys := {file.key for locked in gone for file in locked.files.values()}:
+        _delete_unused_files(connection, workspace, keys)
+    return len(gone)
+
+
+def _delete_unused_files(connection: Connection, workspace: str, keys: set[str]) -> None:
+    for column in (plans.c.locked, drafts.c.derived, versions.c.derived):
+        query = select(column).filter_by(workspace_id=workspace).execution_options(yield_per=20)
+        for holder in connection.scalars(query):
+            keys -= {file.key for file in holder.files.values()}
+    for key in keys:
+        connection.execute(delete(blobs).filter_by(workspace_id=workspace, family=PIPELINE_FILES, key=key))

@@ -1,22 +1,34 @@
 """Rows of runs, and the queue that `maxParallelRuns` makes of them."""
 
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from sqlalchemy import Connection, Select, bindparam, func, select, update
+from sqlalchemy import Connection, Select, bindparam, exists, func, select, update
 
 from ..engine.errors import Conflict, NotFound, Refused
 from ..engine.scheduler.progress import OPEN_RUN, RunProgress
 from ..engine.values import Value
 from .database import advisory_lock, all_rows, first_row
-from .tables.runs import PipelineRun as PipelineRun
-from .tables.runs import run_data, runs, spent_keys
+from .tables.runs import PipelineRun, run_data, runs, spent_keys
 
 _SHORTEST_PREFIX = 4
 _BY_ID = select(runs).where(runs.c.id == bindparam("id"))
 _DATA = {column.name: select(column).where(run_data.c.run_id == bindparam("id")) for column in run_data.c}
 _KEEP_RESULT = update(run_data).where(run_data.c.run_id == bindparam("run"))
+_ADD, _ADD_DATA = runs.insert().returning(runs), run_data.insert()
 _CHANGE = update(runs).where(runs.c.id == bindparam("run"))
 IS_OPEN = runs.c.status.in_([status.value for status in OPEN_RUN])
+_ANY_OPEN = select(exists().where(IS_OPEN))
+
+
+def add(
+    connection: Connection, columns: Mapping[str, object], input: Value, progress: RunProgress | None
+) -> PipelineRun:
+    run = PipelineRun._make(connection.execute(_ADD, columns).one())
+    connection.execute(
+        _ADD_DATA, {"run_id": run.id, "workspace_id": run.workspace_id, "input": input, "progress": progress}
+    )
+    return run
 
 
 def by_id(connection: Connection, run_id: str) -> PipelineRun | None:
@@ -69,7 +81,7 @@ def change(connection: Connection, run_id: str, **values: Any) -> None:
 def by_dedupe_key(connection: Connection, workspace: str, template_id: str, key: str) -> PipelineRun | None:
     """Holds the key until the transaction ends, so that two starts with one key cannot both find it free.
 
-    Raises Conflict if the run that used it has been forgotten.
+    Raises Conflict if the run that used it has been deleted.
     """
     advisory_lock(connection, "dedupe", workspace, template_id, key)
     name = {"workspace_id": workspace, "template_id": template_id, "dedupe_key": key}
@@ -85,6 +97,35 @@ def page(
     """Newest first."""
     query = select(runs).filter_by(workspace_id=workspace, **filters).order_by(runs.c.number.desc()).limit(limit)
     return all_rows(connection, PipelineRun, query if before is None else query.where(runs.c.number < before))
+
+
+def newest_in_family(connection: Connection, family: str, **filters: str) -> PipelineRun | None:
+    query = select(runs).filter_by(family=family, **filters).order_by(runs.c.number.desc())
+    return first_row(connection, PipelineRun, query.limit(1))
+
+
+def any_open(connection: Connection) -> bool:
+    return bool(connection.scalar(_ANY_OPEN))
+
+
+def open_page(connection: Connection, after: int, limit: int) -> list[PipelineRun]:
+    """Of all workspaces, oldest first."""
+    query = select(runs).where(IS_OPEN, runs.c.number > after)
+    return all_rows(connection, PipelineRun, query.order_by(runs.c.number).limit(limit))
+
+
+def open_in_any_schema(connection: Connection) -> list[tuple[str, str, str, str]]:
+    """The id, workspace, digest and status of each open run: columns that every released schema has."""
+    query = select(runs.c.id, runs.c.workspace_id, runs.c.digest, runs.c.status).where(IS_OPEN)
+    return list(connection.execute(query.order_by(runs.c.number)).tuples())
+
+
+def with_callers(connection: Connection, run_id: str) -> Iterator[PipelineRun]:
+    """The run, the run that called it, and so on up."""
+    above: str | None = run_id
+    while above and (run := by_id(connection, above)):
+        yield run
+        above = run.parent_run_id
 
 
 def open_children(connection: Connection, run: PipelineRun) -> list[PipelineRun]:
@@ -111,6 +152,18 @@ def admit_next(connection: Connection, queue_key: str) -> list[PipelineRun]:
         change(connection, run.id, admitted=True)
         admitted.append(run)
     return admitted
+
+
+def holding_places(connection: Connection, queue_key: str) -> list[PipelineRun]:
+    return all_rows(
+        connection, PipelineRun, select(runs).filter_by(queue_key=queue_key, finished_at=None, admitted=True)
+    )
+
+
+def queues_awaited(connection: Connection, run: PipelineRun) -> list[str]:
+    """The keys of the queues in which the run or one of its descendants waits for a place."""
+    queued = select(runs.c.queue_key).distinct().filter_by(admitted=False).where(IS_OPEN)
+    return list(connection.scalars(queued.where(runs.c.id.in_(with_descendants(run)))))
 
 
 def _first_waiting(connection: Connection, queue_key: str) -> PipelineRun | None:

@@ -2,13 +2,15 @@
 
 import secrets
 import time
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, delete, exists, select, update
 
 from ..engine.errors import NotFound, suggestion
+from ..engine.plan import LockedVersion
 from .database import advisory_lock, all_rows, first_row, insert
-from .tables.templates import drafts, templates
+from .tables.templates import drafts, plans, templates
 
 
 class Template(NamedTuple):
@@ -51,6 +53,16 @@ def find(connection: Connection, workspace: str, template_id: str) -> Template:
 def page(connection: Connection, workspace: str, after: str, limit: int) -> list[Template]:
     query = _ALL.where(templates.c.id > after).order_by(templates.c.id).limit(limit)
     return all_rows(connection, Template, query, workspace=workspace)
+
+
+def enabled_versions(connection: Connection, workspace: str | None) -> Iterator[tuple[str, str, LockedVersion]]:
+    """The workspace, id and published version of each enabled template, in one workspace or in all."""
+    its_plan = (plans.c.workspace_id == templates.c.workspace_id) & (plans.c.digest == templates.c.digest)
+    query = select(templates.c.workspace_id, templates.c.id, plans.c.locked).join(plans, its_plan)
+    query = query.where(templates.c.enabled).order_by(templates.c.workspace_id, templates.c.id)
+    if workspace:
+        query = query.where(templates.c.workspace_id == workspace)
+    yield from connection.execute(query.execution_options(yield_per=100)).tuples()
 
 
 def set_enabled(connection: Connection, workspace: str, template_id: str, enabled: bool) -> Template:

@@ -1,22 +1,33 @@
-"""Encryption at rest, and the workspace's secrets."""
+"""Encryption at rest, the workspace's secrets, and encrypting everything again with a new key."""
 
 import fcntl
 import os
 import tempfile
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from cryptography.fernet import Fernet, InvalidToken, MultiFernet
-from sqlalchemy import Connection, select
+from sqlalchemy import Column, ColumnElement, Connection, LargeBinary, bindparam, delete, func, select, tuple_, update
 
 from ..engine.errors import Refused, StepError
-from .database import insert
+from .blobs import PIPELINE_FILES
+from .database import Database, all_rows, insert
+from .tables import metadata
 from .tables.access import secrets
+from .tables.runs import blobs, runs
 
 KEY_VARIABLE = "STEPWELL_SECRET_KEY"
+
+_KEYS_A_QUERY = 1000
+# How every Fernet token begins, and no JSON does.
+_SEALED_START = b"gAAAAA"
+_NAMES = (
+    select(secrets.c.name, secrets.c.updated_at).filter_by(workspace_id=bindparam("workspace")).order_by(secrets.c.name)
+)
 
 
 def create_private_file(path: Path, content: bytes) -> bytes:
@@ -109,3 +120,64 @@ class Vault:
         possible = [name for name in names if "\0" not in name]
         query = select(secrets).where(secrets.c.workspace_id == workspace, secrets.c.name.in_(possible))
         return {row.name: self.open(row.sealed).decode() for row in connection.execute(query)}
+
+
+class SecretName(NamedTuple):
+    name: str
+    updated_at: float
+
+
+def secret_names(connection: Connection, workspace: str) -> list[SecretName]:
+    return all_rows(connection, SecretName, _NAMES, workspace=workspace)
+
+
+def remove_secret(connection: Connection, workspace: str, name: str) -> bool:
+    """False if there was none."""
+    return bool(connection.execute(delete(secrets).filter_by(workspace_id=workspace, name=name)).rowcount)
+
+
+class Resealed(NamedTuple):
+    done: int
+    unreadable: int
+
+
+def reseal_all(database: Database, vault: Vault) -> Resealed:
+    """One value a transaction, so that runs go on meanwhile. It may be interrupted, and run again."""
+    done = unreadable = 0
+    for column, is_sealed in _sealed_columns():
+        after: tuple[Any, ...] | None = None
+        while keys := database.read_now(_keys_after, column, is_sealed, after):
+            for key in keys:
+                try:
+                    done += database.write_now(_reseal, vault, column, key)
+                except WrongKey:
+                    unreadable += 1
+            after = keys[-1]
+    return Resealed(done, unreadable)
+
+
+def _sealed_columns() -> Iterator[tuple[Column[Any], ColumnElement[bool]]]:
+    """Any other column that holds what `Vault.seal` gives is found by its name, which must start with `sealed`."""
+    looks_sealed = func.substr(blobs.c.data, 1, len(_SEALED_START), type_=LargeBinary) == _SEALED_START
+    yield blobs.c.data, (blobs.c.family != PIPELINE_FILES) & looks_sealed
+    yield runs.c.environment, runs.c.environment.is_not(None)
+    for table in metadata.tables.values():
+        for column in table.c:
+            if column.name.startswith("sealed") and isinstance(column.type, LargeBinary):
+                yield column, column.is_not(None)
+
+
+def _keys_after(
+    connection: Connection, column: Column[Any], is_sealed: ColumnElement[bool], after: tuple[Any, ...] | None
+) -> list[tuple[Any, ...]]:
+    key = list(column.table.primary_key)
+    query = select(*key).where(is_sealed).order_by(*key).limit(_KEYS_A_QUERY)
+    return [tuple(row) for row in connection.execute(query.where(tuple_(*key) > after) if after else query)]
+
+
+def _reseal(connection: Connection, vault: Vault, column: Column[Any], key: tuple[Any, ...]) -> bool:
+    """False if it has gone meanwhile."""
+    is_the_row = tuple_(*column.table.primary_key) == key
+    if sealed := connection.scalar(select(column).where(is_the_row).with_for_update()):
+        connection.execute(update(column.table).where(is_the_row).values({column: vault.seal(vault.open(sealed))}))
+    return bool(sealed)

@@ -1,11 +1,15 @@
 """Rows of a template's locked versions and of its one draft."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Row, Select, Table, delete, select
+from sqlalchemy import Connection, Select, Table, delete, select
 
 from .tables.templates import Derived, drafts, versions
+
+SEEDER = "(built in)"
+"""The author of a shipped version. No token can have this name."""
 
 
 @dataclass(frozen=True)
@@ -26,13 +30,11 @@ class TemplateVersion:
 
 
 def draft(connection: Connection, workspace: str, template_id: str, *, source: bool = True) -> TemplateVersion | None:
-    row = connection.execute(_select(drafts, workspace, template_id, source)).first()
-    return _version(row) if row else None
+    return next(_read(connection, _select(drafts, workspace, template_id, source)), None)
 
 
 def numbered(connection: Connection, workspace: str, template_id: str, number: int | None) -> TemplateVersion | None:
-    row = connection.execute(_select(versions, workspace, template_id, True).filter_by(number=number)).first()
-    return _version(row) if row else None
+    return next(_read(connection, _select(versions, workspace, template_id, True).filter_by(number=number)), None)
 
 
 def page(
@@ -40,7 +42,7 @@ def page(
 ) -> list[TemplateVersion]:
     """Newest first."""
     query = _select(versions, workspace, template_id, False).order_by(versions.c.number.desc()).limit(limit)
-    return [_version(row) for row in connection.execute(query.where(versions.c.number < before) if before else query)]
+    return list(_read(connection, query.where(versions.c.number < before) if before else query))
 
 
 def add(connection: Connection, workspace: str, version: TemplateVersion) -> None:
@@ -61,9 +63,6 @@ def _select(table: Table, workspace: str, template_id: str, source: bool) -> Sel
     return select(*columns).filter_by(workspace_id=workspace, template_id=template_id)
 
 
-def _version(row: Row[Any]) -> TemplateVersion:
-    return TemplateVersion(**row._asdict())
-
-
-SEEDER = "(built in)"
-"""The author of a shipped version. No token can have this name."""
+def _read(connection: Connection, query: Select[Any]) -> Iterator[TemplateVersion]:
+    """By name, since a draft and a version have different columns."""
+    return (TemplateVersion(**row) for row in connection.execute(query).mappings().all())

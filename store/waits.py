@@ -2,15 +2,14 @@
 
 import time
 
-from sqlalchemy import ColumnElement, Connection, or_, select, update
+from sqlalchemy import ColumnElement, Connection, func, or_, select, tuple_, update
 
-from ..engine.results import CHILD_RUN, Result, Wait
+from ..engine.results import CHILD_RUN, GATE, Result, Wait
 from ..engine.scheduler.commands import Turn
-from ..engine.scheduler.progress import RunStatus
+from ..engine.scheduler.progress import RunStatus, StepStatus
 from . import outbox, runs
 from .database import all_rows, first_row, insert
-from .tables.runs import StoredWait as StoredWait
-from .tables.runs import waits
+from .tables.runs import StoredWait, nodes, waits
 
 
 def add(connection: Connection, workspace: str, run_id: str, step_id: str, turn: Turn, wait: Wait) -> StoredWait:
@@ -31,7 +30,7 @@ def add(connection: Connection, workspace: str, run_id: str, step_id: str, turn:
         details=wait.details,
     )
     connection.execute(statement.on_conflict_do_nothing())
-    return StoredWait(*connection.execute(select(waits).filter_by(id=wait.id)).one())
+    return StoredWait._make(connection.execute(select(waits).filter_by(id=wait.id)).one())
 
 
 def is_waiting() -> ColumnElement[bool]:
@@ -41,6 +40,27 @@ def is_waiting() -> ColumnElement[bool]:
 def waiting(connection: Connection, **filters: str) -> list[StoredWait]:
     query = select(waits).filter_by(**filters).where(is_waiting()).order_by(waits.c.run_id, waits.c.seq)
     return all_rows(connection, StoredWait, query)
+
+
+def gates_page(
+    connection: Connection, workspace: str, within: runs.PipelineRun | None, after: tuple[float, str], limit: int
+) -> list[StoredWait]:
+    """The gates that are waiting, by when they opened and their id. `within` takes in that run's descendants."""
+    order = waits.c.opened_at, waits.c.id
+    # A gate is listed once the log has it as suspended, so that the list and the run agree.
+    is_logged = (nodes.c.run_id == waits.c.run_id) & (nodes.c.seq == waits.c.seq)
+    query = select(waits).join(nodes, is_logged & (nodes.c.status == StepStatus.SUSPENDED.value))
+    query = query.where(waits.c.workspace_id == workspace, waits.c.kind == GATE, is_waiting(), tuple_(*order) > after)
+    if within:
+        query = query.where(waits.c.run_id.in_(runs.with_descendants(within)))
+    return all_rows(connection, StoredWait, query.order_by(*order).limit(limit))
+
+
+def only_gates_suspended(connection: Connection, run_id: str) -> bool:
+    count = select(func.count())
+    suspended = count.select_from(nodes).filter_by(run_id=run_id, status=StepStatus.SUSPENDED.value)
+    gates = count.select_from(waits).filter_by(run_id=run_id, kind=GATE, open=True)
+    return connection.scalar(suspended) == connection.scalar(gates)
 
 
 def run_waiting_below(connection: Connection, run: runs.PipelineRun, kind: str, step_id: str) -> str | None:

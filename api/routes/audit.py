@@ -2,10 +2,11 @@
 
 from typing_extensions import TypedDict
 
-from ...control.access import audit
 from ...control.times import iso
 from ...engine.jsondata import Json
 from ...engine.secret_names import without_keys
+from ...store import access
+from ...store.tables.access import StoredAuditEntry
 from ..routing import Admin, Limit, NumberCursor, Page, TheServices, page_of, workspace_router
 
 router = workspace_router("access")
@@ -31,9 +32,11 @@ async def list_audit(
 ) -> Page[AuditEntry]:
     """Newest first. `subject` is a path such as `templates/tidy`, and takes in everything under it."""
     filters = {name: value for name, value in (("actor", actor), ("action", action)) if value}
-    rows = await services.database.read(audit.entries, caller.workspace, filters, subject.strip("/"), cursor, limit + 1)
+    rows = await services.database.read(
+        access.audit_entries, caller.workspace, filters, subject.strip("/"), cursor, limit + 1
+    )
 
-    def view(row: audit.Entry) -> AuditEntry:
+    def view(row: StoredAuditEntry) -> AuditEntry:
         about = without_keys(row.subject) if row.subject.startswith("secrets/") else row.subject
         return AuditEntry(at=iso(row.at), actor=row.actor, action=row.action, subject=about, details=row.details)
 

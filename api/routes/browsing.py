@@ -1,13 +1,11 @@
 """A run in pieces, for pages."""
 
-from collections.abc import AsyncIterator
 from typing import Annotated
 
 from fastapi import Query
 from fastapi.responses import StreamingResponse
 
-from ...control.runs.browsing import RunOutline, children, log_tail, run_outline
-from ...control.runs.log_views import LogChunk, NodeView
+from ...control.runs.log_views import LogChunk, NodeView, RunOutline, child_nodes, log_chunk, run_outline, whole_text
 from ...control.runs.sent_secrets import shown_of_run
 from ...engine.scheduler.progress import StepStatus
 from ...store import nodes, runs
@@ -36,7 +34,7 @@ async def list_nodes(
 ) -> Page[NodeView]:
     """One level of the tree: the nodes directly under `parent`, or the top-level steps."""
     run = await services.database.read(runs.find, caller.workspace, id)
-    found = await services.database.read(children, run, parent, status, cursor or 0, limit + 1)
+    found = await services.database.read(child_nodes, run.id, parent, status, cursor or 0, limit + 1)
     return page_of(await shown_of_run(services, run, found), limit, lambda node: node, lambda node: node["seq"])
 
 
@@ -46,24 +44,14 @@ async def get_log_tail(
 ) -> Page[LogChunk]:
     """The end of the text. `next` leads back, to what came before."""
     run = await services.database.read(runs.find, caller.workspace, id)
-    chunks, earlier = await services.database.read(log_tail, run, seq, cursor)
-    return {"items": await shown_of_run(services, run, chunks), "next": None if earlier is None else str(earlier)}
+    rows, earlier = await services.database.read(nodes.log_tail, run.id, seq, cursor)
+    chunks = await shown_of_run(services, run, [log_chunk(row) for row in rows])
+    return {"items": chunks, "next": None if earlier is None else str(earlier)}
 
 
 @router.get("/runs/{id}/logs/text", response_class=StreamingResponse)
 async def download_log(services: TheServices, caller: Viewer, id: str, seq: Seq = None) -> StreamingResponse:
     run = await services.database.read(runs.find, caller.workspace, id)
-
-    async def text() -> AsyncIterator[bytes]:
-        after, more = 0, True
-        while more:
-            rows, more = await services.database.read(
-                nodes.log_page, run.id, after, 1000, **({"seq": seq} if seq else {})
-            )
-            after = rows[-1].id if rows else after
-            yield (await shown_of_run(services, run, {"text": b"".join(row.text for row in rows).decode()}))[
-                "text"
-            ].encode()
-
+    text = whole_text(services, run, seq)
     headers = {"Content-Disposition": f'attachment; filename="{run.id}.log"', "X-Content-Type-Options": "nosniff"}
-    return StreamingResponse(text(), headers=headers, media_type="text/plain")
+    return StreamingResponse(text, headers=headers, media_type="text/plain")

@@ -1,11 +1,11 @@
 """What a workspace has spent, and its monthly budget."""
 
 from datetime import UTC, date, datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from fastapi import Query
 from pydantic import Field
-from sqlalchemy import Connection, Row
+from sqlalchemy import Connection
 from typing_extensions import TypedDict
 
 from ...control.runs import budgets
@@ -43,8 +43,8 @@ class BudgetRequest(Spec):
     monthly_usd: Annotated[float, Field(ge=0, le=budgets.LARGEST_USD, strict=True)] | None
 
 
-def _cost(row: Row[Any]) -> CostView:
-    group, known = row._asdict(), costs.to_usd(int(row.nanos or 0))
+def _cost(row: costs.ChargeGroup) -> CostView:
+    group, known = row.key, costs.to_usd(row.nanos)
     return {
         "day": group.get("day"),
         "templateId": group.get("template_id"),
@@ -52,9 +52,9 @@ def _cost(row: Row[Any]) -> CostView:
         "agentId": group.get("agent_id"),
         "calls": row.calls,
         "unpricedCalls": row.calls - row.priced,
-        "inputTokens": int(row.input_tokens),
-        "outputTokens": int(row.output_tokens),
-        "tokens": int(row.input_tokens + row.output_tokens),
+        "inputTokens": row.input_tokens,
+        "outputTokens": row.output_tokens,
+        "tokens": row.input_tokens + row.output_tokens,
         "costUsd": known if row.calls == row.priced else None,
         "knownCostUsd": known,
     }
@@ -95,5 +95,5 @@ async def get_budget(services: TheServices, caller: Viewer) -> BudgetView:
 @router.put("/budget")
 async def put_budget(services: TheServices, caller: Admin, request: BudgetRequest) -> BudgetView:
     """Null removes the budget, and 0 stops all model calls."""
-    await services.transact(budgets.set_monthly_budget, services, caller.workspace, request.monthly_usd)
+    await services.transact(budgets.set_monthly_budget, caller.workspace, request.monthly_usd)
     return await services.database.read(_budget, caller.workspace)

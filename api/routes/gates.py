@@ -5,7 +5,8 @@ from typing import Annotated
 from fastapi import Path, Query
 
 from ...control.gates.deciding import Decision, decide
-from ...control.runs.views import GateView, waiting_gates
+from ...control.gates.views import waiting_gates
+from ...control.runs.views import GateView
 from ...engine.jsondata import Json
 from ..routing import Approver, Limit, Page, TheServices, Viewer, page_of, workspace_router
 
@@ -34,6 +35,6 @@ async def decide_gate(
 ) -> dict[str, Json]:
     """Answers with the gate's output, once the decision is stored."""
     output: dict[str, Json] = await services.transact(
-        decide, services, caller.workspace, id, step_id, caller.name, decision
+        decide, services.values, caller.workspace, id, step_id, caller.name, decision
     )
     return output

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from fastapi import APIRouter, HTTPException
 
-from ...control.access.workspaces import all_workspaces
+from ...store.access import all_workspaces
 from ..routing import TheServices
 
 router = APIRouter(tags=["health"])

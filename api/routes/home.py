@@ -1,14 +1,11 @@
 """What is above all workspaces."""
 
-from dataclasses import replace
-
 from pydantic import Field
-from sqlalchemy import Connection
 from typing_extensions import TypedDict
 
-from ...control.access import audit, secrets, workspaces
-from ...control.services import Services
+from ...control.access import secrets, workspaces
 from ...engine.definition import Spec
+from ...store.access import all_workspaces
 from ..routing import Owner, Page, SignedIn, TheServices, home_router
 
 router = home_router("home")
@@ -31,22 +28,18 @@ class Rotation(TypedDict):
 @router.get("/workspaces")
 async def list_workspaces(services: TheServices, caller: SignedIn) -> Page[WorkspaceView]:
     """Those that the token is good for."""
-    names = await services.database.read(workspaces.all_workspaces) if caller.owns_home else [caller.workspace]
+    names = await services.database.read(all_workspaces) if caller.owns_home else [caller.workspace]
     return {"items": [{"id": name} for name in names], "next": None}
 
 
 @router.post("/workspaces", status_code=201)
 async def create_workspace(services: TheServices, caller: Owner, given: WorkspaceRequest) -> WorkspaceView:
-    def create(connection: Connection, services: Services) -> None:
-        workspaces.create_workspace(connection, services.hooks, given.id)
-        audit.record(connection, replace(caller, workspace=given.id), "create_workspace", "workspace")
-
-    await services.transact(create, services)
+    await services.transact(workspaces.create_workspace, services.hooks, given.id, caller)
     return {"id": given.id}
 
 
 @router.post("/key/rotate")
 async def rotate_key(services: TheServices, caller: Owner) -> Rotation:
     """Encrypts everything again: with a new key in the home's file, or with the first of STEPWELL_SECRET_KEY."""
-    is_new, resealed = await secrets.rotate_key(services, caller)
+    is_new, resealed = await secrets.rotate_key(services.database, services.vault, caller)
     return {"newKey": is_new, "reencrypted": resealed.done, "unreadable": resealed.unreadable}

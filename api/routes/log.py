@@ -8,7 +8,16 @@ from typing import Annotated
 from fastapi import Header, Path, Query
 from fastapi.responses import StreamingResponse
 
-from ...control.runs.log_views import LogChunk, News, NodeDetail, NodeView, log_chunk, news_since, node_detail, tree
+from ...control.runs.log_views import (
+    LogChunk,
+    LogUpdate,
+    NodeDetail,
+    NodeView,
+    log_chunk,
+    node_detail,
+    tree,
+    update_since,
+)
 from ...control.runs.sent_secrets import shown_of_run
 from ...control.services import Services
 from ...engine.jsondata import encode
@@ -87,13 +96,13 @@ async def _follow(services: Services, run: PipelineRun, seen: tuple[int, int, in
         async for _ in changes:
             more = True
             while more:
-                news = await services.database.read(news_since, run.id, seen)
-                news.nodes = await shown_of_run(services, run, news.nodes)
-                news.chunks = await shown_of_run(services, run, news.chunks)
-                seen, more = news.seen, news.more
-                events = list(_events(news))
-                if not more and news.status is not status:
-                    status = news.status
+                update = await services.database.read(update_since, run.id, seen)
+                update.nodes = await shown_of_run(services, run, update.nodes)
+                update.chunks = await shown_of_run(services, run, update.chunks)
+                seen, more = update.seen, update.more
+                events = list(_events(update))
+                if not more and update.status is not status:
+                    status = update.status
                     events.append(_event("run", {"status": status}))
                 if events:
                     # On the last only, so that a client that is cut off halfway is sent the batch again.
@@ -105,11 +114,11 @@ async def _follow(services: Services, run: PipelineRun, seen: tuple[int, int, in
                 return
 
 
-def _events(news: News) -> Iterator[bytes]:
+def _events(update: LogUpdate) -> Iterator[bytes]:
     """A step's text comes after it opens and before it closes."""
-    yield from (_event("node", node) for node in news.nodes if node["status"] in OPEN_STEP)
-    yield from (_event("log", chunk) for chunk in news.chunks)
-    yield from (_event("node", node) for node in news.nodes if node["status"] not in OPEN_STEP)
+    yield from (_event("node", node) for node in update.nodes if node["status"] in OPEN_STEP)
+    yield from (_event("log", chunk) for chunk in update.chunks)
+    yield from (_event("node", node) for node in update.nodes if node["status"] not in OPEN_STEP)
 
 
 def _event(name: str, data: object) -> bytes:

@@ -13,5 +13,5 @@ async def metrics(services: TheServices, caller: SignedIn) -> PlainTextResponse:
     """Any token gets the figures of its workspace, and the home's own token those of all."""
     from ...control.metrics import exposition
 
-    text = await services.database.read(exposition, services, None if caller.owns_home else caller.workspace)
+    text = await services.database.read(exposition, None if caller.owns_home else caller.workspace)
     return PlainTextResponse(text, media_type="text/plain; version=0.0.4")

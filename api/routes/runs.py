@@ -1,28 +1,25 @@
 """Starting, finding, cancelling and retrying runs."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import Query
 from fastapi.responses import FileResponse
 from pydantic import Field, SkipValidation, StrictBool
-from sqlalchemy import Connection
 from typing_extensions import TypedDict
 
 from ...control.callers import Permission
 from ...control.pipelines.dry_runs import dry_run
-from ...control.runs.budgets import LARGEST_USD, set_run_budget
+from ...control.runs.budgets import LARGEST_USD
 from ...control.runs.ending import cancel_run as cancel
 from ...control.runs.retrying import retry_run as retry
 from ...control.runs.starting import Start
 from ...control.runs.starting import start_run as start
-from ...control.runs.views import RunSummary, RunView, run_once_ended, run_summaries
-from ...control.services import Services
+from ...control.runs.views import RunSummary, RunView, artifact_path, run_once_ended, run_summaries
 from ...engine.definition import Key, Spec, Word
-from ...engine.errors import Forbidden, NotFound, Refused
+from ...engine.errors import Refused
 from ...engine.jsondata import Json
 from ...engine.scheduler.progress import RunStatus
 from ...store import artifacts, runs
-from ...store.runs import PipelineRun
 from ..routing import Limit, NumberCursor, Operator, Page, TheServices, Viewer, WaitSeconds, page_of, workspace_router
 
 router = workspace_router("runs")
@@ -110,15 +107,17 @@ async def retry_run(
 ) -> RunView:
     """Answers with the new run."""
     given = request or RetryRequest()
-
-    def retry_within_budget(connection: Connection, services: Services) -> PipelineRun:
-        options: dict[str, Any] = {"start": given.start, "force": bool(given.force), "environment": given.env}
-        run = retry(connection, services, caller.workspace, id, caller.name, **options)
-        if given.budget_usd:
-            set_run_budget(connection, run, given.budget_usd)
-        return run
-
-    run = await services.transact(retry_within_budget, services)
+    run = await services.transact(
+        retry,
+        services,
+        caller.workspace,
+        id,
+        caller.name,
+        start=given.start,
+        force=bool(given.force),
+        environment=given.env,
+        budget_usd=given.budget_usd,
+    )
     return await run_once_ended(services, caller.workspace, run.id, wait)
 
 
@@ -134,14 +133,7 @@ async def download_artifact(
     services: TheServices, caller: Viewer, id: str, name: str, unmasked: bool = False
 ) -> FileResponse:
     """Secrets are masked in text. Only those who may change pipelines get a file that still holds one."""
-    run = await services.database.read(runs.find, caller.workspace, id)
-    rows = await services.database.read(artifacts.of_run, run.id, name=name)
-    if not rows or not (path := services.settings.artifact_directory(run.family) / rows[0].file).is_file():
-        raise NotFound(f"Run {run.id} has no artifact '{name}'.")
-    if unmasked and path.suffix == artifacts.MASKED:
-        path = path.with_suffix(artifacts.WITH_SECRET)
-    if path.suffix == artifacts.WITH_SECRET and not caller.may(Permission.EDIT):
-        raise Forbidden(f"The artifact '{name}' holds a secret, so only editors and admins may download it.")
+    path = await services.database.read(artifact_path, services.settings, caller, id, name, unmasked=unmasked)
     # Always a download: a script wrote it, so a browser must not take it for one of our pages.
     headers = {"X-Content-Type-Options": "nosniff"}
     return FileResponse(path, headers=headers, media_type="application/octet-stream", filename=name.rpartition("/")[2])

@@ -6,8 +6,7 @@ from typing_extensions import TypedDict
 from ...control.access import secrets
 from ...control.times import iso
 from ...engine.definition import Spec
-from ...engine.errors import NotFound
-from ...engine.secret_names import check_new_name, is_secret_name
+from ...store.vault import secret_names
 from ..routing import Admin, Editor, Page, TheServices, workspace_router
 
 router = workspace_router("secrets")
@@ -27,23 +26,17 @@ class SecretView(NamedSecret):
 
 @router.get("/secrets")
 async def list_secrets(services: TheServices, caller: Editor) -> Page[SecretView]:
-    rows = await services.database.read(secrets.secret_names, caller.workspace)
+    rows = await services.database.read(secret_names, caller.workspace)
     return {"items": [{"name": row.name, "updatedAt": iso(row.updated_at)} for row in rows], "next": None}
 
 
 @router.put("/secrets/{name}")
 async def set_secret(services: TheServices, caller: Admin, name: str, given: SecretValue) -> NamedSecret:
     """It holds from the next step that starts, in open runs too."""
-    check_new_name(name)
-    await services.transact(secrets.set_secret, services, caller.workspace, name, given.value)
+    await services.transact(secrets.set_secret, services.vault, caller.workspace, name, given.value)
     return {"name": name}
 
 
 @router.delete("/secrets/{name}", status_code=204)
 async def delete_secret(services: TheServices, caller: Admin, name: str) -> None:
-    try:
-        await services.transact(secrets.delete_secret, services, caller.workspace, name)
-    except NotFound:
-        if is_secret_name(name):
-            raise
-        raise NotFound("There is no secret of that name.") from None
+    await services.transact(secrets.delete_secret, caller.workspace, name)

@@ -4,11 +4,10 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from ...control.access import sessions
-from ...control.access.tokens import identify
+from ...control.access import tokens
 from ...engine.definition import Spec
 from ...engine.errors import Forbidden
-from ..browsers import cookie_name, require_own_page, session_caller
+from ..cookies import cookie_name, require_own_page, session_caller
 from ..routing import LimitedRoute, TheServices
 
 router = APIRouter(prefix="/api", route_class=LimitedRoute, tags=["sessions"])
@@ -32,10 +31,10 @@ class SignInLink(TypedDict):
 async def create_sign_in_link(services: TheServices, request: Request) -> SignInLink:
     """Good once, for an hour. It takes a bearer token, so that a session cannot renew itself."""
     token = request.headers.get("authorization", "").partition(" ")[2].strip()
-    if (caller := await identify(services, token)) is None:
+    if (caller := await tokens.identify(services.database, services.admin_token, token)) is None:
         detail = "This needs a token, sent as `Authorization: Bearer TOKEN`."
         raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
-    code = await services.transact(sessions.create_link, services, caller, token)
+    code = await services.transact(tokens.create_link, caller, token)
     # In the fragment, which reaches no proxy's log, and which a chat's preview of the link cannot spend.
     return {"url": f"{(services.settings.public_url or str(request.base_url)).rstrip('/')}/sign-in#{code}"}
 
@@ -45,17 +44,17 @@ async def sign_in(services: TheServices, request: Request, response: Response, g
     """Sets the cookie. Every request needs `proof` too, in the header X-Stepwell-Proof."""
     require_own_page(request)
     if given.code is not None:
-        session = await services.transact(sessions.sign_in_with_link, services, given.code)
+        session = await services.transact(tokens.sign_in_with_link, services.admin_token, given.code)
         refusal = "This link has been used or has expired. `stepwell ui` prints another."
     else:
-        session = await services.transact(sessions.sign_in_with_token, services, given.token)
+        session = await services.transact(tokens.sign_in_with_token, services.admin_token, given.token)
         refusal = "That is not a token of this server, or it has been revoked."
     if session is None:
         raise Forbidden(refusal)
     response.set_cookie(
         cookie_name(services),
         session.cookie,
-        max_age=sessions.SESSION_SECONDS,
+        max_age=tokens.SESSION_SECONDS,
         path="/api",
         secure=request.headers.get("origin", request.url.scheme).startswith("https"),
         httponly=True,
@@ -67,5 +66,5 @@ async def sign_in(services: TheServices, request: Request, response: Response, g
 @router.delete("/session", status_code=204)
 async def sign_out(services: TheServices, request: Request, response: Response) -> None:
     if await session_caller(request):
-        await services.transact(sessions.sign_out, services, request.cookies[cookie_name(services)])
+        await services.transact(tokens.sign_out, request.cookies[cookie_name(services)])
         response.delete_cookie(cookie_name(services), path="/api")

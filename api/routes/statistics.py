@@ -2,7 +2,7 @@
 
 from datetime import date
 
-from ...control.runs.statistics import RunTotals, run_totals
+from ...control.runs.views import RunTotals, run_totals
 from ..routing import Page, TheServices, Viewer, workspace_router
 
 router = workspace_router("runs")

@@ -10,7 +10,6 @@ from typing_extensions import TypedDict
 
 from ...control.pipelines import publishing
 from ...control.pipelines.publishing import prepare_upload
-from ...control.services import Services
 from ...control.sources import Attachment, Upload
 from ...control.times import iso
 from ...engine.definition import Spec
@@ -61,7 +60,7 @@ def template_view(template: templates.Template) -> TemplateView:
         "builtIn": template.built_in,
         "digest": template.digest,
         "version": template.version,
-        "hasDraft": bool(template.has_draft),
+        "hasDraft": template.has_draft,
         "revision": template.revision,
         "updatedAt": iso(template.updated_at),
     }
@@ -126,7 +125,7 @@ async def list_templates(
 async def get_template(services: TheServices, caller: Viewer, id: str, response: Response) -> TemplateDetail:
     """`definition` and `passEnv` are the published version's."""
 
-    def look(connection: Connection, services: Services) -> TemplateDetail:
+    def detail(connection: Connection) -> TemplateDetail:
         template = templates.find(connection, caller.workspace, id)
         plan = services.plans.read(connection, caller.workspace, template.digest) if template.digest else None
         published = versions.numbered(connection, caller.workspace, id, template.version)
@@ -140,12 +139,9 @@ async def get_template(services: TheServices, caller: Viewer, id: str, response:
             "draft": version_view(draft) if draft else None,
         }
 
-    return await services.database.read(look, services)
+    return await services.database.read(detail)
 
 
 @router.patch("/templates/{id}")
 async def switch_template(services: TheServices, caller: Editor, id: str, patch: TemplatePatch) -> TemplateView:
-    def switch(connection: Connection, services: Services) -> templates.Template:
-        return templates.set_enabled(connection, caller.workspace, id, patch.enabled)
-
-    return template_view(await services.transact(switch, services))
+    return template_view(await services.transact(templates.set_enabled, caller.workspace, id, patch.enabled))

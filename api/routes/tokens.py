@@ -9,6 +9,8 @@ from ...control.access import tokens
 from ...control.callers import ROLES
 from ...control.times import iso
 from ...engine.definition import Spec
+from ...store import access
+from ...store.tables.access import Token
 from ..routing import Admin, Page, TheServices, Viewer, workspace_router
 
 router = workspace_router("access")
@@ -36,7 +38,7 @@ class CallerView(TypedDict):
     permissions: list[str]
 
 
-def _token_view(token: tokens.Token) -> TokenView:
+def _token_view(token: Token) -> TokenView:
     return {"name": token.name, "role": token.role, "createdAt": iso(token.created_at)}
 
 
@@ -48,17 +50,17 @@ async def get_caller(caller: Viewer) -> CallerView:
 
 @router.get("/tokens")
 async def list_tokens(services: TheServices, caller: Admin) -> Page[TokenView]:
-    rows = await services.database.read(tokens.live_tokens, caller.workspace)
+    rows = await services.database.read(access.live_tokens, caller.workspace)
     return {"items": [_token_view(row) for row in rows], "next": None}
 
 
 @router.post("/tokens", status_code=201)
 async def create_token(services: TheServices, caller: Admin, given: TokenRequest) -> NewToken:
     """This is the only time that the token is shown."""
-    row, token = await services.transact(tokens.create_token, services, caller.workspace, given.name, given.role)
+    row, token = await services.transact(tokens.create_token, caller.workspace, given.name, given.role)
     return {**_token_view(row), "token": token}
 
 
 @router.delete("/tokens/{name}", status_code=204)
 async def revoke_token(services: TheServices, caller: Admin, name: str) -> None:
-    await services.transact(tokens.revoke_token, services, caller.workspace, name)
+    await services.transact(tokens.revoke_token, caller.workspace, name)

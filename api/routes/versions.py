@@ -10,13 +10,12 @@ from typing_extensions import TypedDict
 
 from ...control.pipelines import history, publishing
 from ...control.pipelines.history import WHICH_VERSION, find_version
-from ...control.services import Services
 from ...control.sources import readable
 from ...engine.definition import Count, Spec
 from ...engine.jsondata import Json
 from ...engine.secret_names import without_keys, without_pasted_keys
 from ...formats.format import NATIVE
-from ...store import templates, versions
+from ...store import templates
 from ..routing import Editor, Limit, Page, TheServices, Viewer, page_of, workspace_router
 from ..version_views import Revision, SavedView, VersionView, saved_view, set_etag, version_view
 
@@ -64,14 +63,8 @@ async def list_versions(
     cursor: Annotated[int, Query(ge=0, lt=2**31)] = 0,
 ) -> Page[VersionView]:
     """The draft, and then the locked versions, newest first."""
-
-    def look(connection: Connection, services: Services) -> Page[VersionView]:
-        template = templates.find(connection, caller.workspace, id)
-        draft = None if cursor else versions.draft(connection, caller.workspace, id, source=False)
-        found = ([draft] if draft else []) + versions.page(connection, caller.workspace, id, cursor, limit + 1)
-        return page_of(found, limit, version_view, lambda version: version.number or template.version + 1)
-
-    return await services.database.read(look, services)
+    rows = await services.database.read(history.list_versions, caller.workspace, id, cursor, limit + 1)
+    return page_of(rows, limit, lambda row: version_view(row[1]), lambda row: row[0])
 
 
 @router.get("/templates/{id}/versions/{version}")
@@ -80,7 +73,7 @@ async def get_version(
 ) -> VersionDetail:
     """An editor opens `latest`, and sends its `revision` with each change."""
 
-    def look(connection: Connection, services: Services) -> VersionDetail:
+    def detail(connection: Connection) -> VersionDetail:
         # The revision is read first, so that an edit between the two reads makes it stale and not the source.
         template = templates.find(connection, caller.workspace, id)
         found = find_version(connection, caller.workspace, id, version)
@@ -93,7 +86,7 @@ async def get_version(
             "revision": template.revision,
         }
 
-    return await services.database.read(look, services)
+    return await services.database.read(detail)
 
 
 @router.get("/templates/{id}/versions/{version}/files/{name:path}", response_class=Download)
@@ -148,7 +141,7 @@ async def publish_draft(
 
 @router.delete("/templates/{id}/draft", status_code=204)
 async def discard_draft(services: TheServices, caller: Editor, id: str, revision: Revision) -> None:
-    await services.transact(publishing.discard_draft, services, caller, id, revision)
+    await services.transact(publishing.discard_draft, caller, id, revision)
 
 
 @router.post("/templates/{id}/versions/{version}/draft")

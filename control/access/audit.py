@@ -4,25 +4,21 @@ A request that changes something is recorded in its first transaction, so the en
 stands or falls with the change. A use case that calls `record` itself says it in its own words instead.
 """
 
-import time
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
+from typing import Concatenate, ParamSpec, TypeVar
 
-from sqlalchemy import Connection, Row, func, or_, select
+from sqlalchemy import Connection
 
 from ...engine.jsondata import Json
+from ...store import access
 from ...store.database import Database
-from ...store.tables.access import audit
 from ..callers import Caller
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Entry: TypeAlias = Row[Any]
-
-_INSERT = audit.insert()
 
 
 @dataclass
@@ -42,15 +38,8 @@ _recorded: ContextVar[bool] = ContextVar("recorded", default=False)
 
 def record(connection: Connection, caller: Caller, action: str, subject: str, /, **details: Json) -> None:
     """`subject` is a path under the workspace, such as `runs/ID`. Never give it a secret, or a whole input."""
-    row = {
-        "workspace_id": caller.workspace,
-        "at": time.time(),
-        "actor": caller.name,
-        "action": action,
-        "subject": subject,
-        "details": {name: value for name, value in details.items() if value is not None},
-    }
-    connection.execute(_INSERT, row)
+    given = {name: value for name, value in details.items() if value is not None}
+    access.add_audit_entry(connection, caller.workspace, caller.name, action, subject, given)
     _recorded.set(True)
 
 
@@ -93,14 +82,3 @@ def _id_of(result: object) -> Json:
     thing = result[0] if type(result) is tuple and result else result
     found = thing.get("id") if isinstance(thing, dict) else getattr(thing, "id", None)
     return found if isinstance(found, str | int) else None
-
-
-def entries(
-    connection: Connection, workspace: str, filters: Mapping[str, str], subject: str, before: int | None, limit: int
-) -> Sequence[Entry]:
-    """Newest first. A subject takes in everything under it."""
-    query = select(audit).filter_by(workspace_id=workspace, **filters).order_by(audit.c.id.desc()).limit(limit)
-    if subject:
-        under = func.substr(audit.c.subject, 1, len(subject) + 1) == f"{subject}/"
-        query = query.where(or_(audit.c.subject == subject, under))
-    return connection.execute(query.where(audit.c.id < before) if before else query).all()

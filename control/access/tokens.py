@@ -1,34 +1,45 @@
-"""Named tokens. A name is who a person is, to gates and to the audit log. Only a token's digest is stored."""
+"""Named tokens, and the browser sessions that stand for them. Of either, only a digest is stored.
+
+A token's name is who a person is, to gates and to the audit log. A session has its token's name and role, and ends
+with it. `home_token` is the home's own, which is in a file and not in the store.
+"""
 
 import hashlib
 import hmac
 import secrets
 import time
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any, TypeAlias
+from dataclasses import dataclass, replace
 
-from sqlalchemy import Connection, Row, select, update
+from sqlalchemy import Connection
 
 from ...engine.errors import Conflict, NotFound, suggestion
 from ...engine.jsondata import folded
-from ...store.database import advisory_lock
-from ...store.tables.access import tokens
+from ...store import access
+from ...store.database import Database, advisory_lock
+from ...store.tables.access import Token
+from ...store.tables.sessions import Session
 from ..callers import OWNER, Caller
-from ..services import Services
-from . import workspaces
+from .workspaces import DEFAULT
 
-Token: TypeAlias = Row[Any]
+LINK_SECONDS = 3600
+SESSION_SECONDS = 30 * 86_400
 
 _TAKEN = {OWNER: "the home's own token", "stepwell": "Stepwell itself", "temporal": "signals sent through Temporal"}
 
 
-def live_tokens(connection: Connection, workspace: str) -> Sequence[Token]:
-    query = select(tokens).filter_by(workspace_id=workspace, revoked_at=None)
-    return connection.execute(query.order_by(tokens.c.created_at)).all()
+@dataclass(frozen=True)
+class NewSession:
+    caller: Caller
+    cookie: str
+    proof: str
+    """Kept by the page and sent with each request. Browsers give a host's cookies to all its ports, but not this."""
 
 
-def create_token(connection: Connection, services: Services, workspace: str, name: str, role: str) -> tuple[Token, str]:
+def token_digest(token: str) -> str:
+    return hashlib.sha256(token.encode()).hexdigest()
+
+
+def create_token(connection: Connection, workspace: str, name: str, role: str) -> tuple[Token, str]:
     """Its row, and the token itself, which cannot be had again."""
     advisory_lock(connection, "tokens", workspace)
     if holder := _TAKEN.get(folded(name)):
@@ -36,56 +47,88 @@ def create_token(connection: Connection, services: Services, workspace: str, nam
     if same := _named(connection, workspace, name):
         raise Conflict(f"There is already a token named '{same.name}'. Revoke it first, or choose another name.")
     token = f"sw_{secrets.token_urlsafe(32)}"
-    row = {"digest": token_digest(token), "workspace_id": workspace, "name": name, "role": role}
-    return connection.execute(tokens.insert().returning(tokens), row | {"created_at": time.time()}).one(), token
+    row = Token(token_digest(token), workspace, name, role, created_at=time.time(), revoked_at=None)
+    access.add_token(connection, row)
+    return row, token
 
 
-def revoke_token(connection: Connection, services: Services, workspace: str, name: str) -> None:
+def revoke_token(connection: Connection, workspace: str, name: str) -> None:
     """The name is free again, which is how a person's token is replaced."""
     advisory_lock(connection, "tokens", workspace)
     if not (token := _named(connection, workspace, name)):
-        hint = suggestion(name[:200], (other.name for other in live_tokens(connection, workspace)))
+        hint = suggestion(name[:200], (other.name for other in access.live_tokens(connection, workspace)))
         raise NotFound(f"There is no token named '{name}'. {hint}".rstrip())
-    connection.execute(update(tokens).filter_by(digest=token.digest).values(revoked_at=time.time()))
+    access.revoke_token(connection, token.digest)
 
 
 def _named(connection: Connection, workspace: str, name: str) -> Token | None:
     wanted = folded(name)
-    return next((token for token in live_tokens(connection, workspace) if folded(token.name) == wanted), None)
+    return next((token for token in access.live_tokens(connection, workspace) if folded(token.name) == wanted), None)
 
 
-def token_digest(token: str) -> str:
-    return hashlib.sha256(token.encode()).hexdigest()
-
-
-async def identify(services: Services, token: str) -> Caller | None:
+async def identify(database: Database, home_token: str, token: str) -> Caller | None:
     """Whose token it is. The home's own is known without asking the store."""
     digest = token_digest(token)
-    return _owner(services, digest) or await services.database.read(holder_of, services, digest)
+    return _owner(home_token, digest) or await database.read(_holder, home_token, digest)
 
 
-async def in_workspace(services: Services, workspace: str, caller: Caller) -> Caller | None:
+async def in_workspace(database: Database, workspace: str, caller: Caller) -> Caller | None:
     """The home's own token is an admin of every workspace; any other is good for one."""
     if caller.workspace == workspace:
         return caller
     if not caller.owns_home:
         return None
-    if not await services.database.read(workspaces.exists, workspace):
+    if not await database.read(access.workspace_exists, workspace):
         raise NotFound(f"There is no workspace '{workspace}'.")
     return replace(caller, workspace=workspace)
 
 
-def holder_of(connection: Connection, services: Services, digest: str) -> Caller | None:
-    if owner := _owner(services, digest):
+def _holder(connection: Connection, home_token: str, digest: str) -> Caller | None:
+    if owner := _owner(home_token, digest):
         return owner
-    row = connection.execute(select(tokens).filter_by(digest=digest, revoked_at=None)).first()
-    return Caller(row.workspace_id, row.name, row.role) if row else None
+    token = access.live_token(connection, digest)
+    return Caller(token.workspace_id, token.name, token.role) if token else None
 
 
-def _owner(services: Services, digest: str) -> Caller | None:
+def _owner(home_token: str, digest: str) -> Caller | None:
     """The home's own token is given as the default workspace's, though it is good for all."""
-    return (
-        Caller(workspaces.DEFAULT, OWNER, "admin")
-        if hmac.compare_digest(digest, token_digest(services.admin_token))
-        else None
-    )
+    return Caller(DEFAULT, OWNER, "admin") if hmac.compare_digest(digest, token_digest(home_token)) else None
+
+
+def create_link(connection: Connection, caller: Caller, token: str) -> str:
+    """Gives a code that opens one session."""
+    return _add_session(connection, caller, token_digest(token), None, LINK_SECONDS)
+
+
+def sign_in_with_link(connection: Connection, home_token: str, code: str) -> NewSession | None:
+    link = access.take_link(connection, token_digest(code))
+    return _open_session(connection, home_token, link.token_digest) if link else None
+
+
+def sign_in_with_token(connection: Connection, home_token: str, token: str) -> NewSession | None:
+    return _open_session(connection, home_token, token_digest(token.strip()))
+
+
+def sign_out(connection: Connection, cookie: str) -> None:
+    access.delete_session(connection, token_digest(cookie))
+
+
+def session_holder(connection: Connection, home_token: str, cookie: str, proof: str) -> Caller | None:
+    session = access.live_session(connection, token_digest(cookie))
+    if session is None or not hmac.compare_digest(token_digest(proof), session.proof_digest or ""):
+        return None
+    return _holder(connection, home_token, session.token_digest)
+
+
+def _open_session(connection: Connection, home_token: str, digest: str) -> NewSession | None:
+    if (caller := _holder(connection, home_token, digest)) is None:
+        return None
+    proof = secrets.token_urlsafe(32)
+    return NewSession(caller, _add_session(connection, caller, digest, token_digest(proof), SESSION_SECONDS), proof)
+
+
+def _add_session(connection: Connection, caller: Caller, digest: str, proof_digest: str | None, seconds: float) -> str:
+    secret = secrets.token_urlsafe(32)
+    session = Session(token_digest(secret), caller.workspace, digest, proof_digest, time.time() + seconds)
+    access.add_session(connection, session)
+    return secret

@@ -13,7 +13,7 @@ from ...engine.jsondata import Json
 from ...engine.results import GATE
 from ...store import runs, waits
 from ...store.runs import PipelineRun
-from ...store.values import RunValues
+from ...store.values import RunValues, ValueStore
 from ...store.waits import StoredWait
 from ..access import audit
 from ..callers import Caller
@@ -29,7 +29,7 @@ class Decision(Spec):
 
 
 def decide(
-    connection: Connection, services: Services, workspace: str, run_id: str, step_id: str, by: str, given: Decision
+    connection: Connection, values: ValueStore, workspace: str, run_id: str, step_id: str, by: str, given: Decision
 ) -> Json:
     """Gives the gate's output."""
     run = runs.find(connection, workspace, run_id)
@@ -39,7 +39,7 @@ def decide(
         raise Forbidden(f"Only {', '.join(approvers) or 'nobody'} may decide this gate, and you are {by}.")
     if given.decision == RETURNED and not gate.details["mayReturn"]:
         raise Refused("Work can be sent back only from a gate inside `repeat`. Approve or reject this one.")
-    kept = RunValues(services.values, workspace, run.family)
+    kept = RunValues(values, workspace, run.family)
     output = gate_output(gate.details["form"], given.decision, given.reason, by, iso(time.time()), given.values or {})
     answer = gate_answer(output, kept.pack(output))
     kept.save(connection)
@@ -59,7 +59,7 @@ def decide_without_token(
     via: str,
 ) -> None:
     """No request is audited for it and nothing has checked the name, so its own entry says how it came."""
-    decide(connection, services, workspace, run_id, step_id, by, given)
+    decide(connection, services.values, workspace, run_id, step_id, by, given)
     sender, subject = Caller(workspace, by, "approver"), f"runs/{run_id}/gates/{step_id}"
     audit.record(connection, sender, "decide_gate", subject, decision=given.decision, via=via)
 

@@ -1,4 +1,4 @@
-"""Looking at a template's versions: finding, comparing and exporting them."""
+"""A template's versions: finding, listing, comparing and exporting them."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -38,6 +38,16 @@ def find_version(connection: Connection, workspace: str, template_id: str, which
     if found is None:
         raise NotFound(f"The template '{template_id}' has no {lacking}.")
     return found
+
+
+def list_versions(
+    connection: Connection, workspace: str, template_id: str, before: int | None, limit: int
+) -> list[tuple[int, TemplateVersion]]:
+    """The draft, and then the locked versions, newest first. With each, the `before` that gives those after it."""
+    template = templates.find(connection, workspace, template_id)
+    draft = None if before else versions.draft(connection, workspace, template_id, source=False)
+    found = ([draft] if draft else []) + versions.page(connection, workspace, template_id, before, limit)
+    return [(version.number or (template.version or 0) + 1, version) for version in found]
 
 
 def hidden_from(caller: Caller, *sources: TemplateVersion | None) -> set[str]:

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Collection, Iterator
 from functools import partial
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 from typing_extensions import TypedDict
 
 from ...engine.bodies import Body, PipelineBodyRegistry, for_settings
@@ -14,7 +14,7 @@ from ...engine.plan import SCHEMA_VERSION, Execution, LockedVersion, Plan
 from ...engine.validation.findings import Findings
 from ...engine.validation.settings import check_settings
 from ...engine.validation.subjects import Subject
-from ...store.tables.templates import plans, templates
+from ...store.templates import enabled_versions
 from ..access.workspaces import DEFAULT
 from ..services import Services
 
@@ -38,24 +38,21 @@ def outdated_steps(
     queues: Collection[str | None] | None = None,
 ) -> list[OutdatedStep]:
     """Of the enabled pipelines, in one workspace or in all. Among `queues`, None is the steps that name none."""
-    its_plan = (plans.c.workspace_id == templates.c.workspace_id) & (plans.c.digest == templates.c.digest)
-    query = select(templates.c.workspace_id, templates.c.id, plans.c.locked).join(plans, its_plan)
-    query = query.where(templates.c.enabled).order_by(templates.c.workspace_id, templates.c.id)
-    if workspace:
-        query = query.where(templates.c.workspace_id == workspace)
     built_in = {None, *(key for key, body in registry.items() if body.built_in)}
     found: list[OutdatedStep] = []
-    for home, template_id, locked in connection.execute(query.execution_options(yield_per=100)):
+    for its_workspace, template_id, locked in enabled_versions(connection, workspace):
         # Most pipelines have only built-in bodies, and are passed over before the cost of making a Plan.
         if locked.schema_version > SCHEMA_VERSION or built_in.issuperset(_body_keys(locked.definition)):
             continue
-        where = f"'{template_id}'" if home == DEFAULT else f"'{template_id}' in the workspace {home}"
+        where = f"'{template_id}'" if its_workspace == DEFAULT else f"'{template_id}' in the workspace {its_workspace}"
         for step in Plan(locked).steps.values():
             if step.body_key in built_in or (queues is not None and step.queue not in queues):
                 continue
-            if trouble := _trouble(step, locked, registry):
-                message = f"Step '{step.id}' of {where} {trouble}"
-                found.append({"workspace": home, "templateId": template_id, "stepId": step.id, "message": message})
+            if problem := _problem(step, locked, registry):
+                message = f"Step '{step.id}' of {where} {problem}"
+                found.append(
+                    {"workspace": its_workspace, "templateId": template_id, "stepId": step.id, "message": message}
+                )
     return found
 
 
@@ -77,7 +74,7 @@ def _body_keys(holder: dict[str, Json]) -> Iterator[str | None]:
         yield from _body_keys(step)
 
 
-def _trouble(step: Step, locked: LockedVersion, registry: PipelineBodyRegistry) -> str | None:
+def _problem(step: Step, locked: LockedVersion, registry: PipelineBodyRegistry) -> str | None:
     if not (body := registry.get(step.body_key or "")):
         return (
             f"will fail: there is no body '{step.body_key}'. "

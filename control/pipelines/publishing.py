@@ -15,7 +15,9 @@ from ...engine.errors import Conflict, Fault, InvalidPipeline, NotFound
 from ...engine.plan import PipelineFile
 from ...engine.secret_names import USE_A_NAME
 from ...store import templates, versions
+from ...store.plans import Plans
 from ...store.templates import Template
+from ...store.vault import Vault
 from ...store.versions import SEEDER, TemplateVersion
 from ..access import audit
 from ..callers import Caller
@@ -42,7 +44,7 @@ class Saved:
 
 def save_unlisted(connection: Connection, services: Services, caller: Caller, prepared: Prepared) -> Saved:
     """It can be run by its digest, and changes nothing that is published."""
-    content = _valid(_store(connection, services, caller, prepared, {}))
+    content = _valid(_store(connection, services.vault, caller, prepared, {}))
     _record(connection, caller, "save_unlisted", content)
     return Saved(content, None)
 
@@ -52,7 +54,7 @@ def save_draft(
 ) -> Saved:
     """It may be invalid. If no files come with it, it keeps those of the draft or the version that it edits."""
     template = _unchanged_since(connection, caller, prepared.template_id, revision)
-    content = _store(connection, services, caller, prepared, _files_being_edited(connection, template))
+    content = _store(connection, services.vault, caller, prepared, _files_being_edited(connection, template))
     definition = prepared.read.definition
     return _keep_as_draft(connection, caller, template, content, revision, definition.name if definition else None)
 
@@ -74,9 +76,7 @@ def use_as_draft(
     return _keep_as_draft(connection, caller, template, _copied_by(caller, old), revision, None)
 
 
-def discard_draft(
-    connection: Connection, services: Services, caller: Caller, template_id: str, revision: str | None = None
-) -> None:
+def discard_draft(connection: Connection, caller: Caller, template_id: str, revision: str | None = None) -> None:
     """A template that was never published goes with its draft."""
     template = _unchanged_since(connection, caller, template_id, revision)
     draft = find_version(connection, caller.workspace, template_id, "draft")
@@ -119,7 +119,7 @@ def publish_source(
         save_draft(connection, services, caller, prepared, revision)
         return publish_draft(connection, services, caller, prepared.template_id, force=force)
     template = templates.locked(connection, caller.workspace, prepared.template_id)
-    content = _valid(_store(connection, services, caller, prepared, {}))
+    content = _valid(_store(connection, services.vault, caller, prepared, {}))
     return _publish(connection, services, caller, template, content, "publish")
 
 
@@ -143,17 +143,13 @@ def roll_back(
 
 
 def _store(
-    connection: Connection,
-    services: Services,
-    caller: Caller,
-    prepared: Prepared,
-    earlier_files: dict[str, PipelineFile],
+    connection: Connection, vault: Vault, caller: Caller, prepared: Prepared, earlier_files: dict[str, PipelineFile]
 ) -> TemplateVersion:
     if any(fault.remedy == USE_A_NAME for fault in prepared.read.faults):
         # Not even as a draft, which everyone in the workspace can read.
         raise InvalidPipeline(prepared.read.faults)
     for name, value in prepared.new_secrets.items():
-        services.vault.put_secret(connection, caller.workspace, name, value)
+        vault.put_secret(connection, caller.workspace, name, value)
         audit.record(connection, caller, "set_secret", f"secrets/{name}")
     return store_content(connection, caller, prepared, earlier_files)
 
@@ -215,7 +211,7 @@ def _publish(
         versions.add(connection, workspace, version)
         changed = {"name": plan.definition.name or template_id, "version": version.number, "digest": version.digest}
         # An upgrade of a built-in keeps the switch.
-        if not (current and is_upgrade) and _sets_the_switch(connection, services, template, plan.definition):
+        if not (current and is_upgrade) and _sets_the_switch(connection, services.plans, template, plan.definition):
             changed["enabled"] = plan.definition.enabled
     is_built_in = version.created_by == SEEDER
     replaces_built_in = current is not None and current.created_by == SEEDER and not is_built_in
@@ -242,16 +238,14 @@ def _publish(
 
 
 def _sets_the_switch(
-    connection: Connection, services: Services, template: Template | None, definition: PipelineDefinition
+    connection: Connection, plans: Plans, template: Template | None, definition: PipelineDefinition
 ) -> bool:
     """The later change wins: the file sets the switch when its `enabled` is edited, and leaves it alone otherwise."""
     if template is None:
         return True
     if template.digest is None:
-        return bool(template.enabled)
-    return (
-        services.plans.read(connection, template.workspace_id, template.digest).definition.enabled != definition.enabled
-    )
+        return template.enabled
+    return plans.read(connection, template.workspace_id, template.digest).definition.enabled != definition.enabled
 
 
 def _replaces_built_in(template_id: str) -> Fault:

@@ -1,7 +1,7 @@
 """`flow.callPipeline`: a run that is a step of another."""
 
 import msgspec
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from ...engine.context import Suspend
 from ...engine.definition import PipelineDefinition, PipelineInput
@@ -17,10 +17,9 @@ from ...store import runs
 from ...store.blobs import digest_of
 from ...store.database import advisory_lock
 from ...store.masking import Masker
-from ...store.runs import IS_OPEN, PipelineRun
-from ...store.tables.runs import runs as runs_table
+from ...store.plans import Plans
+from ...store.runs import PipelineRun
 from ..services import Services
-from .budgets import with_callers
 from .retrying import add_retry, progress_at_end
 from .starting import Start, add_run, start_of, take_input, version_of, version_to_run
 
@@ -66,18 +65,17 @@ def _add(
         "started_by": f"run {parent.id}",
         "call_key": call_key,
     }
-    calls = select(runs_table).filter_by(family=parent.family, call_key=call_key).order_by(runs_table.c.number.desc())
-    earlier = connection.execute(calls.limit(1)).first()
-    resumed = earlier if earlier and _must_go_on_from(connection, services, earlier) else None
+    earlier = runs.newest_in_family(connection, parent.family, call_key=call_key)
+    resumed = earlier if earlier and _must_resume(connection, services.plans, earlier) else None
     if resumed:
-        version = version_of(connection, services, resumed)
+        version = version_of(connection, services.plans, resumed)
     input = _as_written(context, version.plan.definition.inputs, input, spellings)
     start = Start(f"run {parent.id}", input, is_call=True)
     packed, queue_key = take_input(connection, services, version, start, parent.family, masker)
-    if queue_key and takes_callers_place(connection, parent, queue_key, version.plan.definition):
+    if queue_key and _takes_callers_place(connection, parent, queue_key, version.plan.definition):
         columns["admitted"] = True
     if resumed:
-        return _go_on_from(connection, services, resumed, child_id, columns, (packed, queue_key))
+        return _resume(connection, services, resumed, child_id, columns, (packed, queue_key))
     columns |= {"event": start.event, "family": parent.family, "call_depth": parent.call_depth + 1}
     columns |= {"event_depth": parent.event_depth}
     return add_run(connection, services, version, child_id, packed, queue_key, columns)
@@ -92,16 +90,16 @@ def _as_written(context: Invocation, inputs: list[PipelineInput], given: Json, s
     return with_spellings(inputs, given, spellings)
 
 
-def _must_go_on_from(connection: Connection, services: Services, earlier: PipelineRun) -> bool:
+def _must_resume(connection: Connection, plans: Plans, earlier: PipelineRun) -> bool:
     """Whether an earlier call by this step did what must not be done twice. If not, a new one starts afresh."""
     if earlier.finished_at is None:
         raise Conflict(f"The run {earlier.id}, from an earlier call by this step, has not ended.")
     if earlier.status == RunStatus.COMPLETED:
-        return earlier.retry_of is not None or progress_at_end(connection, services, earlier).has_effects()
-    return progress_at_end(connection, services, earlier).has_effects()
+        return earlier.retry_of is not None or progress_at_end(connection, plans, earlier).has_effects()
+    return progress_at_end(connection, plans, earlier).has_effects()
 
 
-def _go_on_from(
+def _resume(
     connection: Connection,
     services: Services,
     earlier: PipelineRun,
@@ -116,11 +114,11 @@ def _go_on_from(
         raise Conflict(f"The earlier call cannot be resumed. {error} {remedy}") from None
 
 
-def takes_callers_place(
+def _takes_callers_place(
     connection: Connection, parent: PipelineRun, queue_key: str, called: PipelineDefinition
 ) -> bool:
     """Whether one of its callers holds a place in its queue. Raises Refused if it would wait for ever."""
-    callers = {run.id: run for run in with_callers(connection, parent.id) if run.finished_at is None}
+    callers = {run.id: run for run in runs.with_callers(connection, parent.id) if run.finished_at is None}
     if any(run.queue_key == queue_key for run in callers.values()):
         return True
     if not any(run.queue_key for run in callers.values()):
@@ -131,16 +129,12 @@ def takes_callers_place(
     def is_stuck(key: str) -> bool:
         if key not in stuck:
             stuck[key] = False
-            holders = connection.execute(select(runs_table).filter_by(queue_key=key, finished_at=None, admitted=True))
-            held = holders.all()
-            stuck[key] = bool(held) and all(run.id in callers or waits_in_vain(run) for run in held)
+            held = runs.holding_places(connection, key)
+            stuck[key] = bool(held) and all(run.id in callers or waits_for_stuck_queue(run) for run in held)
         return stuck[key]
 
-    def waits_in_vain(run: PipelineRun) -> bool:
-        queued = select(runs_table.c.queue_key).distinct().filter_by(admitted=False).where(IS_OPEN)
-        return any(
-            map(is_stuck, connection.scalars(queued.where(runs_table.c.id.in_(runs.with_descendants(run)))).all())
-        )
+    def waits_for_stuck_queue(run: PipelineRun) -> bool:
+        return any(map(is_stuck, runs.queues_awaited(connection, run)))
 
     if not runs.has_room(connection, queue_key, called.max_parallel_runs or 1) and is_stuck(queue_key):
         raise Refused(

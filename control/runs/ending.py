@@ -11,10 +11,10 @@ from ...engine.scheduler.progress import Ending, RunStatus
 from ...engine.values import is_small, map_of, size_of
 from ...store import nodes, outbox, runs, waits
 from ...store.runs import PipelineRun
-from ...store.values import RunValues
+from ...store.values import RunValues, ValueStore
 from ...workflows.messages import RunEnd
 from ..services import Services
-from .salvage import salvaged
+from .recovery import with_recovered_progress
 
 
 def cancel_run(connection: Connection, services: Services, workspace: str, run_id: str, by: str) -> PipelineRun:
@@ -65,7 +65,7 @@ def finish_run(connection: Connection, services: Services, end: RunEnd) -> Endin
         for admitted in runs.admit_next(connection, run.queue_key):
             outbox.post(connection, admitted.workspace_id, admitted.id, "admit")
     if run.parent_wait_id and (wait := waits.by_id(connection, run.parent_wait_id)):
-        waits.answer(connection, wait, _answer_to_parent(connection, services, run, end))
+        waits.answer(connection, wait, _answer_to_parent(connection, services.values, run, end))
     for ended in services.hooks.run_ended:
         ended(connection, run, ending)
     return ending
@@ -78,7 +78,7 @@ def _stop_orphan(connection: Connection, services: Services, child: PipelineRun)
         outbox.post(connection, child.workspace_id, child.id, "start")
 
 
-def _answer_to_parent(connection: Connection, services: Services, run: PipelineRun, end: RunEnd) -> Result:
+def _answer_to_parent(connection: Connection, store: ValueStore, run: PipelineRun, end: RunEnd) -> Result:
     ending, state = end.ending, end.state or map_of({})
     if ending.status is not RunStatus.COMPLETED:
         verb = "failed" if ending.status is RunStatus.FAILED else "was cancelled"
@@ -86,7 +86,7 @@ def _answer_to_parent(connection: Connection, services: Services, run: PipelineR
         retry = ending.status is RunStatus.FAILED and not ending.fatal
         return Result(failure=Failure(message, retry=retry, fatal=ending.fatal), effects=end.effects)
     if not is_small(state):
-        values = RunValues(services.values, run.workspace_id, run.family)
+        values = RunValues(store, run.workspace_id, run.family)
         try:
             check_size(size_of(state))
             state = values.pack(values.resolve(state), by_reference=True)
@@ -99,7 +99,7 @@ def _answer_to_parent(connection: Connection, services: Services, run: PipelineR
 
 async def record_end(services: Services, end: RunEnd) -> Ending:
     ending = await services.log.flush_with(
-        lambda connection: finish_run(connection, services, salvaged(connection, services, end))
+        lambda connection: finish_run(connection, services, with_recovered_progress(connection, services.plans, end))
     )
     services.changes.notify([end.run.id])
     services.outbox_filled.set()

@@ -1,10 +1,12 @@
-"""The execution log as people see it: the tree, one node, the text, and what is new."""
+"""The execution log as people see it: the outline, the tree, one node, the text, and what is new.
 
-from collections.abc import Sequence
+Each piece stays small, however large the run is.
+"""
+
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from sqlalchemy import Connection, Row
+from sqlalchemy import Connection
 from typing_extensions import TypedDict
 
 from ...engine.errors import NotFound
@@ -12,12 +14,17 @@ from ...engine.jsondata import Json
 from ...engine.scheduler.progress import Node, Role, RunStatus, StepStatus
 from ...store import costs, nodes, runs
 from ...store.costs import NOTHING, Spent
+from ...store.nodes import StoredNode
 from ...store.runs import PipelineRun
+from ...store.tables.runs import StoredChunk
 from ...store.values import shown
+from ..services import Services
 from ..times import iso
-from .views import attempts_of
+from .sent_secrets import masked_view, masker_of_run, shown_of_run
+from .views import RunSummary, attempts_of, run_summary
 
-_NEWS_AT_ONCE = 2_000
+_UPDATES_AT_ONCE = 2_000
+_CHUNKS_A_PAGE = 1000
 
 
 class NodeView(TypedDict):
@@ -57,6 +64,13 @@ class NodeDetail(NodeView):
     history: list[AttemptView]
 
 
+class RunOutline(RunSummary):
+    nodes: list[NodeView]
+    """One for each step reached. In a loop: the one that failed the run, else an open one, else the last."""
+    cause: NodeView | None
+    retriedAs: str | None
+
+
 class LogChunk(TypedDict):
     seq: int
     stepId: str
@@ -67,12 +81,17 @@ class LogChunk(TypedDict):
     at: str
 
 
-def _spent_by(connection: Connection, run_id: str, rows: Sequence[Row[Any]]) -> dict[str, Spent]:
+def _spent_by(connection: Connection, run_id: str, rows: Sequence[StoredNode]) -> dict[str, Spent]:
     return costs.of_paths(connection, run_id, [row.entry.path for row in rows])
 
 
-def node_view(run_id: str, row: Row[Any], spent: dict[str, Spent], depth: int = 0) -> NodeView:
-    node: Node = row.entry
+def _node_views(connection: Connection, run_id: str, rows: Sequence[StoredNode]) -> list[NodeView]:
+    spent = _spent_by(connection, run_id, rows)
+    return [_node_view(run_id, row, spent) for row in rows]
+
+
+def _node_view(run_id: str, row: StoredNode, spent: dict[str, Spent], depth: int = 0) -> NodeView:
+    node = row.entry
     usd, tokens = spent.get(node.path, NOTHING)
     return {
         "runId": run_id,
@@ -90,7 +109,7 @@ def node_view(run_id: str, row: Row[Any], spent: dict[str, Spent], depth: int = 
         "finishedAt": iso(node.finished_at),
         "childRunId": node.child_run,
         "kept": node.kept,
-        "progress": row.live and row.live["progress"],
+        "progress": row.live["progress"] if row.live else None,
         "costUsd": usd,
         "tokens": tokens,
     }
@@ -110,7 +129,7 @@ def tree(
         if len(found) == limit:
             break
         if not given:
-            found.append(node_view(run_id, row, spent, depth))
+            found.append(_node_view(run_id, row, spent, depth))
             last = [row.position]
         if row.entry.child_run and len(found) < limit:
             below = depth + len(row.entry.trail) + 1
@@ -121,9 +140,8 @@ def tree(
 
 
 def node_detail(connection: Connection, run: PipelineRun, seq: int) -> NodeDetail:
-    if not (row := nodes.by_seq(connection, run.id, seq)):
-        raise NotFound(f"Run {run.id} has no node {seq}.")
-    node: Node = row.entry
+    row = _find_node(connection, run.id, seq)
+    node = row.entry
     # A kept node repeats the attempts of the run that made them, and its input is there too.
     history: list[AttemptView] = []
     input = node.input if node.input is not None else row.live and row.live["input"]
@@ -136,7 +154,7 @@ def node_detail(connection: Connection, run: PipelineRun, seq: int) -> NodeDetai
         earlier = runs.by_id(connection, earlier.retry_of) if earlier.retry_of else None
         same = nodes.by_path(connection, earlier.id, node) if earlier else None
     output = shown(connection, run.workspace_id, run.family, node.output)
-    view = node_view(run.id, row, _spent_by(connection, run.id, [row]))
+    view = _node_views(connection, run.id, [row])[0]
     return {**view, "input": input, "output": output, "history": history}
 
 
@@ -156,7 +174,7 @@ def _attempts(connection: Connection, run_id: str, node: Node) -> list[AttemptVi
     ]
 
 
-def log_chunk(row: Row[Any]) -> LogChunk:
+def log_chunk(row: StoredChunk) -> LogChunk:
     return {
         "seq": row.seq,
         "stepId": row.step_id,
@@ -169,7 +187,7 @@ def log_chunk(row: Row[Any]) -> LogChunk:
 
 
 @dataclass
-class News:
+class LogUpdate:
     status: RunStatus
     nodes: list[NodeView]
     chunks: list[LogChunk]
@@ -178,20 +196,57 @@ class News:
     more: bool
 
 
-def news_since(connection: Connection, run_id: str, seen: tuple[int, int, int]) -> News:
+def update_since(connection: Connection, run_id: str, seen: tuple[int, int, int]) -> LogUpdate:
     # The status first: if it is final, what is read after it is all that there will be.
     if not (run := runs.by_id(connection, run_id)):
         raise NotFound(f"There is no run '{run_id}'.")
     revision, seq, chunk_id = seen
-    changed = nodes.changed_since(connection, run_id, revision, seq, _NEWS_AT_ONCE)
-    chunks, more_text = nodes.log_page(connection, run_id, chunk_id, _NEWS_AT_ONCE)
+    changed = nodes.changed_since(connection, run_id, revision, seq, _UPDATES_AT_ONCE)
+    chunks, more_text = nodes.log_page(connection, run_id, chunk_id, _UPDATES_AT_ONCE)
     if changed:
         revision, seq = changed[-1].revision, changed[-1].entry.seq
-    spent = _spent_by(connection, run_id, changed)
-    return News(
+    return LogUpdate(
         RunStatus(run.status),
-        [node_view(run_id, row, spent) for row in changed],
+        _node_views(connection, run_id, changed),
         [log_chunk(row) for row in chunks],
         (revision, seq, chunks[-1].id if chunks else chunk_id),
-        more_text or len(changed) == _NEWS_AT_ONCE,
+        more_text or len(changed) == _UPDATES_AT_ONCE,
     )
+
+
+def run_outline(connection: Connection, services: Services, workspace: str, run_id: str) -> RunOutline:
+    run = runs.find(connection, workspace, run_id)
+    cause = None if run.failed_step is None else nodes.last_failed_at(connection, run.id, run.failed_step)
+    rows = nodes.one_for_each_step(connection, run.id, (*cause.entry.trail, cause.entry.seq) if cause else ())
+    retry = runs.newest_in_family(connection, run.family, retry_of=run.id)
+    outline: RunOutline = {
+        **run_summary(services, run, costs.of_run(connection, run.id)),
+        "nodes": _node_views(connection, run.id, rows),
+        "cause": _node_views(connection, run.id, [cause])[0] if cause else None,
+        "retriedAs": retry.id if retry else None,
+    }
+    return masked_view(masker_of_run(connection, services, run), outline)
+
+
+def child_nodes(
+    connection: Connection, run_id: str, parent: int | None, status: StepStatus | None, after: int, limit: int
+) -> list[NodeView]:
+    """The nodes directly under one, or the top-level steps, in the order opened."""
+    above = _find_node(connection, run_id, parent) if parent else None
+    return _node_views(connection, run_id, nodes.children(connection, run_id, above, status, after, limit))
+
+
+def _find_node(connection: Connection, run_id: str, seq: int) -> StoredNode:
+    if not (row := nodes.by_seq(connection, run_id, seq)):
+        raise NotFound(f"Run {run_id} has no node {seq}.")
+    return row
+
+
+async def whole_text(services: Services, run: PipelineRun, seq: int | None) -> AsyncIterator[str]:
+    """All that the run or one of its nodes has printed, a page at a time."""
+    after, more, filters = 0, True, {"seq": seq} if seq else {}
+    while more:
+        rows, more = await services.database.read(nodes.log_page, run.id, after, _CHUNKS_A_PAGE, **filters)
+        after = rows[-1].id if rows else after
+        page = await shown_of_run(services, run, {"text": b"".join(row.text for row in rows).decode()})
+        yield page["text"]

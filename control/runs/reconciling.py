@@ -1,16 +1,13 @@
 """Finds runs that Temporal has closed or lost without their workflow saying so, and closes them in the store."""
 
 import time
-from collections.abc import Sequence
 
-from sqlalchemy import Connection, exists, select
 from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
 from ...engine.scheduler.progress import Ending, RunStatus
 from ...store import outbox, runs
 from ...store.runs import PipelineRun
-from ...store.tables.runs import runs as runs_table
 from ...workflows.labels import WORKFLOW
 from ...workflows.messages import RunEnd
 from ..services import Services
@@ -20,7 +17,6 @@ from .starting import ref_of
 
 _VISIBILITY_LAG_SECONDS = 60
 _RUNS_A_SWEEP = 100
-_ANY_OPEN = select(exists().where(runs.IS_OPEN))
 _STILL_GOING = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
 
 
@@ -33,7 +29,7 @@ class Reconciler:
     async def check_closed(self) -> None:
         """One query finds what was terminated lately, however many runs are open."""
         began = time.time()
-        if await self._services.database.read_inline(lambda connection: connection.scalar(_ANY_OPEN)):
+        if await self._services.database.read_inline(runs.any_open):
             since = iso(self._closed_since)
             query = f"WorkflowType = '{WORKFLOW}' AND ExecutionStatus = 'Terminated' AND CloseTime > '{since}'"
             async for execution in self._client.list_workflows(query):
@@ -43,8 +39,8 @@ class Reconciler:
         self._closed_since = began - _VISIBILITY_LAG_SECONDS
 
     async def check_some_open(self) -> None:
-        """The backstop, a few runs at a time: for a workflow that was deleted, or a server that lost its data."""
-        some = await self._services.database.read(_open_runs, self._swept_to, _RUNS_A_SWEEP)
+        """The fallback, a few runs at a time: for a workflow that was deleted, or a server that lost its data."""
+        some = await self._services.database.read(runs.open_page, self._swept_to, _RUNS_A_SWEEP)
         self._swept_to = some[-1].number if len(some) == _RUNS_A_SWEEP else 0
         for run in some:
             if run.started_at or not (
@@ -66,8 +62,3 @@ class Reconciler:
             message = f"its workflow was {'terminated' if terminated else f'closed as {status.name}'} in Temporal"
             ending = Ending(RunStatus.CANCELLED if terminated else RunStatus.FAILED, message, fatal=True)
         await record_end(self._services, RunEnd(ref_of(run), ending))
-
-
-def _open_runs(connection: Connection, after: int, limit: int) -> Sequence[PipelineRun]:
-    query = select(runs_table).where(runs.IS_OPEN, runs_table.c.number > after)
-    return connection.execute(query.order_by(runs_table.c.number).limit(limit)).all()

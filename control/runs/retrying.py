@@ -2,16 +2,17 @@
 
 from collections.abc import Mapping
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from ...engine.errors import Conflict, NotFound
 from ...engine.scheduler.progress import RunProgress, RunStatus
 from ...engine.scheduler.rewind import progress_from_log, rewind
 from ...engine.values import Value
 from ...store import artifacts, nodes, outbox, runs
+from ...store.plans import Plans
 from ...store.runs import PipelineRun
-from ...store.tables.runs import runs as runs_table
 from ..services import Services
+from .budgets import set_run_budget
 from .starting import add_run, new_run_id, sealed_environment, version_of
 
 _INHERITED = ("event", "event_depth", "family", "directory", "call_depth", "call_key", "parent_run_id")
@@ -27,6 +28,7 @@ def retry_run(
     start: str | None = None,
     force: bool = False,
     environment: Mapping[str, str] | None = None,
+    budget_usd: float | None = None,
 ) -> PipelineRun:
     if not (old := runs.locked(connection, runs.find(connection, workspace, run_id).id)):
         raise NotFound(f"There is no run '{run_id}'.")
@@ -34,19 +36,20 @@ def retry_run(
         raise Conflict(f"Run {old.id} is a dry run, which has no results to go on from. Start a new run.")
     if old.status not in (RunStatus.FAILED, RunStatus.CANCELLED):
         raise Conflict(f"Run {old.id} is {old.status}. Only a failed or cancelled run can be retried.")
-    later = (
-        select(runs_table).filter_by(family=old.family, directory=old.directory).order_by(runs_table.c.number.desc())
-    )
-    latest = connection.execute(later.limit(1)).one()
+    latest = runs.newest_in_family(connection, old.family, directory=old.directory) or old
     if latest.id != old.id and (latest.finished_at is None or not force):
         # The later run has gone further, so going on from this one would do that work a second time.
         remedy = "Wait for it to end." if latest.finished_at is None else "Retry that one, or say force."
         raise Conflict(f"Run {old.id} has been retried already, as {latest.id}, which is {latest.status}. {remedy}")
-    sealed = sealed_environment(services, version_of(connection, services, old), environment, old.environment)
+    sealed = sealed_environment(
+        services.vault, version_of(connection, services.plans, old), environment, old.environment
+    )
     columns = {"started_by": by, "environment": sealed}
     run = add_retry(connection, services, old, new_run_id(), columns, start=start, force=force)
     for retried in services.hooks.run_retried:
         retried(connection, old, run)
+    if budget_usd:
+        set_run_budget(connection, run, budget_usd)
     outbox.post(connection, workspace, run.id, "start")
     return run
 
@@ -63,17 +66,17 @@ def add_retry(
     given: tuple[Value, str | None] | None = None,
 ) -> PipelineRun:
     """`given` is an input and its queue's key, in place of the old run's."""
-    version = version_of(connection, services, old)
-    progress = rewind(version.plan, progress_at_end(connection, services, old), run_id, start, force)
+    version = version_of(connection, services.plans, old)
+    progress = rewind(version.plan, progress_at_end(connection, services.plans, old), run_id, start, force)
     inherited = {name: getattr(old, name) for name in _INHERITED} | {"retry_of": old.id}
     input, queue_key = given or (runs.data(connection, old.id, "input"), old.queue_key)
     artifacts.carry_over(connection, old.id, run_id)
     return add_run(connection, services, version, run_id, input, queue_key, {**inherited, **columns}, progress)
 
 
-def progress_at_end(connection: Connection, services: Services, run: PipelineRun) -> RunProgress:
+def progress_at_end(connection: Connection, plans: Plans, run: PipelineRun) -> RunProgress:
     progress: RunProgress | None = runs.data(connection, run.id, "progress")
     if progress is not None:
         return progress
     top_level = (node for node in nodes.latest_of_each_step(connection, run.id) if not node.trail)
-    return progress_from_log(services.plans.read(connection, run.workspace_id, run.digest), top_level)
+    return progress_from_log(plans.read(connection, run.workspace_id, run.digest), top_level)

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import TypeVar, cast
 
 from cachetools import LRUCache
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection
 
 from ...engine.jsondata import Json, encode
 from ...engine.triggers import MANUAL, WEBHOOK
@@ -24,9 +24,8 @@ from ...store.credentials import (
 )
 from ...store.masking import MASK, Masker
 from ...store.runs import PipelineRun
-from ...store.tables.access import secrets
 from ...store.values import shown
-from ...store.vault import WrongKey
+from ...store.vault import WrongKey, secret_names
 from ..services import Services
 
 View = TypeVar("View")
@@ -36,7 +35,6 @@ FROM_REQUESTS = (WEBHOOK, "piece")
 _PARTS_OF_A_REQUEST = ("headers", "query", "queryParams")
 _FREE_TEXT = {"input", "output", "state", "error", "text", "progress", "prompt", "reason", "event", "dedupeKey"}
 _WORD_OR_NUMBER = re.compile(r"[A-Za-z]{1,16}|[\d.]{1,18}")
-_VERSIONS = select(secrets.c.name, secrets.c.updated_at).where(secrets.c.workspace_id == bindparam("workspace"))
 
 _of_workspaces: LRUCache[str, tuple[object, Masker]] = LRUCache(64)
 _of_families: LRUCache[str, tuple[Masker, frozenset[str]]] = LRUCache(4096)
@@ -45,13 +43,13 @@ _lock = threading.Lock()
 
 def workspace_secrets(connection: Connection, services: Services, workspace: str) -> Masker:
     """Only to search with. It is shared, and would mask a short secret wherever chance has put it."""
-    versions = dict(connection.execute(_VERSIONS, {"workspace": workspace}).tuples().all())
+    versions = secret_names(connection, workspace)
     with _lock:
         kept = _of_workspaces.get(workspace)
     if kept and kept[0] == versions:
         return kept[1]
     values: list[str] = []
-    for name in versions:
+    for name, _ in versions:
         with suppress(WrongKey):
             values += services.vault.get_secrets(connection, workspace, [name]).values()
     known = Masker(values)
@@ -69,7 +67,7 @@ def credentials_of(request: Mapping[str, Json]) -> set[str]:
 
 
 def masker_for_steps(known: Masker, data: Json, request: Mapping[str, Json]) -> Masker:
-    """What a step masks is also gone from the events, gates and tickets that it makes.
+    """What a step masks is also gone from the events, gates and all else that it makes.
 
     So a sender cannot have a plain word or number masked there, and neither is `?key=PROJ-12`. Views still hide them.
     """
@@ -142,9 +140,7 @@ def masked_view(masker: Masker, view: View) -> View:
 async def shown_of_run(services: Services, run: PipelineRun, view: View) -> View:
     if run.id == run.family and run.event == MANUAL:
         return view
-    return await services.database.read(
-        lambda connection, services: masked_view(masker_of_run(connection, services, run), view), services
-    )
+    return await services.database.read(lambda connection: masked_view(masker_of_run(connection, services, run), view))
 
 
 def without_secrets(connection: Connection, services: Services, workspace: str, view: View) -> View:

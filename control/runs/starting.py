@@ -19,19 +19,16 @@ from ...engine.scheduler.progress import RunProgress, RunStatus
 from ...engine.templates.renderer import TemplateRenderer
 from ...engine.triggers import MANUAL, triggers_of
 from ...engine.values import Value
-from ...store import outbox, plans, runs, templates
+from ...store import outbox, runs, templates
 from ...store.blobs import digest_of
 from ...store.masking import Masker
+from ...store.plans import Plans, hold_plan
 from ...store.runs import PipelineRun
-from ...store.tables.runs import run_data
-from ...store.tables.runs import runs as runs_table
 from ...store.values import RunValues
+from ...store.vault import Vault
 from ...workflows.messages import RunRef, RunStart
 from ..hooks import Hooks
 from ..services import Services
-
-_INSERT_RUN = runs_table.insert().returning(runs_table)
-_INSERT_DATA = run_data.insert()
 
 
 @dataclass(frozen=True)
@@ -89,8 +86,8 @@ def version_to_run(
     )
 
 
-def version_of(connection: Connection, services: Services, run: PipelineRun) -> Version:
-    plan = services.plans.read(connection, run.workspace_id, run.digest)
+def version_of(connection: Connection, plans: Plans, run: PipelineRun) -> Version:
+    plan = plans.read(connection, run.workspace_id, run.digest)
     return Version(run.workspace_id, run.digest, run.template_version, plan)
 
 
@@ -107,7 +104,7 @@ def start_run(
     Raises Refused, having written nothing.
     """
     version = version_to_run(connection, services, workspace, template_id, digest)
-    environment = sealed_environment(services, version, start.environment)
+    environment = sealed_environment(services.vault, version, start.environment)
     # Trying a file with a key must not make the published pipeline's start with that key a duplicate.
     key = start.dedupe_key and (f"unlisted\n{start.dedupe_key}" if digest else start.dedupe_key)
     if key and (first := runs.by_dedupe_key(connection, workspace, template_id, key)):
@@ -179,7 +176,7 @@ def take_input(
 
 
 def sealed_environment(
-    services: Services, version: Version, environment: Mapping[str, str] | None, earlier: bytes | None = None
+    vault: Vault, version: Version, environment: Mapping[str, str] | None, earlier: bytes | None = None
 ) -> bytes | None:
     """The caller's values for `passEnv`, laid over the `earlier` ones. None stands for the worker's."""
     if version.number is not None:
@@ -192,8 +189,8 @@ def sealed_environment(
     wanted = version.plan.definition.pass_env
     if environment is None or not wanted:
         return earlier
-    values = (decode(services.vault.open(earlier)) if earlier else {}) | dict(environment)
-    return services.vault.seal(encode({name: values[name] for name in wanted if name in values}))
+    values = (decode(vault.open(earlier)) if earlier else {}) | dict(environment)
+    return vault.seal(encode({name: values[name] for name in wanted if name in values}))
 
 
 def add_run(
@@ -209,7 +206,7 @@ def add_run(
     definition = version.plan.definition
     limit = definition.max_parallel_runs or 1
     if version.number is None:
-        plans.hold(connection, version.workspace, version.digest)
+        hold_plan(connection, version.workspace, version.digest)
     row = {
         "id": run_id,
         "workspace_id": version.workspace,
@@ -229,9 +226,7 @@ def add_run(
         "dry_run": False,
         "created_at": time.time(),
     }
-    run = PipelineRun(*connection.execute(_INSERT_RUN, {**row, **columns}).one())
-    data = {"run_id": run_id, "workspace_id": version.workspace, "input": input, "progress": progress}
-    connection.execute(_INSERT_DATA, data)
+    run = runs.add(connection, {**row, **columns}, input, progress)
     services.runs_opened += 1
     if queue_key and not run.admitted:
         outbox.release_fired(connection, queue_key=queue_key)

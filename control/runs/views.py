@@ -1,26 +1,30 @@
-"""Runs as people see them: references resolved, secrets masked."""
+"""Runs as people see them, with references resolved and secrets masked; their artifacts; and their totals."""
 
 from collections.abc import Sequence
 from contextlib import aclosing
+from datetime import date, timedelta
+from pathlib import Path
 
-from sqlalchemy import Connection, select, tuple_
+from sqlalchemy import Connection
 from typing_extensions import TypedDict
 
+from ...engine.errors import Forbidden, NotFound
 from ...engine.jsondata import Json
-from ...engine.results import GATE
+from ...engine.plan import Plan
 from ...engine.scheduler.progress import Node, RunStatus, StepStatus
 from ...engine.state import Writes, add_writes, fold_all
 from ...engine.values import Value, map_of
-from ...store import costs, nodes, runs, waits
+from ...settings import Settings
+from ...store import artifacts, costs, nodes, runs, statistics
 from ...store.costs import Spent
 from ...store.runs import PipelineRun
-from ...store.tables.runs import nodes as nodes_table
-from ...store.tables.runs import runs as runs_table
-from ...store.tables.runs import waits as waits_table
 from ...store.values import shown
+from ..callers import Caller, Permission
 from ..services import Services
 from ..times import iso
 from .sent_secrets import FROM_REQUESTS, masked_view, masker_of_run, with_credentials_masked
+
+_EPOCH = date(1970, 1, 1)
 
 
 class RunSummary(TypedDict):
@@ -57,6 +61,16 @@ class RunView(RunSummary):
     state: dict[str, Json]
     steps: dict[str, StepView]
     passEnv: list[str]
+
+
+class RunTotals(TypedDict):
+    day: str
+    templateId: str
+    runs: int
+    completed: int
+    failed: int
+    completedSeconds: float
+    """What the completed runs took together, from their start to their end."""
 
 
 class GateView(TypedDict):
@@ -118,7 +132,7 @@ def run_view(connection: Connection, services: Services, run: PipelineRun) -> Ru
     view: RunView = {
         **run_summary(services, run, costs.of_run(connection, run.id)),
         "input": with_credentials_masked(input) if run.event in FROM_REQUESTS else input,
-        "state": shown(connection, *owner, state or state_so_far(connection, services, run, latest)),
+        "state": shown(connection, *owner, state or state_so_far(plan, latest)),
         "steps": steps,
         "passEnv": plan.definition.pass_env,
     }
@@ -129,12 +143,9 @@ def attempts_of(node: Node) -> int:
     return node.attempts[-1].number if node.attempts else int(node.status is not StepStatus.SKIPPED)
 
 
-def state_so_far(
-    connection: Connection, services: Services, run: PipelineRun, latest: list[Node] | None = None
-) -> Value:
+def state_so_far(plan: Plan, latest: list[Node]) -> Value:
     """The fold of the top-level steps that the log has as ended."""
-    plan = services.plans.read(connection, run.workspace_id, run.digest)
-    by_step = {node.step: node.writes for node in latest or nodes.latest_of_each_step(connection, run.id)}
+    by_step = {node.step: node.writes for node in latest}
     writes: Writes = {}
     for step in (*plan.main.steps, *plan.closing.steps):
         add_writes(writes, by_step.get(step.id, {}))
@@ -143,52 +154,40 @@ def state_so_far(
 
 async def run_once_ended(services: Services, workspace: str, run_id: str, seconds: float) -> RunView:
     """The run, as soon as it has ended or when the time is up."""
-
     if seconds:
         async with aclosing(services.changes.watch(run_id, seconds)) as changes:
             async for _ in changes:
                 if (await services.database.read_inline(runs.find, workspace, run_id)).finished_at:
                     break
     return await services.database.read(
-        lambda connection, services: run_view(connection, services, runs.find(connection, workspace, run_id)), services
+        lambda connection: run_view(connection, services, runs.find(connection, workspace, run_id))
     )
 
 
-def waiting_gates(
-    connection: Connection, services: Services, workspace: str, run_id: str | None, after: tuple[float, str], limit: int
-) -> list[tuple[tuple[float, str], GateView]]:
-    """Oldest first, each with its place in that order. For a run, those of its children too."""
-    order = waits_table.c.opened_at, waits_table.c.id
-    # A gate is listed once the log has it as suspended, so that the list and the run agree.
-    is_logged = (nodes_table.c.run_id == waits_table.c.run_id) & (nodes_table.c.seq == waits_table.c.seq)
-    query = (
-        select(waits_table, runs_table.c.template_id)
-        .join(runs_table, runs_table.c.id == waits_table.c.run_id)
-        .join(nodes_table, is_logged & (nodes_table.c.status == StepStatus.SUSPENDED.value))
-        .where(waits_table.c.workspace_id == workspace, waits_table.c.kind == GATE, waits.is_waiting())
-        .where(tuple_(*order) > after)
-    )
-    if run_id:
-        query = query.where(waits_table.c.run_id.in_(runs.with_descendants(runs.find(connection, workspace, run_id))))
-    gates: list[tuple[tuple[float, str], GateView]] = [
-        (
-            (gate.opened_at, gate.id),
-            {
-                "gateId": gate.id,
-                "runId": gate.run_id,
-                "templateId": gate.template_id,
-                "stepId": gate.step_id,
-                "path": gate.path,
-                "prompt": gate.details["prompt"],
-                "approvers": gate.details["approvers"],
-                "form": gate.details["form"],
-                "mayReturn": gate.details["mayReturn"],
-                "openedAt": iso(gate.opened_at),
-                "expiresAt": iso(gate.expires_at),
-            },
-        )
-        for gate in connection.execute(query.order_by(*order).limit(limit))
+def artifact_path(
+    connection: Connection, settings: Settings, caller: Caller, run_id: str, name: str, *, unmasked: bool
+) -> Path:
+    """Secrets are masked in text. Only those who may change pipelines get a file that still holds one."""
+    run = runs.find(connection, caller.workspace, run_id)
+    rows = artifacts.of_run(connection, run.id, name=name)
+    if not rows or not (path := settings.artifact_directory(run.family) / rows[0].file).is_file():
+        raise NotFound(f"Run {run.id} has no artifact '{name}'.")
+    if unmasked and path.suffix == artifacts.MASKED:
+        path = path.with_suffix(artifacts.WITH_SECRET)
+    if path.suffix == artifacts.WITH_SECRET and not caller.may(Permission.EDIT):
+        raise Forbidden(f"The artifact '{name}' holds a secret, so only editors and admins may download it.")
+    return path
+
+
+def run_totals(connection: Connection, workspace: str, since: date) -> list[RunTotals]:
+    return [
+        {
+            "day": (_EPOCH + timedelta(days=totals.day)).isoformat(),
+            "templateId": totals.template_id,
+            "runs": totals.runs,
+            "completed": totals.completed,
+            "failed": totals.failed,
+            "completedSeconds": totals.completed_seconds or 0,
+        }
+        for totals in statistics.totals_by_day(connection, workspace, (since - _EPOCH).days)
     ]
-    asking = (runs.by_id(connection, one) for one in {gate["runId"] for _, gate in gates})
-    maskers = {run.id: masker_of_run(connection, services, run) for run in asking if run}
-    return [(place, masked_view(maskers[gate["runId"]], gate)) for place, gate in gates if gate["runId"] in maskers]

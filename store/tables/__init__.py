@@ -1,4 +1,4 @@
-"""The schema, one module an area. Every module here is part of `metadata`, and every row belongs to a workspace."""
+"""The core's tables and their rows, and what any table is made with. Every row belongs to a workspace."""
 
 from typing import Any
 

@@ -1,7 +1,10 @@
 """Workspaces, and what is private to each."""
 
+from typing import NamedTuple
+
 from sqlalchemy import Column, Double, Index, LargeBinary, String, Table
 
+from ...engine.jsondata import Json
 from . import Packed, Serial, metadata, workspace_column
 
 workspaces = Table(
@@ -10,6 +13,16 @@ workspaces = Table(
     Column("id", String, primary_key=True),
     Column("created_at", Double, nullable=False),
 )
+
+
+class Token(NamedTuple):
+    digest: str
+    workspace_id: str
+    name: str
+    role: str
+    created_at: float
+    revoked_at: float | None
+
 
 tokens = Table(
     "tokens",
@@ -20,6 +33,7 @@ tokens = Table(
     Column("role", String, nullable=False),
     Column("created_at", Double, nullable=False),
     Column("revoked_at", Double),
+    info={"row": Token},
 )
 
 secrets = Table(
@@ -30,6 +44,17 @@ secrets = Table(
     Column("sealed", LargeBinary, nullable=False),
     Column("updated_at", Double, nullable=False),
 )
+
+
+class StoredAuditEntry(NamedTuple):
+    id: int
+    workspace_id: str
+    at: float
+    actor: str
+    action: str
+    subject: str
+    details: dict[str, Json]
+
 
 audit = Table(
     "audit",
@@ -43,6 +68,7 @@ audit = Table(
     Column("details", Packed(), nullable=False),
     Index(None, "workspace_id", "id"),
     sqlite_autoincrement=True,
+    info={"row": StoredAuditEntry},
 )
 
 

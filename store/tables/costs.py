@@ -1,10 +1,12 @@
 """What was spent, and what may be. Money is in billionths of a dollar, so that sums are exact."""
 
+from typing import NamedTuple
+
 from sqlalchemy import BigInteger, Column, Double, Index, Integer, String, Table
 
 from . import Serial, metadata, workspace_column
 
-# One row for each paid call. These stay when their run is forgotten.
+# One row for each paid call. These stay when their run is deleted.
 charges = Table(
     "charges",
     metadata,
@@ -26,6 +28,18 @@ charges = Table(
 )
 
 # Kept up as charges come in, so that showing a run adds nothing up. The run's own path is empty; attempt 0 is all.
+
+
+class CostTotal(NamedTuple):
+    run_id: str
+    path: str
+    attempt: int
+    workspace_id: str
+    nanos: int
+    tokens: int
+    unpriced: int
+
+
 cost_totals = Table(
     "cost_totals",
     metadata,
@@ -36,6 +50,7 @@ cost_totals = Table(
     Column("nanos", BigInteger, nullable=False),
     Column("tokens", BigInteger, nullable=False),
     Column("unpriced", Integer, nullable=False),
+    info={"row": CostTotal},
 )
 
 # What a run and its retries have spent together: `run_id` is the family, and `call_key` is empty but for a child.

@@ -1,4 +1,4 @@
-"""Runs, and all that goes when a run is forgotten. Times are seconds since the epoch."""
+"""Runs, and all that goes when a run is deleted. Times are seconds since the epoch."""
 
 from typing import NamedTuple
 
@@ -69,7 +69,7 @@ runs = Table(
     Column("admitted", Boolean, nullable=False),
     Column("dry_run", Boolean, nullable=False, server_default=false()),
     Column("cancel_reason", String),
-    # The first run of a tree of retries and children. They share values, so they are forgotten together.
+    # The first run of a tree of retries and children. They share values, so they are deleted together.
     Column("family", String, nullable=False),
     Column("directory", String, nullable=False),
     Column("retry_of", String),
@@ -94,7 +94,7 @@ runs = Table(
     info={"row": PipelineRun},
 )
 
-# The dedupe keys of runs that have been forgotten. A busy workspace forgets a run within minutes.
+# The dedupe keys of runs that have been deleted. A busy workspace deletes a run within minutes.
 spent_keys = Table(
     "spent_keys",
     metadata,
@@ -136,6 +136,20 @@ nodes = Table(
     Index(None, "run_id", "revision", "seq"),
 )
 
+
+class StoredChunk(NamedTuple):
+    id: int
+    workspace_id: str
+    run_id: str
+    seq: int
+    step_id: str
+    path: str
+    attempt: int
+    stream: str
+    at: float
+    text: bytes
+
+
 log_chunks = Table(
     "log_chunks",
     metadata,
@@ -151,6 +165,7 @@ log_chunks = Table(
     Column("text", LargeBinary, nullable=False),
     Index(None, "run_id", "id"),
     sqlite_autoincrement=True,
+    info={"row": StoredChunk},
 )
 
 blobs = Table(
@@ -225,6 +240,15 @@ claims = Table(
 # As text, since SQLite uses a partial index only for a query that repeats its very words.
 NOT_FIRED = text("coalesce(argument, '') <> 'fired'")
 
+
+class OutboxMessage(NamedTuple):
+    id: int
+    workspace_id: str
+    run_id: str
+    kind: str
+    argument: str | None
+
+
 outbox = Table(
     "outbox",
     metadata,
@@ -235,7 +259,18 @@ outbox = Table(
     Column("argument", String),
     Index("ix_outbox_not_fired", "id", sqlite_where=NOT_FIRED, postgresql_where=NOT_FIRED),
     sqlite_autoincrement=True,
+    info={"row": OutboxMessage},
 )
+
+
+class Artifact(NamedTuple):
+    run_id: str
+    name: str
+    workspace_id: str
+    step_id: str
+    size: int
+    file: str
+
 
 artifacts = Table(
     "artifacts",
@@ -246,4 +281,5 @@ artifacts = Table(
     Column("step_id", String, nullable=False),
     Column("size", BigInteger, nullable=False),
     Column("file", String, nullable=False),
+    info={"row": Artifact},
 )

@@ -15,7 +15,7 @@ from stepwell.control.runs.starting import Start, start_run
 from stepwell.control.sources import Attachment, Upload, prepare
 from stepwell.control.spending import Charge, add_charge
 from stepwell.engine.errors import NotFound
-from stepwell.store import costs, runs, unused_plans
+from stepwell.store import costs, retention, runs
 from stepwell.store.tables.runs import blobs
 from stepwell.store.tables.templates import plans
 from support.steps import put
@@ -32,7 +32,7 @@ def test_cost_totals_outlive_the_runs_that_spent_them(services, add_run):
     asyncio.run(enforce_retention(services))
     assert services.database.read_now(runs.by_id, old.id) is None
     [total] = services.database.read_now(costs.grouped, "default", ["template_id"], "2000-01-01", "9999-01-01")
-    assert (total.template_id, costs.to_usd(int(total.nanos)), total.input_tokens) == ("any", 0.25, 7)
+    assert (total.key["template_id"], costs.to_usd(total.nanos), total.input_tokens) == ("any", 0.25, 7)
     assert costs.to_usd(services.database.read_now(spent_this_month, "default")) == 0.25
 
 
@@ -60,7 +60,7 @@ def test_a_plan_that_nothing_names_goes_with_the_files_that_only_it_had(services
 
     asyncio.run(forget_unused_plans(services))
     assert stored(plans.c.digest) == everything, "they are too young"
-    services.database.write_now(unused_plans.forget_some, "default", time.time())
+    services.database.write_now(retention.delete_unused_plans, "default", time.time())
     assert stored(plans.c.digest) == everything - {replaced, never_run}
     assert stored(blobs.c.data) == {b"first", b"second", b"draft", b"ran", b"common"}
     with pytest.raises(NotFound):

@@ -7,6 +7,7 @@ from stepwell.app import open_services
 from stepwell.control.access import audit
 from stepwell.control.callers import Caller
 from stepwell.settings import Settings
+from stepwell.store.access import audit_entries
 from stepwell.store.versions import SEEDER
 from support.stack import ok
 from support.steps import gate, put
@@ -100,6 +101,6 @@ def test_a_request_that_writes_in_another_way_is_recorded_once_it_has_succeeded(
     with pytest.raises(KeyError):
         asyncio.run(request("fails", fails=True))
     assert [
-        row.action for row in services.database.read_now(audit.entries, "default", {"actor": "ana"}, "", None, 9)
+        row.action for row in services.database.read_now(audit_entries, "default", {"actor": "ana"}, "", None, 9)
     ] == ["works"]
     services.database.close()

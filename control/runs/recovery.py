@@ -6,16 +6,16 @@ from sqlalchemy import Connection
 from ...engine.scheduler.progress import OPEN_STEP, Progress, RunProgress, StepStatus
 from ...engine.scheduler.rewind import is_finished, progress_from_log
 from ...store import claims, nodes, runs
+from ...store.plans import Plans
 from ...workflows.messages import RunEnd
-from ..services import Services
 from .views import state_so_far
 
 
-def salvaged(connection: Connection, services: Services, end: RunEnd) -> RunEnd:
+def with_recovered_progress(connection: Connection, plans: Plans, end: RunEnd) -> RunEnd:
     """An end that the interpreter gave is whole already."""
     if end.state or end.progress or not (run := runs.by_id(connection, end.run.id)):
         return end
-    plan = services.plans.read(connection, run.workspace_id, run.digest)
+    plan = plans.read(connection, run.workspace_id, run.digest)
     latest = nodes.latest_of_each_step(connection, run.id)
     closed = (replace(node, status=StepStatus.CANCELLED) if node.status in OPEN_STEP else node for node in latest)
     logged = progress_from_log(plan, (node for node in closed if not node.trail)).steps
@@ -31,5 +31,5 @@ def salvaged(connection: Connection, services: Services, end: RunEnd) -> RunEnd:
         finished = progress.outcome and is_finished(plan.steps[step_id], progress.outcome)
         if not finished and (log_has_gaps or progress.seq in claimed):
             steps[step_id] = replace(progress, effects=True, spent=True)
-    state = state_so_far(connection, services, run, latest)
+    state = state_so_far(plan, latest)
     return replace(end, state=state, progress=RunProgress(steps=steps, epochs=began.epochs), effects=True)

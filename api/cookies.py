@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from fastapi import Request
 
-from ..control.access.sessions import session_holder
+from ..control.access.tokens import session_holder
 from ..control.callers import Caller
 from ..control.services import Services
 from ..engine.errors import Forbidden
@@ -42,7 +42,9 @@ async def session_caller(request: Request) -> Caller | None:
     require_own_page(request)
     # A link that downloads can send no header. Without the cookie, its proof is of no use to whoever sees the address.
     in_link = request.query_params.get("proof", "") if request.method == "GET" else ""
-    return await services.database.read(session_holder, services, cookie, request.headers.get(_PROOF_HEADER, in_link))
+    return await services.database.read(
+        session_holder, services.admin_token, cookie, request.headers.get(_PROOF_HEADER, in_link)
+    )
 
 
 def _is_address(name: str) -> bool:
