@@ -130,7 +130,8 @@ def of_month(connection: Connection, workspace: str, month: str) -> int:
 
 
 def monthly_limit(connection: Connection, workspace: str) -> int | None:
-    return connection.scalar(select(monthly_budgets.c.limit_nanos).filter_by(workspace_id=workspace))
+    limit: int | None = connection.scalar(select(monthly_budgets.c.limit_nanos).filter_by(workspace_id=workspace))
+    return limit
 
 
 def set_monthly_limit(connection: Connection, workspace: str, nanos: int | None) -> None:

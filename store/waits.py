@@ -9,7 +9,10 @@ from ..engine.scheduler.commands import Turn
 from ..engine.scheduler.progress import RunStatus, StepStatus
 from . import outbox, runs
 from .database import all_rows, first_row, insert
-from .tables.runs import StoredWait, nodes, waits
+from .tables.runs import StoredWait as _StoredWait
+from .tables.runs import nodes, waits
+
+StoredWait = _StoredWait
 
 
 def add(connection: Connection, workspace: str, run_id: str, step_id: str, turn: Turn, wait: Wait) -> StoredWait:

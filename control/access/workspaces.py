@@ -6,13 +6,14 @@ from dataclasses import replace
 from sqlalchemy import Connection
 
 from ...engine.errors import Conflict
-from ...store.access import add_workspace
-from ...store.access import all_workspaces as all_workspaces
+from ...store import access
 from ..callers import Caller
 from ..hooks import Hooks
 from . import audit
 
 DEFAULT = "default"
+
+all_workspaces = access.all_workspaces
 
 
 def create_workspace(connection: Connection, hooks: Hooks, workspace: str, by: Caller | None = None) -> None:
@@ -30,7 +31,7 @@ def ensure_default_workspace(connection: Connection, hooks: Hooks) -> None:
 
 
 def _add(connection: Connection, hooks: Hooks, workspace: str) -> bool:
-    if is_new := add_workspace(connection, workspace):
+    if is_new := access.add_workspace(connection, workspace):
         for created in hooks.workspace_created:
             # In a context of its own, so that its entries in the audit log are not taken for the request's.
             copy_context().run(created, connection, workspace)

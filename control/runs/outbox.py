@@ -101,7 +101,7 @@ class OutboxDispatcher:
 
     async def _deliver(self, window: _Window, message: OutboxMessage, start: RunStart | None, is_open: bool) -> None:
         try:
-            # Temporal forgets a closed workflow in time, so it is the store that keeps a run from starting again.
+            # Temporal deletes a closed workflow in time, so it is the store that keeps a run from starting again.
             arrived = not is_open or await self._send(message, start)
         finally:
             window.sending -= 1
@@ -132,7 +132,7 @@ class OutboxDispatcher:
                     WORKFLOW, start, request_eager_start=True, rpc_timeout=_RPC_TIMEOUT, **options
                 )
             elif message.kind == "cancel":
-                await handle.cancel(reason=message.argument, rpc_timeout=_RPC_TIMEOUT)
+                await handle.cancel(reason=message.argument or "", rpc_timeout=_RPC_TIMEOUT)
             else:
                 arguments = [] if message.argument is None else [message.argument]
                 await handle.signal(message.kind, args=arguments, rpc_timeout=_RPC_TIMEOUT)

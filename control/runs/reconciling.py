@@ -43,10 +43,12 @@ class Reconciler:
         some = await self._services.database.read(runs.open_page, self._swept_to, _RUNS_A_SWEEP)
         self._swept_to = some[-1].number if len(some) == _RUNS_A_SWEEP else 0
         for run in some:
-            if run.started_at or not (
-                run.parent_wait_id or await self._services.database.read(outbox.awaits_start, run.id)
+            if run.started_at is None and (
+                run.parent_wait_id is not None or await self._services.database.read(outbox.awaits_start, run.id)
             ):
-                await self._check(run)
+                # Its parent or the outbox has yet to start its workflow.
+                continue
+            await self._check(run)
 
     async def _check(self, run: PipelineRun) -> None:
         try:

@@ -46,7 +46,7 @@ def test_the_runs_that_finished_last_are_kept_and_so_is_every_open_run(services,
     assert left(services) == ids(*open_runs, waited_long, others[-1])
 
 
-def test_a_dedupe_key_holds_for_thirty_days_though_its_run_is_forgotten(services, finished):
+def test_a_dedupe_key_holds_for_thirty_days_though_its_run_is_deleted(services, finished):
     recent = finished(1, dedupe_key="recent")
     finished(2, dedupe_key="old", created_at=time.time() - 31 * 86_400)
     newest = finished(3), finished(4)
@@ -101,7 +101,7 @@ def test_the_files_of_versions_outlive_runs(services, finished):
     assert families == [blobs.PIPELINE_FILES]
 
 
-def test_every_hundredth_start_forgets_old_runs_with_all_that_they_hold(new_stack, database_url, services):
+def test_every_hundredth_start_deletes_old_runs_with_all_that_they_hold(new_stack, database_url, services):
     stack = new_stack(STEPWELL_DATABASE_URL=database_url, STEPWELL_KEEP_RUNS="2")
     shutil.copytree(services.settings.home, stack.home)
     stack.up()
