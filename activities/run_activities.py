@@ -34,7 +34,7 @@ class RunActivities:
 
     def all(self) -> list[Callable[..., Any]]:
         return [
-            self.breathe,
+            self.yield_task,
             self.record,
             self.flush_log,
             self.note,
@@ -44,8 +44,8 @@ class RunActivities:
             self.cancel_run,
         ]
 
-    @activity.defn(name=calls.BREATHE)
-    async def breathe(self) -> None:
+    @activity.defn(name=calls.YIELD_TASK)
+    async def yield_task(self) -> None:
         """Does nothing. Waiting for it is how a busy workflow lets go of its thread, or ends its task."""
 
     @activity.defn(name=calls.RECORD)

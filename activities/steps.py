@@ -21,7 +21,7 @@ from ..store import claims, runs
 from ..workflows.calls import AFTER_CANCEL, EVALUATE, KEEP, REPEATED, RUN_PURE
 from ..workflows.messages import BodyCall, ClauseCall, KeepCall
 from .claiming import Claims, claim_id
-from .runner import StepRunner
+from .slices import StepRunner
 
 HEARTBEAT_SECONDS = 1
 _UNATTENDED_SECONDS = 15

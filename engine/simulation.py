@@ -34,8 +34,8 @@ class SimulatedTurn(Invocation):
         pass
 
 
-class Cast(Protocol):
-    """Plays the parts that are outside the scheduler. Its methods may raise StepError."""
+class SimulatedWorker(Protocol):
+    """Does the work that the scheduler asks for. Its methods may raise StepError."""
 
     def perform(self, turn: SimulatedTurn, now: float) -> Result: ...
 
@@ -49,7 +49,7 @@ class Simulation:
     def __init__(
         self,
         plan: Plan,
-        cast: Cast,
+        worker: SimulatedWorker,
         input: Value,
         *,
         event: str = "manual",
@@ -57,7 +57,7 @@ class Simulation:
         workspace: str = "default",
         progress: RunProgress | None = None,
     ) -> None:
-        self.plan, self.cast, self.now, self._workspace = plan, cast, now, workspace
+        self.plan, self.worker, self.now, self._workspace = plan, worker, now, workspace
         self.nodes: dict[int, Node] = {}
         self.finish: Finish | None = None
         self.ready: dict[int, Work] = {}
@@ -65,13 +65,13 @@ class Simulation:
         self._later: dict[int, Sleep | Await] = {}
         self._cancelled: set[int] = set()
         self._event, self._input = event, input
-        self.take_over(progress)
+        self.continue_from(progress)
 
-    def take_over(self, progress: RunProgress | None) -> None:
+    def continue_from(self, progress: RunProgress | None) -> None:
         """Goes on with a new scheduler."""
         self.ready, self._later, self._cancelled = {}, {}, set()
         self.scheduler = Scheduler(self.plan, self._event, self._input, progress)
-        self._obey(self.scheduler.start(self.now))
+        self._carry_out(self.scheduler.start(self.now))
 
     def run(self) -> Finish | None:
         """None if the run is left waiting for an answer, with no deadline."""
@@ -94,13 +94,13 @@ class Simulation:
                 return False
             self.now, request = max(self.now, due[0]), due[1]
             answer = True if isinstance(self._later.pop(request), Sleep) else Result(expired=True)
-        self._obey(self.scheduler.answer(request, answer, self.now))
+        self._carry_out(self.scheduler.answer(request, answer, self.now))
         return True
 
     def cancel(self) -> None:
-        self._obey(self.scheduler.cancel(self.now))
+        self._carry_out(self.scheduler.cancel(self.now))
 
-    def _obey(self, commands: list[Command]) -> None:
+    def _carry_out(self, commands: list[Command]) -> None:
         for command in commands:
             match command:
                 case Node():
@@ -124,11 +124,11 @@ class Simulation:
                 return self._execute(work)
             case Evaluate():
                 turn = self._turn(work.step, Turn(0, work.step, 1), work.names)
-                return _unless_it_fails(lambda: self.cast.evaluate(turn, work.clause))
+                return _unless_it_fails(lambda: self.worker.evaluate(turn, work.clause))
             case Keep():
                 return _unless_it_fails(lambda: self._keep(work))
             case Await():
-                return self.cast.answer(work)
+                return self.worker.answer(work)
         return None
 
     def _execute(self, work: Execute) -> list[Result]:
@@ -140,7 +140,7 @@ class Simulation:
         return results
 
     def _perform(self, turn: SimulatedTurn) -> Result:
-        result = _unless_it_fails(lambda: self.cast.perform(turn, self.now), idempotent=turn.traits.idempotent)
+        result = _unless_it_fails(lambda: self.worker.perform(turn, self.now), idempotent=turn.traits.idempotent)
         result.effects = not (turn.traits.idempotent or result.failure)
         return result
 

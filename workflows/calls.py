@@ -15,7 +15,7 @@ from ..engine.results import Result
 from .labels import summary
 from .messages import BodyCall
 
-FLUSH, FINISH, BREATHE = "stepwell.flushLog", "stepwell.finish", "stepwell.breathe"
+FLUSH, FINISH, YIELD_TASK = "stepwell.flushLog", "stepwell.finish", "stepwell.breathe"
 ANSWER, DECIDE, CANCEL_RUN = "stepwell.answer", "stepwell.decide", "stepwell.cancelRun"
 RECORD, NOTE = "stepwell.record", "stepwell.note"
 
@@ -72,7 +72,7 @@ def found_no_worker(call: asyncio.Future[Any]) -> bool:
 
 def end_task() -> workflow.ActivityHandle[Any]:
     """Its result can only come in a later workflow task."""
-    return workflow.start_activity(BREATHE, start_to_close_timeout=_HEARTBEAT_TIMEOUT, retry_policy=_AGAIN)
+    return workflow.start_activity(YIELD_TASK, start_to_close_timeout=_HEARTBEAT_TIMEOUT, retry_policy=_AGAIN)
 
 
 RUN_PURE, EVALUATE, KEEP, AFTER_CANCEL = "stepwell.pure", "stepwell.evaluate", "stepwell.keep", "stepwell.afterCancel"

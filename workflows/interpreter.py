@@ -32,21 +32,19 @@ from ..engine.scheduler.progress import Node, RunStatus
 from ..store.runlog import Entry, StatusEntry
 from . import calls
 from .calls import AFTER_CANCEL, EVALUATE, KEEP, RUN_PURE
-from .continue_as_new import ContinueAsNewPolicy
+from .history import ContinueAsNewPolicy, Repeated, applies_from_now, was_reset
 from .host import current_host
 from .inline import InlineAnswer, InlineWork
 from .messages import BodyCall, ClauseCall, KeepCall, RecordCall, RunStart
-from .patches import applies_from_now
 from .pending_calls import DeferredCall, PendingCalls, Signals
-from .resets import Repeated, was_reset
 from .waiting import Waits
 
 _CALLS_AT_ONCE = 500
 # Each may carry 32 KB, and the results of one task's local activities can be recorded with the next task's.
 _CALLS_A_TASK = 60
 # The SDK takes a workflow for deadlocked when it keeps its thread for two seconds.
-_TURNS_A_BREATH = 600
-_COMMANDS_A_TURN = 6
+_YIELD_AFTER_ITERATIONS = 600
+_COMMANDS_AN_ITERATION = 6
 _BYTES_A_RECORD = 1024 * 1024
 _RECORD = json.Decoder(list[tuple[int, InlineAnswer]])
 
@@ -61,66 +59,68 @@ class Interpreter:
         self._run, self._signals, self._host = start.run, signals, current_host()
         self._plan = plan = self._host.plan(start.run.workspace, start.run.digest)
         self.scheduler = Scheduler(plan, start.event, start.input, start.progress, start.url)
-        self._desk = PendingCalls()
+        self._pending = PendingCalls()
         self._inline = InlineWork(start.run, plan, self._host)
-        self._waits = Waits(start.run, self._desk)
-        self._hand_over = ContinueAsNewPolicy(self._desk.timers)
+        self._waits = Waits(start.run, self._pending)
+        self._continue_as_new = ContinueAsNewPolicy(self._pending.timers)
         self._queued: OrderedDict[int, Execute | Evaluate] = OrderedDict()
         self._queued_inline: OrderedDict[int, Execute | Evaluate] = OrderedDict()
         self._put_off: list[DeferredCall] = []
         self._running: dict[int, workflow.ActivityHandle[Any]] = {}
-        self._calls_this_task = self._turns_this_breath = 0
+        self._calls_this_task = 0
+        self._iterations = 0
+        """Since the workflow last let go of its thread."""
         self._ending_task = self._cancelled = self._log_is_written = self._is_suspended = False
         self._is_recording = False
         self._finish: Finish | None = None
 
     async def run(self) -> Finish | None:
         """How the run ended; or None if it is time to continue as new from the scheduler's progress."""
-        desk = self._desk
-        self._obey(self.scheduler.start(desk.timers.now))
+        pending = self._pending
+        self._carry_out(self.scheduler.start(pending.timers.now))
         while self._finish is None:
             if was_reset():
                 raise Repeated
-            desk.take_returned()
+            pending.take_returned()
             if self._has_signals():
                 self._take_signals()
-            elif desk.answers:
-                self._answer(*desk.answers.popleft())
+            elif pending.answers:
+                self._answer(*pending.answers.popleft())
             elif self._put_off and not self._is_holding():
-                desk.errands.extend(self._put_off)
+                pending.deferred.extend(self._put_off)
                 self._put_off.clear()
-            elif self._may_run_errand():
-                self._run_errand(desk.errands.popleft())
+            elif self._may_call_deferred():
+                self._call_deferred(pending.deferred.popleft())
             elif self._may_launch():
                 self._launch(*self._queued.popitem(last=False))
             elif self._may_run_inline():
                 await self._run_inline()
-            elif self._is_holding() and not (desk.calls_out or desk.errands):
+            elif self._is_holding() and not (pending.calls_out or pending.deferred):
                 if self._log_is_written:
-                    self._signals.answered = [errand.wait_id for errand in self._put_off if errand.wait_id]
+                    self._signals.answered = [call.wait_id for call in self._put_off if call.wait_id]
                     return None
                 self._flush_log()
             else:
                 await self._block()
-            if self._turns_this_breath > _TURNS_A_BREATH:
-                self._turns_this_breath = 0
-                await calls.local(calls.BREATHE)
+            if self._iterations > _YIELD_AFTER_ITERATIONS:
+                self._iterations = 0
+                await calls.local(calls.YIELD_TASK)
         return self._finish
 
     def _answer(self, request: int, answer: object) -> None:
-        now, last = self._desk.timers.now, answer[-1] if isinstance(answer, list) and answer else answer
+        now, last = self._pending.timers.now, answer[-1] if isinstance(answer, list) and answer else answer
         if isinstance(last, Result) and last.run_cancelled:
-            self._obey(self.scheduler.cancel(now, last.run_cancelled, force=False))
-        self._obey(self.scheduler.answer(request, answer, now))
+            self._carry_out(self.scheduler.cancel(now, last.run_cancelled, force=False))
+        self._carry_out(self.scheduler.answer(request, answer, now))
 
     async def _run_inline(self) -> None:
         """Does a batch of inline work, and records its answers in the history before anything acts on them.
 
         A replay takes the answers from there, so no later change to a body, a filter or Jinja can alter them.
         """
-        now, held, queued = self._desk.timers.now, list[Command](), self._queued_inline
+        now, held, queued = self._pending.timers.now, list[Command](), self._queued_inline
         self._calls_this_task += 1
-        self._turns_this_breath = 0
+        self._iterations = 0
 
         def take(request: int, answer: InlineAnswer) -> bool:
             """Whether the batch may go on."""
@@ -130,7 +130,7 @@ class Interpreter:
                 return True
             commands = self.scheduler.answer(request, answer, now)
             self._count(len(answer) if isinstance(answer, list) else 1)
-            self._turns_this_breath += len(commands) // _COMMANDS_A_TURN
+            self._iterations += len(commands) // _COMMANDS_AN_ITERATION
             for command in commands:
                 if isinstance(command, Request) and self._is_inline(command.work):
                     queued[command.id] = command.work
@@ -140,7 +140,7 @@ class Interpreter:
 
         is_replaying, steps, size = workflow.unsafe.is_replaying(), dict[str, None](), 0
         answers: list[bytes] = []
-        while not is_replaying and queued and self._turns_this_breath < _TURNS_A_BREATH and size < _BYTES_A_RECORD:
+        while not is_replaying and queued and self._iterations < _YIELD_AFTER_ITERATIONS and size < _BYTES_A_RECORD:
             request, work = next(iter(queued.items()))
             answer = self._inline.compute(work, now)
             answers.append(json.encode((request, answer)))
@@ -152,8 +152,8 @@ class Interpreter:
         # If the worker died before the record was made, it is empty, and the next batch does the work.
         for request, answer in _RECORD.decode(recorded) if is_replaying else ():
             take(request, answer)
-        self._obey(held)
-        self._turns_this_breath = 0
+        self._carry_out(held)
+        self._iterations = 0
 
     def _is_inline(self, work: Work) -> TypeGuard[Execute | Evaluate]:
         """Whether it goes into a recorded batch. In a history from before those, `_launch` computes it."""
@@ -162,44 +162,44 @@ class Interpreter:
         self._is_recording = self._is_recording or applies_from_now("record-inline")
         return self._is_recording
 
-    def _run_errand(self, errand: DeferredCall) -> None:
+    def _call_deferred(self, deferred: DeferredCall) -> None:
         """One event may answer thousands of waits, and their answers together may not fit in a history."""
-        is_full = self._hand_over.is_urgent() and self._is_holding()
-        if errand.wait_id and is_full and workflow.patched("answers-cross-hand-over"):
-            self._put_off.append(errand)
+        is_full = self._continue_as_new.is_urgent() and self._is_holding()
+        if deferred.wait_id and is_full and workflow.patched("answers-cross-hand-over"):
+            self._put_off.append(deferred)
         else:
             self._calls_this_task += 1
-            self._desk.expect(errand.call(), errand.then)
+            self._pending.expect(deferred.call(), deferred.then)
 
     async def _block(self) -> None:
-        desk = self._desk
+        pending = self._pending
         if is_holding := self._is_holding():
-            self._hand_over.limit_the_hold()
-        wants_to_call = desk.errands or ((self._queued or self._queued_inline) and not is_holding)
+            self._continue_as_new.limit_the_hold()
+        wants_to_call = pending.deferred or ((self._queued or self._queued_inline) and not is_holding)
         if wants_to_call and self._calls_this_task >= _CALLS_A_TASK and not self._ending_task:
             self._ending_task = True
-            desk.expect(calls.end_task(), self._task_ended)
-        if self._is_suspended and not (self._log_is_written or desk.calls_out):
+            pending.expect(calls.end_task(), self._task_ended)
+        if self._is_suspended and not (self._log_is_written or pending.calls_out):
             self._flush_log()
-        desk.timers.arm()
-        self._turns_this_breath = 0
+        pending.timers.arm()
+        self._iterations = 0
         await workflow.wait_condition(self._has_work)
 
     def _has_work(self) -> bool:
-        has_news = self._desk.returned or self._desk.answers or self._has_signals() or was_reset()
-        return bool(has_news) or self._may_run_errand() or self._may_launch() or self._may_run_inline()
+        has_news = self._pending.returned or self._pending.answers or self._has_signals() or was_reset()
+        return bool(has_news) or self._may_call_deferred() or self._may_launch() or self._may_run_inline()
 
     def _task_ended(self, _: object) -> None:
         self._ending_task, self._calls_this_task = False, 0
 
     def _is_holding(self) -> bool:
-        return self._hand_over.is_due() and self.scheduler.can_hand_over
+        return self._continue_as_new.is_due() and self.scheduler.can_continue_as_new
 
-    def _may_run_errand(self) -> bool:
-        return bool(self._desk.errands) and self._calls_this_task < _CALLS_A_TASK
+    def _may_call_deferred(self) -> bool:
+        return bool(self._pending.deferred) and self._calls_this_task < _CALLS_A_TASK
 
     def _may_launch(self) -> bool:
-        has_room = self._desk.calls_out < _CALLS_AT_ONCE and self._calls_this_task < _CALLS_A_TASK
+        has_room = self._pending.calls_out < _CALLS_AT_ONCE and self._calls_this_task < _CALLS_A_TASK
         return bool(self._queued) and has_room and not self._is_holding()
 
     def _may_run_inline(self) -> bool:
@@ -211,23 +211,23 @@ class Interpreter:
         return bool(signals.answered or signals.decisions or signals.wind_down or is_cancelled)
 
     def _take_signals(self) -> None:
-        signals, now = self._signals, self._desk.timers.now
+        signals, now = self._signals, self._pending.timers.now
         for wait_id in signals.answered:
             self._waits.answered(wait_id)
         for decision in signals.decisions:
-            self._desk.later(partial(calls.local, calls.DECIDE, self._run, decision))
+            self._pending.later(partial(calls.local, calls.DECIDE, self._run, decision))
         signals.answered, signals.decisions = [], []
         if reason := signals.wind_down:
             signals.wind_down = None
-            self._obey(self.scheduler.cancel(now, reason, force=False))
+            self._carry_out(self.scheduler.cancel(now, reason, force=False))
         if not self._cancelled and (reason := cancel_reason()):
             self._cancelled = True
-            self._obey(self.scheduler.cancel(now, reason))
+            self._carry_out(self.scheduler.cancel(now, reason))
 
-    def _obey(self, commands: list[Command]) -> None:
+    def _carry_out(self, commands: list[Command]) -> None:
         self._count(1)
         # One answer may wake thousands of fibers.
-        self._turns_this_breath += len(commands) // _COMMANDS_A_TURN
+        self._iterations += len(commands) // _COMMANDS_AN_ITERATION
         for command in commands:
             match command:
                 case Node():
@@ -237,7 +237,7 @@ class Interpreter:
                 case Cancel():
                     self._cancel(command)
                 case Report(status):
-                    self._log(StatusEntry(status, self._desk.timers.now))
+                    self._log(StatusEntry(status, self._pending.timers.now))
                     self._is_suspended = status is RunStatus.SUSPENDED
                 case Finish():
                     self._finish = command
@@ -249,39 +249,39 @@ class Interpreter:
     def _flush_log(self) -> None:
         """A replay emits the entries again, but nothing may replay a run that waits, or that has continued as new."""
         self._log_is_written = True
-        self._desk.expect(calls.local(calls.FLUSH))
+        self._pending.expect(calls.local(calls.FLUSH))
 
-    def _count(self, turns: int) -> None:
-        self._hand_over.turns += turns
-        self._turns_this_breath += turns
+    def _count(self, iterations: int) -> None:
+        self._continue_as_new.iterations += iterations
+        self._iterations += iterations
 
     def _accept(self, request: Request) -> None:
-        desk, answer = self._desk, partial(self._desk.answer, request.id)
+        pending, answer = self._pending, partial(self._pending.answer, request.id)
         match work := request.work:
             case Execute() | Evaluate():
                 (self._queued_inline if self._is_inline(work) else self._queued)[request.id] = work
             case Keep():
-                desk.later(partial(calls.local, KEEP, KeepCall(self._run, work), result=Result), answer)
+                pending.later(partial(calls.local, KEEP, KeepCall(self._run, work), result=Result), answer)
             case Sleep():
-                desk.timers.set(request.id, work.until, work.label, partial(answer, True))
+                pending.timers.set(request.id, work.until, work.label, partial(answer, True))
             case Await():
                 self._waits.begin(request.id, work)
             case _:
-                desk.expect(calls.local(calls.BREATHE), answer)
+                pending.expect(calls.local(calls.YIELD_TASK), answer)
 
     def _launch(self, request: int, work: Execute | Evaluate) -> None:
-        desk = self._desk
+        pending = self._pending
         is_unrecorded = self._inline.fits(work) and not self._is_inline(work)
-        if is_unrecorded and (done := self._inline.recompute(work, desk.timers.now)) is not None:
+        if is_unrecorded and (done := self._inline.recompute(work, pending.timers.now)) is not None:
             self._count(len(done) - 1 if isinstance(done, list) else 0)
-            desk.answer(request, done)
+            pending.answer(request, done)
             return
         self._calls_this_task += 1
         if isinstance(work, Evaluate):
             clause = calls.local(
                 EVALUATE, ClauseCall(self._run, work), result=Result, label=f"{work.step}: {work.clause}"
             )
-            desk.expect(clause, partial(desk.answer, request))
+            pending.expect(clause, partial(pending.answer, request))
             return
         call = BodyCall(self._run, work, workflow.info().run_id)
         if self._plan.traits[work.step].execution is Execution.ACTIVITY:
@@ -289,11 +289,11 @@ class Interpreter:
         else:
             handle = calls.local(RUN_PURE, call, result=list[Result], label=calls.label_of(call))
         self._running[request] = handle
-        desk.follow(handle, partial(self._returned, request, call))
+        pending.follow(handle, partial(self._returned, request, call))
 
     def _returned(self, request: int, call: BodyCall, handle: asyncio.Future[list[Result]]) -> None:
         was_cancelled = self._running.pop(request, None) is None
-        traits, answer = self._plan.traits[call.work.step], partial(self._desk.answer, request)
+        traits, answer = self._plan.traits[call.work.step], partial(self._pending.answer, request)
         if not was_cancelled and calls.found_no_worker(handle):
             self._time_out(call, answer)
         elif not was_cancelled or not (handle.cancelled() or handle.exception()):
@@ -304,7 +304,7 @@ class Interpreter:
         elif traits.idempotent:
             answer([])
         else:
-            self._desk.later(partial(calls.local, AFTER_CANCEL, call, result=list[Result]), answer)
+            self._pending.later(partial(calls.local, AFTER_CANCEL, call, result=list[Result]), answer)
 
     def _time_out(self, call: BodyCall, answer: Callable[[list[Result]], None]) -> None:
         step = self._plan.steps[call.work.step]
@@ -317,14 +317,14 @@ class Interpreter:
         if self._plan.traits[step.id].idempotent:
             answer([Result(failure=late)])
         else:
-            self._desk.later(partial(calls.local, AFTER_CANCEL, call, result=list[Result]), as_claimed)
+            self._pending.later(partial(calls.local, AFTER_CANCEL, call, result=list[Result]), as_claimed)
 
     def _cancel(self, cancel: Cancel) -> None:
         if self._queued.pop(cancel.id, None) or self._queued_inline.pop(cancel.id, None):
-            self._desk.answer(cancel.id, [])
+            self._pending.answer(cancel.id, [])
         elif not cancel.interrupt:
             return
         elif handle := self._running.pop(cancel.id, None):
             handle.cancel()
-        elif not self._waits.cancel(cancel.id, cancel.force) and self._desk.timers.clear(cancel.id):
-            self._desk.answer(cancel.id, False)
+        elif not self._waits.cancel(cancel.id, cancel.force) and self._pending.timers.clear(cancel.id):
+            self._pending.answer(cancel.id, False)

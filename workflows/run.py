@@ -12,12 +12,12 @@ from ..engine.results import shorten
 from ..engine.scheduler.progress import Ending, RunProgress, RunStatus
 from . import calls
 from .calls import REPEATED
+from .history import advice, is_refusal, was_reset
 from .host import current_host
 from .interpreter import Interpreter, cancel_reason
 from .labels import WORKFLOW
 from .messages import RunEnd, RunRef, RunStart
 from .pending_calls import Signals
-from .resets import advice, is_refusal, was_reset
 
 
 # The sandbox would import the engine again for each run. The replay tests guard determinism instead.

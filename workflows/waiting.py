@@ -27,8 +27,8 @@ class _Waiting:
 
 
 class Waits:
-    def __init__(self, run: RunRef, desk: PendingCalls) -> None:
-        self._run, self._desk = run, desk
+    def __init__(self, run: RunRef, pending: PendingCalls) -> None:
+        self._run, self._pending = run, pending
         self._by_request: dict[int, _Waiting] = {}
         self._by_id: dict[str, _Waiting] = {}
         self._early: set[str] = set()
@@ -39,9 +39,11 @@ class Waits:
         waiting = self._by_request[request] = self._by_id[wait.id] = _Waiting(request, wait, work.path)
         if wait.kind == CHILD_RUN and not work.resumed:
             start, wait.details = msgspec.convert(wait.details, RunStart), None
-            self._desk.later(lambda: asyncio.create_task(_start_child(start)))
+            self._pending.later(lambda: asyncio.create_task(_start_child(start)))
         if wait.expires_at is not None:
-            self._desk.timers.set(request, wait.expires_at, f"{work.path}: time left", partial(self._expire, waiting))
+            self._pending.timers.set(
+                request, wait.expires_at, f"{work.path}: time left", partial(self._expire, waiting)
+            )
         if wait.id in self._early:
             self._early.remove(wait.id)
             self._ask(waiting)
@@ -67,26 +69,26 @@ class Waits:
         if waiting.wait.kind == CHILD_RUN:
             # It answers once it has wound up, so its `finally` steps come before this run's.
             cancel = CancelCall(waiting.wait.topic or "", reason, force)
-            self._desk.later(partial(calls.local, calls.CANCEL_RUN, cancel))
+            self._pending.later(partial(calls.local, calls.CANCEL_RUN, cancel))
         else:
             self._ask(waiting, close=True)
 
     def _ask(self, waiting: _Waiting, *, close: bool = False) -> None:
         question = WaitCall(self._run, waiting.wait, close)
         call = partial(calls.local, calls.ANSWER, question, result=Result | None, label=waiting.path)
-        self._desk.later(call, partial(self._settle, waiting, close), waiting.wait.id)
+        self._pending.later(call, partial(self._settle, waiting, close), waiting.wait.id)
 
     def _settle(self, waiting: _Waiting, closed: bool, answer: Result | None) -> None:
         if (answer is None and not closed) or not self._by_request.pop(waiting.request, None):
             return
         del self._by_id[waiting.wait.id]
-        self._desk.timers.clear(waiting.request)
+        self._pending.timers.clear(waiting.request)
         if answer is None or (answer.failure and waiting.wait.kind == CHILD_RUN):
             answer = answer or Result()
             answer.expired, answer.cancelled = waiting.expired, waiting.cancelled or bool(answer.run_cancelled)
             if answer.cancelled and answer.failure and not answer.failure.fatal:
                 answer.failure = None
-        self._desk.answer(waiting.request, answer)
+        self._pending.answer(waiting.request, answer)
 
 
 async def _start_child(start: RunStart) -> None:

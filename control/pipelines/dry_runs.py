@@ -35,7 +35,7 @@ from ..runs.starting import Start, Version, add_run, checked_input, new_run_id, 
 from ..services import Services
 from ..triggers.rehearsing import rehearsed
 
-_MOST_TURNS = 200_000
+_MOST_ITERATIONS = 200_000
 _MOST_OUTPUT_BYTES = 2 * VALUE_BYTES
 _MOST_SHOWN_CHARS = 10 * MB
 _SETTING_CHARS = 100_000
@@ -62,7 +62,7 @@ async def dry_run(
 class _Budget:
     """For a dry run with its children, all of which is held in memory until it ends."""
 
-    turns: int = _MOST_TURNS
+    iterations: int = _MOST_ITERATIONS
     output_bytes: int = _MOST_OUTPUT_BYTES
     shown_chars: int = _MOST_SHOWN_CHARS
 
@@ -70,7 +70,7 @@ class _Budget:
     def spent(self) -> str | None:
         if self.output_bytes < 0:
             return f"{_MOST_OUTPUT_BYTES // MB} MB of outputs"
-        return None if self.turns > 0 else f"{_MOST_TURNS:,} turns"
+        return None if self.iterations > 0 else f"{_MOST_ITERATIONS:,} turns"
 
 
 @dataclass
@@ -92,7 +92,7 @@ class _Walk(OfflineCast):
         plan, workspace = self.version.plan, self.version.workspace
         self.simulation = Simulation(plan, self, self.input, event=self.event, now=time.time(), workspace=workspace)
         while self.simulation.finish is None and not self.budget.spent and self.simulation.advance():
-            self.budget.turns -= 1
+            self.budget.iterations -= 1
         self._mention_unset_secrets()
 
     def _mention_unset_secrets(self) -> None:

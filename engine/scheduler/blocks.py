@@ -1,24 +1,24 @@
 """Walking a list of steps, and putting one step together from its parts: `when`, rounds, a loop, attempts."""
 
 from collections import deque
+from collections.abc import Mapping
 from functools import partial
 
 from msgspec.structs import replace
 
-from ..definition import StepKind
+from ..definition import Edge, StepKind
 from ..durations import parse_duration
 from ..errors import StepError
 from ..graph import Graph
+from ..plan import Plan
 from ..results import Failure, Result, failure_of
 from ..state import GraphState, Write, add_writes, check_write, error_write, fold_all
 from ..values import Inline, is_small, map_of
 from .attempts import call_body, run_attempts
 from .fibers import Halt
-from .loops import run_loop
+from .loops import run_loop, run_rounds
 from .progress import Outcome, Progress, StepStatus
-from .readiness import should_run
 from .rewind import is_finished, resume_steps, would_repeat_effects
-from .rounds import run_rounds
 from .runtime import Place, Runtime, Scope, failed, located
 
 
@@ -208,3 +208,30 @@ async def _with_output(run: Runtime, place: Place, outcome: Outcome) -> Outcome:
             return failed(kept.failure)
         outcome.output = kept.output
     return outcome
+
+
+def is_live(edge: Edge, source: Outcome, default_route: str | None) -> bool:
+    if source.status is StepStatus.SKIPPED:
+        return False
+    has_failed = source.status is StepStatus.FAILED
+    if edge.outcome == "failed":
+        return has_failed
+    route = default_route if edge.route is None else edge.route
+    if route is not None:
+        return not has_failed and route in source.routes
+    return not (has_failed and edge.outcome == "succeeded")
+
+
+def should_run(plan: Plan, graph: Graph, number: int, ended: Mapping[int, Outcome]) -> bool:
+    """`ended` leaves out the steps that the run's start does not reach, so their edges are ignored."""
+    any_will_do = graph.steps[number].kind in (StepKind.JOIN, StepKind.TERMINAL)
+    sources = live_sources = 0
+    for source, edges in graph.sources[number].items():
+        if outcome := ended.get(source):
+            default_route = plan.traits[graph.steps[source].id].default_route
+            live = any(is_live(edge, outcome, default_route) for edge in edges)
+            # A gate that ran and said no holds a join back, whatever its other sources did.
+            if not live and (not any_will_do or (default_route and outcome.status is not StepStatus.SKIPPED)):
+                return False
+            sources, live_sources = sources + 1, live_sources + live
+    return live_sources > 0 or sources == 0

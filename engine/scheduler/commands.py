@@ -65,7 +65,7 @@ class Await:
     wait: Wait
     path: str
     resumed: bool
-    """The wait was already open before the run was handed over."""
+    """The wait was already open before the run continued as new."""
 
 
 @dataclass(slots=True)

@@ -13,7 +13,7 @@ from typing import Any, Literal
 
 from .commands import Cancel, Command, Pause, Request, Work
 
-_TURNS_BETWEEN_PAUSES = 2_000
+_ITERATIONS_BETWEEN_PAUSES = 2_000
 
 WaitState = Literal["working", "parked", "watching"]
 """What a request says of the run: it is busy; a step is suspended; or nothing, as a deadline does."""
@@ -42,7 +42,7 @@ class Fiber:
     result: Any = None
     request: int = 0
     yields_to: Halt = Halt.NEVER
-    mood: WaitState = "working"
+    wait_state: WaitState = "working"
     joining: bool = False
 
     @property
@@ -59,7 +59,7 @@ class Fibers:
     def __init__(self, main: Coroutine[None, Any, None]) -> None:
         self.commands: list[Command] = []
         self.current = Fiber(main, None, 0, Halt.NONE)
-        self.moods: dict[WaitState, int] = {"working": 0, "parked": 0, "watching": 0}
+        self.wait_states: dict[WaitState, int] = {"working": 0, "parked": 0, "watching": 0}
         self.halting = 0
         """How many fibers are winding up."""
         self._ready: deque[tuple[Fiber, Any]] = deque([(self.current, None)])
@@ -86,12 +86,12 @@ class Fibers:
             await _block()
         return me.finished.popleft()
 
-    async def ask(self, work: Work, yields_to: Halt = Halt.NEVER, mood: WaitState = "working") -> Any:
+    async def ask(self, work: Work, yields_to: Halt = Halt.NEVER, wait_state: WaitState = "working") -> Any:
         """The driver's answer. A halt from `yields_to` up interrupts the work."""
         me = self.current
-        me.request, me.yields_to, me.mood = self._request(work), yields_to, mood
+        me.request, me.yields_to, me.wait_state = self._request(work), yields_to, wait_state
         self._asking[me.request] = me
-        self.moods[mood] += 1
+        self.wait_states[wait_state] += 1
         if me.halt:
             self._cancel(me)
         return await _block()
@@ -102,7 +102,7 @@ class Fibers:
             return
         fiber = self._asking.pop(request)
         fiber.request = 0
-        self.moods[fiber.mood] -= 1
+        self.wait_states[fiber.wait_state] -= 1
         self._ready.append((fiber, answer))
 
     def halt(self, top: Fiber, level: Halt) -> None:
@@ -122,7 +122,7 @@ class Fibers:
 
     def run(self) -> None:
         """Runs fibers until all are waiting, or until it is time to offer a pause."""
-        for _ in range(_TURNS_BETWEEN_PAUSES):
+        for _ in range(_ITERATIONS_BETWEEN_PAUSES):
             if not self._ready:
                 return
             self.current, answer = self._ready.popleft()

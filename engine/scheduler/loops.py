@@ -1,21 +1,26 @@
-"""`forEach`: a bounded window over the items, with quick ones sent in slices."""
+"""`forEach`, a bounded window over the items with quick ones sent in slices; and `repeat`, which goes in rounds."""
 
 import math
 from collections import deque
 from collections.abc import Awaitable, Callable
+from dataclasses import replace as replace_fields
 
-from ..durations import parse_rate
+from msgspec.structs import replace
+
+from ..durations import parse_duration, parse_rate
 from ..errors import StepError
 from ..jsondata import check_size
 from ..results import Failure, Result, failure_of
+from ..state import GrowingState, Writes, add_writes
 from ..values import NULL, Inline, is_small, item_of, length_of, list_of, size_of
 from .attempts import begin_attempt, execute
 from .commands import Turn
 from .fibers import Halt
-from .progress import LoopProgress, Outcome, Progress, StepStatus
+from .progress import LoopProgress, Outcome, Progress, RoundsProgress, StepStatus
 from .runtime import Place, Runtime, cancelled, failed, located
 
 RunItem = Callable[[Runtime, Place, Progress, Result | None], Awaitable[Outcome]]
+RunRound = Callable[[Runtime, Place, Progress], Awaitable[Outcome]]
 
 SLICE_SECONDS = 0.25
 _SLICE_ITEMS = 500
@@ -40,7 +45,7 @@ class _Loop:
         self.fiber = run.fibers.current
         self.count = length_of(loop.items)
         self.waiting = deque(sorted(loop.open))
-        """Items that are open but in no fiber: handed over, or given back by a slice."""
+        """Items that are open but in no fiber: from the previous history, or given back by a slice."""
         self.failure: Failure | None = None
         self.sliced = (
             bool(step.body_key) and traits.idempotent and not (step.rate or step.artifacts or traits.waits_for)
@@ -185,3 +190,55 @@ class _Loop:
         first = next(iter(errors))
         summary = Failure(f"{len(errors):,} of {self.count:,} items failed; item {first}: {errors[first]}", retry=False)
         return Outcome(StepStatus.FAILED, output, failure=summary, item_errors=errors)
+
+
+async def run_rounds(run: Runtime, place: Place, progress: Progress, run_round: RunRound) -> Outcome:
+    """The same work again and again, each round seeing what the earlier ones wrote."""
+    repeat = place.step.repeat
+    assert repeat
+    rounds = progress.rounds = progress.rounds or RoundsProgress()
+    state = GrowingState(place.read, rounds.writes)
+    while True:
+        here = replace_fields(
+            place,
+            role="round",
+            path=f"{place.path}#{rounds.number}",
+            trail=(*place.trail, progress.seq),
+            read=state.read,
+            locals=place.locals | {"round": Inline(rounds.number, 6)},
+        )
+        if rounds.ended is None:
+            if not await run.sleep(rounds.wake_at or 0, f"{place.path}: wait for round {rounds.number}"):
+                return _with_writes(cancelled(), rounds.writes)
+            rounds.wake_at, rounds.current = None, rounds.current or Progress()
+            outcome = await run_round(run, here, rounds.current)
+            run.close(here, rounds.current, outcome)
+            if outcome.status is not StepStatus.COMPLETED:
+                return _with_writes(outcome, rounds.writes)
+            state.add(outcome.writes)
+            progress.effects |= rounds.current.has_effects()
+            rounds.current, rounds.ended = None, replace(outcome, writes={})
+
+        last = not rounds.ended.again
+        if last and repeat.until is not None:
+            verdict = await run.evaluate(here, "until")
+            if verdict.failure:
+                return _with_writes(failed(verdict.failure), rounds.writes)
+            last = isinstance(verdict.output, Inline) and verdict.output.data
+        if last:
+            return _with_writes(rounds.ended, rounds.writes)
+        if rounds.number >= repeat.max:
+            progress.spent = True
+            cause = "the work was sent back again" if rounds.ended.again else "`until` was still false"
+            failure = Failure(f"{cause} after {repeat.max} rounds, its `max`", retry=False)
+            return _with_writes(failed(failure), rounds.writes)
+        rounds.number, rounds.ended = rounds.number + 1, None
+        rounds.wake_at = run.now + parse_duration(repeat.every) if repeat.every else None
+
+
+def _with_writes(outcome: Outcome, earlier: Writes) -> Outcome:
+    """A copy, since a retry goes on from the earlier rounds' writes as they were."""
+    writes: Writes = {}
+    add_writes(writes, earlier)
+    add_writes(writes, outcome.writes)
+    return replace(outcome, writes=writes)

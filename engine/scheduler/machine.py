@@ -62,7 +62,7 @@ class Scheduler:
         return self._advance(now)
 
     @property
-    def can_hand_over(self) -> bool:
+    def can_continue_as_new(self) -> bool:
         """Whether a new scheduler could take over from `progress`, given that no body is running and no Keep is out."""
         fibers = self._run.fibers
         return not (fibers.halting or fibers.paused or self._finished or self._run.ending)
@@ -74,7 +74,7 @@ class Scheduler:
         run, fibers = self._run, self._run.fibers
         run.now = now
         fibers.run()
-        parked = fibers.moods["parked"] and not (fibers.moods["working"] or fibers.paused)
+        parked = fibers.wait_states["parked"] and not (fibers.wait_states["working"] or fibers.paused)
         status = RunStatus.SUSPENDED if parked else RunStatus.RUNNING
         if status is not self._status and not self._finished:
             self._status = status

@@ -1,7 +1,7 @@
 """How far a run has come, as plain data.
 
 The scheduler writes here before every wait, and starts from whatever it finds here. That one mechanism serves a
-run that continues as new, which hands its progress over whole, and a retry, which hands over what it keeps.
+run that continues as new, which passes on all its progress, and a retry, which passes on what it keeps.
 """
 
 from collections.abc import Iterator

@@ -117,11 +117,11 @@ class Runtime:
         result: Result = await self.fibers.ask(Keep(value, schema_of))
         return result
 
-    async def sleep(self, until: float, label: str, mood: WaitState = "working") -> bool:
+    async def sleep(self, until: float, label: str, wait_state: WaitState = "working") -> bool:
         """False if it was cut short."""
         if self.halted or until <= self.now:
             return not self.halted
-        return bool(await self.fibers.ask(Sleep(until, label), Halt.DRAIN, mood))
+        return bool(await self.fibers.ask(Sleep(until, label), Halt.DRAIN, wait_state))
 
     async def within(
         self,

@@ -95,16 +95,16 @@ def test_every_completion_order_gives_the_same_statuses_and_state(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_handing_over_at_any_moment_changes_nothing(seed):
+def test_continuing_as_new_at_any_moment_changes_nothing(seed):
     plan, dice = random_plan(seed)
     run = Rehearsal(plan)
 
-    def maybe_hand_over():
+    def maybe_continue_as_new():
         keeping = any(isinstance(work, Keep) for work in run.ready.values())
-        if run.scheduler.can_hand_over and not keeping and dice.random() < 0.3:
-            run.take_over(stored(run.scheduler.progress))
+        if run.scheduler.can_continue_as_new and not keeping and dice.random() < 0.3:
+            run.continue_from(stored(run.scheduler.progress))
 
-    assert result_of(run_shuffled(run, dice, maybe_hand_over)) == result_of(run_shuffled(Rehearsal(plan), dice))
+    assert result_of(run_shuffled(run, dice, maybe_continue_as_new)) == result_of(run_shuffled(Rehearsal(plan), dice))
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -11,7 +11,7 @@ from .javascript import text_of
 from .props import Props
 
 _PROVIDERS = ("openai", "anthropic", "google", "openrouter", "azure", "mistral", "groq", "deepseek")
-_TURNS_REMEMBERED = 20
+_EXCHANGES_REMEMBERED = 20
 
 
 async def who_answers(context: StepContext, props: Props) -> tuple[str | None, str | None]:
@@ -44,13 +44,13 @@ async def _ask(context: StepContext, props: Props) -> Json:
     if not props.has("conversationKey"):
         return await _answer(context, props, prompt, None)
     store, key = context.service(KeyValues), f"conversation:{props.text('conversationKey')}"
-    # Turns are kept by their step's key, so that one repeated after a crash is not there twice.
-    turn = context.idempotency_key
-    earlier = [text for name, text in (await store.get(key) or {}).items() if name != turn]
+    # Exchanges are kept by their step's key, so that one repeated after a crash is not there twice.
+    own = context.idempotency_key
+    earlier = [text for name, text in (await store.get(key) or {}).items() if name != own]
     history = "\n\n".join(["The conversation so far:", *earlier, "The next message:"] if earlier else [])
     answer = await _answer(context, props, f"{history}\n\n{prompt}".lstrip(), None)
-    said = {turn: f"User: {prompt}\nAssistant: {text_of(answer)}"}
-    await store.update(key, lambda turns: dict(list(((turns or {}) | said).items())[-_TURNS_REMEMBERED:]))
+    said = {own: f"User: {prompt}\nAssistant: {text_of(answer)}"}
+    await store.update(key, lambda kept: dict(list(((kept or {}) | said).items())[-_EXCHANGES_REMEMBERED:]))
     return answer
 
 
