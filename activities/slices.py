@@ -16,7 +16,7 @@ from ..engine.durations import parse_duration
 from ..engine.errors import OutcomeUnknown, StepError, StepwellError
 from ..engine.invocation import check_schema
 from ..engine.jsondata import check_size, normalise
-from ..engine.results import CHILD_RUN, EVENT, TIMER, Result, failure_of, shorten, unknown_outcome
+from ..engine.results import CHILD_RUN, EVENT, Result, failure_of, shorten, unknown_outcome
 from ..engine.scheduler.commands import Execute, Turn
 from ..engine.scheduler.loops import SLICE_SECONDS
 from ..engine.values import Inline, size_of
@@ -83,7 +83,7 @@ class Slice:
         try:
             async with timeout:
                 result = await self._call()
-            if result.wait and result.wait.kind != TIMER:
+            if result.wait and not result.wait.is_timer:
                 services = self._scope.services
                 await services.transact(open_step_wait, services, self._turn.context, result.wait)
                 if result.wait.kind != CHILD_RUN:

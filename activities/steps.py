@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from cachetools import LRUCache
+from msgspec.structs import replace
 from temporalio import activity
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
@@ -20,7 +21,7 @@ from ..engine.results import Failure, Result, unknown_outcome
 from ..store import claims, runs
 from ..workflows.calls import AFTER_CANCEL, EVALUATE, KEEP, REPEATED, RUN_PURE
 from ..workflows.messages import BodyCall, ClauseCall, KeepCall
-from .claiming import Claims, claim_id
+from .claiming import Claims
 from .slices import StepRunner
 
 HEARTBEAT_SECONDS = 1
@@ -86,7 +87,7 @@ class StepActivities:
 
     @activity.defn(name=AFTER_CANCEL)
     async def after_cancel(self, call: BodyCall) -> list[Result]:
-        return [await self._claims.after_cancel(call)]
+        return [await self._claims.after_cancel(_as_claimed(call))]
 
     # Dynamic, so that an activity's type in Temporal's UI is the key of its body.
     @activity.defn(dynamic=True)
@@ -145,7 +146,7 @@ class StepActivities:
         if delivery > 1:
             run = call.run
             count = await self._services.database.write(
-                claims.count_interruption, run.workspace, run.id, claim_id(call)
+                claims.count_interruption, run.workspace, run.id, call.work.turns[0].id_in(run.id)
             )
             if count > _MOST_INTERRUPTIONS:
                 message = f"it was interrupted {_MOST_INTERRUPTIONS} times, so it may be what stops its workers"
@@ -159,7 +160,7 @@ class StepActivities:
                 result.cancelled, result.failure = False, unknown_outcome("its worker was stopped")
             return result
 
-        return [await self._claims.run_once(call, run)]
+        return [await self._claims.run_once(_as_claimed(call), run)]
 
     def _forget_later(self, key: tuple[str | None, str], job: _Job) -> None:
         """A slow job's result may not reach Temporal the first time, so it is kept for a redelivery."""
@@ -172,6 +173,16 @@ class StepActivities:
             asyncio.get_running_loop().call_later(_RESULT_KEPT_SECONDS, forget)
         else:
             forget()
+
+
+def _as_claimed(call: BodyCall) -> BodyCall:
+    """Until `claiming.claim_id` uses `Turn.id_in`: it names a claim by the attempt, and a resumption needs its own."""
+    turn = call.work.turns[0]
+    if not turn.resumed:
+        return call
+    return replace(
+        call, work=replace(call.work, turns=[replace(turn, attempt=f"{turn.attempt}.{turn.resumed.number}")])
+    )
 
 
 async def _original_execution(info: activity.Info) -> str:

@@ -55,7 +55,7 @@ class Invocation:
 
     @property
     def opening_id(self) -> str:
-        return f"{self.run_id}.{self.turn.seq}.{self.attempt}"
+        return self.turn.id_in(self.run_id)
 
     @property
     def may_return(self) -> bool:
@@ -129,7 +129,11 @@ class Invocation:
         if suspend.kind == TIMER and until is None:
             raise StepError("a timer needs `seconds` or `until`", retry=False)
         details = _checked(suspend.details, "what it waits for")[0]
-        wait = Wait(suspend.kind, self.opening_id, until, topic=suspend.topic, details=details)
+        wait = Wait(suspend.kind, self.opening_id, until, topic=suspend.topic, details=details, rerun=suspend.rerun)
+        if resumed := self.turn.resumed:
+            # Or a body that keeps suspending would never time out.
+            wait.expires_at, wait.by_safety_net = resumed.wait.expires_at, resumed.wait.by_safety_net
+            return wait
         if self.step.timeout:
             wait.expires_at = began + parse_duration(self.step.timeout)
         if suspend.kind not in OUTSIDE_THE_SAFETY_NET and not self.step.await_approval:

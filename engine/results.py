@@ -36,6 +36,22 @@ class Wait(Data):
     """Whether `expires_at` comes from `suspendedStepTimeout`, and not from the step's own `timeout`."""
     topic: str | None = None
     details: Json = None
+    rerun: bool = False
+    """Its end does not end the step: the body runs again, with the answer."""
+
+    @property
+    def is_timer(self) -> bool:
+        """Whether the workflow's own timer ends it. Nobody else answers such a wait, so the store has no row for it."""
+        return self.kind == TIMER or (self.rerun and self.until is not None)
+
+
+class Resumption(Data):
+    """Why a body runs again within one attempt."""
+
+    number: int
+    """From 1, since the body may suspend again."""
+    wait: Wait
+    answer: Value | None = None
 
 
 class Result(Data):
@@ -48,6 +64,7 @@ class Result(Data):
     again: bool = False
     """The work is sent back: this round ends and another begins."""
     wait: Wait | None = None
+    """From a body, it suspends the step. As the answer to a wait, it takes that one's place."""
     failure: Failure | None = None
     cancelled: bool = False
     run_cancelled: str | None = None

@@ -43,7 +43,8 @@ def label_of(call: BodyCall) -> str:
     first, *more = call.work.turns
     if more:
         return f"{first.path} and {len(more)} more"
-    return first.path if first.attempt == 1 else f"{first.path} (attempt {first.attempt})"
+    label = first.path if first.attempt == 1 else f"{first.path} (attempt {first.attempt})"
+    return f"{label}, resumed" if first.resumed else label
 
 
 def body(step: Step, call: BodyCall) -> workflow.ActivityHandle[Any]:

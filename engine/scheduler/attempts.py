@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from msgspec.structs import replace
 
 from ..errors import StepError
-from ..results import CHILD_RUN, TIMER, Failure, Result, Wait, failure_of
+from ..results import CHILD_RUN, Failure, Result, Resumption, Wait, failure_of
 from ..state import Write
 from ..values import NULL, Value, inline
 from .commands import Await, Execute, Turn
@@ -61,24 +61,41 @@ async def execute(
 
 async def call_body(run: Runtime, place: Place, progress: Progress, result: Result | None = None) -> Outcome:
     """One attempt. `result` is given if the body has already run, in a slice."""
-    resumed = progress.wait is not None
-    if not resumed:
-        result = result or await _run_body(run, place, progress)
-        progress.input, progress.wait = result.input, result.wait
-        if result.started_at is not None and result.wait is None:
-            times = {"started_at": result.started_at, "finished_at": result.finished_at}
-            progress.attempts[-1] = replace(progress.attempts[-1], **times)
-            if progress.attempts[-1].number == 1:
-                progress.started_at = result.started_at
+    if progress.wait is None:
+        result = _note(progress, result or await _run_body(run, place, progress))
+    while wait := progress.wait:
+        # With no result, the wait comes from the previous history.
+        result = await _suspend(run, place, progress, wait, resumed=result is None)
+        progress.wait = result.wait
         progress.effects |= result.effects
-    if progress.wait:
-        result = await _suspend(run, place, progress, progress.wait, resumed)
-        progress.wait = None
-        progress.effects |= result.effects
-        if result.output and place.step.output_schema is not None and not result.failure:
+        if wait.rerun and not (result.wait or result.failure or result.cancelled):
+            progress.resumed = Resumption(progress.resumed.number + 1 if progress.resumed else 1, wait, result.output)
+            run.log(place, progress)
+            result = _note(progress, await _run_body(run, place, progress))
+        elif result.output and place.step.output_schema is not None and not result.failure:
             result.failure = (await run.keep(result.output, place.step.id)).failure
     assert result
+    if progress.resumed and result.failure and not run.plan.traits[place.step.id].idempotent:
+        # A retry would do again what the body did before it was suspended.
+        result.failure = replace(result.failure, retry=False)
+    progress.resumed = None
     return _conclude(run, place, result)
+
+
+def _note(progress: Progress, result: Result) -> Result:
+    """Takes what a body gave into its progress."""
+    progress.wait = result.wait
+    progress.effects |= result.effects
+    if progress.resumed:
+        # The log keeps the input and the start that the attempt began with.
+        return result
+    progress.input = result.input
+    if result.started_at is not None and result.wait is None:
+        times = {"started_at": result.started_at, "finished_at": result.finished_at}
+        progress.attempts[-1] = replace(progress.attempts[-1], **times)
+        if progress.attempts[-1].number == 1:
+            progress.started_at = result.started_at
+    return result
 
 
 async def _run_body(run: Runtime, place: Place, progress: Progress) -> Result:
@@ -86,7 +103,8 @@ async def _run_body(run: Runtime, place: Place, progress: Progress) -> Result:
         names = run.names(place, run.plan.traits[place.step.id].names)
     except StepError as error:
         return Result(failure=failure_of(error))
-    results = await execute(run, place, [Turn(progress.seq, place.path, progress.attempts[-1].number)], names)
+    turn = Turn(progress.seq, place.path, progress.attempts[-1].number, resumed=progress.resumed)
+    results = await execute(run, place, [turn], names)
     return results[0] if results else Result(cancelled=True)
 
 
@@ -94,7 +112,7 @@ async def _suspend(run: Runtime, place: Place, progress: Progress, wait: Wait, r
     if wait.kind == CHILD_RUN:
         progress.child_run = wait.topic
     run.log(place, progress, StepStatus.SUSPENDED)
-    if wait.kind == TIMER:
+    if wait.is_timer:
         assert wait.until is not None
         until = min(wait.until, wait.expires_at or wait.until)
         awake = await run.sleep(until, place.path, "parked")

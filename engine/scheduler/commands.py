@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from ..plan import Clause
-from ..results import Wait
+from ..results import Resumption, Wait
 from ..values import Data, Value
 from .progress import Ending, Node, RunStatus
 
@@ -20,6 +20,12 @@ class Turn(Data):
     attempt: int
     names: dict[str, Value] = {}
     """On top of the names that its request shares."""
+    resumed: Resumption | None = None
+
+    def id_in(self, run_id: str) -> str:
+        """Names its claim, and the wait that it opens."""
+        attempt = f"{run_id}.{self.seq}.{self.attempt}"
+        return f"{attempt}.{self.resumed.number}" if self.resumed else attempt
 
 
 class Execute(Data):

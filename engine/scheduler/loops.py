@@ -83,7 +83,7 @@ class _Loop:
                 self.waiting.append(self.loop.next_index)
                 self.loop.next_index += 1
             item = self.loop.open[self.waiting[0]]
-            if item.wait or item.wake_at is not None or len(item.attempts) > 1:
+            if item.wait or item.resumed or item.wake_at is not None or len(item.attempts) > 1:
                 return indexes or [self.waiting.popleft()]
             indexes.append(self.waiting.popleft())
         return indexes

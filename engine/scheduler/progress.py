@@ -9,7 +9,7 @@ from enum import StrEnum
 from typing import Literal
 
 from ..jsondata import Json
-from ..results import Failure, Wait
+from ..results import Failure, Resumption, Wait
 from ..state import Writes
 from ..values import Data, Value
 
@@ -92,6 +92,8 @@ class Progress(Data):
     input: Json = None
     wake_at: float | None = None
     wait: Wait | None = None
+    resumed: Resumption | None = None
+    """The latest of the attempt in hand."""
     child_run: str | None = None
     steps: dict[str, "Progress"] = {}
     steps_attempt: int = 0

@@ -16,7 +16,6 @@ class ActivepiecesFeature(Feature):
     bodies = ("bodies", "piece_bodies")
     routes = ("routes", "request_routes", "webhook_routes")
     commands = ("commands",)
-    ports = ("ports", "flow_ports")
 
     def register(self, registry: "Registry") -> None:
         from ...formats.format import Format
@@ -27,18 +26,18 @@ class ActivepiecesFeature(Feature):
         registry.add_format(Format(reading.ACTIVEPIECES, reading.recognises, reading.read_text, exporting.export))
 
     def attach(self, services: "Services") -> None:
+        from .pauses import upgrade_old_pauses
         from .uploads import examine_upload
 
+        services.hooks.store_opened.append(lambda connection: upgrade_old_pauses(connection, services.plans))
         services.hooks.file_uploaded.append(lambda workspace, file: examine_upload(services, workspace, file))
 
     def jobs(self, services: "Services") -> Iterator["Job"]:
         from ...control.jobs import Job
-        from .key_values import forget_values_of_deleted_runs
-        from .pauses import PauseClock
+        from .tables import forget_values_of_deleted_runs
         from .triggers.sync import PieceKeeper
 
         yield Job(lambda: services.database.write(forget_values_of_deleted_runs), 3600)
-        yield Job(PauseClock(services).resume_due)
         if services.fires_triggers:
             yield Job(PieceKeeper(services).look, sooner=services.piece_work_due)
 

@@ -20,6 +20,7 @@ from .format.catalogue import (
     DELAY,
     NEXT_WEBHOOK,
     RESPONSE,
+    WEBHOOK,
     core_action,
     short_name,
     state_key,
@@ -85,7 +86,7 @@ def trigger(context: StepContext, steps: list[str] | None = None) -> StepResult:
 @_action(DELAY, TIMER)
 @_action(APPROVAL, GATE)
 @_action(CALL_FLOW, CHILD_RUN)
-@_action(NEXT_WEBHOOK, "webhook")
+@_action(NEXT_WEBHOOK, WEBHOOK)
 async def action(
     context: StepContext,
     piece: str,

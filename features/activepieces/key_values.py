@@ -1,31 +1,32 @@
 """The key-value store of pieces. Values are encrypted, since pieces keep tokens in it."""
 
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import Literal, TypeAlias
 
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import Connection
 
+from ...activities.context import WorkerContext
 from ...control.services import Services
 from ...engine.errors import StepError
 from ...engine.jsondata import Json, as_text, decode, encode
 from ...store import runs
-from ...store.database import advisory_lock, insert
+from ...store.database import advisory_lock
 from ...store.masking import Masker
-from ...store.tables.runs import runs as runs_table
-from ...workflows.messages import RunRef
-from .node.ports import KEY_CHARS, STORED_BYTES, Scope
-from .tables import key_values
+from . import tables
+from .tables import Place
 
+Scope: TypeAlias = Literal["COLLECTION", "FLOW", "RUN"]
+"""Who shares a key: the workspace, the runs of one pipeline, or one run and its retries."""
 
-class Place(NamedTuple):
-    workspace_id: str
-    scope: str
-    owner: str
-    key: bytes
+KEY_CHARS = 128
+STORED_BYTES = 512 * 1024
 
 
 class StoredValues:
-    """The port `KeyValues`. `owners` says, for each scope, whose keys these are."""
+    """A key that is not set holds None. Past a limit, each method raises StepError and changes nothing.
+
+    `owners` says, for each scope, whose keys these are.
+    """
 
     def __init__(self, services: Services, workspace: str, owners: Mapping[Scope, str], masker: Masker) -> None:
         self._services, self._workspace, self._owners, self._masker = services, workspace, owners, masker
@@ -44,6 +45,7 @@ class StoredValues:
         await self.put(key, None, scope)
 
     async def update(self, key: str, change: Callable[[Json], Json], scope: Scope = "FLOW") -> Json:
+        """Stores and gives `change(value)`, with no other write in between. `change` must be quick, and may raise."""
         place = self._place(key, scope)
 
         def update(connection: Connection) -> Json:
@@ -62,8 +64,7 @@ class StoredValues:
         return Place(self._workspace, scope, self._owners[scope], text.encode())
 
     def _sealed(self, connection: Connection, place: Place) -> bytes | None:
-        sealed: bytes | None = connection.scalar(select(key_values.c.sealed).filter_by(**place._asdict()))
-        return sealed
+        return tables.sealed_value(connection, place)
 
     def _read(self, connection: Connection, place: Place) -> Json:
         sealed = self._sealed(connection, place)
@@ -75,15 +76,13 @@ class StoredValues:
     def _write(self, connection: Connection, place: Place, value: Json) -> None:
         advisory_lock(connection, repr(place))
         if value is None:
-            connection.execute(delete(key_values).filter_by(**place._asdict()))
+            tables.delete_value(connection, place)
         else:
             self._keep(connection, place, value)
 
     def _keep(self, connection: Connection, place: Place, value: Json) -> None:
         secrets = sorted(self._masker.secrets) if self._masker.found_in(encode(value)) else []
-        changed = {"sealed": self._services.vault.seal(encode([value, secrets]))}
-        statement = insert(connection, key_values).values(**place._asdict(), **changed)
-        connection.execute(statement.on_conflict_do_update(index_elements=key_values.primary_key, set_=changed))
+        tables.put_value(connection, place, self._services.vault.seal(encode([value, secrets])))
 
 
 class HeldBackValues(StoredValues):
@@ -105,11 +104,13 @@ class HeldBackValues(StoredValues):
             self._write(connection, place, self._held[place])
 
 
-class ValuesOfRun(StoredValues):
-    """An unlisted run and its children write beside the published values, and read those until they have."""
+class KeyValues(StoredValues):
+    """A step's. An unlisted run and its children write beside the published values, and read those until they have."""
 
-    def __init__(self, services: Services, run: RunRef, template_id: str, masker: Masker) -> None:
-        super().__init__(services, run.workspace, {"COLLECTION": "", "FLOW": template_id, "RUN": run.directory}, masker)
+    def __init__(self, services: Services, context: WorkerContext) -> None:
+        run = context.scope.run
+        owners: dict[Scope, str] = {"COLLECTION": "", "FLOW": context.plan.definition.id, "RUN": run.directory}
+        super().__init__(services, run.workspace, owners, context.scope.values.masker)
         self._family = run.family
 
     def _unlisted_place(self, connection: Connection, place: Place) -> Place | None:
@@ -127,11 +128,6 @@ class ValuesOfRun(StoredValues):
             self._keep(connection, own, value)
         else:
             super()._write(connection, place, value)
-
-
-def forget_values_of_deleted_runs(connection: Connection) -> None:
-    orphans = delete(key_values).filter_by(scope="RUN").where(key_values.c.owner.not_in(select(runs_table.c.directory)))
-    connection.execute(orphans)
 
 
 def _within_limit(key: str, value: Json) -> Json:

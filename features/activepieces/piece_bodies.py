@@ -56,17 +56,10 @@ async def piece_action(
     connection: Key | None = None,
 ) -> StepResult:
     """Runs an action of an Activepieces piece from npm. `connection` names the secret that it signs in with."""
-    from .node.actions import run_action
+    from .node.pieces import run_action
 
     return await run_action(
-        context,
-        piece=piece,
-        version=version,
-        action=action,
-        props=props or {},
-        connection=connection,
-        complete=True,
-        resumed_under=None,
+        context, piece=piece, version=version, action=action, props=props or {}, connection=connection, complete=True
     )
 
 

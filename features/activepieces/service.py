@@ -4,7 +4,7 @@ import asyncio
 from contextlib import aclosing
 from typing import NamedTuple
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection
 
 from ...activities.context import WorkerContext
 from ...control.gates.deciding import Decision, decide_without_token
@@ -19,17 +19,14 @@ from ...engine.results import GATE, Result
 from ...engine.scheduler.progress import RunStatus
 from ...store import blobs, runs, waits
 from ...store.runs import PipelineRun
-from ...store.tables.runs import blobs as blobs_table
-from ...store.tables.runs import runs as runs_table
-from ...store.tables.runs import waits as waits_table
 from ...store.values import RunValues
 from ...store.waits import StoredWait
-from .actions.waiting import WEBHOOK
+from .format.catalogue import WEBHOOK
+from .tables import count_answered, has_open_run, sealed_reply
 
 REPLY_SECONDS = 30
 
 _OPENING_SECONDS = 10
-_OPEN = (RunStatus.QUEUED.value, RunStatus.RUNNING.value, RunStatus.SUSPENDED.value)
 _PURPOSE = b"resume link "
 
 
@@ -42,8 +39,8 @@ class Link(NamedTuple):
     """How many such waits had been answered when it was made. One more, and it is spent."""
 
 
-class FlowRunsOf:
-    """The port `FlowRuns`, for one step."""
+class FlowRuns:
+    """What a flow's step does with its own run, and with others."""
 
     def __init__(self, services: Services, context: WorkerContext) -> None:
         self._services, self._context, self._run = services, context, context.scope.run
@@ -54,13 +51,15 @@ class FlowRunsOf:
 
     @property
     def topic(self) -> str:
+        """What a wait is found by when its link is used. A retried run keeps it, and so its links."""
         return self._run.directory
 
     async def link(self, kind: str, *, whole: bool) -> str:
+        """An address that answers this run's next wait of that kind, once; unless `whole`, its path. It is masked."""
         base = self._services.settings.public_url or (self._services.url if whole else "")
         if base is None:
             raise StepError("a link needs Stepwell's address: set STEPWELL_PUBLIC_URL for this worker")
-        answered = await self._services.database.read(_answered, self._run.workspace, self.topic, kind)
+        answered = await self._services.database.read(count_answered, self._run.workspace, self.topic, kind)
         link = Link(self._run.workspace, self.topic, kind, answered)
         token = self._services.vault.seal(_PURPOSE + encode(link)).decode().rstrip("=")
         # Whoever can read it can answer, which a viewer of the run may not.
@@ -68,8 +67,10 @@ class FlowRunsOf:
         return f"{base.rstrip('/')}/resume/{token}"
 
     async def reply(self, response: dict[str, Json]) -> None:
+        """Answers the request that started or last resumed this run. The first reply to each stands."""
+
         def keep(connection: Connection) -> None:
-            key = _reply_key(self.topic, _answered(connection, self._run.workspace, self.topic, WEBHOOK))
+            key = _reply_key(self.topic, count_answered(connection, self._run.workspace, self.topic, WEBHOOK))
             blobs.put(
                 connection, self._run.workspace, self._run.family, key, self._services.vault.seal(encode(response))
             )
@@ -78,6 +79,8 @@ class FlowRunsOf:
         self._services.changes.notify([self._run.id])
 
     async def start(self, template_id: str, input: dict[str, Json]) -> str:
+        """Starts a run that nobody waits for, once however often the step is repeated. Gives its id."""
+
         def start(connection: Connection, services: Services) -> str:
             depth = runs.find(connection, self._run.workspace, self._run.id).event_depth + 1
             if depth >= EVENT_DEPTH:
@@ -98,6 +101,7 @@ class FlowRunsOf:
             raise StepError(str(error)) from None
 
     async def check_callable(self, template_id: str) -> None:
+        """Raises StepError unless it is published and enabled."""
         try:
             await self._services.database.read(version_to_run, self._services, self._run.workspace, template_id)
         except Refused as error:
@@ -118,13 +122,12 @@ async def wait_of(services: Services, link: Link) -> StoredWait:
     """The wait that a link answers. A link is handed out just before its wait opens, so this allows a moment."""
 
     def look(connection: Connection) -> StoredWait | None:
-        if _answered(connection, link.workspace, link.topic, link.kind) != link.answered:
+        if count_answered(connection, link.workspace, link.topic, link.kind) != link.answered:
             raise Conflict("This link has been used, or what it was for has been decided.")
         place = {"workspace_id": link.workspace, "kind": link.kind, "topic": link.topic}
         if found := waits.waiting(connection, **place):
             return found[0]
-        attempts = select(runs_table.c.id).filter_by(workspace_id=link.workspace, directory=link.topic)
-        if not connection.scalar(attempts.where(runs_table.c.status.in_(_OPEN)).limit(1)):
+        if not has_open_run(connection, link.workspace, link.topic):
             raise Conflict("The run has ended.")
         return None
 
@@ -144,13 +147,20 @@ def decide_by_link(connection: Connection, services: Services, wait: StoredWait,
 
 
 def resume_with(connection: Connection, services: Services, wait: StoredWait, request: dict[str, Json]) -> None:
-    run = runs.find(connection, wait.workspace_id, wait.run_id)
-    masker = masker_for_steps(workspace_secrets(connection, services, run.workspace_id), request, request)
-    values = RunValues(services.values, run.workspace_id, run.family, masker)
+    values = values_for_request(connection, services, wait, request)
     answer = Result(values.pack({"output": request}))
     values.save(connection)
     if not waits.answer(connection, wait, answer):
         raise Conflict("This link has just been used, or its time is up.")
+
+
+def values_for_request(
+    connection: Connection, services: Services, wait: StoredWait, request: dict[str, Json]
+) -> RunValues:
+    """Those of the waiting run, set to mask the secrets and credentials that the request holds."""
+    run = runs.find(connection, wait.workspace_id, wait.run_id)
+    masker = masker_for_steps(workspace_secrets(connection, services, run.workspace_id), request, request)
+    return RunValues(services.values, run.workspace_id, run.family, masker)
 
 
 async def reply_of(services: Services, run_id: str, number: int) -> dict[str, Json] | RunStatus | None:
@@ -161,8 +171,7 @@ async def reply_of(services: Services, run_id: str, number: int) -> dict[str, Js
         run: PipelineRun | None = runs.by_id(connection, run_id)
         if run is None:
             raise NotFound("The run is no longer kept.")
-        place = {"workspace_id": run.workspace_id, "family": run.family, "key": _reply_key(run.directory, number)}
-        if sealed := connection.scalar(select(blobs_table.c.data).filter_by(**place)):
+        if sealed := sealed_reply(connection, run.workspace_id, run.family, _reply_key(run.directory, number)):
             reply: dict[str, Json] = decode(services.vault.open(sealed))
             return reply
         return None if run.finished_at is None else RunStatus(run.status)
@@ -172,12 +181,6 @@ async def reply_of(services: Services, run_id: str, number: int) -> dict[str, Js
             if found := await services.database.read(look):
                 return found
     return None
-
-
-def _answered(connection: Connection, workspace: str, topic: str, kind: str) -> int:
-    place = {"workspace_id": workspace, "open": False, "kind": kind, "topic": topic}
-    query = select(func.count()).select_from(waits_table).filter_by(**place).where(waits_table.c.answer.is_not(None))
-    return connection.execute(query).scalar_one()
 
 
 def _reply_key(topic: str, number: int) -> str:

@@ -1,8 +1,15 @@
-"""What pieces keep between runs."""
+"""What pieces keep between runs, and what flows look up in the core's tables."""
 
-from sqlalchemy import Column, Double, Index, Integer, LargeBinary, String, Table
+from typing import NamedTuple
 
+from sqlalchemy import Column, Connection, Double, Index, Integer, LargeBinary, String, Table, delete, func, select
+
+from ...engine.scheduler.progress import OPEN_RUN
+from ...store.database import insert
 from ...store.tables import Packed, Serial, metadata, workspace_column
+from ...store.tables.access import secrets
+from ...store.tables.runs import blobs, runs, waits
+from ...store.waits import is_waiting
 
 key_values = Table(
     "key_values",
@@ -42,3 +49,56 @@ piece_inbox = Table(
     Index(None, "trigger_id", "id"),
     sqlite_autoincrement=True,
 )
+
+
+class Place(NamedTuple):
+    """The primary key of `key_values`."""
+
+    workspace_id: str
+    scope: str
+    owner: str
+    key: bytes
+
+
+def sealed_value(connection: Connection, place: Place) -> bytes | None:
+    return connection.scalar(select(key_values.c.sealed).filter_by(**place._asdict()))
+
+
+def put_value(connection: Connection, place: Place, sealed: bytes) -> None:
+    statement = insert(connection, key_values).values(**place._asdict(), sealed=sealed)
+    connection.execute(statement.on_conflict_do_update(index_elements=key_values.primary_key, set_={"sealed": sealed}))
+
+
+def delete_value(connection: Connection, place: Place) -> None:
+    connection.execute(delete(key_values).filter_by(**place._asdict()))
+
+
+def forget_values_of_deleted_runs(connection: Connection) -> None:
+    orphans = delete(key_values).filter_by(scope="RUN").where(key_values.c.owner.not_in(select(runs.c.directory)))
+    connection.execute(orphans)
+
+
+def locked_secret(connection: Connection, workspace: str, name: str) -> bytes | None:
+    return connection.scalar(select(secrets.c.sealed).filter_by(workspace_id=workspace, name=name).with_for_update())
+
+
+def waiting_in_attempt(connection: Connection, run_id: str, kind: str, attempt: str) -> str | None:
+    """The id of its open wait. That of a later pause has the attempt's id and a number."""
+    query = select(waits.c.id).filter_by(run_id=run_id, kind=kind).where(is_waiting())
+    return connection.scalar(query.where((waits.c.id == attempt) | waits.c.id.startswith(f"{attempt}.")))
+
+
+def count_answered(connection: Connection, workspace: str, topic: str, kind: str) -> int:
+    place = {"workspace_id": workspace, "open": False, "kind": kind, "topic": topic}
+    query = select(func.count()).select_from(waits).filter_by(**place).where(waits.c.answer.is_not(None))
+    return connection.execute(query).scalar_one()
+
+
+def has_open_run(connection: Connection, workspace: str, directory: str) -> bool:
+    """Among a run and its retries."""
+    query = select(runs.c.id).filter_by(workspace_id=workspace, directory=directory)
+    return connection.scalar(query.where(runs.c.status.in_([one.value for one in OPEN_RUN])).limit(1)) is not None
+
+
+def sealed_reply(connection: Connection, workspace: str, family: str, key: str) -> bytes | None:
+    return connection.scalar(select(blobs.c.data).filter_by(workspace_id=workspace, family=family, key=key))

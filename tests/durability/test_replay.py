@@ -133,6 +133,7 @@ def test_the_histories_hold_the_paths_that_are_easy_to_miss():
     assert any("core_patch" in json.dumps(one) for one in saved("answers_past_a_history")["histories"])
     assert "stepwell.breathe" in json.dumps(saved("local")["histories"])
     assert len(saved("recorded_rounds")["histories"]) > 1
+    assert len(saved("resumed")["histories"]) > 1
     assert '"admit"' in json.dumps(saved("queue")["histories"])
     assert '"windDown"' in json.dumps(saved("wind_down")["histories"])
 

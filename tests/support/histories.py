@@ -204,3 +204,17 @@ def answers_past_a_history(stack):
     wait_for(lambda: sum(node["status"] == "suspended" for node in stack.tree(run)) >= 1100, 600)
     ok(stack.api.post("/events", json={"event": "large", "payload": {"text": "x" * 30_000}}))
     return stack.ended(run)
+
+
+@path
+def resumed(stack):
+    """A body that runs again after a time, after an answer that comes in a later history, and after a time again."""
+    paused = step("paused", "test.resuming", {"waits": [0.05, "resume", 0.05]}, outputKey="paused")
+    churn = put("churn", "{{ round }}", repeat={"max": 6000, "until": "{{ churn == 5500 }}"}, after=["go"])
+    run = stack.begin(paused, gate("go", after=[]), churn)
+    wait_for(lambda: stack.sql("SELECT id FROM waits WHERE run_id = :run AND topic = 'resume'", run=run["id"]))
+    ok(stack.decide(*stack.gates(run)))
+    stack.until(run, "completed", "churn")
+    ok(stack.api.post("/events", json={"event": "resume", "payload": {"n": 1}}))
+    assert stack.ended(run)["state"]["paused"] == 3
+    return stack.get(run)

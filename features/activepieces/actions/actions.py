@@ -10,18 +10,17 @@ from typing import Any
 from ....engine.context import StepContext, StepResult
 from ....engine.errors import StepError
 from ....engine.jsondata import Json
+from ..connections import StepConnections
 from ..format.catalogue import AI_PIECES, core_action, short_name
 from ..format.starts import connection_of
 from ..format.tokens import expressions_in
-from ..node.actions import run_action
 from ..node.code import run_code
 from ..node.connections import read_connection
-from ..node.pieces import load_piece
-from ..node.ports import ConnectionSecrets
+from ..node.pieces import load_piece, run_action
 from ..node.preparing import errors_of, install_for_code
+from ..service import FlowRuns
 from . import ai, dates, helpers, http, storage, waiting
 from .failures import as_a_flow_fails
-from .ports import FlowRuns
 from .props import Props
 from .resolving import resolved
 
@@ -77,7 +76,7 @@ async def _check(context: StepContext, need: dict[str, Json]) -> None:
     if "variable" in need:
         await asyncio.to_thread(context.secret, need["variable"])
     elif "connection" in need:
-        await read_connection(context.service(ConnectionSecrets), need["connection"])
+        await read_connection(context.service(StepConnections), need["connection"])
     elif "packageJson" in need:
         await install_for_code(need["packageJson"], context.log)
     elif not core_action(need["piece"], need["action"]):

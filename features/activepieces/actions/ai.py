@@ -6,7 +6,7 @@ from ....engine.context import StepContext
 from ....engine.errors import StepError
 from ....engine.jsondata import Json
 from ...spaces.models import AgentDispatchPort, AgentRecords, AgentRequest
-from ..node.ports import KeyValues
+from ..key_values import KeyValues
 from .javascript import text_of
 from .props import Props
 

@@ -6,7 +6,7 @@ from typing import cast
 from ....engine.context import StepContext
 from ....engine.errors import StepError
 from ....engine.jsondata import Json, encode, parse
-from ..node.ports import KeyValues, Scope
+from ..key_values import KeyValues, Scope
 from .javascript import text_of
 from .props import Props
 

@@ -12,12 +12,11 @@ from ....engine.durations import LONGEST_SECONDS
 from ....engine.gates import APPROVED
 from ....engine.jsondata import Json
 from ....engine.results import GATE, TIMER
-from ..format.catalogue import APPROVAL, RESPONSE
+from ..format.catalogue import APPROVAL, RESPONSE, WEBHOOK
+from ..service import FlowRuns
 from .javascript import as_json, instant_of, iso_of
-from .ports import FlowRuns
 from .props import Props
 
-WEBHOOK = "webhook"
 RESUME_HEADER = "x-activepieces-resume-webhook-url"
 
 _UNITS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86400}

@@ -12,6 +12,8 @@ ACTION = "activepieces.action"
 DELAY, APPROVAL = "activepieces.delay", "activepieces.approval"
 CALL_FLOW, NEXT_WEBHOOK = "activepieces.callFlow", "activepieces.nextWebhook"
 
+WEBHOOK = "webhook"
+"""The kind of wait that the next request to a flow answers."""
 RESPONSE = "flow.response"
 """The state key of what a subflow returns. No step's name has a dot."""
 

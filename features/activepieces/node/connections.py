@@ -9,8 +9,8 @@ from ....engine.context import StepContext
 from ....engine.errors import StepError
 from ....engine.jsondata import Json
 from ....engine.secret_names import why_not_set
+from ..connections import StepConnections, StoredConnections
 from . import oauth
-from .ports import ConnectionSecrets
 
 _FIELDS_BY_TYPE: dict[str, dict[str, type]] = {
     "SECRET_TEXT": {"secret_text": str},
@@ -62,10 +62,10 @@ class Connection:
 
 async def connection_value(context: StepContext, name: str) -> dict[str, Json]:
     """The value with its `type`: {secret_text}, {props}, {username, password} or a live {access_token, ...}."""
-    return (await open_connection(context.service(ConnectionSecrets), name)).value
+    return (await open_connection(context.service(StepConnections), name)).value
 
 
-async def open_connection(secrets: ConnectionSecrets, name: str) -> Connection:
+async def open_connection(secrets: StoredConnections, name: str) -> Connection:
     connection = await read_connection(secrets, name)
     if connection.value["type"] != "OAUTH2":
         return connection
@@ -75,14 +75,14 @@ async def open_connection(secrets: ConnectionSecrets, name: str) -> Connection:
     return Connection(name, "", {"data": {}, "props": {}, **for_pieces})
 
 
-async def read_connection(secrets: ConnectionSecrets, name: str) -> Connection:
+async def read_connection(secrets: StoredConnections, name: str) -> Connection:
     """As it is stored, with nothing refreshed."""
     if (text := await secrets.read(name)) is None:
         raise StepError(why_not_set(name, "connection"), retry=False)
     return Connection(name, text, _typed(name, text))
 
 
-async def _refreshed(secrets: ConnectionSecrets, seen: Connection) -> Connection:
+async def _refreshed(secrets: StoredConnections, seen: Connection) -> Connection:
     """A refresh token may be good for one use, so only one step spends it, and the others take what that one stored."""
     async with secrets.exclusively(seen.name):
         current = await read_connection(secrets, seen.name)

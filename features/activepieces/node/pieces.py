@@ -7,14 +7,17 @@ from typing import Literal, TypeAlias
 
 from cachetools import LRUCache
 
+from ....engine.context import StepContext, StepResult
 from ....engine.errors import StepError, suggestion
 from ....engine.jsondata import Json
 from ....engine.pieces import package_of, pinned
+from ..connections import StepConnections, StoredConnections
+from ..key_values import KeyValues, StoredValues
+from ..pauses import Pauses
 from .connections import open_connection
 from .host import Thrown, Write
 from .packages import installed
 from .pool import POOL
-from .ports import ConnectionSecrets, KeyValues
 
 Declared: TypeAlias = dict[str, Json]
 """An action or a trigger, as the piece describes it."""
@@ -32,8 +35,8 @@ class Caller:
     name: str
     directory: Path
     write: Write
-    store: KeyValues
-    secrets: ConnectionSecrets
+    store: StoredValues
+    secrets: StoredConnections
 
 
 @dataclass(frozen=True)
@@ -92,6 +95,40 @@ async def load_piece(workspace: str, piece: str, version: str, write: Write) -> 
                 raise StepError(f"{name}@{version} cannot be loaded: {error}", retry=False) from None
         _descriptions[folder] = description
     return Piece(name, version, folder, description)
+
+
+async def run_action(
+    context: StepContext,
+    *,
+    piece: str,
+    version: str,
+    action: str,
+    props: Mapping[str, Json],
+    connection: str | None = None,
+    property_settings: Mapping[str, Json] | None = None,
+    complete: bool = False,
+) -> StepResult:
+    """Raises `host.Thrown` with what the action throws. One that pauses suspends the step, and is called again.
+
+    With `complete`, props that are left out take their defaults, and a missing or unknown one is refused.
+    """
+    store, secrets, pauses = context.service(KeyValues), context.service(StepConnections), context.service(Pauses)
+    caller = Caller(context.workspace_id, context.step.id, context.run_dir, context.write, store, secrets)
+    loaded = await load_piece(context.workspace_id, piece, version, context.write)
+    declared = loaded.find("action", action)
+    request = {
+        "call": "action",
+        "action": action,
+        "props": completed(declared, props) if complete else dict(props),
+        "propertySettings": dict(property_settings or {}),
+        "run": context.run_id,
+        "resumeUrl": pauses.callback_url,
+        "resumePayload": await pauses.resume_payload(),
+    }
+    done = await loaded.call(caller, declared, connection, request)
+    if "pause" in done:
+        return StepResult(suspend=pauses.pause(done["pause"].get("until")))
+    return StepResult(done.get("output"), stop=done["stop"])
 
 
 def settings_of(declared: Declared) -> dict[str, Json]:

@@ -68,6 +68,19 @@ const nap = {
   },
 };
 
+// Waits for a callback, then for a moment, and then for a second callback at the first one's link.
+const collect = {
+  name: 'collect',
+  props,
+  async run(context) {
+    if (context.executionType === 'BEGIN') return ask.run(context);
+    const heard = [...((await context.store.get('heard', 'RUN')) ?? []), context.resumePayload.queryParams.answer ?? 'time'];
+    await context.store.put('heard', heard, 'RUN');
+    if (heard.length === 3) return heard;
+    context.run.pause({ pauseMetadata: heard.length === 1 ? { resumeDateTime: new Date(Date.now() + 200).toISOString() } : {} });
+  },
+};
+
 const app = { name: 'app', type: 'APP_WEBHOOK' };
 
-exports.feed = { actions: () => ({ finish, ask, nap }), triggers: () => ({ poll, hook, app }) };
+exports.feed = { actions: () => ({ finish, ask, nap, collect }), triggers: () => ({ poll, hook, app }) };
