@@ -1,7 +1,7 @@
 """`PipelineBodyRegistry`, the only extension point, and the `@body` decorator that fills it."""
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeAlias, TypeVar, get_type_hints
@@ -41,6 +41,16 @@ def _respelt(checked: Any, given: Json) -> Any:
 
 
 @dataclass(frozen=True)
+class Preview:
+    """How a dry run or a case shows the settings of a body that has expressions of its own."""
+
+    settings: Callable[[Settings, Mapping[str, Json], Collection[str]], dict[str, Json]]
+    """Gets the step's `with`, the values that are known, and the names of those that are not."""
+    unlisted: Collection[str] = ()
+    """Settings that would tell a reader nothing."""
+
+
+@dataclass(frozen=True)
 class Body:
     """See `body` for the fields."""
 
@@ -57,6 +67,8 @@ class Body:
     waits_for: str | None = None
     inline: bool = False
     secrets: BySettings[Iterable[str]] = ()
+    safety_net: bool = True
+    preview: Preview | None = None
 
     @cached_property
     def built_in(self) -> bool:
@@ -140,6 +152,8 @@ def body(
     waits_for: str | None = None,
     inline: bool = False,
     secrets: BySettings[Iterable[str]] = (),
+    safety_net: bool = True,
+    preview: Preview | None = None,
 ) -> Callable[[Function], Function]:
     """Makes a function a body. Its parameters are the step's `with`, and what it returns is the output.
 
@@ -156,13 +170,15 @@ def body(
         waits_for: The kind of `Suspend` that it returns, if it does.
         inline: For pure built-in bodies only: on small values it runs inside the workflow.
         secrets: Those that it reads with `StepContext.secret`. The version lists them, and every step masks them.
+        safety_net: False if it says so in its `Suspend`: `suspendedStepTimeout` does not limit its wait.
+        preview: For a built-in body that resolves its own expressions: how a dry run shows its settings.
     """
     if not isinstance(key, str):
         raise TypeError('@body needs the key that steps will name, as in @body("acme.add")')
 
     def mark(function: Function) -> Function:
         facts = pure, idempotent, routes, default_route, reads, writes, unrendered or {}, check, waits_for, inline
-        made = Body(key, function, *facts, secrets=secrets)
+        made = Body(key, function, *facts, secrets=secrets, safety_net=safety_net, preview=preview)
         setattr(function, _MARK, (*getattr(function, _MARK, ()), made))
         return function
 
@@ -172,6 +188,8 @@ def body(
 class PipelineBodyRegistry(Mapping[str, Body]):
     def __init__(self, *holders: object) -> None:
         self._bodies: dict[str, Body] = {}
+        self.choices: list[Callable[[], dict[str, Json]]] = []
+        """Each gives further fields of the editor's catalogue: what the settings of some bodies are chosen from."""
         for holder in holders:
             self.add(holder)
 

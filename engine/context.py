@@ -25,6 +25,8 @@ class Suspend:
     """What those who answer look the wait up by."""
     details: Json = None
     """For a timer, the step's output once the time is up. Keep it small: it stays in the history."""
+    safety_net: bool = True
+    """Whether `suspendedStepTimeout` limits it. That never limits a timer or a child run."""
     rerun: bool = False
     """For Stepwell's own bodies: at that time, or else with the answer, the body runs again in the same attempt."""
 

@@ -136,7 +136,7 @@ class Invocation:
             return wait
         if self.step.timeout:
             wait.expires_at = began + parse_duration(self.step.timeout)
-        if suspend.kind not in OUTSIDE_THE_SAFETY_NET and not self.step.await_approval:
+        if suspend.safety_net and suspend.kind not in OUTSIDE_THE_SAFETY_NET and not self.step.await_approval:
             net = now + parse_duration(self.plan.definition.suspended_step_timeout)
             if wait.expires_at is None or net < wait.expires_at:
                 wait.expires_at, wait.by_safety_net = net, True

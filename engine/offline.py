@@ -2,7 +2,6 @@
 
 import asyncio
 
-from ..features.activepieces.format.tokens import secrets_in
 from .bodies import Body, PipelineBodyRegistry, for_settings
 from .definition import Step
 from .errors import StepError, TemplateError
@@ -15,8 +14,6 @@ from .simulation import SimulatedTurn
 from .templates.analysis import Placeholder, is_template, needs_of, split_placeholders
 from .unknown import one_unknown_item, unknown_output
 from .values import inline
-
-_FLOW_BODIES = "activepieces."
 
 
 class OfflineCast:
@@ -68,18 +65,15 @@ class OfflineCast:
         return Result(unknown_output(step, source), routes, writes=dict(writes), input=settings_so_far(turn, body))
 
 
-def is_flow_step(step: Step) -> bool:
-    """Whether an Activepieces flow compiled to it, so that it resolves its own `{{ }}`."""
-    return (step.body_key or "").startswith(_FLOW_BODIES) and "steps" in step.settings
-
-
 def runs_offline(body: Body, step: Step) -> bool:
-    """A flow's step may be pure and yet read a variable, which is a secret that only a worker has."""
-    return for_settings(body.pure, step.settings) and not (is_flow_step(step) and secrets_in(step.settings))
+    """A body may be pure and yet read a secret, which only a worker has."""
+    return for_settings(body.pure, step.settings) and not list(for_settings(body.secrets, step.settings))
 
 
 def settings_so_far(turn: SimulatedTurn, body: Body) -> dict[str, Json]:
     """The step's `with`, rendered as far as it can be. A placeholder whose value is unknown stays as it is written."""
+    if body.preview:
+        return body.preview.settings(turn.step.settings, turn.names, turn.unknown)
 
     def render(data: Json, *, placeholders_only: bool) -> Json:
         if isinstance(data, dict):
@@ -109,10 +103,6 @@ def settings_so_far(turn: SimulatedTurn, body: Body) -> dict[str, Json]:
         except TemplateError:
             return False
 
-    if is_flow_step(turn.step) and "input" in turn.step.settings:
-        from ..features.activepieces.actions.previews import input_so_far
-
-        return {**turn.step.settings, "input": input_so_far(turn)}
     return {
         name: render(setting, placeholders_only=name in body.unrendered) if has_templates(name, setting) else setting
         for name, setting in turn.step.settings.items()

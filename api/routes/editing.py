@@ -1,28 +1,15 @@
 """What an editor asks while a file is being changed. Nothing here saves anything."""
 
-import asyncio
-import time
-from typing import Annotated
+from typing import Annotated, cast
 
-from fastapi import Query, Response
+from fastapi import Query
 from typing_extensions import TypedDict
 
 from ...control.sources import Upload, prepare
-from ...control.times import iso
 from ...engine.bodies import Body, Settings, for_settings
 from ...engine.definition import Identifier, Key, PipelineDefinition, Spec
-from ...engine.errors import NotFound, Refused, suggestion
+from ...engine.errors import NotFound
 from ...engine.jsondata import Json
-from ...features.activepieces.format import deep_json
-from ...features.activepieces.format.catalogue import CORE_ACTIONS, OPERATORS
-from ...features.activepieces.format.derived import derive
-from ...features.activepieces.format.migrations import migrate
-from ...features.activepieces.format.native_steps import PIECE_VERSIONS
-from ...features.activepieces.format.operations import OPERATIONS, Editor
-from ...features.activepieces.format.reading import load
-from ...features.activepieces.format.tree import map_at
-from ...features.activepieces.format.wrappers import pieces_of, version_in, wrapped
-from ...formats.documents import text_of
 from ...formats.format import NATIVE
 from ..problems import FaultView, fault_views
 from ..routing import TheServices, Viewer, workspace_router
@@ -73,23 +60,19 @@ class CheckView(TypedDict):
     definition: dict[str, Json] | None
 
 
-class FlowEdit(Source):
-    type: Key | None = None
-    request: dict[str, Json] = {}
-
-
 @router.get("/editor/catalogue")
 def get_catalogue(services: TheServices, caller: Viewer) -> Catalogue:
     """What a pipeline can be made of. `pipeline`, and each body's `settings`, are JSON Schemas."""
-    return {
+    catalogue: dict[str, Json] = {
         "bodies": [_body_view(body) for _, body in sorted(services.registry.items())],
         "pipeline": PipelineDefinition.model_json_schema(),
         "formats": [format.name for format in services.registry.formats],
-        "flowActions": [
-            {"piece": piece, "action": action, "version": PIECE_VERSIONS.get(piece)} for piece, action in CORE_ACTIONS
-        ],
-        "flowOperators": list(OPERATORS),
+        "flowActions": [],
+        "flowOperators": [],
     }
+    for choices in services.registry.choices:
+        catalogue |= choices()
+    return cast(Catalogue, catalogue)
 
 
 @router.post("/editor/routes")
@@ -107,28 +90,6 @@ def check_source(services: TheServices, caller: Viewer, given: Source, id: Annot
     read, locked = prepared.read, prepared.locked
     definition = locked.definition if locked and read.format != NATIVE else None
     return {"format": read.format, "faults": fault_views(read.faults), "definition": definition}
-
-
-@router.post("/editor/flow")
-async def edit_flow_source(caller: Viewer, given: FlowEdit, id: Annotated[Identifier, Query()]) -> Response:
-    """An Activepieces file, migrated and after the operation if there is one. Its tree is in `flows` or `template`."""
-
-    def edited() -> bytes:
-        data = load(text_of(given.source.encode()))
-        if not map_at(version_in(data), "trigger"):
-            raise Refused("The file holds no flow with a `trigger`.")
-        file = wrapped(data)
-        migrate(version := version_in(file))
-        if given.type:
-            if given.type not in OPERATIONS:
-                raise Refused(f"There is no operation {given.type!r}. {suggestion(given.type, OPERATIONS)}".rstrip())
-            OPERATIONS[given.type](Editor(version, caller.name, iso(time.time())), given.request)
-        derive(version)
-        about = {"name": version["displayName"]} if given.type in ("CHANGE_NAME", "IMPORT_FLOW") else {}
-        metadata = {**map_at(file, "metadata"), "externalId": id}
-        return deep_json.dumps(file | about | {"metadata": metadata, "pieces": pieces_of(version)})
-
-    return Response(await asyncio.to_thread(edited), media_type="application/json")
 
 
 def _body_view(body: Body) -> BodyView:

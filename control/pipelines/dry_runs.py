@@ -15,7 +15,7 @@ from ...engine.inputs import check_values, from_typed_text
 from ...engine.invocation import preview
 from ...engine.jsondata import Json, as_text, encode
 from ...engine.limits import CALL_DEPTH, MB, VALUE_BYTES
-from ...engine.offline import OfflineCast, is_flow_step, settings_so_far
+from ...engine.offline import OfflineCast, settings_so_far
 from ...engine.repo_inputs import REPO_KEYS, KnownRepo, repo_input, with_repo_keys
 from ...engine.results import CHILD_RUN, Failure, Result, shorten
 from ...engine.scheduler.progress import OPEN_STEP, Ending, Node, RunStatus, StepStatus
@@ -25,7 +25,6 @@ from ...engine.templates.analysis import needs_of_all, templates_in
 from ...engine.triggers import MANUAL
 from ...engine.unknown import shown, unknown_output
 from ...engine.values import Value, inline, map_of
-from ...features.activepieces.format.tokens import secrets_in
 from ...store import runs
 from ...store.runlog import Entry, TextEntry, write_entries
 from ...store.runs import PipelineRun
@@ -39,7 +38,6 @@ _MOST_ITERATIONS = 200_000
 _MOST_OUTPUT_BYTES = 2 * VALUE_BYTES
 _MOST_SHOWN_CHARS = 10 * MB
 _SETTING_CHARS = 100_000
-_FLOW_WIRING = ("steps", "propertySettings")
 
 
 async def dry_run(
@@ -109,8 +107,6 @@ class _Walk(OfflineCast):
                     self.remarks.append((last.path, f"For step '{step.id}': {remark}"))
 
     def _secrets_of(self, step: Step) -> set[str]:
-        if is_flow_step(step):
-            return {found.name for found in secrets_in(step.settings)}
         if not (step.body_key and self.version.plan.version.secrets):
             return set()
         body = self.registry[step.body_key]
@@ -155,8 +151,8 @@ class _Walk(OfflineCast):
         settings = settings_so_far(turn, body)
         if not turn.unknown:
             body.arguments(settings)
-        if is_flow_step(turn.step):
-            settings = {name: value for name, value in settings.items() if name not in _FLOW_WIRING}
+        if body.preview:
+            settings = {name: value for name, value in settings.items() if name not in body.preview.unlisted}
         self._remark(
             turn, without_keys(f"Would run {body.key}{self._listed(settings)}", pasted_keys(turn.step.settings))
         )

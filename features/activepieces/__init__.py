@@ -8,22 +8,24 @@ from ...feature import Feature
 if TYPE_CHECKING:
     from ...control.jobs import Job
     from ...control.services import Services
+    from ...engine.jsondata import Json
     from ...formats.registry import Registry
 
 
 class ActivepiecesFeature(Feature):
     tables = ("tables",)
-    bodies = ("bodies", "piece_bodies")
+    bodies = ("bodies",)
     routes = ("routes", "request_routes", "webhook_routes")
     commands = ("commands",)
 
     def register(self, registry: "Registry") -> None:
         from ...formats.format import Format
-        from .format import exporting, reading
+        from .format import reading
         from .triggers import kinds
 
         kinds.register(registry)
-        registry.add_format(Format(reading.ACTIVEPIECES, reading.recognises, reading.read_text, exporting.export))
+        registry.add_format(Format(reading.ACTIVEPIECES, reading.recognises, reading.read_text, reading.export))
+        registry.choices.append(_editor_choices)
 
     def attach(self, services: "Services") -> None:
         from .pauses import upgrade_old_pauses
@@ -40,6 +42,16 @@ class ActivepiecesFeature(Feature):
         yield Job(lambda: services.database.write(forget_values_of_deleted_runs), 3600)
         if services.fires_triggers:
             yield Job(PieceKeeper(services).look, sooner=services.piece_work_due)
+
+
+def _editor_choices() -> dict[str, "Json"]:
+    from .format.catalogue import CORE_ACTIONS, OPERATORS
+    from .format.native_steps import PIECE_VERSIONS
+
+    actions = [
+        {"piece": piece, "action": action, "version": PIECE_VERSIONS.get(piece)} for piece, action in CORE_ACTIONS
+    ]
+    return {"flowActions": actions, "flowOperators": list(OPERATORS)}
 
 
 feature = ActivepiecesFeature()

@@ -1,18 +1,23 @@
-"""The bodies that an Activepieces flow compiles to. Each gives `{output}`, and resolves its own `{{ }}`."""
+"""`activepieces.piece` and `activepieces.code`, and the bodies that a flow compiles to.
+
+Each of a flow's gives `{output}`, and resolves its own `{{ }}`.
+"""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
 from ...bodies.http.request import is_idempotent
-from ...engine.bodies import Settings, body
+from ...engine.bodies import Preview, Settings, body
 from ...engine.context import StepContext, StepResult
-from ...engine.definition import STEP_ERRORS
-from ...engine.errors import StepError
-from ...engine.jsondata import Json, type_name
+from ...engine.definition import STEP_ERRORS, Key, Word
+from ...engine.errors import Fault, StepError
+from ...engine.jsondata import Json, as_text, type_name
 from ...engine.limits import LOOP_ITEMS
+from ...engine.pieces import package_of, pinned
 from ...engine.results import CHILD_RUN, GATE, TIMER
+from ...engine.templates.analysis import is_template
 from .format.catalogue import (
     ACTION,
     APPROVAL,
@@ -30,6 +35,7 @@ from .format.tree import map_at
 
 
 def _as_written(*names: str) -> dict[str, Callable[[Json], Iterable[str]]]:
+    """Settings that hold no templates of ours. So a run's data never decides which code runs."""
     return dict.fromkeys(names, lambda setting: ())
 
 
@@ -41,6 +47,22 @@ def _keys(settings: Settings) -> list[str]:
 def _has_no_connection(settings: Settings) -> bool:
     """Reading one may refresh its token."""
     return all(found.kind != "connections" for found in secrets_in(dict(settings)))
+
+
+def _secrets(settings: Settings) -> list[str]:
+    """Its variables and connections. Braces in code are no expressions."""
+    return [found.name for found in secrets_in({**settings, "code": None})]
+
+
+def _settings_so_far(settings: Settings, known: Mapping[str, Json], unknown: Collection[str]) -> dict[str, Json]:
+    from .actions.expressions import input_so_far
+
+    return {**settings, "input": input_so_far(settings, known, unknown)} if "input" in settings else dict(settings)
+
+
+_flow_step = partial(
+    body, reads=_keys, secrets=_secrets, preview=Preview(_settings_so_far, unlisted=("steps", "propertySettings"))
+)
 
 
 def _is_pure(settings: Settings) -> bool:
@@ -61,8 +83,9 @@ def _response(settings: Settings) -> list[str]:
 
 def _action(key: str, waits_for: str | None = None) -> Callable[[Any], Any]:
     as_written = _as_written("piece", "version", "action", "input", "propertySettings")
-    facts = partial(body, pure=_is_pure, idempotent=_is_idempotent, reads=_keys, writes=_response)
-    return facts(key, unrendered=as_written, waits_for=waits_for)
+    return _flow_step(
+        key, pure=_is_pure, idempotent=_is_idempotent, writes=_response, unrendered=as_written, waits_for=waits_for
+    )
 
 
 @body("activepieces.prepare", unrendered=_as_written("needs"))
@@ -102,7 +125,7 @@ async def action(
     return await run_piece_step(context, piece, version, action, input, steps, property_settings)
 
 
-@body("activepieces.codeStep", reads=_keys, unrendered=_as_written("code", "packageJson", "input"))
+@_flow_step("activepieces.codeStep", unrendered=_as_written("code", "packageJson", "input"))
 async def code_step(
     context: StepContext, code: str, package_json: Json, input: dict[str, Json], steps: list[str]
 ) -> Json:
@@ -112,17 +135,16 @@ async def code_step(
     return await run_code_step(context, code, package_json, input, steps)
 
 
-@body(
+@_flow_step(
     "activepieces.router",
     pure=_has_no_connection,
-    reads=_keys,
     routes=lambda settings: [str(number + 1) for number in range(len(settings["branches"]))],
     unrendered=_as_written("branches"),
 )
 async def router(context: StepContext, branches: list[dict[str, Json]], steps: list[str], all: bool) -> StepResult:
     """A ROUTER of an imported flow. Its routes are the numbers of its branches, from 1."""
+    from .actions.actions import resolved
     from .actions.conditions import evaluate_branches
-    from .actions.resolving import resolved
 
     branches = await resolved(context, branches, steps)
     held = await asyncio.to_thread(evaluate_branches, branches)
@@ -134,10 +156,10 @@ async def router(context: StepContext, branches: list[dict[str, Json]], steps: l
     return StepResult({"output": {"branches": verdicts}}, route=routes if all else routes[:1])
 
 
-@body("activepieces.items", pure=_has_no_connection, reads=_keys, unrendered=_as_written("items"))
+@_flow_step("activepieces.items", pure=_has_no_connection, unrendered=_as_written("items"))
 async def loop_items(context: StepContext, items: Json, steps: list[str]) -> Json:
     """Begins a loop of an imported flow. Each of `entries` is what the loop's steps see under its name."""
-    from .actions.resolving import resolved
+    from .actions.actions import resolved
 
     given = await resolved(context, items, steps)
     if not isinstance(given, list):
@@ -181,6 +203,63 @@ def resumed(context: StepContext, key: str, after: str, must_approve: bool = Fal
 @body("activepieces.error", pure=True, reads=(STEP_ERRORS,))
 def error(context: StepContext, step: str) -> Json:
     """Gives the `{error}` of a flow's step that failed under `continueOnFailure`."""
-    from .actions.failures import error_message
+    from .actions.actions import error_message
 
     return {"error": {"message": error_message(context.read(STEP_ERRORS)[step])}}
+
+
+def _check_piece(settings: Settings) -> Iterator[Fault]:
+    for key, read in (("piece", package_of), ("version", pinned)):
+        try:
+            if key in settings:
+                read(as_text(settings[key]))
+        except ValueError as error:
+            yield Fault((key,), f"{error}.", "`stepwell pieces show NAME` gives a piece's version and actions.")
+
+
+def _check_code(settings: Settings) -> Iterator[Fault]:
+    if "dependencies" in settings:
+        from .node.packages import dependencies_of
+
+        try:
+            dependencies_of({"dependencies": settings["dependencies"]})
+        except StepError as error:
+            yield Fault(("dependencies",), f"{error}.", "Give each package's name and version.")
+
+
+def _connection(settings: Settings) -> list[str]:
+    name = settings.get("connection")
+    return [name] if isinstance(name, str) and not is_template(name) else []
+
+
+@body(
+    "activepieces.piece",
+    idempotent=False,
+    unrendered=_as_written("piece", "version"),
+    check=_check_piece,
+    secrets=_connection,
+)
+async def piece_action(
+    context: StepContext,
+    piece: str,
+    version: Word,
+    action: Key,
+    props: dict[str, Json] | None = None,
+    connection: Key | None = None,
+) -> StepResult:
+    """Runs an action of an Activepieces piece from npm. `connection` names the secret that it signs in with."""
+    from .node.pieces import run_action
+
+    return await run_action(
+        context, piece=piece, version=version, action=action, props=props or {}, connection=connection, complete=True
+    )
+
+
+@body("activepieces.code", unrendered=_as_written("code", "dependencies"), check=_check_code)
+async def native_code(
+    context: StepContext, code: str, inputs: dict[str, Json] | None = None, dependencies: dict[str, str] | None = None
+) -> Json:
+    """Runs TypeScript or JavaScript that exports a function `code`, which gets `inputs`. Gives what it returns."""
+    from .node.code import run_code
+
+    return await run_code(context, code=code, package_json={"dependencies": dependencies}, inputs=inputs or {})

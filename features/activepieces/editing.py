@@ -103,18 +103,38 @@ async def apply_operation(
         raise Refused(f"There is no operation {kind[:128]!r}. {hint}")
 
 
+def edited_source(source: str, flow_id: str, by: str, kind: str | None, given: Json) -> bytes:
+    """A file that is not saved: migrated, and after the operation if there is one."""
+    data = load(text_of(source.encode()))
+    if not map_at(version_in(data), "trigger"):
+        raise Refused("The file holds no flow with a `trigger`.")
+    file = wrapped(data)
+    migrate(version_in(file))
+    if kind and kind not in OPERATIONS:
+        raise Refused(f"There is no operation {kind!r}. {suggestion(kind, OPERATIONS)}".rstrip())
+    _apply(file, flow_id, by, kind, given)
+    return _source_of(file)
+
+
+def _apply(file: dict[str, Json], flow_id: str, by: str, kind: str | None, given: Json) -> None:
+    version = version_in(file)
+    if kind:
+        OPERATIONS[kind](Editor(version, by, iso(time.time())), deep_json.copied(given))
+    if kind in ("CHANGE_NAME", "IMPORT_FLOW"):
+        file["name"] = version["displayName"]
+    file["metadata"] = {**map_at(file, "metadata"), "externalId": flow_id}
+
+
+def _source_of(file: dict[str, Json]) -> bytes:
+    derive(version := version_in(file))
+    return deep_json.dumps(file | {"pieces": pieces_of(version)})
+
+
 async def _edit(services: Services, caller: Caller, flow_id: str, kind: str, given: Json, revision: str | None) -> None:
     """With no revision, an operation that loses a race is applied again to what the winner saved."""
-
-    def edit(flow: Flow) -> None:
-        OPERATIONS[kind](Editor(flow.version, caller.name, iso(time.time())), deep_json.copied(given))
-
     for tries_left in reversed(range(_TRIES if revision is None else 1)):
         flow = await open_flow(services, caller.workspace, flow_id)
-        await asyncio.to_thread(edit, flow)
-        if kind in ("CHANGE_NAME", "IMPORT_FLOW"):
-            flow.file["name"] = flow.version["displayName"]
-        flow.file["metadata"] = {**map_at(flow.file, "metadata"), "externalId": flow_id}
+        await asyncio.to_thread(_apply, flow.file, flow_id, caller.name, kind, given)
         try:
             await _save(services, caller, flow.file, flow_id, flow.template.revision if revision is None else revision)
             return
@@ -124,11 +144,9 @@ async def _edit(services: Services, caller: Caller, flow_id: str, kind: str, giv
 
 
 async def _save(services: Services, caller: Caller, file: dict[str, Json], flow_id: str | None, revision: str) -> str:
-    def source() -> Upload:
-        derive(version := version_in(file))
-        return Upload(deep_json.dumps(file | {"pieces": pieces_of(version)}))
-
-    prepared = await prepare_upload(services, caller.workspace, await asyncio.to_thread(source), flow_id)
+    prepared = await prepare_upload(
+        services, caller.workspace, Upload(await asyncio.to_thread(_source_of, file)), flow_id
+    )
     await services.transact(publishing.save_draft, services, caller, prepared, revision)
     return prepared.template_id
 

@@ -3,7 +3,7 @@
 import asyncio
 from typing import Annotated
 
-from fastapi import Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
 from ...api.problems import fault_views
@@ -12,15 +12,16 @@ from ...api.version_views import Revision, set_etag
 from ...control.pipelines.history import WHICH_VERSION
 from ...control.services import Services
 from ...control.times import iso
-from ...engine.definition import Identifier, Spec
+from ...engine.definition import Identifier, Key, Spec
 from ...engine.errors import Refused
+from ...engine.jsondata import Json
 from ...formats.documents import text_of
-from .editing import apply_operation, create_flow, open_flow
+from .editing import apply_operation, create_flow, edited_source, open_flow
 from .format import deep_json
 from .format.reading import load
 from .format.tree import map_at
 
-router = workspace_router("flows")
+flows, editor = workspace_router("flows"), workspace_router("editor")
 
 _OPERATION = {
     "type": "object",
@@ -34,13 +35,26 @@ class NewFlow(Spec):
     id: Identifier | None = Field(default=None, description="By default it is made from the name.")
 
 
-@router.post("/flows")
+class FlowEdit(Spec):
+    source: str
+    type: Key | None = None
+    request: dict[str, Json] = {}
+
+
+@editor.post("/editor/flow")
+async def edit_flow_source(caller: Viewer, given: FlowEdit, id: Annotated[Identifier, Query()]) -> Response:
+    """An Activepieces file, migrated and after the operation if there is one. Its tree is in `flows` or `template`."""
+    source = await asyncio.to_thread(edited_source, given.source, id, caller.name, given.type, given.request)
+    return Response(source, media_type="application/json")
+
+
+@flows.post("/flows")
 async def add_flow(services: TheServices, caller: Editor, given: NewFlow) -> Response:
     """Begins a draft with an empty trigger. A flow's file is imported with `POST /templates`."""
     return await _shown(services, caller.workspace, await create_flow(services, caller, given.display_name, given.id))
 
 
-@router.get("/flows/{id}")
+@flows.get("/flows/{id}")
 async def get_flow(
     services: TheServices, caller: Viewer, id: str, version: Annotated[str, Query(pattern=WHICH_VERSION)] = "latest"
 ) -> Response:
@@ -48,7 +62,7 @@ async def get_flow(
     return await _shown(services, caller.workspace, id, version)
 
 
-@router.post("/flows/{id}", openapi_extra={"requestBody": {"content": {"application/json": {"schema": _OPERATION}}}})
+@flows.post("/flows/{id}", openapi_extra={"requestBody": {"content": {"application/json": {"schema": _OPERATION}}}})
 async def edit_flow(services: TheServices, caller: Editor, id: str, request: Request, revision: Revision) -> Response:
     """Applies one of Activepieces' operations, such as ADD_ACTION, to the draft. Answers with the flow."""
     operation = map_at(await asyncio.to_thread(load, text_of(await request.body())))
@@ -81,3 +95,6 @@ async def _shown(services: Services, workspace: str, flow_id: str, which: str = 
     response = Response(await asyncio.to_thread(deep_json.dumps, view), media_type="application/json")
     set_etag(response, template)
     return response
+
+
+router = APIRouter(routes=[*editor.routes, *flows.routes])

@@ -61,7 +61,8 @@ class Place(NamedTuple):
 
 
 def sealed_value(connection: Connection, place: Place) -> bytes | None:
-    return connection.scalar(select(key_values.c.sealed).filter_by(**place._asdict()))
+    sealed: bytes | None = connection.scalar(select(key_values.c.sealed).filter_by(**place._asdict()))
+    return sealed
 
 
 def put_value(connection: Connection, place: Place, sealed: bytes) -> None:
@@ -79,13 +80,16 @@ def forget_values_of_deleted_runs(connection: Connection) -> None:
 
 
 def locked_secret(connection: Connection, workspace: str, name: str) -> bytes | None:
-    return connection.scalar(select(secrets.c.sealed).filter_by(workspace_id=workspace, name=name).with_for_update())
+    query = select(secrets.c.sealed).filter_by(workspace_id=workspace, name=name).with_for_update()
+    sealed: bytes | None = connection.scalar(query)
+    return sealed
 
 
 def waiting_in_attempt(connection: Connection, run_id: str, kind: str, attempt: str) -> str | None:
     """The id of its open wait. That of a later pause has the attempt's id and a number."""
     query = select(waits.c.id).filter_by(run_id=run_id, kind=kind).where(is_waiting())
-    return connection.scalar(query.where((waits.c.id == attempt) | waits.c.id.startswith(f"{attempt}.")))
+    found: str | None = connection.scalar(query.where((waits.c.id == attempt) | waits.c.id.startswith(f"{attempt}.")))
+    return found
 
 
 def count_answered(connection: Connection, workspace: str, topic: str, kind: str) -> int:
@@ -101,4 +105,6 @@ def has_open_run(connection: Connection, workspace: str, directory: str) -> bool
 
 
 def sealed_reply(connection: Connection, workspace: str, family: str, key: str) -> bytes | None:
-    return connection.scalar(select(blobs.c.data).filter_by(workspace_id=workspace, family=family, key=key))
+    query = select(blobs.c.data).filter_by(workspace_id=workspace, family=family, key=key)
+    sealed: bytes | None = connection.scalar(query)
+    return sealed

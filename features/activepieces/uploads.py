@@ -68,7 +68,7 @@ async def _faults_of_packages(workspace: str, prepared: Prepared) -> list[Fault]
     steps = [(at, step) for at, step in definition.walk() if _installs(step) and not step.queue] if definition else []
     if not steps:
         return []
-    from .node.preparing import errors_of
+    from .node.code import errors_of
 
     deadline = asyncio.get_running_loop().time() + _CHECK_SECONDS
     errors = await errors_of(partial(_check, workspace, step, deadline) for _, step in steps)

@@ -1,28 +1,32 @@
-"""Runs a flow's PIECE and CODE steps, and checks beforehand that they can run."""
+"""Runs a flow's PIECE and CODE steps, checks beforehand that they can run, and words their failures as a flow does."""
 
 import asyncio
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from ....engine.context import StepContext, StepResult
-from ....engine.errors import StepError
-from ....engine.jsondata import Json
+from ....engine.errors import OutcomeUnknown, StepError
+from ....engine.jsondata import Json, parse
+from ....engine.limits import ERROR_CHARS
 from ..connections import StepConnections
-from ..format.catalogue import AI_PIECES, core_action, short_name
+from ..format.catalogue import AI_PIECES, core_action, short_name, state_key
 from ..format.starts import connection_of
-from ..format.tokens import expressions_in
-from ..node.code import run_code
-from ..node.connections import read_connection
+from ..format.tokens import expressions_in, secrets_in
+from ..node.code import errors_of, install_for_code, run_code
+from ..node.connections import connection_value, read_connection
+from ..node.host import Thrown
 from ..node.pieces import load_piece, run_action
-from ..node.preparing import errors_of, install_for_code
 from ..service import FlowRuns
 from . import ai, dates, helpers, http, storage, waiting
-from .failures import as_a_flow_fails
+from .expressions import Resolver
+from .javascript import stringify, text_of
 from .props import Props
-from .resolving import resolved
+
+_MARK = "__apErrorVersion"
 
 ACTIONS: dict[tuple[str, str], Callable[[StepContext, Props], Any]] = {
     key: action for module in (ai, dates, helpers, http, storage, waiting) for key, action in module.ACTIONS.items()
@@ -88,3 +92,52 @@ async def _check(context: StepContext, need: dict[str, Json]) -> None:
         await ai.who_answers(context, Props(need["input"]))
     else:
         await context.service(FlowRuns).check_callable(waiting.flow_called(Props(need["input"])))
+
+
+async def resolved(context: StepContext, data: Json, steps: list[str]) -> Json:
+    """Gathers what the expressions in `data` name, and resolves them."""
+    secrets: dict[tuple[str, str], Json] = {}
+    for kind, name in dict.fromkeys((found.kind, found.name) for found in secrets_in(data)):
+        is_variable = kind == "variables"
+        secrets[kind, name] = await (
+            asyncio.to_thread(context.secret, name) if is_variable else connection_value(context, name)
+        )
+
+    def resolve() -> Json:
+        known = {name: value for name in steps if (value := context.read(state_key(name))) is not None}
+        return Resolver(known, secrets).resolve(data)
+
+    return await asyncio.to_thread(resolve)
+
+
+@contextmanager
+def as_a_flow_fails(context: StepContext) -> Iterator[None]:
+    """A flow retries any failure, bad input included, and one that goes on may read the status of an HTTP error."""
+    try:
+        yield
+    except StepError as error:
+        if error.fatal or isinstance(error, OutcomeUnknown):
+            raise
+        details = error.details if isinstance(error, Thrown) else {}
+        told = context.step.continue_on_fail and details.get("status")
+        raise StepError(_described(str(error), details) if told else str(error)) from None
+
+
+def error_message(failure: str) -> str:
+    """`error.message`, which is JSON in a string."""
+    with suppress(ValueError):
+        if isinstance(described := parse(failure), dict) and _MARK in described:
+            return failure
+    return _described(failure, {})
+
+
+def _described(message: str, details: dict[str, Json]) -> str:
+    described = {_MARK: 1, "message": message, "errorName": details.get("errorName", "Error"), "raw": message}
+    if "status" in details:
+        # It travels as the step's error, which would no longer be JSON if it were cut to that limit.
+        short = f"the service answered {details['status']}"
+        described |= {"message": short, "raw": short, "status": details["status"]}
+        whole = described | {"responseBody": details.get("responseBody")}
+        start = described | {"responseBody": text_of(details.get("responseBody"))[:500]}
+        described = whole if len(stringify(whole)) < ERROR_CHARS else start
+    return stringify(described)

@@ -1,13 +1,14 @@
 """Resolves the `{{ }}` in a step's settings. A missing value, like any error in an expression, gives empty text."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import lru_cache
 
 from ....engine.errors import StepError
 from ....engine.jsondata import Json
 from ....engine.jsontrees import with_texts
 from ....engine.limits import MB, VALUE_BYTES
+from ..format.catalogue import state_key
 from ..format.tokens import free_variables, secret_reference, tokens_in
 from .javascript import Thrown, evaluate, text_of, units_of
 
@@ -104,3 +105,27 @@ def _property(value: Json, key: str) -> Json:
     if _INDEX.fullmatch(key):
         return units[2 * int(key) : 2 * int(key) + 2].decode("utf-16-be", errors="replace") or None
     return len(units) // 2 if key == "length" else None
+
+
+def input_so_far(settings: Mapping[str, Json], known: Mapping[str, Json], unknown: Collection[str]) -> Json:
+    """For a dry run or a case. Secrets are masks, and a token whose value is unknown stays as it is written."""
+    keys = {name: state_key(name) for name in settings.get("steps", ())}
+    resolver = Resolver({name: known[key] for name, key in keys.items() if key in known}, {})
+
+    def stand_in(source: str, written: str) -> str | None:
+        if secret_reference(source):
+            return "***"
+        return written if any(keys.get(one.name) in unknown for one in free_variables(source)) else None
+
+    def resolve_text(text: str) -> Json:
+        tokens = [(token, stand_in(token.source, text[token.start : token.end])) for token in tokens_in(text)]
+        if not any(shown for _, shown in tokens):
+            return resolver.resolve(text)
+        parts: list[str] = []
+        done = 0
+        for token, shown in tokens:
+            parts += (text[done : token.start], shown or text_of(resolver.resolve(text[token.start : token.end])))
+            done = token.end
+        return "".join((*parts, text[done:]))
+
+    return with_texts(settings["input"], resolve_text)

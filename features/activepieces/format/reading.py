@@ -1,13 +1,14 @@
-"""From the text of an Activepieces file to a definition."""
+"""From the text of an Activepieces file to a definition, and back."""
 
 import json
 import re
 from dataclasses import replace
 
 from ....engine.bodies import PipelineBodyRegistry
+from ....engine.definition import PipelineDefinition
 from ....engine.errors import Fault, InvalidPipeline, Location
 from ....engine.jsondata import Json, normalise
-from ....formats.documents import Document
+from ....formats.documents import Document, text_of
 from ....formats.format import ReadPipeline
 from ....formats.json_text import json_outline, syntax_fault
 from ....formats.native import read_native
@@ -18,7 +19,7 @@ from .migrations import migrate
 from .starts import compile_starts
 from .tokens import secrets_in
 from .tree import FlowVersion, Slot, map_at, walk
-from .wrappers import id_of, is_flow, name_of, place_of_version, version_in
+from .wrappers import id_of, is_flow, name_of, place_of_version, version_in, wrapped
 
 ACTIVEPIECES = "activepieces"
 
@@ -96,3 +97,12 @@ def _step_at(pipeline: Json, location: Location) -> str:
     while location[:1] == ("steps",) and len(location) > 1:
         pipeline, location = pipeline["steps"][location[1]], location[2:]
     return str(pipeline["id"]).partition(".")[0] if "after" in pipeline else ""
+
+
+def export(definition: PipelineDefinition, source: bytes | None) -> bytes:
+    """A flow that was imported goes back as it came, not migrated: Activepieces does that itself."""
+    if source is not None:
+        return deep_json.dumps(wrapped(load(text_of(source))))
+    from .from_native import flow_of
+
+    return deep_json.dumps(wrapped(flow_of(definition)))

@@ -1,8 +1,9 @@
 """Code steps: TypeScript or JavaScript, bundled with its dependencies by esbuild and run in a warm process."""
 
+import asyncio
 import hashlib
 import tempfile
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
 
 from ....activities.processes.process import run_process
@@ -12,6 +13,7 @@ from ....engine.jsondata import Json
 from .packages import dependencies_of, installed
 from .pool import POOL
 
+_CHECKS_AT_ONCE = 4
 _ESBUILD = {"esbuild": "0.28.2"}
 _OPTIONS = "--bundle --platform=node --format=cjs --target=node20 --loader=ts --sourcefile=code.ts --tsconfig-raw={}"
 
@@ -60,3 +62,23 @@ async def _compile(code: str, bundle: Path, log: Callable[[str], object], *, wit
             remedy = "\nName the package among the dependencies." if faults[1] else ""
             raise StepError(f"the code does not compile: {faults[0].strip()}{remedy}", retry=False)
         draft.replace(bundle)
+
+
+async def install_for_code(package_json: Json, log: Callable[[str], object]) -> None:
+    await installed(dependencies_of(package_json), log)
+    await compiler(log)
+
+
+async def errors_of(checks: Iterable[Callable[[], Awaitable[object]]]) -> list[StepError | None]:
+    """What each check raised, in their order. A few run at a time."""
+    room = asyncio.Semaphore(_CHECKS_AT_ONCE)
+
+    async def error_of(check: Callable[[], Awaitable[object]]) -> StepError | None:
+        async with room:
+            try:
+                await check()
+            except StepError as error:
+                return error
+        return None
+
+    return await asyncio.gather(*map(error_of, checks))
