@@ -30,7 +30,7 @@ def read(file):
 
 
 def exported(source):
-    return export_pipeline(read(source).require(), source, "activepieces", "activepieces")
+    return export_pipeline(REGISTRY.formats, read(source).require(), source, "activepieces", "activepieces")
 
 
 def errors(file):

@@ -2,13 +2,12 @@ import asyncio
 import base64
 import json
 import uuid
-from types import SimpleNamespace
 
 import pytest
 
 from stepwell.app import load_registry
-from stepwell.control.pipelines.publishing import prepare_upload
-from stepwell.control.sources import Upload
+from stepwell.control.sources import Upload, prepare
+from stepwell.features.activepieces.uploads import examine_upload
 from support.mock_server import HANG_UP, MockServer, Reply
 from support.pieces import BASEROW, FEED, PASSWORD, STORE, WORDPRESS, Blog, action, connect, connect_wordpress
 from support.steps import fail, for_each, step
@@ -86,7 +85,7 @@ def test_a_registry_that_is_down_does_not_keep_a_file_from_being_saved(monkeypat
     with MockServer(Reply({}, 503)) as registry:
         monkeypatch.setenv("npm_config_registry", registry.url)
         monkeypatch.setenv("npm_config_fetch_retries", "0")
-        prepared = asyncio.run(prepare_upload(SimpleNamespace(registry=load_registry()), "default", Upload(file)))
+        prepared = asyncio.run(examine_upload(None, "default", prepare(load_registry(), Upload(file))))
     assert registry.requests and prepared.locked
     assert [(one.severity, one.remedy) for one in prepared.read.faults] == [
         ("warning", "So it is checked only when it runs.")
