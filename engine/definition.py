@@ -1,8 +1,8 @@
 """`PipelineDefinition`: a pipeline file, as data. Rules that span fields are in `validation`."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Mapping
 from enum import StrEnum
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, get_args
 
 from pydantic import (
     AfterValidator,
@@ -10,16 +10,20 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    SerializationInfo,
+    SerializeAsAny,
+    SerializerFunctionWrapHandler,
     StrictBool,
     StrictInt,
     ValidationInfo,
-    field_validator,
+    model_serializer,
 )
 from pydantic.alias_generators import to_camel
+from pydantic.fields import FieldInfo
 
 from .cron import standard_cron
 from .durations import LONGEST_SECONDS, parse_duration, parse_rate
-from .errors import Location
+from .errors import Fault, Location
 from .jsondata import Json, as_text
 
 STEP_ERRORS = "_stepErrors"
@@ -117,47 +121,121 @@ class PipelineInput(Spec):
     options: list[Json] | None = None
 
 
-class Catch(Spec):
-    """Makes a webhook take requests as an Activepieces flow expects them. The rest refines `auth`."""
-
-    gives: Literal["request", "form"] = "request"
-    """The run's input: `{method, headers, queryParams, body, rawBody}`, or the fields of the body."""
-    key: str | None = None
-    """What a sender must know, where the flow's file spells it out and names no `secret`."""
-    user: str | None = None
-    header: str | None = None
-    algorithm: Literal["sha1", "sha256", "sha512"] = "sha256"
-    encoding: Literal["hex", "base64"] = "hex"
-    prefix: str = ""
-
-
 class PipelineTrigger(Spec):
-    type: Literal["manual", "webhook", "event", "schedule", "piece"]
+    """What every trigger has. Each kind is a subclass, which a feature adds with `registry.add_trigger_kind`."""
+
+    # A stored trigger must load even if the feature of its kind is absent. A file's keys are checked by `load_trigger`.
+    model_config = ConfigDict(extra="allow")
+
+    type: str
     enabled: StrictBool = True
     input: dict[str, Json] = {}
-    match: dict[str, Json] = {}
-    event: Key | None = None
-    events: list[str] | None = None
-    auth: Literal["hmac", "basic", "header", "none"] | None = None
-    secret: str | None = None
-    catch: Catch | None = None
-    cron: Cron | None = None
-    every: Duration | None = None
-    timezone: str | None = None
-    catch_up: Literal["latest", "skip"] | None = None
-    piece: str | None = None
-    version: Word | None = None
-    trigger: Key | None = None
-    props: dict[str, Json] = {}
-    connection: Key | None = None
 
-    @field_validator("match")
+    payload_names: ClassVar[tuple[str, ...] | None] = None
+    """The names that it gives a run, or None if there may be any."""
+    unrendered: ClassVar[tuple[str, ...]] = ()
+    """The fields in which `{{ }}` is plain text."""
+    has_token: ClassVar[bool] = False
+    """Whether publishing gives it a secret address, which can be rotated."""
+
     @classmethod
-    def _with_headers_in_lower_case(cls, match: dict[str, Json], info: ValidationInfo) -> dict[str, Json]:
-        """A header's name has no case, and a delivery's input has them all in lower case."""
-        if info.data.get("type") != "webhook":
-            return match
-        return {path.lower() if path.startswith("headers.") else path: wanted for path, wanted in match.items()}
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        if cls.type_name():
+            _IMPORTED_KINDS[cls.type_name()] = cls
+
+    @classmethod
+    def type_name(cls) -> str:
+        """A kind declares it as `type: Literal["name"]`."""
+        return "".join(get_args(cls.model_fields["type"].annotation))
+
+    @property
+    def topic(self) -> str | None:
+        """The event that it listens for, if any."""
+        return None
+
+    @property
+    def event_type(self) -> str:
+        """What its runs are started by. A pipeline has one trigger at most for each."""
+        return self.topic or self.type
+
+    @property
+    def settings(self) -> dict[str, Json]:
+        """Those that are not at their defaults, spelt as in a file."""
+        return self.model_dump(exclude_defaults=True, exclude={"type", "enabled", "event"})
+
+    @property
+    def secret_names(self) -> dict[str, str]:
+        """The workspace's secrets that it names, by field."""
+        return {}
+
+    def check(self, unread: Container[str]) -> Iterator[Fault]:
+        """Locations are within the trigger. The keys in `unread` were faulty, and have been reported."""
+        yield from ()
+
+    def check_inputs(self, definition: "PipelineDefinition") -> Iterator[Fault]:
+        """Whether it can supply the pipeline's inputs. It is asked only if both could be read whole."""
+        yield from ()
+
+    def why_no_match(self, payload: dict[str, Json]) -> str | None:
+        """None if the payload is to start a run."""
+        return None
+
+    def simulated(self, given: dict[str, Json], now: str) -> dict[str, Json]:
+        """The payload of a dry run or a case: `given`, with what a real firing always has."""
+        return given
+
+    @model_serializer(mode="wrap")
+    def _with_other_kinds_keys(self, dump: SerializerFunctionWrapHandler, info: SerializationInfo):  # type: ignore[no-untyped-def]
+        """A file may hold another kind's key at its default, as in `cron: null`. It counts only for the digest."""
+        data, others = dump(self), self.model_extra
+        if not others:
+            return data
+        if not info.exclude_unset:
+            return {key: value for key, value in data.items() if key not in others or value not in (None, {})}
+        return {key: data[key] for key in trigger_keys(_IMPORTED_KINDS) if key in data} | data
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            # Interim: control/sources.py still asks every kind for `secret`.
+            return None if name == "secret" else super().__getattr__(name)
+
+
+TriggerKinds = Mapping[str, type[PipelineTrigger]]
+
+# Stored versions are loaded where no registry is at hand, as in a workflow. Files are read with a registry's kinds.
+_IMPORTED_KINDS: dict[str, type[PipelineTrigger]] = {}
+
+
+def keys_of(model: type[Spec]) -> dict[str, FieldInfo]:
+    """Its fields, by their spelling in a file."""
+    return {field.alias or name: field for name, field in model.model_fields.items()}
+
+
+def trigger_keys(kinds: TriggerKinds) -> dict[str, FieldInfo]:
+    return {key: field for kind in kinds.values() for key, field in keys_of(kind).items()}
+
+
+def is_trigger_type(topic: str | None) -> bool:
+    """Such a name is the event type of a trigger that listens for no topic, so no topic may have it."""
+    return topic in _IMPORTED_KINDS and topic != "event"
+
+
+def load_trigger(data: Json, kinds: TriggerKinds | None = None) -> PipelineTrigger:
+    """As its kind. With `kinds` it is from a file, and an unknown type or key raises ValueError."""
+    name = as_text(data.get("type")) if isinstance(data, dict) else ""
+    if kinds is None:
+        return _IMPORTED_KINDS.get(name, PipelineTrigger).model_validate(data)
+    if name not in kinds:
+        raise ValueError("its type is unknown")
+    trigger, known = kinds[name].model_validate(data), trigger_keys(kinds)
+    if any(key not in known or value != known[key].default for key, value in (trigger.model_extra or {}).items()):
+        raise ValueError("it has a key that its kind does not")
+    return trigger
+
+
+def _trigger(data: Json, info: ValidationInfo) -> PipelineTrigger:
+    return load_trigger(data, info.context)
 
 
 class Edge(Spec):
@@ -218,7 +296,7 @@ class PipelineDefinition(Spec):
     description: str | None = None
     enabled: StrictBool = True
     inputs: list[PipelineInput] = _first_fault([])
-    triggers: list[PipelineTrigger] | None = _first_fault(None)
+    triggers: list[Annotated[SerializeAsAny[PipelineTrigger], BeforeValidator(_trigger)]] | None = _first_fault(None)
     steps: list[Step] = Field(min_length=1)
     finally_steps: list[Step] = Field(default=[], alias="finally")
     timeout: Duration | None = None
@@ -230,6 +308,22 @@ class PipelineDefinition(Spec):
     files: list[str] = []
     pass_env: list[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]] = []
     notes: Json = None
+
+    @classmethod
+    def model_json_schema(cls, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        """A trigger is one object with every kind's keys, so that a form can change its type. Load a registry first."""
+        schema = super().model_json_schema(*args, **kwargs)
+        properties: dict[str, Json] = {}
+        for kind in _IMPORTED_KINDS.values():
+            own = kind.model_json_schema()
+            properties |= own["properties"]
+            schema["$defs"] |= own.get("$defs", {})
+        properties["type"] = {"enum": list(_IMPORTED_KINDS), "title": "Type", "type": "string"}
+        trigger = schema["$defs"]["PipelineTrigger"]
+        trigger |= {"properties": properties, "additionalProperties": False}
+        del trigger["description"]
+        schema["$defs"] = dict(sorted(schema["$defs"].items()))
+        return schema
 
     def walk(self) -> Iterator[tuple[Location, Step]]:
         """Every step with its place in the file, nested and `finally` steps included."""

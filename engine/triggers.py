@@ -1,68 +1,255 @@
-"""What a trigger's fields mean: its event type, its secret and the slots of its schedule."""
+"""The core's trigger kinds. Each has its fields, its validation, and what it makes of a payload.
+
+Their order here is that of the keys in a locked version, and so is part of its digest.
+"""
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Mapping
+from contextlib import suppress
 from datetime import datetime
 from itertools import count, takewhile
-from zoneinfo import ZoneInfo
+from typing import Literal
+from zoneinfo import ZoneInfo, available_timezones
 
-from .definition import PipelineDefinition, PipelineTrigger
+from pydantic import field_validator
+
+from .cron import cron_problem, overlong_step
+from .definition import Cron, Duration, Key, PipelineDefinition, PipelineTrigger, is_trigger_type
+from .deliveries import Delivery, why_unverified
 from .durations import parse_duration
+from .errors import Fault, Refused, TemplateError, suggestion
+from .inputs import check_values
+from .jsondata import Json, encode
+from .matching import first_mismatch
+from .repo_inputs import repo_input
+from .templates.analysis import needs_of, templates_in
+from .validation.wording import listed, spelt
 
 MANUAL, SCHEDULE, WEBHOOK = "manual", "schedule", "webhook"
-OWN_TYPES = (MANUAL, SCHEDULE, WEBHOOK, "piece")
-"""The event types of triggers that listen for no topic. No topic may have one as its name."""
-SCHEDULE_KEYS = ("plannedAt", "triggerId")
-"""The whole payload of a schedule."""
-WEBHOOK_KEYS = ("payload", "headers", "query", "event")
-"""The whole payload of a webhook that has no `catch`."""
 TRIGGERS_CHANGED = "dag.triggers.changed"
 
+_SCHEDULE_NAMES = ("plannedAt", "triggerId")
+_WEBHOOK_NAMES = ("payload", "headers", "query", "event")
 _SECRET = re.compile(r"\s*(?:(\w[\w.-]*)|\{\{\s*secrets\.(\w+)\s*\}\})\s*")
 
 
-def event_type(trigger: PipelineTrigger) -> str:
-    return (trigger.event or "") if trigger.type == "event" else trigger.type
+class ManualTrigger(PipelineTrigger):
+    type: Literal["manual"]
+
+    payload_names = ()
+
+
+class MatchingTrigger(PipelineTrigger):
+    """The base of the kinds that filter their payloads."""
+
+    match: dict[str, Json] = {}
+
+    def why_no_match(self, payload: dict[str, Json]) -> str | None:
+        if (path := first_mismatch(self.match, payload)) is None:
+            return None
+        return f"`match` wants '{path}' to be {encode(self.match[path]).decode()}."
+
+
+class EventTrigger(MatchingTrigger):
+    type: Literal["event"]
+    event: Key | None = None
+
+    unrendered = ("event", "match")
+
+    @property
+    def topic(self) -> str | None:
+        return self.event
+
+    def check(self, unread: Container[str]) -> Iterator[Fault]:
+        if self.event is None:
+            yield Fault(("event",), "An event trigger needs `event`.", "Name it, as in `event: PrMerged`.")
+        elif is_trigger_type(self.event):
+            message = f"'{self.event}' is a type of trigger, and no event can have that name."
+            yield Fault(("event",), message, f"Write `type: {self.event}`, or name another topic.")
+
+    def why_own_ending(self, ending: dict[str, Json]) -> str | None:
+        """For the ending of a run that its own pipeline led to. A `templateId` in `match` has the last word."""
+        if "templateId" in self.match:
+            return None
+        return (
+            "A pipeline is not started by its own ending, or by that of a run which it led to. "
+            f"To allow it, name '{ending['templateId']}' as the `templateId` in `match`."
+        )
+
+
+class WebhookTrigger(MatchingTrigger):
+    type: Literal["webhook"]
+    events: list[str] | None = None
+    auth: Literal["hmac", "basic", "header", "none"] | None = None
+    secret: str | None = None
+
+    payload_names = _WEBHOOK_NAMES
+    unrendered = ("events", "match")
+    has_token = True
+
+    @field_validator("match")
+    @classmethod
+    def _with_headers_in_lower_case(cls, match: dict[str, Json]) -> dict[str, Json]:
+        """A header's name has no case, and a delivery's input has them all in lower case."""
+        return {path.lower() if path.startswith("headers.") else path: wanted for path, wanted in match.items()}
+
+    @property
+    def secret_names(self) -> dict[str, str]:
+        return {"secret": secret_name(self.secret) or ""} if self.secret is not None else {}
+
+    def check(self, unread: Container[str]) -> Iterator[Fault]:
+        if self.secret is not None and self.auth == "none":
+            yield Fault(("secret",), "With `auth: none` the `secret` is never checked.", "Remove one of them.")
+        if self.events == []:
+            yield Fault(("events",), "`events` is empty.", "Name the events, or remove it to take them all.")
+        yield from self.check_match(unread)
+
+    def check_match(self, unread: Container[str]) -> Iterator[Fault]:
+        for path in self.match:
+            if path.partition(".")[0] not in _WEBHOOK_NAMES:
+                names, inner = listed(_WEBHOOK_NAMES, "and"), path[:128].removeprefix("body.")
+                message = f"A delivery has only {names}, so `match` finds nothing at {path[:128]!r}."
+                yield Fault(("match", path), message, f"For a field of the body, write 'payload.{inner}'.", "warning")
+
+    def default_key(self, token: str) -> str:
+        """What a sender must know, if no `secret` is named."""
+        return token
+
+    def is_key_header(self, name: str) -> bool:
+        """Whether a header carries the key, though its name may not say so."""
+        return False
+
+    def why_unverified(self, key: str, headers: Mapping[str, str], body: bytes) -> str | None:
+        return why_unverified(self.auth or "hmac", key, headers, body)
+
+    def payload_of(self, delivery: Delivery) -> dict[str, Json]:
+        """Raises Unreadable."""
+        body = delivery.payload()
+        return {"payload": body, "headers": delivery.headers, "query": delivery.query, "event": delivery.event}
+
+    def simulated(self, given: dict[str, Json], now: str) -> dict[str, Json]:
+        return {"payload": {}, "headers": {}, "query": {}, "event": None, **given}
+
+    def why_no_match(self, payload: dict[str, Json]) -> str | None:
+        return self.why_unwanted_event(payload) or super().why_no_match(payload)
+
+    def why_unwanted_event(self, payload: dict[str, Json]) -> str | None:
+        """`events` names an event, as `pull_request`, or an event and its action, as `pull_request.opened`."""
+        if not self.events:
+            # GitHub sends one when the webhook is added.
+            is_ping = isinstance(headers := payload.get("headers"), dict) and headers.get("x-github-event") == "ping"
+            return "GitHub's `ping` starts a run only if `events` names it." if is_ping else None
+        event, body = str(payload.get("event") or ""), payload.get("payload")
+        action = body.get("action") if isinstance(body, dict) else None
+        full = f"{event}.{action}" if isinstance(action, str) else event
+        if {event.casefold(), full.casefold()} & {wanted.strip().casefold() for wanted in self.events}:
+            return None
+        found = f"this is '{full}'" if event else "this has no X-GitHub-Event or X-Event-Type header"
+        return f"`events` wants {', '.join(self.events)}, and {found}."
+
+
+class ScheduleTrigger(PipelineTrigger):
+    type: Literal["schedule"]
+    cron: Cron | None = None
+    every: Duration | None = None
+    timezone: str | None = None
+    catch_up: Literal["latest", "skip"] | None = None
+
+    payload_names = _SCHEDULE_NAMES
+
+    @property
+    def interval(self) -> int | None:
+        return math.ceil(parse_duration(self.every)) if self.every else None
+
+    @property
+    def timing(self) -> tuple[str | None, ...]:
+        """If this changes, its slots count afresh."""
+        return self.cron, self.every, self.timezone
+
+    def check(self, unread: Container[str]) -> Iterator[Fault]:
+        if self.every and parse_duration(self.every) % 1:
+            yield Fault(("every",), "A schedule's `every` must be whole seconds.", "Write 1s or more.")
+        if "cron" not in unread and "every" not in unread and (self.cron is None) == (self.every is None):
+            remedy = 'Set one, as in `cron: "0 3 * * *"` or `every: 10m`.'
+            yield Fault((), "A schedule needs exactly one of `cron` and `every`.", remedy)
+        if self.cron is not None and (problem := cron_problem(self.cron)):
+            yield Fault(("cron",), f"{self.cron[:128]!r} is not a cron expression: {problem[0]}.", problem[1])
+        elif step := overlong_step(self.cron or ""):
+            message = f"A step in `cron` begins anew with each hour, day or month, so this does not fire every {step}."
+            yield Fault(("cron",), message, f"In place of `cron`, write `every: {step}`.", "warning")
+        if self.timezone is not None:
+            try:
+                ZoneInfo(self.timezone)
+            except (KeyError, ValueError, OSError):
+                remedy = suggestion(self.timezone[:128], available_timezones()) or "Use a name such as Europe/Madrid."
+                yield Fault(("timezone",), f"There is no time zone {self.timezone[:128]!r}.", remedy)
+
+    def check_inputs(self, definition: PipelineDefinition) -> Iterator[Fault]:
+        """All that a schedule gives is in the file, so a run that would be refused at every firing shows now."""
+        if not self.enabled:
+            return
+        defaults = {one.key for one in definition.inputs if one.default is not None}
+        if (repo := repo_input(definition)) and repo.required:
+            # Unless the trigger names one, it runs for each registered repository.
+            defaults.add(repo.key)
+        known = {"input", "payload", "workspace_id", "secrets", *_SCHEDULE_NAMES, *defaults}
+        rendered: set[str | int] = {*_SCHEDULE_NAMES}
+        for place, source in templates_in(self.input):
+            rendered.add(place[0])
+            with suppress(TemplateError):
+                for name in sorted(needs_of(source).names - needs_of(source).guarded - known):
+                    message = (
+                        f"The schedule's {spelt(('input', *place))} uses '{name}', which a schedule does not have."
+                    )
+                    yield Fault(("input", *place), message, "It has plannedAt, triggerId and the inputs' defaults.")
+        for declared in definition.inputs:
+            if declared.key in rendered or (declared.key in defaults and declared.key not in self.input):
+                continue
+            try:
+                check_values([declared], {key: self.input[key] for key in [declared.key] if key in self.input})
+            except Refused as error:
+                remedy = "Give it a value under the trigger's `input`, or a default."
+                yield Fault(("input", declared.key), f"The schedule could start no run. {error}", remedy)
+
+    def simulated(self, given: dict[str, Json], now: str) -> dict[str, Json]:
+        return {"plannedAt": now, "triggerId": "simulated", **given}
+
+    def slots_after(self, after: float) -> Iterator[float]:
+        """When it fires, in seconds since the epoch, from which intervals are counted too."""
+        if interval := self.interval:
+            yield from count((after // interval + 1) * interval, interval)
+            return
+        from cronsim import CronSim
+
+        for moment in CronSim(self.cron or "", datetime.fromtimestamp(after, ZoneInfo(self.timezone or "UTC"))):
+            # Around a clock change cronsim may give a time twice, or one that has passed.
+            if moment.timestamp() > after:
+                after = moment.timestamp()
+                yield after
+
+    def latest_slot(self, first: float, now: float) -> float:
+        """The last slot up to `now`, of those from `first` on. It looks back from `now`, so a long gap costs little."""
+        span = 60.0
+        while True:
+            start = max(first, now - span)
+            slots = list(takewhile(lambda slot: slot <= now, self.slots_after(start)))
+            if slots or start == first:
+                return slots[-1] if slots else first
+            span *= 2
+
+
+CORE_KINDS = (ManualTrigger, WebhookTrigger, EventTrigger, ScheduleTrigger)
 
 
 def triggers_of(definition: PipelineDefinition) -> dict[str, PipelineTrigger]:
     """By event type."""
     if definition.triggers is None:
-        return {MANUAL: PipelineTrigger(type="manual")}
-    return {event_type(trigger): trigger for trigger in definition.triggers if trigger.event not in OWN_TYPES}
+        return {MANUAL: ManualTrigger(type="manual")}
+    return {trigger.event_type: trigger for trigger in definition.triggers if not is_trigger_type(trigger.topic)}
 
 
 def secret_name(secret: str) -> str | None:
     """A webhook's `secret` names one of the workspace's, as `NAME` or `{{ secrets.NAME }}`."""
     named = _SECRET.fullmatch(secret)
     return (named[1] or named[2]) if named else None
-
-
-def interval_of(schedule: PipelineTrigger) -> int | None:
-    return math.ceil(parse_duration(schedule.every)) if schedule.every else None
-
-
-def slots_after(schedule: PipelineTrigger, after: float) -> Iterator[float]:
-    """When it fires, in seconds since the epoch, from which intervals are counted too."""
-    if interval := interval_of(schedule):
-        yield from count((after // interval + 1) * interval, interval)
-        return
-    from cronsim import CronSim
-
-    for moment in CronSim(schedule.cron or "", datetime.fromtimestamp(after, ZoneInfo(schedule.timezone or "UTC"))):
-        # Around a clock change cronsim may give a time twice, or one that has passed.
-        if moment.timestamp() > after:
-            after = moment.timestamp()
-            yield after
-
-
-def latest_slot(schedule: PipelineTrigger, first: float, now: float) -> float:
-    """The last slot up to `now`, of those from `first` on. It looks back from `now`, so a long gap costs little."""
-    span = 60.0
-    while True:
-        start = max(first, now - span)
-        slots = list(takewhile(lambda slot: slot <= now, slots_after(schedule, start)))
-        if slots or start == first:
-            return slots[-1] if slots else first
-        span *= 2

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
-from ..engine.bodies import PipelineBodyRegistry
 from ..engine.definition import PipelineDefinition
 from ..engine.errors import Fault, InvalidPipeline
+from ..engine.validation.registry import DefinitionRegistry
 
 NATIVE = "native"
 
@@ -36,7 +36,7 @@ class Format:
     name: str
     recognises: Callable[[str], bool]
     """Gets the text of any file, unparsed and however deeply nested. It must be quick, and must not raise."""
-    read: Callable[[str, PipelineBodyRegistry], ReadPipeline]
+    read: Callable[[str, DefinitionRegistry], ReadPipeline]
     """May raise InvalidPipeline in place of returning faults."""
     export: Callable[[PipelineDefinition, bytes | None], bytes]
     """Gets the stored source too, if the version came in this format. Raises Refused if it cannot be expressed."""

@@ -7,12 +7,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache
 from itertools import takewhile
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
-from ..engine.bodies import PipelineBodyRegistry
 from ..engine.definition import (
     Edge,
     PipelineDefinition,
@@ -22,11 +21,14 @@ from ..engine.definition import (
     Spec,
     Step,
     StepRetryPolicy,
+    keys_of,
+    trigger_keys,
 )
 from ..engine.errors import Fault, Location
 from ..engine.jsondata import Json, as_text
 from ..engine.validation import check_step_count, validate
 from ..engine.validation.findings import Findings
+from ..engine.validation.registry import DefinitionRegistry
 from ..engine.validation.settings import setting_names
 from ..engine.validation.wording import described, listed, problems_in
 from .documents import parse_document
@@ -48,7 +50,6 @@ _NOUNS: dict[type[Spec], str] = {
     Step: "a step",
     Edge: "an edge",
     PipelineInput: "an input",
-    PipelineTrigger: "a trigger",
     StepRetryPolicy: "`retryPolicy`",
     Repeat: "`repeat`",
 }
@@ -82,7 +83,7 @@ _EXTRAS = (
 )
 
 
-def read_text(text: str, registry: PipelineBodyRegistry) -> ReadPipeline:
+def read_text(text: str, registry: DefinitionRegistry) -> ReadPipeline:
     document = parse_document(text)
     data, lost = restore_spellings(document.data, document.spellings, registry)
     definition, faults = read_native(data, registry)
@@ -101,14 +102,14 @@ def export(definition: PipelineDefinition, source: bytes | None) -> bytes:
     return source or write_yaml(definition.model_dump(mode="json", exclude_defaults=True))
 
 
-def read_native(data: Json, registry: PipelineBodyRegistry) -> tuple[PipelineDefinition | None, list[Fault]]:
+def read_native(data: Json, registry: DefinitionRegistry) -> tuple[PipelineDefinition | None, list[Fault]]:
     """The definition, unless it has errors, and every fault, located but without lines."""
     if not isinstance(data, dict):
         return None, [Fault((), f"The file holds {described(data)}.", "A pipeline is a map with `id` and `steps`.")]
     if faults := check_step_count(_count_steps(data.get("steps")) + _count_steps(data.get("finally"))):
         return None, faults
     try:
-        definition = PipelineDefinition.model_validate(data)
+        definition = PipelineDefinition.model_validate(data, context=registry.trigger_kinds)
     except ValidationError:
         salvage = _Salvage(registry)
         rest = salvage.read(PipelineDefinition, data, (), "")
@@ -122,6 +123,10 @@ def _count_steps(steps: Json) -> int:
     if not isinstance(steps, list):
         return 0
     return len(steps) + sum(_count_steps(step.get("steps")) for step in steps if isinstance(step, dict))
+
+
+def _noun(model: type[Spec]) -> str:
+    return "a trigger" if issubclass(model, PipelineTrigger) else _NOUNS[model]
 
 
 @cache
@@ -139,13 +144,15 @@ def _adapter(model: type[Spec], key: str) -> TypeAdapter[Any]:
 
 
 class _Salvage:
-    def __init__(self, registry: PipelineBodyRegistry) -> None:
+    def __init__(self, registry: DefinitionRegistry) -> None:
         self.findings = Findings()
         self.unread: set[Location] = set()
         self._registry = registry
 
     def read(self, model: type[Spec], data: Json, at: Location, owner: str) -> Any:
         """As much of `data` as can be read. `owner` opens each message."""
+        if model is PipelineTrigger and isinstance(data, dict):
+            model, data = self._as_its_kind(data, at)
         fields = _fields(model)
         values: dict[str, Any] = {}
         if model is Edge and isinstance(data, str):
@@ -154,7 +161,7 @@ class _Salvage:
             remedy = f"Its keys are {listed(fields, 'and')}."
             if model is Edge:
                 remedy = "Write a step's id as text, or `{step, route}` or `{step, outcome}`."
-            self._fault(at, owner, f"{_NOUNS[model]} must be a map, not {described(data)}.", remedy)
+            self._fault(at, owner, f"{_noun(model)} must be a map, not {described(data)}.", remedy)
             self.unread.update((at, *((*at, key) for key in fields)))
             data = {}
         name = data.get(_NAMED_BY.get(model))
@@ -171,9 +178,34 @@ class _Salvage:
             if field.is_required() and attribute not in values:
                 values[attribute], remedy = _REQUIRED[key]
                 if (*at, key) not in self.unread:
-                    self._fault(at, owner, f"{_NOUNS[model]} needs `{key}`.", remedy)
+                    self._fault(at, owner, f"{_noun(model)} needs `{key}`.", remedy)
                     self.unread.add((*at, key))
         return model.model_construct(**values)
+
+    def _as_its_kind(self, data: dict[str, Json], at: Location) -> tuple[type[Spec], dict[str, Json]]:
+        """A trigger's class, and its data less the keys of other kinds. Reports those, and an unknown type."""
+        kinds = self._registry.trigger_kinds
+        kind = kinds.get(as_text(data.get("type")), PipelineTrigger)
+        own, known = keys_of(kind), trigger_keys(kinds)
+        if kind is PipelineTrigger and "type" in data:
+            try:
+                TypeAdapter(Literal[*kinds]).validate_python(data["type"])
+            except ValidationError as error:
+                self._report(error, "type", data["type"], at, "")
+            # Its other keys may all be right, for a kind whose feature is absent.
+            return kind, {key: value for key, value in data.items() if key in own and key != "type"}
+        foreign = [key for key in data if key in known and key not in own]
+        for key in foreign:
+            if kind is not PipelineTrigger and data[key] != known[key].default:
+                types = " or ".join(name for name, other in kinds.items() if key in keys_of(other))
+                remedy = f"Remove it, or make the trigger's type {types}."
+                self._fault((*at, key), "", f"A trigger of type {data['type']} has no `{key}`.", remedy)
+        return kind, {key: value for key, value in data.items() if key not in foreign}
+
+    def _report(self, error: ValidationError, key: str, value: Json, at: Location, owner: str) -> None:
+        for problem in problems_in(error, value, (key,)):
+            self._fault((*at, *problem.location), owner, problem.message, problem.remedy)
+        self.unread.add((*at, key))
 
     def _read_field(
         self, model: type[Spec], key: str, value: Json, at: Location, owner: str, values: dict[str, Any]
@@ -188,9 +220,7 @@ class _Salvage:
             try:
                 values[attribute] = _adapter(model, key).validate_python(value)
             except ValidationError as error:
-                for problem in problems_in(error, value, (key,)):
-                    self._fault((*at, *problem.location), owner, problem.message, problem.remedy)
-                self.unread.add(here)
+                self._report(error, key, value, at, owner)
                 # Other steps may well refer to it by the spelling that was refused.
                 if key in ("id", "key") and value is not None:
                     values[attribute] = as_text(value)
@@ -208,7 +238,7 @@ class _Salvage:
             other = (field for field, words in _OTHER_WORDS.items() if key in words and field in fields)
             meant = next(other, None) or self.findings.nearest(key, fields)
             remedy = f"Did you mean '{meant}'?" if meant else f"The keys are {listed(fields, 'and')}."
-        self._fault((*at, key), owner, f"{key[:128]!r} is not a key of {_NOUNS[model]}.", remedy)
+        self._fault((*at, key), owner, f"{key[:128]!r} is not a key of {_noun(model)}.", remedy)
         if meant == "with" and meant in data:
             self.unread.add((*at, "with", key))
         return None if meant in data else meant

@@ -1,4 +1,4 @@
-"""`Registry`: the bodies and the formats that pipeline files are read with."""
+"""`Registry`: the bodies, trigger kinds, event types and formats that pipeline files are read with."""
 
 import hashlib
 import sys
@@ -9,15 +9,21 @@ from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 
-from ..engine.bodies import PipelineBodyRegistry
 from ..engine.errors import Refused
+from ..engine.event_types import CORE_EVENT_TYPES
+from ..engine.triggers import CORE_KINDS
+from ..engine.validation.registry import DefinitionRegistry
 from . import native
+from .feature_event_types import OF_FEATURES
 from .format import NATIVE, Format
 
 
-class Registry(PipelineBodyRegistry):
+class Registry(DefinitionRegistry):
     def __init__(self, *holders: object) -> None:
         super().__init__(*holders)
+        for kind in CORE_KINDS:
+            self.add_trigger_kind(kind)
+        self.add_event_types(*CORE_EVENT_TYPES, *OF_FEATURES)
         self.formats = [Format(NATIVE, lambda text: True, native.read_text, native.export)]
         """The first that recognises a file reads it."""
 

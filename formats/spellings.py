@@ -14,14 +14,15 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic import BaseModel
 
-from ..engine.bodies import PipelineBodyRegistry, for_settings
-from ..engine.definition import PipelineDefinition
+from ..engine.bodies import for_settings
+from ..engine.definition import PipelineDefinition, PipelineTrigger
 from ..engine.errors import Fault, Location
 from ..engine.jsondata import Json, as_text
 from ..engine.jsontrees import with_texts
 from ..engine.templates.analysis import templates_in
 from ..engine.templates.uses import uses_of
 from ..engine.validation.findings import Findings
+from ..engine.validation.registry import DefinitionRegistry
 
 _SURELY_A_NUMBER = re.compile("[eE][-+]")
 
@@ -33,7 +34,7 @@ class Wanted(Enum):
 
 
 def restore_spellings(
-    data: Json, spellings: Mapping[Location, str], registry: PipelineBodyRegistry
+    data: Json, spellings: Mapping[Location, str], registry: DefinitionRegistry
 ) -> tuple[Json, list[Fault]]:
     """The data with its spellings, and a warning for each one that is lost."""
     if not spellings:
@@ -60,7 +61,7 @@ def restore_spellings(
 
 
 class _Places:
-    def __init__(self, data: Json, registry: PipelineBodyRegistry) -> None:
+    def __init__(self, data: Json, registry: DefinitionRegistry) -> None:
         self._data, self._registry = data, registry
         self._item_uses: dict[Location, dict[Location, bool]] = {}
 
@@ -79,6 +80,9 @@ class _Places:
             case ("triggers", _, "input", key):
                 declared = (one for one in self._data.get("inputs", ()) if one["key"] == key)
                 return next(map(_by_input, declared), Wanted.EITHER)
+            case ("triggers", index, *inner):
+                kind = self._registry.trigger_kinds.get(as_text(self._data["triggers"][index].get("type")))
+                return _by_type(kind or PipelineTrigger, tuple(inner))
             case ("notes", *_):
                 return Wanted.NUMBER
             case ("outputSchema", *_):

@@ -7,6 +7,7 @@ from sqlalchemy import Connection, bindparam, select, update
 
 from ..engine.jsondata import Json, encode
 from ..engine.matching import exact_paths, values_at
+from .database import all_rows, first_row
 from .tables.runs import waits
 from .waits import StoredWait
 
@@ -29,10 +30,10 @@ def candidates(connection: Connection, workspace: str, kind: str, topic: str, pa
     """Every open wait whose `match` fits, and some whose does not. It takes a look for each set of paths in use."""
     asked: dict[str, object] = {"workspace": workspace, "kind": kind, "topic": topic, "paths": b""}
     # Those from before schema 0002 have no digests.
-    yield from connection.execute(_UNINDEXED, asked).all()
-    while sample := connection.execute(_NEXT_SHAPE, asked).first():
+    yield from all_rows(connection, StoredWait, _UNINDEXED, **asked)
+    while sample := first_row(connection, StoredWait, _NEXT_SHAPE, **asked):
         asked |= {"paths": sample.match_paths, "values": _digest(values_at(exact_paths(sample.details), payload))}
-        yield from connection.execute(_SAME_VALUES, asked).all()
+        yield from all_rows(connection, StoredWait, _SAME_VALUES, **asked)
 
 
 def _digest(data: Json) -> bytes:

@@ -5,7 +5,6 @@ from typing_extensions import TypedDict
 from ...control.events.emitting import emit
 from ...control.triggers.views import VerdictView, verdict_view
 from ...engine.definition import Key, Spec
-from ...engine.event_types import EVENT_TYPES
 from ...engine.jsondata import Json
 from ..routing import Operator, Page, TheServices, Viewer, workspace_router
 from .runs import DedupeKey
@@ -58,17 +57,17 @@ async def emit_event(services: TheServices, caller: Operator, request: EventRequ
 
 
 @router.get("/event-types")
-async def list_event_types(caller: Viewer) -> Page[EventTypeView]:
+async def list_event_types(services: TheServices, caller: Viewer) -> Page[EventTypeView]:
     """Those whose payloads Stepwell knows. Any other topic works too."""
     items: list[EventTypeView] = [
         {
             "event": event,
             "description": known.description,
             "fields": [
-                {"name": name, "type": kind, "required": name in known.required} for name, kind in known.fields.items()
+                {"name": name, "type": kind, "required": known.requires(name)} for name, kind in known.fields.items()
             ],
-            "dedupeBy": list(known.key),
+            "dedupeBy": known.key_names,
         }
-        for event, known in EVENT_TYPES.items()
+        for event, known in services.registry.event_types.items()
     ]
     return {"items": items, "next": None}

@@ -1,14 +1,14 @@
 """Triggers, their firings, and the log of webhook deliveries."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from fastapi import Path, Query
+from fastapi.exceptions import RequestValidationError
 from pydantic import StrictBool
 from sqlalchemy import Connection
 
 from ...control.callers import Permission
 from ...control.runs.sent_secrets import without_secrets
-from ...control.services import Services
 from ...control.triggers import rows, views, webhooks
 from ...control.triggers.delivery_log import shown_delivery
 from ...control.triggers.firing import Outcome
@@ -16,7 +16,8 @@ from ...control.triggers.table import table_of
 from ...control.triggers.views import DeliveryDetail, DeliveryView, FiringView, TriggerView, VerdictView
 from ...engine.definition import Spec
 from ...engine.errors import Conflict
-from ...store.tables.triggers import deliveries, firings
+from ...engine.validation.wording import listed
+from ...store import triggers
 from ..routing import Admin, Editor, Limit, NumberCursor, Operator, Page, TheServices, Viewer, page_of, workspace_router
 
 router = workspace_router("triggers")
@@ -36,14 +37,27 @@ async def list_triggers(
     services: TheServices,
     caller: Viewer,
     template_id: TemplateId = None,
-    type: Literal["manual", "webhook", "event", "schedule", "piece"] | None = None,
+    type: str | None = None,
     preview: Preview = 5,
     limit: Limit = 1000,
     cursor: str = "",
 ) -> Page[TriggerView]:
     """Only an admin is shown a webhook's token."""
+    if type is not None and type not in services.registry.trigger_kinds:
+        known = listed([repr(name) for name in services.registry.trigger_kinds])
+        raise RequestValidationError(
+            [
+                {
+                    "type": "literal_error",
+                    "loc": ("query", "type"),
+                    "msg": f"Input should be {known}",
+                    "input": type,
+                    "ctx": {"expected": known},
+                }
+            ]
+        )
 
-    def look(connection: Connection, services: Services) -> Page[TriggerView]:
+    def read_page(connection: Connection) -> Page[TriggerView]:
         wanted = {
             f"{trigger.template_id} {trigger.event}": trigger
             for trigger in table_of(connection, caller.workspace).by_id.values()
@@ -59,7 +73,7 @@ async def list_triggers(
             )
         return page
 
-    return await services.database.read(look, services)
+    return await services.database.read(read_page)
 
 
 @router.patch("/triggers/{id}")
@@ -71,9 +85,8 @@ async def switch_trigger(services: TheServices, caller: Editor, id: str, patch: 
 @router.post("/triggers/{id}/rotate")
 async def rotate_webhook_token(services: TheServices, caller: Admin, id: str) -> TriggerView:
     """The old token stops working at once."""
-    return await services.database.read(
-        views.trigger_view, services, await services.transact(rows.rotate_token, services, caller.workspace, id), True
-    )
+    trigger = await services.transact(rows.rotate_token, services, caller.workspace, id)
+    return await services.database.read(views.trigger_view, services, trigger, True)
 
 
 @router.get("/firings")
@@ -88,7 +101,7 @@ async def list_firings(
 ) -> Page[FiringView]:
     """Newest first. One that started no run has the reason."""
     filters = {"template_id": template_id, "trigger_id": trigger_id, "outcome": outcome and outcome.value}
-    found = await services.database.read(views.newest, firings, caller.workspace, filters, cursor, limit + 1)
+    found = await services.database.read(triggers.newest_firings, caller.workspace, cursor, limit + 1, **filters)
     page = page_of(found, limit, views.firing_view, lambda row: row.id)
     return await services.database.read(without_secrets, services, caller.workspace, page)
 
@@ -105,7 +118,7 @@ async def list_deliveries(
 ) -> Page[DeliveryView]:
     """Newest first."""
     filters = {"template_id": template_id, "source": trigger_id, "outcome": outcome and outcome.value}
-    found = await services.database.read(views.newest, deliveries, caller.workspace, filters, cursor, limit + 1)
+    found = await services.database.read(triggers.newest_deliveries, caller.workspace, cursor, limit + 1, **filters)
     page = page_of(found, limit, views.delivery_view, lambda row: row.id)
     return await services.database.read(without_secrets, services, caller.workspace, page)
 

@@ -4,10 +4,10 @@ from fastapi import APIRouter, Request, Response
 from starlette.exceptions import HTTPException
 
 from ...control.services import Services
-from ...control.triggers.deliveries import Unreadable, Unsupported
 from ...control.triggers.firing import Outcome
 from ...control.triggers.views import VerdictView, verdict_view
 from ...control.triggers.webhooks import Unverified, find_webhook, receive
+from ...engine.deliveries import Unreadable, Unsupported
 from ...engine.errors import NotFound
 from ...engine.jsondata import encode
 from ..routing import LimitedRoute
@@ -35,7 +35,7 @@ async def deliver_webhook(request: Request, token: str) -> Response:
             services, webhook, request.method, dict(request.headers.items()), query, await request.body()
         )
     except Unverified as error:
-        challenge = {"WWW-Authenticate": 'Basic realm="webhook"'} if webhook.trigger.spec.auth == "basic" else None
+        challenge = {"WWW-Authenticate": 'Basic realm="webhook"'} if webhook.spec.auth == "basic" else None
         raise HTTPException(401, str(error), challenge) from None
     except Unreadable as error:
         raise HTTPException(415 if isinstance(error, Unsupported) else 400, str(error)) from None

@@ -8,14 +8,14 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 from redis.asyncio import Redis
 from redis.exceptions import RedisError, ResponseError
-from sqlalchemy import Connection, Row, select, update
+from sqlalchemy import Connection
 
 from ...engine.definition import Key
 from ...engine.errors import Refused, suggestion
 from ...engine.jsondata import Json, parse
 from ...engine.limits import MB, REQUEST_BYTES
 from ...engine.triggers import TRIGGERS_CHANGED
-from ...store.tables.triggers import trigger_stamps
+from ...store import triggers
 from ..access.workspaces import all_workspaces
 from ..services import Services
 from ..triggers.firing import record_unreadable
@@ -68,13 +68,13 @@ class Bus:
 
     async def announce_changes(self) -> None:
         """For others who listen. Stepwell's own processes learn of a change from the store."""
-        for row in await self._services.database.read(_unannounced):
+        for row in await self._services.database.read(triggers.unannounced):
             try:
                 await self._redis.xadd(TRIGGERS_CHANGED, {"workspace": row.workspace_id}, maxlen=_ANNOUNCEMENTS_KEPT)
             except RedisError as error:
                 self._lost(error)
                 return
-            await self._services.database.write(_note_announced, row)
+            await self._services.database.write(triggers.note_announced, row)
 
     async def _join(self, stream: str) -> None:
         try:
@@ -125,12 +125,3 @@ def _event_in(fields: dict[bytes, bytes]) -> tuple[str, dict[str, Json], str | N
     if len(key := given.get("dedupeKey", "")) > 500 or "\0" in key:
         raise Refused("Its `dedupeKey` must be text of up to 500 characters.")
     return event, payload, key or None
-
-
-def _unannounced(connection: Connection) -> Sequence[Row[Any]]:
-    return connection.execute(select(trigger_stamps).filter_by(announced=False)).all()
-
-
-def _note_announced(connection: Connection, row: Row[Any]) -> None:
-    change = update(trigger_stamps).filter_by(workspace_id=row.workspace_id, stamp=row.stamp)
-    connection.execute(change.values(announced=True))

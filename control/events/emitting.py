@@ -1,35 +1,29 @@
-"""Events: the one door that they come in by, to the steps that wait for them and to triggers."""
+"""Events: each is stored, and handed to the steps that wait for it and to triggers."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
+from ...engine.definition import is_trigger_type
 from ...engine.errors import Refused
-from ...engine.event_types import RUN_COMPLETED, RUN_FAILED, checked_payload, subject_of
-from ...engine.firing import why_own_ending
+from ...engine.event_types import RUN_COMPLETED, RUN_FAILED
 from ...engine.invocation import Invocation
 from ...engine.jsondata import Json, encode
 from ...engine.matching import matches
 from ...engine.results import EVENT, GATE, Result, Wait
 from ...engine.scheduler.progress import Ending, RunStatus
-from ...engine.triggers import OWN_TYPES, TRIGGERS_CHANGED
-from ...store import event_waits, runs, waits
+from ...engine.triggers import TRIGGERS_CHANGED, EventTrigger
+from ...store import event_waits, events, runs, waits
 from ...store.blobs import digest_of
 from ...store.database import advisory_lock
 from ...store.runs import PipelineRun
-from ...store.tables.events import events
-from ...store.tables.runs import waits as waits_table
 from ...store.values import RunValues
 from ...store.waits import StoredWait
 from ..runs.sent_secrets import masker_for_steps, workspace_secrets
 from ..services import Services
-from ..triggers.causes import ending_that_started, pipelines_behind
 from ..triggers.firing import Hold, Occurrence, Outcome, Verdict, fire, record
 from ..triggers.table import Trigger, table_of
-
-_INSERT = events.insert().returning(events.c.id)
 
 
 @dataclass(frozen=True)
@@ -57,19 +51,19 @@ def emit(
     A `dedupe_key` holds for as long as the event is kept. Without one, a known type's default key holds for each
     trigger while the run that it started is open. An `attempt_key` only makes this call harmless to repeat.
     """
-    if event in (*OWN_TYPES, TRIGGERS_CHANGED):
+    if is_trigger_type(event) or event == TRIGGERS_CHANGED:
         raise Refused(f"'{event}' is Stepwell's own, and cannot be emitted. Give the event another name.")
-    payload = checked_payload(event, payload)
+    if known := services.registry.event_types.get(event):
+        payload = known.checked(payload)
     advisory_lock(connection, "event", workspace, event)
     key = dedupe_key or attempt_key
-    query = select(events.c.id).filter_by(workspace_id=workspace, event=event, dedupe_key=key)
-    if key and (first := connection.scalar(query)):
+    if key and (first := events.id_by_key(connection, workspace, event, key)):
         verdict = Verdict(Outcome.DUPLICATE, f"The event {first} had the same dedupe key.")
         triggers = table_of(connection, workspace).by_event.get(event, ()) if dedupe_key else ()
         for trigger in triggers:
             record(connection, trigger, verdict, event_id=first)
         return Emitted(first, duplicate=True, firings=[(trigger, verdict) for trigger in triggers])
-    subject = None if dedupe_key else subject_of(event, payload)
+    subject = known.subject_of(payload) if known and not dedupe_key else None
     occurrence = Occurrence(payload, digest_of(encode(subject)) if subject else None, Hold.WHILE_OPEN, depth)
     return _dispatch(connection, services, workspace, event, key, occurrence)
 
@@ -87,7 +81,7 @@ def emit_own(
     advisory_lock(connection, "event", workspace, event, shared=True)
     occurrence = Occurrence(payload)
     if ended:
-        cause = ending_that_started(connection, ended)
+        cause = events.ending_that_started(connection, ended)
         occurrence = Occurrence(payload, (cause and cause.held_key) or ended.id, Hold.CHAIN, ended.event_depth + 1)
     _dispatch(connection, services, workspace, event, None, occurrence, ended)
 
@@ -118,22 +112,35 @@ def _dispatch(
     ended: PipelineRun | None = None,
 ) -> Emitted:
     payload = occurrence.payload
-    row = {"workspace_id": workspace, "event": event, "dedupe_key": dedupe_key, "depth": occurrence.depth}
-    event_id = connection.execute(_INSERT, row | {"created_at": time.time(), "payload": payload}).scalar_one()
+    event_id = events.add(connection, workspace, event, dedupe_key, occurrence.depth, payload)
     listening = event_waits.candidates(connection, workspace, EVENT, event, payload)
     resumed = sum(
         _resume(connection, services, wait, event_id, payload) for wait in listening if matches(wait.details, payload)
     )
     triggers = table_of(connection, workspace).by_event.get(event, ())
-    behind = pipelines_behind(connection, ended) if ended and triggers else set()
+    behind = _pipelines_behind(connection, ended) if ended and triggers else set()
 
     def set_off(trigger: Trigger) -> Verdict:
-        if trigger.enabled and trigger.template_id in behind and (reason := why_own_ending(trigger.spec, payload)):
+        is_own = trigger.enabled and trigger.template_id in behind
+        if is_own and (reason := trigger.spec_as(EventTrigger).why_own_ending(payload)):
             record(connection, trigger, verdict := Verdict(Outcome.FILTERED, reason), event_id=event_id)
             return verdict
         return fire(connection, services, trigger, occurrence, event_id=event_id)
 
     return Emitted(event_id, resumed=resumed, firings=[(trigger, set_off(trigger)) for trigger in triggers])
+
+
+def _pipelines_behind(connection: Connection, ended: PipelineRun) -> set[str]:
+    """What led to a run: its own pipeline, those that called it, and those whose endings started them."""
+    found: dict[str, str] = {}
+    run: PipelineRun | None = ended
+    # Anyone may emit an ending, with any `runId`.
+    while run and run.id not in found and run.workspace_id == ended.workspace_id:
+        found[run.id] = run.template_id
+        cause = None if run.parent_run_id else events.ending_that_started(connection, run)
+        earlier = cause.payload["runId"] if cause else run.parent_run_id
+        run = runs.by_id(connection, str(earlier)) if earlier else None
+    return set(found.values())
 
 
 def _resume(connection: Connection, services: Services, wait: StoredWait, event_id: int, payload: Json) -> bool:
@@ -167,14 +174,5 @@ def _catch_up(connection: Connection, services: Services, wait: StoredWait) -> N
     """
     run = runs.by_id(connection, wait.run_id)
     assert run
-    taken = select(waits_table.c.event_id).filter_by(run_id=run.id, step_id=wait.step_id)
-    query = select(events.c.id, events.c.payload).where(
-        events.c.workspace_id == run.workspace_id,
-        events.c.event == wait.topic,
-        events.c.created_at >= run.created_at,
-        events.c.id.not_in(taken.where(waits_table.c.event_id.is_not(None))),
-    )
-    with connection.execute(query.order_by(events.c.id).execution_options(yield_per=20)) as earlier:
-        first = next((event for event in earlier if matches(wait.details, event.payload)), None)
-    if first:
-        _resume(connection, services, wait, first.id, first.payload)
+    if first := events.first_for_wait(connection, wait, run.created_at):
+        _resume(connection, services, wait, *first)

@@ -2,21 +2,21 @@
 
 import re
 import time
+from collections.abc import Container, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from urllib.parse import parse_qsl
 
 import msgspec
-from sqlalchemy import BigInteger, Connection, Row, case, cast, delete, exists, select
+from sqlalchemy import Connection
 
+from ...engine.deliveries import LONGEST_ID, Delivery, Unreadable, form_fields
 from ...engine.errors import NotFound
-from ...engine.results import shorten
-from ...store import blobs
-from ...store.masking import Masker
+from ...store import triggers
+from ...store.credentials import names_a_credential
+from ...store.masking import MASK, Masker
 from ...store.secret_spellings import as_written_in
-from ...store.tables.runs import blobs as blobs_table
-from ...store.tables.triggers import deliveries
-from ..access.workspaces import all_workspaces
+from ...store.tables.triggers import DeliveryRow
 from ..runs.sent_secrets import (
     credentials_of,
     masked_view,
@@ -26,17 +26,13 @@ from ..runs.sent_secrets import (
     workspace_secrets,
 )
 from ..services import Services
-from .deliveries import LONGEST_ID, Delivery, Unreadable
 from .firing import Outcome, Verdict
 from .views import DeliveryDetail, delivery_detail
 
 UNVERIFIED_KEPT = 100
 GITHUB_SOURCE = "github:"
 """With the workspace, it stands in for a trigger's id on the deliveries of the GitHub webhook."""
-_ORIGINALS = "deliveries"
-"""The family of blobs that the encrypted copies are in, each under its delivery's id."""
 _MAY_BE_ESCAPED = re.compile(rb"[\\%&+]")
-_INSERT = deliveries.insert().returning(deliveries.c.id)
 
 
 @dataclass(frozen=True)
@@ -47,7 +43,21 @@ class Screened:
     for_steps: Masker
 
     def masked(self, verdict: Verdict) -> Verdict:
-        return replace(verdict, reason=verdict.reason and shorten(self.for_views.text(verdict.reason)))
+        return verdict.masked(self.for_views)
+
+
+def without_credentials(
+    method: str, headers: Mapping[str, str], query: str, body: bytes, token: str | None, keep: Container[str] = ()
+) -> Delivery:
+    """Less the headers that are named as credentials are, unless they are in `keep`.
+
+    A proxy repeats the address in its headers, and GitHub's `ping` in its body, so the token is masked there.
+    """
+    token = token or MASK
+    wanted = (name for name in headers if name in keep or not names_a_credential(name))
+    shown = {name: headers[name].replace(token, MASK) for name in wanted}
+    fields = form_fields(parse_qsl(query.replace(token, MASK), keep_blank_values=True))
+    return Delivery(method, shown, fields, body.replace(token.encode(), MASK.encode()))
 
 
 def screen(delivery: Delivery, known: Masker, *, verified: bool = True) -> Screened:
@@ -95,13 +105,12 @@ def log_delivery(
         "query": delivery.query if verified else {},
         "body": delivery.body if verified else b"",
     }
-    delivery_id: int = connection.execute(_INSERT, row).scalar_one()
+    delivery_id = triggers.add_delivery(connection, row)
     if not verified:
-        newest_first = select(deliveries.c.id).filter_by(source=source, verified=False).order_by(deliveries.c.id.desc())
-        connection.execute(delete(deliveries).where(deliveries.c.id.in_(newest_first.offset(UNVERIFIED_KEPT))))
+        triggers.trim_unverified(connection, source, UNVERIFIED_KEPT)
     elif delivery != screened.whole and not source.startswith(GITHUB_SOURCE):
         original = msgspec.msgpack.encode((screened.whole, screened.for_steps.secrets))
-        blobs.put(connection, workspace, _ORIGINALS, str(delivery_id), services.vault.seal(original))
+        triggers.add_original(connection, workspace, delivery_id, services.vault.seal(original))
     return delivery_id
 
 
@@ -110,17 +119,16 @@ def _clipped(headers: dict[str, str]) -> dict[str, str]:
     return kept | ({"…": f"{len(headers) - 50:,} more"} if len(headers) > 50 else {})
 
 
-def find_delivery(connection: Connection, workspace: str, delivery_id: int) -> Row[Any]:
-    if row := connection.execute(select(deliveries).filter_by(workspace_id=workspace, id=delivery_id)).first():
+def find_delivery(connection: Connection, workspace: str, delivery_id: int) -> DeliveryRow:
+    if row := triggers.delivery(connection, workspace, delivery_id):
         return row
     raise NotFound(f"There is no delivery {delivery_id}.")
 
 
-def as_it_came(connection: Connection, services: Services, row: Row[Any]) -> Screened:
+def as_it_came(connection: Connection, services: Services, row: DeliveryRow) -> Screened:
     """A secret that has been replaced since then stays masked."""
     delivery, secrets = _delivery_of(row), set[str]()
-    original = select(blobs_table.c.data).filter_by(workspace_id=row.workspace_id, family=_ORIGINALS, key=str(row.id))
-    if sealed := connection.scalar(original):
+    if sealed := triggers.original_of(connection, row):
         delivery, secrets = msgspec.msgpack.decode(services.vault.open(sealed), type=tuple[Delivery, set[str]])
     screened = screen(delivery, workspace_secrets(connection, services, row.workspace_id))
     screened.for_steps.add(secrets)
@@ -134,13 +142,5 @@ def shown_delivery(connection: Connection, services: Services, workspace: str, d
     return {**detail, "headers": shown.headers, "query": shown.query, "body": shown.body.decode(errors="replace")}
 
 
-def _delivery_of(row: Row[Any]) -> Delivery:
+def _delivery_of(row: DeliveryRow) -> Delivery:
     return Delivery(row.method, row.headers, row.query, row.body)
-
-
-def forget_originals_of_deleted_deliveries(connection: Connection) -> None:
-    # With CASE, since a database may test the conditions in any order, and other families' keys are no numbers.
-    delivery_id = cast(case((blobs_table.c.family == _ORIGINALS, blobs_table.c.key)), BigInteger)
-    for workspace in all_workspaces(connection):
-        originals = delete(blobs_table).filter_by(workspace_id=workspace, family=_ORIGINALS)
-        connection.execute(originals.where(~exists().where(deliveries.c.id == delivery_id)))

@@ -1,20 +1,17 @@
 """A firing: a trigger is set off, and starts a run or says why not. The record commits with the run."""
 
-import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from sqlalchemy import Connection, bindparam, func, select
+from sqlalchemy import Connection
 
 from ...engine.errors import StepwellError
-from ...engine.firing import why_no_match
 from ...engine.jsondata import Json
 from ...engine.limits import EVENT_DEPTH
 from ...engine.results import shorten
-from ...store import runs
+from ...store import runs, triggers
 from ...store.database import advisory_lock
 from ...store.masking import Masker
-from ...store.tables.triggers import firings
 from ..runs.sent_secrets import FROM_REQUESTS, masker_for_steps, workspace_secrets
 from ..runs.starting import Start, start_run
 from ..services import Services
@@ -22,11 +19,6 @@ from .table import Trigger
 
 RUNS_A_CHAIN = 100
 """Pipelines that start on each other's endings double at each level, so the depth limit alone would come too late."""
-
-_INSERT = firings.insert().returning(firings.c.id)
-_HOLDS_KEY = (firings.c.trigger_id == bindparam("trigger")) & (firings.c.held_key == bindparam("key"))
-_LAST_HOLDER = select(firings.c.run_id).where(_HOLDS_KEY).order_by(firings.c.id.desc()).limit(1)
-_HOLDERS = select(func.count()).where(_HOLDS_KEY)
 
 
 class Outcome(StrEnum):
@@ -56,6 +48,10 @@ class Verdict:
     run_id: str | None = None
     """The run that it started or, for a duplicate, that the first one did."""
 
+    def masked(self, masker: Masker) -> "Verdict":
+        """Fit to store and show. Masking comes first, since half of a secret would not be found."""
+        return replace(self, reason=self.reason and shorten(masker.text(self.reason)))
+
 
 @dataclass(frozen=True)
 class Occurrence:
@@ -72,13 +68,13 @@ class Occurrence:
 def fire(
     connection: Connection, services: Services, trigger: Trigger, occurrence: Occurrence, **origin: int
 ) -> Verdict:
-    verdict = attempt(connection, services, trigger, occurrence)
+    verdict = attempt(connection, services, trigger, occurrence).masked(Masker())
     record(connection, trigger, verdict, occurrence.key, **origin)
     return verdict
 
 
 def attempt(connection: Connection, services: Services, trigger: Trigger, occurrence: Occurrence) -> Verdict:
-    """Starts the run, if there is to be one. The caller must `record` the verdict in the same transaction."""
+    """Starts the run, if there is to be one. The caller must `record` the masked verdict in the same transaction."""
     if not occurrence.replayed_by and (objection := _objection(connection, trigger, occurrence)):
         return objection
     by = occurrence.replayed_by or f"{trigger.spec.type} trigger"
@@ -105,22 +101,22 @@ def record(connection: Connection, trigger: Trigger, verdict: Verdict, key: str 
         "reason": verdict.reason,
         "run_id": verdict.run_id,
         "held_key": key if verdict.outcome is Outcome.STARTED else None,
-        "created_at": time.time(),
     }
-    connection.execute(_INSERT, row | origin)
+    triggers.add_firing(connection, **row, **origin)
 
 
 def record_unreadable(connection: Connection, workspace: str, what: str, reason: str) -> None:
     """For something that reached no trigger, and has no sender to be told."""
-    row = {"workspace_id": workspace, "event": what, "outcome": Outcome.REFUSED.value, "reason": shorten(reason)}
-    connection.execute(_INSERT, {**row, "created_at": time.time()})
+    triggers.add_firing(
+        connection, workspace_id=workspace, event=what, outcome=Outcome.REFUSED.value, reason=shorten(reason)
+    )
 
 
 def _objection(connection: Connection, trigger: Trigger, occurrence: Occurrence) -> Verdict | None:
     if not trigger.enabled:
         return Verdict(Outcome.OFF, "The trigger is switched off.")
-    if mismatch := why_no_match(trigger.spec, occurrence.payload):
-        return Verdict(Outcome.FILTERED, shorten(mismatch))
+    if mismatch := trigger.spec.why_no_match(occurrence.payload):
+        return Verdict(Outcome.FILTERED, mismatch)
     if occurrence.depth >= EVENT_DEPTH:
         reason = f"Runs and their events have started each other {EVENT_DEPTH} deep, which is the limit."
         return Verdict(Outcome.REFUSED, reason)
@@ -129,13 +125,12 @@ def _objection(connection: Connection, trigger: Trigger, occurrence: Occurrence)
 
 def _held(connection: Connection, trigger: Trigger, key: str, hold: Hold) -> Verdict | None:
     advisory_lock(connection, "firing", trigger.id, key)
-    name = {"trigger": trigger.id, "key": key}
     if hold is Hold.CHAIN:
-        if connection.execute(_HOLDERS, name).scalar_one() < RUNS_A_CHAIN:
+        if triggers.count_started_by_key(connection, trigger.id, key) < RUNS_A_CHAIN:
             return None
         reason = f"One run's ending has led to {RUNS_A_CHAIN} runs of this pipeline, which is the limit."
         return Verdict(Outcome.REFUSED, reason)
-    if (first := connection.scalar(_LAST_HOLDER, name)) is None:
+    if (first := triggers.last_started_by_key(connection, trigger.id, key)) is None:
         return None
     if hold is Hold.ALWAYS:
         return Verdict(Outcome.DUPLICATE, f"The same id has already started the run {first}.", first)

@@ -1,23 +1,21 @@
 """Trigger rows: made from a published definition, and then switched and rotated by people."""
 
-import secrets
 import shlex
-import time
 from collections.abc import Callable, Iterator
 
-from sqlalchemy import Connection, delete, select, update
+from sqlalchemy import Connection
 
 from ...engine.definition import PipelineDefinition, PipelineTrigger
 from ...engine.errors import Conflict, Fault, NotFound
 from ...engine.jsondata import encode
-from ...engine.triggers import SCHEDULE, TRIGGERS_CHANGED, WEBHOOK, triggers_of
-from ...features.activepieces.triggers.subscriptions import PIECE, new_token, rotate_address
+from ...engine.triggers import TRIGGERS_CHANGED, triggers_of
+from ...store import triggers
 from ...store.database import advisory_lock
-from ...store.tables.triggers import triggers
 from ..events.emitting import emit_own
 from ..services import Services
 from . import schedules
-from .table import Trigger, restamp, table_of, trigger_of
+from .subscribing import SubscribingTrigger
+from .table import Trigger, new_token, table_of, trigger_of
 
 SetsSwitch = Callable[[PipelineTrigger, PipelineTrigger], bool]
 """Whether a trigger's switch is set to its `enabled`, given the trigger in the old version and in the new."""
@@ -31,17 +29,15 @@ def reconcile_triggers(
     Gives a warning for each switch that is not as the author of the file would expect.
     """
     advisory_lock(connection, "triggers", workspace)
-    place = {"workspace_id": workspace, "template_id": definition.id}
-    had = {row.event: row for row in connection.execute(select(triggers).filter_by(**place))}
+    had = {row.event: row for row in triggers.in_workspace(connection, workspace, template_id=definition.id)}
     changed = False
     notes: list[Fault] = []
     for event, spec in triggers_of(definition).items():
         spelt, old = spec.model_dump(mode="json", exclude_defaults=True), had.pop(event, None)
         if old is None:
-            row = {"id": secrets.token_hex(8), "event": event, "enabled": spec.enabled, "created_at": time.time()}
-            token = new_token(services) if event == WEBHOOK else {}
-            statement = triggers.insert().values(**place, **row, **token, spec=spelt)
-            new = connection.execute(statement.returning(triggers)).one()
+            place = {"workspace_id": workspace, "template_id": definition.id, "event": event}
+            token = new_token(services.vault) if spec.has_token else {}
+            new = triggers.add(connection, **place, **token, enabled=spec.enabled, spec=spelt)
         else:
             was = trigger_of(old)
             enabled = spec.enabled if sets_switch(was.spec, spec) else was.enabled
@@ -49,15 +45,12 @@ def reconcile_triggers(
             # Compared as JSON, since to Python `true` equals 1.
             if encode(old.spec) == encode(spelt):
                 continue
-            change = update(triggers).filter_by(id=old.id).values(spec=spelt, enabled=enabled)
-            new = connection.execute(change.returning(triggers)).one()
+            new = triggers.change(connection, old.id, spec=spelt, enabled=enabled)
         changed = True
-        if event == SCHEDULE and (old is None or _timing(trigger_of(old)) != _timing(trigger_of(new))):
-            schedules.start_afresh(connection, trigger_of(new))
+        schedules.follow(connection, trigger_of(old) if old else None, trigger_of(new))
     for old in had.values():
-        connection.execute(delete(triggers).filter_by(id=old.id))
-        if old.event == SCHEDULE:
-            schedules.retire(connection, old.id)
+        triggers.remove(connection, old.id)
+        triggers.retire_schedule(connection, old.id)
     if changed or had:
         _announce(connection, services, workspace, definition.id)
     return notes
@@ -85,35 +78,31 @@ def switch_trigger(
 ) -> Trigger:
     advisory_lock(connection, "triggers", workspace)
     trigger = find_trigger(connection, workspace, trigger_id)
-    if trigger.enabled != enabled:
-        trigger = _change(connection, services, trigger, {"enabled": enabled})
-        if trigger.event == SCHEDULE:
-            schedules.start_afresh(connection, trigger)
-    return trigger
+    if trigger.enabled == enabled:
+        return trigger
+    switched = _change(connection, services, trigger, {"enabled": enabled})
+    schedules.follow(connection, trigger, switched)
+    return switched
 
 
 def rotate_token(connection: Connection, services: Services, workspace: str, trigger_id: str) -> Trigger:
     """The old token stops working at once."""
     advisory_lock(connection, "triggers", workspace)
     trigger = find_trigger(connection, workspace, trigger_id)
-    if trigger.event == PIECE:
-        rotate_address(connection, services, trigger.id)
+    if isinstance(trigger.spec, SubscribingTrigger):
+        trigger.spec.rotate(connection, services, trigger.id)
         return trigger
-    if trigger.event != WEBHOOK:
+    if not trigger.spec.has_token:
         raise Conflict(f"Only a webhook has a token, and this trigger's type is {trigger.spec.type}.")
-    return _change(connection, services, trigger, new_token(services))
+    return _change(connection, services, trigger, new_token(services.vault))
 
 
 def _change(connection: Connection, services: Services, trigger: Trigger, values: dict[str, object]) -> Trigger:
-    row = connection.execute(update(triggers).filter_by(id=trigger.id).values(values).returning(triggers)).one()
+    row = triggers.change(connection, trigger.id, **values)
     _announce(connection, services, trigger.workspace, trigger.template_id)
     return trigger_of(row)
 
 
-def _timing(trigger: Trigger) -> tuple[object, ...]:
-    return trigger.enabled, trigger.spec.cron, trigger.spec.every, trigger.spec.timezone
-
-
 def _announce(connection: Connection, services: Services, workspace: str, template_id: str) -> None:
-    restamp(connection, workspace)
+    triggers.restamp(connection, workspace)
     emit_own(connection, services, workspace, TRIGGERS_CHANGED, {"templateId": template_id})

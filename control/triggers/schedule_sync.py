@@ -10,9 +10,8 @@ import time
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from itertools import islice
-from typing import Any
 
-from sqlalchemy import Connection, Row, delete, func, select, update
+from sqlalchemy import Connection
 from temporalio import activity
 from temporalio.client import (
     Client,
@@ -31,9 +30,9 @@ from temporalio.client import (
 from temporalio.service import RPCError, RPCStatusCode
 from temporalio.worker import Worker
 
-from ...engine.definition import PipelineTrigger
-from ...engine.triggers import interval_of, slots_after
-from ...store.tables.triggers import schedules
+from ...engine.triggers import ScheduleTrigger
+from ...store import triggers
+from ...store.tables.triggers import ScheduleRow
 from ...workflows.labels import summary
 from ...workflows.tick import TICK_ACTIVITY, TICK_WORKFLOW, ScheduleTick
 from ..jobs import REST_SECONDS
@@ -63,7 +62,7 @@ class ScheduleSync:
 
     async def keep_in_step(self) -> bool:
         """Whether more is soon due. What Temporal does not take stays marked in the store, and is tried again."""
-        next_check = await self._services.database.read_inline(_next_check)
+        next_check = await self._services.database.read_inline(triggers.next_schedule_check)
         if next_check is None:
             return False
         if not self._serving:
@@ -93,20 +92,20 @@ class ScheduleSync:
         verdict = await self._services.transact(tick, self._services, trigger_id, max(temporal_time, time.time()))
         return f"{verdict.outcome}: {verdict.reason or verdict.run_id}" if verdict else "no slot is due"
 
-    async def _check(self, row: Row[Any], trigger: Trigger | None) -> None:
+    async def _check(self, row: ScheduleRow, trigger: Trigger | None) -> None:
         write, now = self._services.database.write, time.time()
         try:
             if trigger is None:
                 await self._delete(row.name)
-                await write(_forget, row)
+                await write(triggers.remove_schedule, row.trigger_id)
                 return
-            spec, rearm_at = _spec_of(trigger.spec, now)
+            spec, rearm_at = _spec_of(trigger.spec_as(ScheduleTrigger), now)
             await self._put(row.name, self._schedule(trigger, spec))
             if row.next_at is not None and row.next_at <= time.time():
                 await self._client.get_schedule_handle(row.name).trigger(rpc_timeout=_RPC_TIMEOUT)
         except RPCError:
             # To the back of the line, so that one which Temporal refuses holds up no other.
-            await write(_check_again, row, now + 1)
+            await write(triggers.change_schedule, row.trigger_id, check_at=now + 1)
             raise
         await write(_note_armed, row, rearm_at)
 
@@ -118,7 +117,8 @@ class ScheduleSync:
             task_queue=self._queue,
             static_summary=summary(f"Schedule of {trigger.template_id}"),
         )
-        note = f"{trigger.spec.cron or trigger.spec.every}. Use `stepwell triggers`: a change here is undone."
+        timing = trigger.spec_as(ScheduleTrigger)
+        note = f"{timing.cron or timing.every}. Use `stepwell triggers`: a change here is undone."
         return Schedule(action, spec, _POLICY, ScheduleState(note=note, paused=not trigger.enabled))
 
     async def _put(self, name: str, schedule: Schedule) -> None:
@@ -136,11 +136,11 @@ class ScheduleSync:
                 raise
 
 
-def _spec_of(schedule: PipelineTrigger, now: float) -> tuple[ScheduleSpec, float]:
+def _spec_of(schedule: ScheduleTrigger, now: float) -> tuple[ScheduleSpec, float]:
     """What Temporal is told, and when it must be told again."""
-    if interval := interval_of(schedule):
+    if interval := schedule.interval:
         return ScheduleSpec(intervals=[ScheduleIntervalSpec(timedelta(seconds=interval))]), now + _REARM_SECONDS
-    slots = list(islice(slots_after(schedule, now), _SLOTS_AHEAD))
+    slots = list(islice(schedule.slots_after(now), _SLOTS_AHEAD))
     dates = (datetime.fromtimestamp(slot, UTC) for slot in slots)
     calendars = [
         ScheduleCalendarSpec(
@@ -158,35 +158,19 @@ def _spec_of(schedule: PipelineTrigger, now: float) -> tuple[ScheduleSpec, float
     return ScheduleSpec(calendars=calendars), min(halfway, now + _REARM_SECONDS)
 
 
-def _next_check(connection: Connection) -> float | None:
-    earliest: float | None = connection.scalar(select(func.min(schedules.c.check_at)))
-    return earliest
-
-
-def _to_check(connection: Connection) -> Sequence[tuple[Row[Any], Trigger | None]]:
-    """Those that have changed, are running out of slots, or have had no tick for a slot that is due."""
-    query = select(schedules).where(schedules.c.check_at <= time.time()).order_by(schedules.c.check_at).limit(_AT_ONCE)
-    rows = connection.execute(query).all()
+def _to_check(connection: Connection) -> Sequence[tuple[ScheduleRow, Trigger | None]]:
+    rows = triggers.schedules_to_check(connection, _AT_ONCE)
     return [(row, table_of(connection, row.workspace_id).by_id.get(row.trigger_id)) for row in rows]
 
 
-def _forget(connection: Connection, row: Row[Any]) -> None:
-    connection.execute(delete(schedules).filter_by(trigger_id=row.trigger_id))
-
-
-def _check_again(connection: Connection, row: Row[Any], at: float) -> None:
-    connection.execute(update(schedules).filter_by(trigger_id=row.trigger_id).values(check_at=at))
-
-
-def _note_armed(connection: Connection, was: Row[Any], rearm_at: float) -> None:
-    row = connection.execute(select(schedules).filter_by(trigger_id=was.trigger_id).with_for_update()).first()
+def _note_armed(connection: Connection, was: ScheduleRow, rearm_at: float) -> None:
+    row = triggers.locked_schedule(connection, was.trigger_id)
     if row is None:
         # It was removed meanwhile, and Temporal may have been given it again since.
-        connection.execute(schedules.insert(), {**was._asdict(), "next_at": None, "rearm_at": 0, "check_at": 0})
+        triggers.add_schedule(connection, was._replace(next_at=None, rearm_at=0, check_at=0))
         return
     if row.revision != was.revision:
         # Another process may have told Temporal of the newer revision before this one told it of the older.
         rearm_at = 0
     check_at = rearm_at if row.next_at is None else min(rearm_at, max(row.next_at, time.time()) + OVERDUE_SECONDS)
-    change = update(schedules).filter_by(trigger_id=row.trigger_id)
-    connection.execute(change.values(rearm_at=rearm_at, check_at=check_at))
+    triggers.change_schedule(connection, row.trigger_id, rearm_at=rearm_at, check_at=check_at)

@@ -2,13 +2,11 @@
 
 import time
 
-from sqlalchemy import Connection, select, update
+from sqlalchemy import Connection
 
 from ...engine.repo_inputs import repo_input
-from ...engine.triggers import latest_slot, slots_after
-from ...store import templates
-from ...store.database import insert
-from ...store.tables.triggers import schedules
+from ...engine.triggers import ScheduleTrigger
+from ...store import templates, triggers
 from ..services import Services
 from ..times import iso
 from .firing import Occurrence, Outcome, Verdict, fire, record
@@ -19,32 +17,28 @@ OVERDUE_SECONDS = 5
 """How long a slot waits for Temporal's tick before one is asked for."""
 
 
-def start_afresh(connection: Connection, trigger: Trigger) -> None:
-    """Slots count from now, so a schedule that was off, or has new times, has no backlog."""
-    next_at = next(slots_after(trigger.spec, time.time()), None) if trigger.enabled else None
-    changed = {"next_at": next_at, "rearm_at": 0, "check_at": 0}
-    name = f"stepwell/{trigger.workspace}/{trigger.template_id[:64]}/{trigger.id}"
-    row = {"trigger_id": trigger.id, "workspace_id": trigger.workspace, "name": name, "revision": 0, **changed}
-    statement = insert(connection, schedules).values(row)
-    revised = {**changed, "revision": schedules.c.revision + 1}
-    connection.execute(statement.on_conflict_do_update(index_elements=schedules.primary_key, set_=revised))
-
-
-def retire(connection: Connection, trigger_id: str) -> None:
-    change = update(schedules).filter_by(trigger_id=trigger_id)
-    connection.execute(change.values(next_at=None, rearm_at=0, check_at=0, revision=schedules.c.revision + 1))
+def follow(connection: Connection, old: Trigger | None, new: Trigger) -> None:
+    """After a change, slots count from now: a schedule that was off, or has new times, has no backlog."""
+    if not isinstance(new.spec, ScheduleTrigger):
+        return
+    if old and (old.enabled, old.spec_as(ScheduleTrigger).timing) == (new.enabled, new.spec.timing):
+        return
+    next_at = next(new.spec.slots_after(time.time()), None) if new.enabled else None
+    name = f"stepwell/{new.workspace}/{new.template_id[:64]}/{new.id}"
+    triggers.restart_schedule(connection, new.workspace, new.id, name, next_at)
 
 
 def tick(connection: Connection, services: Services, trigger_id: str, now: float) -> Verdict | None:
     """Fires once for all the slots that are due. A tick that is repeated, or finds none, does nothing."""
-    row = connection.execute(select(schedules).filter_by(trigger_id=trigger_id).with_for_update()).first()
+    row = triggers.locked_schedule(connection, trigger_id)
     if row is None or row.next_at is None or row.next_at > now:
         return None
     trigger = table_of(connection, row.workspace_id).by_id[trigger_id]
-    slot, next_at = latest_slot(trigger.spec, row.next_at, now), next(slots_after(trigger.spec, now), None)
+    spec = trigger.spec_as(ScheduleTrigger)
+    slot, next_at = spec.latest_slot(row.next_at, now), next(spec.slots_after(now), None)
     check_at = row.rearm_at if next_at is None else min(row.rearm_at, next_at + OVERDUE_SECONDS)
-    connection.execute(update(schedules).filter_by(trigger_id=trigger_id).values(next_at=next_at, check_at=check_at))
-    if trigger.spec.catch_up == "skip" and (slot > row.next_at or now - slot > MISSED_AFTER_SECONDS):
+    triggers.change_schedule(connection, trigger_id, next_at=next_at, check_at=check_at)
+    if spec.catch_up == "skip" and (slot > row.next_at or now - slot > MISSED_AFTER_SECONDS):
         reason = f"The slots from {iso(row.next_at)} to {iso(slot)} were missed, and `catchUp` is skip."
         record(connection, trigger, missed := Verdict(Outcome.MISSED, reason))
         return missed

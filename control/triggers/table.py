@@ -4,22 +4,25 @@ Each use reads the workspace's stamp in the caller's transaction, so a change ho
 process, whether or not a bus has carried the news.
 """
 
+import secrets
 import threading
-import uuid
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TypeVar
 
 from cachetools import TTLCache
-from sqlalchemy import Connection, Row, bindparam, select
+from sqlalchemy import Connection
 
-from ...engine.definition import PipelineTrigger
-from ...store.database import insert
-from ...store.tables.triggers import trigger_stamps, triggers
+from ...engine.definition import PipelineTrigger, load_trigger
+from ...store import triggers
+from ...store.tables.triggers import TriggerRow
+from ...store.vault import Vault
+from ..access.tokens import token_digest
 
 _REFRESH_SECONDS = 60
-_STAMP = select(trigger_stamps.c.stamp).where(trigger_stamps.c.workspace_id == bindparam("workspace"))
+
+Kind = TypeVar("Kind", bound=PipelineTrigger)
 
 
 @dataclass(frozen=True)
@@ -33,16 +36,20 @@ class Trigger:
     token_digest: str | None = field(repr=False)
     sealed_token: bytes | None = field(repr=False)
 
+    def spec_as(self, kind: type[Kind]) -> Kind:
+        assert isinstance(self.spec, kind)
+        return self.spec
 
-def trigger_of(row: Row[Any]) -> Trigger:
-    spec = PipelineTrigger.model_validate(row.spec)
+
+def trigger_of(row: TriggerRow) -> Trigger:
+    spec = load_trigger(row.spec)
     return Trigger(
         row.id, row.workspace_id, row.template_id, row.event, row.enabled, spec, row.token_digest, row.sealed_token
     )
 
 
 class TriggerTable:
-    def __init__(self, rows: Sequence[Row[Any]] = ()) -> None:
+    def __init__(self, rows: Sequence[TriggerRow] = ()) -> None:
         self.by_id = {row.id: trigger_of(row) for row in rows}
         by_event = defaultdict(list)
         for trigger in self.by_id.values():
@@ -56,20 +63,19 @@ _lock = threading.Lock()
 
 
 def table_of(connection: Connection, workspace: str) -> TriggerTable:
-    stamp = connection.scalar(_STAMP, {"workspace": workspace})
+    stamp = triggers.stamp_of(connection, workspace)
     if stamp is None:
         return TriggerTable()
     with _lock:
         table = _tables.get(stamp)
     if table is None:
-        query = select(triggers).filter_by(workspace_id=workspace).order_by(triggers.c.template_id, triggers.c.event)
-        table = TriggerTable(connection.execute(query).all())
+        table = TriggerTable(triggers.in_workspace(connection, workspace))
         with _lock:
             _tables[stamp] = table
     return table
 
 
-def restamp(connection: Connection, workspace: str) -> None:
-    changed = {"stamp": uuid.uuid4().hex, "announced": False}
-    statement = insert(connection, trigger_stamps).values(workspace_id=workspace, **changed)
-    connection.execute(statement.on_conflict_do_update(index_elements=trigger_stamps.primary_key, set_=changed))
+def new_token(vault: Vault) -> dict[str, object]:
+    """The columns that hold the secret part of a webhook's address."""
+    token = secrets.token_hex(24)
+    return {"token_digest": token_digest(token), "sealed_token": vault.seal(token.encode())}

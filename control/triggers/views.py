@@ -1,24 +1,23 @@
 """Triggers, firings and deliveries as the API shows them."""
 
 import time
-from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
-from typing import Any, NotRequired
+from typing import NotRequired
 
-from sqlalchemy import Connection, Row, Table, select
+from sqlalchemy import Connection
 from typing_extensions import TypedDict
 
 from ...engine.errors import StepError
 from ...engine.jsondata import Json
 from ...engine.secret_names import without_pasted_keys
-from ...engine.triggers import SCHEDULE, slots_after
-from ...features.activepieces.triggers.subscriptions import PIECE, SubscriptionView, subscription_view
-from ...store import templates
-from ...store.tables.triggers import firings
+from ...engine.triggers import ScheduleTrigger
+from ...store import templates, triggers
+from ...store.tables.triggers import DeliveryRow, DeliverySummary, FiringRow
 from ..services import Services
 from ..times import iso
 from .firing import Outcome, Verdict
+from .subscribing import SubscribingTrigger, SubscriptionView
 from .table import Trigger
 
 
@@ -75,22 +74,22 @@ def trigger_view(
     connection: Connection, services: Services, trigger: Trigger, with_token: bool, preview: int = 5
 ) -> TriggerView:
     template = templates.by_id(connection, trigger.workspace, trigger.template_id)
-    last = newest(connection, firings, trigger.workspace, {"trigger_id": trigger.id}, None, 1)
-    slots = slots_after(trigger.spec, time.time()) if trigger.event == SCHEDULE and trigger.enabled else iter(())
-    settings = trigger.spec.model_dump(exclude_defaults=True, exclude={"type", "enabled", "event"})
+    last = triggers.newest_firings(connection, trigger.workspace, None, 1, trigger_id=trigger.id)
+    spec = trigger.spec
+    slots = spec.slots_after(time.time()) if isinstance(spec, ScheduleTrigger) and trigger.enabled else iter(())
     view: TriggerView = {
         "id": trigger.id,
         "templateId": trigger.template_id,
-        "type": trigger.spec.type,
+        "type": spec.type,
         "event": trigger.event,
         "enabled": trigger.enabled,
         "templateEnabled": bool(template and template.enabled),
-        "settings": without_pasted_keys(settings),
+        "settings": without_pasted_keys(spec.settings),
         "nextFirings": [iso(slot) for slot in islice(slots, preview)],
         "lastFiring": firing_view(last[0]) if last else None,
     }
-    if trigger.event == PIECE:
-        view["piece"] = subscription_view(connection, services, trigger.id, with_token)
+    if isinstance(spec, SubscribingTrigger):
+        view["piece"] = spec.show(connection, services, trigger.id, with_token)
     if with_token and trigger.sealed_token:
         # If the key that sealed it is lost, the trigger must still be listed, so that it can be rotated.
         with suppress(StepError):
@@ -99,21 +98,11 @@ def trigger_view(
     return view
 
 
-def newest(
-    connection: Connection, log: Table, workspace: str, filters: Mapping[str, object], before: int | None, limit: int
-) -> Sequence[Row[Any]]:
-    """Of firings or deliveries, without the requests themselves. A filter that is None is left out."""
-    given = {name: value for name, value in filters.items() if value is not None}
-    columns = (column for column in log.c if column.name not in ("headers", "query", "body"))
-    query = select(*columns).filter_by(workspace_id=workspace, **given).order_by(log.c.id.desc()).limit(limit)
-    return connection.execute(query if before is None else query.where(log.c.id < before)).all()
-
-
-def verdict_view(verdict: Verdict | Row[Any]) -> VerdictView:
+def verdict_view(verdict: Verdict | FiringRow | DeliveryRow | DeliverySummary) -> VerdictView:
     return {"outcome": Outcome(verdict.outcome), "reason": verdict.reason, "runId": verdict.run_id}
 
 
-def firing_view(row: Row[Any]) -> FiringView:
+def firing_view(row: FiringRow) -> FiringView:
     return {
         "id": row.id,
         "triggerId": row.trigger_id,
@@ -126,7 +115,7 @@ def firing_view(row: Row[Any]) -> FiringView:
     }
 
 
-def delivery_view(row: Row[Any]) -> DeliveryView:
+def delivery_view(row: DeliveryRow | DeliverySummary) -> DeliveryView:
     return {
         "id": row.id,
         "triggerId": row.source,
@@ -140,6 +129,6 @@ def delivery_view(row: Row[Any]) -> DeliveryView:
     }
 
 
-def delivery_detail(row: Row[Any]) -> DeliveryDetail:
+def delivery_detail(row: DeliveryRow) -> DeliveryDetail:
     body = row.body.decode(errors="replace")
     return {**delivery_view(row), "method": row.method, "headers": row.headers, "query": row.query, "body": body}

@@ -3,28 +3,23 @@
 import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import partial
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection
 
+from ...engine.deliveries import Delivery, Unreadable
 from ...engine.errors import Conflict, NotFound, Refused
-from ...engine.firing import why_unwanted_event
 from ...engine.jsondata import Json
 from ...engine.limits import INLINE_BYTES
-from ...engine.triggers import secret_name
-from ...store.tables.triggers import triggers
+from ...engine.triggers import WebhookTrigger
+from ...store import triggers
 from ...store.vault import WrongKey
 from ..access.tokens import token_digest
 from ..runs.sent_secrets import workspace_secrets
 from ..services import Services
-from .catching import caught, why_not_caught
-from .deliveries import Delivery, Unreadable, without_credentials
-from .delivery_log import GITHUB_SOURCE, Screened, as_it_came, find_delivery, log_delivery, screen
+from .delivery_log import GITHUB_SOURCE, Screened, as_it_came, find_delivery, log_delivery, screen, without_credentials
 from .firing import Occurrence, Outcome, Verdict, attempt, fire, record
 from .table import Trigger, table_of, trigger_of
-from .verification import why_unverified
 
-_BY_TOKEN = select(triggers).where(triggers.c.token_digest == bindparam("digest"))
 _UNKNOWN = "There is no webhook at this address."
 
 
@@ -40,15 +35,19 @@ class Webhook:
     """What a sender must know. None if that is a secret which cannot be had."""
     why_no_key: str = "is not set in its workspace"
 
+    @property
+    def spec(self) -> WebhookTrigger:
+        return self.trigger.spec_as(WebhookTrigger)
+
 
 def find_webhook(connection: Connection, services: Services, token: str) -> Webhook:
-    row = connection.execute(_BY_TOKEN, {"digest": token_digest(token)}).first()
+    row = triggers.by_token(connection, token_digest(token))
     if row is None:
         raise NotFound(_UNKNOWN)
     trigger = trigger_of(row)
-    if trigger.spec.secret is None:
-        return Webhook(trigger, token, (trigger.spec.catch and trigger.spec.catch.key) or token)
-    name = secret_name(trigger.spec.secret) or ""
+    spec = trigger.spec_as(WebhookTrigger)
+    if (name := spec.secret_names.get("secret")) is None:
+        return Webhook(trigger, token, spec.default_key(token))
     try:
         key = services.vault.get_secrets(connection, trigger.workspace, [name]).get(name, "")
     except WrongKey:
@@ -61,15 +60,11 @@ async def receive(
     services: Services, webhook: Webhook, method: str, headers: Mapping[str, str], query: str, body: bytes
 ) -> tuple[int, Verdict]:
     """Gives the delivery's id and what came of it, once both are stored. Raises Unverified or Unreadable after that."""
-    spec, known = (
-        webhook.trigger.spec,
-        await services.database.read_inline(workspace_secrets, services, webhook.trigger.workspace),
-    )
-    auth, catch = spec.auth or "hmac", spec.catch
+    spec = webhook.spec
+    known = await services.database.read_inline(workspace_secrets, services, webhook.trigger.workspace)
 
     def examine() -> tuple[Screened, dict[str, Json] | Refused]:
-        credential = catch and catch.header and catch.header.lower()
-        others = {name: value for name, value in headers.items() if name != credential}
+        others = {name: value for name, value in headers.items() if not spec.is_key_header(name)}
         matched = {path.removeprefix("headers.") for path in spec.match if path.startswith("headers.")}
         delivery = without_credentials(method, others, query, body, webhook.token, keep=matched)
         read = verify_and_read(delivery)
@@ -78,11 +73,10 @@ async def receive(
     def verify_and_read(delivery: Delivery) -> dict[str, Json] | Refused:
         if webhook.key is None:
             return Unverified(f"The secret that this webhook names {webhook.why_no_key}.")
-        why_not = partial(why_not_caught, auth, catch) if catch else partial(why_unverified, auth)
-        if reason := why_not(webhook.key, headers, body):
+        if reason := spec.why_unverified(webhook.key, headers, body):
             return Unverified(reason)
         try:
-            return _input_of(webhook.trigger, delivery)
+            return spec.payload_of(delivery)
         except Unreadable as error:
             return error
 
@@ -101,14 +95,14 @@ def _store(
     trigger = table_of(connection, asked.workspace).by_id.get(asked.id)
     if trigger is None or trigger.token_digest != asked.token_digest:
         raise NotFound(_UNKNOWN)
-    if (trigger.spec.auth, trigger.spec.secret) != (asked.spec.auth, asked.spec.secret):
+    spec, earlier = trigger.spec_as(WebhookTrigger), asked.spec_as(WebhookTrigger)
+    if (spec.auth, spec.secret) != (earlier.auth, earlier.secret):
         raise Conflict("The webhook's authentication was changed while this was being sent. Send it again.")
     key = screened.whole.dedupe_key
     if isinstance(read, Refused):
         verdict = Verdict(Outcome.UNVERIFIED if isinstance(read, Unverified) else Outcome.REFUSED, str(read))
     else:
-        occurrence = Occurrence(read, key, masker=screened.for_steps)
-        verdict = _unwanted(trigger, read) or attempt(connection, services, trigger, occurrence)
+        verdict = attempt(connection, services, trigger, Occurrence(read, key, masker=screened.for_steps))
     verdict = screened.masked(verdict)
     delivery_id = log_delivery(
         connection, services, trigger.workspace, trigger.id, trigger.template_id, screened, verdict
@@ -128,18 +122,6 @@ def replay(connection: Connection, services: Services, workspace: str, delivery_
     if not (trigger := table_of(connection, workspace).by_id.get(row.source)):
         raise Conflict(f"The webhook that took delivery {delivery_id} has been removed.")
     screened = as_it_came(connection, services, row)
-    input = _input_of(trigger, screened.whole)
+    input = trigger.spec_as(WebhookTrigger).payload_of(screened.whole)
     occurrence = Occurrence(input, screened.whole.dedupe_key, replayed_by=by, masker=screened.for_steps)
     return fire(connection, services, trigger, occurrence, delivery_id=delivery_id)
-
-
-def _input_of(trigger: Trigger, delivery: Delivery) -> dict[str, Json]:
-    if trigger.spec.catch:
-        return caught(trigger.spec.catch, delivery)
-    payload = delivery.payload()
-    return {"payload": payload, "headers": delivery.headers, "query": delivery.query, "event": delivery.event}
-
-
-def _unwanted(trigger: Trigger, input: dict[str, Json]) -> Verdict | None:
-    reason = trigger.enabled and why_unwanted_event(trigger.spec, input)
-    return Verdict(Outcome.FILTERED, reason) if reason else None

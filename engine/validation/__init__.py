@@ -2,21 +2,20 @@
 
 from collections.abc import Iterable
 
-from ..bodies import PipelineBodyRegistry
 from ..definition import PipelineDefinition
 from ..errors import Fault, Location
 from ..limits import PIPELINE_STEPS
 from .edges import check_edges, check_ids
-from .events import warn_of_events
 from .findings import Findings
 from .globs import check_globs
 from .inputs import check_inputs
 from .names import check_names
+from .registry import DefinitionRegistry
 from .secret_names import check_secret_names
 from .settings import check_settings
 from .steps import check_step
 from .subjects import subjects_of
-from .triggers import check_triggers
+from .triggers import check_triggers, warn_of_events
 from .unreachable import warn_of_dead_steps
 from .unrendered import warn_of_unrendered
 
@@ -24,7 +23,7 @@ __all__ = ["check_step_count", "validate"]
 
 
 def validate(
-    definition: PipelineDefinition, registry: PipelineBodyRegistry, *, unread: Iterable[Location] = ()
+    definition: PipelineDefinition, registry: DefinitionRegistry, *, unread: Iterable[Location] = ()
 ) -> list[Fault]:
     """Errors and warnings.
 
@@ -36,7 +35,7 @@ def validate(
     findings = Findings(unread)
     check_secret_names(definition, registry, findings)
     check_inputs(definition, findings)
-    check_triggers(definition, findings)
+    check_triggers(definition, registry.event_types, findings)
     check_globs(definition.files, ("files",), "the pipeline file's folder", findings.error)
     main = subjects_of(definition.steps, ("steps",), registry, findings)
     final = subjects_of(definition.finally_steps, ("finally",), registry, findings)
@@ -48,8 +47,8 @@ def validate(
             check_settings(subject, registry)
         if check_edges(steps, homes):
             warn_of_dead_steps(steps)
-    check_names(definition, main, final, findings)
-    warn_of_events(definition, findings)
+    check_names(definition, registry, main, final, findings)
+    warn_of_events(definition, registry.event_types, findings)
     warn_of_unrendered(definition, (subject for steps in lists for subject in steps.subjects), findings)
     return findings.faults
 

@@ -3,18 +3,16 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from ..definition import IN_EVERY_STEP, RESERVED, PipelineDefinition, StepKind
+from ..definition import IN_EVERY_STEP, RESERVED, PipelineDefinition, PipelineTrigger, StepKind
 from ..errors import Location, TemplateError
-from ..event_types import EVENT_TYPES
 from ..repo_inputs import REPO_KEYS, repo_input
 from ..templates.analysis import Needs, is_one_placeholder, may_give_boolean, needs_of, templates_in
-from ..triggers import SCHEDULE_KEYS, WEBHOOK_KEYS
 from .findings import Findings
+from .registry import DefinitionRegistry
 from .settings import template_fault
 from .subjects import StepList, Subject
 from .wording import described, spelt
 
-_BY_START = {"manual": (), "webhook": WEBHOOK_KEYS, "schedule": SCHEDULE_KEYS}
 _ONLY_IN = {
     "item": "the `with` and nested steps of a forEach that has no other `itemKey`",
     "index": "the `with` and nested steps of a forEach",
@@ -42,10 +40,12 @@ class _Scope:
         return replace(self, layers=(*self.layers, frozenset(names).__contains__))
 
 
-def check_names(definition: PipelineDefinition, main: StepList, final: StepList, findings: Findings) -> None:
-    given = set(_input_names(definition, findings))
+def check_names(
+    definition: PipelineDefinition, registry: DefinitionRegistry, main: StepList, final: StepList, findings: Findings
+) -> None:
+    given = set(_input_names(definition, registry, findings))
     subjects = [subject for top in (main, final) for steps in top.with_nested() for subject in steps.subjects]
-    events = (EVENT_TYPES.get(trigger.event or "") for trigger in definition.triggers or ())
+    events = (registry.event_types.get(trigger.topic or "") for trigger in definition.triggers or ())
     event_fields = sorted({name for event in events if event for name in event.names})
     given.update(event_fields)
     checker = _Checker(given, subjects, event_fields)
@@ -57,7 +57,7 @@ def check_names(definition: PipelineDefinition, main: StepList, final: StepList,
     _check_reserved(subjects, bool(final.subjects))
 
 
-def _input_names(definition: PipelineDefinition, findings: Findings) -> Iterator[str]:
+def _input_names(definition: PipelineDefinition, registry: DefinitionRegistry, findings: Findings) -> Iterator[str]:
     yield from (declared.key or _ANY for declared in definition.inputs)
     yield from REPO_KEYS if repo_input(definition) else ()
     starts: list[str] = [step.event for step in definition.steps if step.kind is StepKind.TRIGGER and step.event]
@@ -66,7 +66,8 @@ def _input_names(definition: PipelineDefinition, findings: Findings) -> Iterator
         is_known = not any(findings.is_unread(("triggers", index, key)) for key in ("type", "input"))
         starts.append(trigger.type if is_known else _ANY)
     for start in starts:
-        yield from _BY_START.get(start, (_ANY,))
+        names = registry.trigger_kinds.get(start, PipelineTrigger).payload_names
+        yield from (_ANY,) if names is None else names
     if findings.is_unread(("inputs",)) or findings.is_unread(("triggers",)):
         yield _ANY
 

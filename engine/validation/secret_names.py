@@ -8,7 +8,6 @@ from ..errors import Location
 from ..jsondata import Json
 from ..secret_names import NAME_FIELDS, NOT_A_NAME, USE_A_NAME, is_secret_name, keys_in_template, named_secrets
 from ..templates.analysis import is_template, templates_in
-from ..triggers import secret_name
 from .findings import Findings
 from .wording import spelt
 
@@ -22,9 +21,8 @@ def check_secret_names(definition: PipelineDefinition, registry: PipelineBodyReg
 def _pasted(definition: PipelineDefinition, registry: PipelineBodyRegistry) -> Iterator[tuple[Location, str]]:
     rendered: list[tuple[Location, Json]] = []
     for index, trigger in enumerate(definition.triggers or ()):
-        names = {"secret": trigger.secret and (secret_name(trigger.secret) or ""), "connection": trigger.connection}
-        for field, name in names.items():
-            if name is not None and not is_secret_name(name):
+        for field, name in trigger.secret_names.items():
+            if not is_secret_name(name):
                 yield ("triggers", index, field), f"A trigger's `{field}`"
         rendered.append((("triggers", index, "input"), trigger.input))
     for at, step in definition.walk():

@@ -1,87 +1,51 @@
-"""What a trigger must have for it ever to fire as its author meant."""
+"""What holds for triggers of every kind, and warnings for an event that nothing sends or a `match` that none meets.
 
-from contextlib import suppress
-from zoneinfo import ZoneInfo, available_timezones
+Anyone may emit any event, so those are no errors.
+"""
 
-from ..cron import cron_problem, overlong_step
-from ..definition import PipelineDefinition, PipelineTrigger
-from ..durations import parse_duration
-from ..errors import Location, Refused, TemplateError
-from ..event_types import EVENT_TYPES
-from ..inputs import check_values
-from ..pieces import package_of, pinned
-from ..repo_inputs import repo_input
-from ..templates.analysis import needs_of, templates_in
-from ..triggers import OWN_TYPES, SCHEDULE_KEYS
+import re
+from collections.abc import Collection, Mapping
+
+from ..definition import PipelineDefinition, PipelineTrigger, keys_of
+from ..errors import Fault, Location, TemplateError
+from ..event_types import RUN_COMPLETED, RUN_FAILED, EventType
+from ..jsondata import Json, type_name
+from ..templates.analysis import is_template, needs_of, templates_in
 from .findings import Findings
 from .settings import template_fault
-from .wording import spelt
+from .wording import described, listed, spelt
 
-_FIELDS_BY_TYPE = {
-    "manual": (),
-    "webhook": ("events", "match", "auth", "secret", "catch"),
-    "event": ("event", "match"),
-    "schedule": ("cron", "every", "timezone", "catchUp"),
-    "piece": ("piece", "version", "trigger", "props", "connection", "every", "match"),
-}
-_PIECE_REMEDY = "`stepwell pieces show NAME` gives a piece's version and triggers."
+_NAMES_AN_EVENT = ("flow.waitForEvent", "event.emit")
+_ABOUT_A_RUN = re.compile(
+    r"(pipeline|run|pipelinerun)(failed|failure|error(ed)?|completed|succe(ss|eded)|finished|ended|started|cancell?ed)"
+)
+_KINDS = {"number": "a number", "boolean": "true or false"}
 
 
-def check_triggers(definition: PipelineDefinition, findings: Findings) -> None:
+def check_triggers(definition: PipelineDefinition, event_types: Mapping[str, EventType], findings: Findings) -> None:
     seen = set()
     declared = {"workspace_id", *(one.key for one in definition.inputs)}
     for index, trigger in enumerate(definition.triggers or ()):
-        at = ("triggers", index)
-        _check_input_templates(trigger, declared, at, findings)
+        at, topic = ("triggers", index), trigger.topic
+        _check_input_templates(trigger, event_types.get(topic or ""), declared, at, findings)
         if findings.is_unread((*at, "type")):
             continue
-        given = trigger.model_dump(exclude_defaults=True, exclude={"type", "enabled", "input"})
-        for key in given:
-            if key not in _FIELDS_BY_TYPE[trigger.type]:
-                types = " or ".join(kind for kind, keys in _FIELDS_BY_TYPE.items() if key in keys)
-                remedy = f"Remove it, or make the trigger's type {types}."
-                findings.error((*at, key), f"A trigger of type {trigger.type} has no `{key}`.", remedy)
-        _check_values(trigger, at, findings)
-        if trigger.type == "schedule":
-            _check_schedule(trigger, at, findings)
-            _check_scheduled_input(definition, trigger, at, findings)
-        if trigger.type == "piece":
-            _check_piece(trigger, at, findings)
-        event = trigger.event if trigger.type == "event" else None
-        if trigger.type == "event" and event is None:
-            findings.error((*at, "event"), "An event trigger needs `event`.", "Name it, as in `event: PrMerged`.")
-        elif (trigger.type, event) in seen:
-            which = f"trigger for the event '{event}'" if event else f"{trigger.type} trigger"
-            findings.error(at, f"There is already a {which}.", "Merge the two, or move one to another pipeline.")
-        seen.add((trigger.type, event))
+        faults = list(trigger.check({key for key in keys_of(type(trigger)) if findings.is_unread((*at, key))}))
+        # Two that both lack their topic are not known to be the same.
+        if (trigger.type, topic) in seen and (topic or trigger.type != "event"):
+            which = f"trigger for the event '{topic}'" if topic else f"{trigger.type} trigger"
+            faults.append(Fault((), f"There is already a {which}.", "Merge the two, or move one to another pipeline."))
+        seen.add((trigger.type, topic))
+        if not findings.is_damaged(at) and not findings.is_damaged(("inputs",)):
+            faults += trigger.check_inputs(definition)
+        for fault in faults:
+            findings.error((*at, *fault.location), fault.message, fault.remedy or "", fault.severity)
 
 
-def _check_values(trigger: PipelineTrigger, at: Location, findings: Findings) -> None:
-    if trigger.type == "event" and trigger.event in OWN_TYPES:
-        message = f"'{trigger.event}' is a type of trigger, and no event can have that name."
-        findings.error((*at, "event"), message, f"Write `type: {trigger.event}`, or name another topic.")
-    if trigger.type == "webhook" and trigger.secret is not None and trigger.auth == "none":
-        findings.error((*at, "secret"), "With `auth: none` the `secret` is never checked.", "Remove one of them.")
-    if trigger.type == "webhook" and trigger.events == []:
-        findings.error((*at, "events"), "`events` is empty.", "Name the events, or remove it to take them all.")
-    if trigger.type == "schedule" and trigger.every and parse_duration(trigger.every) % 1:
-        findings.error((*at, "every"), "A schedule's `every` must be whole seconds.", "Write 1s or more.")
-
-
-def _check_piece(trigger: PipelineTrigger, at: Location, findings: Findings) -> None:
-    for key, read in (("piece", package_of), ("version", pinned), ("trigger", str)):
-        if (given := getattr(trigger, key)) is None:
-            if not findings.is_unread((*at, key)):
-                findings.error(at, f"A piece trigger needs `{key}`.", _PIECE_REMEDY)
-            continue
-        try:
-            read(given)
-        except ValueError as error:
-            findings.error((*at, key), f"{error}.", _PIECE_REMEDY)
-
-
-def _check_input_templates(trigger: PipelineTrigger, declared: set[str], at: Location, findings: Findings) -> None:
-    fields = EVENT_TYPES[trigger.event].names if trigger.event in EVENT_TYPES else ()
+def _check_input_templates(
+    trigger: PipelineTrigger, event: EventType | None, declared: set[str], at: Location, findings: Findings
+) -> None:
+    fields = event.names if event else ()
     for place, source in templates_in(trigger.input, ("input",)):
         try:
             if "secrets" in needs_of(source).names:
@@ -89,54 +53,49 @@ def _check_input_templates(trigger: PipelineTrigger, declared: set[str], at: Loc
                 findings.error((*at, *place), message, "Name the secret in the step that needs it.")
             for name in sorted(needs_of(source).names - needs_of(source).guarded - declared - {*fields}):
                 if meant := findings.misspelt(name, fields):
-                    message = f"A trigger's {spelt(place)} uses '{name}', which {trigger.event} does not have."
+                    message = f"A trigger's {spelt(place)} uses '{name}', which {trigger.topic} does not have."
                     findings.warn((*at, *place), message, f"Did you mean '{meant}'?")
         except TemplateError as error:
             message, remedy = template_fault(place, error)
             findings.error((*at, *place), f"A trigger: {message}", remedy)
 
 
-def _check_schedule(trigger: PipelineTrigger, at: Location, findings: Findings) -> None:
-    is_known = not findings.is_unread((*at, "cron")) and not findings.is_unread((*at, "every"))
-    if is_known and (trigger.cron is None) == (trigger.every is None):
-        remedy = 'Set one, as in `cron: "0 3 * * *"` or `every: 10m`.'
-        findings.error(at, "A schedule needs exactly one of `cron` and `every`.", remedy)
-    if trigger.cron is not None and (problem := cron_problem(trigger.cron)):
-        findings.error((*at, "cron"), f"{trigger.cron[:128]!r} is not a cron expression: {problem[0]}.", problem[1])
-    elif interval := overlong_step(trigger.cron or ""):
-        message = f"A step in `cron` begins anew with each hour, day or month, so this does not fire every {interval}."
-        findings.warn((*at, "cron"), message, f"In place of `cron`, write `every: {interval}`.")
-    if trigger.timezone is not None:
-        try:
-            ZoneInfo(trigger.timezone)
-        except (KeyError, ValueError, OSError):
-            remedy = findings.suggest(trigger.timezone, available_timezones()) or "Use a name such as Europe/Madrid."
-            findings.error((*at, "timezone"), f"There is no time zone {trigger.timezone[:128]!r}.", remedy)
+def warn_of_events(definition: PipelineDefinition, event_types: Mapping[str, EventType], findings: Findings) -> None:
+    for index, trigger in enumerate(definition.triggers or ()):
+        if trigger.topic:
+            _check_event(trigger.topic, trigger.settings.get("match"), event_types, ("triggers", index), findings)
+    for at, step in definition.walk():
+        _check_event(step.event, None, event_types, at, findings)
+        if step.body_key in _NAMES_AN_EVENT:
+            _check_event(step.settings.get("event"), step.settings.get("match"), event_types, (*at, "with"), findings)
 
 
-def _check_scheduled_input(
-    definition: PipelineDefinition, trigger: PipelineTrigger, at: Location, findings: Findings
+def _check_event(
+    event: Json, match: Json, event_types: Mapping[str, EventType], at: Location, findings: Findings
 ) -> None:
-    """All that a schedule gives is in the file, so a run that would be refused at every firing shows now."""
-    if not trigger.enabled or findings.is_damaged(at) or findings.is_damaged(("inputs",)):
+    if not isinstance(event, str) or is_template(event):
         return
-    defaults = {one.key for one in definition.inputs if one.default is not None}
-    if (repo := repo_input(definition)) and repo.required:
-        # Unless the trigger names one, it runs for each registered repository.
-        defaults.add(repo.key)
-    known = {"input", "payload", "workspace_id", "secrets", *SCHEDULE_KEYS, *defaults}
-    rendered: set[str | int] = {*SCHEDULE_KEYS}
-    for place, source in templates_in(trigger.input):
-        rendered.add(place[0])
-        with suppress(TemplateError):
-            for name in sorted(needs_of(source).names - needs_of(source).guarded - known):
-                message = f"The schedule's {spelt(('input', *place))} uses '{name}', which a schedule does not have."
-                findings.error((*at, "input", *place), message, "It has plannedAt, triggerId and the inputs' defaults.")
-    for declared in definition.inputs:
-        if declared.key in rendered or (declared.key in defaults and declared.key not in trigger.input):
-            continue
-        try:
-            check_values([declared], {key: trigger.input[key] for key in [declared.key] if key in trigger.input})
-        except Refused as error:
-            remedy = "Give it a value under the trigger's `input`, or a default."
-            findings.error((*at, "input", declared.key), f"The schedule could start no run. {error}", remedy)
+    if event in event_types:
+        for path, wanted in match.items() if isinstance(match, dict) else ():
+            _check_path(event_types[event], path, wanted, (*at, "match", path), findings)
+        return
+    message = f"Stepwell sends no event {event[:128]!r}."
+    if meant := findings.misspelt(event, event_types):
+        findings.warn((*at, "event"), message, f"Did you mean '{meant}'?")
+    elif _ABOUT_A_RUN.fullmatch(event.lower()):
+        findings.warn((*at, "event"), message, f"Of a run it sends only {RUN_COMPLETED} and {RUN_FAILED}.")
+
+
+def _check_path(known: EventType, path: str, wanted: Json, at: Location, findings: Findings) -> None:
+    if path not in known.names:
+        remedy = _meant(path.removeprefix("payload."), known.names, findings)
+        findings.warn(at, f"{known.name} has no field {path[:128]!r}, so `match` finds nothing there.", remedy)
+    elif (kind := known.fields.get(path)) in _KINDS:
+        for option in wanted if isinstance(wanted, list) else [wanted]:
+            if option is not None and type_name(option) != kind and not is_template(str(option)):
+                message = f"The '{path}' of {known.name} is {_KINDS[kind]}, so it never equals {described(option)}."
+                findings.warn(at, message, f"Write {_KINDS[kind]}, without quotes.")
+
+
+def _meant(name: str, names: Collection[str], findings: Findings) -> str:
+    return f"{findings.suggest(name, names)} Its fields are {listed(names, 'and')}.".lstrip()

@@ -10,11 +10,8 @@ from .subjects import Subject
 from .wording import spelt
 
 # Descriptions, help and notes are left out, since they may well explain a template.
-_AS_WRITTEN = {
-    "inputs": ("key", "default", "options", "label"),
-    "triggers": ("event", "events", "match", "props", "trigger"),
-    "steps": ("label", "event", "output_key", "item_key", "output_schema"),
-}
+_OF_INPUTS = ("key", "default", "options", "label")
+_OF_STEPS = ("label", "event", "output_key", "item_key", "output_schema")
 _REMEDIES = {
     "default": "Leave it out, and write `{{ NAME | default(...) }}` where the input is used.",
     "match": "Write the value itself, or compare in a step's `when`.",
@@ -27,18 +24,18 @@ def warn_of_unrendered(definition: PipelineDefinition, subjects: Iterable[Subjec
             message = f"{spelt(place)} is not rendered, so its `{{{{ }}}}` is taken as plain text."
             findings.warn(place, message, _REMEDIES.get(str(at[-1]), "Write the text itself."))
 
-    def check_fields(part: Spec, kind: str, at: Location) -> None:
-        for name in _AS_WRITTEN[kind]:
+    def check_fields(part: Spec, names: Iterable[str], at: Location) -> None:
+        for name in names:
             check(getattr(part, name), (*at, type(part).model_fields[name].alias or name))
 
     check(definition.name, ("name",))
     for index, declared in enumerate(definition.inputs):
-        check_fields(declared, "inputs", ("inputs", index))
+        check_fields(declared, _OF_INPUTS, ("inputs", index))
     for index, trigger in enumerate(definition.triggers or ()):
-        check_fields(trigger, "triggers", ("triggers", index))
+        check_fields(trigger, trigger.unrendered, ("triggers", index))
         check(trigger.input, ("triggers", index, "input"), only_keys=True)
     for subject in subjects:
-        check_fields(subject.step, "steps", subject.at)
+        check_fields(subject.step, _OF_STEPS, subject.at)
         for name, setting in subject.step.settings.items():
             if subject.body and name not in subject.body.unrendered:
                 check(setting, (*subject.at, "with", name), only_keys=True)

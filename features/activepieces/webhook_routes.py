@@ -8,7 +8,7 @@ from starlette.exceptions import HTTPException
 
 from ...api.routing import LimitedRoute
 from ...control.services import Services
-from ...control.triggers.deliveries import Unreadable, Unsupported
+from ...engine.deliveries import Unreadable, Unsupported
 from ...engine.jsondata import Json, as_text
 from .pauses import resume_by_request
 from .triggers.inbox import Unavailable, listening_at, read_request, receive

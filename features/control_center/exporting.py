@@ -18,7 +18,7 @@ _STEP_FIELDS = {
     *("id", "kind", "label", "after", "bodyKey", "with", "outputKey", "reducer", "outputSchema", "retryPolicy"),
     *("continueOnFail", "timeout", "idempotent", "awaitApproval", "event"),
 }
-_TRIGGER_FIELDS = {"type", "enabled", "event", "match", "events", "cron", "every", "timezone", "catchUp"}
+_TRIGGER_FIELDS = {"match", "events", "cron", "every", "timezone", "catchUp"}
 _OWN_SETTINGS = {
     words.SCRIPT: ("script", "strict"),
     words.CONDITION: ("if", "switch", "cases", "default", "predicate"),
@@ -36,8 +36,8 @@ def export(definition: PipelineDefinition, source: bytes | None) -> bytes:
         problems.append(f"The pipeline: there is no {_spelt(others)} there.")
     problems += [f"Input '{one.key}': there is no type json there." for one in definition.inputs if one.type == "json"]
     for trigger in definition.triggers or ():
-        others = trigger.model_dump(exclude_defaults=True).keys() - _TRIGGER_FIELDS
-        if others := others | ({"match"} if trigger.match and trigger.type != "event" else set()):
+        others = trigger.settings.keys() - _TRIGGER_FIELDS
+        if others := others | ({"match"} if "match" in trigger.settings and not trigger.topic else set()):
             problems.append(f"The {trigger.type} trigger: there is no {_spelt(others)} there.")
     graph, steps = Graph(definition.steps), []
     for index, step in enumerate(definition.steps):
@@ -76,14 +76,16 @@ def _input(one: PipelineInput) -> dict[str, Json]:
 
 
 def _row(trigger: PipelineTrigger) -> dict[str, Json]:
+    settings = trigger.settings
+    every = settings.get("every")
     row = {
-        "event_type": trigger.event or trigger.type,
+        "event_type": trigger.event_type,
         "enabled": trigger.enabled,
-        "match": trigger.match,
-        "cron_expression": f"every:{max(round(parse_duration(trigger.every)), 1)}" if trigger.every else trigger.cron,
-        "timezone": trigger.timezone,
-        "catch_up_policy": "skip" if trigger.catch_up == "skip" else None,
-        "event_filters": _present({"events": trigger.events}),
+        "match": settings.get("match"),
+        "cron_expression": f"every:{max(round(parse_duration(every)), 1)}" if every else settings.get("cron"),
+        "timezone": settings.get("timezone"),
+        "catch_up_policy": "skip" if settings.get("catchUp") == "skip" else None,
+        "event_filters": _present({"events": settings.get("events")}),
     }
     return _present(row)
 

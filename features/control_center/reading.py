@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from pydantic import ValidationError
 
-from ...engine.bodies import PipelineBodyRegistry
 from ...engine.errors import Fault, Location
 from ...engine.jsondata import Json
 from ...engine.validation import check_step_count
 from ...engine.validation.findings import Findings
+from ...engine.validation.registry import DefinitionRegistry
 from ...engine.validation.wording import problems_in
 from ...formats.documents import parse_document
 from ...formats.format import Format, ReadPipeline
@@ -41,7 +41,7 @@ def recognises(text: str) -> bool:
     return not _MARKS.isdisjoint(data) or ("edges" in data and any(name in data for name in STEP_LISTS))
 
 
-def read_text(text: str, registry: PipelineBodyRegistry) -> ReadPipeline:
+def read_text(text: str, registry: DefinitionRegistry) -> ReadPipeline:
     document = parse_document(text)
     data = document.data
     read = _read(data, registry)
@@ -55,7 +55,7 @@ def read_text(text: str, registry: PipelineBodyRegistry) -> ReadPipeline:
     return replace(read, faults=[placed(fault) for fault in read.faults], id=named)
 
 
-def _read(data: dict[str, Json], registry: PipelineBodyRegistry) -> ReadPipeline:
+def _read(data: dict[str, Json], registry: DefinitionRegistry) -> ReadPipeline:
     try:
         template = Template.model_validate(data)
     except ValidationError as error:

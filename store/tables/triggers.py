@@ -1,8 +1,24 @@
 """Triggers, and the record of what set them off."""
 
+from typing import NamedTuple
+
 from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, String, Table
 
+from ...engine.jsondata import Json
 from . import Packed, Serial, metadata, workspace_column
+
+
+class TriggerRow(NamedTuple):
+    id: str
+    workspace_id: str
+    template_id: str
+    event: str
+    enabled: bool
+    spec: Json
+    token_digest: str | None
+    sealed_token: bytes | None
+    created_at: float
+
 
 triggers = Table(
     "triggers",
@@ -10,7 +26,7 @@ triggers = Table(
     Column("id", String, primary_key=True),
     workspace_column(),
     Column("template_id", String, nullable=False),
-    # `manual`, `schedule`, `webhook` or a topic.
+    # The topic that it listens for, or else its type.
     Column("event", String, nullable=False),
     Column("enabled", Boolean, nullable=False),
     # As the published version spells it.
@@ -19,7 +35,15 @@ triggers = Table(
     Column("sealed_token", LargeBinary),
     Column("created_at", Double, nullable=False),
     Index(None, "workspace_id", "template_id", "event", unique=True),
+    info={"row": TriggerRow},
 )
+
+
+class Stamp(NamedTuple):
+    workspace_id: str
+    stamp: str
+    announced: bool
+
 
 # A new random stamp for each change to a workspace's triggers, by which a process knows that its copy is current.
 trigger_stamps = Table(
@@ -28,7 +52,19 @@ trigger_stamps = Table(
     workspace_column(primary_key=True),
     Column("stamp", String, nullable=False),
     Column("announced", Boolean, nullable=False),
+    info={"row": Stamp},
 )
+
+
+class ScheduleRow(NamedTuple):
+    trigger_id: str
+    workspace_id: str
+    name: str
+    revision: int
+    next_at: float | None
+    rearm_at: float
+    check_at: float
+
 
 # A row outlives its trigger until Temporal's schedule has gone too.
 schedules = Table(
@@ -43,7 +79,24 @@ schedules = Table(
     # When Temporal needs to be told more; 0 after a change.
     Column("rearm_at", Double, nullable=False),
     Column("check_at", Double, nullable=False, index=True),
+    info={"row": ScheduleRow},
 )
+
+
+class FiringRow(NamedTuple):
+    id: int
+    workspace_id: str
+    trigger_id: str | None
+    template_id: str | None
+    event: str
+    outcome: str
+    reason: str | None
+    run_id: str | None
+    held_key: str | None
+    event_id: int | None
+    delivery_id: int | None
+    created_at: float
+
 
 firings = Table(
     "firings",
@@ -68,7 +121,46 @@ firings = Table(
     Index(None, "workspace_id", "template_id", "id"),
     Index(None, "workspace_id", "created_at"),
     sqlite_autoincrement=True,
+    info={"row": FiringRow},
 )
+
+
+class DeliveryRow(NamedTuple):
+    id: int
+    workspace_id: str
+    source: str
+    template_id: str | None
+    verified: bool
+    outcome: str
+    reason: str | None
+    run_id: str | None
+    event: str | None
+    dedupe_key: str | None
+    method: str
+    size: int
+    created_at: float
+    headers: dict[str, str]
+    query: dict[str, Json]
+    body: bytes
+
+
+class DeliverySummary(NamedTuple):
+    """A `DeliveryRow` without the request itself."""
+
+    id: int
+    workspace_id: str
+    source: str
+    template_id: str | None
+    verified: bool
+    outcome: str
+    reason: str | None
+    run_id: str | None
+    event: str | None
+    dedupe_key: str | None
+    method: str
+    size: int
+    created_at: float
+
 
 deliveries = Table(
     "deliveries",
@@ -95,4 +187,5 @@ deliveries = Table(
     Index(None, "workspace_id", "id"),
     Index(None, "workspace_id", "created_at"),
     sqlite_autoincrement=True,
+    info={"row": DeliveryRow},
 )

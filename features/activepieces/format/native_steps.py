@@ -8,6 +8,8 @@ from ....engine.durations import parse_duration
 from ....engine.jsondata import Json, as_text
 from ....engine.pieces import package_of, pinned
 from ....engine.templates.analysis import is_template
+from ....engine.triggers import ScheduleTrigger, WebhookTrigger
+from ..triggers.kinds import PieceTrigger
 from .native_templates import Untranslatable, translated
 from .tree import CODE, EMPTY, PIECE, PIECE_TRIGGER, FlowStep
 
@@ -53,17 +55,17 @@ def trigger_of(definition: PipelineDefinition) -> tuple[FlowStep, dict[str, str]
     trigger, version = own[0], None
     if len(own) > 1:
         raise Untranslatable("a flow has one trigger")
-    if trigger.input or trigger.match or trigger.events or trigger.every or not trigger.enabled:
+    if trigger.settings.keys() & {"input", "match", "events", "every"} or not trigger.enabled:
         raise Untranslatable("a flow's trigger has no `input`, `match`, `events`, `every` or `enabled`")
     input: Json
-    if trigger.type == "schedule":
+    if isinstance(trigger, ScheduleTrigger):
         piece, name = "schedule", "cron_expression"
         input = {"cronExpression": trigger.cron, "timezone": trigger.timezone or "UTC"}
-    elif trigger.type == "webhook" and trigger.auth == "none":
+    elif isinstance(trigger, WebhookTrigger) and trigger.auth == "none":
         piece, name, input = "webhook", "catch_webhook", {"authType": "none"}
         parts = {"payload": "body", "headers": "headers", "query": "queryParams"}
         names = {ours: f"{_INPUT}['{theirs}']" for ours, theirs in parts.items()}
-    elif trigger.type == "piece":
+    elif isinstance(trigger, PieceTrigger):
         piece, name, version = str(trigger.piece), str(trigger.trigger), trigger.version
         input = trigger.props | _auth(trigger.connection)
     else:

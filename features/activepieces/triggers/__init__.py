@@ -1,1 +1,1 @@
-"""Triggers of the type `piece`."""
+"""Triggers of the type `piece`, and the webhooks of flows."""

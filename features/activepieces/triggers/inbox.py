@@ -1,19 +1,18 @@
 """Requests to a piece's webhook. Each is stored before it is answered, and read by the piece afterwards."""
 
-import time
 from collections.abc import Mapping
-from typing import Any
 
-from sqlalchemy import Connection, Row, func, select
+from sqlalchemy import Connection
 
 from ....control.access.tokens import token_digest
 from ....control.services import Services
-from ....control.triggers.catching import as_flows_take_it
-from ....control.triggers.deliveries import Delivery, without_credentials
+from ....control.triggers.delivery_log import without_credentials
+from ....engine.deliveries import Delivery
 from ....engine.errors import NotFound, StepError, StepwellError
 from ....engine.jsondata import Json, encode
-from ..tables import piece_inbox
+from . import queries
 from .hooks import Hooks
+from .kinds import flow_request
 from .subscriptions import WEBHOOK, Subscription, find_subscriptions
 
 MOST_WAITING = 10_000
@@ -33,7 +32,7 @@ def listening_at(connection: Connection, token: str) -> Subscription:
 def read_request(method: str, headers: Mapping[str, str], query: str, body: bytes, token: str) -> dict[str, Json]:
     """As pieces take it. They check signatures, so its headers and its body stay as they came. Raises Unreadable."""
     fields = without_credentials(method, {}, query, b"", token).query
-    return as_flows_take_it(Delivery(method, dict(headers), fields, body))
+    return flow_request(Delivery(method, dict(headers), fields, body))
 
 
 async def receive(services: Services, subscription: Subscription, request: dict[str, Json]) -> dict[str, Json]:
@@ -43,19 +42,13 @@ async def receive(services: Services, subscription: Subscription, request: dict[
         await services.database.write(_keep, subscription, key, services.vault.seal(encode(request)))
         services.piece_work_due.set()
         return {}
-    # A service may shake hands while `onEnable` waits for it, so this takes no turn.
+    # A service may shake hands while `onEnable` waits for it, so this does not take the lease.
+    hooks = Hooks(services, subscription, subscription.wanted or {})
     try:
-        answer = (
-            await Hooks(services, subscription, subscription.wanted or {}).call("onHandshake", payload=request)
-        ).get("output")
+        answer = (await hooks.call("onHandshake", payload=request)).get("output")
     except StepError:
         raise Unavailable("The piece could not answer the handshake.") from None
     return answer if isinstance(answer, dict) else {}
-
-
-def next_delivery(connection: Connection, trigger_id: str) -> Row[Any] | None:
-    due = select(piece_inbox).filter_by(trigger_id=trigger_id).where(piece_inbox.c.due_at <= time.time())
-    return connection.execute(due.order_by(piece_inbox.c.id).limit(1)).first()
 
 
 def _is_handshake(rule: Mapping[str, Json], request: dict[str, Json]) -> bool:
@@ -71,9 +64,6 @@ def _is_handshake(rule: Mapping[str, Json], request: dict[str, Json]) -> bool:
 
 
 def _keep(connection: Connection, subscription: Subscription, dedupe_key: str | None, sealed: bytes) -> None:
-    place = {"workspace_id": subscription.workspace, "trigger_id": subscription.id}
-    waiting = select(func.count()).where(piece_inbox.c.trigger_id == subscription.id)
-    if connection.execute(waiting).scalar_one() >= MOST_WAITING:
+    if queries.count_deliveries(connection, subscription.id) >= MOST_WAITING:
         raise Unavailable(f"{MOST_WAITING:,} requests to this webhook are waiting to be read, which is the limit.")
-    row = {"dedupe_key": dedupe_key, "failures": 0, "due_at": 0, "sealed_request": sealed}
-    connection.execute(piece_inbox.insert().values(**place, **row))
+    queries.add_delivery(connection, subscription.workspace, subscription.id, dedupe_key, sealed)

@@ -1,29 +1,23 @@
 """A subscription: how far a piece has been told what its trigger's row says, and what is to be done next."""
 
-import secrets
 import time
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any, Literal, NotRequired
 
 import msgspec
-from sqlalchemy import Connection, Row, select, update
-from typing_extensions import TypedDict
+from sqlalchemy import Connection
 
-from ....control.access.tokens import token_digest
 from ....control.services import Services
 from ....control.times import iso
-from ....control.triggers.table import Trigger, trigger_of
-from ....engine.definition import PipelineTrigger
+from ....control.triggers.subscribing import SubscriptionView
+from ....control.triggers.table import Trigger, new_token, trigger_of
 from ....engine.errors import Conflict
 from ....engine.jsondata import Json, encode
-from ....engine.triggers import slots_after
-from ....store.database import insert
-from ....store.tables.templates import templates
-from ....store.tables.triggers import triggers
-from ..tables import piece_inbox, subscriptions
+from ....engine.triggers import ScheduleTrigger
+from ....store.tables.triggers import TriggerRow
+from ....store.vault import Vault
+from . import queries
 
-PIECE = "piece"
 POLLING, WEBHOOK = "POLLING", "WEBHOOK"
 _USUAL_TIMING = {"every": "5m"}
 _TOLD_TO_THE_PIECE = {"piece", "version", "trigger", "props", "connection"}
@@ -60,13 +54,6 @@ class Task(Enum):
     RENEW = auto()
 
 
-class SubscriptionView(TypedDict):
-    status: Literal["starting", "polling", "listening", "off", "failing"]
-    error: str | None
-    nextPoll: str | None
-    url: NotRequired[str]
-
-
 @dataclass
 class Subscription:
     id: str
@@ -95,14 +82,14 @@ class Subscription:
         """Of a poll or a renewal."""
         state, timing = self.state, self.state.timing
         if state.kind == POLLING:
-            every = self.trigger and self.trigger.spec.every
+            every = self.trigger and self.trigger.spec.settings.get("every")
             timing = {"every": every} if every else timing or _USUAL_TIMING
         if not timing or not state.is_ready:
             return None
-        return next(slots_after(PipelineTrigger.model_validate({"type": "schedule", **timing}), state.called_at), None)
+        return next_slot(timing, state.called_at)
 
     def next_task(self, services: Services, since: float, *, has_deliveries: bool) -> Task | None:
-        """A new address counts only if it came with this process, or two servers would take a webhook in turns."""
+        """A new address counts only if it came with this process, or two servers would fight over a webhook."""
         state, now = self.state, time.time()
         if state.is_ready and self.is_on and has_deliveries:
             return Task.DELIVER
@@ -126,16 +113,18 @@ class Subscription:
         return f"{services.base_url}/piece-webhooks/{self.token(services)}"
 
 
+def next_slot(timing: dict[str, str], after: float) -> float | None:
+    """`timing` has the fields of a schedule."""
+    return next(ScheduleTrigger.model_validate({"type": "schedule", **timing}).slots_after(after), None)
+
+
 def find_subscriptions(connection: Connection, /, **filters: str) -> list[Subscription]:
-    rows = connection.execute(select(subscriptions).filter_by(**filters)).all()
-    its_template = (templates.c.workspace_id == triggers.c.workspace_id) & (templates.c.id == triggers.c.template_id)
-    query = select(triggers, templates.c.enabled.label("template_enabled")).join(templates, its_template)
-    ids = select(subscriptions.c.trigger_id).filter_by(**filters)
-    current = {row.id: row for row in connection.execute(query.where(triggers.c.id.in_(ids)))}
-    return [_subscription(row, current.get(row.trigger_id)) for row in rows]
+    rows = queries.subscriptions_where(connection, **filters)
+    current = queries.subscribed_triggers(connection, **filters)
+    return [_subscription(row, *current.get(row.trigger_id, (None, False))) for row in rows]
 
 
-def _subscription(row: Row[Any], trigger: Row[Any] | None) -> Subscription:
+def _subscription(row: queries.SubscriptionRow, trigger: TriggerRow | None, template_enabled: bool) -> Subscription:
     return Subscription(
         row.trigger_id,
         row.workspace_id,
@@ -145,36 +134,24 @@ def _subscription(row: Row[Any], trigger: Row[Any] | None) -> Subscription:
         row.revision,
         msgspec.convert(row.state, State),
         trigger_of(trigger) if trigger else None,
-        is_on=bool(trigger and trigger.enabled and trigger.template_enabled),
+        is_on=bool(trigger and trigger.enabled and template_enabled),
     )
 
 
-def unsubscribed(connection: Connection) -> list[Trigger]:
-    query = select(triggers).filter_by(event=PIECE).where(triggers.c.id.not_in(select(subscriptions.c.trigger_id)))
-    return [trigger_of(row) for row in connection.execute(query)]
+def subscribe(connection: Connection, vault: Vault, trigger: TriggerRow) -> None:
+    place = {"trigger_id": trigger.id, "workspace_id": trigger.workspace_id, "template_id": trigger.template_id}
+    queries.add_subscription(connection, **place, **new_token(vault), revision=0, state=State())
 
 
-def subscribe(connection: Connection, services: Services, trigger: Trigger) -> None:
-    place = {"trigger_id": trigger.id, "workspace_id": trigger.workspace, "template_id": trigger.template_id}
-    statement = insert(connection, subscriptions).values(**place, **new_token(services), revision=0, state=State())
-    connection.execute(statement.on_conflict_do_nothing())
-
-
-def rotate_address(connection: Connection, services: Services, trigger_id: str) -> None:
-    connection.execute(update(subscriptions).filter_by(trigger_id=trigger_id).values(new_token(services)))
+def rotate_address(connection: Connection, vault: Vault, trigger_id: str) -> None:
+    queries.change_subscription(connection, new_token(vault), trigger_id=trigger_id)
 
 
 def save(connection: Connection, subscription: Subscription) -> None:
     """Raises Conflict if another process has saved it since it was read, as it may once a lease has run out."""
-    change = update(subscriptions).filter_by(trigger_id=subscription.id, revision=subscription.revision)
-    if not connection.execute(change.values(revision=subscription.revision + 1, state=subscription.state)).rowcount:
+    values = {"revision": subscription.revision + 1, "state": subscription.state}
+    if not queries.change_subscription(connection, values, trigger_id=subscription.id, revision=subscription.revision):
         raise Conflict("Another process has taken this trigger over.")
-
-
-def with_due_deliveries(connection: Connection) -> set[str]:
-    return set(
-        connection.scalars(select(piece_inbox.c.trigger_id).where(piece_inbox.c.due_at <= time.time()).distinct())
-    )
 
 
 def subscription_view(
@@ -196,9 +173,3 @@ def subscription_view(
         if with_token and state.kind == WEBHOOK:
             view["url"] = found.url(services)
     return view
-
-
-def new_token(services: Services) -> dict[str, object]:
-    """The columns that hold the secret part of a webhook's address."""
-    token = secrets.token_hex(24)
-    return {"token_digest": token_digest(token), "sealed_token": services.vault.seal(token.encode())}

@@ -6,15 +6,15 @@ import time
 
 from ....control.services import Services
 from ....store.leases import leased
-from .inbox import next_delivery
-from .subscriptions import Task, find_subscriptions, subscribe, unsubscribed, with_due_deliveries
-from .tasks import DeferredCall
+from .queries import next_delivery, unsubscribed_triggers, with_due_deliveries
+from .subscriptions import Task, find_subscriptions, subscribe
+from .tasks import SubscriptionTask
 
 logger = logging.getLogger(__name__)
 
 _AT_ONCE = 8
 """Half of the Node processes, so that slow services leave room for steps."""
-_TASKS_A_TURN = 100
+_TASKS_A_LEASE = 100
 
 
 class PieceKeeper:
@@ -27,8 +27,8 @@ class PieceKeeper:
     async def look(self) -> bool:
         """Whether there is any trigger to keep."""
         services = self._services
-        for trigger in await services.database.read(unsubscribed):
-            await services.transact(subscribe, services, trigger)
+        for trigger in await services.database.read(unsubscribed_triggers):
+            await services.transact(subscribe, services.vault, trigger)
         if not (subscriptions := await services.database.read(find_subscriptions)):
             return False
         called = await services.database.read(with_due_deliveries)
@@ -41,7 +41,7 @@ class PieceKeeper:
     async def _tend(self, workspace: str, trigger_id: str) -> None:
         try:
             async with self._room, leased(self._services.database, workspace, f"trigger {trigger_id}"):
-                for _ in range(_TASKS_A_TURN):
+                for _ in range(_TASKS_A_LEASE):
                     # A poll that takes longer than its interval is due again at once, and must let others in.
                     if await self._do_next(trigger_id) in (None, Task.POLL):
                         break
@@ -57,6 +57,8 @@ class PieceKeeper:
         for subscription in await services.database.read(find_subscriptions, trigger_id=trigger_id):
             delivery = await services.database.read(next_delivery, trigger_id)
             if task := subscription.next_task(services, self._since, has_deliveries=delivery is not None):
-                await DeferredCall(services, subscription, task, delivery if task is Task.DELIVER else None).carry_out()
+                await SubscriptionTask(
+                    services, subscription, task, delivery if task is Task.DELIVER else None
+                ).carry_out()
                 return task
         return None

@@ -2,28 +2,32 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
-from sqlalchemy import Connection, Row, delete, update
+from sqlalchemy import Connection
 from sqlalchemy.exc import OperationalError
 
 from ....control.runs.sent_secrets import masker_for_steps
 from ....control.services import Services
-from ....control.triggers.firing import Outcome, Verdict, record, record_unreadable
-from ....engine.definition import PipelineTrigger
+from ....control.triggers.firing import Occurrence, Outcome, Verdict, attempt, record, record_unreadable
+from ....control.triggers.table import Trigger
 from ....engine.errors import Conflict, StepError
-from ....engine.jsondata import Json, decode
-from ....engine.triggers import slots_after
+from ....engine.jsondata import Json, as_text, decode, normalise, type_name
+from ....engine.limits import LOOP_ITEMS
+from ....store import triggers
+from ....store.blobs import digest_of
 from ....store.masking import Masker
 from ..node.pieces import completed
-from ..tables import piece_inbox, subscriptions
+from . import queries
 from .hooks import Hooks
-from .items import fire_items, items_of
-from .subscriptions import PIECE, POLLING, WEBHOOK, Subscription, Task, find_subscriptions, save
+from .queries import PIECE, InboxRow
+from .subscriptions import POLLING, WEBHOOK, Subscription, Task, find_subscriptions, next_slot, save
 
+DEDUPE_KEY = "_dedupe_key"
+DEDUPE_SECONDS = 30
+"""As in Activepieces, for which pieces are written: the same key at a later time is a new change to the same thing."""
 _TRIES_TO_DISABLE = 5
 _TRIES_TO_DELIVER = 36
 """With the waits below, about a day."""
@@ -31,10 +35,10 @@ _LONGEST_WAIT = {Task.DELIVER: 3600}
 _USUAL_LONGEST_WAIT = 300
 
 
-class DeferredCall:
+class SubscriptionTask:
     """One task. The caller holds the subscription's lease."""
 
-    def __init__(self, services: Services, subscription: Subscription, task: Task, delivery: Row[Any] | None) -> None:
+    def __init__(self, services: Services, subscription: Subscription, task: Task, delivery: InboxRow | None) -> None:
         self._services, self._subscription, self._task, self._delivery = services, subscription, task, delivery
         self._state = subscription.state
         self._hooks = Hooks(services, subscription, subscription.state.told or subscription.wanted or {})
@@ -93,15 +97,11 @@ class DeferredCall:
         await (self._succeed() if was_ready else self._save())
 
     async def _forget(self) -> None:
-        def forget(connection: Connection) -> None:
-            for table in (piece_inbox, subscriptions):
-                connection.execute(delete(table).filter_by(trigger_id=self._subscription.id))
-
-        await self._services.database.write(forget)
+        await self._services.database.write(queries.remove_subscription, self._subscription.id)
 
     async def _poll(self) -> None:
         began = time.time()
-        items = items_of((await self._hooks.call("run")).get("output"))
+        items = _items_of((await self._hooks.call("run")).get("output"))
         self._state.called_at = began
         await self._succeed(partial(self._fire, items=items))
 
@@ -114,9 +114,8 @@ class DeferredCall:
         assert self._delivery
         request = decode(self._services.vault.open(self._delivery.sealed_request))
         self._hooks.masker.add(masker_for_steps(Masker(), None, {"query": request["queryParams"]}).secrets)
-        await self._save(
-            partial(self._fire, items=items_of((await self._hooks.call("run", payload=request)).get("output")))
-        )
+        items = _items_of((await self._hooks.call("run", payload=request)).get("output"))
+        await self._save(partial(self._fire, items=items))
 
     def _fire(self, connection: Connection, items: list[Json]) -> None:
         """The runs, the piece's cursor and the end of the delivery are one commit."""
@@ -124,17 +123,12 @@ class DeferredCall:
         if not now.trigger or not now.is_on:
             return
         delivery = self._delivery
-        fire_items(
-            connection,
-            self._services,
-            now.trigger,
-            items,
-            self._hooks.masker,
-            delivery.dedupe_key if delivery else None,
-        )
+        masker, delivery_key = self._hooks.masker, delivery.dedupe_key if delivery else None
+        for verdict, key in _verdicts(connection, self._services, now.trigger, items, masker, delivery_key):
+            record(connection, now.trigger, verdict.masked(masker), key)
         self._hooks.held_back.commit(connection)
         if delivery:
-            connection.execute(delete(piece_inbox).filter_by(id=delivery.id))
+            queries.remove_delivery(connection, delivery.id)
 
     async def _succeed(self, also: Callable[[Connection], None] | None = None) -> None:
         state = self._state
@@ -152,14 +146,13 @@ class DeferredCall:
         reason = f"The piece failed to {self._task.name.lower()}, and will be tried again: {message}"
         await self._save(partial(self._tell, reason=reason) if is_news else None)
 
-    def _put_off(self, connection: Connection, delivery: Row[Any], message: str) -> None:
+    def _put_off(self, connection: Connection, delivery: InboxRow, message: str) -> None:
         failures = delivery.failures + 1
         if failures >= _TRIES_TO_DELIVER:
-            connection.execute(delete(piece_inbox).filter_by(id=delivery.id))
+            queries.remove_delivery(connection, delivery.id)
             self._tell(connection, f"A request is dropped, as the piece has failed on it for a day: {message}")
             return
-        later = {"failures": failures, "due_at": self._after(failures)}
-        connection.execute(update(piece_inbox).filter_by(id=delivery.id).values(later))
+        queries.postpone_delivery(connection, delivery.id, failures, self._after(failures))
         if failures == 1:
             self._tell(connection, f"The piece failed on a request, and will be given it again: {message}")
 
@@ -174,13 +167,48 @@ class DeferredCall:
             record_unreadable(connection, subscription.workspace, PIECE, f"{subscription.template_id}: {reason}")
 
     async def _save(self, also: Callable[[Connection], None] | None = None) -> None:
-        def commit(connection: Connection, _: Services) -> None:
+        def commit(connection: Connection) -> None:
             save(connection, self._subscription)
             if also:
                 also(connection)
 
-        await self._services.transact(commit, self._services)
+        await self._services.transact(commit)
         self._subscription.revision += 1
+
+
+def _items_of(output: Json) -> list[Json]:
+    if not isinstance(output, list | None):
+        raise StepError(f"the trigger must give a list of items, and gave {type_name(output)}")
+    if len(output or ()) > LOOP_ITEMS:
+        raise StepError(f"the trigger gave more items at once than the limit of {LOOP_ITEMS:,}")
+    return output or []
+
+
+def _verdicts(
+    connection: Connection,
+    services: Services,
+    trigger: Trigger,
+    items: list[Json],
+    masker: Masker,
+    delivery_key: str | None,
+) -> Iterator[tuple[Verdict, str | None]]:
+    """Each item is a firing, whose verdict and key must be recorded before the next is tried."""
+    since = time.time() - DEDUPE_SECONDS
+    for index, item in enumerate(items):
+        try:
+            payload = normalise(item if isinstance(item, dict) else {"value": item})[0]
+        except ValueError as error:
+            yield Verdict(Outcome.REFUSED, f"An item cannot be a run's input: {error}."), None
+            continue
+        if (own_key := payload.pop(DEDUPE_KEY, None)) in (None, ""):
+            key = delivery_key and f"{delivery_key} {index}"
+            yield attempt(connection, services, trigger, Occurrence(payload, key, masker=masker)), key
+            continue
+        key = digest_of(as_text(own_key).encode())
+        if first := triggers.last_started_by_key(connection, trigger.id, key, since):
+            yield Verdict(Outcome.DUPLICATE, f"The same {DEDUPE_KEY} has just started the run {first}.", first), key
+        else:
+            yield attempt(connection, services, trigger, Occurrence(payload, masker=masker)), key
 
 
 def _timing(wanted: Json) -> dict[str, str]:
@@ -195,7 +223,7 @@ def _timing(wanted: Json) -> dict[str, str]:
     else:
         return {}
     try:
-        next(slots_after(PipelineTrigger.model_validate({"type": "schedule", **timing}), time.time()), None)
+        next_slot(timing, time.time())
     except (CronSimError, KeyError, ValueError) as error:
         raise StepError(f"the piece asks for the schedule {timing}, which cannot be read: {error}") from None
     return timing

@@ -7,9 +7,9 @@ import httpx2
 import pytest
 from sqlalchemy import delete, select, update
 
-from stepwell.control.triggers.delivery_log import forget_originals_of_deleted_deliveries
 from stepwell.store.tables.runs import blobs
 from stepwell.store.tables.triggers import deliveries
+from stepwell.store.triggers import delete_orphaned_originals
 from support.flows import flow, mapper, publish, webhook_url
 from support.leaks import digest, histories, places_with, sha, stored
 from support.stack import ok
@@ -154,6 +154,6 @@ def test_the_encrypted_copy_of_a_delivery_is_forgotten_with_it(inside):
     copies = select(blobs.c.key).filter_by(workspace_id=inside.workspace, family="deliveries")
     with store_of(inside) as store:
         store.write_now(lambda connection: connection.execute(delete(deliveries).filter_by(id=gone)).close())
-        store.write_now(forget_originals_of_deleted_deliveries)
+        store.write_now(delete_orphaned_originals, inside.workspace)
         assert store.read_now(lambda connection: connection.scalars(copies).all()) == [str(kept)]
     assert hook.input_of(ok(inside.api.post(f"/deliveries/{kept}/replay")))["query"]["page"] == "2"

@@ -4,9 +4,9 @@ import time
 import pytest
 from sqlalchemy import select
 
-from stepwell.control.triggers.retention import forget_some
-from stepwell.engine.event_types import EVENT_TYPES
+from stepwell.app import load_registry
 from stepwell.store.tables.events import events
+from stepwell.store.triggers import delete_some_old
 from support.stack import ok
 from support.steps import fail, gate, put, step
 from support.triggers import Triggered, emit, store_of, unique
@@ -157,7 +157,7 @@ def test_old_records_are_forgotten_but_not_what_an_open_run_still_needs(own):
     emit(own, "reply", {"n": 1})
 
     def kept_after_a_month():
-        database.write_now(forget_some, own.workspace, time.time() + 1)
+        database.write_now(delete_some_old, own.workspace, time.time() + 1)
         query = select(events.c.event).filter_by(workspace_id=own.workspace)
         return database.read_now(lambda connection: connection.scalars(query).all())
 
@@ -190,8 +190,9 @@ def test_validation_knows_every_field_that_stepwell_itself_sends(own, tmp_path):
     ok(own.api.put("/skills/one", json={"files": [{"path": "SKILL.md", "content": "Be brief."}]}))
     ok(own.api.put("/repos/shop", json={"localPath": str(tmp_path)}))
     own.run(put("a", 1))
-    query = select(events).filter_by(workspace_id=own.workspace).where(events.c.event.in_(EVENT_TYPES))
+    known = load_registry().event_types
+    query = select(events).filter_by(workspace_id=own.workspace).where(events.c.event.in_(known))
     with store_of(own) as database:
         sent = database.read_now(lambda connection: connection.execute(query).all())
     assert len({one.event for one in sent}) >= 7
-    assert [(one.event, name) for one in sent for name in one.payload if name not in EVENT_TYPES[one.event].names] == []
+    assert [(one.event, name) for one in sent for name in one.payload if name not in known[one.event].names] == []

@@ -149,7 +149,7 @@ def test_each_event_has_its_start(event, paths):
     steps = start(), start("merged", eventType="PrMerged"), give("check", 1, "go"), give("work", 1, "check", "merged")
     file = file_of(*steps, end("work"))
     assert play(file, event=event).paths == paths
-    assert [one.event or one.type for one in read(file).require().triggers] == ["manual", "PrMerged"]
+    assert [one.event_type for one in read(file).require().triggers] == ["manual", "PrMerged"]
 
 
 @pytest.mark.parametrize(

@@ -6,16 +6,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stepwell.engine.definition import PipelineTrigger
-from stepwell.engine.triggers import latest_slot, slots_after
+from stepwell.engine.triggers import ScheduleTrigger
 
 
 def schedule(cron, timezone="America/New_York"):
-    return PipelineTrigger(type="schedule", cron=cron, timezone=timezone)
+    return ScheduleTrigger(type="schedule", cron=cron, timezone=timezone)
 
 
 def firings(cron, after, count):
-    slots = slots_after(schedule(cron), datetime.fromisoformat(after).timestamp())
+    slots = schedule(cron).slots_after(datetime.fromisoformat(after).timestamp())
     return [
         f"{datetime.fromtimestamp(slot, ZoneInfo('America/New_York')):%m-%d %H:%M %Z}" for slot in islice(slots, count)
     ]
@@ -48,8 +47,8 @@ def test_a_day_of_month_with_a_weekday_means_either():
 )
 def test_the_slots_are_the_same_from_wherever_they_are_counted(cron, zone, day, later):
     spec, start = schedule(cron, zone), datetime.fromisoformat(f"{day}T00:00Z").timestamp()
-    first = next(slots_after(spec, start))
+    first = next(spec.slots_after(start))
     now = first + later
-    passed = list(takewhile(lambda slot: slot <= now, slots_after(spec, start)))
-    assert latest_slot(spec, first, now) == passed[-1]
-    assert next(slots_after(spec, now)) == next(islice(slots_after(spec, start), len(passed), None))
+    passed = list(takewhile(lambda slot: slot <= now, spec.slots_after(start)))
+    assert spec.latest_slot(first, now) == passed[-1]
+    assert next(spec.slots_after(now)) == next(islice(spec.slots_after(start), len(passed), None))

@@ -9,7 +9,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stepwell.app import load_registry
-from stepwell.engine.triggers import slots_after
 from stepwell.formats.reading import read_pipeline
 from support.steps import put
 
@@ -27,7 +26,7 @@ def times(cron, days):
     found = read(cron)
     assert found.faults == []
     end = (START + timedelta(days)).timestamp()
-    slots = slots_after(found.definition.triggers[0], START.timestamp() - 1)
+    slots = found.definition.triggers[0].slots_after(START.timestamp() - 1)
     return [datetime.fromtimestamp(slot, UTC) for slot in takewhile(lambda slot: slot < end, slots)]
 
 

@@ -1,0 +1,230 @@
+"""Triggers, their schedules, and the logs of firings and deliveries."""
+
+import secrets
+import time
+import uuid
+from collections.abc import Mapping
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Connection,
+    Select,
+    Table,
+    bindparam,
+    case,
+    cast,
+    delete,
+    exists,
+    func,
+    select,
+    update,
+)
+
+from . import blobs
+from .database import all_rows, first_row, insert
+from .runs import IS_OPEN
+from .tables.events import events
+from .tables.runs import blobs as blobs_table
+from .tables.runs import runs, spent_keys
+from .tables.triggers import (
+    DeliveryRow,
+    DeliverySummary,
+    FiringRow,
+    ScheduleRow,
+    Stamp,
+    TriggerRow,
+    deliveries,
+    firings,
+    schedules,
+    trigger_stamps,
+    triggers,
+)
+
+_ORIGINALS = "deliveries"
+"""The family of blobs that deliveries' encrypted copies are in, each under its delivery's id."""
+_ROWS_A_TRANSACTION = 500
+
+_STAMP = select(trigger_stamps.c.stamp).where(trigger_stamps.c.workspace_id == bindparam("workspace"))
+_BY_TOKEN = select(triggers).where(triggers.c.token_digest == bindparam("digest"))
+_ADD_FIRING = firings.insert().returning(firings.c.id)
+_HOLDS_KEY = (firings.c.trigger_id == bindparam("trigger")) & (firings.c.held_key == bindparam("key"))
+_LAST_HOLDER = select(firings.c.run_id).where(_HOLDS_KEY).order_by(firings.c.id.desc()).limit(1)
+_HOLDERS = select(func.count()).where(_HOLDS_KEY)
+_ADD_DELIVERY = deliveries.insert().returning(deliveries.c.id)
+
+
+def in_workspace(connection: Connection, workspace: str, **filters: str) -> list[TriggerRow]:
+    query = select(triggers).filter_by(workspace_id=workspace, **filters)
+    return all_rows(connection, TriggerRow, query.order_by(triggers.c.template_id, triggers.c.event))
+
+
+def by_token(connection: Connection, digest: str) -> TriggerRow | None:
+    return first_row(connection, TriggerRow, _BY_TOKEN, digest=digest)
+
+
+def add(connection: Connection, **values: object) -> TriggerRow:
+    statement = triggers.insert().values(id=secrets.token_hex(8), created_at=time.time(), **values)
+    return TriggerRow(*connection.execute(statement.returning(triggers)).one())
+
+
+def change(connection: Connection, trigger_id: str, **values: object) -> TriggerRow:
+    statement = update(triggers).filter_by(id=trigger_id).values(values)
+    return TriggerRow(*connection.execute(statement.returning(triggers)).one())
+
+
+def remove(connection: Connection, trigger_id: str) -> None:
+    connection.execute(delete(triggers).filter_by(id=trigger_id))
+
+
+def stamp_of(connection: Connection, workspace: str) -> str | None:
+    stamp: str | None = connection.scalar(_STAMP, {"workspace": workspace})
+    return stamp
+
+
+def restamp(connection: Connection, workspace: str) -> None:
+    changed = {"stamp": uuid.uuid4().hex, "announced": False}
+    statement = insert(connection, trigger_stamps).values(workspace_id=workspace, **changed)
+    connection.execute(statement.on_conflict_do_update(index_elements=trigger_stamps.primary_key, set_=changed))
+
+
+def unannounced(connection: Connection) -> list[Stamp]:
+    return all_rows(connection, Stamp, select(trigger_stamps).filter_by(announced=False))
+
+
+def note_announced(connection: Connection, row: Stamp) -> None:
+    statement = update(trigger_stamps).filter_by(workspace_id=row.workspace_id, stamp=row.stamp)
+    connection.execute(statement.values(announced=True))
+
+
+def restart_schedule(connection: Connection, workspace: str, trigger_id: str, name: str, next_at: float | None) -> None:
+    changed = {"next_at": next_at, "rearm_at": 0, "check_at": 0}
+    row = {"trigger_id": trigger_id, "workspace_id": workspace, "name": name, "revision": 0, **changed}
+    statement = insert(connection, schedules).values(row)
+    revised = {**changed, "revision": schedules.c.revision + 1}
+    connection.execute(statement.on_conflict_do_update(index_elements=schedules.primary_key, set_=revised))
+
+
+def add_schedule(connection: Connection, row: ScheduleRow) -> None:
+    connection.execute(schedules.insert(), row._asdict())
+
+
+def change_schedule(connection: Connection, trigger_id: str, **values: object) -> None:
+    connection.execute(update(schedules).filter_by(trigger_id=trigger_id).values(values))
+
+
+def retire_schedule(connection: Connection, trigger_id: str) -> None:
+    change_schedule(connection, trigger_id, next_at=None, rearm_at=0, check_at=0, revision=schedules.c.revision + 1)
+
+
+def remove_schedule(connection: Connection, trigger_id: str) -> None:
+    connection.execute(delete(schedules).filter_by(trigger_id=trigger_id))
+
+
+def locked_schedule(connection: Connection, trigger_id: str) -> ScheduleRow | None:
+    return first_row(connection, ScheduleRow, select(schedules).filter_by(trigger_id=trigger_id).with_for_update())
+
+
+def next_schedule_check(connection: Connection) -> float | None:
+    earliest: float | None = connection.scalar(select(func.min(schedules.c.check_at)))
+    return earliest
+
+
+def schedules_to_check(connection: Connection, limit: int) -> list[ScheduleRow]:
+    """Those that have changed, are running out of slots, or have had no tick for a slot that is due."""
+    query = select(schedules).where(schedules.c.check_at <= time.time()).order_by(schedules.c.check_at).limit(limit)
+    return all_rows(connection, ScheduleRow, query)
+
+
+def add_firing(connection: Connection, **values: object) -> None:
+    connection.execute(_ADD_FIRING, {**values, "created_at": time.time()})
+
+
+def count_started_by_key(connection: Connection, trigger_id: str, key: str) -> int:
+    count: int = connection.execute(_HOLDERS, {"trigger": trigger_id, "key": key}).scalar_one()
+    return count
+
+
+def last_started_by_key(connection: Connection, trigger_id: str, key: str, since: float | None = None) -> str | None:
+    """The run's id."""
+    query = _LAST_HOLDER if since is None else _LAST_HOLDER.where(firings.c.created_at > since)
+    run_id: str | None = connection.scalar(query, {"trigger": trigger_id, "key": key})
+    return run_id
+
+
+def newest_firings(
+    connection: Connection, workspace: str, before: int | None, limit: int, **filters: str | None
+) -> list[FiringRow]:
+    return all_rows(connection, FiringRow, _newest(firings, FiringRow._fields, workspace, before, filters).limit(limit))
+
+
+def newest_deliveries(
+    connection: Connection, workspace: str, before: int | None, limit: int, **filters: str | None
+) -> list[DeliverySummary]:
+    query = _newest(deliveries, DeliverySummary._fields, workspace, before, filters)
+    return all_rows(connection, DeliverySummary, query.limit(limit))
+
+
+def _newest(
+    log: Table, columns: tuple[str, ...], workspace: str, before: int | None, filters: Mapping[str, object]
+) -> Select[*tuple[Any, ...]]:
+    """A filter that is None is left out."""
+    given = {name: value for name, value in filters.items() if value is not None}
+    query = select(*log.c[columns]).filter_by(workspace_id=workspace, **given).order_by(log.c.id.desc())
+    return query if before is None else query.where(log.c.id < before)
+
+
+def add_delivery(connection: Connection, row: Mapping[str, object]) -> int:
+    delivery_id: int = connection.execute(_ADD_DELIVERY, row).scalar_one()
+    return delivery_id
+
+
+def delivery(connection: Connection, workspace: str, delivery_id: int) -> DeliveryRow | None:
+    return first_row(connection, DeliveryRow, select(deliveries).filter_by(workspace_id=workspace, id=delivery_id))
+
+
+def trim_unverified(connection: Connection, source: str, keep: int) -> None:
+    newest_first = select(deliveries.c.id).filter_by(source=source, verified=False).order_by(deliveries.c.id.desc())
+    connection.execute(delete(deliveries).where(deliveries.c.id.in_(newest_first.offset(keep))))
+
+
+def add_original(connection: Connection, workspace: str, delivery_id: int, sealed: bytes) -> None:
+    blobs.put(connection, workspace, _ORIGINALS, str(delivery_id), sealed)
+
+
+def original_of(connection: Connection, row: DeliveryRow) -> bytes | None:
+    query = select(blobs_table.c.data).filter_by(workspace_id=row.workspace_id, family=_ORIGINALS, key=str(row.id))
+    sealed: bytes | None = connection.scalar(query)
+    return sealed
+
+
+def delete_orphaned_originals(connection: Connection, workspace: str) -> None:
+    # With CASE, since a database may test the conditions in any order, and other families' keys are no numbers.
+    delivery_id = cast(case((blobs_table.c.family == _ORIGINALS, blobs_table.c.key)), BigInteger)
+    originals = delete(blobs_table).filter_by(workspace_id=workspace, family=_ORIGINALS)
+    connection.execute(originals.where(~exists().where(deliveries.c.id == delivery_id)))
+
+
+def delete_spent_keys(connection: Connection, before: float) -> None:
+    connection.execute(delete(spent_keys).where(spent_keys.c.created_at < before))
+
+
+def delete_some_old(connection: Connection, workspace: str, before: float) -> int:
+    """Of events, firings and deliveries. Gives how many rows went."""
+
+    def delete_older(table: Table, older_than: float, *conditions: ColumnElement[bool]) -> int:
+        old = select(table.c.id).where(table.c.workspace_id == workspace, table.c.created_at < older_than, *conditions)
+        ids = connection.scalars(old.limit(_ROWS_A_TRANSACTION)).all()
+        return connection.execute(delete(table).where(table.c.id.in_(ids))).rowcount if ids else 0
+
+    # A step that waits is given the events since its run was created.
+    oldest_open = connection.scalar(
+        select(func.min(runs.c.created_at)).where(runs.c.workspace_id == workspace, IS_OPEN)
+    )
+    holds_a_key = exists().where(runs.c.id == firings.c.run_id, IS_OPEN)
+    return (
+        delete_older(events, min(before, oldest_open or before))
+        + delete_older(firings, before, ~holds_a_key)
+        + delete_older(deliveries, before)
+    )
