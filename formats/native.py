@@ -188,8 +188,9 @@ class _Salvage:
         kind = kinds.get(as_text(data.get("type")), PipelineTrigger)
         own, known = keys_of(kind), trigger_keys(kinds)
         if kind is PipelineTrigger and "type" in data:
+            one_of_them: Any = Literal[*kinds]
             try:
-                TypeAdapter(Literal[*kinds]).validate_python(data["type"])
+                TypeAdapter(one_of_them).validate_python(data["type"])
             except ValidationError as error:
                 self._report(error, "type", data["type"], at, "")
             # Its other keys may all be right, for a kind whose feature is absent.

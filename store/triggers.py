@@ -66,12 +66,12 @@ def by_token(connection: Connection, digest: str) -> TriggerRow | None:
 
 def add(connection: Connection, **values: object) -> TriggerRow:
     statement = triggers.insert().values(id=secrets.token_hex(8), created_at=time.time(), **values)
-    return TriggerRow(*connection.execute(statement.returning(triggers)).one())
+    return TriggerRow._make(connection.execute(statement.returning(triggers)).one())
 
 
 def change(connection: Connection, trigger_id: str, **values: object) -> TriggerRow:
     statement = update(triggers).filter_by(id=trigger_id).values(values)
-    return TriggerRow(*connection.execute(statement.returning(triggers)).one())
+    return TriggerRow._make(connection.execute(statement.returning(triggers)).one())
 
 
 def remove(connection: Connection, trigger_id: str) -> None:
@@ -110,7 +110,7 @@ def add_schedule(connection: Connection, row: ScheduleRow) -> None:
     connection.execute(schedules.insert(), row._asdict())
 
 
-def change_schedule(connection: Connection, trigger_id: str, **values: object) -> None:
+def change_schedule(connection: Connection, /, trigger_id: str, **values: object) -> None:
     connection.execute(update(schedules).filter_by(trigger_id=trigger_id).values(values))
 
 
@@ -154,13 +154,13 @@ def last_started_by_key(connection: Connection, trigger_id: str, key: str, since
 
 
 def newest_firings(
-    connection: Connection, workspace: str, before: int | None, limit: int, **filters: str | None
+    connection: Connection, /, workspace: str, before: int | None, limit: int, **filters: str | None
 ) -> list[FiringRow]:
     return all_rows(connection, FiringRow, _newest(firings, FiringRow._fields, workspace, before, filters).limit(limit))
 
 
 def newest_deliveries(
-    connection: Connection, workspace: str, before: int | None, limit: int, **filters: str | None
+    connection: Connection, /, workspace: str, before: int | None, limit: int, **filters: str | None
 ) -> list[DeliverySummary]:
     query = _newest(deliveries, DeliverySummary._fields, workspace, before, filters)
     return all_rows(connection, DeliverySummary, query.limit(limit))

@@ -53,6 +53,7 @@ def tick(connection: Connection, services: Services, trigger_id: str, now: float
 def _subjects(connection: Connection, services: Services, trigger: Trigger) -> list[dict[str, str]]:
     """A pipeline that needs a repository, and whose schedule names none, runs once for each that is registered."""
     template = templates.find(connection, trigger.workspace, trigger.template_id)
+    assert template.digest
     wanted = repo_input(services.plans.read(connection, trigger.workspace, template.digest).definition)
     if not (template.enabled and wanted and wanted.required) or wanted.default or wanted.key in trigger.spec.input:
         return [{}]
