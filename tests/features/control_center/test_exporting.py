@@ -6,12 +6,14 @@ import pytest
 from stepwell.engine.errors import Refused
 from stepwell.features.control_center.native_text import plain_script
 from stepwell.formats.reading import export_pipeline
-from support.control_center import play, read
+from support.control_center import REGISTRY, play, read
 from support.steps import gate, put, script, step
 
 
 def exported(*steps, **fields):
-    return export_pipeline(read({"id": "own", "steps": steps, **fields}).require(), b"", "native", "control-center")
+    return export_pipeline(
+        REGISTRY.formats, read({"id": "own", "steps": steps, **fields}).require(), b"", "native", "control-center"
+    )
 
 
 @pytest.mark.parametrize("n", [1, 9])
