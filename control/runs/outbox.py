@@ -31,7 +31,7 @@ _REMOVE_AFTER_SECONDS = 0.2
 _RETRY_SECONDS = 0.5
 
 
-class _Delivery(NamedTuple):
+class _Outgoing(NamedTuple):
     message: OutboxMessage
     start: RunStart | None
     """The workflow's input, if the message is a start."""
@@ -67,12 +67,12 @@ class OutboxDispatcher:
         for window in self._windows:
             window.has_more = True
             if (room := window.room) and not (window.fired and self._is_throttled()):
-                deliveries = await self._next_deliveries(window, room)
-                window.has_more = len(deliveries) == room
-                for delivery in deliveries:
-                    self._in_flight.add(delivery.message.id)
+                batch = await self._next_batch(window, room)
+                window.has_more = len(batch) == room
+                for outgoing in batch:
+                    self._in_flight.add(outgoing.message.id)
                     window.sending += 1
-                    self._services.spawn(self._deliver(window, *delivery))
+                    self._services.spawn(self._deliver(window, *outgoing))
 
     def _is_throttled(self) -> bool:
         """During a burst of webhooks, their runs start only now and then."""
@@ -85,19 +85,19 @@ class OutboxDispatcher:
         self._throttled_until = loop.time() + _THROTTLE_SECONDS
         return False
 
-    async def _next_deliveries(self, window: _Window, room: int) -> list[_Delivery]:
+    async def _next_batch(self, window: _Window, room: int) -> list[_Outgoing]:
         database = self._services.database
         messages = await database.read_inline(outbox.pending, list(self._in_flight), room, fired=window.fired)
         return await database.read(self._with_runs, messages) if messages else []
 
-    def _with_runs(self, connection: Connection, messages: list[OutboxMessage]) -> list[_Delivery]:
-        deliveries: list[_Delivery] = []
+    def _with_runs(self, connection: Connection, messages: list[OutboxMessage]) -> list[_Outgoing]:
+        batch: list[_Outgoing] = []
         for message in messages:
             run = runs.by_id(connection, message.run_id)
             is_open = run is not None and run.finished_at is None
             start = start_of(connection, self._services, run) if run and is_open and message.kind == "start" else None
-            deliveries.append(_Delivery(message, start, is_open))
-        return deliveries
+            batch.append(_Outgoing(message, start, is_open))
+        return batch
 
     async def _deliver(self, window: _Window, message: OutboxMessage, start: RunStart | None, is_open: bool) -> None:
         try:

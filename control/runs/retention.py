@@ -27,8 +27,7 @@ def _delete(services: Services, workspace: str, families: list[str]) -> None:
 
 
 async def forget_unused_plans(services: Services) -> None:
-    for workspace in await services.database.read(all_workspaces):
-        while await services.database.write(
-            retention.delete_unused_plans, workspace, time.time() - _UNUSED_PLAN_SECONDS
-        ):
+    database, before = services.database, time.time() - _UNUSED_PLAN_SECONDS
+    for workspace in await database.read(all_workspaces):
+        while await database.write(retention.delete_unused_plans, workspace, before):
             pass

@@ -10,8 +10,9 @@ from msgspec.structs import replace
 from sqlalchemy import func, inspect, select
 from sqlalchemy.exc import OperationalError
 
+from stepwell.app import full_metadata
 from stepwell.engine.scheduler.progress import Node, RunStatus, StepStatus
-from stepwell.store import runs, schema
+from stepwell.store import runs
 from stepwell.store.database import Database
 from stepwell.store.runlog import LiveEntry, RunLog, StatusEntry, TextEntry, write_entries
 from stepwell.store.tables.runs import log_chunks, nodes
@@ -108,7 +109,7 @@ def test_two_writers_of_one_run_agree(services, add_run):
 def test_the_migrations_give_exactly_the_schema_of_the_tables(services):
     def differences(connection):
         context = MigrationContext.configure(connection, opts={"compare_type": True, "compare_server_default": True})
-        metadata, found = schema.full_metadata(), inspect(connection)
+        metadata, found = full_metadata(), inspect(connection)
         # Alembic compares no primary keys.
         keys = [
             name

@@ -89,7 +89,7 @@ def test_a_run_that_is_retried_as_it_is_about_to_go_stays(services, add_run, fin
     expired = services.database.read_now(retention.expired_families, "default", 2)
     add_run(family=old.id, retry_of=old.id)
     assert expired == [old.id]
-    assert services.database.write_now(retention.delete_families, "default", expired) == {}
+    assert services.database.write_now(retention.delete_families, "default", expired, services.hooks.runs_deleted) == {}
 
 
 def test_the_files_of_versions_outlive_runs(services, finished):

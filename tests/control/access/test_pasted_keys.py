@@ -162,9 +162,9 @@ def test_one_that_a_record_was_stored_with_is_hidden(own, tmp_path):
 
 PUBLISH_UNCHECKED = """
 import asyncio, sys
-from stepwell.control.access import Caller
 from stepwell.app import open_services
-from stepwell.control.publishing import publish_source
+from stepwell.control.callers import Caller
+from stepwell.control.pipelines.publishing import publish_source
 from stepwell.control.sources import Upload, prepare
 from stepwell.engine import validation
 from stepwell.settings import Settings

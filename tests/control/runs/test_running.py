@@ -19,7 +19,7 @@ from support.waiting import wait_for
 START_BY_EVENT = """
 import json, sys
 from stepwell.app import open_services
-from stepwell.control.starting import Start, start_run
+from stepwell.control.runs.starting import Start, start_run
 from stepwell.settings import Settings
 services = open_services(Settings.from_environment())
 template, event, input = json.loads(sys.argv[1])
