@@ -73,3 +73,21 @@ def test_runs_are_filtered_and_paged_newest_first(stack):
     assert [run["id"] for run in stack.items("/runs", templateId=template, limit=2)] == runs[::-1]
     assert [run["id"] for run in stack.items("/runs", templateId=template, status="failed")] == [runs[3], runs[1]]
     assert stack.get({"id": runs[0][:10]})["id"] == runs[0]
+
+
+def test_a_failed_run_is_shown_in_pieces_that_lead_to_the_cause(stack):
+    one = script("one", "echo said {{ item }} >&2; test {{ item }} != 2")
+    run = stack.run(put("first", 1), each("loop", [1, 2], one), status="failed")
+    retried = stack.ended(ok(stack.api.post(f"/runs/{run['id']}/retry")), "failed")
+    at = f"/runs/{run['id']}"
+
+    outline = ok(stack.api.get(f"{at}/outline"))
+    cause, shown = outline["cause"], {node["stepId"]: node for node in outline["nodes"]}
+    assert (cause["path"], shown["one"], outline["retriedAs"]) == (run["failedStep"], cause, retried["id"])
+    assert [node["stepId"] for node in stack.items(f"{at}/nodes", limit=1)] == ["first", "loop"]
+    [item] = stack.items(f"{at}/nodes", parent=shown["loop"]["seq"], status="failed")
+    assert item["seq"] == cause["parentSeq"]
+    assert [chunk["text"] for chunk in stack.items(f"{at}/logs/tail", seq=cause["seq"])] == ["said 2\n"]
+    assert sorted(stack.api.get(f"{at}/logs/text").text.splitlines()) == ["said 1", "said 2"]
+    totals = [day for day in stack.items("/statistics", since="2000-01-01") if day["templateId"] == run["templateId"]]
+    assert [sum(day[name] for day in totals) for name in ("runs", "completed", "failed")] == [2, 0, 2]
