@@ -2,14 +2,20 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from sqlalchemy import Connection, Select
 
+from ..engine.context import StepContext
 from ..engine.plan import Plan
 from ..engine.repo_inputs import KnownRepo
 from ..engine.scheduler.progress import Ending
-from ..store.runs import PipelineRun
+from ..store.tables.runs import PipelineRun
 from .sources import Prepared
+
+
+async def _no_git_folders(context: StepContext, space_id: str) -> dict[Path, Path]:
+    return {}
 
 
 @dataclass
@@ -35,3 +41,5 @@ class Hooks:
     """For an input of the type `repo`."""
     repo_ids: Callable[[Connection, str], list[str]] = lambda connection, workspace: []
     """For a schedule that runs once for each repository."""
+    space_git_folders: Callable[[StepContext, str], Awaitable[dict[Path, Path]]] = _no_git_folders
+    """For a script's sandbox: each worktree of a space, with the git folder of its repository."""

@@ -1,21 +1,26 @@
-"""What a program in a space may reach: an agent's, or git, whose settings there an agent may have written."""
+"""What a confined program may reach: a script, an agent's, or git, whose settings an agent may have written."""
 
 import asyncio
 import json
 import os
+import shutil
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+import tempfile
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
+from typing import NamedTuple, TextIO, TypeAlias
 
 import psutil
 from sqlalchemy import make_url
 
+from ...control.services import Services
 from ...engine.context import StepContext
-from ...features.spaces.git import Git
-from ...settings import Settings
+from ...engine.errors import StepError
+from ..context import WorkerContext
+from .environment import minimal_environment
 
 _LOGINS = (
     *(".ssh", ".gnupg", ".netrc", ".git-credentials", ".config/git/credentials", ".config/gh", ".pgpass"),
@@ -25,6 +30,25 @@ _DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts", "
 # Never `config`, `hooks` or `info`, which name programs that git would run outside any sandbox.
 _COMMITS_GO_TO = ("objects", "refs", "reftable", "logs", "lfs", "rr-cache")
 _WEB_PORTS = (80, 443)
+COMMITTER = {"user.name": "Stepwell", "user.email": "stepwell@localhost", "commit.gpgSign": "false"}
+_GIT_CONFIG = {"core.hooksPath": os.devnull, "core.fsmonitor": "false", "gc.auto": "0", "maintenance.auto": "false"}
+NO_SANDBOX = (
+    "this worker cannot confine programs, which takes Linux with Landlock. "
+    "To let them reach all that the worker's user can, set `sandbox: false`"
+)
+
+
+GitFolders: TypeAlias = Mapping[Path, Path]
+"""For each worktree, the git folder of its repository."""
+
+
+def git_environment(config: Mapping[str, str] | None = None) -> dict[str, str]:
+    """A minimal environment, in which git asks nobody for a password and runs no hook."""
+    settings = {**_GIT_CONFIG, **(config or {})}
+    environment = {**minimal_environment(), "GIT_TERMINAL_PROMPT": "0", "GIT_CONFIG_COUNT": str(len(settings))}
+    for index, (key, value) in enumerate(settings.items()):
+        environment |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
+    return environment
 
 
 @cache
@@ -61,13 +85,16 @@ class Sandbox:
 
 
 class Sandboxes:
-    """Of one workspace. Every method blocks."""
+    """Of a step's workspace. A method that is not async blocks."""
 
-    def __init__(self, settings: Settings, workspace: str) -> None:
-        self._settings, self._workspace = settings, workspace
+    def __init__(self, services: Services, context: WorkerContext) -> None:
+        self._services, self._context = services, context
+        self._settings, self._workspace = services.settings, context.workspace_id
 
-    def for_worktrees(self, git_folders: dict[Path, Path], *, writable: bool) -> Sandbox:
-        """`git_folders` has, for each worktree, the git folder of its repository."""
+    async def git_folders_of(self, space_id: str | None) -> GitFolders:
+        return await self._services.hooks.space_git_folders(self._context, space_id) if space_id else {}
+
+    def for_worktrees(self, git_folders: GitFolders, *, writable: bool) -> Sandbox:
         skills = self._settings.home / "skills" / self._workspace
         readable = skills.resolve(), *git_folders, *git_folders.values()
         sandbox = Sandbox(tuple(self._hidden()), readable, tuple(Path("/dev", name) for name in _DEVICES))
@@ -103,13 +130,6 @@ class Sandboxes:
         return (place for place in real if home not in place.parents)
 
 
-async def sandbox_for(context: StepContext, repositories: Mapping[Path, Path], *, writable: bool) -> Sandbox:
-    """`repositories` has the repository of each worktree, from Stepwell's own records."""
-    git = context.service(Git)
-    folders = {worktree: await git.folder_of(repository) for worktree, repository in repositories.items()}
-    return await asyncio.to_thread(context.service(Sandboxes).for_worktrees, folders, writable=writable)
-
-
 def _folders_of(worktree: Path, git_folder: Path) -> Iterator[Path]:
     """Where git keeps its head and index. The worktree's own `.git` says so too, but an agent can rewrite that."""
     wanted = str(worktree.resolve() / ".git")
@@ -117,3 +137,70 @@ def _folders_of(worktree: Path, git_folder: Path) -> Iterator[Path]:
         with suppress(OSError, ValueError):
             if pointer.is_file() and os.path.realpath(pointer.parent / pointer.read_text().rstrip("\n")) == wanted:
                 yield pointer.parent
+
+
+class Launch(NamedTuple):
+    command: list[str]
+    environment: dict[str, str]
+
+
+@dataclass
+class Launcher:
+    """Prepares the programs of one script or one agent: its commands, its MCP servers, or the coding agent itself."""
+
+    context: StepContext
+    git_folders: Callable[[], Awaitable[GitFolders]]
+    """Of the checkout. It is called only once a program is started."""
+    read_only: bool = False
+    confined: bool = True
+    agent_id: str | None = None
+    writable_paths: Sequence[str] = ()
+
+    @property
+    def may_launch(self) -> bool:
+        return not self.confined or can_confine()
+
+    @cached_property
+    def _scratch(self) -> tempfile.TemporaryDirectory[str]:
+        return tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+
+    async def aclose(self) -> None:
+        if "_scratch" in vars(self):
+            await asyncio.to_thread(self._scratch.cleanup)
+
+    def empty_folder(self) -> str:
+        return tempfile.mkdtemp(dir=self._scratch.name)
+
+    def log_file(self) -> TextIO:
+        """For a program's stderr, where the program may open it again as /dev/stderr."""
+        return Path(self.empty_folder(), "stderr").open("a+", errors="replace")
+
+    async def program(
+        self, command: Sequence[str], variables: Mapping[str, str], readable: Sequence[Path] = ()
+    ) -> Launch:
+        """Its environment has nothing of the worker's own, and a name to commit under."""
+        if not self.may_launch:
+            raise StepError(f"cannot start {command[0]}: {NO_SANDBOX}", retry=False)
+        environment = git_environment(COMMITTER)
+        if not shutil.which(command[0], path=variables.get("PATH", environment["PATH"])):
+            remedy = "Install it on the worker, or correct the agent's `command`"
+            raise StepError(f"cannot start {command[0]}: there is no such program. {remedy}", retry=False)
+        if not self.confined:
+            return Launch(list(command), {**environment, **variables})
+        sandboxes, scratch = self.context.service(Sandboxes), self._scratch.name
+        home = await asyncio.to_thread(sandboxes.home_of, self.agent_id)
+        granted = (Path(os.path.realpath(os.path.expanduser(path))) for path in self.writable_paths)  # noqa: PTH111
+        sandbox = (await self._sandbox(writable=not self.read_only)).writing(home, Path(scratch), *granted)
+        ports = await asyncio.to_thread(sandboxes.temporal_ports)
+        sandbox = replace(sandbox, readable=(*sandbox.readable, *readable), closed_ports=ports)
+        # Claude Code does not follow TMPDIR.
+        own = {"HOME": str(home), "TMPDIR": scratch, "CLAUDE_CODE_TMPDIR": scratch}
+        return Launch(sandbox.around(command), {**environment, **own, **variables})
+
+    async def reading_git(self, *arguments: str) -> Launch:
+        """Confined too, since a command beside it may turn a folder into a link just as git comes to it."""
+        return Launch((await self._sandbox(writable=False)).around(["git", *arguments]), git_environment())
+
+    async def _sandbox(self, *, writable: bool) -> Sandbox:
+        sandboxes = self.context.service(Sandboxes)
+        return await asyncio.to_thread(sandboxes.for_worktrees, await self.git_folders(), writable=writable)

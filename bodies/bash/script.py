@@ -4,6 +4,7 @@ import asyncio
 import signal
 from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing, asynccontextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
@@ -16,9 +17,6 @@ from ...engine.definition import Word
 from ...engine.errors import Fault, OutcomeUnknown, StepError, TemplateError
 from ...engine.jsondata import Json
 from ...engine.templates.analysis import placeholders_in
-from ...features.agents.spec import AgentSpec
-from ...features.spaces.bodies import SPACE_KEY
-from ...features.spaces.models import Spaces
 from ..outputs import is_kept, off_loop_if_large
 from .launch import bash_arguments, bash_input
 from .quoting import check_script, compile_script
@@ -28,6 +26,8 @@ if TYPE_CHECKING:
     from ...activities.processes.output import Capture
 
 Parse: TypeAlias = Literal["text", "json", "lines", "result"]
+SPACE_KEY = "pipeline_space_id"
+"""The state's key for the run's space, whose checkout a sandbox opens."""
 
 
 def _placeholders(script: Json) -> list[str]:
@@ -93,11 +93,11 @@ async def _launch(
     if not sandbox:
         yield bash, step_environment(ctx, env)
         return
-    from ...features.agents.launching import Launcher
+    from ...activities.processes.sandbox import Launcher, Sandboxes
 
     space_id = ctx.read(SPACE_KEY)
-    space = await ctx.service(Spaces).find(jsondata.as_text(space_id)) if space_id else None
-    async with aclosing(Launcher(ctx, None, AgentSpec(), space, read_only=False)) as launcher:
+    git_folders = partial(ctx.service(Sandboxes).git_folders_of, jsondata.as_text(space_id) if space_id else None)
+    async with aclosing(Launcher(ctx, git_folders)) as launcher:
         yield await launcher.program(bash, step_variables(ctx, env), [ctx.run_dir.absolute()])
 
 

@@ -16,8 +16,8 @@ class AgentsFeature(Feature):
     ports = ("ports",)
 
     def attach(self, services: "Services") -> None:
+        from .pricing import refuse_unpriced
         from .tables import delete_rows_of_runs
-        from .unpriced import refuse_unpriced
 
         services.hooks.run_starting.append(refuse_unpriced)
         services.hooks.runs_deleted.append(delete_rows_of_runs)

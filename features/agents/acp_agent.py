@@ -17,7 +17,7 @@ from ...engine.errors import StepError
 from ...engine.jsondata import Json
 from ...engine.limits import MB
 from .acp_client import AcpClient
-from .answers import Answers, Miss
+from .answers import Answers, BadAnswer
 from .assignment import Assignment
 
 T = TypeVar("T")
@@ -42,8 +42,8 @@ async def run_acp_agent(work: Assignment) -> Json:
                 raise StepError(f"the agent stopped before it had answered: {stop}")
             try:
                 return await answers.read(text)
-            except Miss as miss:
-                work.transcript.note(prompt := str(miss))
+            except BadAnswer as fault:
+                work.transcript.note(prompt := str(fault))
     raise AssertionError("Answers ends the loop")
 
 
@@ -162,14 +162,14 @@ class _Session:
     async def _answered(self, request: Coroutine[Any, Any, T], seconds: float | None = None) -> T:
         assert self._process
         answer, exit = asyncio.create_task(request), asyncio.create_task(self._process.wait())
-        objection = self._client.objection
+        stop_error = self._client.stop_error
         try:
-            endings: list[asyncio.Future[Any]] = [answer, exit, objection]
+            endings: list[asyncio.Future[Any]] = [answer, exit, stop_error]
             await asyncio.wait(endings, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
             if exit.done():
                 await asyncio.wait([answer], timeout=_EXIT_SECONDS)
-            if objection.done():
-                raise objection.result()
+            if stop_error.done():
+                raise stop_error.result()
             if answer.done() and not (error := answer.exception()):
                 return answer.result()
             if answer.done() and isinstance(error, RequestError):

@@ -2,19 +2,20 @@
 
 import asyncio
 from collections.abc import Callable
+from decimal import Decimal
 from typing import Any, TypeVar
 
 from acp import RequestError, schema
 from pydantic import BaseModel
 
+from ...control.spending import Charge
 from ...engine.errors import StepError
-from ..spaces.checkout import check_paths
-from .acp_meter import Meter
 from .assignment import Assignment
+from .checkout import check_paths
+from .pricing import at_price
 from .tools import ToolError
 
 T = TypeVar("T")
-
 _GROUPS = {"read": "read", "search": "search", "edit": "edit", "delete": "edit", "move": "edit", "execute": "run"}
 _CHANGING = ("edit", "run")
 
@@ -26,7 +27,7 @@ class AcpClient:
         self.said: list[str] = []
         self.listening = False
         """False while a session that is being loaded tells its past again."""
-        self.objection: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
+        self.stop_error: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
         """Why the agent must be stopped."""
         self._calls: dict[str, dict[str, Any]] = {}
         self._refused: set[str] = set()
@@ -105,8 +106,8 @@ class AcpClient:
                 await self.meter.read(session_id, update)
         except Exception as error:
             # The library would only log it.
-            if not self.objection.done():
-                self.objection.set_result(error)
+            if not self.stop_error.done():
+                self.stop_error.set_result(error)
 
     async def _tool_called(self, session_id: str, update: schema.ToolCallStart | schema.ToolCallProgress) -> None:
         work, call = self._work, self._merged(update)
@@ -121,3 +122,47 @@ class AcpClient:
             await work.journal.keep(f"ended/{session_id}/{update.tool_call_id}", update.status)
         if isinstance(update, schema.ToolCallStart):
             await work.journal.keep(f"call/{session_id}/{update.tool_call_id}", [len(self._calls), title])
+
+
+class Meter:
+    """Charges for a coding agent, which reports running totals for its session."""
+
+    def __init__(self, work: Assignment) -> None:
+        self._work = work
+        self._usd, self._input, self._output = Decimal(0), 0, 0
+        self._priced = False
+
+    def resume(self, session_id: str) -> None:
+        """What was charged before a crash is part of the totals that a loaded session reports."""
+        for name, totals in self._work.journal.entries.items():
+            if name.startswith(f"spent/{session_id}/"):
+                self._raise_to(Decimal(totals[0]), totals[1], totals[2])
+
+    async def read(self, session_id: str, update: schema.UsageUpdate) -> None:
+        work, usage, price = self._work, update.cumulative_usage, self._work.agent.price
+        output = (usage.output_tokens or 0) if usage else 0
+        input, usd = usage.total_tokens - output if usage else 0, None
+        if usage and price:
+            usd = at_price(price, input, output, usage.cached_read_tokens or 0, usage.cached_write_tokens or 0)
+        elif update.cost and update.cost.currency.upper() == "USD":
+            usd = Decimal(str(update.cost.amount))
+        self._priced |= usd is not None
+        charge = self._raise_to(usd or Decimal(0), input, output)
+        if charge.usd or charge.input_tokens or charge.output_tokens:
+            totals = [str(self._usd), self._input, self._output]
+            await work.journal.keep(f"spent/{session_id}/{totals}", totals, charge)
+            await work.check_budget()
+
+    def end_prompt(self) -> Charge | None:
+        """A charge of unknown size, if nothing has said what this prompt cost."""
+        priced, self._priced = self._priced, False
+        return None if priced else self._charge(None, 0, 0)
+
+    def _raise_to(self, usd: Decimal, input: int, output: int) -> Charge:
+        usd, input, output = max(usd, self._usd), max(input, self._input), max(output, self._output)
+        added = self._charge(usd - self._usd, input - self._input, output - self._output)
+        self._usd, self._input, self._output = usd, input, output
+        return added
+
+    def _charge(self, usd: Decimal | None, input: int, output: int) -> Charge:
+        return Charge(usd, input, output, self._work.acp_model, self._work.request.agent_id)

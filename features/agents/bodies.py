@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal
 
+from ...bodies.bash.script import SPACE_KEY
 from ...engine.bodies import Settings, body
 from ...engine.context import StepContext
 from ...engine.definition import Count, Identifier, Key
@@ -12,10 +13,8 @@ from ...engine.errors import Fault, StepError, TemplateError
 from ...engine.jsondata import Json, as_text
 from ...engine.limits import LOOP_ITEMS
 from ...engine.templates.analysis import needs_of_all, templates_in
-from ..spaces.bodies import SPACE_KEY
-from ..spaces.models import AgentDispatchPort, AgentRecords, AgentRequest
-from .fan_out import dispatch_all, schema_of_each
-from .spec import Mode, ModelName
+from ..spaces.models import AgentRequest, Mode
+from .spec import ModelName
 from .tools import ToolError, tool_of
 
 
@@ -35,6 +34,18 @@ def _space(context: StepContext, given: str | None) -> str | None:
     return as_text(found) if found else None
 
 
+def _schema_of_each(context: StepContext) -> dict[str, Json] | None:
+    """What one answer must fit, where the step's output is the list of them."""
+    if (schema := context.step.output_schema) is None:
+        return None
+    if schema.get("type") != "array":
+        remedy = "Write it as {type: array, items: ...}"
+        raise StepError(f"the output is a list of answers, which `outputSchema` must describe. {remedy}", retry=False)
+    if not isinstance(each := schema.get("items"), dict):
+        return None
+    return {name: schema[name] for name in ("$schema", "$defs", "definitions") if name in schema} | each
+
+
 @body("conversation.promptAgent", reads=[SPACE_KEY], check=check_who)
 async def prompt_agent(
     context: StepContext,
@@ -47,6 +58,8 @@ async def prompt_agent(
     conversation_title: str | None = None,
 ) -> Json:
     """Asks an agent, or a bare model. Gives its answer: text, or with `outputSchema` a checked value."""
+    from .dispatch import AgentDispatchPort
+
     schema, space = context.step.output_schema, _space(context, space_id)
     request = AgentRequest(_text(prompt), agent_id, model, instructions, schema, space, mode, conversation_title)
     return await context.service(AgentDispatchPort).dispatch(request)
@@ -63,26 +76,31 @@ async def dispatch_team(
     conversation_title: str | None = None,
 ) -> Json:
     """Asks every member, and gives their answers in the team's order; or asks the leader, who may ask the others."""
-    team = await context.service(AgentRecords).team(team_id)
+    from .dispatch import AgentDispatchPort
+    from .service import AgentRecords
+
+    dispatcher, records = context.service(AgentDispatchPort), context.service(AgentRecords)
+    team = await records.team(team_id)
     asked = AgentRequest(_text(prompt), space_id=_space(context, space_id), mode=mode, conversation=conversation_title)
     if dispatch_mode == "allParallel":
-        schema = schema_of_each(context)
+        schema = _schema_of_each(context)
         requests = [replace(asked, agent_id=member, slot=member, schema=schema) for member in team.members]
-        return await dispatch_all(context, requests, len(requests))
-    port, leader = context.service(AgentDispatchPort), team.leader or team.members[0]
+        return await dispatcher.dispatch_all(requests, len(requests))
+    leader = team.leader or team.members[0]
     others = [member for member in team.members if member != leader]
 
     async def ask_member(member: str, prompt: str, call_id: str) -> str:
         if member not in others:
             raise ToolError(f"{member} is not one of: {', '.join(others)}")
-        return as_text(await port.dispatch(replace(asked, prompt=prompt, agent_id=member, slot=f"{member} {call_id}")))
+        request = replace(asked, prompt=prompt, agent_id=member, slot=f"{member} {call_id}")
+        return as_text(await dispatcher.dispatch(request))
 
-    roles = [(member, (await context.service(AgentRecords).agent(member)).description) for member in others]
+    roles = [(member, (await records.agent(member)).description) for member in others]
     listing = "\n".join(f"- {member}: {role}" if role else f"- {member}" for member, role in roles)
     ask_member.__doc__ = f"Gives a task to a member of your team, who sees only your prompt, and answers.\n{listing}"
     # A member goes on from its own journal, so asking again after a crash repeats nothing.
     tools = [tool_of(ask_member, repeatable=True, timed=False)] if others else []
-    return await port.dispatch(replace(asked, agent_id=leader, schema=context.step.output_schema, tools=tools))
+    return await dispatcher.dispatch(replace(asked, agent_id=leader, schema=context.step.output_schema, tools=tools))
 
 
 def _item_reads(settings: Settings) -> set[str]:
@@ -116,7 +134,9 @@ async def prompt_for_each(
     conversation_title: str | None = None,
 ) -> list[Json]:
     """Asks an agent once for each item of a list in the state. Gives the answers in the order of the items."""
-    schema, space = schema_of_each(context), _space(context, space_id)
+    from .dispatch import AgentDispatchPort
+
+    schema, space = _schema_of_each(context), _space(context, space_id)
 
     def requests() -> list[AgentRequest]:
         found = context.read(iterable_key)
@@ -132,4 +152,4 @@ async def prompt_for_each(
             for index, text in enumerate(prompts)
         ]
 
-    return await dispatch_all(context, await asyncio.to_thread(requests), concurrency)
+    return await context.service(AgentDispatchPort).dispatch_all(await asyncio.to_thread(requests), concurrency)

@@ -8,14 +8,16 @@ from itertools import islice
 from pathlib import Path
 
 from ...activities.processes.process import run_process
+from ...activities.processes.sandbox import NO_SANDBOX, Launch
 from ...bodies.bash.syntax import bash_path
 from ...engine.errors import StepError
-from ..spaces.checkout import Checkout
+from ..code_index.service import SymbolIndex
 from .assignment import Assignment
-from .launching import NO_SANDBOX, Launch
+from .checkout import Checkout
 from .tools import RESULT_CHARS, Tool, ToolError, tool_of
 
 _MOST_LISTED = 500
+_MOST_SYMBOLS = 50
 _KEPT_BYTES = RESULT_CHARS // 2 - 200
 
 
@@ -32,6 +34,29 @@ def checkout_tools(work: Assignment, checkout: Checkout) -> list[Tool]:
         for function in functions
         if group in wanted
     ]
+
+
+async def symbol_tools(index: SymbolIndex, space_id: str) -> list[Tool]:
+    """None unless a repository of the space has been indexed."""
+    indexed = await index.indexed_in(space_id)
+
+    async def find_symbols(name: str) -> str:
+        """Finds where classes, functions and types are defined, by a part of their name or as Class.method.
+
+        It looks in an index, which may be older than the checkout: use `search` for what has just changed.
+        """
+        if not name.isprintable():
+            raise ToolError("that is not a name")
+        lines = []
+        for repo, folder in indexed:
+            rows = await index.search(repo, name, _MOST_SYMBOLS + 1)
+            for row in rows[:_MOST_SYMBOLS]:
+                whole = f"{row.parent}.{row.name}" if row.parent else row.name
+                lines.append(f"{folder}{row.path}:{row.line}: {row.kind} {whole}: {row.signature}")
+            lines += ["[There are more. Give more of the name.]"] if len(rows) > _MOST_SYMBOLS else []
+        return "\n".join(lines) or "The index has no such symbol."
+
+    return [tool_of(find_symbols, repeatable=True)] if indexed else []
 
 
 class _Tools:

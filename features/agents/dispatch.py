@@ -1,28 +1,34 @@
 """`AgentDispatchPort`: finds the agent and its space, and hands the work to the right back end."""
 
 import asyncio
+import hashlib
+from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
 
-from ...engine.context import StepContext
+from ...activities.context import WorkerContext
+from ...activities.processes.sandbox import Launcher
+from ...control.services import Services
 from ...engine.errors import StepError
-from ...engine.jsondata import Json, as_text
-from ..code_index.models import SymbolIndex
-from ..spaces.checkout import Checkout
-from ..spaces.models import AgentRecords, AgentRequest, Space, Spaces
-from .assignment import Assignment
-from .journal import Journal
-from .launching import Launcher
-from .spec import WRITING_MODE, AgentSpec, check_model_name, check_takes_base_url
-from .transcript import Transcript
+from ...engine.jsondata import Json, as_text, encode
+from ..code_index.service import SymbolIndex
+from ..spaces.git import Git
+from ..spaces.models import WRITING_MODE, AgentRequest, Space
+from ..spaces.service import SpaceService
+from .assignment import Assignment, Journal, Transcript
+from .checkout import Checkout
+from .service import AgentRecords
+from .spec import AgentSpec, check_model_name, check_takes_base_url
 
 
-class Dispatcher:
-    def __init__(self, context: StepContext, default_model: str | None) -> None:
-        self._context, self._default_model = context, default_model
+class AgentDispatchPort:
+    def __init__(self, services: Services, context: WorkerContext) -> None:
+        self._services, self._context = services, context
 
     async def dispatch(self, request: AgentRequest) -> Json:
+        """The agent's answer: text, or a value that fits the schema. After a crash it goes on from its journal."""
         context = self._context
-        records, spaces = context.service(AgentRecords), context.service(Spaces)
+        records, spaces = context.service(AgentRecords), context.service(SpaceService)
         agent = await records.agent(request.agent_id) if request.agent_id else AgentSpec()
         model = None if agent.command else self._model_of(request, agent)
         space = await spaces.find(request.space_id) if request.space_id else None
@@ -31,7 +37,7 @@ class Dispatcher:
             await asyncio.to_thread(context.secret, name)
         transcript, who = Transcript(context, request.slot), request.agent_id or model or ""
         key = f"{context.opening_id}/{request.slot}"
-        journal = await Journal.open(records, key)
+        journal = await Journal.open(self._services, context, key)
         if journal.entries:
             transcript.note("Going on from where this step was interrupted.")
         else:
@@ -49,6 +55,40 @@ class Dispatcher:
         if space:
             await spaces.record(space.id, title, f"{key}/answer", who, as_text(answer))
         return answer
+
+    async def dispatch_all(self, requests: Sequence[AgentRequest], concurrency: int) -> list[Json]:
+        """The answers, in order. After a failure no more start; the next attempt asks only for the missing ones."""
+        context, waiting = self._context, iter(enumerate(requests))
+        done = await Journal.open(self._services, context, f"{context.idempotency_key}/answers")
+        answers: list[Json] = [None] * len(requests)
+        failures: dict[int, StepError] = {}
+
+        async def work() -> None:
+            for index, request in waiting:
+                asked = [request.slot, request.agent_id, request.model, request.prompt, request.space_id]
+                name = hashlib.sha256(encode(asked)).hexdigest()
+                try:
+                    if name not in done.entries:
+                        await done.keep(name, await self.dispatch(request))
+                    answers[index] = done.entries[name]
+                    context.progress(len(done.entries), len(requests))
+                except StepError as error:
+                    failures[index] = error
+                if failures:
+                    return
+
+        workers = [asyncio.create_task(work()) for _ in range(min(concurrency, len(requests)))]
+        try:
+            await asyncio.gather(*workers)
+        finally:
+            for worker in workers:
+                worker.cancel()
+            await asyncio.gather(*workers, return_exceptions=True)
+        if failures:
+            index, first = min(failures.items(), key=lambda failure: (not failure[1].fatal, failure[0]))
+            message = f"{requests[index].slot}: {first}"
+            raise StepError(message, retry=first.retry, retry_after=first.retry_after, fatal=first.fatal)
+        return answers
 
     async def _assign(
         self, request: AgentRequest, agent: AgentSpec, space: Space | None, journal: Journal, transcript: Transcript
@@ -69,13 +109,16 @@ class Dispatcher:
         # A coding agent always has tools of its own, and with no checkout there is no place where it may use them.
         read_only = read_only or bool(agent.command and not checkout)
         instructions = "\n\n".join(filter(None, parts))
-        launcher = Launcher(self._context, request.agent_id, agent, space, read_only=read_only)
+        git_folders = partial(self._context.service(Git).folders_of, space.repositories if space else {})
+        launcher = Launcher(
+            self._context, git_folders, read_only, agent.sandbox, request.agent_id, agent.writable_paths
+        )
         return Assignment(
             self._context, request, agent, instructions, journal, transcript, checkout, read_only, launcher
         )
 
     def _model_of(self, request: AgentRequest, agent: AgentSpec) -> str:
-        if not (model := request.model or agent.model or self._default_model):
+        if not (model := request.model or agent.model or self._services.settings.model):
             lacks = f"the agent '{request.agent_id}' has no `model`" if request.agent_id else "no model is named"
             remedy = "Give it one, or set STEPWELL_MODEL for the worker, as in anthropic:claude-sonnet-5-5"
             raise StepError(f"{lacks}. {remedy}", retry=False)
@@ -104,12 +147,12 @@ async def _run(work: Assignment, model: str | None) -> Json:
 
         return await run_acp_agent(work)
     await _load("model_agent")
-    from .checkout_tools import checkout_tools
+    from .checkout_tools import checkout_tools, symbol_tools
     from .model_agent import run_model_agent
 
     tools = [*(checkout_tools(work, work.checkout) if work.checkout else ()), *work.request.tools]
     if work.request.space_id and "search" in work.agent.tools:
-        tools += await work.context.service(SymbolIndex).tools(work.request.space_id)
+        tools += await symbol_tools(work.context.service(SymbolIndex), work.request.space_id)
     if not work.agent.mcp_servers:
         return await run_model_agent(work, model, tools)
     await _load("mcp_tools")

@@ -16,8 +16,8 @@ from ...activities.excerpts import tail
 from ...bodies.http.encodings import decode_body
 from ...engine.errors import StepError
 from ...engine.jsondata import Json, as_text
-from ..spaces.checkout import check_paths
 from .assignment import Assignment
+from .checkout import check_paths
 from .spec import McpServer
 from .tools import Tool, ToolError
 
@@ -46,7 +46,7 @@ async def _connected(work: Assignment, name: str, server: McpServer) -> AsyncIte
     variables = await work.variables_of(server)
     token = await work.secret(server.token_secret) if server.token_secret else None
 
-    async def attend(errors: TextIO) -> None:
+    async def keep_connected(errors: TextIO) -> None:
         async with AsyncExitStack() as stack:
             transport: Any
             if server.url:
@@ -71,7 +71,7 @@ async def _connected(work: Assignment, name: str, server: McpServer) -> AsyncIte
             await done.wait()
 
     with work.launcher.log_file() as errors:
-        task = asyncio.create_task(attend(errors))
+        task = asyncio.create_task(keep_connected(errors))
         try:
             endings: list[asyncio.Future[Any]] = [ready, task]
             await asyncio.wait(endings, timeout=_START_SECONDS, return_when=asyncio.FIRST_COMPLETED)

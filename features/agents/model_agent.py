@@ -1,6 +1,6 @@
 """The back end for models: ask, run the tools that the model calls, and ask again until it answers.
 
-The loop always starts from the first turn. Whatever the journal has is taken from there, so after a crash it
+The loop always starts from the first model call. Whatever the journal has is taken from there, so after a crash it
 comes to where it was without calling anything.
 """
 
@@ -25,10 +25,9 @@ from ...engine import jsondata
 from ...engine.durations import parse_duration
 from ...engine.errors import StepError
 from ...engine.jsondata import Json, as_text
-from .answers import Answers, Miss
+from .answers import Answers, BadAnswer
 from .assignment import Assignment
-from .model_calls import ModelCalls
-from .providers import open_model
+from .model_calls import ModelCalls, open_model
 from .tools import RESULT_CHARS, Tool, ToolError
 
 CUT_SHORT = (
@@ -59,8 +58,8 @@ class _Conversation:
     async def run(self) -> Json:
         answers, most = Answers(self._work.request.schema), self._work.agent.max_turns
         parts: list[ModelRequestPart] = [UserPromptPart(self._work.request.prompt)]
-        for turn in range(1, most + 1):
-            response = await self._turn(str(turn), parts)
+        for number in range(1, most + 1):
+            response = await self._ask(str(number), parts)
             if response.finish_reason == "length":
                 raise StepError("the model's answer was cut off at its limit. Raise the agent's `maxOutputTokens`")
             if response.finish_reason == "content_filter":
@@ -68,14 +67,14 @@ class _Conversation:
             if not response.tool_calls:
                 try:
                     return await answers.read(response.text or "")
-                except Miss as miss:
-                    self._transcript.note(str(miss))
-                    parts = [UserPromptPart(str(miss))]
-            elif turn < most:
-                parts = [await self._result(f"{turn}.{at}", call) for at, call in enumerate(response.tool_calls)]
+                except BadAnswer as fault:
+                    self._transcript.note(str(fault))
+                    parts = [UserPromptPart(str(fault))]
+            elif number < most:
+                parts = [await self._result(f"{number}.{at}", call) for at, call in enumerate(response.tool_calls)]
         raise StepError(f"the agent has not answered after {most} turns, which is its `maxTurns`")
 
-    async def _turn(self, name: str, parts: list[ModelRequestPart]) -> ModelResponse:
+    async def _ask(self, name: str, parts: list[ModelRequestPart]) -> ModelResponse:
         self._messages.append(ModelRequest(parts, instructions=self._work.instructions or None))
         if name not in self._journal.entries:
             fresh, charge = await self._calls.ask(self._messages)

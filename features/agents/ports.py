@@ -1,25 +1,7 @@
-"""The ports of agent steps."""
+"""For the features that still import these two from `spaces.models`."""
 
-from ...activities.context import WorkerContext
-from ...control.services import Services
-from ..spaces.git import Git, GitProgram
-from ..spaces.models import AgentDispatchPort, AgentRecords, Spaces
-from ..spaces.service import SpaceService
-from .dispatch import Dispatcher
-from .service import AgentRecordsOf
+from ..spaces import models
+from .dispatch import AgentDispatchPort
+from .service import AgentRecords
 
-
-def _dispatcher(services: Services, context: WorkerContext) -> AgentDispatchPort:
-    return Dispatcher(context, services.settings.model)
-
-
-def _git(services: Services, context: WorkerContext) -> Git:
-    return GitProgram(services.settings.home / "repos" / ".locks")
-
-
-PORTS = {
-    AgentDispatchPort: _dispatcher,
-    AgentRecords: AgentRecordsOf,
-    Spaces: SpaceService,
-    Git: _git,
-}
+PORTS = {models.AgentDispatchPort: AgentDispatchPort, models.AgentRecords: AgentRecords}

@@ -1,20 +1,16 @@
 """Agents and teams."""
 
-from typing import Annotated, Any
-
-from fastapi import Path
-from sqlalchemy import Row
+from typing import Any
 
 from ...api.routing import Editor, Limit, Page, TheServices, Viewer, page_of, workspace_router
 from ...control.times import iso
 from ...engine.secret_names import refuse_keys, without_pasted_keys
-from . import service as records
+from ..spaces.routes import NewId
+from . import service, tables
 from .spec import AgentSpec, TeamSpec
-from .tables import agents, teams
+from .tables import Record, agents, teams
 
 router = workspace_router("agents")
-
-NewId = Annotated[str, Path(pattern=r"^\w[\w.-]*$", max_length=128)]
 
 
 class AgentView(AgentSpec):
@@ -27,57 +23,57 @@ class TeamView(TeamSpec):
     updated_at: str
 
 
-def _fields(row: Row[Any]) -> dict[str, Any]:
+def _fields(row: Record) -> dict[str, Any]:
     return {**row.spec, "id": row.id, "updatedAt": iso(row.updated_at)}
 
 
-def _agent(row: Row[Any]) -> AgentView:
+def _agent(row: Record) -> AgentView:
     return AgentView.model_validate(without_pasted_keys(_fields(row)))
 
 
-def _team(row: Row[Any]) -> TeamView:
+def _team(row: Record) -> TeamView:
     return TeamView.model_validate(_fields(row))
 
 
 @router.get("/agents")
 async def list_agents(services: TheServices, caller: Viewer, limit: Limit = 200, cursor: str = "") -> Page[AgentView]:
-    rows = await services.database.read(records.page, agents, caller.workspace, cursor, limit + 1)
+    rows = await services.database.read(tables.records, agents, caller.workspace, cursor, limit + 1)
     return page_of(rows, limit, _agent, lambda row: row.id)
 
 
 @router.get("/agents/{id}")
 async def get_agent(services: TheServices, caller: Viewer, id: str) -> AgentView:
-    return _agent(await services.database.read(records.find, agents, caller.workspace, id))
+    return _agent(await services.database.read(service.find, agents, caller.workspace, id))
 
 
 @router.put("/agents/{id}")
 async def put_agent(services: TheServices, caller: Editor, id: NewId, request: AgentSpec) -> AgentView:
     """Adds the agent, or replaces it whole."""
     refuse_keys(request.model_dump())
-    return _agent(await services.transact(records.put_agent, services, caller.workspace, id, request))
+    return _agent(await services.transact(service.put_agent, services, caller.workspace, id, request))
 
 
 @router.delete("/agents/{id}", status_code=204)
 async def delete_agent(services: TheServices, caller: Editor, id: str) -> None:
-    await services.transact(records.delete_agent, services, caller.workspace, id)
+    await services.transact(service.delete_agent, caller.workspace, id)
 
 
 @router.get("/teams")
 async def list_teams(services: TheServices, caller: Viewer, limit: Limit = 200, cursor: str = "") -> Page[TeamView]:
-    rows = await services.database.read(records.page, teams, caller.workspace, cursor, limit + 1)
+    rows = await services.database.read(tables.records, teams, caller.workspace, cursor, limit + 1)
     return page_of(rows, limit, _team, lambda row: row.id)
 
 
 @router.get("/teams/{id}")
 async def get_team(services: TheServices, caller: Viewer, id: str) -> TeamView:
-    return _team(await services.database.read(records.find, teams, caller.workspace, id))
+    return _team(await services.database.read(service.find, teams, caller.workspace, id))
 
 
 @router.put("/teams/{id}")
 async def put_team(services: TheServices, caller: Editor, id: NewId, request: TeamSpec) -> TeamView:
-    return _team(await services.transact(records.put_team, services, caller.workspace, id, request))
+    return _team(await services.transact(service.put_team, caller.workspace, id, request))
 
 
 @router.delete("/teams/{id}", status_code=204)
 async def delete_team(services: TheServices, caller: Editor, id: str) -> None:
-    await services.transact(records.delete_team, services, caller.workspace, id)
+    await services.transact(service.delete_team, caller.workspace, id)

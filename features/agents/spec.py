@@ -1,14 +1,11 @@
 """Agents and teams, as the API and their files spell them."""
 
-from typing import Annotated, Literal, Self, TypeAlias
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, StrictBool, model_validator
 
 from ...engine.definition import Count, Duration, Identifier, Spec
-
-Mode: TypeAlias = Literal["chat", "plan", "review"]
-WRITING_MODE: Mode = "chat"
 
 _PROVIDERS_WITH_BASE_URL = ("openai-chat", "openai", "openai-responses", "anthropic")
 

@@ -1,8 +1,23 @@
 """Agents and teams, and what agent steps have done so far."""
 
-from sqlalchemy import Column, Connection, Double, LargeBinary, Select, String, Table, delete
+import time
+from typing import NamedTuple
 
+from sqlalchemy import Column, Connection, Double, LargeBinary, Select, String, Table, delete, select
+
+from ...engine.definition import Spec
+from ...engine.jsondata import Json
+from ...store.database import insert
 from ...store.tables import Packed, metadata, workspace_column
+
+
+class Record(NamedTuple):
+    """An agent or a team."""
+
+    workspace_id: str
+    id: str
+    spec: dict[str, Json]
+    updated_at: float
 
 
 def _records(name: str) -> Table:
@@ -13,13 +28,14 @@ def _records(name: str) -> Table:
         Column("id", String, primary_key=True),
         Column("spec", Packed(), nullable=False),
         Column("updated_at", Double, nullable=False),
+        info={"row": Record},
     )
 
 
 agents = _records("agents")
 teams = _records("teams")
 
-# Encrypted, since a prompt or a tool's result may hold a secret, and a resumed step needs it whole.
+# Journals. Encrypted, since a prompt or a tool's result may hold a secret, and a resumed step needs it whole.
 agent_turns = Table(
     "agent_turns",
     metadata,
@@ -33,3 +49,51 @@ agent_turns = Table(
 
 def delete_rows_of_runs(connection: Connection, ids: Select[str]) -> None:
     connection.execute(delete(agent_turns).where(agent_turns.c.run_id.in_(ids)))
+
+
+def record_by_id(connection: Connection, table: Table, workspace: str, record_id: str) -> Record | None:
+    row = connection.execute(select(table).filter_by(workspace_id=workspace, id=record_id)).first()
+    return Record(*row) if row else None
+
+
+def record_ids(connection: Connection, table: Table, workspace: str) -> list[str]:
+    return list(connection.scalars(select(table.c.id).filter_by(workspace_id=workspace)))
+
+
+def records(
+    connection: Connection, table: Table, workspace: str, after: str = "", limit: int | None = None
+) -> list[Record]:
+    query = select(table).where(table.c.workspace_id == workspace, table.c.id > after)
+    return [Record(*row) for row in connection.execute(query.order_by(table.c.id).limit(limit))]
+
+
+def save_record(
+    connection: Connection, table: Table, workspace: str, record_id: str, spec: Spec, *, replace: bool
+) -> None:
+    changed = {"spec": spec.model_dump(mode="json", exclude_unset=True, exclude_none=True), "updated_at": time.time()}
+    statement = insert(connection, table).values(workspace_id=workspace, id=record_id, **changed)
+    if replace:
+        connection.execute(statement.on_conflict_do_update(index_elements=table.primary_key, set_=changed))
+    else:
+        connection.execute(statement.on_conflict_do_nothing())
+
+
+def delete_records(connection: Connection, table: Table, workspace: str, ids: list[str]) -> None:
+    connection.execute(delete(table).filter_by(workspace_id=workspace).where(table.c.id.in_(ids)))
+
+
+def journal_entries(connection: Connection, conversation: str) -> dict[str, bytes]:
+    query = select(agent_turns.c.name, agent_turns.c.sealed).filter_by(conversation=conversation)
+    return {row.name: row.sealed for row in connection.execute(query)}
+
+
+def add_journal_entry(
+    connection: Connection, workspace: str, run_id: str, conversation: str, name: str, sealed: bytes
+) -> bytes | None:
+    """If there is one of this name already, it stays, and is returned."""
+    place = {"conversation": conversation, "name": name}
+    statement = insert(connection, agent_turns).values(**place, workspace_id=workspace, run_id=run_id, sealed=sealed)
+    if connection.execute(statement.on_conflict_do_nothing().returning(agent_turns.c.name)).first():
+        return None
+    first: bytes = connection.execute(select(agent_turns.c.sealed).filter_by(**place)).scalar_one()
+    return first

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from ...control.callers import Caller
 from ...control.pipelines.publishing import publish_source
@@ -11,17 +11,17 @@ from ...control.sources import Prepared, Upload, prepare
 from ...control.triggers.rows import switch_trigger
 from ...formats.documents import load_document
 from ...store import templates, versions
-from ...store.database import advisory_lock, insert
+from ...store.database import advisory_lock
 from ...store.versions import SEEDER
 from ..agents.service import put_agent
 from ..agents.spec import AgentSpec
-from .files import AGENTS, edition, pipeline_files, to_switch_on
-from .tables import seeds
+from . import tables
+from .files import AGENTS, edition, pipeline_files
 
 _prepared: dict[Path, Prepared] = {}
 
 
-def prepared(services: Services, file: Path) -> Prepared:
+def _prepare(services: Services, file: Path) -> Prepared:
     """They use only Stepwell's own bodies, so one reading serves the whole process."""
     if file not in _prepared:
         _prepared[file] = prepare(services.registry, Upload(file.read_bytes(), file.name))
@@ -30,16 +30,13 @@ def prepared(services: Services, file: Path) -> Prepared:
 
 def seed(connection: Connection, services: Services, workspace: str) -> None:
     advisory_lock(connection, "seeding", workspace)
-    if connection.scalar(select(seeds.c.digest).filter_by(workspace_id=workspace)) != edition():
+    if tables.seeded_edition(connection, workspace) != edition():
         for agent_id, spec in load_document(AGENTS.read_bytes()).data.items():
             put_agent(connection, services, workspace, agent_id, AgentSpec.model_validate(spec), replace=False)
         for file in pipeline_files():
-            _publish(connection, services, workspace, prepared(services, file))
-        statement = insert(connection, seeds).values(workspace_id=workspace, digest=edition())
-        connection.execute(
-            statement.on_conflict_do_update(index_elements=seeds.primary_key, set_={"digest": edition()})
-        )
-    if trigger_id := to_switch_on(connection).get(workspace):
+            _publish(connection, services, workspace, _prepare(services, file))
+        tables.save_edition(connection, workspace, edition())
+    if trigger_id := tables.cleanups_to_switch_on(connection).get(workspace):
         switch_trigger(connection, services, workspace, trigger_id, True)
 
 

@@ -7,7 +7,6 @@ class CodeIndexFeature(Feature):
     tables = ("tables",)
     bodies = ("bodies",)
     routes = ("routes",)
-    ports = ("ports",)
 
 
 feature = CodeIndexFeature()

@@ -1,13 +1,13 @@
 """Searching a repository's symbol index."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import Query
-from sqlalchemy import Row
 from typing_extensions import TypedDict
 
 from ...api.routing import Limit, NumberCursor, Page, TheServices, Viewer, page_of, workspace_router
 from .service import search_registered
+from .tables import StoredSymbol
 
 router = workspace_router("repos")
 
@@ -22,7 +22,7 @@ class Symbol(TypedDict):
     signature: str
 
 
-def _view(row: Row[Any]) -> Symbol:
+def _view(row: StoredSymbol) -> Symbol:
     return {
         "name": row.name,
         "kind": row.kind,

@@ -1,112 +1,74 @@
 """Keeping the symbol index of a repository, and searching it."""
 
-import re
-import time
+import json
+import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from sqlalchemy import Connection, Row, case, delete, func, select
+from sqlalchemy import Connection
 
+from ...activities.excerpts import tail
+from ...activities.processes.process import run_process
+from ...activities.processes.sandbox import git_environment
 from ...activities.step_services import StepService
-from ...engine.errors import NotFound
+from ...engine.errors import NotFound, StepError
 from ...engine.jsondata import Json
-from ...store.database import advisory_lock, insert
-from ..agents.tools import Tool, ToolError, tool_of
-from ..spaces import repos, worktrees
+from ...engine.limits import MB
+from ..spaces import worktrees
 from ..spaces.git import Git
+from ..spaces.service import find_repo
+from ..spaces.tables import ready_worktrees
+from . import tables
 from .languages import language_of
-from .sources import SourceFile, batches, parse_files, source_files
-from .tables import indexed_files, symbol_indexes, symbols
+from .tables import ParsedSymbol, StoredSymbol
 
-_FIELDS = ("name", "kind", "parent", "line", "end_line", "signature")
-_PATHS_A_STATEMENT = 2000
-_MOST_FOR_AN_AGENT = 50
+_LARGEST_FILE = MB
+_BATCH_BYTES, _BATCH_FILES = 8 * MB, 2000
 
 
-def indexed_commit(connection: Connection, workspace: str, repo: str) -> str | None:
-    found: str | None = connection.scalar(
-        select(symbol_indexes.c.commit_id).filter_by(workspace_id=workspace, repo=repo)
-    )
-    return found
+class SourceFile(NamedTuple):
+    path: str
+    blob: str
+    size: int
 
-
-def search(
-    connection: Connection, workspace: str, repo: str, query: str, kind: str | None, offset: int, limit: int
-) -> Sequence[Row[Any]]:
-    """Names that hold the query, in any case: equal ones first, then those that start with it. `A.b` is b in A."""
-    *outer, name = re.split(r"\.|::", query.strip())
-    folded, name = symbols.c.folded, name.casefold()
-    found = select(symbols).filter_by(workspace_id=workspace, repo=repo).where(folded.contains(name, autoescape=True))
-    if outer:
-        found = found.where(func.lower(symbols.c.parent) == func.lower(outer[-1]))
-    if kind:
-        found = found.filter_by(kind=kind.lower())
-    rank = case((folded == name, 0), (folded.startswith(name, autoescape=True), 1), else_=2)
-    ordered = found.order_by(rank, symbols.c.path, symbols.c.line, symbols.c.name)
-    return connection.execute(ordered.offset(offset).limit(limit)).all()
+    @property
+    def can_be_indexed(self) -> bool:
+        """Larger files are generated ones."""
+        is_foreign = "/node_modules/" in f"/{self.path}" or self.path.endswith(".min.js")
+        return self.size <= _LARGEST_FILE and self.path.isprintable() and len(self.path) < 600 and not is_foreign
 
 
 def search_registered(
     connection: Connection, workspace: str, name: str, query: str, kind: str | None, offset: int, limit: int
-) -> Sequence[Row[Any]]:
-    repo = repos.find_repo(connection, workspace, name).id
-    if not indexed_commit(connection, workspace, repo):
+) -> list[StoredSymbol]:
+    repo = find_repo(connection, workspace, name).id
+    if not tables.indexed_commit(connection, workspace, repo):
         raise NotFound(
             f"The repository '{repo}' has not been indexed. Run `stepwell run index_code -i repo_id={repo}`."
         )
-    return search(connection, workspace, repo, query, kind, offset, limit)
+    return tables.search(connection, workspace, repo, query, kind, offset, limit)
 
 
-def _replace(
-    connection: Connection, key: dict[str, str], paths: list[str], parsed: Sequence[tuple[SourceFile, list[Any]]] = ()
-) -> None:
-    """A file and its symbols change together, so an interrupted update goes on from where it was."""
-    advisory_lock(connection, "symbols", *key.values())
-    for table in (symbols, indexed_files):
-        for start in range(0, len(paths), _PATHS_A_STATEMENT):
-            some = paths[start : start + _PATHS_A_STATEMENT]
-            connection.execute(delete(table).filter_by(**key).where(table.c.path.in_(some)))
-    files = [{**key, "path": file.path, "blob": file.blob} for file, _ in parsed]
-    rows = [
-        {**key, "path": file.path, "folded": symbol[0].casefold(), **dict(zip(_FIELDS, symbol, strict=True))}
-        for file, found in parsed
-        for symbol in found
-    ]
-    for table, values in ((indexed_files, files), (symbols, rows)):
-        if values:
-            connection.execute(table.insert(), values)
-
-
-def _blobs(connection: Connection, key: dict[str, str]) -> dict[str, str]:
-    rows = connection.execute(select(indexed_files.c.path, indexed_files.c.blob).filter_by(**key))
-    return {row.path: row.blob for row in rows}
-
-
-def _finish(connection: Connection, key: dict[str, str], commit: str) -> int:
-    now = {"commit_id": commit, "indexed_at": time.time()}
-    statement = insert(connection, symbol_indexes).values(**key, **now)
-    connection.execute(statement.on_conflict_do_update(index_elements=list(key), set_=now))
-    return connection.scalar(select(func.count()).select_from(symbols).filter_by(**key)) or 0
-
-
-class SymbolIndexOf(StepService):
+class SymbolIndex(StepService):
     async def update(self, repo: str) -> Json:
+        """Brings the index of a repository, named as a space names it, up to date. Gives a summary."""
         context, database, git = self.context, self.services.database, self.context.service(Git)
         source = await worktrees.source_named(self.services, context, repo)
         key = {"workspace_id": context.workspace_id, "repo": source.repo_id or str(source.repository)}
-        found = await source_files(git, source.repository, source.commit)
+        found = await _source_files(git, source.repository, source.commit)
         files = [file for file in found if file.can_be_indexed]
-        async with git.turn_at(Path("symbols", context.workspace_id, key["repo"].lstrip("/"))):
-            known = await database.read(_blobs, key)
+        async with git.locked(Path("symbols", context.workspace_id, key["repo"].lstrip("/"))):
+            known = await database.read(tables.indexed_blobs, key)
             changed, done = [file for file in files if known.pop(file.path, None) != file.blob], 0
-            for batch in batches(changed):
-                parsed = list(zip(batch, await parse_files(source.repository, batch), strict=True))
-                await database.write(_replace, key, [file.path for file in batch], parsed)
+            for batch in _batches(changed):
+                each = zip(batch, await _parse_files(source.repository, batch), strict=True)
+                parsed = [(file.path, file.blob, symbols) for file, symbols in each]
+                await database.write(tables.replace_files, key, [file.path for file in batch], parsed)
                 context.progress(done := done + len(batch), len(changed), "files parsed")
-            await database.write(_replace, key, list(known))
-            count = await database.write(_finish, key, source.commit)
+            await database.write(tables.replace_files, key, list(known))
+            count = await database.write(tables.mark_indexed, key, source.commit)
         return {
             "repo": source.repo_id or source.name,
             "commit": source.commit,
@@ -119,29 +81,55 @@ class SymbolIndexOf(StepService):
             "languages": dict(Counter(language.name for file in files if (language := language_of(file.path)))),
         }
 
-    async def tools(self, space_id: str) -> list[Tool]:
+    async def indexed_in(self, space_id: str) -> list[tuple[str, str]]:
+        """The space's repositories that have an index, each with what goes before its paths in the checkout."""
         workspace, database = self.context.workspace_id, self.services.database
-        made = [one for one in await database.read(worktrees.of_space, workspace, space_id) if one.ready]
-        indexed = [
+        made = await database.read(ready_worktrees, workspace, space_id)
+        return [
             (one.repo_id or one.repository, f"{Path(one.path).name}/" if len(made) > 1 else "")
             for one in made
-            if await database.read(indexed_commit, workspace, one.repo_id or one.repository)
+            if await database.read(tables.indexed_commit, workspace, one.repo_id or one.repository)
         ]
 
-        async def find_symbols(name: str) -> str:
-            """Finds where classes, functions and types are defined, by a part of their name or as Class.method.
+    async def search(self, repo: str, query: str, limit: int) -> list[StoredSymbol]:
+        return await self.services.database.read(tables.search, self.context.workspace_id, repo, query, None, 0, limit)
 
-            It looks in an index, which may be older than the checkout: use `search` for what has just changed.
-            """
-            if not name.isprintable():
-                raise ToolError("that is not a name")
-            lines = []
-            for repo, folder in indexed:
-                rows = await database.read(search, workspace, repo, name, None, 0, _MOST_FOR_AN_AGENT + 1)
-                for row in rows[:_MOST_FOR_AN_AGENT]:
-                    whole = f"{row.parent}.{row.name}" if row.parent else row.name
-                    lines.append(f"{folder}{row.path}:{row.line}: {row.kind} {whole}: {row.signature}")
-                lines += ["[There are more. Give more of the name.]"] if len(rows) > _MOST_FOR_AN_AGENT else []
-            return "\n".join(lines) or "The index has no such symbol."
 
-        return [tool_of(find_symbols, repeatable=True)] if indexed else []
+async def _source_files(git: Git, repository: Path, commit: str) -> list[SourceFile]:
+    """The plain files in a known language; links and submodules are none."""
+    listing = await git.run(repository, "ls-tree", "-r", "-z", "--long", "--full-tree", commit)
+    entries = ((about.split(), path) for about, _, path in (entry.partition("\t") for entry in listing.split("\0")))
+    return [
+        SourceFile(path, about[2], int(about[3]))
+        for about, path in entries
+        if language_of(path) and about[0].startswith("100")
+    ]
+
+
+def _batches(files: Iterable[SourceFile]) -> Iterator[list[SourceFile]]:
+    batch: list[SourceFile] = []
+    size = 0
+    for file in files:
+        batch.append(file)
+        if (size := size + file.size) >= _BATCH_BYTES or len(batch) == _BATCH_FILES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+async def _parse_files(repository: Path, files: list[SourceFile]) -> list[list[ParsedSymbol]]:
+    """For each file, its symbols."""
+    output = {"stdout": bytearray(), "stderr": bytearray()}
+    # -P: nothing is imported from the repository, which is the working directory.
+    code = await run_process(
+        [sys.executable, "-P", "-m", f"{__package__}.parsing"],
+        env=git_environment(),
+        cwd=repository,
+        stdin=json.dumps([(file.path, file.blob) for file in files]).encode(),
+        on_output=lambda name, data: output[name].extend(data),
+    )
+    if code:
+        raise StepError(f"the parser ended with code {code}: {tail(output['stderr'].decode(errors='replace'), 1000)}")
+    symbols: list[list[ParsedSymbol]] = json.loads(output["stdout"])
+    return symbols

@@ -1,8 +1,34 @@
 """The symbol index. `repo` is a registered repository's id, or else the path of one."""
 
-from sqlalchemy import Column, Double, Index, Integer, String, Table
+import re
+import time
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
 
+from sqlalchemy import Column, Connection, Double, Index, Integer, String, Table, case, delete, func, select
+
+from ...store.database import advisory_lock, insert
 from ...store.tables import metadata, workspace_column
+
+_PATHS_A_STATEMENT = 2000
+_PARSED_FIELDS = ("name", "kind", "parent", "line", "end_line", "signature")
+
+ParsedSymbol: TypeAlias = list[str | int | None]
+"""The fields of `parsing.Symbol`, as its program prints them."""
+
+
+class StoredSymbol(NamedTuple):
+    workspace_id: str
+    repo: str
+    path: str
+    name: str
+    folded: str
+    kind: str
+    parent: str | None
+    line: int
+    end_line: int
+    signature: str
+
 
 symbol_indexes = Table(
     "symbol_indexes",
@@ -37,4 +63,67 @@ symbols = Table(
     Column("end_line", Integer, nullable=False),
     Column("signature", String, nullable=False),
     Index(None, "workspace_id", "repo", "path"),
+    info={"row": StoredSymbol},
 )
+
+
+def indexed_commit(connection: Connection, workspace: str, repo: str) -> str | None:
+    found: str | None = connection.scalar(
+        select(symbol_indexes.c.commit_id).filter_by(workspace_id=workspace, repo=repo)
+    )
+    return found
+
+
+def search(
+    connection: Connection, workspace: str, repo: str, query: str, kind: str | None, offset: int, limit: int
+) -> list[StoredSymbol]:
+    """Names that hold the query, in any case: equal ones first, then those that start with it. `A.b` is b in A."""
+    *outer, name = re.split(r"\.|::", query.strip())
+    folded, name = symbols.c.folded, name.casefold()
+    found = select(symbols).filter_by(workspace_id=workspace, repo=repo).where(folded.contains(name, autoescape=True))
+    if outer:
+        found = found.where(func.lower(symbols.c.parent) == func.lower(outer[-1]))
+    if kind:
+        found = found.filter_by(kind=kind.lower())
+    rank = case((folded == name, 0), (folded.startswith(name, autoescape=True), 1), else_=2)
+    ordered = found.order_by(rank, symbols.c.path, symbols.c.line, symbols.c.name)
+    return [StoredSymbol(*row) for row in connection.execute(ordered.offset(offset).limit(limit))]
+
+
+def replace_files(
+    connection: Connection,
+    key: dict[str, str],
+    paths: list[str],
+    parsed: Sequence[tuple[str, str, list[ParsedSymbol]]] = (),
+) -> None:
+    """Removes `paths`, and adds `parsed`: each a path, its blob and its symbols.
+
+    A file and its symbols change together, so an interrupted update goes on from where it was.
+    """
+    advisory_lock(connection, "symbols", *key.values())
+    for table in (symbols, indexed_files):
+        for start in range(0, len(paths), _PATHS_A_STATEMENT):
+            some = paths[start : start + _PATHS_A_STATEMENT]
+            connection.execute(delete(table).filter_by(**key).where(table.c.path.in_(some)))
+    files = [{**key, "path": path, "blob": blob} for path, blob, _ in parsed]
+    rows = [
+        {**key, "path": path, "folded": str(symbol[0]).casefold(), **dict(zip(_PARSED_FIELDS, symbol, strict=True))}
+        for path, _, found in parsed
+        for symbol in found
+    ]
+    for table, values in ((indexed_files, files), (symbols, rows)):
+        if values:
+            connection.execute(table.insert(), values)
+
+
+def indexed_blobs(connection: Connection, key: dict[str, str]) -> dict[str, str]:
+    rows = connection.execute(select(indexed_files.c.path, indexed_files.c.blob).filter_by(**key))
+    return {row.path: row.blob for row in rows}
+
+
+def mark_indexed(connection: Connection, key: dict[str, str], commit: str) -> int:
+    """Gives the number of its symbols."""
+    now = {"commit_id": commit, "indexed_at": time.time()}
+    statement = insert(connection, symbol_indexes).values(**key, **now)
+    connection.execute(statement.on_conflict_do_update(index_elements=list(key), set_=now))
+    return connection.scalar(select(func.count()).select_from(symbols).filter_by(**key)) or 0

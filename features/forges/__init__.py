@@ -12,14 +12,13 @@ if TYPE_CHECKING:
 
 class ForgesFeature(Feature):
     tables = ("tables",)
-    bodies = ("bodies", "review_bodies")
+    bodies = ("bodies",)
     routes = ("routes", "webhook_routes")
     commands = ("commands",)
-    ports = ("ports",)
 
     def jobs(self, services: "Services") -> Iterator["Job"]:
         from ...control.jobs import Job
-        from .github.polling import poll_due
+        from .polling import poll_due
 
         if services.fires_triggers:
             yield Job(lambda: poll_due(services))

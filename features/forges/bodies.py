@@ -1,32 +1,156 @@
-"""Bodies that read and change pull requests. `repo` and `number` default to `repo_full_name` and `pr_number`."""
+"""Bodies that open a space, read and change pull requests, and end a review.
 
+`repo` and `number` default to `repo_full_name` and `pr_number`.
+"""
+
+import asyncio
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
 
-from ...engine.bodies import body
+from ...bodies.bash.script import SPACE_KEY
+from ...bodies.subjects import also_writing
+from ...engine.bodies import Settings, body
 from ...engine.context import StepContext, StepResult
-from ...engine.definition import Key
-from ...engine.errors import StepError
+from ...engine.definition import Count, Identifier, Key
+from ...engine.errors import Fault, StepError
 from ...engine.jsondata import Json, as_text
-from ..spaces.bodies import SPACE_KEY
-from .github.site import TOKEN_SECRET, Repository
-from .github.subjects import NUMBER_KEY, REPO_KEY, pull_of, repository_of
-from .models import GitHub, Worktree
+from ..spaces.models import Mode, Space
+from .models import TOKEN_SECRET, Repository
+from .verdicts import Finding, review_level, verdict_of
 
 if TYPE_CHECKING:
-    from .github.client import GitHubClient
+    from ..spaces.tables import Worktree
+    from .client import GitHubClient
+    from .service import GitHub
+
+_REPO_KEY, _NUMBER_KEY = "repo_full_name", "pr_number"
+_PULL_SPACE_KEYS = (
+    *("pr_external_id", "pr_title", "pr_url", "pr_text", "pr_diff_whole", "head_sha", "base_ref"),
+    *("review_level", "review_level_reporting_brief"),
+)
+"""What a pull request's space writes."""
+_PULL, _TOKEN = [_REPO_KEY, _NUMBER_KEY], [TOKEN_SECRET]
+_FINDINGS_KEY, _VERDICT_KEY = "consolidated_findings", "review_verdict"
+_REVIEW_READS = [_REPO_KEY, _NUMBER_KEY, _FINDINGS_KEY, "head_sha"]
 
 Sha = Annotated[str, Field(pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})$")]
 Text = Annotated[str, Field(pattern=r"^[^\x00]*[^\x00\s][^\x00]*$")]
 
-_PULL, _TOKEN = [REPO_KEY, NUMBER_KEY], [TOKEN_SECRET]
+
+def _github(context: StepContext) -> "GitHub":
+    from .service import GitHub
+
+    return context.service(GitHub)
 
 
-def client_of(repository: Repository) -> "GitHubClient":
-    from .github.client import GitHubClient
+def _client(repository: Repository) -> "GitHubClient":
+    from .client import GitHubClient
 
     return GitHubClient(repository)
+
+
+async def _repository(context: StepContext, given: str | None = None) -> Repository:
+    if not (name := as_text(_setting(context, "repo", given, _REPO_KEY) or "").strip()):
+        raise StepError(f"no repository is named: give the run `{_REPO_KEY}`", retry=False)
+    return await _github(context).repository(name)
+
+
+async def _pull(context: StepContext, repo: str | None = None, number: Json = None) -> tuple[Repository, int]:
+    found = as_text(_setting(context, "number", number, _NUMBER_KEY))
+    if not (digits := re.fullmatch(r"\s*#?([1-9][0-9]{0,11})(?:\.0)?\s*", found)):
+        raise StepError(f"`{_NUMBER_KEY}` must be the number of a pull request", retry=False)
+    return await _repository(context, repo), int(digits[1])
+
+
+def _setting(context: StepContext, name: str, given: Json, key: str) -> Json:
+    """A setting that rendered to nothing does not fall back, which would act on another pull request."""
+    return given if name in context.step.settings else context.read(key)
+
+
+def _space_keys(settings: Settings) -> Iterator[str]:
+    yield SPACE_KEY
+    if settings.get("createConversation"):
+        yield "pipeline_conversation_id"
+    if settings.get("pr"):
+        yield from _PULL_SPACE_KEYS
+    if any(settings.get(name) for name in ("repoIds", "allRepos", "pr", "github", "spaceId", "awaitReady")):
+        yield "space_repo_paths"
+        yield as_text(settings.get("pathOutputKey") or "repo_local_path")
+
+
+def _check_space(settings: Settings) -> Iterator[Fault]:
+    if "{{" in as_text(settings.get("pathOutputKey")):
+        yield Fault(("pathOutputKey",), "`pathOutputKey` cannot be a template.", "Write the key itself.")
+    if settings.get("pr") and settings.get("github"):
+        yield Fault(("github",), "`pr` and `github` each say what to check out.", "Remove one.")
+
+
+@body(
+    "messaging.createSpace",
+    reads=lambda settings: (_REPO_KEY, _NUMBER_KEY, "review_level") if settings.get("pr") else (),
+    writes=_space_keys,
+    check=_check_space,
+    secrets=lambda settings: [TOKEN_SECRET] if settings.get("pr") or settings.get("github") else [],
+)
+async def create_space(
+    context: StepContext,
+    repo_ids: list[str] | str | None = None,
+    all_repos: bool = False,
+    pr: bool = False,
+    github: Key | None = None,
+    mode: Mode | None = None,
+    space_id: Identifier | None = None,
+    space_name: str | None = None,
+    agent_ids: list[Identifier] | None = None,
+    create_conversation: bool = False,
+    conversation_title: Key | None = None,
+    await_ready: bool = True,
+    ready_timeout_ms: Count | None = None,
+    path_output_key: Key = "repo_local_path",
+) -> StepResult:
+    """Opens a conversation, with a git worktree of each repository. Only the mode `chat` may write. Gives its id.
+
+    With `pr`, its one worktree is the head of the run's pull request; with `github`, that repository's default branch.
+    """
+    from ..agents.service import AgentRecords
+    from ..spaces.service import SpaceService
+    from .checkouts import open_branch_space, open_pull_space
+
+    named = [name.strip() for name in ([repo_ids] if isinstance(repo_ids, str) else repo_ids or ()) if name.strip()]
+    spaces, agents = context.service(SpaceService), agent_ids or []
+    for agent_id in agents:
+        await context.service(AgentRecords).agent(agent_id)
+    values: dict[str, Json] = {}
+
+    async def open_bare(own_id: str | None) -> Space:
+        return await spaces.open(space_id or own_id, space_name, mode, agents, [], False)
+
+    try:
+        async with asyncio.timeout(ready_timeout_ms and ready_timeout_ms / 1000):
+            if pr:
+                space, values = await open_pull_space(context, open_bare, *await _pull(context))
+            elif github:
+                space = await open_branch_space(context, open_bare, github)
+            else:
+                space = await spaces.open(space_id, space_name, mode, agents, named, all_repos)
+    except TimeoutError:
+        raise StepError(f"the checkout was not ready after {ready_timeout_ms} ms, its `readyTimeoutMs`") from None
+    paths = {name: str(path) for name, path in space.checkouts.items()}
+    values |= {
+        "pipeline_conversation_id": conversation_title or context.step.label or context.step.id,
+        "space_repo_paths": paths,
+    }
+    if not context.step.output_key:
+        values[SPACE_KEY] = space.id
+    if len(paths) == 1:
+        [values[path_output_key]] = paths.values()
+    declared = set(_space_keys(context.step.settings)) - {context.step.output_key}
+    return StepResult(space.id, writes={key: value for key, value in values.items() if key in declared})
 
 
 @body("github.getPr", reads=_PULL, secrets=_TOKEN)
@@ -34,13 +158,13 @@ async def get_pr(
     context: StepContext, repo: str | None = None, number: int | None = None, commits_: bool = False
 ) -> Json:
     """Reads a pull request and, with `commits`, the subjects of its commits."""
-    from .github.pulls import read_pull
+    from .pulls import read_pull
 
-    repository, number = await pull_of(context, repo, number)
-    return await read_pull(client_of(repository), number, commits=commits_)
+    repository, number = await _pull(context, repo, number)
+    return await read_pull(_client(repository), number, commits=commits_)
 
 
-@body("github.listPrs", reads=[REPO_KEY], secrets=_TOKEN)
+@body("github.listPrs", reads=[_REPO_KEY], secrets=_TOKEN)
 async def list_prs(
     context: StepContext,
     repo: str | None = None,
@@ -48,9 +172,9 @@ async def list_prs(
     limit: Annotated[int, Field(ge=1, le=10_000)] = 100,
 ) -> list[Json]:
     """Lists pull requests, the most recently updated first."""
-    from .github.pulls import list_pulls
+    from .pulls import list_pulls
 
-    return await list_pulls(client_of(await repository_of(context, repo)), state, limit)
+    return await list_pulls(_client(await _repository(context, repo)), state, limit)
 
 
 @body("github.comment", reads=_PULL, secrets=_TOKEN)
@@ -58,14 +182,14 @@ async def comment(
     context: StepContext, body: Text, repo: str | None = None, number: int | None = None, key: Key | None = None
 ) -> str:
     """Comments on a pull request or an issue: once for this step or, with `key`, once for all runs. Gives its URL."""
-    from .github.comments import post_comment
+    from .pulls import post_comment
 
-    repository, number = await pull_of(context, repo, number)
-    text = context.service(GitHub).masked(body)
-    return as_text((await post_comment(client_of(repository), number, text, key or context.idempotency_key))["url"])
+    repository, number = await _pull(context, repo, number)
+    text = _github(context).masked(body)
+    return as_text((await post_comment(_client(repository), number, text, key or context.idempotency_key))["url"])
 
 
-@body("github.openPr", reads=[REPO_KEY], writes=["pr_url", "head_sha"], secrets=_TOKEN)
+@body("github.openPr", reads=[_REPO_KEY], writes=["pr_url", "head_sha"], secrets=_TOKEN)
 async def open_pr(
     context: StepContext,
     head: Text,
@@ -76,9 +200,9 @@ async def open_pr(
     draft: bool = True,
 ) -> StepResult:
     """Opens a pull request for a branch, or finds the open one. Gives its number."""
-    from .github.pulls import open_pull
+    from .pulls import open_pull
 
-    client, masked = client_of(await repository_of(context, repo)), context.service(GitHub).masked
+    client, masked = _client(await _repository(context, repo)), _github(context).masked
     pull = await open_pull(client, head, base, masked(title), masked(body), draft)
     return StepResult(pull["number"], writes={"pr_url": pull["url"], "head_sha": pull["headSha"]})
 
@@ -93,22 +217,22 @@ async def merge(
     method: Literal["squash", "merge", "rebase"] = "squash",
 ) -> Json:
     """Merges a pull request only if its head is still `sha`, and its target still `base`."""
-    from .github.pulls import merge_pull
+    from .pulls import merge_pull
 
-    repository, number = await pull_of(context, repo, number)
-    return await merge_pull(client_of(repository), number, sha, base, method)
+    repository, number = await _pull(context, repo, number)
+    return await merge_pull(_client(repository), number, sha, base, method)
 
 
 @body("git.commit", reads=[SPACE_KEY])
 async def commit(context: StepContext, message: Text, space_id: str | None = None) -> Json:
     """Commits whatever is uncommitted in a space. Gives {sha, diff}, and fails if the space has no changes at all."""
-    from .github.pushing import commit_all
+    from .checkouts import commit_all
 
-    worktree, message = await _worktree(context, space_id, None), context.service(GitHub).masked(message)
+    worktree, message = await _worktree(context, space_id, None), _github(context).masked(message)
     return await commit_all(context, worktree, message)
 
 
-@body("github.push", reads=[REPO_KEY, SPACE_KEY], secrets=_TOKEN)
+@body("github.push", reads=[_REPO_KEY, SPACE_KEY], secrets=_TOKEN)
 async def push(
     context: StepContext,
     branch: Key,
@@ -117,14 +241,54 @@ async def push(
     allow_secrets: list[str] | None = None,
 ) -> str:
     """Pushes a space's commits to a branch, never by force and not if they hold a secret. Gives the commit."""
-    from .github import pushing
+    from .checkouts import push_commits
 
-    repository = await repository_of(context, repo)
+    repository = await _repository(context, repo)
     worktree = await _worktree(context, space_id, repository)
-    return await pushing.push(context, repository, worktree, branch, allow_secrets or ())
+    return await push_commits(context, repository, worktree, branch, allow_secrets or ())
 
 
-async def _worktree(context: StepContext, space_id: str | None, repository: Repository | None) -> Worktree:
+async def _worktree(context: StepContext, space_id: str | None, repository: Repository | None) -> "Worktree":
     if not (space := space_id or context.read(SPACE_KEY)):
         raise StepError("there is no space: put a messaging.createSpace step before this one", retry=False)
-    return await context.service(GitHub).worktree(as_text(space), repository)
+    return await _github(context).worktree(as_text(space), repository)
+
+
+@body("prReview.comment", reads=_REVIEW_READS, writes=["comment_review_id", "commented_at"], secrets=[TOKEN_SECRET])
+async def post_findings(context: StepContext, stop: bool = True) -> StepResult:
+    """Posts `consolidated_findings` as a review that only comments, once. Then nothing new starts in the run."""
+    from .pulls import post_review
+
+    repository, number = await _pull(context)
+    text, key = _github(context).masked(_consolidated(context)), context.idempotency_key
+    posted = await post_review(_client(repository), number, text, key, context.read("head_sha"))
+    writes = {"comment_review_id": posted["id"], "commented_at": datetime.now(UTC).isoformat(timespec="seconds")}
+    return replace(also_writing(context, posted, **writes), stop=stop)
+
+
+@body(
+    "prReview.finalize",
+    reads=[*_REVIEW_READS, "review_space_id", "review_level", "pr_diff_whole"],
+    writes=[_VERDICT_KEY, "review_text", "review_next"],
+    secrets=[TOKEN_SECRET],
+)
+async def finalize(context: StepContext, findings: list[Finding] | None = None, publish: bool = True) -> StepResult:
+    """Rates a review, and posts nothing. With `publish`, a run of its own asks a person whether to post it."""
+    github, sha = _github(context), context.read("head_sha")
+    repository, number = await _pull(context)
+    verdict = verdict_of(_consolidated(context), findings, sha, context.read("pr_diff_whole", True))
+    verdict["body"] = github.masked(verdict["body"])
+    level = review_level(context.read("review_level"))
+    verdict |= {"level": level, "headSha": sha, "spaceId": context.read("review_space_id"), "publishRunId": None}
+    writes = {_VERDICT_KEY: verdict, "review_text": verdict["body"]}
+    if publish:
+        review = {_REPO_KEY: repository.full_name, _NUMBER_KEY: number, "head_sha": sha, _FINDINGS_KEY: verdict["body"]}
+        verdict["publishRunId"] = run_id = await github.ask_to_publish(review)
+        writes["review_next"] = f"Nothing has been posted. To post it: stepwell approve {run_id}"
+    return also_writing(context, verdict, **writes)
+
+
+def _consolidated(context: StepContext) -> str:
+    if not (found := context.read(_FINDINGS_KEY)):
+        raise StepError(f"there is no review: an earlier step must write `{_FINDINGS_KEY}`", retry=False)
+    return as_text(found)

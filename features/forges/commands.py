@@ -27,7 +27,7 @@ def add(name: Annotated[str, typer.Argument(metavar="OWNER/NAME")], as_json: AsJ
     """Register a repository that is on GitHub, so that its pull requests set off events."""
     from ...cli.client import route
     from ...cli.connection import connect
-    from .github.site import TOKEN_SECRET, is_full_name
+    from .models import TOKEN_SECRET, is_full_name
 
     with connect() as api:
         github = api.get("/github")

@@ -1,39 +1,56 @@
-"""What GitHub steps need of the rest of Stepwell."""
+"""A workspace's GitHub, where a repository lives there, and which addresses may be given its token."""
 
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Protocol
+import re
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+from urllib.parse import urlsplit
 
-from ...engine.jsondata import Json
-from ..spaces.models import Space
-from .github.site import Repository
+from pydantic import field_validator
+
+from ...engine.definition import Duration, Spec
+from ...engine.durations import parse_duration
+from ..spaces.models import PUBLIC_API, ApiUrl
+
+TOKEN_SECRET = "GITHUB_TOKEN"
+_FULL_NAME = re.compile(r"[\w-]{1,100}/(?!\.\.?$)[\w.-]{1,100}", re.ASCII)
+
+
+Status: TypeAlias = Literal["draft", "open", "closed", "merged"]
+
+
+def is_full_name(name: str) -> bool:
+    return _FULL_NAME.fullmatch(name) is not None
+
+
+def web_url(api_url: str) -> str:
+    """api.github.com and api.NAME.ghe.com have their pages one name up. Enterprise Server has both on one host."""
+    parts = urlsplit(api_url)
+    return f"{parts.scheme}://{parts.netloc if parts.path else parts.netloc.removeprefix('api.')}"
 
 
 @dataclass(frozen=True)
-class Worktree:
-    path: Path
-    repository: Path
-    base_commit: str
+class Repository:
+    full_name: str
+    api_url: str
+    clone_url: str
+    token_secret: str = TOKEN_SECRET
+    token: str | None = field(default=None, repr=False)
+    """For `api_url` alone."""
+    clone_token: str | None = field(default=None, repr=False)
+    """For `clone_url` alone."""
+    id: str | None = None
+    """None if it is not registered."""
+    default_branch: str | None = None
+    """None: the one that GitHub names."""
 
 
-class GitHub(Protocol):
-    async def repository(self, name: str) -> Repository:
-        """By a registered one's id or full name, or any `owner/name`. Its tokens are masked from then on."""
+class GitHubSettings(Spec):
+    api_url: ApiUrl = PUBLIC_API
+    poll_every: Duration | None = None
 
-    def masked(self, text: str) -> str:
-        """As it may be shown in public."""
-
-    def clone_of(self, repository: Repository, *, for_pulls: bool) -> Path:
-        """Pull requests have a clone apart, so that their commits and its settings meet nobody's work."""
-
-    async def check_out(self, space: Space, repository: Repository, clone: Path, commit: str) -> Space:
-        """Gives the space a worktree at this commit, unless it has one of that clone."""
-
-    async def worktree(self, space_id: str, repository: Repository | None) -> Worktree:
-        """The space's worktree of this repository, or its only one."""
-
-    async def secrets(self) -> dict[str, str]:
-        """All of the workspace's, by name."""
-
-    async def ask_to_publish(self, review: dict[str, Json]) -> str:
-        """Starts a run of its own, once, that posts the review if a person approves. Gives its id."""
+    @field_validator("poll_every")
+    @classmethod
+    def _is_not_too_often(cls, every: str | None) -> str | None:
+        if every and parse_duration(every) < 1:
+            raise ValueError("it must be 1s or longer")
+        return every

@@ -4,12 +4,11 @@ from sqlalchemy import Connection
 from typing_extensions import TypedDict
 
 from ...api.routing import Admin, TheServices, Viewer, workspace_router
-from ...control.access.secrets import secret_names
 from ...control.services import Services
 from ...control.times import iso
-from . import service as settings
-from .github import polling, webhook
-from .github.site import TOKEN_SECRET, web_url
+from ...store.vault import secret_names
+from . import service, tables, webhook
+from .models import TOKEN_SECRET, GitHubSettings, web_url
 
 router = workspace_router("github")
 
@@ -31,10 +30,8 @@ class GitHubView(TypedDict):
 
 
 def _view(connection: Connection, services: Services, workspace: str) -> GitHubView:
-    found, secrets = (
-        settings.settings_of(connection, workspace),
-        {row.name for row in secret_names(connection, workspace)},
-    )
+    found = tables.settings_of(connection, workspace)
+    secrets = {row.name for row in secret_names(connection, workspace)}
     return {
         "apiUrl": found.api_url,
         "webUrl": web_url(found.api_url),
@@ -43,8 +40,8 @@ def _view(connection: Connection, services: Services, workspace: str) -> GitHubV
         "hasWebhookSecret": webhook.WEBHOOK_SECRET in secrets,
         "pollEvery": found.poll_every,
         "polls": [
-            {"repo": poll.repo, "polledAt": poll.polled_at and iso(poll.polled_at), "error": poll.error}
-            for poll in polling.polls_of(connection, workspace)
+            {"repo": poll.repo, "polledAt": iso(poll.polled_at) if poll.polled_at else None, "error": poll.error}
+            for poll in tables.polls_of(connection, workspace)
         ],
     }
 
@@ -55,7 +52,7 @@ async def get_github(services: TheServices, caller: Viewer) -> GitHubView:
 
 
 @router.patch("/github")
-async def change_github(services: TheServices, caller: Admin, change: settings.GitHubSettings) -> GitHubView:
+async def change_github(services: TheServices, caller: Admin, change: GitHubSettings) -> GitHubView:
     """A field that is left out stays as it is. GITHUB_TOKEN is sent to `apiUrl`, and a null `pollEvery` is off."""
-    await services.transact(settings.change_settings, services, caller.workspace, change)
+    await services.transact(service.change_settings, caller.workspace, change)
     return await services.database.read(_view, services, caller.workspace)

@@ -1,54 +1,51 @@
-"""A workspace's GitHub, and from that each repository's addresses and tokens."""
+"""A workspace's GitHub, each repository's addresses and tokens, and what steps do with them."""
 
+import asyncio
 import re
 from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
 from urllib.parse import urlsplit
 
-from pydantic import field_validator
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import Connection
 
+from ...activities.context import WorkerContext
+from ...activities.refusals import failing_if_refused
+from ...control.callers import Caller
+from ...control.runs.starting import Start, start_run
 from ...control.services import Services
-from ...engine.definition import Duration, Spec
-from ...engine.durations import parse_duration
+from ...control.sources import Prepared, Upload, prepare, store_content
 from ...engine.errors import StepError
+from ...engine.jsondata import Json, encode
 from ...engine.secret_names import is_secret_name
-from ...store.database import insert
-from ..spaces import repo_rows as repos
-from ..spaces.repo_rows import Repo
-from .github.site import PUBLIC_API, TOKEN_SECRET, ApiUrl, Repository, is_full_name, web_url
-from .tables import github_polls, github_settings
+from ...store import runs
+from ...store.blobs import digest_of
+from ...store.vault import secret_names
+from ...store.versions import SEEDER
+from ..spaces import worktrees
+from ..spaces.models import WRITING_MODE, Space
+from ..spaces.service import SpaceService
+from ..spaces.tables import Repo, Worktree, ready_worktrees, repo_by_name
+from . import tables
+from .models import TOKEN_SECRET, GitHubSettings, Repository, is_full_name, web_url
 
 _SCP_HOST = re.compile(r"[\w.-]+@([\w.-]+):")
+_PUBLISH_REVIEW = Path(__file__).parents[2] / "templates" / "_publish_review.yaml"
+_ASKING_SECONDS = 10
+_NOT_ASKED_YET = ("queued", "running")
 
 
-class GitHubSettings(Spec):
-    api_url: ApiUrl = PUBLIC_API
-    poll_every: Duration | None = None
-
-    @field_validator("poll_every")
-    @classmethod
-    def _is_not_too_often(cls, every: str | None) -> str | None:
-        if every and parse_duration(every) < 1:
-            raise ValueError("it must be 1s or longer")
-        return every
-
-
-def settings_of(connection: Connection, workspace: str) -> GitHubSettings:
-    row = connection.execute(select(github_settings).filter_by(workspace_id=workspace)).first()
-    return GitHubSettings.model_validate({"apiUrl": row.api_url, "pollEvery": row.poll_every} if row else {})
-
-
-def change_settings(connection: Connection, services: Services, workspace: str, change: GitHubSettings) -> None:
+def change_settings(connection: Connection, workspace: str, change: GitHubSettings) -> None:
     """Only the fields that were given."""
-    before = settings_of(connection, workspace)
+    before = tables.settings_of(connection, workspace)
     columns = before.model_dump(by_alias=False) | change.model_dump(by_alias=False, exclude_unset=True)
-    statement = insert(connection, github_settings).values(workspace_id=workspace, **columns)
-    connection.execute(statement.on_conflict_do_update(index_elements=github_settings.primary_key, set_=columns))
+    tables.save_settings(connection, workspace, columns)
     if not columns["poll_every"] or columns["api_url"] != before.api_url:
         # Polling that is switched on again has no backlog.
-        connection.execute(delete(github_polls).filter_by(workspace_id=workspace))
+        tables.delete_polls(connection, workspace)
     else:
-        connection.execute(github_polls.update().filter_by(workspace_id=workspace).values(next_at=0))
+        tables.make_polls_due(connection, workspace)
 
 
 def is_on_github(repo: Repo, settings: GitHubSettings) -> bool:
@@ -61,7 +58,7 @@ def is_on_github(repo: Repo, settings: GitHubSettings) -> bool:
 def repository_named(
     connection: Connection, workspace: str, name: str, secret: Callable[[str], str | None]
 ) -> Repository:
-    repo, settings = repos.by_name(connection, workspace, name), settings_of(connection, workspace)
+    repo, settings = repo_by_name(connection, workspace, name), tables.settings_of(connection, workspace)
     full_name = repo.full_name if repo else name
     if not is_full_name(full_name):
         raise StepError(f"{full_name[:200]!r} is not a repository's name on GitHub, as acme/app is", retry=False)
@@ -81,3 +78,82 @@ def repository_named(
     known = (repo.id, repo.default_branch) if repo else (None, None)
     shown_secret = api_secret if api_secret and is_secret_name(api_secret) else "NAME"
     return Repository(full_name, api_url, clone_url, shown_secret, token, clone_token, *known)
+
+
+@lru_cache(maxsize=1)
+def _publishing_pipeline(services: Services) -> Prepared:
+    return prepare(services.registry, Upload(_PUBLISH_REVIEW.read_bytes(), _PUBLISH_REVIEW.name))
+
+
+class GitHub:
+    def __init__(self, services: Services, context: WorkerContext) -> None:
+        self._services, self._context, self._workspace = services, context, context.workspace_id
+
+    async def repository(self, name: str) -> Repository:
+        """By a registered one's id or full name, or any `owner/name`. Its tokens are masked from then on."""
+        values = self._context.scope.values
+
+        def find(connection: Connection) -> Repository:
+            def secret(name: str) -> str | None:
+                found = self._services.vault.get_secrets(connection, self._workspace, [name])
+                values.masker.add(found.values())
+                return found.get(name)
+
+            return repository_named(connection, self._workspace, name, secret)
+
+        return await self._services.database.read(find)
+
+    def masked(self, text: str) -> str:
+        """As it may be shown in public."""
+        return self._context.scope.for_history(text)
+
+    def clone_of(self, repository: Repository, *, for_pulls: bool) -> Path:
+        """Pull requests have a clone apart, so that their commits and its settings meet nobody's work."""
+        name = f"{repository.full_name.partition('/')[2]}-{digest_of(repository.clone_url.encode())[:12]}.git"
+        return self._services.settings.home / "repos" / self._workspace / ("pulls" if for_pulls else "github") / name
+
+    async def check_out(self, space: Space, repository: Repository, clone: Path, commit: str) -> Space:
+        """Gives the space a worktree at this commit, unless it has one of that clone."""
+        source = worktrees.Source(repository.id, repository.full_name, clone, commit)
+        await worktrees.add_worktree(
+            self._services, self._context, space.id, source, writable=space.mode == WRITING_MODE
+        )
+        return await self._context.service(SpaceService).find(space.id)
+
+    async def worktree(self, space_id: str, repository: Repository | None) -> Worktree:
+        """The space's worktree of this repository, or its only one."""
+        made = await self._services.database.read(ready_worktrees, self._workspace, space_id)
+        if repository and len(made) > 1:
+            made = [one for one in made if one.repo_name.casefold() == repository.full_name.casefold()]
+        if len(made) != 1:
+            of = f" of {repository.full_name}" if repository else ""
+            raise StepError(f"the space {space_id} has {len(made)} checkouts{of}, and this needs one", retry=False)
+        return made[0]
+
+    async def secrets(self) -> dict[str, str]:
+        """All of the workspace's, by name."""
+
+        def read(connection: Connection) -> dict[str, str]:
+            names = [row.name for row in secret_names(connection, self._workspace)]
+            return self._services.vault.get_secrets(connection, self._workspace, names)
+
+        return await self._services.database.read(read)
+
+    async def ask_to_publish(self, review: dict[str, Json]) -> str:
+        """Starts a run of its own, once, that posts the review if a person approves. Gives its id."""
+        pipeline = await asyncio.to_thread(_publishing_pipeline, self._services)
+        with failing_if_refused():
+            run_id = await self._services.transact(self._start, pipeline, review)
+        # So that whoever sees this step end finds the question in the inbox.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_ASKING_SECONDS):
+                while (await self._services.database.read(runs.find, self._workspace, run_id)).status in _NOT_ASKED_YET:
+                    await asyncio.sleep(0.05)
+        return run_id
+
+    def _start(self, connection: Connection, pipeline: Prepared, review: dict[str, Json]) -> str:
+        run = runs.find(connection, self._workspace, self._context.run_id)
+        digest = store_content(connection, Caller(self._workspace, SEEDER, "editor"), pipeline, {}).digest
+        key = digest_of(encode([self._context.idempotency_key, review]))
+        start = Start(f"run {run.id}", review, event_depth=run.event_depth + 1, dedupe_key=key)
+        return str(start_run(connection, self._services, self._workspace, pipeline.template_id, start, digest)[0].id)

@@ -1,8 +1,31 @@
 """A workspace's link to GitHub, and what it has last heard of each pull request."""
 
-from sqlalchemy import BigInteger, Column, Double, String, Table
+import time
+from typing import NamedTuple
 
+from sqlalchemy import BigInteger, Column, Connection, Double, String, Table, delete, select, update
+
+from ...store.database import insert
 from ...store.tables import metadata, workspace_column
+from .models import GitHubSettings, Status
+
+
+class Poll(NamedTuple):
+    workspace_id: str
+    repo: str
+    next_at: float
+    seen_until: str | None
+    polled_at: float | None
+    error: str | None
+
+
+class StoredPull(NamedTuple):
+    workspace_id: str
+    repo: str
+    number: int
+    status: Status
+    updated_at: str
+
 
 github_settings = Table(
     "github_settings",
@@ -20,10 +43,11 @@ github_polls = Table(
     workspace_column(primary_key=True),
     Column("repo", String, primary_key=True),
     Column("next_at", Double, nullable=False),
-    # The latest change that has been dealt with. Null until the first look, which announces nothing.
+    # The latest change that has been dealt with. Null until the first poll, which announces nothing.
     Column("seen_until", String),
     Column("polled_at", Double),
     Column("error", String),
+    info={"row": Poll},
 )
 
 pull_requests = Table(
@@ -34,4 +58,69 @@ pull_requests = Table(
     Column("number", BigInteger, primary_key=True),
     Column("status", String, nullable=False),
     Column("updated_at", String, nullable=False),
+    info={"row": StoredPull},
 )
+
+
+def settings_of(connection: Connection, workspace: str) -> GitHubSettings:
+    row = connection.execute(select(github_settings).filter_by(workspace_id=workspace)).first()
+    return GitHubSettings.model_validate({"apiUrl": row.api_url, "pollEvery": row.poll_every} if row else {})
+
+
+def save_settings(connection: Connection, workspace: str, columns: dict[str, str | None]) -> None:
+    statement = insert(connection, github_settings).values(workspace_id=workspace, **columns)
+    connection.execute(statement.on_conflict_do_update(index_elements=github_settings.primary_key, set_=columns))
+
+
+def polling_workspaces(connection: Connection) -> list[str]:
+    query = select(github_settings.c.workspace_id).where(github_settings.c.poll_every.is_not(None))
+    return list(connection.scalars(query))
+
+
+def polls_of(connection: Connection, workspace: str) -> list[Poll]:
+    query = select(github_polls).filter_by(workspace_id=workspace).order_by("repo")
+    return [Poll(*row) for row in connection.execute(query)]
+
+
+def claim_poll(connection: Connection, workspace: str, repo: str, seconds: float) -> Poll | None:
+    """Of several processes, one gets each interval."""
+    now = time.time()
+    statement = insert(connection, github_polls).values(workspace_id=workspace, repo=repo, next_at=now + seconds)
+    taking = statement.on_conflict_do_update(
+        index_elements=github_polls.primary_key, set_={"next_at": now + seconds}, where=github_polls.c.next_at <= now
+    )
+    row = connection.execute(taking.returning(github_polls)).first()
+    return Poll._make(row) if row else None
+
+
+def finish_poll(connection: Connection, poll: Poll, seen_until: str) -> bool:
+    """False if it has been deleted or has moved on since it was claimed."""
+    claimed = update(github_polls).filter_by(workspace_id=poll.workspace_id, repo=poll.repo, seen_until=poll.seen_until)
+    return bool(connection.execute(claimed.values(seen_until=seen_until, polled_at=time.time(), error=None)).rowcount)
+
+
+def fail_poll(connection: Connection, poll: Poll, error: str, next_at: float) -> None:
+    statement = update(github_polls).filter_by(workspace_id=poll.workspace_id, repo=poll.repo)
+    connection.execute(statement.values(error=error, next_at=next_at))
+
+
+def make_polls_due(connection: Connection, workspace: str) -> None:
+    connection.execute(update(github_polls).filter_by(workspace_id=workspace).values(next_at=0))
+
+
+def delete_polls(connection: Connection, workspace: str, repo: str | None = None) -> None:
+    statement = delete(github_polls).filter_by(workspace_id=workspace)
+    connection.execute(statement.filter_by(repo=repo) if repo else statement)
+
+
+def stored_pull(connection: Connection, workspace: str, repo: str, number: int) -> StoredPull | None:
+    row = connection.execute(select(pull_requests).filter_by(workspace_id=workspace, repo=repo, number=number)).first()
+    return StoredPull(*row) if row else None
+
+
+def save_pull(connection: Connection, pull: StoredPull, *, replace: bool) -> None:
+    statement = insert(connection, pull_requests).values(row := pull._asdict())
+    if replace:
+        connection.execute(statement.on_conflict_do_update(index_elements=pull_requests.primary_key, set_=row))
+    else:
+        connection.execute(statement.on_conflict_do_nothing())

@@ -10,7 +10,7 @@ from ...control.triggers.deliveries import Unreadable
 from ...control.triggers.firing import Outcome
 from ...control.triggers.views import verdict_view
 from ...control.triggers.webhooks import Unverified
-from .github import webhook
+from . import webhook
 
 router = APIRouter(route_class=LimitedRoute, tags=["github"])
 
@@ -23,7 +23,7 @@ router = APIRouter(route_class=LimitedRoute, tags=["github"])
 async def deliver_from_github(request: Request, response: Response, workspace: str) -> Receipt:
     """Answers once the delivery, its events and the runs that they start are stored."""
     services: Services = request.app.state.services
-    key = await services.database.read(webhook.webhook_key, services, workspace)
+    key = await services.database.read(webhook.webhook_key, services.vault, workspace)
     try:
         delivery_id, verdict = await webhook.receive(
             services, workspace, key, dict(request.headers), await request.body()

@@ -1,8 +1,5 @@
 """`skills.analyze`."""
 
-import asyncio
-
-from ...activities.refusals import failing_if_refused
 from ...bodies.subjects import Subjects, also_writing
 from ...engine.bodies import body
 from ...engine.context import StepContext, StepResult
@@ -13,15 +10,9 @@ _SUBJECT = Subjects(slug=["slug", "skill_slug"])
 @body("skills.analyze", reads=_SUBJECT.reads, writes=["skill_scan_summary"])
 async def analyze_skills(context: StepContext, slug: str | None = None, allow: list[str] | None = None) -> StepResult:
     """Scans one skill, or all, and moves those that fail into quarantine. `allow` excuses findings, as SLUG:RULE."""
-    from .folders import SkillShelf
+    from .service import SkillScanner
 
-    shelf, named = context.service(SkillShelf), _SUBJECT.text(context, "slug", slug)
-    reports = []
-    for one in [named] if named else await asyncio.to_thread(shelf.slugs):
-        with failing_if_refused():
-            reports.append(report := await asyncio.to_thread(shelf.analyze, one, allow or []))
-        for finding in report["findings"]:
-            context.log(f"{one}/{finding['file']}:{finding['line']}: {finding['message']} ({finding['rule']})")
+    reports = await context.service(SkillScanner).scan(_SUBJECT.text(context, "slug", slug), allow or [])
     summary = {
         "scanned": len(reports),
         "passed": [report["slug"] for report in reports if report["status"] == "installed"],

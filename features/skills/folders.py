@@ -33,7 +33,7 @@ class Skill(TypedDict):
     findings: list[Finding]
 
 
-class SkillShelf:
+class SkillFolders:
     """Every method blocks."""
 
     def __init__(self, home: Path, workspace: str) -> None:
@@ -51,7 +51,7 @@ class SkillShelf:
     def install(self, slug: str, files: Mapping[str, SkillFile]) -> tuple[Skill, str]:
         """Replaces the skill as a whole, or holds one that fails for `analyze`. Gives it, and a hash of its files."""
         digest = hashlib.sha256()
-        with self._turn(), tempfile.TemporaryDirectory(dir=self._quarantine, prefix=".new-") as scratch:
+        with self._locked(), tempfile.TemporaryDirectory(dir=self._quarantine, prefix=".new-") as scratch:
             new = Path(scratch, "new")
             for name, file in sorted(files.items()):
                 digest.update(f"{name}\0{file.executable}\0{len(file.data)}\0".encode() + file.data)
@@ -70,7 +70,7 @@ class SkillShelf:
 
     def analyze(self, slug: str, allowed: Collection[str]) -> Skill:
         """Of a skill that is in quarantine already, it gives the latest report."""
-        with self._turn():
+        with self._locked():
             places = () if slug in ("", ".", "..") or "/" in slug else (self._held / slug, self._folder / slug)
             if not (folder := next(filter(os.path.isdir, places), None)):
                 if earlier := [skill for skill in self._quarantined() if skill["slug"] == slug]:
@@ -84,11 +84,11 @@ class SkillShelf:
                     self._discard(self._folder / slug)
                     shutil.move(folder, self._folder / slug)
                 return self._installed(slug, findings)
-            cell = self._quarantine / f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}"
-            report: Skill = {"slug": slug, "status": "quarantined", "path": str(cell / slug), "findings": findings}
-            cell.mkdir()
-            cell.with_name(f"{cell.name}.json").write_text(json.dumps(report, indent=2))
-            shutil.move(folder, cell / slug)
+            dated = self._quarantine / f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}"
+            report: Skill = {"slug": slug, "status": "quarantined", "path": str(dated / slug), "findings": findings}
+            dated.mkdir()
+            dated.with_name(f"{dated.name}.json").write_text(json.dumps(report, indent=2))
+            shutil.move(folder, dated / slug)
             return report
 
     def _installed(self, slug: str, findings: list[Finding]) -> Skill:
@@ -109,7 +109,7 @@ class SkillShelf:
         return [json.loads(file.read_text()) for file in files]
 
     @contextmanager
-    def _turn(self) -> Iterator[None]:
+    def _locked(self) -> Iterator[None]:
         for folder in (self._folder, self._held):
             folder.mkdir(parents=True, exist_ok=True)
         with FileLock(self._quarantine / ".lock") as lock:

@@ -5,7 +5,7 @@ import asyncio
 from ...api.routing import Editor, Page, TheServices, Viewer, workspace_router
 from ...engine.definition import Identifier
 from . import service as skills
-from .folders import Skill, SkillShelf
+from .folders import Skill, SkillFolders
 
 router = workspace_router("skills")
 
@@ -13,7 +13,10 @@ router = workspace_router("skills")
 @router.get("/skills")
 async def list_skills(services: TheServices, caller: Viewer) -> Page[Skill]:
     """Those that are installed, and then those in quarantine with their findings."""
-    return {"items": await asyncio.to_thread(SkillShelf(services.settings.home, caller.workspace).skills), "next": None}
+    return {
+        "items": await asyncio.to_thread(SkillFolders(services.settings.home, caller.workspace).skills),
+        "next": None,
+    }
 
 
 @router.put("/skills/{slug}")

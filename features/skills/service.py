@@ -1,4 +1,4 @@
-"""Adding a skill to a workspace, or replacing one."""
+"""Adding a skill to a workspace or replacing one, and scanning those that are there."""
 
 import asyncio
 import base64
@@ -7,12 +7,14 @@ from typing import Annotated, Literal
 
 from pydantic import Field, StrictBool
 
+from ...activities.context import WorkerContext
+from ...activities.refusals import failing_if_refused
 from ...control.events.emitting import emit
 from ...control.services import Services
 from ...engine.definition import Key, Spec
 from ...engine.errors import Refused
 from ...engine.limits import MB
-from .folders import LARGEST_FILE, Skill, SkillFile, SkillShelf
+from .folders import LARGEST_FILE, Skill, SkillFile, SkillFolders
 
 _MANIFEST = "SKILL.md"
 
@@ -41,7 +43,7 @@ async def put_skill(services: Services, workspace: str, slug: str, new: NewSkill
         raise Refused("Two of the skill's files have the same path.")
     if _MANIFEST.casefold() not in names:
         raise Refused(f"A skill needs a {_MANIFEST} at its top.")
-    skill, digest = await asyncio.to_thread(SkillShelf(services.settings.home, workspace).install, slug, files)
+    skill, digest = await asyncio.to_thread(SkillFolders(services.settings.home, workspace).install, slug, files)
     payload = {"workspace_id": workspace, "slug": slug, "origin": new.origin, "computed_hash": digest}
     # A key of its own: a scan that is still open may have looked before these files were there.
     emitted = await services.transact(emit, services, workspace, "SkillUpdated", payload, uuid.uuid4().hex)
@@ -58,3 +60,19 @@ def _checked(file: NewSkillFile) -> SkillFile:
     if len(data) > LARGEST_FILE:
         raise Refused(f"{file.path} is larger than the limit of {LARGEST_FILE // MB} MB.")
     return SkillFile(data, file.executable)
+
+
+class SkillScanner:
+    def __init__(self, services: Services, context: WorkerContext) -> None:
+        self._context, self._folders = context, SkillFolders(services.settings.home, context.workspace_id)
+
+    async def scan(self, slug: str, allowed: list[str]) -> list[Skill]:
+        """With no slug, all of them."""
+        reports = []
+        for one in [slug] if slug else await asyncio.to_thread(self._folders.slugs):
+            with failing_if_refused():
+                reports.append(report := await asyncio.to_thread(self._folders.analyze, one, allowed))
+            for finding in report["findings"]:
+                place = f"{one}/{finding['file']}:{finding['line']}"
+                self._context.log(f"{place}: {finding['message']} ({finding['rule']})")
+        return reports

@@ -15,14 +15,14 @@ class SpacesFeature(Feature):
     bodies = ("bodies",)
     routes = ("routes",)
     commands = ("commands",)
-    ports = ("ports",)
 
     def attach(self, services: "Services") -> None:
-        from .repo_rows import all_repos, known_as
-        from .tables import delete_rows_of_runs
+        from .service import git_folders, known_repo
+        from .tables import all_repos, delete_rows_of_runs
 
-        services.hooks.find_repo = known_as
+        services.hooks.find_repo = known_repo
         services.hooks.repo_ids = lambda connection, workspace: [repo.id for repo in all_repos(connection, workspace)]
+        services.hooks.space_git_folders = git_folders
         services.hooks.runs_deleted.append(delete_rows_of_runs)
 
     def jobs(self, services: "Services") -> Iterator["Job"]:

@@ -1,40 +1,37 @@
-"""The git port, and its implementation on the `git` program. Nothing here runs a repository's hooks."""
+"""Running git. Nothing here runs a repository's hooks."""
 
 import asyncio
 import base64
 import hashlib
 import os
+import re
 import shutil
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+import time
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import asynccontextmanager
+from copy import copy
 from pathlib import Path
-from typing import Protocol
+from typing import Self
 
+from ...activities.context import WorkerContext
 from ...activities.excerpts import tail
 from ...activities.locks import FileLock
-from ...activities.processes.environment import minimal_environment
+from ...activities.processes.process import run_process
+from ...activities.processes.sandbox import Sandbox, Sandboxes, git_environment
+from ...control.services import Services
 from ...engine.errors import StepError
 
-COMMITTER = {"user.name": "Stepwell", "user.email": "stepwell@localhost", "commit.gpgSign": "false"}
 FETCHED = "stepwell-fetched"
 """A file in each of Stepwell's clones, as old as its last fetch."""
-
-_ALWAYS = {"core.hooksPath": os.devnull, "core.fsmonitor": "false", "gc.auto": "0", "maintenance.auto": "false"}
 # How the worker's machine reaches a remote. An agent's commands get none of these.
 _FOR_REMOTES = (
     *("SSH_AUTH_SOCK", "GIT_SSH_COMMAND", "GIT_SSL_CAINFO", "SSL_CERT_FILE"),
     *("HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "https_proxy", "http_proxy", "no_proxy"),
 )
 _POLL_SECONDS = 0.05
-
-
-def git_environment(config: Mapping[str, str] | None = None) -> dict[str, str]:
-    """A minimal environment, in which git asks nobody for a password and runs no hook."""
-    settings = {**_ALWAYS, **(config or {})}
-    environment = {**minimal_environment(), "GIT_TERMINAL_PROMPT": "0", "GIT_CONFIG_COUNT": str(len(settings))}
-    for index, (key, value) in enumerate(settings.items()):
-        environment |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
-    return environment
+_COMMIT_REFS = "refs/stepwell/commits/"
+"""Each is named by when it was fetched, and its commit."""
+_FETCHED_AT = re.compile(r"/([0-9]+)-")
 
 
 def login_for(url: str, token: str | None) -> dict[str, str]:
@@ -47,46 +44,29 @@ class GitFailed(StepError):
     """git ran, and said no."""
 
 
-class Git(Protocol):
+class Git:
+    def __init__(self, services: Services, context: WorkerContext) -> None:
+        self._context, self._locks = context, services.settings.home / "repos" / ".locks"
+        self._sandbox: Sandbox | None = None
+
+    def confined(self, sandbox: Sandbox) -> Self:
+        """For a worktree, where an agent may have named a program in git's settings."""
+        git = copy(self)
+        git._sandbox = sandbox
+        return git
+
+    async def sandbox_for(self, worktree: Path, repository: Path) -> Sandbox:
+        """One in which the worktree may be changed. `repository` must come from Stepwell's own records."""
+        folders = await self.folders_of({worktree: repository})
+        return await asyncio.to_thread(self._context.service(Sandboxes).for_worktrees, folders, writable=True)
+
     async def run(self, folder: Path, *arguments: str, config: Mapping[str, str] | None = None) -> str:
         """What git prints. Raises GitFailed."""
-
-    def confined(self, around: Callable[[Sequence[str]], list[str]]) -> "Git":
-        """For a worktree, where an agent may have named a program in git's settings. Give it `Sandbox.around`."""
-
-    async def folder_of(self, repository: Path) -> Path:
-        """Where git keeps what all the repository's worktrees share."""
-
-    async def is_repository(self, folder: Path) -> bool:
-        """Itself, and not merely a folder in one."""
-
-    async def fetch(self, url: str, clone: Path, *refspecs: str, token: str | None = None) -> None:
-        """Into a bare clone, made if need be; by default the branches and HEAD, under refs/remotes/origin."""
-
-    async def commit_of(self, repository: Path, *names: str) -> str | None:
-        """The commit of the first of these names that has one."""
-
-    async def add_worktree(self, repository: Path, path: Path, commit: str, branch: str | None) -> None:
-        """Replaces whatever an interrupted call left at `path`. With no branch, the head is detached."""
-
-    def turn_at(self, repository: Path) -> AbstractAsyncContextManager[None]:
-        """Waits for whoever else has a turn at this folder, in any process."""
-
-
-class GitProgram:
-    def __init__(self, locks: Path, around: Callable[[Sequence[str]], list[str]] = list) -> None:
-        self._locks, self._around = locks, around
-
-    def confined(self, around: Callable[[Sequence[str]], list[str]]) -> Git:
-        return GitProgram(self._locks, around)
-
-    async def run(self, folder: Path, *arguments: str, config: Mapping[str, str] | None = None) -> str:
-        from ...activities.processes.process import run_process
-
+        command = ["git", *arguments]
         output = {"stdout": bytearray(), "stderr": bytearray()}
         environment = {name: os.environ[name] for name in _FOR_REMOTES if name in os.environ} | git_environment(config)
         code = await run_process(
-            self._around(["git", *arguments]),
+            self._sandbox.around(command) if self._sandbox else command,
             env=environment,
             cwd=folder,
             on_output=lambda name, data: output[name].extend(data),
@@ -96,15 +76,22 @@ class GitProgram:
         return os.fsdecode(bytes(output["stdout"])).rstrip("\n")
 
     async def folder_of(self, repository: Path) -> Path:
+        """Where git keeps what all the repository's worktrees share."""
         return Path(await self.run(repository, "rev-parse", "--path-format=absolute", "--git-common-dir"))
 
+    async def folders_of(self, repositories: Mapping[Path, Path]) -> dict[Path, Path]:
+        """Takes each worktree's repository, and gives each worktree's git folder."""
+        return {worktree: await self.folder_of(repository) for worktree, repository in repositories.items()}
+
     async def is_repository(self, folder: Path) -> bool:
+        """Itself, and not merely a folder in one."""
         return any(all(os.path.lexists(folder / name) for name in names) for names in ([".git"], ["HEAD", "objects"]))
 
     async def fetch(self, url: str, clone: Path, *refspecs: str, token: str | None = None) -> None:
+        """Into a bare clone, made if need be; by default the branches and HEAD, under refs/remotes/origin."""
         config = login_for(url, token)
         wanted = refspecs or ("+refs/heads/*:refs/remotes/origin/*", "+HEAD:refs/stepwell/head")
-        async with self.turn_at(clone):
+        async with self.locked(clone):
             clone.mkdir(parents=True, exist_ok=True)
             (clone / FETCHED).touch()
             await self.run(clone, "init", "--quiet", "--bare", "--template=")
@@ -112,7 +99,22 @@ class GitProgram:
             await self.run(clone, "config", "remote.origin.fetch", "+refs/heads/*:refs/remotes/origin/*")
             await self.run(clone, "fetch", "--quiet", "--prune", "--", "origin", *wanted, config=config)
 
+    async def fetch_commits(self, url: str, clone: Path, commits: Iterable[str], token: str | None) -> None:
+        """By their ids. They are kept until `forget_commits`."""
+        await self.fetch(
+            url, clone, *(f"+{sha}:{_COMMIT_REFS}{int(time.time())}-{sha}" for sha in commits), token=token
+        )
+
+    async def forget_commits(self, clone: Path, fetched_before: float) -> bool:
+        """Whether there were any. A worktree keeps its own commit."""
+        names = (await self.run(clone, "for-each-ref", "--format=%(refname)", _COMMIT_REFS)).split()
+        old = [name for name in names if not (when := _FETCHED_AT.search(name)) or int(when[1]) < fetched_before]
+        for name in old:
+            await self.run(clone, "update-ref", "-d", name)
+        return bool(old)
+
     async def commit_of(self, repository: Path, *names: str) -> str | None:
+        """The commit of the first of these names that has one."""
         await self.run(repository, "rev-parse", "--git-dir")
         for name in names:
             try:
@@ -122,7 +124,8 @@ class GitProgram:
         return None
 
     async def add_worktree(self, repository: Path, path: Path, commit: str, branch: str | None) -> None:
-        async with self.turn_at(repository):
+        """Replaces whatever an interrupted call left at `path`. With no branch, the head is detached."""
+        async with self.locked(repository):
             await asyncio.to_thread(shutil.rmtree, path, ignore_errors=True)
             path.parent.mkdir(parents=True, exist_ok=True)
             if branch and not await self.commit_of(repository, f"refs/heads/{branch}"):
@@ -132,8 +135,8 @@ class GitProgram:
             await self.run(repository, "worktree", "add", "--quiet", "--force", "--force", *head)
 
     @asynccontextmanager
-    async def turn_at(self, repository: Path) -> AsyncIterator[None]:
-        """git fails, where it could wait, when two commands want one of its locks."""
+    async def locked(self, repository: Path) -> AsyncIterator[None]:
+        """Across processes. git fails, where it could wait, when two commands want one of its own locks."""
         self._locks.mkdir(parents=True, exist_ok=True)
         with FileLock(self._locks / hashlib.sha256(os.fsencode(repository)).hexdigest()) as lock:
             while not lock.try_acquire():

@@ -1,16 +1,64 @@
-"""What agent steps need of the rest of Stepwell. Light to import: the agent libraries load with the first agent."""
+"""Repositories and spaces, as bodies and the API see them."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Annotated, Literal, Protocol, Self, TypeAlias
+from urllib.parse import urlsplit
 
-from ...control.spending import Charge
+from pydantic import AfterValidator, Field, model_validator
+
+from ...engine.definition import Spec
 from ...engine.jsondata import Json
-from ..agents.spec import AgentSpec, Mode, TeamSpec
 
 if TYPE_CHECKING:
     from ..agents.tools import Tool
+
+
+Mode: TypeAlias = Literal["chat", "plan", "review"]
+WRITING_MODE: Mode = "chat"
+PUBLIC_API = "https://api.github.com"
+_API_URL = re.compile(r"https?://[\w.\[\]:-]+(/[\w.~-]+)*", re.ASCII)
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_REMOTE = re.compile(r"(https?|ssh|git|file)://.+|[\w.-]+@[\w.-]+:.+|/.+")
+
+
+def _api_url(url: str) -> str:
+    if not _API_URL.fullmatch(url := url.strip().rstrip("/")):
+        raise ValueError("it must be an address such as https://github.example.com/api/v3, with no login or query")
+    parts = urlsplit(url)
+    if parts.scheme == "http" and parts.hostname not in _LOOPBACK:
+        raise ValueError("it must begin with https://, since the token is sent there")
+    if parts.hostname in ("github.com", "www.github.com"):
+        raise ValueError(f"the API of github.com is at {PUBLIC_API}")
+    return f"{parts.scheme}://{parts.netloc.lower()}{parts.path}"
+
+
+ApiUrl = Annotated[str, Field(max_length=2000), AfterValidator(_api_url)]
+Line = Annotated[str, Field(pattern=r"^[^\x00-\x1f-][^\x00-\x1f]*$", max_length=2000)]
+
+
+class RepoSpec(Spec):
+    full_name: Annotated[str, Field(pattern=r"^\w[\w.-]*(/[\w.-]+)*$", max_length=300)] | None = None
+    local_path: Line | None = None
+    clone_url: Line | None = None
+    default_branch: Line | None = None
+    token_secret: str | None = Field(default=None, description="The secret with which to fetch `cloneUrl`.")
+    api_url: ApiUrl | None = Field(default=None, description="A GitHub of its own, which is sent `tokenSecret`.")
+
+    @model_validator(mode="after")
+    def _can_be_found(self) -> Self:
+        if not self.local_path and not self.clone_url:
+            raise ValueError("a repository needs `localPath` or `cloneUrl`")
+        if self.local_path and not Path(self.local_path).is_absolute():
+            raise ValueError("`localPath` must be an absolute path on the worker")
+        if self.clone_url and not _REMOTE.fullmatch(self.clone_url):
+            raise ValueError("`cloneUrl` must be an https, http, ssh, git or file address")
+        parts = urlsplit(self.clone_url or "")
+        if parts.password or (parts.username and parts.scheme.startswith("http")):
+            raise ValueError("`cloneUrl` must not hold a login, which agents could read. Name it in `tokenSecret`")
+        return self
 
 
 @dataclass(frozen=True)
@@ -21,6 +69,26 @@ class Space:
     """By the repository's name."""
     repositories: dict[Path, Path]
     """Of each checkout."""
+
+
+@dataclass(frozen=True)
+class Message:
+    sender: str
+    content: str
+    conversation: str | None = None
+    from_agent: bool = False
+    dedupe_key: str | None = None
+    run_id: str | None = None
+
+
+@dataclass(frozen=True)
+class CleanupScope:
+    """With neither a space nor anything to be about, it is every worktree."""
+
+    space_id: str | None
+    about: dict[str, str]
+    """What the input or the state of a run that used the worktree holds."""
+    keep_failed_seconds: float = 0
 
 
 @dataclass(frozen=True)
@@ -43,38 +111,12 @@ class AgentRequest:
 
 
 class AgentDispatchPort(Protocol):
-    async def dispatch(self, request: AgentRequest) -> Json:
-        """The agent's answer: text, or a value that fits the schema. After a crash it goes on from its last turn."""
+    """Goes once its last importers use the class in `agents.dispatch`."""
+
+    async def dispatch(self, request: AgentRequest) -> Json: ...
 
 
 class AgentRecords(Protocol):
-    async def agent(self, agent_id: str) -> AgentSpec: ...
+    """Goes once its last importer uses the class in `agents.service`."""
 
-    async def team(self, team_id: str) -> TeamSpec: ...
-
-    async def turns(self, conversation: str) -> dict[str, Json]:
-        """All that has been kept of a conversation, by name."""
-
-    async def keep_turn(self, conversation: str, name: str, data: Json, charge: Charge | None) -> tuple[Json, bool]:
-        """Stores it together with what it cost. Gives what was first under that name, and whether that was this."""
-
-
-class Spaces(Protocol):
-    async def open(
-        self,
-        space_id: str | None,
-        name: str | None,
-        mode: Mode | None,
-        agent_ids: list[str],
-        repo_names: list[str],
-        all_repos: bool,
-    ) -> Space:
-        """Makes the space and its worktrees, or as much of them as is missing. With no id, it is this step's own."""
-
-    async def find(self, space_id: str) -> Space: ...
-
-    async def record(self, space_id: str, conversation: str, key: str, agent: str | None, content: str) -> None:
-        """Adds a prompt, or an agent's answer, once for its key."""
-
-    async def post(self, space_id: str | None, conversation: str | None, content: str) -> str:
-        """Once, however often the step is repeated. Gives the text as people may see it."""
+    async def agent(self, agent_id: str) -> object: ...

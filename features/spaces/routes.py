@@ -1,22 +1,21 @@
 """Repositories, spaces and their messages."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
+from fastapi import Path
 from pydantic import Field
-from sqlalchemy import Row
 from typing_extensions import TypedDict
 
 from ...api.routing import Editor, Limit, NumberCursor, Operator, Page, TheServices, Viewer, page_of, workspace_router
 from ...control.times import iso
 from ...engine.definition import Key, Spec
 from ...engine.secret_names import shown_name
-from ..agents.routes import NewId
-from ..agents.spec import Mode
-from . import repos, worktrees
-from . import service as spaces
-from .repo_rows import all_repos
+from . import service, tables
+from .models import Message, Mode, RepoSpec
+from .tables import Repo, StoredMessage, StoredSpace, Worktree
 
 router = workspace_router("spaces")
+NewId = Annotated[str, Path(pattern=r"^\w[\w.-]*$", max_length=128)]
 
 
 class RepoView(TypedDict):
@@ -66,7 +65,7 @@ class MessageRequest(Spec):
     conversation: Key | None = None
 
 
-def _repo(row: Row[Any]) -> RepoView:
+def _repo(row: Repo) -> RepoView:
     return {
         "id": row.id,
         "fullName": row.full_name,
@@ -79,7 +78,7 @@ def _repo(row: Row[Any]) -> RepoView:
     }
 
 
-def _space(row: Row[Any]) -> SpaceSummary:
+def _space(row: StoredSpace) -> SpaceSummary:
     return {
         "id": row.id,
         "name": row.name,
@@ -90,7 +89,7 @@ def _space(row: Row[Any]) -> SpaceSummary:
     }
 
 
-def _worktree(row: Row[Any]) -> WorktreeView:
+def _worktree(row: Worktree) -> WorktreeView:
     return {
         "repoId": row.repo_id,
         "repoName": row.repo_name,
@@ -100,7 +99,7 @@ def _worktree(row: Row[Any]) -> WorktreeView:
     }
 
 
-def _message(row: Row[Any]) -> MessageView:
+def _message(row: StoredMessage) -> MessageView:
     return {
         "id": str(row.id),
         "conversation": row.conversation,
@@ -114,24 +113,25 @@ def _message(row: Row[Any]) -> MessageView:
 
 @router.get("/repos")
 async def list_repos(services: TheServices, caller: Viewer) -> Page[RepoView]:
-    return {"items": [_repo(row) for row in await services.database.read(all_repos, caller.workspace)], "next": None}
+    repos = await services.database.read(tables.all_repos, caller.workspace)
+    return {"items": [_repo(row) for row in repos], "next": None}
 
 
 @router.get("/repos/{id}")
 async def get_repo(services: TheServices, caller: Viewer, id: str) -> RepoView:
-    return _repo(await services.database.read(repos.find_repo, caller.workspace, id))
+    return _repo(await services.database.read(service.find_repo, caller.workspace, id))
 
 
 @router.put("/repos/{id}")
-async def put_repo(services: TheServices, caller: Editor, id: NewId, request: repos.RepoSpec) -> RepoView:
+async def put_repo(services: TheServices, caller: Editor, id: NewId, request: RepoSpec) -> RepoView:
     """Registers the repository, which emits RepoAdded, or replaces its record."""
-    return _repo(await services.transact(repos.put_repo, services, caller.workspace, id, request))
+    return _repo(await services.transact(service.put_repo, services, caller.workspace, id, request))
 
 
 @router.delete("/repos/{id}", status_code=204)
 async def delete_repo(services: TheServices, caller: Editor, id: str) -> None:
     """Only the record goes: no file is touched."""
-    await services.transact(repos.delete_repo, services, caller.workspace, id)
+    await services.transact(service.delete_repo, caller.workspace, id)
 
 
 @router.get("/spaces")
@@ -139,21 +139,21 @@ async def list_spaces(
     services: TheServices, caller: Viewer, limit: Limit = 50, cursor: NumberCursor = None
 ) -> Page[SpaceSummary]:
     """Newest first."""
-    rows = await services.database.read(spaces.space_page, caller.workspace, cursor, limit + 1)
+    rows = await services.database.read(tables.space_page, caller.workspace, cursor, limit + 1)
     return page_of(rows, limit, _space, lambda row: row.number)
 
 
 @router.get("/spaces/{id}")
 async def get_space(services: TheServices, caller: Viewer, id: str) -> SpaceView:
-    space = await services.database.read(spaces.find_space, caller.workspace, id)
-    made = await services.database.read(worktrees.of_space, caller.workspace, id)
-    return {**_space(space), "worktrees": [_worktree(row) for row in made if row.ready]}
+    space = await services.database.read(service.find_space, caller.workspace, id)
+    made = await services.database.read(tables.ready_worktrees, caller.workspace, id)
+    return {**_space(space), "worktrees": [_worktree(row) for row in made]}
 
 
 @router.delete("/spaces/{id}", status_code=204)
 async def delete_space(services: TheServices, caller: Editor, id: str) -> None:
     """With its messages. It emits SpaceDeleted, and leaves the worktrees."""
-    await services.transact(spaces.delete_space, services, caller.workspace, id)
+    await services.transact(service.delete_space, services, caller.workspace, id)
 
 
 @router.get("/spaces/{id}/messages")
@@ -161,14 +161,14 @@ async def list_messages(
     services: TheServices, caller: Viewer, id: str, limit: Limit = 200, cursor: NumberCursor = None
 ) -> Page[MessageView]:
     """Oldest first."""
-    rows = await services.database.read(spaces.message_page, caller.workspace, id, cursor or 0, limit + 1)
+    rows = await services.database.read(service.message_page, caller.workspace, id, cursor or 0, limit + 1)
     return page_of(rows, limit, _message, lambda row: row.id)
 
 
 @router.post("/spaces/{id}/messages")
 async def post_message(services: TheServices, caller: Operator, id: str, request: MessageRequest) -> MessageView:
     """It emits MessageReceived."""
-    message = spaces.Message(caller.name, request.content, request.conversation)
-    posted = await services.transact(spaces.post_message, services, caller.workspace, id, message)
+    message = Message(caller.name, request.content, request.conversation)
+    posted = await services.transact(service.post_message, services, caller.workspace, id, message)
     assert posted
     return _message(posted)

@@ -1,8 +1,106 @@
 """Repositories, the spaces that check them out, and what is said there."""
 
-from sqlalchemy import Boolean, Column, Connection, Double, Index, Integer, Select, String, Table, delete
+import time
+from typing import NamedTuple
 
+from sqlalchemy import (
+    Boolean,
+    Column,
+    Connection,
+    Double,
+    Index,
+    Integer,
+    Select,
+    String,
+    Table,
+    delete,
+    func,
+    literal,
+    select,
+    update,
+)
+
+from ...engine.jsondata import Json
+from ...engine.results import GATE
+from ...store.database import advisory_lock, insert
 from ...store.tables import Packed, Serial, metadata, workspace_column
+from ...store.tables.access import secrets
+from ...store.tables.runs import runs, waits
+from ...store.waits import is_waiting
+from .models import Message, Mode
+
+
+class Repo(NamedTuple):
+    workspace_id: str
+    id: str
+    full_name: str
+    local_path: str | None
+    clone_url: str | None
+    default_branch: str | None
+    token_secret: str | None
+    api_url: str | None
+    created_at: float
+
+
+class StoredSpace(NamedTuple):
+    number: int
+    workspace_id: str
+    id: str
+    name: str
+    mode: Mode
+    agent_ids: list[str]
+    opened_by_run: str | None
+    created_at: float
+
+
+class Worktree(NamedTuple):
+    path: str
+    workspace_id: str
+    space_id: str
+    made_by_run: str
+    repo_id: str | None
+    repo_name: str
+    repository: str
+    branch: str | None
+    base_commit: str
+    ready: bool
+    created_at: float
+
+
+class StoredMessage(NamedTuple):
+    id: int
+    workspace_id: str
+    space_id: str
+    run_id: str | None
+    dedupe_key: str | None
+    conversation: str | None
+    sender: str
+    from_agent: bool
+    content: str
+    created_at: float
+
+
+class UsingRun(NamedTuple):
+    """What cleanup needs to know of a run that used a worktree."""
+
+    id: str
+    family: str
+    parent_run_id: str | None
+    status: str
+    finished_at: float | None
+
+
+class DueGate(NamedTuple):
+    """A waiting gate that is still to be announced."""
+
+    id: str
+    workspace_id: str
+    run_id: str
+    path: str
+    expires_at: float | None
+    details: Json
+    template_name: str
+
 
 repos = Table(
     "repos",
@@ -16,6 +114,7 @@ repos = Table(
     Column("token_secret", String),
     Column("api_url", String),
     Column("created_at", Double, nullable=False),
+    info={"row": Repo},
 )
 
 spaces = Table(
@@ -31,6 +130,7 @@ spaces = Table(
     Column("created_at", Double, nullable=False),
     Index(None, "workspace_id", "id", unique=True),
     sqlite_autoincrement=True,
+    info={"row": StoredSpace},
 )
 
 # Every worktree that Stepwell made. A row is written before its folder, and outlives its run and its space.
@@ -52,6 +152,7 @@ worktrees = Table(
     Column("ready", Boolean, nullable=False),
     Column("created_at", Double, nullable=False),
     Index(None, "workspace_id", "space_id"),
+    info={"row": Worktree},
 )
 
 space_messages = Table(
@@ -70,6 +171,7 @@ space_messages = Table(
     Column("created_at", Double, nullable=False),
     Index(None, "workspace_id", "space_id", "id"),
     sqlite_autoincrement=True,
+    info={"row": StoredMessage},
 )
 
 gate_announcements = Table(
@@ -96,3 +198,158 @@ space_uses = Table(
 def delete_rows_of_runs(connection: Connection, ids: Select[str]) -> None:
     for table in (gate_announcements, space_messages, space_uses):
         connection.execute(delete(table).where(table.c.run_id.in_(ids)))
+
+
+def repo_by_name(connection: Connection, workspace: str, name: str) -> Repo | None:
+    """By id or full name, in any letter case, as forges take them."""
+    if not name.isprintable():
+        return None
+    is_named = (func.lower(repos.c.id) == func.lower(name)) | (func.lower(repos.c.full_name) == func.lower(name))
+    row = connection.execute(select(repos).where(repos.c.workspace_id == workspace, is_named)).first()
+    return Repo(*row) if row else None
+
+
+def all_repos(connection: Connection, workspace: str) -> list[Repo]:
+    query = select(repos).filter_by(workspace_id=workspace).order_by(repos.c.id)
+    return [Repo(*row) for row in connection.execute(query)]
+
+
+def save_repo(connection: Connection, workspace: str, repo_id: str, columns: dict[str, str | None]) -> bool:
+    """Whether it is new."""
+    if connection.execute(update(repos).filter_by(workspace_id=workspace, id=repo_id).values(columns)).rowcount:
+        return False
+    connection.execute(repos.insert().values(workspace_id=workspace, id=repo_id, created_at=time.time(), **columns))
+    return True
+
+
+def delete_repo(connection: Connection, repo: Repo) -> None:
+    connection.execute(delete(repos).filter_by(workspace_id=repo.workspace_id, id=repo.id))
+
+
+def space_by_id(connection: Connection, workspace: str, space_id: str) -> StoredSpace | None:
+    query = select(spaces).filter_by(workspace_id=workspace, id=space_id)
+    return StoredSpace(*row) if space_id.isprintable() and (row := connection.execute(query).first()) else None
+
+
+def space_page(connection: Connection, workspace: str, before: int | None, limit: int) -> list[StoredSpace]:
+    query = select(spaces).filter_by(workspace_id=workspace).order_by(spaces.c.number.desc()).limit(limit)
+    rows = connection.execute(query if before is None else query.where(spaces.c.number < before))
+    return [StoredSpace(*row) for row in rows]
+
+
+def add_space(
+    connection: Connection, workspace: str, space_id: str, name: str, mode: Mode, agent_ids: list[str], run_id: str
+) -> None:
+    """One that exists stays as it is."""
+    statement = insert(connection, spaces).values(
+        workspace_id=workspace,
+        id=space_id,
+        name=name,
+        mode=mode,
+        agent_ids=agent_ids,
+        opened_by_run=run_id,
+        created_at=time.time(),
+    )
+    connection.execute(statement.on_conflict_do_nothing())
+
+
+def lock_space(connection: Connection, workspace: str, space_id: str) -> None:
+    advisory_lock(connection, "space", workspace, space_id)
+
+
+def add_use(connection: Connection, workspace: str, space_id: str, run_id: str) -> None:
+    """Keeps `repos.cleanup` away from the space's worktrees until this run has ended."""
+    lock_space(connection, workspace, space_id)
+    statement = insert(connection, space_uses).values(workspace_id=workspace, space_id=space_id, run_id=run_id)
+    connection.execute(statement.on_conflict_do_nothing())
+
+
+def delete_space(connection: Connection, space: StoredSpace) -> None:
+    connection.execute(delete(space_messages).filter_by(workspace_id=space.workspace_id, space_id=space.id))
+    connection.execute(delete(spaces).filter_by(number=space.number))
+
+
+def message_page(connection: Connection, space: StoredSpace, after: int, limit: int) -> list[StoredMessage]:
+    query = select(space_messages).filter_by(workspace_id=space.workspace_id, space_id=space.id)
+    rows = connection.execute(query.where(space_messages.c.id > after).order_by(space_messages.c.id).limit(limit))
+    return [StoredMessage(*row) for row in rows]
+
+
+def add_message(connection: Connection, space: StoredSpace, message: Message) -> StoredMessage | None:
+    """None if its key has been used."""
+    values = {**vars(message), "workspace_id": space.workspace_id, "space_id": space.id, "created_at": time.time()}
+    statement = insert(connection, space_messages).values(values).on_conflict_do_nothing()
+    row = connection.execute(statement.returning(space_messages)).first()
+    return StoredMessage._make(row) if row else None
+
+
+def worktrees_of(connection: Connection, workspace: str, space_id: str | None) -> list[Worktree]:
+    """Of one space, or of all. Oldest first."""
+    query = select(worktrees).filter_by(workspace_id=workspace).order_by(worktrees.c.created_at)
+    rows = connection.execute(query if space_id is None else query.filter_by(space_id=space_id))
+    return [Worktree(*row) for row in rows]
+
+
+def ready_worktrees(connection: Connection, workspace: str, space_id: str) -> list[Worktree]:
+    return [worktree for worktree in worktrees_of(connection, workspace, space_id) if worktree.ready]
+
+
+def has_worktree(connection: Connection, repository: str) -> bool:
+    return connection.scalar(select(worktrees.c.path).filter_by(repository=repository).limit(1)) is not None
+
+
+def add_worktree(connection: Connection, worktree: Worktree) -> None:
+    connection.execute(worktrees.insert(), worktree._asdict())
+
+
+def mark_worktree(connection: Connection, worktree: Worktree, *, ready: bool) -> None:
+    connection.execute(update(worktrees).filter_by(path=worktree.path).values(ready=ready))
+
+
+def delete_worktree(connection: Connection, worktree: Worktree) -> None:
+    connection.execute(delete(worktrees).filter_by(path=worktree.path))
+
+
+def runs_using(connection: Connection, worktree: Worktree) -> list[UsingRun]:
+    """The runs that used its space, with their retries, parents and children; oldest first."""
+    used = select(space_uses.c.run_id).filter_by(workspace_id=worktree.workspace_id, space_id=worktree.space_id)
+    families = select(runs.c.family).where(runs.c.id.in_(used.union(select(literal(worktree.made_by_run)))))
+    query = select(*runs.c[UsingRun._fields]).where(runs.c.family.in_(families.correlate(None)))
+    return [UsingRun(*row) for row in connection.execute(query.order_by(runs.c.number))]
+
+
+def workspaces_with_secret(connection: Connection, name: str) -> list[str]:
+    return list(connection.scalars(select(secrets.c.workspace_id).filter_by(name=name)))
+
+
+def due_gates(connection: Connection, workspace: str, limit: int) -> list[DueGate]:
+    query = (
+        select(*waits.c["id", "workspace_id", "run_id", "path", "expires_at", "details"], runs.c.template_name)
+        .join(runs, runs.c.id == waits.c.run_id)
+        .outerjoin(gate_announcements, gate_announcements.c.wait_id == waits.c.id)
+        .where(waits.c.workspace_id == workspace, waits.c.kind == GATE, is_waiting(), ~runs.c.dry_run)
+        .where(gate_announcements.c.wait_id.is_(None) | (gate_announcements.c.due_at <= time.time()))
+    )
+    return [DueGate._make(row) for row in connection.execute(query.order_by(waits.c.opened_at).limit(limit))]
+
+
+def any_announcement_left(connection: Connection) -> bool:
+    query = select(gate_announcements.c.wait_id).join(waits, waits.c.id == gate_announcements.c.wait_id)
+    return connection.scalar(query.where(gate_announcements.c.due_at.is_not(None), is_waiting()).limit(1)) is not None
+
+
+def claim_announcement(connection: Connection, gate: DueGate, seconds: float) -> int | None:
+    """Which try this is, or None if another process has it."""
+    now, row = time.time(), {"wait_id": gate.id, "workspace_id": gate.workspace_id, "run_id": gate.run_id}
+    statement = insert(connection, gate_announcements).values(**row, tries=1, due_at=now + seconds)
+    again, is_due = (
+        {"tries": gate_announcements.c.tries + 1, "due_at": now + seconds},
+        gate_announcements.c.due_at <= now,
+    )
+    claim = statement.on_conflict_do_update(index_elements=["wait_id"], set_=again, where=is_due)
+    tries: int | None = connection.scalar(claim.returning(gate_announcements.c.tries))
+    return tries
+
+
+def set_announcement_due(connection: Connection, wait_id: str, due_at: float | None) -> None:
+    connection.execute(update(gate_announcements).filter_by(wait_id=wait_id).values(due_at=due_at))

@@ -5,22 +5,17 @@ import hashlib
 import os
 import re
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
 
-from sqlalchemy import Connection, Row, select, update
+from sqlalchemy import Connection
 
 from ...activities.context import WorkerContext
 from ...control.services import Services
 from ...engine.errors import StepError
-from ...store.database import advisory_lock
+from . import tables
 from .git import Git
-from .repo_rows import Repo, by_name
-from .tables import worktrees
-
-Worktree: TypeAlias = Row[Any]
+from .tables import Repo, Worktree
 
 
 @dataclass(frozen=True)
@@ -33,15 +28,10 @@ class Source:
     commit: str
 
 
-def of_space(connection: Connection, workspace: str, space_id: str) -> Sequence[Worktree]:
-    query = select(worktrees).filter_by(workspace_id=workspace, space_id=space_id)
-    return connection.execute(query.order_by(worktrees.c.created_at)).all()
-
-
-def clone_of(services: Services, repo: Repo) -> Path:
+def clone_of(home: Path, repo: Repo) -> Path:
     """Stepwell's own bare clone. Another address gets another, so that two histories never mix."""
-    address = hashlib.sha256(repo.clone_url.encode()).hexdigest()[:12]
-    return services.settings.home.joinpath("repos", repo.workspace_id, f"{repo.id}-{address}.git")
+    address = hashlib.sha256((repo.clone_url or "").encode()).hexdigest()[:12]
+    return home.joinpath("repos", repo.workspace_id, f"{repo.id}-{address}.git")
 
 
 async def source_named(services: Services, context: WorkerContext, text: str) -> Source:
@@ -51,7 +41,7 @@ async def source_named(services: Services, context: WorkerContext, text: str) ->
         raise StepError(f"{text!r} cannot name a repository", retry=False)
     splits = [(text, ""), *((text[: at.start()], text[at.end() :]) for at in re.finditer("@", text[:4096]))]
     for name, branch in splits:
-        if repo := await services.database.read(by_name, context.workspace_id, name):
+        if repo := await services.database.read(tables.repo_by_name, context.workspace_id, name):
             return await source_of(services, context, repo, branch)
         path = Path(os.path.realpath(context.run_dir / os.path.expanduser(name)))  # noqa: PTH111 (never raises)
         if name and len(name) < 4096 and await git.is_repository(path):
@@ -67,7 +57,7 @@ async def source_of(services: Services, context: WorkerContext, repo: Repo, bran
     if not repo.clone_url:
         raise StepError(f"{repo.local_path}, the path of '{repo.id}', is not a git repository on this worker")
     token = (await asyncio.to_thread(context.secret, repo.token_secret)).strip() if repo.token_secret else None
-    clone = clone_of(services, repo)
+    clone = clone_of(services.settings.home, repo)
     await git.fetch(repo.clone_url, clone, token=token)
     names = (f"refs/remotes/origin/{branch}", branch) if branch else ("refs/stepwell/head",)
     return Source(repo.id, repo.full_name, clone, _found(await git.commit_of(clone, *names), branch, repo.full_name))
@@ -89,49 +79,41 @@ async def add_worktree(
 ) -> None:
     """A worktree that is ready is never touched again, since it may hold an agent's work."""
     branch = f"stepwell/{space_id.replace('.', '-')}" if writable else None
-    worktree = await services.transact(_record, services, context, space_id, source, branch)
+    worktree = await services.transact(_record, services.settings.home, context, space_id, source, branch)
     if worktree.ready:
         return
 
-    async def is_still_wanted() -> bool:
-        found = await services.database.read(of_space, context.workspace_id, space_id)
-        return not any(one.ready for one in found if one.path == worktree.path)
-
     git = context.service(Git)
-    async with git.turn_at(Path(worktree.path)):
-        if await is_still_wanted():
+    async with git.locked(Path(worktree.path)):
+        ready = await services.database.read(tables.ready_worktrees, context.workspace_id, space_id)
+        if all(one.path != worktree.path for one in ready):
             await git.add_worktree(source.repository, Path(worktree.path), worktree.base_commit, worktree.branch)
-            mark = update(worktrees).filter_by(path=worktree.path).values(ready=True)
-            await services.database.write(lambda connection: connection.execute(mark).close())
+            await services.database.write(tables.mark_worktree, worktree, ready=True)
 
 
 def _record(
-    connection: Connection,
-    services: Services,
-    context: WorkerContext,
-    space_id: str,
-    source: Source,
-    branch: str | None,
+    connection: Connection, home: Path, context: WorkerContext, space_id: str, source: Source, branch: str | None
 ) -> Worktree:
-    advisory_lock(connection, "space", context.workspace_id, space_id)
-    earlier = of_space(connection, context.workspace_id, space_id)
+    tables.lock_space(connection, context.workspace_id, space_id)
+    earlier = tables.worktrees_of(connection, context.workspace_id, space_id)
     if same := next((one for one in earlier if one.repository == str(source.repository)), None):
         return same
-    folder = services.settings.home / "spaces" / context.workspace_id / space_id
+    folder = home / "spaces" / context.workspace_id / space_id
     short = re.sub(r"^\.+", "", source.name.rpartition("/")[2]) or "repo"
     taken = {text.casefold() for one in earlier for text in (one.path, one.repo_name)}
     ending = f"-{len(earlier) + 1}"
-    row = {
-        "path": str(folder / short) + (ending if str(folder / short).casefold() in taken else ""),
-        "workspace_id": context.workspace_id,
-        "space_id": space_id,
-        "made_by_run": context.run_id,
-        "repo_id": source.repo_id,
-        "repo_name": source.name + (ending if source.name.casefold() in taken else ""),
-        "repository": str(source.repository),
-        "branch": branch,
-        "base_commit": source.commit,
-        "ready": False,
-        "created_at": time.time(),
-    }
-    return connection.execute(worktrees.insert().returning(worktrees), row).one()
+    worktree = Worktree(
+        path=str(folder / short) + (ending if str(folder / short).casefold() in taken else ""),
+        workspace_id=context.workspace_id,
+        space_id=space_id,
+        made_by_run=context.run_id,
+        repo_id=source.repo_id,
+        repo_name=source.name + (ending if source.name.casefold() in taken else ""),
+        repository=str(source.repository),
+        branch=branch,
+        base_commit=source.commit,
+        ready=False,
+        created_at=time.time(),
+    )
+    tables.add_worktree(connection, worktree)
+    return worktree

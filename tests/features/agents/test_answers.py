@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stepwell.features.agents.answers import Miss, read_answer
+from stepwell.features.agents.answers import BadAnswer, read_answer
 from stepwell.features.spaces.slack import escaped
 
 TEXT = st.lists(st.sampled_from(["```", "```json", "\n", "\r\n", "~~~", '"', "{", "}", "é", " ", "a"])).map("".join)
@@ -35,7 +35,7 @@ def test_a_string_may_come_without_its_quotes(text, schema, value):
     [(" \n", None), ("not a bug", LABELS), ("```\ntrue\n```\nor\n```\nfalse\n```", {"type": "boolean"})],
 )
 def test_an_empty_wrong_or_ambiguous_answer_is_a_miss(text, schema):
-    with pytest.raises(Miss):
+    with pytest.raises(BadAnswer):
         read_answer(text, schema)
 
 
@@ -87,7 +87,7 @@ def test_free_text_is_not_cut_down_to_what_it_quotes(text):
     ],
 )
 def test_a_draft_never_wins_over_a_differing_value(text, schema):
-    with pytest.raises(Miss):
+    with pytest.raises(BadAnswer):
         read_answer(text, schema)
 
 
@@ -101,7 +101,7 @@ def test_a_draft_never_wins_over_a_differing_value(text, schema):
     ],
 )
 def test_a_value_that_a_sentence_only_mentions_is_no_answer(text, schema):
-    with pytest.raises(Miss):
+    with pytest.raises(BadAnswer):
         read_answer(text, schema)
 
 
@@ -110,7 +110,7 @@ def test_a_value_that_a_sentence_only_mentions_is_no_answer(text, schema):
 )
 def test_time_grows_no_faster_than_the_answer(piece):
     began = time.process_time()
-    with pytest.raises(Miss):
+    with pytest.raises(BadAnswer):
         read_answer(f"x {piece * 100_000} x", VERDICT)
     assert time.process_time() - began < 5
 

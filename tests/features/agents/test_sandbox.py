@@ -11,13 +11,12 @@ import landlockpy
 import psutil
 import pytest
 
-from stepwell.activities.processes.sandbox import Sandboxes, can_confine
+from stepwell.activities.processes.sandbox import Launcher, Sandboxes, can_confine
 from stepwell.engine.errors import StepError
-from stepwell.features.agents import launching
+from stepwell.features.agents.checkout import Checkout
 from stepwell.features.agents.checkout_tools import checkout_tools
 from stepwell.features.agents.spec import AgentSpec
 from stepwell.features.agents.tools import ToolError
-from stepwell.features.spaces.checkout import Checkout
 from stepwell.settings import Settings
 from support.agents import CodingAgent, results_of, space
 from support.model_server import ask
@@ -108,18 +107,18 @@ def test_the_users_logins_and_what_the_home_links_to_are_hidden(tmp_path, monkey
         file.write_text(f"{file.name}\n")
     (tmp_path / "home/secret.key").symlink_to(files[1])
     (tmp_path / "shortcut").symlink_to("home")
-    sandbox = Sandboxes(Settings(tmp_path / "home", f"sqlite:///{files[2]}"), "default").for_worktrees(
-        {}, writable=True
-    )
+    services = SimpleNamespace(settings=Settings(tmp_path / "home", f"sqlite:///{files[2]}"))
+    sandbox = Sandboxes(services, SimpleNamespace(workspace_id="default")).for_worktrees({}, writable=True)
     assert subprocess.run(sandbox.around(["cat", *map(str, files)]), capture_output=True).stdout == b"notes\n"
 
 
 def test_without_landlock_no_program_of_an_agents_is_started(monkeypatch, tmp_path):
-    monkeypatch.setattr(launching, "can_confine", lambda: False)
+    monkeypatch.setattr("stepwell.activities.processes.sandbox.can_confine", lambda: False)
     notes = []
 
     def work(**fields):
-        launcher = launching.Launcher(None, None, agent := AgentSpec(**fields), None, read_only=False)
+        agent = AgentSpec(**fields)
+        launcher = Launcher(None, None, confined=agent.sandbox)
         return SimpleNamespace(agent=agent, launcher=launcher, transcript=SimpleNamespace(note=notes.append))
 
     offered = (

@@ -90,7 +90,7 @@ def switches(connection, workspace="default"):
 
 def test_an_upgrade_reaches_only_unedited_pipelines_and_keeps_the_switches(home):
     def change(connection, services):
-        create_workspace(connection, services, "other")
+        create_workspace(connection, services.hooks, "other")
         mine = (home.files / "release_notes.yaml").read_bytes() + b"# Mine.\n"
         publish_source(
             connection, services, Caller("default", "eve", "editor"), prepare(services.registry, Upload(mine))

@@ -5,8 +5,8 @@ from typing import Literal, get_args
 
 from pydantic import BaseModel
 
-from ....engine.errors import StepError
-from ....engine.jsondata import Json, folded
+from ...engine.errors import StepError
+from ...engine.jsondata import Json, folded
 
 Severity = Literal["blocker", "major", "minor", "nit"]
 

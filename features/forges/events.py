@@ -1,27 +1,29 @@
-"""From news of a pull request to events.
+"""From a change of a pull request to events.
 
-The webhook and polling both come through here, and news is compared with what is stored. So what is heard twice, by
+The webhook and polling both come through here, and a change is compared with what is stored. So what arrives twice, by
 either way or out of order, is announced once.
 """
 
 from dataclasses import dataclass, field
-from typing import Any, get_args
+from typing import get_args
 
 from pydantic import BaseModel, Field
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import Connection
 
-from ....control.events.emitting import Emitted, emit
-from ....control.services import Services
-from ....engine.jsondata import Json
-from ....store.database import advisory_lock, insert
-from ...spaces.repo_rows import Repo
-from ..tables import pull_requests
-from .pulls import Status, author_of, status_of
+from ...control.events.emitting import Emitted, emit
+from ...control.services import Services
+from ...engine.jsondata import Json
+from ...store.database import advisory_lock
+from ..spaces.tables import Repo
+from . import tables
+from .models import Status
+from .pulls import author_of, status_of
+from .tables import StoredPull
 
 STATUS_CHANGED = "PullRequestStatusChanged"
 
 _INSIDERS = ("OWNER", "MEMBER", "COLLABORATOR")
-_LIFE: tuple[Status, ...] = get_args(Status)
+_STATUS_ORDER: tuple[Status, ...] = get_args(Status)
 
 
 class Pull(BaseModel):
@@ -55,7 +57,7 @@ def is_approval(review: Json) -> bool:
 
 
 @dataclass
-class Announcer:
+class PullEvents:
     """For one repository, within one transaction."""
 
     connection: Connection
@@ -66,28 +68,30 @@ class Announcer:
     def __post_init__(self) -> None:
         # One lock for the workspace, since several topics' locks are then taken in any order.
         advisory_lock(self.connection, "pull requests", self.repo.workspace_id)
-        self._place = {"workspace_id": self.repo.workspace_id, "repo": self.repo.full_name.lower()}
+        self._place = self.repo.workspace_id, self.repo.full_name.lower()
 
-    def stored(self, pull: Pull) -> Row[Any] | None:
-        return self.connection.execute(select(pull_requests).filter_by(**self._place, number=pull.number)).first()
+    def stored(self, pull: Pull) -> StoredPull | None:
+        return tables.stored_pull(self.connection, *self._place, pull.number)
 
-    def note(self, pull: Pull) -> None:
+    def remember(self, pull: Pull) -> None:
         """Remembers how it stands, unless it is known, and announces nothing."""
-        self.connection.execute(insert(self.connection, pull_requests).values(self._row(pull)).on_conflict_do_nothing())
+        tables.save_pull(self.connection, self._row(pull), replace=False)
 
-    def hear(self, pull: Pull, was: Status | None) -> None:
+    def update(self, pull: Pull, was: Status | None) -> None:
         """`was` is its status before, if none is stored; None says that it has just been opened."""
         known = self.stored(pull)
         # GitHub's times are whole seconds. Within one, a pull request is taken to move forward.
-        is_stale = known and (pull.updated_at, _LIFE.index(pull.status)) < (known.updated_at, _LIFE.index(known.status))
+        is_stale = known and (pull.updated_at, _STATUS_ORDER.index(pull.status)) < (
+            known.updated_at,
+            _STATUS_ORDER.index(known.status),
+        )
         status = known.status if known and is_stale else pull.status
         if was is None and pull.is_outsiders and status in ("draft", "open"):
             self._emit("ExternalPrDetected", pull, once="opened")
         if is_stale:
             return
-        row, before = self._row(pull), known.status if known else was
-        statement = insert(self.connection, pull_requests).values(row)
-        self.connection.execute(statement.on_conflict_do_update(index_elements=pull_requests.primary_key, set_=row))
+        before = known.status if known else was
+        tables.save_pull(self.connection, self._row(pull), replace=True)
         if status == before:
             return
         if before in (None, "draft") and status in ("open", "merged"):
@@ -96,12 +100,12 @@ class Announcer:
         if status == "merged":
             self._emit("PrMerged", pull, once="merged")
 
-    def hear_approval(self, pull: Pull, review: Json) -> None:
+    def approve(self, pull: Pull, review: Json) -> None:
         about = {"status": "approved", "reviewer": author_of(review), "head_sha": review["commit_id"]}
         self._emit(STATUS_CHANGED, pull, once=f"review {int(review['id'])}", **about)
 
-    def _row(self, pull: Pull) -> dict[str, object]:
-        return {**self._place, "number": pull.number, "status": pull.status, "updated_at": pull.updated_at}
+    def _row(self, pull: Pull) -> StoredPull:
+        return StoredPull(*self._place, pull.number, pull.status, pull.updated_at)
 
     def _emit(self, event: str, pull: Pull, once: str | None = None, **more: str) -> None:
         workspace, full_name = self.repo.workspace_id, self.repo.full_name

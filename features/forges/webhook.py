@@ -6,19 +6,21 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
-from ....control.runs.sent_secrets import workspace_secrets
-from ....control.services import Services
-from ....control.triggers.deliveries import Delivery, Unreadable, without_credentials
-from ....control.triggers.delivery_log import GITHUB_SOURCE, log_delivery, screen
-from ....control.triggers.firing import Outcome, Verdict
-from ....control.triggers.verification import why_unverified
-from ....control.triggers.webhooks import Unverified
-from ....engine.errors import NotFound, Refused
-from ....engine.jsondata import Json, as_text
-from ...spaces import repo_rows as repos
-from ..service import is_on_github, settings_of
-from .announcing import Announcer, Pull, is_approval, pull_from
-from .pulls import Status
+from ...control.runs.sent_secrets import workspace_secrets
+from ...control.services import Services
+from ...control.triggers.deliveries import Delivery, Unreadable, without_credentials
+from ...control.triggers.delivery_log import GITHUB_SOURCE, log_delivery, screen
+from ...control.triggers.firing import Outcome, Verdict
+from ...control.triggers.verification import why_unverified
+from ...control.triggers.webhooks import Unverified
+from ...engine.errors import NotFound, Refused
+from ...engine.jsondata import Json, as_text
+from ...store.vault import Vault
+from ..spaces.tables import repo_by_name
+from .events import Pull, PullEvents, is_approval, pull_from
+from .models import Status
+from .service import is_on_github
+from .tables import settings_of
 
 WEBHOOK_SECRET = "GITHUB_WEBHOOK_SECRET"
 
@@ -33,7 +35,7 @@ _BEFORE: dict[str, Status | None] = {
 
 
 @dataclass(frozen=True)
-class _News:
+class _Change:
     repo: str
     pull: Pull
     was: Status | None = None
@@ -44,8 +46,8 @@ def webhook_path(workspace: str) -> str:
     return f"/github/{workspace}/webhook"
 
 
-def webhook_key(connection: Connection, services: Services, workspace: str) -> str:
-    if key := services.vault.get_secrets(connection, workspace, [WEBHOOK_SECRET]).get(WEBHOOK_SECRET, "").strip():
+def webhook_key(connection: Connection, vault: Vault, workspace: str) -> str:
+    if key := vault.get_secrets(connection, workspace, [WEBHOOK_SECRET]).get(WEBHOOK_SECRET, "").strip():
         return key
     raise NotFound(f"There is no webhook at this address. A workspace has one once {WEBHOOK_SECRET} is set.")
 
@@ -56,17 +58,17 @@ async def receive(
     """Gives the delivery's id and what came of it, once both are stored. Raises Unverified or Unreadable after that."""
     delivery = without_credentials("POST", headers, "", body, None)
 
-    def examine() -> _News | Verdict | Refused:
+    def examine() -> _Change | Verdict | Refused:
         if reason := why_unverified("hmac", key, headers, body):
             return Unverified(reason)
         try:
-            return _news_in(delivery)
+            return _change_in(delivery)
         except Unreadable as error:
             return error
         except (KeyError, TypeError, ValueError, AttributeError):
             return Unreadable(f"The body is not what GitHub sends for {delivery.event}.")
 
-    def store(connection: Connection, services: Services) -> tuple[int, Verdict]:
+    def store(connection: Connection) -> tuple[int, Verdict]:
         if isinstance(read, Refused):
             verdict = Verdict(Outcome.UNVERIFIED if isinstance(read, Unverified) else Outcome.REFUSED, str(read))
         else:
@@ -78,34 +80,34 @@ async def receive(
 
     read, known = await asyncio.to_thread(examine), await services.database.read(workspace_secrets, services, workspace)
     screened = await asyncio.to_thread(screen, delivery, known, verified=not isinstance(read, Unverified))
-    stored = await services.transact(store, services)
+    stored = await services.transact(store)
     if isinstance(read, Refused):
         raise read
     return stored
 
 
-def _news_in(delivery: Delivery) -> _News | Verdict:
+def _change_in(delivery: Delivery) -> _Change | Verdict:
     payload, event = delivery.payload(), delivery.event
     action = payload.get("action")
     if event == "pull_request" and action in _BEFORE:
-        return _News(as_text(payload["repository"]["full_name"]), pull_from(payload["pull_request"]), _BEFORE[action])
+        return _Change(as_text(payload["repository"]["full_name"]), pull_from(payload["pull_request"]), _BEFORE[action])
     if event == "pull_request_review" and action == "submitted" and is_approval(review := payload["review"]):
         approval = {"id": int(review["id"]), "commit_id": review["commit_id"], "user": dict(review["user"] or {})}
-        return _News(as_text(payload["repository"]["full_name"]), pull_from(payload["pull_request"]), None, approval)
+        return _Change(as_text(payload["repository"]["full_name"]), pull_from(payload["pull_request"]), None, approval)
     return Verdict(Outcome.FILTERED, f"{event}{f'.{action}' if action else ''} changes no pull request's status.")
 
 
-def _announce(connection: Connection, services: Services, workspace: str, news: _News) -> Verdict:
-    repo = repos.by_name(connection, workspace, news.repo)
+def _announce(connection: Connection, services: Services, workspace: str, change: _Change) -> Verdict:
+    repo = repo_by_name(connection, workspace, change.repo)
     if not repo or not is_on_github(repo, settings_of(connection, workspace)):
-        return Verdict(Outcome.FILTERED, f"{news.repo} is not registered. Use `stepwell github add`.")
-    announcer = Announcer(connection, services, repo)
-    if news.approval:
-        announcer.hear_approval(news.pull, news.approval)
+        return Verdict(Outcome.FILTERED, f"{change.repo} is not registered. Use `stepwell github add`.")
+    events = PullEvents(connection, services, repo)
+    if change.approval:
+        events.approve(change.pull, change.approval)
     else:
-        announcer.hear(news.pull, news.was)
-    if not announcer.emitted:
+        events.update(change.pull, change.was)
+    if not events.emitted:
         return Verdict(Outcome.DUPLICATE, "This, or something newer, is known already.")
-    verdicts = (verdict for _, emitted in announcer.emitted for _, verdict in emitted.firings)
+    verdicts = (verdict for _, emitted in events.emitted for _, verdict in emitted.firings)
     first_run = next((verdict.run_id for verdict in verdicts if verdict.outcome is Outcome.STARTED), None)
-    return Verdict(Outcome.EMITTED, ", ".join(event for event, _ in announcer.emitted), first_run)
+    return Verdict(Outcome.EMITTED, ", ".join(event for event, _ in events.emitted), first_run)

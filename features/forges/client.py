@@ -9,13 +9,13 @@ from urllib.parse import urlencode
 
 import httpx2
 
-from ....activities.excerpts import head
-from ....bodies.http.client import Exchange
-from ....bodies.http.responses import read_up_to
-from ....engine.errors import OutcomeUnknown, StepError
-from ....engine.jsondata import Json, as_text, encode, parse
-from ....engine.limits import MB, REQUEST_BYTES
-from .site import Repository
+from ...activities.excerpts import head
+from ...bodies.http.client import Exchange
+from ...bodies.http.responses import read_up_to
+from ...engine.errors import OutcomeUnknown, StepError
+from ...engine.jsondata import Json, as_text, encode, parse
+from ...engine.limits import MB, REQUEST_BYTES
+from .models import Repository
 
 MOST_PAGES = 100
 _PAGE_SIZE = 100
@@ -40,9 +40,9 @@ class _Answer:
 
 
 class GitHubClient:
-    def __init__(self, repository: Repository, *, patient: bool = True) -> None:
-        """A patient one sits out a short rate limit. Any other gives the wait as its error's `retry_after`."""
-        self.repository, self._patient = repository, patient
+    def __init__(self, repository: Repository, *, wait_for_rate_limit: bool = True) -> None:
+        """A rate limit that is long, or is not waited for, is an error with `retry_after`."""
+        self.repository, self._waits = repository, _WAITS if wait_for_rate_limit else 0
         self._root = f"{repository.api_url}/repos/{repository.full_name}"
 
     async def get(self, path: str) -> Json:
@@ -75,7 +75,7 @@ class GitHubClient:
         token = self.repository.token
         headers = _HEADERS | ({"Authorization": f"Bearer {token}"} if token else {})
         headers |= {"Content-Type": "application/json"} if content else {}
-        waits = _WAITS if self._patient else 0
+        waits = self._waits
         while True:
             exchange = Exchange(method, url, headers, content, show_path=True)
             answer = await _answer_of(exchange, method)

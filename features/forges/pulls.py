@@ -1,17 +1,19 @@
-"""Reading, opening and merging pull requests."""
+"""Reading, opening and merging pull requests, and posting on one."""
 
+import hashlib
 from contextlib import aclosing
 from datetime import UTC, datetime
-from typing import Literal, TypeAlias
 
-from ....engine.errors import StepError
-from ....engine.jsondata import Json
+from ...engine.errors import StepError
+from ...engine.jsondata import Json
 from .client import GitHubClient, GitHubRefused
-from .long_text import TEXT_CHARS, cut
-
-Status: TypeAlias = Literal["draft", "open", "closed", "merged"]
+from .models import Status
 
 _TITLE_CHARS = 256
+TEXT_CHARS = 65_000
+"""Leaves room for a marker and a part's heading."""
+MOST_PARTS = 5
+_NOTE_CHARS = 100
 
 
 def status_of(pull: Json) -> Status:
@@ -93,3 +95,58 @@ async def merge_pull(client: GitHubClient, number: int, sha: str, base: str | No
         except GitHubRefused as error:
             raise moved if error.status == 409 else error from None
     return {"merged": True, "sha": commit, "headSha": sha, "url": pull["html_url"]}
+
+
+async def post_comment(client: GitHubClient, number: int, text: str, key: str) -> Json:
+    return await _post_once(client, f"/issues/{number}/comments", text, key, {})
+
+
+async def post_review(client: GitHubClient, number: int, text: str, key: str, sha: str | None) -> Json:
+    """A review that neither approves nor blocks, of the commit that was read."""
+    fields = {"event": "COMMENT"} | ({"commit_id": sha} if sha else {})
+    return await _post_once(client, f"/pulls/{number}/reviews", text, key, fields)
+
+
+async def _post_once(client: GitHubClient, path: str, text: str, key: str, fields: dict[str, str]) -> Json:
+    """Each post begins with a hidden marker, which a later attempt looks for."""
+    if not text.strip():
+        raise StepError("there is nothing to post: the text is empty", retry=False)
+    client.need_token()
+    parts = {_marker(key, index): part for index, part in enumerate(parts_of(text))}
+    posted: dict[str, Json] = {}
+    async for earlier in client.items(path):
+        if (marker := (earlier.get("body") or "").partition("\n")[0].strip()) in parts:
+            posted.setdefault(marker, earlier)
+    for marker, part in parts.items():
+        if marker not in posted:
+            posted[marker] = await client.send("POST", path, {**fields, "body": f"{marker}\n{part}"})
+    first = posted[next(iter(parts))]
+    return {"id": first["id"], "url": first["html_url"], "parts": len(parts)}
+
+
+def _marker(key: str, index: int) -> str:
+    return f"<!-- stepwell {hashlib.sha256(f'{key} {index}'.encode()).hexdigest()[:24]} -->"
+
+
+def cut(text: str, size: int) -> str:
+    if len(text) <= size:
+        return text
+    kept = _start_of(text, size - _NOTE_CHARS)
+    return f"{kept}\n\n[Cut here: {len(text) - len(kept):,} more characters are left out.]"
+
+
+def parts_of(text: str) -> list[str]:
+    """Fits text into posts of GitHub's 65,536 characters, without losing any of it unseen."""
+    parts: list[str] = []
+    while len(text) > TEXT_CHARS and len(parts) < MOST_PARTS - 1:
+        parts.append(_start_of(text, TEXT_CHARS))
+        text = text[len(parts[-1]) :]
+    parts.append(cut(text, TEXT_CHARS))
+    if len(parts) == 1:
+        return parts
+    return [f"*Part {number} of {len(parts)}*\n\n{part}" for number, part in enumerate(parts, 1)]
+
+
+def _start_of(text: str, size: int) -> str:
+    """Whole lines, unless that would waste half of the room."""
+    return text[: text.rfind("\n", size // 2, size) + 1 or size]

@@ -10,11 +10,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stepwell.engine.errors import OutcomeUnknown, StepError
-from stepwell.features.forges.github.client import GitHubClient
-from stepwell.features.forges.github.comments import post_comment, post_review
-from stepwell.features.forges.github.long_text import MOST_PARTS, TEXT_CHARS, parts_of
-from stepwell.features.forges.github.pulls import list_pulls, merge_pull, open_pull
-from stepwell.features.forges.github.site import Repository, is_full_name, web_url
+from stepwell.features.forges.client import GitHubClient
+from stepwell.features.forges.models import Repository, is_full_name, web_url
+from stepwell.features.forges.pulls import (
+    MOST_PARTS,
+    TEXT_CHARS,
+    list_pulls,
+    merge_pull,
+    open_pull,
+    parts_of,
+    post_comment,
+    post_review,
+)
 from support.github import LONGEST_BODY, NAME, TOKEN, problem
 from support.mock_server import HANG_UP, MockServer, Reply
 from support.repos import git

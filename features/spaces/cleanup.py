@@ -1,90 +1,72 @@
-"""Removing the worktrees that Stepwell made, once nothing needs them and nothing in them would be lost."""
+"""Removing Stepwell's worktrees and clones, once nothing needs them and nothing in them would be lost."""
 
 import asyncio
 import os
+import shutil
 import time
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from sqlalchemy import Connection, delete, literal, select, update
+from sqlalchemy import Connection
 
-from ...activities.processes.sandbox import sandbox_for
+from ...activities.context import WorkerContext
 from ...activities.step_services import StepService
 from ...control.services import Services
 from ...engine.errors import StepError
 from ...engine.jsondata import Json, folded
 from ...store import runs
-from ...store.database import advisory_lock
-from ...store.runs import PipelineRun
-from ...store.tables.runs import runs as runs_table
 from ...store.values import RunValues
-from ..code_index.models import CleanupScope
-from . import repo_rows
-from .clones import tidy_clones
-from .git import Git, GitFailed
-from .tables import space_uses, worktrees
-from .worktrees import Worktree, clone_of, source_of
+from . import tables
+from .git import FETCHED, Git, GitFailed
+from .models import CleanupScope
+from .tables import Worktree
+from .worktrees import clone_of, source_of
 
-
-def _users(connection: Connection, worktree: Worktree) -> Sequence[PipelineRun]:
-    """The runs that used its space, with their retries, parents and children; oldest first."""
-    used = select(space_uses.c.run_id).filter_by(workspace_id=worktree.workspace_id, space_id=worktree.space_id)
-    families = select(runs_table.c.family).where(runs_table.c.id.in_(used.union(select(literal(worktree.made_by_run)))))
-    query = select(runs_table).where(runs_table.c.family.in_(families.correlate(None)))
-    return connection.execute(query.order_by(runs_table.c.number)).all()
-
-
-def _of_workspace(connection: Connection, workspace: str, space_id: str | None) -> Sequence[Worktree]:
-    query = select(worktrees).filter_by(workspace_id=workspace).order_by(worktrees.c.created_at)
-    return connection.execute(query.filter_by(space_id=space_id) if space_id else query).all()
+_KEEP_SECONDS = 7 * 86_400
 
 
 def _is_about(services: Services, worktree: Worktree, about: dict[str, str]) -> bool:
     """Blocks."""
-    for run in services.database.read_now(_users, worktree):
+    for run in services.database.read_now(tables.runs_using, worktree):
         names: dict[str, Json] = {"repo_full_name": worktree.repo_name}
         for part in ("input", "state"):
             if (value := services.database.read_now(runs.data, run.id, part)) is not None:
-                names |= RunValues(services.values, run.workspace_id, run.family).resolve(value)
+                names |= RunValues(services.values, worktree.workspace_id, run.family).resolve(value)
         if all(folded(names.get(name)) == folded(wanted) for name, wanted in about.items()):
             return True
     return False
 
 
 def _why_needed(connection: Connection, worktree: Worktree, keep_failed_seconds: float) -> str | None:
-    users = _users(connection, worktree)
+    users = tables.runs_using(connection, worktree)
     if open_run := next((run for run in users if run.finished_at is None), None):
         return f"the run {open_run.id} uses it, and has not ended"
     last = next((run for run in reversed(users) if not run.parent_run_id), None)
-    if last and last.status == "failed" and time.time() < last.finished_at + keep_failed_seconds:
+    if last and last.status == "failed" and time.time() < (last.finished_at or 0) + keep_failed_seconds:
         return f"the run {last.id} failed, and a retry would need it"
     return None
 
 
-def _mark(connection: Connection, worktree: Worktree, *, ready: bool) -> None:
-    connection.execute(update(worktrees).filter_by(path=worktree.path).values(ready=ready))
-
-
 def _withdraw(connection: Connection, worktree: Worktree) -> str | None:
-    """From here on, a run that opens the space waits for its turn at the folder and makes it anew."""
-    advisory_lock(connection, "space", worktree.workspace_id, worktree.space_id)
+    """From here on, a run that opens the space waits for the folder's lock and makes it anew."""
+    tables.lock_space(connection, worktree.workspace_id, worktree.space_id)
     if not (reason := _why_needed(connection, worktree, 0)):
-        _mark(connection, worktree, ready=False)
+        tables.mark_worktree(connection, worktree, ready=False)
     return reason
 
 
 def _forget(connection: Connection, worktree: Worktree) -> None:
-    advisory_lock(connection, "space", worktree.workspace_id, worktree.space_id)
+    tables.lock_space(connection, worktree.workspace_id, worktree.space_id)
     if not _why_needed(connection, worktree, 0):
-        connection.execute(delete(worktrees).filter_by(path=worktree.path))
+        tables.delete_worktree(connection, worktree)
 
 
-class WorktreeCleanupOf(StepService):
+class WorktreeCleanup(StepService):
     async def clean(self, scope: CleanupScope) -> dict[str, Json]:
+        """Gives `removed` and `kept`, and for a sweep `removedClones`."""
         report: dict[str, Json] = {"removed": [], "kept": []}
         database = self.services.database
-        for worktree in await database.read(_of_workspace, self.context.workspace_id, scope.space_id):
+        for worktree in await database.read(tables.worktrees_of, self.context.workspace_id, scope.space_id):
             if scope.about and not await asyncio.to_thread(_is_about, self.services, worktree, scope.about):
                 continue
             try:
@@ -96,33 +78,31 @@ class WorktreeCleanupOf(StepService):
             report["kept" if reason else "removed"].append(entry | ({"reason": reason} if reason else {}))
             self.context.log(f"Kept {worktree.path}: {reason}" if reason else f"Removed {worktree.path}")
         if not scope.space_id and not scope.about:
-            report["removedClones"] = await tidy_clones(self.services, self.context)
+            report["removedClones"] = await _clean_clones(self.services, self.context)
         return report
 
     async def _remove(self, worktree: Worktree) -> str | None:
         """Or says why not."""
         git, database = self.context.service(Git), self.services.database
         path, repository = Path(worktree.path), Path(worktree.repository)
-        async with git.turn_at(path):
+        async with git.locked(path):
             remover = git
             if is_there := os.path.lexists(path):
-                sandbox = await sandbox_for(self.context, {path: repository}, writable=True)
-                remover = git.confined(
-                    sandbox.writing(path.parent, await git.folder_of(repository) / "worktrees").around
-                )
-                if reason := await self._why_precious(git, git.confined(sandbox.around), worktree):
+                sandbox = await git.sandbox_for(path, repository)
+                remover = git.confined(sandbox.writing(path.parent, await git.folder_of(repository) / "worktrees"))
+                if reason := await self._unsaved_work(git, git.confined(sandbox), worktree):
                     return reason
             elif self.services.settings.temporal_address and not path.parent.exists():
                 return "it is not on this worker"
             if reason := await database.write(_withdraw, worktree):
                 return reason
-            async with git.turn_at(repository):
+            async with git.locked(repository):
                 try:
                     # Never forced: git looks once more for changes, and honours a lock.
                     await remover.run(repository, "worktree", "remove", "--", str(path))
                 except StepError:
                     if is_there:
-                        await database.write(_mark, worktree, ready=worktree.ready)
+                        await database.write(tables.mark_worktree, worktree, ready=worktree.ready)
                         raise
                 with suppress(StepError):
                     if worktree.branch and not await _unpushed(git, worktree, f"refs/heads/{worktree.branch}"):
@@ -132,7 +112,7 @@ class WorktreeCleanupOf(StepService):
                 path.parent.rmdir()
         return None
 
-    async def _why_precious(self, git: Git, inside: Git, worktree: Worktree) -> str | None:
+    async def _unsaved_work(self, git: Git, inside: Git, worktree: Worktree) -> str | None:
         path = Path(worktree.path)
         if path.is_symlink() or not (path / ".git").is_file():
             return "it is no longer the worktree that Stepwell made"
@@ -141,8 +121,8 @@ class WorktreeCleanupOf(StepService):
         head = await inside.run(path, "rev-parse", "HEAD")
         if await _unpushed(git, worktree, head):
             # A push straight to an address leaves no trace in Stepwell's clone.
-            repo = await self.services.database.read(repo_rows.by_name, worktree.workspace_id, worktree.repo_id or "")
-            if repo and repo.clone_url and str(clone_of(self.services, repo)) == worktree.repository:
+            repo = await self.services.database.read(tables.repo_by_name, worktree.workspace_id, worktree.repo_id or "")
+            if repo and repo.clone_url and str(clone_of(self.services.settings.home, repo)) == worktree.repository:
                 with suppress(GitFailed):
                     await source_of(self.services, self.context, repo)
         count = await _unpushed(git, worktree, head)
@@ -152,3 +132,35 @@ class WorktreeCleanupOf(StepService):
 async def _unpushed(git: Git, worktree: Worktree, tip: str) -> int:
     known = worktree.base_commit, "--remotes"
     return int(await git.run(Path(worktree.repository), "rev-list", "--count", tip, "--not", *known, "--"))
+
+
+async def _clean_clones(services: Services, context: WorkerContext) -> list[str]:
+    """Removes the clones that nothing needs, and gives them. The others lose what nothing in them needs."""
+    git, folder = context.service(Git), services.settings.home / "repos" / context.workspace_id
+    trash, removed, since = folder / ".removing", [], time.time() - _KEEP_SECONDS
+    for clone in sorted([*folder.glob("*.git"), *folder.glob("github/*.git"), *folder.glob("pulls/*.git")]):
+        async with git.locked(clone):
+            try:
+                if not await _is_needed(services, git, clone, since):
+                    # In one move, so that a crash leaves no half of a clone for the next fetch to trust.
+                    trash.mkdir(exist_ok=True)
+                    clone.rename(trash / str(time.time_ns()))
+                    removed.append(str(clone))
+                    context.log(f"Removed {clone}")
+                else:
+                    only_if_due = () if await git.forget_commits(clone, since) else ("--auto",)
+                    config = {"gc.auto": "1000", "gc.autoDetach": "false"}
+                    await git.run(clone, "gc", "--quiet", *only_if_due, config=config)
+            except (StepError, OSError) as error:
+                context.log(f"Kept {clone} as it is: {error}")
+    await asyncio.to_thread(shutil.rmtree, trash, ignore_errors=True)
+    return removed
+
+
+async def _is_needed(services: Services, git: Git, clone: Path, since: float) -> bool:
+    """A fresh fetch counts, since its run may be about to add a worktree. A branch or a stash may be the only copy."""
+    if (mark := clone / FETCHED).exists() and mark.stat().st_mtime > since:
+        return True
+    if any(clone.glob("worktrees/*")) or await services.database.read(tables.has_worktree, str(clone)):
+        return True
+    return bool(await git.run(clone, "--git-dir=.", "for-each-ref", "--count=1", "refs/heads", "refs/stash"))

@@ -1,0 +1,184 @@
+"""Checking out a pull request's head or a default branch from GitHub, and committing and pushing a space's work.
+
+The token goes only to git in a repository that no agent works in.
+"""
+
+import asyncio
+import hashlib
+import re
+import tempfile
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from pathlib import Path
+
+from ...activities.processes.sandbox import COMMITTER
+from ...engine.context import StepContext
+from ...engine.errors import StepError
+from ...engine.jsondata import Json
+from ...store.masking import Masker
+from ..spaces.git import Git, GitFailed, login_for
+from ..spaces.models import Space
+from ..spaces.tables import Worktree
+from .client import GitHubClient
+from .models import Repository
+from .pulls import author_of, cut
+from .service import GitHub
+from .verdicts import LEVEL_BRIEFS, review_level
+
+DIFF_CHARS = 120_000
+_FILE_LIST_CHARS = 20_000
+_SHA = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+# A pull request's own .gitattributes could name a filter of this machine's, or hide a file from a diff or a search.
+_ATTRIBUTES = "* -filter !diff\n"
+# Coding agents start the programs that these name, as soon as they open a folder. They are in the diff all the same.
+_AGENT_SETTINGS = (".claude", ".codex", ".cursor", ".gemini", ".opencode", ".mcp.json", "opencode.json*")
+
+
+OpenSpace = Callable[[str | None], Awaitable[Space]]
+"""Opens the step's space with no checkout, under this id unless the step names one."""
+
+
+async def _fetch_pull(git: Git, repository: Repository, clone: Path, pull: Json) -> tuple[str, str]:
+    """Gives the commit that it branched from, and its head. By their ids, so a push meanwhile changes nothing."""
+    base, head = commits = pull["base"]["sha"], pull["head"]["sha"]
+    if not all(map(_SHA.fullmatch, commits)):
+        raise StepError("GitHub's answer names no commits", retry=False)
+    await git.fetch_commits(repository.clone_url, clone, {base, head}, repository.clone_token)
+    async with git.locked(clone):
+        if not (clone / "info" / "attributes").exists():
+            await _configure_for_untrusted_code(git, clone)
+    try:
+        return await git.run(clone, "merge-base", base, head), head
+    except GitFailed:
+        return base, head
+
+
+async def _configure_for_untrusted_code(git: Git, clone: Path) -> None:
+    """Every worktree of the clone inherits this."""
+    (clone / "info").mkdir(exist_ok=True)
+    any_case = (re.sub("[a-z]", lambda found: f"[{found[0]}{found[0].upper()}]", name) for name in _AGENT_SETTINGS)
+    (clone / "info" / "sparse-checkout").write_text("/*\n" + "".join(f"!{name}\n" for name in any_case))
+    # A link is checked out as a file that holds its target, so that no program follows one out of the checkout.
+    for setting in ("core.sparseCheckout true", "core.sparseCheckoutCone false", "core.symlinks false"):
+        await git.run(clone, "config", *setting.split())
+    (clone / "info" / "attributes").write_text(_ATTRIBUTES)
+
+
+async def _changes(git: Git, folder: Path, base: str, head: str) -> tuple[str, bool]:
+    """The changed files and the diff, as a prompt can hold them; and whether that is all of it."""
+    diff = "diff", "--no-ext-diff", "--no-textconv", "--no-color", "--find-renames"
+    plain = {"core.quotePath": "false", "core.useReplaceRefs": "false"}
+    files = await git.run(folder, *diff, "--name-status", base, head, "--", config=plain)
+    with tempfile.TemporaryDirectory() as scratch:
+        # Through a file, since its size is the author's choice.
+        patch = Path(scratch, "patch")
+        await git.run(folder, *diff, f"--output={patch}", base, head, "--", config=plain)
+        with patch.open(encoding="utf-8", errors="replace", newline="") as file:
+            shown, is_whole = file.read(DIFF_CHARS), not file.read(1)
+    note = "" if is_whole else "\n[The diff is cut here. Read the other changed files in the checkout.]"
+    files = cut(files.encode(errors="replace").decode(), _FILE_LIST_CHARS)
+    return f"Changed files:\n{files}\n\nDiff:\n{shown}{note}", is_whole
+
+
+async def open_pull_space(
+    context: StepContext, open_space: OpenSpace, repository: Repository, number: int
+) -> tuple[Space, dict[str, Json]]:
+    """Gives the space, and what the step writes of the pull request."""
+    github, git, level = context.service(GitHub), context.service(Git), review_level(context.read("review_level"))
+    pull = await GitHubClient(repository).get(f"/pulls/{number}")
+    clone = github.clone_of(repository, for_pulls=True)
+    base, head = await _fetch_pull(git, repository, clone, pull)
+    # A later attempt may find a newer head, and then needs a space of its own.
+    space = await open_space(hashlib.sha256(f"{context.idempotency_key} {head}".encode()).hexdigest()[:16])
+    space = await github.check_out(space, repository, clone, head)
+    if (await github.worktree(space.id, repository)).base_commit != head:
+        raise StepError(f"the space {space.id} holds another commit than #{number}. Leave out `spaceId`", retry=False)
+    diff, is_whole = await _changes(git, clone, base, head)
+    about = f"Title: {pull['title']}\nAuthor: {author_of(pull)}\nInto: {pull['base']['ref']}"
+    return space, {
+        "pr_external_id": str(pull["id"]),
+        "pr_title": pull["title"],
+        "pr_url": pull["html_url"],
+        "pr_text": f"{about}\n\nDescription:\n{pull.get('body') or '(none)'}\n\n{diff}",
+        "pr_diff_whole": is_whole,
+        "head_sha": head,
+        "base_ref": pull["base"]["ref"],
+        "review_level": level,
+        "review_level_reporting_brief": LEVEL_BRIEFS[level],
+    }
+
+
+async def open_branch_space(context: StepContext, open_space: OpenSpace, name: str) -> Space:
+    """Never from a local copy, whose own commits would go out with the first push."""
+    github, git = context.service(GitHub), context.service(Git)
+    repository = await github.repository(name)
+    clone, branch = github.clone_of(repository, for_pulls=False), repository.default_branch
+    await git.fetch(repository.clone_url, clone, token=repository.clone_token)
+    if not (commit := await git.commit_of(clone, f"refs/remotes/origin/{branch}" if branch else "refs/stepwell/head")):
+        raise StepError(f"{repository.full_name} has no {f'branch {branch}' if branch else 'commits'}", retry=False)
+    return await github.check_out(await open_space(None), repository, clone, commit)
+
+
+async def _git_in(context: StepContext, worktree: Worktree) -> Git:
+    git = context.service(Git)
+    return git.confined(await git.sandbox_for(Path(worktree.path), Path(worktree.repository)))
+
+
+async def commit_all(context: StepContext, worktree: Worktree, message: str) -> dict[str, Json]:
+    git, path, base = await _git_in(context, worktree), Path(worktree.path), worktree.base_commit
+    await git.run(path, "add", "--all")
+    if await git.run(path, "status", "--porcelain", "--ignore-submodules=dirty"):
+        await git.run(path, "commit", "--quiet", f"--message={message}", config=COMMITTER)
+    if not await git.run(path, "diff", "--name-only", base, "HEAD", "--"):
+        raise StepError("nothing in the checkout was changed", retry=False)
+    sha = await git.run(path, "rev-parse", "HEAD")
+    return {"sha": sha, "diff": (await _changes(context.service(Git), Path(worktree.repository), base, sha))[0]}
+
+
+async def push_commits(
+    context: StepContext, repository: Repository, worktree: Worktree, branch: str, allowed: Collection[str]
+) -> str:
+    """Never by force, and no secret but those that are `allowed`. Gives the commit."""
+    git, url, clone = context.service(Git), repository.clone_url, Path(worktree.repository)
+    try:
+        await git.run(clone, "check-ref-format", f"refs/heads/{branch}")
+    except GitFailed:
+        raise StepError(f"{branch!r} cannot name a branch", retry=False) from None
+    sha = await (await _git_in(context, worktree)).run(Path(worktree.path), "rev-parse", "HEAD")
+    secrets = {name: value for name, value in (await context.service(GitHub).secrets()).items() if name not in allowed}
+    with tempfile.TemporaryDirectory() as folder:
+        # It borrows the worktree's commits, and none of the settings or refs that an agent may have written there.
+        await git.run(scratch := Path(folder), "init", "--quiet", "--bare", "--template=")
+        (scratch / "objects/info/alternates").write_text(f"{await git.folder_of(clone)}/objects\n")
+        await _refuse_secrets(git, scratch, f"{worktree.base_commit}..{sha}", secrets)
+        login = login_for(url, repository.clone_token)
+        try:
+            await git.run(scratch, "push", "--quiet", "--", url, f"{sha}:refs/heads/{branch}", config=login)
+        except GitFailed as error:
+            if "[rejected]" not in str(error):
+                raise
+            cause = f"the branch {branch} has other commits on GitHub, which this would drop"
+            raise StepError(f"{cause}. Delete it there, or push to another", retry=False) from None
+    # By this, cleaning up knows that the work is safe.
+    await git.run(clone, "update-ref", f"refs/remotes/stepwell/{sha}", sha)
+    return sha
+
+
+async def _refuse_secrets(git: Git, scratch: Path, commits: str, secrets: Mapping[str, str]) -> None:
+    """Looks at each commit's message and added lines, so a secret that a later commit removes counts too."""
+    log, added = scratch / "log.patch", scratch / "added"
+    options = "--format=format:%w(0,1,1)%B", "--text", "--unified=0", "--diff-merges=first-parent", "--find-renames"
+    plain = "--no-ext-diff", "--no-textconv", "--no-color"
+    await git.run(scratch, "log", *options, *plain, f"--output={log}", commits, "--")
+
+    def first_found() -> str | None:
+        with log.open("rb") as lines, added.open("w+b") as file:
+            file.writelines(line for line in lines if line.startswith((b"+", b" ")))
+            for name, value in secrets.items():
+                file.seek(0)
+                if Masker([value]).found_in_file(file):
+                    return name
+        return None
+
+    if name := await asyncio.to_thread(first_found):
+        remedy = "Take it out of them or, if it is meant to be there, list it in `allowSecrets`"
+        raise StepError(f"the commits hold the secret {name}, so nothing was pushed. {remedy}", retry=False)

@@ -1,1 +1,0 @@
-"""GitHub's REST API, its deliveries, and polling it."""

@@ -1,0 +1,1 @@
+from support.forge_fixtures import github, team  # noqa: F401

@@ -1,0 +1,24 @@
+"""Fixtures for the tests of agents and spaces."""
+
+import pytest
+
+from support.model_server import ModelServer
+from support.repos import new_repo
+
+
+@pytest.fixture
+def model():
+    with ModelServer() as server:
+        yield server
+
+
+@pytest.fixture
+def repo(tmp_path):
+    """A repository with links that lead out of it, to `private.txt` beside it."""
+    (tmp_path / "private.txt").write_text("private words\n")
+    folder = tmp_path / "shop"
+    folder.mkdir()
+    (folder / "link").symlink_to(tmp_path / "private.txt")
+    (folder / "up").symlink_to(tmp_path)
+    (folder / "inner").symlink_to(".git")
+    return new_repo(folder, {"notes.txt": "plain words\n", "src/dos.txt": "one\r\ntwo\r\n"})
