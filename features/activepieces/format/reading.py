@@ -4,10 +4,10 @@ import json
 import re
 from dataclasses import replace
 
-from ....engine.bodies import PipelineBodyRegistry
 from ....engine.definition import PipelineDefinition
 from ....engine.errors import Fault, InvalidPipeline, Location
 from ....engine.jsondata import Json, normalise
+from ....engine.validation.registry import DefinitionRegistry
 from ....formats.documents import Document, text_of
 from ....formats.format import ReadPipeline
 from ....formats.json_text import json_outline, syntax_fault
@@ -48,14 +48,14 @@ def load(text: str) -> Json:
         raise InvalidPipeline([syntax_fault(error)]) from None
 
 
-def read_text(text: str, registry: PipelineBodyRegistry) -> ReadPipeline:
+def read_text(text: str, registry: DefinitionRegistry) -> ReadPipeline:
     data = load(text)
     read = _read(data, registry)
     document = Document(data, json_outline(text))
     return replace(read, faults=[replace(fault, line=document.line_of(fault.location)) for fault in read.faults])
 
 
-def _read(data: Json, registry: PipelineBodyRegistry) -> ReadPipeline:
+def _read(data: Json, registry: DefinitionRegistry) -> ReadPipeline:
     version, at, flow_id = version_in(data), place_of_version(data) or (), id_of(data)
     faults = [Fault((*at, "schemaVersion"), *_KEPT_REFERENCES, "warning")] if migrate(version) else []
     if at == ("flows", 0) and len(data["flows"]) > 1:

@@ -13,7 +13,10 @@ from support.steps import each, gate, put, script, step
 
 def exported(*steps, **fields):
     source = json.dumps({"id": "native", "steps": steps, **fields}).encode()
-    return export_pipeline(read_pipeline(source, load_registry()).require(), source, "native", "activepieces")
+    registry = load_registry()
+    return export_pipeline(
+        registry.formats, read_pipeline(source, registry).require(), source, "native", "activepieces"
+    )
 
 
 def check(name, test, **fields):
