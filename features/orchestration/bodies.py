@@ -13,7 +13,7 @@ from ...engine.jsondata import Json, as_text
 from ...engine.results import PLAN_APPROVAL
 from ..agents.bodies import check_who
 from ..agents.spec import ModelName
-from ..spaces.models import AgentDispatchPort, AgentRequest
+from ..spaces.models import AgentRequest
 from ..tickets.models import Name
 from .models import READING_TOOLS, HireTool, Phase, PlanKey, Proposal, Prose, Terms
 
@@ -59,6 +59,8 @@ async def propose(
     hire_tools: list[HireTool] = READING_TOOLS,
 ) -> dict[str, Json]:
     """Has an agent plan for `goal`, or takes a finished `plan`, and puts it before a person. Gives {id, status, …}."""
+    from ..agents.dispatch import AgentDispatchPort
+
     orchestration = _orchestration(context)
     given = {"ticketId": ticket_id, "spaceId": space_id, "hireLike": agent_id, "hireModel": model}
     terms = Terms.model_validate(given | {"hireTools": hire_tools})

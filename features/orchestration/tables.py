@@ -2,12 +2,10 @@
 
 from typing import NamedTuple
 
-from sqlalchemy import Boolean, Column, Connection, Double, Index, String, Table, delete, select, update
+from sqlalchemy import Boolean, Column, Connection, Double, Index, String, Table, select, update
 
 from ...engine.jsondata import Json
 from ...store.tables import Packed, Serial, metadata, workspace_column
-from ..agents.tables import agents
-from ..spaces.tables import spaces
 from .models import Approval, PlanStatus
 
 
@@ -106,20 +104,3 @@ def page(
     if before is not None:
         query = query.where(number < before)
     return [PlanSummaryRow(*row) for row in connection.execute(query.order_by(number.desc()).limit(limit))]
-
-
-def agent_specs(connection: Connection, workspace: str, agent_ids: list[str] | None = None) -> dict[str, Json]:
-    """By id, in the order of the ids: of all agents, or of those among `agent_ids` that exist."""
-    query = select(agents.c.id, agents.c.spec).filter_by(workspace_id=workspace).order_by(agents.c.id)
-    if agent_ids is not None:
-        query = query.where(agents.c.id.in_(agent_ids))
-    return {agent.id: agent.spec for agent in connection.execute(query)}
-
-
-def delete_agents(connection: Connection, workspace: str, agent_ids: list[str]) -> None:
-    connection.execute(delete(agents).filter_by(workspace_id=workspace).where(agents.c.id.in_(agent_ids)))
-
-
-def space_mode(connection: Connection, workspace: str, space_id: str) -> str | None:
-    mode: str | None = connection.scalar(select(spaces.c.mode).filter_by(workspace_id=workspace, id=space_id))
-    return mode
