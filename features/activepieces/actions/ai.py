@@ -5,7 +5,7 @@ from contextlib import suppress
 from ....engine.context import StepContext
 from ....engine.errors import StepError
 from ....engine.jsondata import Json
-from ...spaces.models import AgentDispatchPort, AgentRecords, AgentRequest
+from ...spaces.models import AgentRequest
 from ..key_values import KeyValues
 from .javascript import text_of
 from .props import Props
@@ -19,6 +19,8 @@ async def who_answers(context: StepContext, props: Props) -> tuple[str | None, s
 
     With neither, it is the worker's default model.
     """
+    from ...agents.service import AgentRecords
+
     records, given = context.service(AgentRecords), props.raw("provider")
     if props.has("agentId"):
         await records.agent(props.text("agentId"))
@@ -33,6 +35,8 @@ async def who_answers(context: StepContext, props: Props) -> tuple[str | None, s
 async def _answer(
     context: StepContext, props: Props, prompt: str, instructions: str | None, schema: Json = None
 ) -> Json:
+    from ...agents.dispatch import AgentDispatchPort
+
     if not prompt.strip():
         raise StepError("the text for the model is empty")
     request = AgentRequest(prompt, *await who_answers(context, props), instructions=instructions, schema=schema)
