@@ -5,18 +5,16 @@ from collections.abc import Iterable
 from ..definition import PipelineDefinition
 from ..errors import Fault, Location
 from ..limits import PIPELINE_STEPS
-from .edges import check_edges, check_ids
+from .edges import check_edges, check_ids, warn_of_dead_steps
 from .findings import Findings
 from .globs import check_globs
-from .inputs import check_inputs
 from .names import check_names
 from .registry import DefinitionRegistry
 from .secret_names import check_secret_names
 from .settings import check_settings
 from .steps import check_step
 from .subjects import subjects_of
-from .triggers import check_triggers, warn_of_events
-from .unreachable import warn_of_dead_steps
+from .triggers import check_inputs, check_triggers, warn_of_events
 from .unrendered import warn_of_unrendered
 
 __all__ = ["check_step_count", "validate"]

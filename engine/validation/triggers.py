@@ -1,6 +1,6 @@
-"""What holds for triggers of every kind, and warnings for an event that nothing sends or a `match` that none meets.
+"""How a pipeline starts: its inputs, and what holds for triggers of every kind.
 
-Anyone may emit any event, so those are no errors.
+Anyone may emit any event, so one that nothing sends, or a `match` that no payload meets, is only a warning.
 """
 
 import re
@@ -9,6 +9,7 @@ from collections.abc import Collection, Mapping
 from ..definition import PipelineDefinition, PipelineTrigger, keys_of
 from ..errors import Fault, Location, TemplateError
 from ..event_types import RUN_COMPLETED, RUN_FAILED, EventType
+from ..inputs import converted
 from ..jsondata import Json, type_name
 from ..templates.analysis import is_template, needs_of, templates_in
 from .findings import Findings
@@ -99,3 +100,23 @@ def _check_path(known: EventType, path: str, wanted: Json, at: Location, finding
 
 def _meant(name: str, names: Collection[str], findings: Findings) -> str:
     return f"{findings.suggest(name, names)} Its fields are {listed(names, 'and')}.".lstrip()
+
+
+def check_inputs(definition: PipelineDefinition, findings: Findings) -> None:
+    keys = set()
+    for index, declared in enumerate(definition.inputs):
+        at, name = ("inputs", index), f"Input {declared.key!r}"
+        if declared.key in keys:
+            findings.error((*at, "key"), f"{name} is declared twice.", "Keep one of them.")
+        keys.add(declared.key)
+        if findings.is_unread((*at, "type")) or findings.is_unread((*at, "options")):
+            continue
+        if declared.type == "select" and not declared.options:
+            findings.error(at, f"{name} is a select with no `options`.", "List them, as in `options: [dev, prod]`.")
+        elif declared.type != "select" and declared.options is not None:
+            findings.error((*at, "options"), f"{name} has `options`, but is no select.", "Set `type: select`.")
+        elif declared.default is not None:
+            try:
+                converted(declared, declared.default)
+            except ValueError as error:
+                findings.error((*at, "default"), f"{name}: its `default` {error}.", "Change `default` or `type`.")

@@ -15,7 +15,6 @@ from . import vocabulary as words
 from .conditions import APPROVED, REJECTED, Condition
 from .outline import Part
 from .placeholders import Reader, Supplies, bare, literal, written_as
-from .schemas import json_schema
 from .wire import Retry, RunWhen
 
 NativeStep = dict[str, Json]
@@ -234,3 +233,20 @@ class StepImport:
             self._part.warn(
                 _CONFIG, f"{names} may be missing. {there}", "Give it a `defaultValue` or a `skippedOutput`."
             )
+
+
+def json_schema(given: Json) -> Json:
+    """`nullable` is the one keyword that JSON Schema does not have."""
+    if not isinstance(given, dict):
+        return given
+    schema = dict(given)
+    if schema.pop("nullable", None) is True:
+        if isinstance(schema.get("type"), str) and schema["type"] != "null":
+            schema["type"] = [schema["type"], "null"]
+        if isinstance(schema.get("enum"), list):
+            schema["enum"] = [*schema["enum"], None]
+    if isinstance(schema.get("properties"), dict):
+        schema["properties"] = {name: json_schema(inner) for name, inner in schema["properties"].items()}
+    if "items" in schema:
+        schema["items"] = json_schema(schema["items"])
+    return schema
