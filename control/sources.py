@@ -14,7 +14,6 @@ from sqlalchemy import Connection
 from ..engine.definition import Identifier
 from ..engine.errors import Fault, InvalidPipeline, Refused
 from ..engine.plan import SCHEMA_VERSION, LockedVersion, PipelineFile, lock
-from ..engine.triggers import secret_name
 from ..formats.documents import load_document
 from ..formats.format import NATIVE, ReadPipeline
 from ..formats.reading import read_pipeline
@@ -91,7 +90,7 @@ def store_content(
     files = prepared.files or dict(earlier_files)
     faults, secrets, agents, digest = read.faults, {*read.secrets}, {*read.agents}, None
     if locked and (definition := read.definition):
-        webhook_keys = (secret_name(trigger.secret) for trigger in definition.triggers or () if trigger.secret)
+        webhook_keys = (trigger.secret_names.get("secret") for trigger in definition.triggers or ())
         secrets.update(locked.secrets, filter(None, webhook_keys))
         agents.update(name for _, step in definition.walk() for name in agents_in(step.settings))
         if definition.files and not files:
