@@ -13,9 +13,8 @@ from ....engine.jsondata import Json
 from ....engine.results import failure_of, shorten
 from ....store.masking import Masker
 from ..connections import StoredConnections
-from ..key_values import HeldBackValues, StoredValues
+from ..key_values import HeldBackValues, Scope, StoredValues
 from ..node.pieces import Caller, Declared, Piece, completed, load_piece
-from ..node.ports import Scope
 from .subscriptions import Subscription
 
 logger = logging.getLogger(__name__)
