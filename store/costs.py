@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Select, Table, bindparam, delete, func, select
 
-from .database import all_rows, first_row, insert
+from .database import all_rows, first_row, upsert
 from .runs import PipelineRun
 from .tables.costs import CostTotal, charges, cost_totals, month_totals, monthly_budgets, run_budgets
 
@@ -69,9 +69,7 @@ def add_to_run(
 
 def _add_to(connection: Connection, table: Table, row: Mapping[str, object], **amounts: int) -> None:
     """Adds to a row's counters, making the row if need be."""
-    sums = {name: table.c[name] + amount for name, amount in amounts.items()}
-    statement = insert(connection, table).values(**row, **amounts)
-    connection.execute(statement.on_conflict_do_update(index_elements=table.primary_key, set_=sums))
+    upsert(connection, table, {**row, **amounts}, {name: table.c[name] + amount for name, amount in amounts.items()})
 
 
 def of_run(connection: Connection, run_id: str) -> Spent:
@@ -116,13 +114,12 @@ def _account_key(run: PipelineRun) -> dict[str, str]:
 def account(connection: Connection, run: PipelineRun) -> tuple[int, int | None]:
     """What the run and its retries have spent, and the limit if a retry has set one."""
     query = select(run_budgets.c.nanos, run_budgets.c.limit_nanos).filter_by(**_account_key(run))
-    return connection.execute(query).tuples().first() or (0, None)
+    spent, limit = connection.execute(query).first() or (0, None)
+    return spent, limit
 
 
 def set_run_limit(connection: Connection, run: PipelineRun, nanos: int) -> None:
-    changed = {"limit_nanos": nanos}
-    statement = insert(connection, run_budgets).values(**_account_key(run), nanos=0, **changed)
-    connection.execute(statement.on_conflict_do_update(index_elements=run_budgets.primary_key, set_=changed))
+    upsert(connection, run_budgets, {**_account_key(run), "nanos": 0, "limit_nanos": nanos}, {"limit_nanos": nanos})
 
 
 def of_month(connection: Connection, workspace: str, month: str) -> int:
@@ -137,7 +134,5 @@ def monthly_limit(connection: Connection, workspace: str) -> int | None:
 def set_monthly_limit(connection: Connection, workspace: str, nanos: int | None) -> None:
     if nanos is None:
         connection.execute(delete(monthly_budgets).filter_by(workspace_id=workspace))
-        return
-    changed = {"limit_nanos": nanos}
-    statement = insert(connection, monthly_budgets).values(workspace_id=workspace, **changed)
-    connection.execute(statement.on_conflict_do_update(index_elements=monthly_budgets.primary_key, set_=changed))
+    else:
+        upsert(connection, monthly_budgets, {"workspace_id": workspace, "limit_nanos": nanos}, {"limit_nanos": nanos})

@@ -3,7 +3,7 @@
 import asyncio
 import threading
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
@@ -175,6 +175,12 @@ def all_rows(connection: Connection, kind: Callable[..., T], query: Executable, 
 def insert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
     """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
     return (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(table)  # type: ignore[no-any-return]
+
+
+def upsert(connection: Connection, table: Table, new: Mapping[str, object], changed: Mapping[str, object]) -> None:
+    """Adds the row `new`. If there is one with its primary key, that gets the `changed` columns instead."""
+    statement = insert(connection, table).values(dict(new))
+    connection.execute(statement.on_conflict_do_update(index_elements=table.primary_key, set_=changed))
 
 
 def advisory_lock(connection: Connection, *name: str, shared: bool = False) -> None:

@@ -10,7 +10,7 @@ from ..engine.errors import NotFound, Refused
 from ..engine.jsondata import encode
 from ..engine.plan import SCHEMA_VERSION, LockedVersion, Plan
 from .blobs import digest_of
-from .database import Database, insert
+from .database import Database, upsert
 from .tables.templates import plans
 
 _STEPS_CACHED = 50_000
@@ -18,10 +18,8 @@ _STEPS_CACHED = 50_000
 
 def put(connection: Connection, workspace: str, locked: LockedVersion) -> str:
     digest = digest_of(encode(locked))
-    row = {"workspace_id": workspace, "digest": digest, "locked": locked}
     used = {"used_at": time.time()}
-    statement = insert(connection, plans).on_conflict_do_update(index_elements=plans.primary_key, set_=used)
-    connection.execute(statement, row | used)
+    upsert(connection, plans, {"workspace_id": workspace, "digest": digest, "locked": locked, **used}, used)
     return digest
 
 

@@ -120,7 +120,7 @@ def open_page(connection: Connection, after: int, limit: int) -> list[PipelineRu
 def open_in_any_schema(connection: Connection) -> list[tuple[str, str, str, str]]:
     """The id, workspace, digest and status of each open run: columns that every released schema has."""
     query = select(runs.c.id, runs.c.workspace_id, runs.c.digest, runs.c.status).where(IS_OPEN)
-    return list(connection.execute(query.order_by(runs.c.number)).tuples())
+    return list(map(tuple, connection.execute(query.order_by(runs.c.number))))
 
 
 def with_callers(connection: Connection, run_id: str) -> Iterator[PipelineRun]:

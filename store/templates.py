@@ -9,7 +9,7 @@ from sqlalchemy import Connection, bindparam, delete, exists, select, update
 
 from ..engine.errors import NotFound, suggestion
 from ..engine.plan import LockedVersion
-from .database import advisory_lock, all_rows, first_row, insert
+from .database import advisory_lock, all_rows, first_row, upsert
 from .tables.templates import drafts, plans, templates
 
 
@@ -62,7 +62,7 @@ def enabled_versions(connection: Connection, workspace: str | None) -> Iterator[
     query = query.where(templates.c.enabled).order_by(templates.c.workspace_id, templates.c.id)
     if workspace:
         query = query.where(templates.c.workspace_id == workspace)
-    yield from connection.execute(query.execution_options(yield_per=100)).tuples()
+    yield from connection.execute(query.execution_options(yield_per=100))
 
 
 def set_enabled(connection: Connection, workspace: str, template_id: str, enabled: bool) -> Template:
@@ -76,8 +76,7 @@ def revise(connection: Connection, workspace: str, template_id: str, **columns: 
     """Makes or changes the row, and gives it a new revision."""
     changed = {"revision": secrets.token_hex(8), "updated_at": time.time(), **columns}
     new = {"workspace_id": workspace, "id": template_id, "name": template_id, "enabled": True, "built_in": False}
-    statement = insert(connection, templates).values(new | changed)
-    connection.execute(statement.on_conflict_do_update(index_elements=templates.primary_key, set_=changed))
+    upsert(connection, templates, new | changed, changed)
     return find(connection, workspace, template_id)
 
 

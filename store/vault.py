@@ -15,7 +15,7 @@ from sqlalchemy import Column, ColumnElement, Connection, LargeBinary, bindparam
 
 from ..engine.errors import Refused, StepError
 from .blobs import PIPELINE_FILES
-from .database import Database, all_rows, insert
+from .database import Database, all_rows, upsert
 from .tables import metadata
 from .tables.access import secrets
 from .tables.runs import blobs, runs
@@ -112,8 +112,7 @@ class Vault:
 
     def put_secret(self, connection: Connection, workspace: str, name: str, value: str) -> None:
         changed = {"sealed": self.seal(value.encode()), "updated_at": time.time()}
-        statement = insert(connection, secrets).values(workspace_id=workspace, name=name, **changed)
-        connection.execute(statement.on_conflict_do_update(index_elements=secrets.primary_key, set_=changed))
+        upsert(connection, secrets, {"workspace_id": workspace, "name": name, **changed}, changed)
 
     def get_secrets(self, connection: Connection, workspace: str, names: Iterable[str]) -> dict[str, str]:
         """Those of them that are set."""
