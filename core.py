@@ -52,31 +52,31 @@ class Core(Feature):
         outbox = OutboxDispatcher(services, client, fire_triggers=services.fires_triggers)
         reconciler, cleanup = Reconciler(services, client), Cleanup(services)
         # It is how Temporal is told of anything, and it keeps what Temporal cannot take yet.
-        yield Job(outbox.send_pending, sooner=services.outbox_filled, name="outbox")
+        yield Job("outbox", outbox.send_pending, sooner=services.outbox_filled)
         # A terminated workflow runs no more code, and a Schedule this frequent would bury the runs in Temporal's UI.
-        yield Job(reconciler.check_closed, 3, name="terminated runs")
+        yield Job("terminated runs", reconciler.check_closed, 3)
         # A Temporal that has lost workflows has lost its Schedules too.
-        yield Job(reconciler.check_some_open, 30, name="lost runs")
+        yield Job("lost runs", reconciler.check_some_open, 30)
         # It follows this process's count of starts, so that a burst cannot fill the store before the hour is up.
-        yield Job(partial(enforce_retention, services), NEVER, services.retention_due, name="retention")
+        yield Job("retention", partial(enforce_retention, services), NEVER, services.retention_due)
         # The memory is this process's own.
-        yield Job(release_memory, 60, name="value cache")
+        yield Job("value cache", release_memory, 60)
         # Once. A temporary stack, or a laptop's, may never see the hour.
-        yield Job(cleanup.run, NEVER, at_once=True, name="cleanup at start")
+        yield Job("cleanup at start", cleanup.run, NEVER, at_once=True)
         if not services.fires_triggers:
             return
         # Once.
-        yield Job(partial(cleanup.schedule, client), NEVER, at_once=True, name="cleanup schedule")
+        yield Job("cleanup schedule", partial(cleanup.schedule, client), NEVER, at_once=True)
         # It is what gives Temporal the triggers' Schedules, and notices one that has gone.
-        yield Job(ScheduleSync(services, client).keep_in_step, name="schedule sync")
+        yield Job("schedule sync", ScheduleSync(services, client).keep_in_step)
         if services.settings.bus_url:
             from .control.events.bus import Bus
 
             bus = Bus(services, services.settings.bus_url)
             # It blocks on a connection, and stores events while Temporal is down.
-            yield Job(bus.keep_reading, 2, at_once=True, name="bus reader")
+            yield Job("bus reader", bus.keep_reading, 2, at_once=True)
             # An outbox for the bus, which follows commits and not a clock.
-            yield Job(bus.announce_changes, 1, name="bus announcements")
+            yield Job("bus announcements", bus.announce_changes)
 
 
 feature = Core()

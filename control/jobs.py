@@ -26,12 +26,12 @@ NEVER = math.inf
 
 @dataclass(frozen=True)
 class Job:
+    name: str
     work: Callable[[], Awaitable[object]]
     every: float | None = None
     """Seconds. With none, it is done after any process's commit, and again soon if it gives true."""
     sooner: asyncio.Event | None = None
     at_once: bool = False
-    name: str = ""
 
 
 class FailureLog:
@@ -50,7 +50,7 @@ class FailureLog:
 def loops(jobs: Iterable[Job], database: Database) -> Iterator[Coroutine[Any, Any, None]]:
     watch = StoreWatch(database)
     # Only the store can tell of what another process has committed, and has not yet told Temporal.
-    yield repeat(Job(watch.check, _WATCH_SECONDS, name="store watch"))
+    yield repeat(Job("store watch", watch.check, _WATCH_SECONDS))
     for job in jobs:
         yield repeat(watch.on_change(job) if job.every is None else job)
 

@@ -1,13 +1,12 @@
 """Events from Valkey or Redis: one stream for each workspace, read through a consumer group."""
 
-import logging
 import time
 from collections.abc import Sequence
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 from redis.asyncio import Redis
-from redis.exceptions import RedisError, ResponseError
+from redis.exceptions import ResponseError
 from sqlalchemy import Connection
 
 from ...engine.definition import Key
@@ -20,8 +19,6 @@ from ..access.workspaces import all_workspaces
 from ..services import Services
 from ..triggers.firing import record_unreadable
 from .emitting import emit
-
-logger = logging.getLogger(__name__)
 
 # All processes are one consumer, so what a dead one had in hand is any other's to take up. Storing twice is harmless.
 _GROUP = _CONSUMER = "stepwell"
@@ -47,33 +44,24 @@ class Bus:
             self._redis: Any = Redis.from_url(url, protocol=2, socket_timeout=10, socket_connect_timeout=5)
         except ValueError:
             raise Refused("STEPWELL_BUS_URL is not a redis://, rediss://, valkey:// or unix:// URL.") from None
-        self._is_down = False
 
     async def keep_reading(self) -> None:
-        """Returns if the bus is lost."""
+        """Until the bus or the store is lost."""
         workspaces: dict[str, str] = {}
         taken_up_at = 0.0
-        try:
-            while True:
-                for workspace in await self._services.database.read(all_workspaces):
-                    if stream_of(workspace) not in workspaces:
-                        await self._join(stream_of(workspace))
-                        workspaces[stream_of(workspace)] = workspace
-                if time.monotonic() - taken_up_at > _TAKE_UP_SECONDS and not await self._read(workspaces, "0"):
-                    taken_up_at = time.monotonic()
-                await self._read(workspaces, ">")
-                self._is_down = False
-        except RedisError as error:
-            self._lost(error)
+        while True:
+            for workspace in await self._services.database.read(all_workspaces):
+                if stream_of(workspace) not in workspaces:
+                    await self._join(stream_of(workspace))
+                    workspaces[stream_of(workspace)] = workspace
+            if time.monotonic() - taken_up_at > _TAKE_UP_SECONDS and not await self._read(workspaces, "0"):
+                taken_up_at = time.monotonic()
+            await self._read(workspaces, ">")
 
     async def announce_changes(self) -> None:
         """For others who listen. Stepwell's own processes learn of a change from the store."""
         for row in await self._services.database.read(triggers.unannounced):
-            try:
-                await self._redis.xadd(TRIGGERS_CHANGED, {"workspace": row.workspace_id}, maxlen=_ANNOUNCEMENTS_KEPT)
-            except RedisError as error:
-                self._lost(error)
-                return
+            await self._redis.xadd(TRIGGERS_CHANGED, {"workspace": row.workspace_id}, maxlen=_ANNOUNCEMENTS_KEPT)
             await self._services.database.write(triggers.note_announced, row)
 
     async def _join(self, stream: str) -> None:
@@ -92,11 +80,6 @@ class Bus:
                 await self._redis.xack(stream, _GROUP, *(entry_id for entry_id, _ in entries))
                 taken += len(entries)
         return taken
-
-    def _lost(self, error: RedisError) -> None:
-        if not self._is_down:
-            logger.warning("The bus did not answer, and will be tried again: %s", error)
-        self._is_down = True
 
 
 def _store(connection: Connection, services: Services, workspace: str, entries: Sequence[_Entry]) -> None:

@@ -5,7 +5,6 @@ clocks change. So it is given the coming slots as dates in UTC, and more before 
 """
 
 import asyncio
-import logging
 import time
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
@@ -35,12 +34,10 @@ from ...store import triggers
 from ...store.tables.triggers import ScheduleRow
 from ...workflows.labels import summary
 from ...workflows.tick import TICK_ACTIVITY, TICK_WORKFLOW, ScheduleTick
-from ..jobs import REST_SECONDS
+from ..jobs import REST_SECONDS, FailureLog
 from ..services import Services
 from .schedules import OVERDUE_SECONDS, tick
 from .table import Trigger, table_of
-
-logger = logging.getLogger(__name__)
 
 _SLOTS_AHEAD = 40
 _LAST_YEAR = 2100
@@ -58,7 +55,7 @@ class ScheduleSync:
         # A queue of their own, so that a process which fires no triggers takes no tick.
         self._queue = f"{services.settings.task_queue}.ticks"
         self._serving = False
-        self._complained = False
+        self._worker_failures = FailureLog("schedule ticks")
 
     async def keep_in_step(self) -> bool:
         """Whether more is soon due. What Temporal does not take stays marked in the store, and is tried again."""
@@ -70,19 +67,15 @@ class ScheduleSync:
             self._services.spawn(self._serve_ticks())
         while self._serving and next_check <= time.time() and (due := await self._services.database.read(_to_check)):
             results = await asyncio.gather(*(self._check(*one) for one in due), return_exceptions=True)
-            failure = next((result for result in results if result), None)
-            if failure and not self._complained:
-                logger.warning("Temporal did not take a schedule, so it will be tried again: %r", failure)
-            self._complained = failure is not None
-            if failure:
-                break
+            if failure := next(filter(None, results), None):
+                raise failure
         return next_check <= time.time() + REST_SECONDS
 
     async def _serve_ticks(self) -> None:
         try:
             await Worker(self._client, task_queue=self._queue, workflows=[ScheduleTick], activities=[self._tick]).run()
         except Exception as error:
-            logger.warning("The worker for schedules stopped, and will be started again: %r", error)
+            self._worker_failures.add(error)
         finally:
             self._serving = False
 

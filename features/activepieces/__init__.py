@@ -29,19 +29,21 @@ class ActivepiecesFeature(Feature):
 
     def attach(self, services: "Services") -> None:
         from .pauses import upgrade_old_pauses
+        from .tables import delete_values_of_runs
         from .uploads import examine_upload
 
         services.hooks.store_opened.append(lambda connection: upgrade_old_pauses(connection, services.plans))
         services.hooks.file_uploaded.append(lambda workspace, file: examine_upload(services, workspace, file))
+        services.hooks.runs_deleted.append(delete_values_of_runs)
 
     def jobs(self, services: "Services") -> Iterator["Job"]:
         from ...control.jobs import Job
-        from .tables import forget_values_of_deleted_runs
         from .triggers.sync import PieceKeeper
 
-        yield Job(lambda: services.database.write(forget_values_of_deleted_runs), 3600)
         if services.fires_triggers:
-            yield Job(PieceKeeper(services).look, sooner=services.piece_work_due)
+            # It follows the store: pieces are enabled and given their requests while Temporal is down, and a poll
+            # takes the same lease as those.
+            yield Job("piece triggers", PieceKeeper(services).look, sooner=services.piece_work_due)
 
 
 def _editor_choices() -> dict[str, "Json"]:

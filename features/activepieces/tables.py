@@ -2,7 +2,22 @@
 
 from typing import NamedTuple
 
-from sqlalchemy import Column, Connection, Double, Index, Integer, LargeBinary, String, Table, delete, func, select
+from sqlalchemy import (
+    Column,
+    Connection,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    Select,
+    String,
+    Table,
+    delete,
+    func,
+    literal,
+    select,
+    tuple_,
+)
 
 from ...engine.scheduler.progress import OPEN_RUN
 from ...store.database import insert
@@ -74,9 +89,11 @@ def delete_value(connection: Connection, place: Place) -> None:
     connection.execute(delete(key_values).filter_by(**place._asdict()))
 
 
-def forget_values_of_deleted_runs(connection: Connection) -> None:
-    orphans = delete(key_values).filter_by(scope="RUN").where(key_values.c.owner.not_in(select(runs.c.directory)))
-    connection.execute(orphans)
+def delete_values_of_runs(connection: Connection, run_ids: Select[str]) -> None:
+    """A run shares its directory only with its retries, which are deleted with it."""
+    owners = select(runs.c.workspace_id, literal("RUN"), runs.c.directory).where(runs.c.id.in_(run_ids))
+    place = tuple_(key_values.c.workspace_id, key_values.c.scope, key_values.c.owner)
+    connection.execute(delete(key_values).where(place.in_(owners)))
 
 
 def locked_secret(connection: Connection, workspace: str, name: str) -> bytes | None:

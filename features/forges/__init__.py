@@ -21,7 +21,9 @@ class ForgesFeature(Feature):
         from .polling import poll_due
 
         if services.fires_triggers:
-            yield Job(lambda: poll_due(services))
+            # A Schedule would put a workflow in Temporal's UI for each poll, and need a job like this to follow the
+            # workspace's settings.
+            yield Job("GitHub polling", lambda: poll_due(services))
 
 
 feature = ForgesFeature()

@@ -29,7 +29,8 @@ class SpacesFeature(Feature):
         from ...control.jobs import Job
         from .announcing import announce_gates
 
-        yield Job(lambda: announce_gates(services))
+        # It also announces the gates that were open before the webhook was set, of which no workflow would learn.
+        yield Job("gate announcements", lambda: announce_gates(services))
 
 
 feature = SpacesFeature()

@@ -19,7 +19,7 @@ def test_a_job_is_tried_until_it_works_and_each_kind_of_failure_is_logged_once(c
         done.set()
 
     async def scenario():
-        loop = asyncio.create_task(jobs.repeat(jobs.Job(work, jobs.NEVER, at_once=True, name="sweeper")))
+        loop = asyncio.create_task(jobs.repeat(jobs.Job("sweeper", work, jobs.NEVER, at_once=True)))
         await done.wait()
         await asyncio.wait([loop], timeout=0.05)
         loop.cancel()

@@ -80,7 +80,7 @@ def test_idle_work_is_done_again_after_a_commit_elsewhere_and_while_it_awaits_a_
     async def watch():
         store = jobs.StoreWatch(services.database)
         await store.check()
-        loop = asyncio.create_task(jobs.repeat(store.on_change(jobs.Job(work, sooner=due))))
+        loop = asyncio.create_task(jobs.repeat(store.on_change(jobs.Job("any", work, sooner=due))))
         await calls.get()
         await elsewhere.write(outbox.post, "default", "run", "admit")
         woken = []

@@ -1,16 +1,14 @@
 """Keeps every piece's trigger in step with its row. Publishing and switching only change rows, and never wait."""
 
 import asyncio
-import logging
 import time
 
+from ....control.jobs import FailureLog
 from ....control.services import Services
 from ....store.leases import leased
 from .queries import next_delivery, unsubscribed_triggers, with_due_deliveries
 from .subscriptions import Task, find_subscriptions, subscribe
 from .tasks import SubscriptionTask
-
-logger = logging.getLogger(__name__)
 
 _AT_ONCE = 8
 """Half of the Node processes, so that slow services leave room for steps."""
@@ -23,6 +21,7 @@ class PieceKeeper:
         self._since = time.time()
         self._room = asyncio.Semaphore(_AT_ONCE)
         self._in_hand: set[str] = set()
+        self._failures = FailureLog("piece triggers")
 
     async def look(self) -> bool:
         """Whether there is any trigger to keep."""
@@ -46,7 +45,8 @@ class PieceKeeper:
                     if await self._do_next(trigger_id) in (None, Task.POLL):
                         break
         except Exception as error:
-            logger.warning("The piece's trigger %s will be tried again: %r", trigger_id, error)
+            error.add_note(f"The trigger is {trigger_id}.")
+            self._failures.add(error)
         else:
             self._services.piece_work_due.set()
         finally:
