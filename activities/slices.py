@@ -5,12 +5,13 @@ import time
 import traceback
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from sqlalchemy.exc import OperationalError
 
 from ..control.events.emitting import open_step_wait
 from ..control.services import Services
+from ..control.startup_retry import retry_while_down_now
 from ..engine.bodies import Body
 from ..engine.durations import parse_duration
 from ..engine.errors import OutcomeUnknown, StepError, StepwellError
@@ -26,12 +27,9 @@ from .artifacts import keep_artifacts
 from .context import StepScope, WorkerContext
 from .threads import BodyThreads
 
-T = TypeVar("T")
-
 _SLICE_BYTES = 512 * 1024
 _SHOW_LIVE_AFTER = 0.3
 _STAY_IN_THREAD_SECONDS = 0.1
-_STORE_RETRY_SECONDS = 1
 
 
 class Slice:
@@ -125,7 +123,7 @@ class Slice:
     async def _keep_artifacts(self, result: Result) -> None:
         """Also after a failure, which is when a report or a screenshot is wanted most."""
         try:
-            await self._threads.call(lambda: _patiently(partial(keep_artifacts, self._turn.context)))
+            await self._threads.call(lambda: retry_while_down_now(partial(keep_artifacts, self._turn.context)))
         except (OSError, StepError) as error:
             result.failure = result.failure or failure_of(error)
 
@@ -138,7 +136,7 @@ class _Turn:
 
     def prepare(self, body: Body) -> dict[str, Any]:
         context = self.context
-        _patiently(context.load_names)
+        retry_while_down_now(context.load_names)
         settings = context.settings(body)
         context.note_input(settings)
         arguments = context.arguments(body, settings)
@@ -158,7 +156,7 @@ class _Turn:
                 values.masker.refuse_in_name("the event's name", wait.topic or "")
                 if wait.details != details:
                     raise StepError("`match` holds a secret. Wait for the event, and compare in `when`", retry=False)
-        _patiently(values.save_now)
+        retry_while_down_now(values.save_now)
         return result
 
     def close(self, result: Result) -> Result:
@@ -173,15 +171,6 @@ class _Turn:
                 result.failure.retry = False
         result.input, result.started_at, result.finished_at = context.input, self.began, time.time()
         return result
-
-
-def _patiently(work: Callable[[], T]) -> T:
-    """Outlasts an outage of the store, which is no fault of the step's."""
-    while True:
-        try:
-            return work()
-        except OperationalError:
-            time.sleep(_STORE_RETRY_SECONDS)
 
 
 def _is_store_outage(error: BaseException) -> bool:

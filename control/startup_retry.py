@@ -61,9 +61,6 @@ class _Outage:
         return True
 
 
-patiently = retry_while_down
-
-
 async def await_database(url: str, seconds: float, check: Callable[[Connection], None] = lambda _: None) -> None:
     database = Database(url)
 

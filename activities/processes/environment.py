@@ -1,22 +1,10 @@
 """The environment of a step's processes: the little that programs need, and nothing of the worker's own."""
 
-import os
 from collections.abc import Mapping
 
 from ...engine.context import StepContext
 from ...engine.errors import StepError
 from ...engine.jsondata import Json, as_text
-
-_INHERITED = frozenset({"PATH", "HOME", "LANG", "LANGUAGE", "TZ", "TMPDIR", "USER", "LOGNAME"})
-
-
-def minimal_environment() -> dict[str, str]:
-    inherited = {name: os.environ[name] for name in os.environ if name in _INHERITED or name.startswith("LC_")}
-    return {"PATH": os.defpath, **inherited}
-
-
-def step_environment(ctx: StepContext, extra: Mapping[str, Json]) -> dict[str, str]:
-    return minimal_environment() | step_variables(ctx, extra)
 
 
 def step_variables(ctx: StepContext, extra: Mapping[str, Json]) -> dict[str, str]:

@@ -20,7 +20,6 @@ from ...control.services import Services
 from ...engine.context import StepContext
 from ...engine.errors import StepError
 from ..context import WorkerContext
-from .environment import minimal_environment
 
 _LOGINS = (
     *(".ssh", ".gnupg", ".netrc", ".git-credentials", ".config/git/credentials", ".config/gh", ".pgpass"),
@@ -43,9 +42,9 @@ GitFolders: TypeAlias = Mapping[Path, Path]
 
 
 def git_environment(config: Mapping[str, str] | None = None) -> dict[str, str]:
-    """A minimal environment, in which git asks nobody for a password and runs no hook."""
+    """Variables with which git asks nobody for a password and runs no hook."""
     settings = {**_GIT_CONFIG, **(config or {})}
-    environment = {**minimal_environment(), "GIT_TERMINAL_PROMPT": "0", "GIT_CONFIG_COUNT": str(len(settings))}
+    environment = {"GIT_TERMINAL_PROMPT": "0", "GIT_CONFIG_COUNT": str(len(settings))}
     for index, (key, value) in enumerate(settings.items()):
         environment |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
     return environment
@@ -145,7 +144,7 @@ class Launch(NamedTuple):
 
 
 @dataclass
-class Launcher:
+class Confinement:
     """Prepares the programs of one script or one agent: its commands, its MCP servers, or the coding agent itself."""
 
     context: StepContext
@@ -178,11 +177,11 @@ class Launcher:
     async def program(
         self, command: Sequence[str], variables: Mapping[str, str], readable: Sequence[Path] = ()
     ) -> Launch:
-        """Its environment has nothing of the worker's own, and a name to commit under."""
+        """What to give the launcher. Its environment has a name to commit under."""
         if not self.may_launch:
             raise StepError(f"cannot start {command[0]}: {NO_SANDBOX}", retry=False)
         environment = git_environment(COMMITTER)
-        if not shutil.which(command[0], path=variables.get("PATH", environment["PATH"])):
+        if not shutil.which(command[0], path=variables.get("PATH")):
             remedy = "Install it on the worker, or correct the agent's `command`"
             raise StepError(f"cannot start {command[0]}: there is no such program. {remedy}", retry=False)
         if not self.confined:

@@ -1,14 +1,13 @@
 """`pipeline.bashScript`."""
 
 import asyncio
-import signal
 from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing, asynccontextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
-from ...activities.processes.environment import step_environment, step_variables
+from ...activities.processes.environment import step_variables
 from ...activities.processes.lock import step_lock
 from ...engine import jsondata
 from ...engine.bodies import Settings, body
@@ -61,7 +60,7 @@ async def bash_script(
 ) -> Json:
     """Runs `script` in bash, with `-eo pipefail` unless `strict` is false. A placeholder's value is never code."""
     from ...activities.processes.output import Capture
-    from ...activities.processes.process import Channel, run_process
+    from ...activities.processes.process import Channel, run_process, signal_name
 
     def prepare() -> bytes:
         return bash_input(compile_script(script), ctx.render)
@@ -78,8 +77,7 @@ async def bash_script(
         finally:
             capture.finish()
     if code < 0:
-        name = next((known.name for known in signal.Signals if known == -code), f"signal {-code}")
-        raise OutcomeUnknown(f"the script was killed by {name}{capture.last_output()}")
+        raise OutcomeUnknown(f"the script was killed by {signal_name(code)}{capture.last_output()}")
     if code and parse != "result":
         raise StepError(f"the script failed with exit code {code}{capture.last_output()}")
     size = sum(len(capture.held(channel) or b"") for channel in channels)
@@ -91,14 +89,14 @@ async def _launch(
     ctx: StepContext, bash: list[str], env: dict[str, Json], *, sandbox: bool
 ) -> AsyncIterator[tuple[list[str], dict[str, str]]]:
     if not sandbox:
-        yield bash, step_environment(ctx, env)
+        yield bash, step_variables(ctx, env)
         return
-    from ...activities.processes.sandbox import Launcher, Sandboxes
+    from ...activities.processes.sandbox import Confinement, Sandboxes
 
     space_id = ctx.read(SPACE_KEY)
     git_folders = partial(ctx.service(Sandboxes).git_folders_of, jsondata.as_text(space_id) if space_id else None)
-    async with aclosing(Launcher(ctx, git_folders)) as launcher:
-        yield await launcher.program(bash, step_variables(ctx, env), [ctx.run_dir.absolute()])
+    async with aclosing(Confinement(ctx, git_folders)) as confinement:
+        yield await confinement.program(bash, step_variables(ctx, env), [ctx.run_dir.absolute()])
 
 
 def _output(capture: "Capture", parse: Parse, code: int, *, needed: bool) -> Json:

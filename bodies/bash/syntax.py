@@ -1,4 +1,4 @@
-"""Bash's syntax tree, as shfmt reads it."""
+"""Bash's syntax tree, as shfmt reads it. Validation needs it and nothing is run, so the launcher is not used."""
 
 import re
 import shutil

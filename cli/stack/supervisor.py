@@ -12,7 +12,7 @@ from ...app import connect
 from ...control.logs import tell
 from ...control.pipelines.outdated_steps import warn_of_outdated_steps
 from ...control.services import Services
-from ...control.startup_retry import patiently
+from ...control.startup_retry import retry_while_down
 from ...engine.errors import StepwellError
 from ...settings import Settings
 from ...worker import PipelineWorker
@@ -97,7 +97,7 @@ class Supervisor:
         if self._temporal:
             await asyncio.to_thread(self._temporal.wait_ready)
         reach = partial(connect, self._services, self._address, fire_triggers=not self._temporary)
-        await patiently(reach, 0 if self._temporary else self._settings.start_seconds)
+        await retry_while_down(reach, 0 if self._temporary else self._settings.start_seconds)
         if self._with_worker and not self._stopping.is_set():
             worker = PipelineWorker(self._services)
             await worker.start()

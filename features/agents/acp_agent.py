@@ -1,21 +1,18 @@
 """The back end for coding agents: a program that speaks the Agent Client Protocol on its stdin and stdout."""
 
 import asyncio
-import signal
 from collections.abc import Coroutine
-from contextlib import aclosing, suppress
+from contextlib import AsyncExitStack, aclosing, suppress
 from itertools import count
 from typing import Any, TypeVar
 
 from acp import PROTOCOL_VERSION, RequestError, connect_to_agent, schema
 
 from ...activities.excerpts import tail
-from ...activities.processes import sessions
-from ...activities.processes.watchdog import WATCHDOG
+from ...activities.processes.process import Process, open_process
 from ...control.spending import Spending
 from ...engine.errors import StepError
 from ...engine.jsondata import Json
-from ...engine.limits import MB
 from .acp_client import AcpClient
 from .answers import Answers, BadAnswer
 from .assignment import Assignment
@@ -24,7 +21,6 @@ T = TypeVar("T")
 
 _START_SECONDS = 120
 _EXIT_SECONDS = 1.5
-_LONGEST_MESSAGE = 64 * MB
 _READ_ONLY_MODES = ("read-only", "ask", "default")
 _AUTH_REQUIRED = RequestError.auth_required().code
 _INTERRUPTED = "A restart interrupted your work on this. Check what is done already, and repeat nothing that is."
@@ -32,7 +28,7 @@ _INTERRUPTED = "A restart interrupted your work on this. Check what is done alre
 
 async def run_acp_agent(work: Assignment) -> Json:
     answers, prompt = Answers(work.request.schema), work.request.prompt
-    folder = str(work.checkout.root) if work.checkout else work.launcher.empty_folder()
+    folder = str(work.checkout.root) if work.checkout else work.confinement.empty_folder()
     async with aclosing(_Session(work, folder)) as session:
         for number in count(1):
             if (name := f"answer/{number}") not in work.journal.entries:
@@ -55,8 +51,9 @@ class _Session:
         priced = work.agent.price or work.agent.reports_cost
         self._unpriced = None if priced else "the agent's cost is unknown. Give it a `price`, or `reportsCost: true`"
         self._client = AcpClient(work)
-        self._process: asyncio.subprocess.Process | None = None
-        self._errors = work.launcher.log_file()
+        self._process: Process | None = None
+        self._closing = AsyncExitStack()
+        self._errors = self._closing.enter_context(work.confinement.log_file())
         self._connection: Any = None
         self._id = ""
 
@@ -138,30 +135,23 @@ class _Session:
         return servers
 
     async def _spawn(self) -> None:
-        work, pipe = self._work, asyncio.subprocess.PIPE
+        work = self._work
         command = work.command_of(work.agent, self._folder)
-        launch = await work.launcher.program(command, await work.variables_of(work.agent))
+        launch = await work.confinement.program(command, await work.variables_of(work.agent))
+        # Not in the checkout, where `npx` would run whatever a pull request put there. The session names that.
+        folder = work.confinement.empty_folder()
         try:
-            # Not in the checkout, where `npx` would run whatever a pull request put there. The session names that.
-            self._process = process = await asyncio.create_subprocess_exec(
-                *launch.command,
-                stdin=pipe,
-                stdout=pipe,
-                stderr=self._errors,
-                env=launch.environment,
-                cwd=work.launcher.empty_folder(),
-                start_new_session=True,
-                limit=_LONGEST_MESSAGE,
+            self._process, stdin, stdout = await self._closing.enter_async_context(
+                open_process(launch.command, env=launch.environment, cwd=folder, stderr=self._errors)
             )
-        except OSError as error:
-            raise StepError(f"cannot start {command[0]}: {error.strerror}", retry=False) from None
-        WATCHDOG.watch(process.pid, None)
+        except StepError as error:
+            raise StepError(str(error), retry=False) from None
         client: Any = self._client
-        self._connection = connect_to_agent(client, process.stdin, process.stdout)
+        self._connection = connect_to_agent(client, stdin, stdout)
 
     async def _answered(self, request: Coroutine[Any, Any, T], seconds: float | None = None) -> T:
         assert self._process
-        answer, exit = asyncio.create_task(request), asyncio.create_task(self._process.wait())
+        answer, exit = asyncio.create_task(request), asyncio.create_task(self._process.exited())
         stop_error = self._client.stop_error
         try:
             endings: list[asyncio.Future[Any]] = [answer, exit, stop_error]
@@ -186,17 +176,9 @@ class _Session:
             exit.cancel()
 
     async def aclose(self) -> None:
-        with self._errors:
-            if self._process:
-                await self._end(self._process)
-
-    async def _end(self, process: asyncio.subprocess.Process) -> None:
         try:
-            sessions.send(process.pid, signal.SIGTERM)
-            with suppress(TimeoutError):
-                await asyncio.wait_for(process.wait(), _EXIT_SECONDS)
+            await self._closing.aclose()
         finally:
-            sessions.send(process.pid, signal.SIGKILL)
-            WATCHDOG.forget(process.pid)
-            with suppress(Exception):
-                await self._connection.close()
+            if self._connection:
+                with suppress(Exception):
+                    await self._connection.close()

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from ...activities.context import WorkerContext
 from ...activities.excerpts import head
-from ...activities.processes.sandbox import Launcher
+from ...activities.processes.sandbox import Confinement
 from ...control.services import Services
 from ...control.spending import Charge, Spending, add_charge
 from ...engine.context import StepContext
@@ -92,7 +92,7 @@ class Assignment:
     transcript: Transcript
     checkout: Checkout | None
     read_only: bool
-    launcher: Launcher
+    confinement: Confinement
 
     @property
     def acp_model(self) -> str:

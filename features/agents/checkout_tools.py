@@ -23,7 +23,7 @@ _KEPT_BYTES = RESULT_CHARS // 2 - 200
 
 def checkout_tools(work: Assignment, checkout: Checkout) -> list[Tool]:
     tools, wanted = _Tools(work, checkout), set(work.agent.tools)
-    if "run" in wanted and checkout.writable and not work.launcher.may_launch:
+    if "run" in wanted and checkout.writable and not work.confinement.may_launch:
         work.transcript.note(f"It is offered no commands, since {NO_SANDBOX}.")
         wanted.remove("run")
     reading = {"read": (tools.list_files, tools.read_file), "search": (tools.search,)}
@@ -61,7 +61,7 @@ async def symbol_tools(index: SymbolIndex, space_id: str) -> list[Tool]:
 
 class _Tools:
     def __init__(self, work: Assignment, checkout: Checkout) -> None:
-        self._launcher, self._variables, self._checkout = work.launcher, work.agent.env, checkout
+        self._confinement, self._variables, self._checkout = work.confinement, work.agent.env, checkout
 
     async def list_files(self, path: str = ".") -> str:
         """Lists the files under a folder of the checkout, the nearest first."""
@@ -97,7 +97,7 @@ class _Tools:
         place = self._checkout.locate(path).relative_to(self._checkout.root)
         # git follows no link, leaves out its own files and ignored ones, and can be stopped on a slow pattern.
         options = "--no-index", "--exclude-standard", "--no-color", "--no-textconv", "-I", "-n", "-E"
-        grep = await self._launcher.reading_git(
+        grep = await self._confinement.reading_git(
             "--literal-pathspecs", "grep", *options, "-e", pattern, "--", str(place)
         )
         code, output = await self._run(grep)
@@ -129,7 +129,7 @@ class _Tools:
         Write only in the checkout, $HOME and $TMPDIR.
         An error of git's about packed-refs.lock does not stop a commit.
         """
-        code, output = await self._run(await self._launcher.program([bash_path(), "-c", command], self._variables))
+        code, output = await self._run(await self._confinement.program([bash_path(), "-c", command], self._variables))
         return f"{output.rstrip()}\n[exit code {code}]".lstrip("\n")
 
     async def _run(self, launch: Launch) -> tuple[int, str]:

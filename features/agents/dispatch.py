@@ -7,7 +7,7 @@ from functools import partial
 from importlib import import_module
 
 from ...activities.context import WorkerContext
-from ...activities.processes.sandbox import Launcher
+from ...activities.processes.sandbox import Confinement
 from ...control.services import Services
 from ...engine.errors import StepError
 from ...engine.jsondata import Json, as_text, encode
@@ -51,7 +51,7 @@ class AgentDispatchPort:
             answer = await _run(work, model)
         finally:
             transcript.end_line()
-            await work.launcher.aclose()
+            await work.confinement.aclose()
         if space:
             await spaces.record(space.id, title, f"{key}/answer", who, as_text(answer))
         return answer
@@ -110,11 +110,11 @@ class AgentDispatchPort:
         read_only = read_only or bool(agent.command and not checkout)
         instructions = "\n\n".join(filter(None, parts))
         git_folders = partial(self._context.service(Git).folders_of, space.repositories if space else {})
-        launcher = Launcher(
+        confinement = Confinement(
             self._context, git_folders, read_only, agent.sandbox, request.agent_id, agent.writable_paths
         )
         return Assignment(
-            self._context, request, agent, instructions, journal, transcript, checkout, read_only, launcher
+            self._context, request, agent, instructions, journal, transcript, checkout, read_only, confinement
         )
 
     def _model_of(self, request: AgentRequest, agent: AgentSpec) -> str:

@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, TextIO
 
 import httpx2
-from mcp import Client, StdioServerParameters, stdio_client
+from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.types import TextContent
 from mcp.types import Tool as Listed
@@ -18,6 +18,7 @@ from ...engine.errors import StepError
 from ...engine.jsondata import Json, as_text
 from .assignment import Assignment
 from .checkout import check_paths
+from .mcp_stdio import stdio_transport
 from .spec import McpServer
 from .tools import Tool, ToolError
 
@@ -57,10 +58,9 @@ async def _connected(work: Assignment, name: str, server: McpServer) -> AsyncIte
                 transport = streamable_http_client(server.url, http_client=await stack.enter_async_context(http))
             else:
                 # Not in the checkout, where `npx` or `python -m` would run whatever a pull request put there.
-                folder = work.launcher.empty_folder()
-                (command, *args), environment = await work.launcher.program(work.command_of(server, folder), variables)
-                program = StdioServerParameters(command=command, args=args, env=environment, cwd=folder)
-                transport = stdio_client(program, errors)
+                folder = work.confinement.empty_folder()
+                launch = await work.confinement.program(work.command_of(server, folder), variables)
+                transport = stdio_transport(launch, folder, errors)
             client = await stack.enter_async_context(Client(transport))
             page = await client.list_tools()
             listed = list(page.tools)
@@ -70,7 +70,7 @@ async def _connected(work: Assignment, name: str, server: McpServer) -> AsyncIte
             ready.set_result((client, listed))
             await done.wait()
 
-    with work.launcher.log_file() as errors:
+    with work.confinement.log_file() as errors:
         task = asyncio.create_task(keep_connected(errors))
         try:
             endings: list[asyncio.Future[Any]] = [ready, task]

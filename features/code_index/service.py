@@ -10,7 +10,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection
 
 from ...activities.excerpts import tail
-from ...activities.processes.process import run_process
+from ...activities.processes.process import run_captured
 from ...activities.processes.sandbox import git_environment
 from ...activities.step_services import StepService
 from ...engine.errors import NotFound, StepError
@@ -120,16 +120,14 @@ def _batches(files: Iterable[SourceFile]) -> Iterator[list[SourceFile]]:
 
 async def _parse_files(repository: Path, files: list[SourceFile]) -> list[list[ParsedSymbol]]:
     """For each file, its symbols."""
-    output = {"stdout": bytearray(), "stderr": bytearray()}
     # -P: nothing is imported from the repository, which is the working directory.
-    code = await run_process(
+    done = await run_captured(
         [sys.executable, "-P", "-m", f"{__package__}.parsing"],
         env=git_environment(),
         cwd=repository,
         stdin=json.dumps([(file.path, file.blob) for file in files]).encode(),
-        on_output=lambda name, data: output[name].extend(data),
     )
-    if code:
-        raise StepError(f"the parser ended with code {code}: {tail(output['stderr'].decode(errors='replace'), 1000)}")
-    symbols: list[list[ParsedSymbol]] = json.loads(output["stdout"])
+    if done.code:
+        raise StepError(f"the parser ended with code {done.code}: {tail(done.stderr, 1000)}")
+    symbols: list[list[ParsedSymbol]] = json.loads(done.stdout)
     return symbols

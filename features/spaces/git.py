@@ -16,7 +16,7 @@ from typing import Self
 from ...activities.context import WorkerContext
 from ...activities.excerpts import tail
 from ...activities.locks import FileLock
-from ...activities.processes.process import run_process
+from ...activities.processes.process import run_captured
 from ...activities.processes.sandbox import Sandbox, Sandboxes, git_environment
 from ...control.services import Services
 from ...engine.errors import StepError
@@ -28,7 +28,6 @@ _FOR_REMOTES = (
     *("SSH_AUTH_SOCK", "GIT_SSH_COMMAND", "GIT_SSL_CAINFO", "SSL_CERT_FILE"),
     *("HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "https_proxy", "http_proxy", "no_proxy"),
 )
-_POLL_SECONDS = 0.05
 _COMMIT_REFS = "refs/stepwell/commits/"
 """Each is named by when it was fetched, and its commit."""
 _FETCHED_AT = re.compile(r"/([0-9]+)-")
@@ -62,18 +61,12 @@ class Git:
 
     async def run(self, folder: Path, *arguments: str, config: Mapping[str, str] | None = None) -> str:
         """What git prints. Raises GitFailed."""
-        command = ["git", *arguments]
-        output = {"stdout": bytearray(), "stderr": bytearray()}
+        command = self._sandbox.around(["git", *arguments]) if self._sandbox else ["git", *arguments]
         environment = {name: os.environ[name] for name in _FOR_REMOTES if name in os.environ} | git_environment(config)
-        code = await run_process(
-            self._sandbox.around(command) if self._sandbox else command,
-            env=environment,
-            cwd=folder,
-            on_output=lambda name, data: output[name].extend(data),
-        )
-        if code:
-            raise GitFailed(f"git {arguments[0]} failed: {tail(output['stderr'].decode(errors='replace'), 1500)}")
-        return os.fsdecode(bytes(output["stdout"])).rstrip("\n")
+        done = await run_captured(command, env=environment, cwd=folder)
+        if done.code:
+            raise GitFailed(f"git {arguments[0]} failed: {tail(done.stderr, 1500)}")
+        return os.fsdecode(done.stdout).rstrip("\n")
 
     async def folder_of(self, repository: Path) -> Path:
         """Where git keeps what all the repository's worktrees share."""
@@ -139,6 +132,5 @@ class Git:
         """Across processes. git fails, where it could wait, when two commands want one of its own locks."""
         self._locks.mkdir(parents=True, exist_ok=True)
         with FileLock(self._locks / hashlib.sha256(os.fsencode(repository)).hexdigest()) as lock:
-            while not lock.try_acquire():
-                await asyncio.sleep(_POLL_SECONDS)
+            await lock.wait()
             yield

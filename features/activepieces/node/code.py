@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
 
-from ....activities.processes.process import run_process
+from ....activities.processes.process import run_captured
 from ....engine.context import StepContext
 from ....engine.errors import StepError
 from ....engine.jsondata import Json
@@ -47,18 +47,12 @@ async def compiler(log: Callable[[str], object]) -> Path:
 async def _compile(code: str, bundle: Path, log: Callable[[str], object], *, with_source_map: bool) -> None:
     argv = [str(await compiler(log)), *_OPTIONS.split(), "--log-level=error", "--color=false"]
     argv += ["--sourcemap=inline", "--sources-content=false"] if with_source_map else []
-    said = bytearray()
     bundle.parent.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=bundle.parent) as drafts:
         draft = Path(drafts) / bundle.name
-        if await run_process(
-            [*argv, f"--outfile={draft}"],
-            env={},
-            cwd=bundle.parent.parent,
-            stdin=code.encode(),
-            on_output=lambda _, data: said.extend(data),
-        ):
-            faults = said.decode(errors="replace").replace("✘ [ERROR] ", "").partition("  You can mark the path")
+        done = await run_captured([*argv, f"--outfile={draft}"], env={}, cwd=bundle.parent.parent, stdin=code.encode())
+        if done.code:
+            faults = done.stderr.replace("✘ [ERROR] ", "").partition("  You can mark the path")
             remedy = "\nName the package among the dependencies." if faults[1] else ""
             raise StepError(f"the code does not compile: {faults[0].strip()}{remedy}", retry=False)
         draft.replace(bundle)

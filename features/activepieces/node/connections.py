@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from ....activities.cancellation import to_the_end
 from ....engine import jsondata
 from ....engine.context import StepContext
 from ....engine.errors import StepError
@@ -70,7 +71,8 @@ async def open_connection(secrets: StoredConnections, name: str) -> Connection:
     if connection.value["type"] != "OAUTH2":
         return connection
     if oauth.is_due(connection.value):
-        connection = await oauth.to_the_end(_refreshed(secrets, connection))
+        # A token that has been spent is lost unless its successor is stored.
+        connection = await to_the_end(_refreshed(secrets, connection))
     for_pieces = {key: item for key, item in connection.value.items() if key not in ("refresh_token", "client_secret")}
     return Connection(name, "", {"data": {}, "props": {}, **for_pieces})
 

@@ -2,17 +2,13 @@
 
 import asyncio
 import codecs
-import os
-import signal
 import socket
-import subprocess
 from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import IO, TypeAlias
 
 from ....activities.excerpts import tail
-from ....activities.processes import sessions
-from ....activities.processes.watchdog import WATCHDOG
+from ....activities.processes.process import Channel, Process, signal_name
 from ....engine.context import Stream
 from ....engine.errors import OutcomeUnknown, StepError, StepwellError
 from ....engine.jsondata import Json, decode, encode
@@ -26,6 +22,7 @@ Services: TypeAlias = Mapping[str, Callable[..., Awaitable[Json]]]
 _SCRIPT = Path(__file__).with_name("host.cjs")
 _BLOCK = 256 * 1024
 _TAIL_CHARS = 1_000
+_EXIT_SECONDS = 2
 
 
 class Thrown(StepError):
@@ -43,32 +40,19 @@ class Host:
         self.reusable = False
         self._socket, theirs = socket.socketpair()
         with theirs:
-            self._process = subprocess.Popen(
-                [node.program, "--enable-source-maps", "--no-deprecation", _SCRIPT, str(theirs.fileno())],
-                bufsize=0,
-                env=node.environment(),
-                cwd="/",
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                pass_fds=(theirs.fileno(),),
-                start_new_session=True,
-            )
-        WATCHDOG.watch(self._process.pid, None)
-        assert self._process.stdout and self._process.stderr
-        self._pipes: dict[Stream, Any] = {"stdout": self._process.stdout, "stderr": self._process.stderr}
-        for channel in (self._socket, *self._pipes.values()):
-            os.set_blocking(channel.fileno(), False)
+            argv = [node.program, "--enable-source-maps", "--no-deprecation", str(_SCRIPT), str(theirs.fileno())]
+            self._process = Process(argv, env=node.environment(), cwd="/", pass_fds=[theirs.fileno()])
+        self._socket.setblocking(False)
         self._received = bytearray()
 
     @property
     def is_alive(self) -> bool:
-        return self._process.poll() is None
+        return self._process.is_alive
 
     async def call(self, request: dict[str, Json], write: Write, services: Services) -> Json:
         """Unless `reusable` is true afterwards, the process may still be at work and must be killed."""
         self.reusable = began = False
-        with _Output(self._pipes, write) as output:
+        with _Output(self._process.outputs, write) as output:
             try:
                 await self._send(request)
                 while "reusable" not in (message := await self._receive()):
@@ -89,10 +73,8 @@ class Host:
 
     def kill(self) -> None:
         """With whatever it has started."""
-        sessions.send(self._process.pid, signal.SIGKILL)
-        self._process.wait()
-        WATCHDOG.forget(self._process.pid)
-        for channel in (self._socket, *self._pipes.values()):
+        self._process.kill()
+        for channel in (self._socket, *self._process.outputs.values()):
             channel.close()
 
     async def _send(self, message: Json) -> None:
@@ -115,13 +97,11 @@ class Host:
         return message
 
     async def _ending(self) -> str:
-        try:
-            code = await asyncio.to_thread(self._process.wait, 2)
-        except subprocess.TimeoutExpired:
+        if (code := await self._process.wait(_EXIT_SECONDS)) is None:
             return "stopped answering"
         if code >= 0:
             return f"exited with code {code} before it gave a result"
-        return f"was killed by {next((known.name for known in signal.Signals if known == -code), -code)}"
+        return f"was killed by {signal_name(code)}"
 
 
 async def _answer(question: dict[str, Json], services: Services) -> Json:
@@ -134,7 +114,7 @@ async def _answer(question: dict[str, Json], services: Services) -> Json:
 class _Output:
     """Passes on what the process prints during one call."""
 
-    def __init__(self, pipes: Mapping[Stream, Any], write: Write) -> None:
+    def __init__(self, pipes: Mapping[Channel, IO[bytes]], write: Write) -> None:
         self.last_errors = ""
         self._loop = asyncio.get_running_loop()
         self._pipes, self._write = pipes, write
@@ -157,7 +137,7 @@ class _Output:
         for stream in self._pipes:
             self._read(stream)
 
-    def _read(self, stream: Stream) -> None:
+    def _read(self, stream: Channel) -> None:
         data = self._pipes[stream].read(_BLOCK)
         if data == b"":
             self._loop.remove_reader(self._pipes[stream].fileno())

@@ -3,16 +3,12 @@
 import asyncio
 import base64
 import time
-from collections.abc import Coroutine
 from contextlib import suppress
-from typing import Any, TypeVar
 from urllib.parse import urlencode
 
 from ....engine import jsondata
 from ....engine.errors import StepError
 from ....engine.jsondata import Json
-
-T = TypeVar("T")
 
 REFRESH_SECONDS = 30
 _MARGIN_SECONDS = 15 * 60
@@ -53,17 +49,6 @@ async def refresh(name: str, value: dict[str, Json]) -> dict[str, Json]:
     fresh = {key: answer[key] for key in _TOKEN_FIELDS if answer.get(key)}
     data = (value.get("data") or {}) | {key: item for key, item in answer.items() if key not in _TOKEN_FIELDS}
     return value | fresh | {"data": data, "claimed_at": time.time()}
-
-
-async def to_the_end(work: Coroutine[Any, Any, T]) -> T:
-    """A cancel waits for the work: a token that has been spent is lost unless its successor is stored."""
-    task = asyncio.ensure_future(work)
-    try:
-        return await asyncio.shield(task)
-    except asyncio.CancelledError:
-        with suppress(Exception):
-            await asyncio.shield(task)
-        raise
 
 
 def _grant(value: dict[str, Json]) -> dict[str, str] | None:

@@ -13,7 +13,7 @@ from platformdirs import user_cache_path
 
 from ....activities.excerpts import tail
 from ....activities.locks import FileLock
-from ....activities.processes.process import Channel, run_process
+from ....activities.processes.process import run_captured
 from ....engine import jsondata
 from ....engine.errors import StepError
 from ....engine.jsondata import Json
@@ -25,7 +25,6 @@ _FROM_THE_REGISTRY = re.compile(rf"(?:npm:{PACKAGE_NAME.pattern}@)?(?!\.)[\w.^~<
 _FOR_NPM = re.compile(r"npm_.*|node_auth_token|(https?|no)_proxy", re.IGNORECASE)
 _NPM_SETTINGS = {"ignore_scripts": "true", "allow_git": "none", "update_notifier": "false", "loglevel": "error"}
 _NPM_SECONDS = 600
-_POLL_SECONDS = 0.05
 
 
 def dependencies_of(package_json: Json) -> dict[str, str]:
@@ -56,8 +55,7 @@ async def installed(dependencies: Mapping[str, str], log: Callable[[str], object
         return folder
     folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with FileLock(folder.with_suffix(".lock")) as lock:
-        while not lock.try_acquire():
-            await asyncio.sleep(_POLL_SECONDS)
+        await lock.wait()
         if folder.is_dir():
             return folder
         for interrupted in folder.parent.glob(f"{folder.name}.draft-*"):
@@ -88,17 +86,13 @@ async def _npm(arguments: Sequence[str], folder: Path, failure: str) -> str:
     node = await find_node()
     environment = node.environment() | {name: value for name, value in os.environ.items() if _FOR_NPM.fullmatch(name)}
     environment |= {f"npm_config_{name}": value for name, value in _NPM_SETTINGS.items()}
-    output: dict[Channel, bytearray] = {"stdout": bytearray(), "stderr": bytearray()}
     try:
         async with asyncio.timeout(_NPM_SECONDS):
-            code = await run_process(
-                [node.npm, *arguments], env=environment, cwd=folder, on_output=lambda to, data: output[to].extend(data)
-            )
+            code, printed, said = await run_captured([node.npm, *arguments], env=environment, cwd=folder)
     except TimeoutError:
         raise StepError(f"{failure}: npm did not finish in {_NPM_SECONDS} s") from None
     if not code:
-        return output["stdout"].decode(errors="replace")
-    said = output["stderr"].decode(errors="replace")
+        return printed.decode(errors="replace")
     if re.search(r"code (E404|ETARGET)", said):
         missing = re.search(r"resource '(\S+)'|'(\S+)' is not in|found for (\S+)\.", said)
         what = next(filter(None, missing.groups())) if missing else "such package or version"

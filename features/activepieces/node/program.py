@@ -4,12 +4,10 @@ import asyncio
 import os
 import re
 import shutil
-import subprocess
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
-from ....activities.processes.environment import minimal_environment
+from ....activities.processes.process import run_captured
 from ....activities.processes.programs import CondaProgram
 from ....engine.errors import StepError, StepwellError
 
@@ -24,29 +22,37 @@ class Node:
 
     def environment(self) -> dict[str, str]:
         """Naming a private authority in NODE_EXTRA_CA_CERTS is the one way to trust its certificates."""
-        environment = minimal_environment()
-        environment["PATH"] = f"{Path(self.program).parent}{os.pathsep}{environment['PATH']}"
+        environment = {"PATH": f"{Path(self.program).parent}{os.pathsep}{_path()}"}
         if authorities := os.environ.get("NODE_EXTRA_CA_CERTS"):
             environment["NODE_EXTRA_CA_CERTS"] = str(Path(authorities).absolute())
         return environment
 
 
+_found: dict[str, Node] = {}
+"""By the PATH that was searched."""
+
+
+def _path() -> str:
+    return os.environ.get("PATH", os.defpath)
+
+
 async def find_node() -> Node:
-    return await asyncio.to_thread(_find, os.environ.get("PATH", os.defpath))
+    if (path := _path()) not in _found:
+        _found[path] = await _find(path)
+    return _found[path]
 
 
-@cache
-def _find(path: str) -> Node:
+async def _find(path: str) -> Node:
     program, npm = shutil.which("node", path=path), shutil.which("npm", path=path)
-    if program and npm and _major_version(program) >= _OLDEST:
+    if program and npm and await _major_version(program) >= _OLDEST:
         return Node(program, npm)
     try:
-        installed = _NODE.installed()
+        installed = await asyncio.to_thread(_NODE.installed)
     except StepwellError as error:
         raise StepError(str(error)) from None
     return Node(str(installed), str(installed.with_name("npm")))
 
 
-def _major_version(program: str) -> int:
-    done = subprocess.run([program, "--version"], env=minimal_environment(), capture_output=True, check=False)
+async def _major_version(program: str) -> int:
+    done = await run_captured([program, "--version"], env={}, cwd="/")
     return int(found[1]) if (found := re.match(rb"v(\d+)\.", done.stdout)) else 0

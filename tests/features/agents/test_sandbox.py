@@ -11,7 +11,7 @@ import landlockpy
 import psutil
 import pytest
 
-from stepwell.activities.processes.sandbox import Launcher, Sandboxes, can_confine
+from stepwell.activities.processes.sandbox import Confinement, Sandboxes, can_confine
 from stepwell.engine.errors import StepError
 from stepwell.features.agents.checkout import Checkout
 from stepwell.features.agents.checkout_tools import checkout_tools
@@ -118,15 +118,15 @@ def test_without_landlock_no_program_of_an_agents_is_started(monkeypatch, tmp_pa
 
     def work(**fields):
         agent = AgentSpec(**fields)
-        launcher = Launcher(None, None, confined=agent.sandbox)
-        return SimpleNamespace(agent=agent, launcher=launcher, transcript=SimpleNamespace(note=notes.append))
+        confinement = Confinement(None, None, confined=agent.sandbox)
+        return SimpleNamespace(agent=agent, confinement=confinement, transcript=SimpleNamespace(note=notes.append))
 
     offered = (
         [tool.name for tool in checkout_tools(work(sandbox=on), Checkout(tmp_path, True))] for on in (True, False)
     )
     assert ["run_command" in names for names in offered] == [False, True] and "`sandbox: false`" in notes[0]
     with pytest.raises(StepError, match="Landlock"):
-        asyncio.run(work().launcher.program([sys.executable], {}))
+        asyncio.run(work().confinement.program([sys.executable], {}))
 
 
 def test_a_file_tool_follows_no_link_that_appears_after_its_check(repo, tmp_path, monkeypatch):
