@@ -30,9 +30,9 @@ from stepwell.engine.errors import Refused
 from stepwell.engine.scheduler.progress import Node
 from stepwell.settings import Settings
 from stepwell.store import nodes
-from stepwell.workflows.cleanup import CleanupWorkflow
 from stepwell.workflows.host import WorkflowHost
 from stepwell.workflows.run import PipelineRun
+from stepwell.workflows.scheduled import CleanupWorkflow
 
 _FOREVER = timedelta(days=3650)
 # How long a dead worker's runs wait for it before another takes them.

@@ -2,6 +2,8 @@
 
 import hashlib
 import os
+import shutil
+import tempfile
 import threading
 import time
 from collections.abc import Iterator, Mapping
@@ -22,13 +24,12 @@ from ..engine.results import shorten
 from ..engine.scheduler.commands import Turn
 from ..engine.secret_names import pasted_keys, why_not_set, without_keys
 from ..engine.values import Value
-from ..store import runs
+from ..store import blobs, runs
 from ..store.credentials import credentials_in
 from ..store.masking import Masker
 from ..store.runlog import LiveEntry, TextEntry
 from ..store.values import RunValues
 from ..workflows.messages import RunRef
-from .directories import run_directory
 
 _SHORTEST_PRIVATE_VALUE = 8
 _LARGEST_REPORT = 10**9
@@ -186,3 +187,26 @@ class WorkerContext(Invocation):
             stream, text = "log", f"\nThe log of this attempt stops here, at its limit of {STEP_LOG_BYTES // MB} MB.\n"
         entry = TextEntry(self.turn.seq, self.step.id, self.turn.path, self.attempt, stream, time.time(), text)
         self.scope.services.log.add(self.run_id, entry)
+
+
+def run_directory(services: Services, run: RunRef, plan: Plan) -> Path:
+    """Made on first use. It appears whole or not at all, since parallel steps race to make it."""
+    directory = services.settings.run_directory(run.directory)
+    if directory.is_dir():
+        return directory
+    directory.parent.mkdir(parents=True, exist_ok=True)
+    draft = Path(tempfile.mkdtemp(dir=directory.parent, prefix=".new-"))
+    try:
+        for name, file in plan.version.files.items():
+            path = draft / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(services.database.read_now(blobs.get, run.workspace, blobs.PIPELINE_FILES, file.key)[0])
+            path.chmod(0o755 if file.executable else 0o644)
+        if not directory.is_dir():
+            draft.rename(directory)
+    except OSError:
+        if not directory.is_dir():
+            raise
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    return directory

@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Concatenate, ParamSpec, TypeVar
 
@@ -13,6 +14,7 @@ from ..control.events.emitting import emit
 from ..control.runs.children import call_child
 from ..control.services import Services
 from ..engine.context import StepResult, Suspend
+from ..engine.errors import Refused, StepError
 from ..engine.invocation import pack_whole
 from ..engine.jsondata import Json
 from ..engine.results import Result
@@ -21,7 +23,6 @@ from ..store.blobs import digest_of
 from ..store.values import RunValues, ValueStore
 from ..store.waits import StoredWait
 from .context import WorkerContext
-from .refusals import failing_if_refused
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -114,3 +115,12 @@ def answer_wait(
     result.output = values.pack(output)
     values.save(connection)
     waits.answer(connection, wait, result)
+
+
+@contextmanager
+def failing_if_refused() -> Iterator[None]:
+    """Another attempt would be refused too, so there is none."""
+    try:
+        yield
+    except Refused as error:
+        raise StepError(str(error), retry=False) from None

@@ -14,7 +14,7 @@ from temporalio.client import (
     ScheduleSpec,
 )
 
-from ..workflows.cleanup import CLEANUP_ACTIVITY, CLEANUP_WORKFLOW
+from ..workflows.scheduled import CLEANUP_ACTIVITY, CLEANUP_WORKFLOW
 from .runs.retention import enforce_retention, forget_unused_plans
 from .services import Services
 from .triggers.retention import forget_old

@@ -1,6 +1,7 @@
 """One small process beside the worker, which kills the worker's sessions if the worker dies without doing so.
 
-It is told of each session on its stdin, and learns of the death when that pipe closes.
+It is told of each session on its stdin, and learns of the death when that pipe closes. A process that moves to
+another group stays in its session; only `setsid` leaves.
 """
 
 import json
@@ -13,9 +14,33 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from . import sessions
+import psutil
 
-_PATIENCE_SECONDS = 10
+_KILL_SECONDS = 10
+
+
+def session_members(session: int) -> list[int]:
+    """Those that still run. A zombie holds nothing, and in a container it may never be reaped."""
+    found = []
+    for pid in psutil.pids():
+        try:
+            if pid and os.getsid(pid) == session and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
+                found.append(pid)
+        except (OSError, psutil.Error):
+            continue
+    return found
+
+
+def signal_session(session: int, number: int) -> bool:
+    """Signals every group in the session, once. Returns whether anything was running."""
+    groups = set()
+    for pid in session_members(session):
+        with suppress(OSError):
+            groups.add(os.getpgid(pid))
+    for group in groups:
+        with suppress(OSError):
+            os.killpg(group, number)
+    return bool(groups)
 
 
 class Watchdog:
@@ -81,9 +106,9 @@ def _keep_watch(worker: str) -> None:
             watched.pop(session, None)
         else:
             watched[session] = lock
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    deadline = time.monotonic() + _KILL_SECONDS
     while watched and time.monotonic() < deadline:
-        for session in [session for session in watched if not sessions.send(session, signal.SIGKILL)]:
+        for session in [session for session in watched if not signal_session(session, signal.SIGKILL)]:
             # A daemon that left the session still holds the lock, so its file has to go.
             with suppress(OSError):
                 if (name := watched.pop(session)) and Path(name).read_text() == worker:

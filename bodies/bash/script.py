@@ -7,8 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
-from ...activities.processes.environment import step_variables
-from ...activities.processes.lock import step_lock
 from ...engine import jsondata
 from ...engine.bodies import Settings, body
 from ...engine.context import StepContext
@@ -22,7 +20,7 @@ from .quoting import check_script, compile_script
 from .syntax import ScriptError
 
 if TYPE_CHECKING:
-    from ...activities.processes.output import Capture
+    from ...activities.processes.step_io import Capture
 
 Parse: TypeAlias = Literal["text", "json", "lines", "result"]
 SPACE_KEY = "pipeline_space_id"
@@ -59,8 +57,8 @@ async def bash_script(
     sandbox: bool = False,
 ) -> Json:
     """Runs `script` in bash, with `-eo pipefail` unless `strict` is false. A placeholder's value is never code."""
-    from ...activities.processes.output import Capture
-    from ...activities.processes.process import Channel, run_process, signal_name
+    from ...activities.processes.launcher import Channel, run_process, signal_name
+    from ...activities.processes.step_io import Capture, step_lock, step_variables
 
     def prepare() -> bytes:
         return bash_input(compile_script(script), ctx.render)
@@ -69,8 +67,8 @@ async def bash_script(
     needed = is_kept(ctx.step) or parse == "json"
     channels: tuple[Channel, ...] = ("stdout", "stderr") if parse == "result" else ("stdout",)
     capture = Capture(ctx, channels if needed else ())
-    bash = bash_arguments(ctx.step.id, strict=strict)
-    async with step_lock(ctx) as lock, _launch(ctx, bash, env or {}, sandbox=sandbox) as (argv, environment):
+    bash, variables = bash_arguments(ctx.step.id, strict=strict), step_variables(ctx, env or {})
+    async with step_lock(ctx) as lock, _launch(ctx, bash, variables, sandbox=sandbox) as (argv, environment):
         try:
             directory = ctx.run_dir / Path(cwd).expanduser()
             code = await run_process(argv, env=environment, cwd=directory, on_output=capture, stdin=stdin, lock=lock)
@@ -86,17 +84,17 @@ async def bash_script(
 
 @asynccontextmanager
 async def _launch(
-    ctx: StepContext, bash: list[str], env: dict[str, Json], *, sandbox: bool
+    ctx: StepContext, bash: list[str], variables: dict[str, str], *, sandbox: bool
 ) -> AsyncIterator[tuple[list[str], dict[str, str]]]:
     if not sandbox:
-        yield bash, step_variables(ctx, env)
+        yield bash, variables
         return
     from ...activities.processes.sandbox import Confinement, Sandboxes
 
     space_id = ctx.read(SPACE_KEY)
     git_folders = partial(ctx.service(Sandboxes).git_folders_of, jsondata.as_text(space_id) if space_id else None)
     async with aclosing(Confinement(ctx, git_folders)) as confinement:
-        yield await confinement.program(bash, step_variables(ctx, env), [ctx.run_dir.absolute()])
+        yield await confinement.program(bash, variables, [ctx.run_dir.absolute()])
 
 
 def _output(capture: "Capture", parse: Parse, code: int, *, needed: bool) -> Json:

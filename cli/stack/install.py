@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from ...activities.processes.programs import CondaProgram
+from ...activities.processes.conda import CondaProgram
 
 _REMEDY = "Check the network, put the `temporal` program on PATH, or set TEMPORAL_ADDRESS to a server."
 _TEMPORAL = CondaProgram("temporal", "Temporal", "temporalio-cli >=1.7,<2", 48, _REMEDY)

@@ -33,7 +33,7 @@ from ...engine.triggers import ScheduleTrigger
 from ...store import triggers
 from ...store.tables.triggers import ScheduleRow
 from ...workflows.labels import summary
-from ...workflows.tick import TICK_ACTIVITY, TICK_WORKFLOW, ScheduleTick
+from ...workflows.scheduled import TICK_ACTIVITY, TICK_WORKFLOW, ScheduleTick
 from ..jobs import REST_SECONDS, FailureLog
 from ..services import Services
 from .schedules import OVERDUE_SECONDS, tick

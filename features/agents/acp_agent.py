@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from acp import PROTOCOL_VERSION, RequestError, connect_to_agent, schema
 
 from ...activities.excerpts import tail
-from ...activities.processes.process import Process, open_process
+from ...activities.processes.launcher import Process, open_process
 from ...control.spending import Spending
 from ...engine.errors import StepError
 from ...engine.jsondata import Json

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from ...activities.processes.process import run_process
+from ...activities.processes.launcher import run_process
 from ...activities.processes.sandbox import NO_SANDBOX, Launch
 from ...bodies.bash.syntax import bash_path
 from ...engine.errors import StepError

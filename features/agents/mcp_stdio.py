@@ -14,7 +14,7 @@ from anyio.abc import ObjectReceiveStream, ObjectSendStream
 from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 
-from ...activities.processes.process import open_process
+from ...activities.processes.launcher import open_process
 from ...activities.processes.sandbox import Launch
 
 _EXIT_SECONDS = 2

@@ -2,8 +2,7 @@
 
 from sqlalchemy import Connection, Table
 
-from ...activities.refusals import failing_if_refused
-from ...activities.step_services import StepService
+from ...activities.step_services import StepService, failing_if_refused
 from ...control.services import Services
 from ...engine.errors import Conflict, NotFound, suggestion
 from ...engine.jsondata import Json

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection
 
 from ...activities.excerpts import tail
-from ...activities.processes.process import run_captured
+from ...activities.processes.launcher import run_captured
 from ...activities.processes.sandbox import git_environment
 from ...activities.step_services import StepService
 from ...engine.errors import NotFound, StepError

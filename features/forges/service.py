@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from sqlalchemy import Connection
 
 from ...activities.context import WorkerContext
-from ...activities.refusals import failing_if_refused
+from ...activities.step_services import failing_if_refused
 from ...control.callers import Caller
 from ...control.runs.starting import Start, start_run
 from ...control.services import Services

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from pydantic import Field, StrictBool
 
 from ...activities.context import WorkerContext
-from ...activities.refusals import failing_if_refused
+from ...activities.step_services import failing_if_refused
 from ...control.events.emitting import emit
 from ...control.services import Services
 from ...engine.definition import Key, Spec

@@ -16,7 +16,7 @@ from typing import Self
 from ...activities.context import WorkerContext
 from ...activities.excerpts import tail
 from ...activities.locks import FileLock
-from ...activities.processes.process import run_captured
+from ...activities.processes.launcher import run_captured
 from ...activities.processes.sandbox import Sandbox, Sandboxes, git_environment
 from ...control.services import Services
 from ...engine.errors import StepError

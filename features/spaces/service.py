@@ -5,7 +5,7 @@ from pathlib import Path
 from sqlalchemy import Connection
 
 from ...activities.context import WorkerContext
-from ...activities.refusals import failing_if_refused
+from ...activities.step_services import failing_if_refused
 from ...control.events.emitting import emit
 from ...control.services import Services
 from ...engine.context import StepContext

@@ -16,7 +16,7 @@ import yaml
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from prometheus_client.parser import text_string_to_metric_families
 
-from stepwell.activities.processes.programs import CondaProgram
+from stepwell.activities.processes.conda import CondaProgram
 from stepwell.cli.stack.install import temporal_program
 from stepwell.cli.stack.ports import free_port
 from stepwell.cli.stack.temporal import EmbeddedTemporal

@@ -8,6 +8,7 @@ from sqlalchemy import Table, select
 from stepwell.control.runs.retention import enforce_retention
 from stepwell.control.triggers.retention import forget_old
 from stepwell.engine.errors import Conflict
+from stepwell.features.activepieces.tables import key_values
 from stepwell.settings import Settings
 from stepwell.store import blobs, retention
 from stepwell.store.runs import by_dedupe_key
@@ -135,3 +136,13 @@ def test_every_hundredth_start_deletes_old_runs_with_all_that_they_hold(new_stac
     assert stack.api.get(f"/runs/{old['id']}").status_code == 404
     ok(stack.decide(*stack.gates(waiting)))
     assert stack.ended(waiting)["state"]["size"] == 70_000
+
+
+def test_the_values_that_a_flow_stored_for_its_run_go_with_the_run(services, add_run):
+    directories = [add_run(finished_at=at).directory for at in (1, 2, 3)]
+    owners = [*(("RUN", one) for one in directories), ("FLOW", directories[0])]
+    rows = [{"workspace_id": "default", "scope": s, "owner": owner, "key": b"k", "sealed": b""} for s, owner in owners]
+    services.database.write_now(lambda connection: connection.execute(key_values.insert(), rows).close())
+    asyncio.run(enforce_retention(services))
+    kept = services.database.read_now(lambda connection: connection.execute(key_values.select()).all())
+    assert {(row.scope, row.owner) for row in kept} == set(owners[1:])

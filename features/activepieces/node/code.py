@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
 
-from ....activities.processes.process import run_captured
+from ....activities.processes.launcher import run_captured
 from ....engine.context import StepContext
 from ....engine.errors import StepError
 from ....engine.jsondata import Json

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO, TypeAlias
 
 from ....activities.excerpts import tail
-from ....activities.processes.process import Channel, Process, signal_name
+from ....activities.processes.launcher import Channel, Process, signal_name
 from ....engine.context import Stream
 from ....engine.errors import OutcomeUnknown, StepError, StepwellError
 from ....engine.jsondata import Json, decode, encode

@@ -13,7 +13,7 @@ from platformdirs import user_cache_path
 
 from ....activities.excerpts import tail
 from ....activities.locks import FileLock
-from ....activities.processes.process import run_captured
+from ....activities.processes.launcher import run_captured
 from ....engine import jsondata
 from ....engine.errors import StepError
 from ....engine.jsondata import Json

@@ -7,8 +7,8 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from ....activities.processes.process import run_captured
-from ....activities.processes.programs import CondaProgram
+from ....activities.processes.conda import CondaProgram
+from ....activities.processes.launcher import run_captured
 from ....engine.errors import StepError, StepwellError
 
 _OLDEST = 20

@@ -21,9 +21,7 @@ from typing import IO, Any, Literal, NamedTuple, TypeAlias
 from ...engine.errors import StepError
 from ...engine.limits import MB
 from ..cancellation import to_the_end
-from . import sessions
-from .lock import StepLock
-from .watchdog import WATCHDOG
+from .watchdog import WATCHDOG, session_members, signal_session
 
 Channel: TypeAlias = Literal["stdout", "stderr"]
 OnOutput: TypeAlias = Callable[[Channel, bytes], None]
@@ -36,6 +34,13 @@ _SETTLE_SECONDS = 0.25
 """For what a program started last: `setsid` to leave the session, or `tee` to write its last lines."""
 _TERM_SECONDS = 1.5
 _KILL_SECONDS = 0.4
+
+
+class StepLock(NamedTuple):
+    """The step's processes inherit the descriptor, so the lock outlives a worker for as long as they do."""
+
+    path: Path
+    descriptor: int
 
 
 class Process:
@@ -105,14 +110,14 @@ class Process:
         """Waits that long at most for all that it has started to end too."""
         loop = asyncio.get_running_loop()
         deadline, pause = loop.time() + seconds, 0.002
-        while sessions.members(self._session) and loop.time() < deadline:
+        while session_members(self._session) and loop.time() < deadline:
             await asyncio.sleep(pause)
             pause = min(pause * 2, 0.05)
 
     async def stop(self) -> None:
         """SIGTERM, and soon SIGKILL, for the whole session. A cancel waits, so that it cannot leave one running."""
         try:
-            if sessions.send(self._session, signal.SIGTERM):
+            if signal_session(self._session, signal.SIGTERM):
                 await to_the_end(self._kill_after_grace())
         finally:
             WATCHDOG.forget(self._session)
@@ -120,7 +125,7 @@ class Process:
 
     def kill(self) -> None:
         """SIGKILL for the whole session, at once and from any thread."""
-        sessions.send(self._session, signal.SIGKILL)
+        signal_session(self._session, signal.SIGKILL)
         self._child.wait()
         WATCHDOG.forget(self._session)
 
@@ -128,11 +133,11 @@ class Process:
         loop = asyncio.get_running_loop()
         try:
             # A stopped process handles no signal until it goes on.
-            sessions.send(self._session, signal.SIGCONT)
+            signal_session(self._session, signal.SIGCONT)
             await self.wait_for_session(_TERM_SECONDS)
         finally:
             deadline = loop.time() + _KILL_SECONDS
-            while sessions.send(self._session, signal.SIGKILL) and loop.time() < deadline:
+            while signal_session(self._session, signal.SIGKILL) and loop.time() < deadline:
                 await asyncio.sleep(0.005)
 
     @cached_property

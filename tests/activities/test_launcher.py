@@ -8,7 +8,7 @@ import pytest
 import uvloop
 
 from stepwell.activities.cancellation import to_the_end
-from stepwell.activities.processes.process import open_process, run_captured
+from stepwell.activities.processes.launcher import open_process, run_captured
 from stepwell.engine.errors import StepError
 
 

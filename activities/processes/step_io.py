@@ -1,0 +1,116 @@
+"""What a step gives the launcher for a user's program: its variables, its lock, and a place for its output."""
+
+import asyncio
+import codecs
+import fcntl
+import hashlib
+import os
+from collections.abc import AsyncIterator, Collection, Mapping
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+from ...engine.context import StepContext
+from ...engine.errors import StepError
+from ...engine.jsondata import Json, as_text
+from ...engine.limits import MB, VALUE_BYTES
+from ..excerpts import tail
+from .launcher import Channel, StepLock
+
+_POLL_SECONDS = 0.02
+_ABOVE_SCRIPTS_OWN = 100
+_CHANNELS: tuple[Channel, ...] = ("stdout", "stderr")
+_TAIL_CHARS = 1_500
+_UNNEEDED_BYTES = MB
+
+
+def step_variables(ctx: StepContext, extra: Mapping[str, Json]) -> dict[str, str]:
+    given = {name: as_text(value) for name, value in extra.items()}
+    for name, value in given.items():
+        if not name or "=" in name or "\0" in name:
+            raise StepError(f"{name!r} cannot name an environment variable", retry=False)
+        if "\0" in value:
+            raise StepError(f"env.{name} holds a NUL character, which an environment cannot take", retry=False)
+    return {
+        **ctx.environment,
+        "STEPWELL_RUN_ID": ctx.run_id,
+        "STEPWELL_RUN_DIR": str(ctx.run_dir.absolute()),
+        "STEPWELL_STEP_ID": ctx.step.id,
+        "STEPWELL_ATTEMPT": str(ctx.attempt),
+        "STEPWELL_IDEMPOTENCY_KEY": ctx.idempotency_key,
+        **given,
+    }
+
+
+@asynccontextmanager
+async def step_lock(ctx: StepContext) -> AsyncIterator[StepLock]:
+    """Keeps two copies of one step from overlapping, also across a worker's death."""
+    path = ctx.run_dir.absolute().parent / ".locks" / hashlib.sha256(ctx.idempotency_key.encode()).hexdigest()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    descriptor = _acquire(path)
+    if descriptor is None:
+        ctx.log("Waiting for an earlier copy of this step to end.")
+    while descriptor is None:
+        await asyncio.sleep(_POLL_SECONDS)
+        descriptor = _acquire(path)
+    try:
+        yield StepLock(path, descriptor)
+    finally:
+        path.unlink(missing_ok=True)
+        os.close(descriptor)
+
+
+def _acquire(path: Path) -> int | None:
+    with path.open("ab", buffering=0) as file, suppress(BlockingIOError, FileNotFoundError):
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        # The last holder may have removed the file since it was opened.
+        if os.path.samestat(os.fstat(file.fileno()), path.stat()):
+            # The watchdog removes the file only while it names the worker that died.
+            if file.tell():
+                file.truncate(0)
+            file.write(str(os.getpid()).encode())
+            return fcntl.fcntl(file, fcntl.F_DUPFD_CLOEXEC, _ABOVE_SCRIPTS_OWN)
+    return None
+
+
+class Capture:
+    """An `on_output` for `run_process`, which logs the output as it comes and holds it only as far as it is needed.
+
+    A channel that is `needed` fails the step once it passes the value limit.
+    """
+
+    def __init__(self, ctx: StepContext, needed: Collection[Channel]) -> None:
+        self._ctx = ctx
+        self._needed = needed
+        self._decoders = {channel: codecs.getincrementaldecoder("utf-8")("backslashreplace") for channel in _CHANNELS}
+        self._tails = dict.fromkeys(_CHANNELS, "")
+        self._held = {channel: bytearray() for channel in _CHANNELS}
+
+    def __call__(self, channel: Channel, data: bytes) -> None:
+        self._log(channel, self._decoders[channel].decode(data))
+        if (held := self._held.get(channel)) is None:
+            return
+        held += data
+        if channel not in self._needed:
+            if len(held) > _UNNEEDED_BYTES:
+                del self._held[channel]
+        elif len(held) > VALUE_BYTES:
+            limit = f"the limit of {VALUE_BYTES // MB} MB for one value"
+            raise StepError(f"{channel} is larger than {limit}. Write it to a file instead", retry=False)
+
+    def finish(self) -> None:
+        for channel, decoder in self._decoders.items():
+            self._log(channel, decoder.decode(b"", final=True))
+
+    def held(self, channel: Channel) -> bytearray | None:
+        """None if it was long and not needed."""
+        return self._held.get(channel)
+
+    def last_output(self) -> str:
+        """To end an error's message with."""
+        tails = {channel: tail(text, _TAIL_CHARS) for channel, text in self._tails.items()}
+        return "".join(f"\n{channel}: {tails[channel]}" for channel in reversed(_CHANNELS) if tails[channel])
+
+    def _log(self, channel: Channel, text: str) -> None:
+        if text:
+            self._ctx.write(channel, text)
+            self._tails[channel] = (self._tails[channel] + text)[-4 * _TAIL_CHARS :]
