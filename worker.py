@@ -23,9 +23,9 @@ from stepwell.app import connect, modules, open_services
 from stepwell.control.cleanup import Cleanup
 from stepwell.control.home import require_tied
 from stepwell.control.logs import set_up_logging, tell
+from stepwell.control.outages import await_database, retry_while_down
 from stepwell.control.pipelines.outdated_steps import warn_of_outdated_steps
 from stepwell.control.services import Services
-from stepwell.control.startup_retry import await_database, retry_while_down
 from stepwell.engine.errors import Refused
 from stepwell.engine.scheduler.progress import Node
 from stepwell.settings import Settings

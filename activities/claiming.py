@@ -10,13 +10,13 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy import Connection
 
-from ..control.startup_retry import retry_while_down
+from ..control.outages import retry_while_down
 from ..engine.results import Result, unknown_outcome
 from ..store import claims
-from ..store.claims import Claim
 from ..store.database import Database
 from ..store.leases import HolderWatch, Renewer, process_name
 from ..store.plans import Plans
+from ..store.tables.runs import Claim
 from ..workflows.messages import BodyCall
 from .cancellation import to_the_end
 

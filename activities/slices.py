@@ -10,8 +10,8 @@ from typing import Any
 from sqlalchemy.exc import OperationalError
 
 from ..control.events.emitting import open_step_wait
+from ..control.outages import retry_while_down_now
 from ..control.services import Services
-from ..control.startup_retry import retry_while_down_now
 from ..engine.bodies import Body
 from ..engine.durations import parse_duration
 from ..engine.errors import OutcomeUnknown, StepError, StepwellError

@@ -9,7 +9,7 @@ from ..settings import Settings
 from ..store import access
 from ..store.database import advisory_lock
 from ..store.vault import create_private_file
-from .startup_retry import NotYet
+from .outages import NotYet
 
 
 def tie_to_home(connection: Connection, settings: Settings) -> None:

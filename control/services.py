@@ -23,6 +23,7 @@ from .backpressure import Backpressure
 from .changes import Changes
 from .home import tie_to_home
 from .hooks import Hooks
+from .jobs import FailureLog
 
 if TYPE_CHECKING:
     from temporalio.client import Client
@@ -40,7 +41,7 @@ class Services:
         self.database, self.vault = Database(settings.database_url), Vault(settings.home / "secret.key")
         self.plans, self.values = Plans(self.database), ValueStore(self.database, self.vault)
         self.changes = Changes()
-        self.log = RunLog(self.database, self.changes.notify)
+        self.log = RunLog(self.database, self.changes.notify, FailureLog("log writer").add)
         self.ports: dict[Any, Any] = {}
         self.admin_token = create_private_file(settings.token_file, f"sw_{secrets.token_urlsafe(32)}".encode()).decode()
         self.url: str | None = None

@@ -20,8 +20,8 @@ from ..store.database import Database
 from ..store.plans import Plans
 from ..workflows.labels import TEMPLATE, WORKSPACE
 from ..workflows.payloads import data_converter
+from .outages import NotYet
 from .services import Services
-from .startup_retry import NotYet
 
 logger = logging.getLogger(__name__)
 

@@ -1,7 +1,6 @@
 """Claims on attempts that are not idempotent: made before the body runs, and given its result before it returns."""
 
 from collections.abc import Collection
-from typing import NamedTuple
 
 from sqlalchemy import Connection, delete, select, update
 
@@ -10,17 +9,7 @@ from .cancels import reason_to_stop
 from .database import insert
 from .leases import new_expiry
 from .plans import Plans
-from .tables.runs import claims
-
-
-class Claim(NamedTuple):
-    id: str
-    workspace_id: str
-    run_id: str
-    owner: str | None
-    lease_until: float
-    interruptions: int
-    result: Result | None
+from .tables.runs import Claim, claims
 
 
 def _row(workspace: str, run_id: str, claim_id: str, owner: str | None) -> dict[str, object]:

@@ -11,14 +11,13 @@ import uuid
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import partial
-from typing import NamedTuple
 
 import psutil
 from sqlalchemy import Connection, delete, select, update
 from sqlalchemy.exc import SQLAlchemyError
 
 from .database import Database, insert
-from .tables.access import leases
+from .tables.access import Lease, leases
 
 LEASE_SECONDS = 8
 _RENEW_SECONDS = 2
@@ -88,13 +87,6 @@ class HolderWatch:
             return False
         # A lease also runs out while the store is down, so a holder that cannot be seen gets time to renew it.
         return is_on_this_host or time.monotonic() - self._seen_alive > _CHANCE_TO_RENEW_SECONDS
-
-
-class Lease(NamedTuple):
-    workspace_id: str
-    name: str
-    holder: str
-    expires_at: float
 
 
 @asynccontextmanager

@@ -4,7 +4,6 @@ Nodes are keyed by run and sequence number, so writing a batch twice, as a repla
 """
 
 import asyncio
-import logging
 import struct
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -21,7 +20,6 @@ from .database import Database, insert
 from .tables.runs import log_chunks, nodes, runs
 
 T = TypeVar("T")
-logger = logging.getLogger(__name__)
 
 _BATCH_SECONDS = 0.05
 _RETRY_SECONDS = 1
@@ -87,9 +85,11 @@ def position_of(node: Node) -> bytes:
 
 
 class RunLog:
-    def __init__(self, database: Database, on_written: Callable[[Iterable[str]], None]) -> None:
+    def __init__(
+        self, database: Database, on_written: Callable[[Iterable[str]], None], on_failure: Callable[[Exception], None]
+    ) -> None:
         self._database = database
-        self._on_written = on_written
+        self._on_written, self._on_failure = on_written, on_failure
         self.hosted: set[str] = set()
         """The runs whose workflows are in this process, and so flush this log before they end."""
         self._queue: deque[tuple[str, Entry]] = deque()
@@ -108,6 +108,7 @@ class RunLog:
             self._loop.call_soon_threadsafe(self._due.set)
 
     async def keep_writing(self) -> None:
+        """A loop of each process, since the entries are in its memory."""
         self._loop = asyncio.get_running_loop()
         try:
             while True:
@@ -118,8 +119,8 @@ class RunLog:
                 await asyncio.sleep(_BATCH_SECONDS)
                 try:
                     await self.flush()
-                except Exception:
-                    logger.exception("The execution log could not be written; trying again")
+                except Exception as error:
+                    self._on_failure(error)
                     await asyncio.sleep(_RETRY_SECONDS)
         finally:
             self._loop = None

@@ -37,7 +37,7 @@ def launch(
 
         import uvloop
 
-        from ...control.startup_retry import await_database
+        from ...control.outages import await_database
         from .serving import open_home
         from .supervisor import Supervisor
 

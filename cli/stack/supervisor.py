@@ -10,9 +10,9 @@ from functools import partial
 from ...activities.locks import FileLock
 from ...app import connect
 from ...control.logs import tell
+from ...control.outages import retry_while_down
 from ...control.pipelines.outdated_steps import warn_of_outdated_steps
 from ...control.services import Services
-from ...control.startup_retry import retry_while_down
 from ...engine.errors import StepwellError
 from ...settings import Settings
 from ...worker import PipelineWorker

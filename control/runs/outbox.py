@@ -1,7 +1,6 @@
 """Tells Temporal what the outbox holds. Each message is harmless to send twice, and is removed once it has arrived."""
 
 import asyncio
-import logging
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import NamedTuple
@@ -16,10 +15,9 @@ from ...store.tables.runs import OutboxMessage
 from ...workflows.labels import WORKFLOW, start_options
 from ...workflows.messages import RunStart
 from ..backpressure import HOLD_SECONDS
+from ..jobs import FailureLog
 from ..services import Services
 from .starting import start_of
-
-logger = logging.getLogger(__name__)
 
 _AT_ONCE = 32
 # The starts that triggers made have a window of their own, or an approval would wait behind a burst of webhooks. It
@@ -59,7 +57,7 @@ class OutboxDispatcher:
         self._windows = [_Window(False, _AT_ONCE), *([_Window(True, _FIRED_AT_ONCE)] if fire_triggers else [])]
         self._in_flight: set[int] = set()
         self._sent: list[int] = []
-        self._warned = False
+        self._failures = FailureLog("outbox")
         self._throttled_until = 0.0
         self._recheck: asyncio.TimerHandle | None = None
 
@@ -141,11 +139,8 @@ class OutboxDispatcher:
         except Exception as error:
             # Not found is usual: a signal may overtake the start of its workflow.
             usual = isinstance(error, RPCError) and error.status is RPCStatusCode.NOT_FOUND and not start
-            if not (usual or self._warned):
-                self._warned = True
-                logger.warning(
-                    "Temporal did not take a %s for run %s, so it is kept: %s", message.kind, handle.id, error
-                )
+            if not usual:
+                error.add_note(f"Temporal did not take a {message.kind} for run {handle.id}, so it is kept.")
+                self._failures.add(error)
             return False
-        self._warned = False
         return True

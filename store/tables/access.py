@@ -72,6 +72,13 @@ audit = Table(
 )
 
 
+class Lease(NamedTuple):
+    workspace_id: str
+    name: str
+    holder: str
+    expires_at: float
+
+
 leases = Table(
     "leases",
     metadata,
@@ -79,4 +86,5 @@ leases = Table(
     Column("name", String, primary_key=True),
     Column("holder", String, nullable=False),
     Column("expires_at", Double, nullable=False),
+    info={"row": Lease},
 )

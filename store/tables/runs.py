@@ -225,6 +225,17 @@ waits = Table(
     info={"row": StoredWait},
 )
 
+
+class Claim(NamedTuple):
+    id: str
+    workspace_id: str
+    run_id: str
+    owner: str | None
+    lease_until: float
+    interruptions: int
+    result: Result | None
+
+
 claims = Table(
     "claims",
     metadata,
@@ -235,6 +246,7 @@ claims = Table(
     Column("lease_until", Double, nullable=False),
     Column("interruptions", Integer, nullable=False),
     Column("result", Packed(Result)),
+    info={"row": Claim},
 )
 
 # As text, since SQLite uses a partial index only for a query that repeats its very words.

@@ -60,7 +60,7 @@ def test_a_batch_whose_commit_was_never_confirmed_is_stored_once(services, add_r
             return result
 
     async def flush_twice():
-        log = RunLog(LosesTheFirstReply(), lambda run_ids: None)
+        log = RunLog(LosesTheFirstReply(), lambda run_ids: None, lambda error: None)
         for entry in (OPENED, LiveEntry(1, {"input": 1}), TEXT):
             log.add(run.id, entry)
         with pytest.raises(OperationalError):

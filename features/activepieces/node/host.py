@@ -74,8 +74,9 @@ class Host:
     def kill(self) -> None:
         """With whatever it has started."""
         self._process.kill()
-        for channel in (self._socket, *self._process.outputs.values()):
-            channel.close()
+        self._socket.close()
+        for pipe in self._process.outputs.values():
+            pipe.close()
 
     async def _send(self, message: Json) -> None:
         await asyncio.get_running_loop().sock_sendall(self._socket, encode(message) + b"\n")
