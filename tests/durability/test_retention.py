@@ -138,8 +138,8 @@ def test_every_hundredth_start_deletes_old_runs_with_all_that_they_hold(new_stac
     assert stack.ended(waiting)["state"]["size"] == 70_000
 
 
-def test_the_values_that_a_flow_stored_for_its_run_go_with_the_run(services, add_run):
-    directories = [add_run(finished_at=at).directory for at in (1, 2, 3)]
+def test_the_values_that_a_flow_stored_for_its_run_go_with_the_run(services, finished):
+    directories = [finished(at).directory for at in (1, 2, 3)]
     owners = [*(("RUN", one) for one in directories), ("FLOW", directories[0])]
     rows = [{"workspace_id": "default", "scope": s, "owner": owner, "key": b"k", "sealed": b""} for s, owner in owners]
     services.database.write_now(lambda connection: connection.execute(key_values.insert(), rows).close())
