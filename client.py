@@ -13,8 +13,9 @@ from .cli.connection import connect
 from .cli.pipeline_files import PipelineFile
 
 if TYPE_CHECKING:
+    from .control.gates.views import GateView
     from .control.runs.log_views import LogChunk, NodeView
-    from .control.runs.views import GateView, RunSummary, RunView
+    from .control.runs.views import RunSummary, RunView
 
 _LONGEST_POLL_SECONDS = 60
 

@@ -16,18 +16,15 @@ def _within(package: str, modules: str) -> list[str]:
 
 
 class Core(Feature):
-    tables = _within("store.tables", "access costs events home runs sessions templates triggers")
+    tables = _within("store.tables", "access costs events runs templates triggers")
     bodies = _within("bodies", "basic condition waiting bash.script http.request")
     routes = _within(
         "api.routes",
-        "audit browsing costs definitions editing events gates health home log metrics outdated_steps pages runs "
-        "secrets sessions statistics templates tokens triggers versions webhooks",
+        "access costs editing events gates health home log pages runs secrets sessions templates triggers versions "
+        "webhooks",
     )
-    commands = _within(
-        "cli.commands",
-        "audit authoring backup costs doctor emit export gates mcp publish run runs secrets templates test tokens "
-        "triggers ui up validate versions workspaces",
-    )
+    pages = ("sign-in", "w", "approvals", "runs", "templates", "triggers", "settings")
+    commands = _within("cli.commands", "access authoring costs emit gates home pipelines run runs triggers")
 
     def attach(self, services: "Services") -> None:
         from .activities.processes.watchdog import WATCHDOG

@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from ..engine.errors import StepError
+from ..engine.masking.masker import Masker
 from ..store import artifacts
 from ..store.artifacts import MASKED, WITH_SECRET
-from ..store.masking import Masker
 from .context import WorkerContext
 
 _BLOCK_CHARS = 64 * 1024

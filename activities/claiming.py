@@ -27,8 +27,7 @@ _LOOK_AGAIN_SECONDS = 0.5
 
 
 def claim_id(call: BodyCall) -> str:
-    turn = call.work.turns[0]
-    return f"{call.run.id}.{turn.seq}.{turn.attempt}"
+    return call.work.turns[0].id_in(call.run.id)
 
 
 class Claims:

@@ -19,14 +19,14 @@ from ..engine.errors import StepError
 from ..engine.invocation import Invocation, preview
 from ..engine.jsondata import Json, decode
 from ..engine.limits import MB, STEP_LOG_BYTES
+from ..engine.masking.credentials import credentials_in
+from ..engine.masking.masker import Masker
 from ..engine.plan import Plan
 from ..engine.results import shorten
 from ..engine.scheduler.commands import Turn
 from ..engine.secret_names import pasted_keys, why_not_set, without_keys
 from ..engine.values import Value
 from ..store import blobs, runs
-from ..store.credentials import credentials_in
-from ..store.masking import Masker
 from ..store.runlog import LiveEntry, TextEntry
 from ..store.values import RunValues
 from ..workflows.messages import RunRef

@@ -17,8 +17,8 @@ from ..engine.errors import Refused
 from ..engine.results import CHILD_RUN, Result
 from ..engine.scheduler.progress import Ending
 from ..store import waits
-from ..store.cancels import reason_to_stop
 from ..store.runlog import TextEntry
+from ..store.waits import reason_to_stop
 from ..workflows import calls
 from ..workflows.messages import CancelCall, RecordCall, RunEnd, RunRef, WaitCall
 

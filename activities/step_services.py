@@ -20,8 +20,8 @@ from ..engine.jsondata import Json
 from ..engine.results import Result
 from ..store import runs, waits
 from ..store.blobs import digest_of
+from ..store.tables.runs import StoredWait
 from ..store.values import RunValues, ValueStore
-from ..store.waits import StoredWait
 from .context import WorkerContext
 
 P = ParamSpec("P")

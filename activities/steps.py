@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from cachetools import LRUCache
-from msgspec.structs import replace
 from temporalio import activity
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
@@ -87,7 +86,7 @@ class StepActivities:
 
     @activity.defn(name=AFTER_CANCEL)
     async def after_cancel(self, call: BodyCall) -> list[Result]:
-        return [await self._claims.after_cancel(_as_claimed(call))]
+        return [await self._claims.after_cancel(call)]
 
     # Dynamic, so that an activity's type in Temporal's UI is the key of its body.
     @activity.defn(dynamic=True)
@@ -160,7 +159,7 @@ class StepActivities:
                 result.cancelled, result.failure = False, unknown_outcome("its worker was stopped")
             return result
 
-        return [await self._claims.run_once(_as_claimed(call), run)]
+        return [await self._claims.run_once(call, run)]
 
     def _forget_later(self, key: tuple[str | None, str], job: _Job) -> None:
         """A slow job's result may not reach Temporal the first time, so it is kept for a redelivery."""
@@ -173,16 +172,6 @@ class StepActivities:
             asyncio.get_running_loop().call_later(_RESULT_KEPT_SECONDS, forget)
         else:
             forget()
-
-
-def _as_claimed(call: BodyCall) -> BodyCall:
-    """Until `claiming.claim_id` uses `Turn.id_in`: it names a claim by the attempt, and a resumption needs its own."""
-    turn = call.work.turns[0]
-    if not turn.resumed:
-        return call
-    return replace(
-        call, work=replace(call.work, turns=[replace(turn, attempt=f"{turn.attempt}.{turn.resumed.number}")])
-    )
 
 
 async def _original_execution(info: activity.Info) -> str:

@@ -26,7 +26,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 # Only so that the schema says it, and /docs offers a place for the token: `admit` does the checking.
-_BEARER = Depends(HTTPBearer(scheme_name="token", auto_error=False))
+BEARER = Depends(HTTPBearer(scheme_name="token", auto_error=False))
 # Of a request's other fields, the audit log keeps only true and false. Anything else may be a secret, or private.
 _AUDITED_FIELDS = frozenset(
     {"budgetUsd", "decision", "digest", "event", "from", "model", "name", "role", "status", "version"}
@@ -151,13 +151,13 @@ class WorkspaceRoute(SignedInRoute):
 
 def workspace_router(tag: str) -> APIRouter:
     return APIRouter(
-        prefix="/api/workspaces/{workspace}", route_class=WorkspaceRoute, tags=[tag], dependencies=[_BEARER]
+        prefix="/api/workspaces/{workspace}", route_class=WorkspaceRoute, tags=[tag], dependencies=[BEARER]
     )
 
 
 def home_router(tag: str) -> APIRouter:
     """For what is above all workspaces. Its routes take `SignedIn` or `Owner`."""
-    return APIRouter(prefix="/api", route_class=SignedInRoute, tags=[tag], dependencies=[_BEARER])
+    return APIRouter(prefix="/api", route_class=SignedInRoute, tags=[tag], dependencies=[BEARER])
 
 
 async def _signed_in(request: Request) -> Caller:

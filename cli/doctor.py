@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import Literal, NamedTuple
 
-from ..app import load_registry
+from ..app import features, load_registry
 from ..engine.errors import Refused, StepwellError
 from ..engine.limits import MB
 from ..settings import Settings
@@ -47,8 +47,6 @@ def findings() -> Iterator[Finding]:
         "published steps": _published_steps,
         "Temporal": _temporal,
         "bash": _bash,
-        "git": _git,
-        "model": _model,
     }
     for subject, check in checks.items():
         try:
@@ -59,24 +57,13 @@ def findings() -> Iterator[Finding]:
             yield from (Finding(subject, "problem", detail) for detail in problems.args)
         except (StepwellError, OSError) as error:
             yield Finding(subject, "problem", str(error))
+    yield from (Finding(*check) for feature in features().values() for check in feature.checks(settings))
 
 
 def _bash(_: Settings) -> str:
     if not (program := shutil.which("bash")):
         raise Refused("not on PATH, so no script can run")
     return program
-
-
-def _git(_: Settings) -> str:
-    if not (program := shutil.which("git")):
-        raise _Note("not on PATH; agents need it for checkouts")
-    return program
-
-
-def _model(settings: Settings) -> str:
-    if not settings.model:
-        raise _Note("STEPWELL_MODEL is not set, so each agent needs its own")
-    return settings.model
 
 
 def _home(settings: Settings) -> str:

@@ -15,7 +15,7 @@ from temporalio.client import (
 )
 
 from ..workflows.scheduled import CLEANUP_ACTIVITY, CLEANUP_WORKFLOW
-from .runs.retention import enforce_retention, forget_unused_plans
+from .runs.retention import delete_unused_plans, enforce_retention
 from .services import Services
 from .triggers.retention import forget_old
 
@@ -34,7 +34,7 @@ class Cleanup:
     async def run(self) -> None:
         """A part that fails holds up no other."""
         failures = []
-        for part in (enforce_retention, forget_unused_plans, forget_old):
+        for part in (enforce_retention, delete_unused_plans, forget_old):
             try:
                 await part(self._services)
             except Exception as error:

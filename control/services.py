@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+from collections import defaultdict
 from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
@@ -51,7 +52,8 @@ class Services:
         """A temporary stack leaves triggers to one that lasts."""
         self.outbox_filled = asyncio.Event()
         self.retention_due = asyncio.Event()
-        self.piece_work_due = asyncio.Event()
+        self.job_due: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
+        """For a feature to wake a job of its own, by a name that it chooses."""
         self.backpressure = Backpressure()
         self.runs_opened = 0
         self._tasks: set[asyncio.Task[None]] = set()

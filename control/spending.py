@@ -15,7 +15,7 @@ from ..engine.jsondata import Json
 from ..store import costs, runs, waits
 from ..store.costs import ALL_ATTEMPTS, WHOLE_RUN, to_nanos, to_usd
 from ..store.database import advisory_lock
-from ..store.runs import PipelineRun
+from ..store.tables.runs import PipelineRun
 from .events.emitting import emit
 from .runs.budgets import Budget, budgets_over, this_month
 from .services import Services

@@ -18,7 +18,7 @@ from ..settings import Settings
 from ..store import blobs, runs
 from ..store.database import Database
 from ..store.plans import Plans
-from ..workflows.labels import TEMPLATE, WORKSPACE
+from ..workflows.messages import TEMPLATE, WORKSPACE
 from ..workflows.payloads import data_converter
 from .outages import NotYet
 from .services import Services

@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Iterator, Mapping
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, get_args
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
 from pydantic import (
     AfterValidator,
@@ -135,6 +135,8 @@ class PipelineTrigger(Spec):
     """The names that it gives a run, or None if there may be any."""
     unrendered: ClassVar[tuple[str, ...]] = ()
     """The fields in which `{{ }}` is plain text."""
+    from_requests: ClassVar[bool] = False
+    """Whether its payload may be an HTTP request, whose credentials are masked."""
     has_token: ClassVar[bool] = False
     """Whether publishing gives it a secret address, which can be rotated."""
 
@@ -193,12 +195,6 @@ class PipelineTrigger(Spec):
         if not info.exclude_unset:
             return {key: value for key, value in data.items() if key not in others or value not in (None, {})}
         return {key: data[key] for key in trigger_keys(_IMPORTED_KINDS) if key in data} | data
-
-    if not TYPE_CHECKING:
-
-        def __getattr__(self, name):
-            # Interim: control/sources.py still asks every kind for `secret`.
-            return None if name == "secret" else super().__getattr__(name)
 
 
 TriggerKinds = Mapping[str, type[PipelineTrigger]]

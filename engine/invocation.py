@@ -16,7 +16,7 @@ from .errors import StepError, suggestion
 from .jsondata import Json, as_text, normalise, type_name
 from .limits import LOOP_ITEMS
 from .plan import Clause, Plan, clause_of
-from .results import OUTSIDE_THE_SAFETY_NET, TIMER, Result, Wait
+from .results import ENDS_BY_ITSELF, TIMER, Result, Wait
 from .scheduler.commands import Turn
 from .templates.renderer import TemplateRenderer
 from .values import Inline, Value
@@ -136,7 +136,7 @@ class Invocation:
             return wait
         if self.step.timeout:
             wait.expires_at = began + parse_duration(self.step.timeout)
-        if suspend.safety_net and suspend.kind not in OUTSIDE_THE_SAFETY_NET and not self.step.await_approval:
+        if suspend.safety_net and suspend.kind not in ENDS_BY_ITSELF and not self.step.await_approval:
             net = now + parse_duration(self.plan.definition.suspended_step_timeout)
             if wait.expires_at is None or net < wait.expires_at:
                 wait.expires_at, wait.by_safety_net = net, True

@@ -16,7 +16,7 @@ from .unknown import one_unknown_item, unknown_output
 from .values import inline
 
 
-class OfflineCast:
+class OfflineWorker:
     def __init__(self, registry: PipelineBodyRegistry) -> None:
         self.registry = registry
 

@@ -7,9 +7,8 @@ from .values import Data, Inline, Value
 
 TIMER = "timer"
 CHILD_RUN = "run"
-PLAN_APPROVAL = "approval"
-OUTSIDE_THE_SAFETY_NET = (TIMER, CHILD_RUN, PLAN_APPROVAL)
-"""The kinds of wait that `suspendedStepTimeout` does not limit."""
+ENDS_BY_ITSELF = (TIMER, CHILD_RUN)
+"""The kinds of wait that need nobody's answer, and so no limit by `suspendedStepTimeout`."""
 UNKNOWN_OUTCOME = "It is not idempotent, so check whether its effect happened before you retry the run."
 
 

@@ -86,6 +86,7 @@ class WebhookTrigger(MatchingTrigger):
 
     payload_names = _WEBHOOK_NAMES
     unrendered = ("events", "match")
+    from_requests = True
     has_token = True
 
     @field_validator("match")

@@ -7,9 +7,7 @@ from sqlalchemy import Connection, delete, func, inspect, or_, select, update
 
 from ..engine.jsondata import Json
 from .database import all_rows, first_row, insert
-from .tables.access import StoredAuditEntry, Token, audit, tokens, workspaces
-from .tables.home import home
-from .tables.sessions import Session, sessions
+from .tables.access import Session, StoredAuditEntry, Token, audit, home, sessions, tokens, workspaces
 
 _ADD_ENTRY = audit.insert()
 

@@ -5,11 +5,11 @@ from collections.abc import Collection
 from sqlalchemy import Connection, delete, select, update
 
 from ..engine.results import Result
-from .cancels import reason_to_stop
 from .database import insert
 from .leases import new_expiry
 from .plans import Plans
 from .tables.runs import Claim, claims
+from .waits import reason_to_stop
 
 
 def _row(workspace: str, run_id: str, claim_id: str, owner: str | None) -> dict[str, object]:

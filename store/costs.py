@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, Select, Table, bindparam, delete, func, select
 
 from .database import all_rows, first_row, upsert
-from .runs import PipelineRun
 from .tables.costs import CostTotal, charges, cost_totals, month_totals, monthly_budgets, run_budgets
+from .tables.runs import PipelineRun
 
 WHOLE_RUN = ""
 ALL_ATTEMPTS = 0

@@ -8,8 +8,7 @@ from sqlalchemy import Connection, bindparam, select, update
 from ..engine.jsondata import Json, encode
 from ..engine.matching import exact_paths, values_at
 from .database import all_rows, first_row
-from .tables.runs import waits
-from .waits import StoredWait
+from .tables.runs import StoredWait, waits
 
 _OF_TOPIC = select(waits).filter_by(
     workspace_id=bindparam("workspace"), open=True, kind=bindparam("kind"), topic=bindparam("topic")

@@ -9,9 +9,8 @@ from ..engine.event_types import ENDINGS
 from ..engine.jsondata import Json
 from ..engine.matching import matches
 from .database import first_row
-from .runs import PipelineRun
 from .tables.events import events
-from .tables.runs import StoredWait, waits
+from .tables.runs import PipelineRun, StoredWait, waits
 from .tables.triggers import firings
 
 _INSERT = events.insert().returning(events.c.id)

@@ -9,8 +9,7 @@ from sqlalchemy import Connection, Select, bindparam, delete, func, or_, select,
 from ..engine.jsondata import Json
 from ..engine.scheduler.progress import OPEN_STEP, Node, StepStatus
 from .database import all_rows, first_row
-from .runs import PipelineRun
-from .tables.runs import StoredChunk, log_chunks, nodes
+from .tables.runs import PipelineRun, StoredChunk, log_chunks, nodes
 
 _of_run = nodes.c.run_id == bindparam("run")
 _is_open = or_(*(nodes.c.status == status.value for status in OPEN_STEP))

@@ -9,10 +9,7 @@ from ..engine.errors import Conflict, NotFound, Refused
 from ..engine.scheduler.progress import OPEN_RUN, RunProgress
 from ..engine.values import Value
 from .database import advisory_lock, all_rows, first_row
-from .tables.runs import PipelineRun as _PipelineRun
-from .tables.runs import run_data, runs, spent_keys
-
-PipelineRun = _PipelineRun
+from .tables.runs import PipelineRun, run_data, runs, spent_keys
 
 _SHORTEST_PREFIX = 4
 _BY_ID = select(runs).where(runs.c.id == bindparam("id"))

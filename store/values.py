@@ -9,10 +9,10 @@ from sqlalchemy import Connection
 
 from ..engine.jsondata import Json, decode, encode, type_name
 from ..engine.limits import INLINE_BYTES, MB
+from ..engine.masking.masker import MASK, Masker
 from ..engine.values import Inline, Mapped, Stored, Value, map_of, resolve
 from . import blobs
 from .database import Database
-from .masking import MASK, Masker
 from .vault import Vault
 
 _CACHE_BYTES = 256 * MB

@@ -9,10 +9,8 @@ from ..engine.scheduler.commands import Turn
 from ..engine.scheduler.progress import RunStatus, StepStatus
 from . import outbox, runs
 from .database import all_rows, first_row, insert
-from .tables.runs import StoredWait as _StoredWait
-from .tables.runs import nodes, waits
-
-StoredWait = _StoredWait
+from .plans import Plans
+from .tables.runs import PipelineRun, StoredWait, nodes, waits
 
 
 def add(connection: Connection, workspace: str, run_id: str, step_id: str, turn: Turn, wait: Wait) -> StoredWait:
@@ -46,7 +44,7 @@ def waiting(connection: Connection, **filters: str) -> list[StoredWait]:
 
 
 def gates_page(
-    connection: Connection, workspace: str, within: runs.PipelineRun | None, after: tuple[float, str], limit: int
+    connection: Connection, workspace: str, within: PipelineRun | None, after: tuple[float, str], limit: int
 ) -> list[StoredWait]:
     """The gates that are waiting, by when they opened and their id. `within` takes in that run's descendants."""
     order = waits.c.opened_at, waits.c.id
@@ -66,7 +64,7 @@ def only_gates_suspended(connection: Connection, run_id: str) -> bool:
     return connection.scalar(suspended) == connection.scalar(gates)
 
 
-def run_waiting_below(connection: Connection, run: runs.PipelineRun, kind: str, step_id: str) -> str | None:
+def run_waiting_below(connection: Connection, run: PipelineRun, kind: str, step_id: str) -> str | None:
     """A run among its descendants in which a step of this name is waiting."""
     query = select(waits.c.run_id).filter_by(kind=kind, step_id=step_id).where(is_waiting())
     found: str | None = connection.scalar(query.where(waits.c.run_id.in_(runs.with_descendants(run))).limit(1))
@@ -103,3 +101,21 @@ def close(connection: Connection, wait_id: str) -> Result | None:
 
 def close_all(connection: Connection, run_id: str) -> None:
     connection.execute(update(waits).filter_by(run_id=run_id, open=True).values(open=False))
+
+
+def reason_to_stop(connection: Connection, plans: Plans, run_id: str, step_id: str) -> str | None:
+    """A cancel covers the run's steps and the runs that they call, but nothing in or below `finally`.
+
+    The workflow may not have heard of it yet.
+    """
+    run = runs.by_id(connection, run_id)
+    if run is None or run.finished_at is not None:
+        return "the run has ended"
+    if not (run.cancel_reason or run.parent_wait_id):
+        return None
+    if plans.read(connection, run.workspace_id, run.digest).is_in_finally(step_id):
+        return None
+    if run.cancel_reason:
+        return run.cancel_reason
+    call = by_id(connection, run.parent_wait_id) if run.parent_wait_id else None
+    return "its parent run is ending" if call and reason_to_stop(connection, plans, call.run_id, call.step_id) else None

@@ -16,7 +16,7 @@ from ..engine.inputs import check_input
 from ..engine.invocation import pack_whole
 from ..engine.jsondata import Json, as_text
 from ..engine.jsontrees import same
-from ..engine.offline import OfflineCast, settings_so_far
+from ..engine.offline import OfflineWorker, settings_so_far
 from ..engine.plan import Plan
 from ..engine.results import GATE, Result
 from ..engine.scheduler.progress import Node, StepStatus
@@ -41,7 +41,7 @@ class _BadCase(Exception):
     """The case does not say enough, or says what could not happen."""
 
 
-class _MockedBodies(OfflineCast):
+class _MockedBodies(OfflineWorker):
     def __init__(self, registry: PipelineBodyRegistry, case: Case) -> None:
         super().__init__(registry)
         self._case = case

@@ -12,8 +12,7 @@ from temporalio.exceptions import TimeoutError as TemporalTimeout
 from ..engine.definition import Step
 from ..engine.durations import parse_duration
 from ..engine.results import Result
-from .labels import summary
-from .messages import BodyCall
+from .messages import BodyCall, summary
 
 FLUSH, FINISH, YIELD_TASK = "stepwell.flushLog", "stepwell.finish", "stepwell.breathe"
 ANSWER, DECIDE, CANCEL_RUN = "stepwell.answer", "stepwell.decide", "stepwell.cancelRun"

@@ -33,8 +33,7 @@ from ..store.runlog import Entry, StatusEntry
 from . import calls
 from .calls import AFTER_CANCEL, EVALUATE, KEEP, RUN_PURE
 from .history import ContinueAsNewPolicy, Repeated, applies_from_now, was_reset
-from .host import current_host
-from .inline import InlineAnswer, InlineWork
+from .host import InlineAnswer, InlineWork, current_host
 from .messages import BodyCall, ClauseCall, KeepCall, RecordCall, RunStart
 from .pending_calls import DeferredCall, PendingCalls, Signals
 from .waiting import Waits

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from temporalio import workflow
 
-from .labels import summary
+from .messages import summary
 
 
 @dataclass

@@ -15,8 +15,7 @@ from .calls import REPEATED
 from .history import advice, is_refusal, was_reset
 from .host import current_host
 from .interpreter import Interpreter, cancel_reason
-from .labels import WORKFLOW
-from .messages import RunEnd, RunRef, RunStart
+from .messages import WORKFLOW, RunEnd, RunRef, RunStart
 from .pending_calls import Signals
 
 

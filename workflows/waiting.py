@@ -12,8 +12,7 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from ..engine.results import CHILD_RUN, Result, Wait
 from ..engine.scheduler.commands import Await
 from . import calls
-from .labels import WORKFLOW, start_options
-from .messages import CancelCall, RunRef, RunStart, WaitCall
+from .messages import WORKFLOW, CancelCall, RunRef, RunStart, WaitCall, start_options
 from .pending_calls import PendingCalls
 
 

@@ -5,8 +5,7 @@ from typing import Annotated
 from fastapi import Path, Query
 
 from ...control.gates.deciding import Decision, decide
-from ...control.gates.views import waiting_gates
-from ...control.runs.views import GateView
+from ...control.gates.views import GateView, waiting_gates
 from ...engine.jsondata import Json
 from ..routing import Approver, Limit, Page, TheServices, Viewer, page_of, workspace_router
 

@@ -1,11 +1,12 @@
-"""Whether runs can start."""
+"""Whether runs can start, and figures for Prometheus."""
 
 from datetime import timedelta
 
 from fastapi import APIRouter, HTTPException
+from fastapi.responses import PlainTextResponse
 
 from ...store.access import all_workspaces
-from ..routing import TheServices
+from ..routing import BEARER, SignedIn, SignedInRoute, TheServices
 
 router = APIRouter(tags=["health"])
 
@@ -21,3 +22,16 @@ async def health(services: TheServices) -> dict[str, str]:
     if not is_up:
         raise HTTPException(503, "Temporal does not answer. Runs that are started now wait until it does.")
     return {"status": "ok"}
+
+
+async def metrics(services: TheServices, caller: SignedIn) -> PlainTextResponse:
+    """Any token gets the figures of its workspace, and the home's own token those of all."""
+    from ...control.metrics import exposition
+
+    text = await services.database.read(exposition, None if caller.owns_home else caller.workspace)
+    return PlainTextResponse(text, media_type="text/plain; version=0.0.4")
+
+
+router.add_api_route(
+    "/metrics", metrics, response_class=PlainTextResponse, route_class_override=SignedInRoute, dependencies=[BEARER]
+)

@@ -7,10 +7,12 @@ from pathlib import Path
 
 from fastapi import APIRouter, HTTPException, Request, Response
 
+from ...app import features
+
 router = APIRouter(include_in_schema=False)
 
 _STATIC = Path(__file__).resolve().parents[1] / "static"
-_SECTIONS = ("sign-in", "w", "approvals", "runs", "templates", "triggers", "tickets", "plans", "settings")
+_SECTIONS = [section for feature in features().values() for section in feature.pages]
 _HEADERS = {
     # The code editor writes style elements. With no other host allowed, a style has nowhere to send anything.
     "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "

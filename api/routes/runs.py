@@ -1,5 +1,6 @@
-"""Starting, finding, cancelling and retrying runs."""
+"""Starting, finding, cancelling and retrying runs; their artifacts, definitions and totals."""
 
+from datetime import date
 from typing import Annotated
 
 from fastapi import Query
@@ -14,11 +15,20 @@ from ...control.runs.ending import cancel_run as cancel
 from ...control.runs.retrying import retry_run as retry
 from ...control.runs.starting import Start
 from ...control.runs.starting import start_run as start
-from ...control.runs.views import RunSummary, RunView, artifact_path, run_once_ended, run_summaries
+from ...control.runs.views import (
+    RunSummary,
+    RunTotals,
+    RunView,
+    artifact_path,
+    run_once_ended,
+    run_summaries,
+    run_totals,
+)
 from ...engine.definition import Key, Spec, Word
 from ...engine.errors import Refused
 from ...engine.jsondata import Json
 from ...engine.scheduler.progress import RunStatus
+from ...engine.secret_names import without_pasted_keys
 from ...store import artifacts, runs
 from ..routing import Limit, NumberCursor, Operator, Page, TheServices, Viewer, WaitSeconds, page_of, workspace_router
 
@@ -137,3 +147,18 @@ async def download_artifact(
     # Always a download: a script wrote it, so a browser must not take it for one of our pages.
     headers = {"X-Content-Type-Options": "nosniff"}
     return FileResponse(path, headers=headers, media_type="application/octet-stream", filename=name.rpartition("/")[2])
+
+
+@router.get("/runs/{id}/definition")
+async def get_run_definition(services: TheServices, caller: Viewer, id: str) -> dict[str, Json]:
+    """As it was when the run started, in Stepwell's own format."""
+    run = await services.database.read(runs.find, caller.workspace, id)
+    plan = await services.plans.get(caller.workspace, run.digest)
+    shown: dict[str, Json] = without_pasted_keys(plan.version.definition)
+    return shown
+
+
+@router.get("/statistics")
+async def list_run_totals(services: TheServices, caller: Viewer, since: date) -> Page[RunTotals]:
+    """By day in UTC and by template, of the runs that are still kept."""
+    return {"items": await services.database.read(run_totals, caller.workspace, since), "next": None}

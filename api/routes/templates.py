@@ -9,6 +9,7 @@ from starlette.datastructures import UploadFile
 from typing_extensions import TypedDict
 
 from ...control.pipelines import publishing
+from ...control.pipelines.outdated_steps import OutdatedStep, outdated_steps
 from ...control.pipelines.publishing import prepare_upload
 from ...control.sources import Attachment, Upload
 from ...control.times import iso
@@ -145,3 +146,9 @@ async def get_template(services: TheServices, caller: Viewer, id: str, response:
 @router.patch("/templates/{id}")
 async def switch_template(services: TheServices, caller: Editor, id: str, patch: TemplatePatch) -> TemplateView:
     return template_view(await services.transact(templates.set_enabled, caller.workspace, id, patch.enabled))
+
+
+@router.get("/outdated-steps")
+async def list_outdated_steps(services: TheServices, caller: Viewer) -> Page[OutdatedStep]:
+    """Steps of enabled pipelines whose body, as this server has it, has changed or gone since they were published."""
+    return {"items": await services.database.read(outdated_steps, services.registry, caller.workspace), "next": None}

@@ -188,7 +188,7 @@ def restore_home(settings: Settings, file: Path, *, move: bool, resume: bool) ->
 def _refuse_repeated_effects(store: Path) -> None:
     from sqlalchemy import URL
 
-    from ...control.runs.restored import runs_that_may_repeat_effects
+    from ...control.runs.recovery import runs_that_may_repeat_effects
     from ...store.database import Database
     from ...store.plans import Plans
 

@@ -7,12 +7,9 @@ from sqlalchemy import Connection
 from ...engine.errors import NotFound, Refused, suggestion
 from ...engine.secret_names import check_new_name, is_secret_name
 from ...store.database import Database
-from ...store.vault import Resealed, Vault, remove_secret, reseal_all
-from ...store.vault import secret_names as _secret_names
+from ...store.vault import Resealed, Vault, remove_secret, reseal_all, secret_names
 from ..callers import Caller
 from . import audit
-
-secret_names = _secret_names
 
 
 def set_secret(connection: Connection, vault: Vault, workspace: str, name: str, value: str) -> None:

@@ -16,8 +16,7 @@ from ...engine.errors import Conflict, NotFound, suggestion
 from ...engine.jsondata import folded
 from ...store import access
 from ...store.database import Database, advisory_lock
-from ...store.tables.access import Token
-from ...store.tables.sessions import Session
+from ...store.tables.access import Session, Token
 from ..callers import OWNER, Caller
 from .workspaces import DEFAULT
 

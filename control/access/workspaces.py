@@ -13,8 +13,6 @@ from . import audit
 
 DEFAULT = "default"
 
-all_workspaces = access.all_workspaces
-
 
 def create_workspace(connection: Connection, hooks: Hooks, workspace: str, by: Caller | None = None) -> None:
     if not _add(connection, hooks, workspace):

@@ -15,7 +15,7 @@ from ...engine.jsondata import Json, parse
 from ...engine.limits import MB, REQUEST_BYTES
 from ...engine.triggers import TRIGGERS_CHANGED
 from ...store import triggers
-from ..access.workspaces import all_workspaces
+from ...store.access import all_workspaces
 from ..services import Services
 from ..triggers.firing import record_unreadable
 from .emitting import emit

@@ -17,9 +17,8 @@ from ...engine.triggers import TRIGGERS_CHANGED, EventTrigger
 from ...store import event_waits, events, runs, waits
 from ...store.blobs import digest_of
 from ...store.database import advisory_lock
-from ...store.runs import PipelineRun
+from ...store.tables.runs import PipelineRun, StoredWait
 from ...store.values import RunValues
-from ...store.waits import StoredWait
 from ..runs.sent_secrets import masker_for_steps, workspace_secrets
 from ..services import Services
 from ..triggers.firing import Hold, Occurrence, Outcome, Verdict, fire, record

@@ -12,9 +12,8 @@ from ...engine.gates import RETURNED, gate_answer, gate_output
 from ...engine.jsondata import Json
 from ...engine.results import GATE
 from ...store import runs, waits
-from ...store.runs import PipelineRun
+from ...store.tables.runs import PipelineRun, StoredWait
 from ...store.values import RunValues, ValueStore
-from ...store.waits import StoredWait
 from ..access import audit
 from ..callers import Caller
 from ..services import Services

@@ -1,13 +1,28 @@
 """The gates that are waiting, as people see them."""
 
 from sqlalchemy import Connection
+from typing_extensions import TypedDict
 
+from ...engine.jsondata import Json
 from ...store import runs, waits
-from ...store.waits import StoredWait
+from ...store.tables.runs import StoredWait
 from ..runs.sent_secrets import masked_view, masker_of_run
-from ..runs.views import GateView
 from ..services import Services
 from ..times import iso
+
+
+class GateView(TypedDict):
+    gateId: str
+    runId: str
+    templateId: str
+    stepId: str
+    path: str
+    prompt: str
+    approvers: list[str] | None
+    form: list[dict[str, Json]]
+    mayReturn: bool
+    openedAt: str
+    expiresAt: str | None
 
 
 def waiting_gates(

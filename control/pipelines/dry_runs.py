@@ -15,7 +15,7 @@ from ...engine.inputs import check_values, from_typed_text
 from ...engine.invocation import preview
 from ...engine.jsondata import Json, as_text, encode
 from ...engine.limits import CALL_DEPTH, MB, VALUE_BYTES
-from ...engine.offline import OfflineCast, settings_so_far
+from ...engine.offline import OfflineWorker, settings_so_far
 from ...engine.repo_inputs import REPO_KEYS, KnownRepo, repo_input, with_repo_keys
 from ...engine.results import CHILD_RUN, Failure, Result, shorten
 from ...engine.scheduler.progress import OPEN_STEP, Ending, Node, RunStatus, StepStatus
@@ -27,9 +27,9 @@ from ...engine.unknown import shown, unknown_output
 from ...engine.values import Value, inline, map_of
 from ...store import runs
 from ...store.runlog import Entry, TextEntry, write_entries
-from ...store.runs import PipelineRun
+from ...store.tables.runs import PipelineRun
 from ...store.values import RunValues
-from ..access.secrets import secret_names
+from ...store.vault import secret_names
 from ..runs.starting import Start, Version, add_run, checked_input, new_run_id, version_to_run
 from ..services import Services
 from ..triggers.rehearsing import rehearsed
@@ -72,7 +72,7 @@ class _Budget:
 
 
 @dataclass
-class _Walk(OfflineCast):
+class _Walk(OfflineWorker):
     services: Services
     version: Version
     input: Value

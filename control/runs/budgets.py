@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from ...store import costs, runs
 from ...store.costs import to_nanos, to_usd
 from ...store.plans import Plans
-from ...store.runs import PipelineRun
+from ...store.tables.runs import PipelineRun
 
 LARGEST_USD = 1e9
 

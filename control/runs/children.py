@@ -10,15 +10,15 @@ from ...engine.inputs import with_spellings
 from ...engine.invocation import Invocation
 from ...engine.jsondata import Json, as_text, encode
 from ...engine.limits import CALL_DEPTH
+from ...engine.masking.masker import Masker
 from ...engine.results import CHILD_RUN
 from ...engine.scheduler.progress import RunStatus
 from ...engine.values import Value
 from ...store import runs
 from ...store.blobs import digest_of
 from ...store.database import advisory_lock
-from ...store.masking import Masker
 from ...store.plans import Plans
-from ...store.runs import PipelineRun
+from ...store.tables.runs import PipelineRun
 from ..services import Services
 from .retrying import add_retry, progress_at_end
 from .starting import Start, add_run, start_of, take_input, version_of, version_to_run

@@ -10,7 +10,7 @@ from ...engine.results import GATE, Failure, Result, shorten
 from ...engine.scheduler.progress import Ending, RunStatus
 from ...engine.values import is_small, map_of, size_of
 from ...store import nodes, outbox, runs, waits
-from ...store.runs import PipelineRun
+from ...store.tables.runs import PipelineRun
 from ...store.values import RunValues, ValueStore
 from ...workflows.messages import RunEnd
 from ..services import Services

@@ -15,8 +15,7 @@ from ...engine.scheduler.progress import Node, Role, RunStatus, StepStatus
 from ...store import costs, nodes, runs
 from ...store.costs import NOTHING, Spent
 from ...store.nodes import StoredNode
-from ...store.runs import PipelineRun
-from ...store.tables.runs import StoredChunk
+from ...store.tables.runs import PipelineRun, StoredChunk
 from ...store.values import shown
 from ..services import Services
 from ..times import iso

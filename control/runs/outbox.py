@@ -12,8 +12,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from ...store import outbox, runs
 from ...store.tables.runs import OutboxMessage
-from ...workflows.labels import WORKFLOW, start_options
-from ...workflows.messages import RunStart
+from ...workflows.messages import WORKFLOW, RunStart, start_options
 from ..backpressure import HOLD_SECONDS
 from ..jobs import FailureLog
 from ..services import Services

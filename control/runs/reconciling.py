@@ -7,9 +7,8 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from ...engine.scheduler.progress import Ending, RunStatus
 from ...store import outbox, runs
-from ...store.runs import PipelineRun
-from ...workflows.labels import WORKFLOW
-from ...workflows.messages import RunEnd
+from ...store.tables.runs import PipelineRun
+from ...workflows.messages import WORKFLOW, RunEnd
 from ..services import Services
 from ..times import iso
 from .ending import record_end

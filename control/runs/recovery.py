@@ -1,11 +1,11 @@
-"""What can be known of a run whose interpreter never said where it ended, so that a retry repeats no effect."""
+"""What the store knows of a run whose workflow was lost, or that was restored, so that no effect is repeated."""
 
 from msgspec.structs import replace
 from sqlalchemy import Connection
 
-from ...engine.scheduler.progress import OPEN_STEP, Progress, RunProgress, StepStatus
+from ...engine.scheduler.progress import OPEN_STEP, Progress, RunProgress, RunStatus, StepStatus
 from ...engine.scheduler.rewind import is_finished, progress_from_log
-from ...store import claims, nodes, runs
+from ...store import claims, nodes, runs, waits
 from ...store.plans import Plans
 from ...workflows.messages import RunEnd
 from .views import state_so_far
@@ -33,3 +33,17 @@ def with_recovered_progress(connection: Connection, plans: Plans, end: RunEnd) -
             steps[step_id] = replace(progress, effects=True, spent=True)
     state = state_so_far(plan, latest)
     return replace(end, state=state, progress=RunProgress(steps=steps, epochs=began.epochs), effects=True)
+
+
+def runs_that_may_repeat_effects(connection: Connection, plans: Plans) -> list[str]:
+    """The open runs that could do again, unasked, what they have done since a backup, of any release's schema."""
+    found = []
+    for run_id, workspace, digest, status in runs.open_in_any_schema(connection):
+        plan = plans.read(connection, workspace, digest)
+        latest = nodes.latest_of_each_step(connection, run_id)
+        done = {node.step for node in latest if node.status in (StepStatus.COMPLETED, StepStatus.SKIPPED)}
+        left = (traits for step, traits in plan.traits.items() if plan.outermost(step) not in done)
+        has_effects = any(traits.may_have_effects for traits in left)
+        if has_effects and not (status == RunStatus.SUSPENDED and waits.only_gates_suspended(connection, run_id)):
+            found.append(run_id)
+    return found

@@ -26,7 +26,7 @@ def _delete(services: Services, workspace: str, families: list[str]) -> None:
             shutil.rmtree(path, ignore_errors=True)
 
 
-async def forget_unused_plans(services: Services) -> None:
+async def delete_unused_plans(services: Services) -> None:
     database, before = services.database, time.time() - _UNUSED_PLAN_SECONDS
     for workspace in await database.read(all_workspaces):
         while await database.write(retention.delete_unused_plans, workspace, before):

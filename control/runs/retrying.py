@@ -10,7 +10,7 @@ from ...engine.scheduler.rewind import progress_from_log, rewind
 from ...engine.values import Value
 from ...store import artifacts, nodes, outbox, runs
 from ...store.plans import Plans
-from ...store.runs import PipelineRun
+from ...store.tables.runs import PipelineRun
 from ..services import Services
 from .budgets import set_run_budget
 from .starting import add_run, new_run_id, sealed_environment, version_of

@@ -13,25 +13,23 @@ from cachetools import LRUCache
 from sqlalchemy import Connection
 
 from ...engine.jsondata import Json, encode
-from ...engine.triggers import MANUAL, WEBHOOK
-from ...store import runs
-from ...store.credentials import (
+from ...engine.masking.credentials import (
     SHORTEST_SECRET,
     credentials_in_urls,
     is_credential_field,
     is_ordinary_words,
     private_parts,
 )
-from ...store.masking import MASK, Masker
-from ...store.runs import PipelineRun
+from ...engine.masking.masker import MASK, Masker
+from ...engine.triggers import MANUAL
+from ...store import runs
+from ...store.tables.runs import PipelineRun
 from ...store.values import shown
 from ...store.vault import WrongKey, secret_names
 from ..services import Services
 
 View = TypeVar("View")
 
-FROM_REQUESTS = (WEBHOOK, "piece")
-"""The triggers whose payload may be a request."""
 _PARTS_OF_A_REQUEST = ("headers", "query", "queryParams")
 _FREE_TEXT = {"input", "output", "state", "error", "text", "progress", "prompt", "reason", "event", "dedupeKey"}
 _WORD_OR_NUMBER = re.compile(r"[A-Za-z]{1,16}|[\d.]{1,18}")
@@ -120,7 +118,10 @@ def masker_of_run(connection: Connection, services: Services, run: PipelineRun) 
         input = shown(connection, run.workspace_id, run.family, runs.data(connection, first.id, "input")) or {}
         kept = (
             known,
-            frozenset(secrets_in(known, input) | credentials_of(input if first.event in FROM_REQUESTS else {})),
+            frozenset(
+                secrets_in(known, input)
+                | credentials_of(input if services.registry.is_from_requests(first.event) else {})
+            ),
         )
         with _lock:
             _of_families[run.family] = kept

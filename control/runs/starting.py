@@ -13,6 +13,7 @@ from ...engine.errors import Conflict, Refused, TemplateError
 from ...engine.firing import triggers_input
 from ...engine.inputs import check_input, from_typed_text
 from ...engine.jsondata import Json, as_text, decode, encode
+from ...engine.masking.masker import Masker
 from ...engine.plan import Plan
 from ...engine.scheduler.machine import reached_steps
 from ...engine.scheduler.progress import RunProgress, RunStatus
@@ -21,9 +22,8 @@ from ...engine.triggers import MANUAL, triggers_of
 from ...engine.values import Value
 from ...store import outbox, runs, templates
 from ...store.blobs import digest_of
-from ...store.masking import Masker
 from ...store.plans import Plans, hold_plan
-from ...store.runs import PipelineRun
+from ...store.tables.runs import PipelineRun
 from ...store.values import RunValues
 from ...store.vault import Vault
 from ...workflows.messages import RunRef, RunStart

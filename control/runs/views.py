@@ -17,12 +17,12 @@ from ...engine.values import Value, map_of
 from ...settings import Settings
 from ...store import artifacts, costs, nodes, runs, statistics
 from ...store.costs import Spent
-from ...store.runs import PipelineRun
+from ...store.tables.runs import PipelineRun
 from ...store.values import shown
 from ..callers import Caller, Permission
 from ..services import Services
 from ..times import iso
-from .sent_secrets import FROM_REQUESTS, masked_view, masker_of_run, with_credentials_masked
+from .sent_secrets import masked_view, masker_of_run, with_credentials_masked
 
 _EPOCH = date(1970, 1, 1)
 
@@ -73,20 +73,6 @@ class RunTotals(TypedDict):
     """What the completed runs took together, from their start to their end."""
 
 
-class GateView(TypedDict):
-    gateId: str
-    runId: str
-    templateId: str
-    stepId: str
-    path: str
-    prompt: str
-    approvers: list[str] | None
-    form: list[dict[str, Json]]
-    mayReturn: bool
-    openedAt: str
-    expiresAt: str | None
-
-
 def run_summaries(connection: Connection, services: Services, found: Sequence[PipelineRun]) -> list[RunSummary]:
     spent = costs.of_runs(connection, [run.id for run in found])
     maskers = {run.id: masker_of_run(connection, services, run) for run in found if run.error}
@@ -131,7 +117,7 @@ def run_view(connection: Connection, services: Services, run: PipelineRun) -> Ru
     input = shown(connection, *owner, runs.data(connection, run.id, "input"))
     view: RunView = {
         **run_summary(services, run, costs.of_run(connection, run.id)),
-        "input": with_credentials_masked(input) if run.event in FROM_REQUESTS else input,
+        "input": with_credentials_masked(input) if services.registry.is_from_requests(run.event) else input,
         "state": shown(connection, *owner, state or state_so_far(plan, latest)),
         "steps": steps,
         "passEnv": plan.definition.pass_env,

@@ -12,10 +12,10 @@ from sqlalchemy import Connection
 
 from ...engine.deliveries import LONGEST_ID, Delivery, Unreadable, form_fields
 from ...engine.errors import NotFound
+from ...engine.masking.credentials import names_a_credential
+from ...engine.masking.masker import MASK, Masker
+from ...engine.masking.spellings import as_written_in
 from ...store import triggers
-from ...store.credentials import names_a_credential
-from ...store.masking import MASK, Masker
-from ...store.secret_spellings import as_written_in
 from ...store.tables.triggers import DeliveryRow
 from ..runs.sent_secrets import (
     credentials_of,

@@ -8,11 +8,11 @@ from sqlalchemy import Connection
 from ...engine.errors import StepwellError
 from ...engine.jsondata import Json
 from ...engine.limits import EVENT_DEPTH
+from ...engine.masking.masker import Masker
 from ...engine.results import shorten
 from ...store import runs, triggers
 from ...store.database import advisory_lock
-from ...store.masking import Masker
-from ..runs.sent_secrets import FROM_REQUESTS, masker_for_steps, workspace_secrets
+from ..runs.sent_secrets import masker_for_steps, workspace_secrets
 from ..runs.starting import Start, start_run
 from ..services import Services
 from .table import Trigger
@@ -79,7 +79,7 @@ def attempt(connection: Connection, services: Services, trigger: Trigger, occurr
         return objection
     by = occurrence.replayed_by or f"{trigger.spec.type} trigger"
     payload, known = occurrence.payload, workspace_secrets(connection, services, trigger.workspace)
-    masker = masker_for_steps(known, payload, payload if trigger.event in FROM_REQUESTS else {})
+    masker = masker_for_steps(known, payload, payload if services.registry.is_from_requests(trigger.event) else {})
     masker.add(occurrence.masker.secrets if occurrence.masker else ())
     start = Start(by, payload, event=trigger.event, event_depth=occurrence.depth, masker=masker)
     start.is_fired = True

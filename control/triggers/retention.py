@@ -3,7 +3,7 @@
 import time
 
 from ...store import triggers
-from ..access.workspaces import all_workspaces
+from ...store.access import all_workspaces
 from ..services import Services
 
 KEEP_SECONDS = 30 * 86_400

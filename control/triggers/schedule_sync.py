@@ -32,7 +32,7 @@ from temporalio.worker import Worker
 from ...engine.triggers import ScheduleTrigger
 from ...store import triggers
 from ...store.tables.triggers import ScheduleRow
-from ...workflows.labels import summary
+from ...workflows.messages import summary
 from ...workflows.scheduled import TICK_ACTIVITY, TICK_WORKFLOW, ScheduleTick
 from ..jobs import REST_SECONDS, FailureLog
 from ..services import Services

@@ -19,3 +19,7 @@ class DefinitionRegistry(PipelineBodyRegistry):
 
     def add_event_types(self, *event_types: EventType) -> None:
         self.event_types |= {one.name: one for one in event_types}
+
+    def is_from_requests(self, event_type: str) -> bool:
+        kind = self.trigger_kinds.get(event_type)
+        return kind is not None and kind.from_requests

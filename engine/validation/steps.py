@@ -3,7 +3,7 @@
 from ..definition import PipelineDefinition, StateReducer, StepKind
 from ..durations import parse_duration
 from ..jsondata import encode
-from ..results import OUTSIDE_THE_SAFETY_NET
+from ..results import ENDS_BY_ITSELF
 from .globs import check_globs
 from .schemas import schema_problem
 from .subjects import Subject
@@ -80,7 +80,8 @@ def _check_work(subject: Subject) -> None:
 
 def _check_timeout(subject: Subject, definition: PipelineDefinition) -> None:
     step, limit = subject.step, definition.suspended_step_timeout
-    if not subject.body or subject.body.waits_for in (None, *OUTSIDE_THE_SAFETY_NET) or step.await_approval:
+    body = subject.body
+    if not (body and body.safety_net) or body.waits_for in (None, *ENDS_BY_ITSELF) or step.await_approval:
         return
     is_known = subject.knows("awaitApproval") and not subject.findings.is_unread(("suspendedStepTimeout",))
     if is_known and step.timeout and parse_duration(step.timeout) > parse_duration(limit):

@@ -43,7 +43,7 @@ class ActivepiecesFeature(Feature):
         if services.fires_triggers:
             # It follows the store: pieces are enabled and given their requests while Temporal is down, and a poll
             # takes the same lease as those.
-            yield Job("piece triggers", PieceKeeper(services).look, sooner=services.piece_work_due)
+            yield Job("piece triggers", PieceKeeper(services).look, sooner=services.job_due["piece triggers"])
 
 
 def _editor_choices() -> dict[str, "Json"]:

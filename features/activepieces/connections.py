@@ -7,8 +7,8 @@ from sqlalchemy import Connection
 
 from ...activities.context import WorkerContext
 from ...control.services import Services
+from ...engine.masking.masker import Masker
 from ...store.leases import leased
-from ...store.masking import Masker
 from .tables import locked_secret
 
 

@@ -23,12 +23,11 @@ from ...store import templates
 from ...store.templates import Template
 from ...store.versions import TemplateVersion
 from .format import deep_json
-from .format.derived import derive
 from .format.migrations import LATEST, migrate
 from .format.operations import OPERATIONS, Editor, Request
 from .format.reading import ACTIVEPIECES, load
 from .format.tree import EMPTY, FlowVersion, map_at, steps_of
-from .format.wrappers import pieces_of, version_in, wrapped
+from .format.wrappers import derive, pieces_of, version_in, wrapped
 
 Status = Literal["ENABLED", "DISABLED"]
 

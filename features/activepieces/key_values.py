@@ -9,9 +9,9 @@ from ...activities.context import WorkerContext
 from ...control.services import Services
 from ...engine.errors import StepError
 from ...engine.jsondata import Json, as_text, decode, encode
+from ...engine.masking.masker import Masker
 from ...store import runs
 from ...store.database import advisory_lock
-from ...store.masking import Masker
 from . import tables
 from .tables import Place
 

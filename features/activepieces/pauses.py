@@ -6,7 +6,6 @@ import time
 from sqlalchemy import Connection
 
 from ...activities.context import WorkerContext
-from ...control.access.workspaces import all_workspaces
 from ...control.services import Services
 from ...engine.context import Suspend
 from ...engine.durations import parse_duration
@@ -17,9 +16,10 @@ from ...engine.results import Result, Wait, unknown_outcome
 from ...engine.scheduler.commands import Turn
 from ...engine.scheduler.progress import OPEN_STEP
 from ...store import nodes, runs, waits
-from ...store.cancels import reason_to_stop
+from ...store.access import all_workspaces
 from ...store.plans import Plans
-from ...store.waits import StoredWait
+from ...store.tables.runs import StoredWait
+from ...store.waits import reason_to_stop
 from .service import values_for_request
 from .tables import waiting_in_attempt
 

@@ -18,9 +18,8 @@ from ...engine.limits import EVENT_DEPTH
 from ...engine.results import GATE, Result
 from ...engine.scheduler.progress import RunStatus
 from ...store import blobs, runs, waits
-from ...store.runs import PipelineRun
+from ...store.tables.runs import PipelineRun, StoredWait
 from ...store.values import RunValues
-from ...store.waits import StoredWait
 from .format.catalogue import WEBHOOK
 from .tables import count_answered, has_open_run, sealed_reply
 

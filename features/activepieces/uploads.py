@@ -7,7 +7,6 @@ from functools import partial
 
 from sqlalchemy import Connection
 
-from ...control.access.secrets import secret_names
 from ...control.services import Services
 from ...control.sources import Prepared, placed, prepare
 from ...engine.definition import Step
@@ -15,6 +14,7 @@ from ...engine.errors import Fault, Location, StepError
 from ...engine.jsondata import as_text
 from ...engine.templates.analysis import is_template
 from ...formats.documents import text_of
+from ...store.vault import secret_names
 from .format.credentials import with_credentials_as_variables
 from .format.reading import ACTIVEPIECES
 

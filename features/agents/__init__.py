@@ -2,10 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from ...feature import Feature
+from ...feature import Check, Feature
 
 if TYPE_CHECKING:
     from ...control.services import Services
+    from ...settings import Settings
 
 
 class AgentsFeature(Feature):
@@ -13,7 +14,6 @@ class AgentsFeature(Feature):
     bodies = ("bodies",)
     routes = ("routes",)
     commands = ("commands",)
-    ports = ("ports",)
 
     def attach(self, services: "Services") -> None:
         from .pricing import refuse_unpriced
@@ -21,6 +21,10 @@ class AgentsFeature(Feature):
 
         services.hooks.run_starting.append(refuse_unpriced)
         services.hooks.runs_deleted.append(delete_rows_of_runs)
+
+    def checks(self, settings: "Settings") -> list[Check]:
+        unset = "STEPWELL_MODEL is not set, so each agent needs its own"
+        return [("model", "ok" if settings.model else "note", settings.model or unset)]
 
 
 feature = AgentsFeature()

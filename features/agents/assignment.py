@@ -14,10 +14,9 @@ from ...control.services import Services
 from ...control.spending import Charge, Spending, add_charge
 from ...engine.context import StepContext
 from ...engine.jsondata import Json, decode, encode
-from ..spaces.models import AgentRequest
 from . import tables
 from .checkout import Checkout
-from .spec import AgentSpec, Program
+from .models import AgentRequest, AgentSpec, Program
 
 _EXCERPT_CHARS = 2_000
 

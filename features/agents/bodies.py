@@ -13,8 +13,8 @@ from ...engine.errors import Fault, StepError, TemplateError
 from ...engine.jsondata import Json, as_text
 from ...engine.limits import LOOP_ITEMS
 from ...engine.templates.analysis import needs_of_all, templates_in
-from ..spaces.models import AgentRequest, Mode
-from .spec import ModelName
+from ..spaces.models import Mode
+from .models import AgentRequest, ModelName
 from .tools import ToolError, tool_of
 
 

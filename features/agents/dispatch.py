@@ -13,12 +13,12 @@ from ...engine.errors import StepError
 from ...engine.jsondata import Json, as_text, encode
 from ..code_index.service import SymbolIndex
 from ..spaces.git import Git
-from ..spaces.models import WRITING_MODE, AgentRequest, Space
+from ..spaces.models import WRITING_MODE, Space
 from ..spaces.service import SpaceService
 from .assignment import Assignment, Journal, Transcript
 from .checkout import Checkout
+from .models import AgentRequest, AgentSpec, check_model_name, check_takes_base_url
 from .service import AgentRecords
-from .spec import AgentSpec, check_model_name, check_takes_base_url
 
 
 class AgentDispatchPort:

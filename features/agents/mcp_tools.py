@@ -19,7 +19,7 @@ from ...engine.jsondata import Json, as_text
 from .assignment import Assignment
 from .checkout import check_paths
 from .mcp_stdio import stdio_transport
-from .spec import McpServer
+from .models import McpServer
 from .tools import Tool, ToolError
 
 _START_SECONDS = 120

@@ -33,8 +33,8 @@ from ...control.spending import Charge, Spending
 from ...engine.context import StepContext
 from ...engine.errors import StepError
 from .assignment import Assignment
+from .models import AgentSpec
 from .pricing import at_list_price, at_price, has_list_price
-from .spec import AgentSpec
 
 _TRIES = 4
 _TRIES_WHEN_TOLD_TO_WAIT = 10

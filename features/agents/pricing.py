@@ -13,7 +13,7 @@ from ...engine.jsondata import Json
 from ...engine.plan import Plan
 from ...engine.scheduler.machine import reached_steps
 from . import tables
-from .spec import AgentSpec, Price
+from .models import AgentSpec, Price
 from .tables import agents, teams
 
 if TYPE_CHECKING:

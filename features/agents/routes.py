@@ -7,7 +7,7 @@ from ...control.times import iso
 from ...engine.secret_names import refuse_keys, without_pasted_keys
 from ..spaces.routes import NewId
 from . import service, tables
-from .spec import AgentSpec, TeamSpec
+from .models import AgentSpec, TeamSpec
 from .tables import Record, agents, teams
 
 router = workspace_router("agents")
@@ -50,7 +50,7 @@ async def get_agent(services: TheServices, caller: Viewer, id: str) -> AgentView
 async def put_agent(services: TheServices, caller: Editor, id: NewId, request: AgentSpec) -> AgentView:
     """Adds the agent, or replaces it whole."""
     refuse_keys(request.model_dump())
-    return _agent(await services.transact(service.put_agent, services, caller.workspace, id, request))
+    return _agent(await services.transact(service.put_agent, caller.workspace, id, request))
 
 
 @router.delete("/agents/{id}", status_code=204)

@@ -3,17 +3,16 @@
 from sqlalchemy import Connection, Table
 
 from ...activities.step_services import StepService, failing_if_refused
-from ...control.services import Services
 from ...engine.errors import Conflict, NotFound, suggestion
 from ...engine.jsondata import Json
 from ...store.database import advisory_lock
 from . import tables
-from .spec import AgentSpec, TeamSpec
+from .models import AgentSpec, TeamSpec
 from .tables import Record, agents, teams
 
 
 def put_agent(
-    connection: Connection, services: Services, workspace: str, agent_id: str, spec: AgentSpec, *, replace: bool = True
+    connection: Connection, workspace: str, agent_id: str, spec: AgentSpec, *, replace: bool = True
 ) -> Record:
     """Without `replace`, an agent that exists stays as it is."""
     tables.save_record(connection, agents, workspace, agent_id, spec, replace=replace)

@@ -13,8 +13,8 @@ from ...formats.documents import load_document
 from ...store import templates, versions
 from ...store.database import advisory_lock
 from ...store.versions import SEEDER
+from ..agents.models import AgentSpec
 from ..agents.service import put_agent
-from ..agents.spec import AgentSpec
 from . import tables
 from .files import AGENTS, edition, pipeline_files
 
@@ -32,7 +32,7 @@ def seed(connection: Connection, services: Services, workspace: str) -> None:
     advisory_lock(connection, "seeding", workspace)
     if tables.seeded_edition(connection, workspace) != edition():
         for agent_id, spec in load_document(AGENTS.read_bytes()).data.items():
-            put_agent(connection, services, workspace, agent_id, AgentSpec.model_validate(spec), replace=False)
+            put_agent(connection, workspace, agent_id, AgentSpec.model_validate(spec), replace=False)
         for file in pipeline_files():
             _publish(connection, services, workspace, _prepare(services, file))
         tables.save_edition(connection, workspace, edition())

@@ -14,7 +14,7 @@ from ...activities.processes.sandbox import COMMITTER
 from ...engine.context import StepContext
 from ...engine.errors import StepError
 from ...engine.jsondata import Json
-from ...store.masking import Masker
+from ...engine.masking.masker import Masker
 from ..spaces.git import Git, GitFailed, login_for
 from ..spaces.models import Space
 from ..spaces.tables import Worktree

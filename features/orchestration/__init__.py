@@ -12,6 +12,7 @@ class OrchestrationFeature(Feature):
     tables = ("tables",)
     bodies = ("bodies",)
     routes = ("routes",)
+    pages = ("plans",)
     commands = ("commands",)
 
     def attach(self, services: "Services") -> None:

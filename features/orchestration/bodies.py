@@ -10,12 +10,10 @@ from ...engine.context import StepContext, StepResult
 from ...engine.definition import STEP_ERRORS, Identifier
 from ...engine.errors import Fault, StepError
 from ...engine.jsondata import Json, as_text
-from ...engine.results import PLAN_APPROVAL
 from ..agents.bodies import check_who
-from ..agents.spec import ModelName
-from ..spaces.models import AgentRequest
+from ..agents.models import AgentRequest, ModelName
 from ..tickets.models import Name
-from .models import READING_TOOLS, HireTool, Phase, PlanKey, Proposal, Prose, Terms
+from .models import PLAN_APPROVAL, READING_TOOLS, HireTool, Phase, PlanKey, Proposal, Prose, Terms
 
 if TYPE_CHECKING:
     from .service import Orchestration
@@ -97,7 +95,7 @@ def _read(written: Json, available: Mapping[str, str]) -> Proposal | str:
     return "; ".join(f"the agent '{one}' is not on offer" for one in named if one and one not in available) or plan
 
 
-@body("orchestration.awaitApproval", waits_for=PLAN_APPROVAL)
+@body("orchestration.awaitApproval", waits_for=PLAN_APPROVAL, safety_net=False)
 async def await_approval(context: StepContext, plan_id: Name, node_key: PlanKey) -> StepResult:
     """Waits, for as long as it takes, until a person has approved this part of the plan. Gives {parts, by, at}."""
     return await _orchestration(context).await_approval(plan_id, node_key)

@@ -12,8 +12,11 @@ from ...engine.definition import Identifier, Spec
 from ...engine.jsondata import Json, encode
 from ...engine.scheduler.progress import StepStatus
 from ...engine.validation.schemas import schema_problem
-from ..agents.spec import ModelName
+from ..agents.models import ModelName
 from ..tickets.models import Name, Title
+
+PLAN_APPROVAL = "approval"
+"""The kind of wait of a node that the plan has yet to approve."""
 
 ROLES, PARTS = 8, 16
 SCHEMA_BYTES = 20_000

@@ -12,7 +12,7 @@ from ...control.services import Services
 from ...engine.errors import NotFound, Refused
 from ...engine.jsondata import Json
 from ..agents import service as agent_service
-from ..agents.spec import AgentSpec
+from ..agents.models import AgentSpec
 from ..agents.tables import agents, delete_records, record_by_id, records
 from ..spaces.tables import space_by_id
 from .models import Proposal, RoleView, Terms
@@ -66,7 +66,7 @@ def create(connection: Connection, services: Services, plan: PlanRow, proposal: 
         if hire := role.hire_spec:
             spec = {"name": hire.title, "description": f"Hired for the plan {plan.id}."}
             spec |= {"instructions": hire.instructions, **plan.terms["hire"]}
-            agent_service.put_agent(connection, services, plan.workspace_id, agent_id, AgentSpec.model_validate(spec))
+            agent_service.put_agent(connection, plan.workspace_id, agent_id, AgentSpec.model_validate(spec))
         role_settings[role.role_key] = {"agentId": agent_id, **place}
     return role_settings
 

@@ -20,16 +20,16 @@ from ...control.times import iso
 from ...engine.context import StepResult, Suspend
 from ...engine.errors import Conflict, Forbidden, NotFound, Refused, suggestion
 from ...engine.jsondata import Json, encode
-from ...engine.results import PLAN_APPROVAL, Failure, Result, shorten
+from ...engine.results import Failure, Result, shorten
 from ...engine.scheduler.progress import Ending
 from ...store import nodes, templates, waits
 from ...store.database import advisory_lock
-from ...store.runs import PipelineRun
+from ...store.tables.runs import PipelineRun
 from ..tickets import tables as ticket_tables
 from ..tickets.service import RESULT_BYTES, end_ticket, find_ticket
 from . import plan_agents, tables
 from .compiling import TEMPLATE_PREFIX, compile_plan, part_step
-from .models import Approval, PartView, Phase, PlanSummary, PlanView, Proposal, Terms
+from .models import PLAN_APPROVAL, Approval, PartView, Phase, PlanSummary, PlanView, Proposal, Terms
 from .tables import PlanRow, PlanSummaryRow
 
 _ENDINGS = ("completed", "failed", "rejected", "cancelled")
@@ -236,7 +236,7 @@ def _await_approval(
     if plan.run_id != context.run_id:
         # Its own run hears that the plan has ended by being cancelled.
         _require_open(plan)
-    on = Suspend(PLAN_APPROVAL, topic=plan.id, details=key)
+    on = Suspend(PLAN_APPROVAL, topic=plan.id, details=key, safety_net=False)
     open_wait(connection, context, on)
     return StepResult(suspend=on)
 

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from ...feature import Feature
+from ...feature import Check, Feature
 
 if TYPE_CHECKING:
     from ...control.jobs import Job
     from ...control.services import Services
+    from ...settings import Settings
 
 
 class SpacesFeature(Feature):
@@ -31,6 +32,12 @@ class SpacesFeature(Feature):
 
         # It also announces the gates that were open before the webhook was set, of which no workflow would learn.
         yield Job("gate announcements", lambda: announce_gates(services))
+
+    def checks(self, settings: "Settings") -> list[Check]:
+        from shutil import which
+
+        program = which("git")
+        return [("git", "ok" if program else "note", program or "not on PATH; agents need it for checkouts")]
 
 
 feature = SpacesFeature()

@@ -1,20 +1,14 @@
 """Repositories and spaces, as bodies and the API see them."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, Protocol, Self, TypeAlias
+from typing import Annotated, Literal, Self, TypeAlias
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, model_validator
 
 from ...engine.definition import Spec
-from ...engine.jsondata import Json
-
-if TYPE_CHECKING:
-    from ..agents.tools import Tool
-
 
 Mode: TypeAlias = Literal["chat", "plan", "review"]
 WRITING_MODE: Mode = "chat"
@@ -89,34 +83,3 @@ class CleanupScope:
     about: dict[str, str]
     """What the input or the state of a run that used the worktree holds."""
     keep_failed_seconds: float = 0
-
-
-@dataclass(frozen=True)
-class AgentRequest:
-    prompt: str
-    agent_id: str | None = None
-    model: str | None = None
-    """For a request with no agent."""
-    instructions: str | None = None
-    """On top of the agent's own."""
-    schema: dict[str, Json] | None = None
-    space_id: str | None = None
-    mode: Mode | None = None
-    """May narrow the space's."""
-    conversation: str | None = None
-    slot: str = ""
-    """Tells the agents of one step apart. It must be the same after a crash."""
-    tools: Sequence["Tool"] = ()
-    """On top of the agent's own."""
-
-
-class AgentDispatchPort(Protocol):
-    """Goes once its last importers use the class in `agents.dispatch`."""
-
-    async def dispatch(self, request: AgentRequest) -> Json: ...
-
-
-class AgentRecords(Protocol):
-    """Goes once its last importer uses the class in `agents.service`."""
-
-    async def agent(self, agent_id: str) -> object: ...

@@ -7,6 +7,7 @@ class TicketsFeature(Feature):
     tables = ("tables",)
     bodies = ("bodies",)
     routes = ("routes",)
+    pages = ("tickets",)
     commands = ("commands",)
 
 

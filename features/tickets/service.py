@@ -18,8 +18,8 @@ from ...engine.jsondata import Json, check_size, encode
 from ...engine.limits import MB
 from ...engine.results import Failure, Result, shorten
 from ...store import waits
+from ...store.tables.runs import StoredWait
 from ...store.values import ValueStore
-from ...store.waits import StoredWait
 from . import tables
 from .models import (
     COMPLETED,

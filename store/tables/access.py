@@ -1,4 +1,4 @@
-"""Workspaces, and what is private to each."""
+"""The home, its workspaces, and what is private to each."""
 
 from typing import NamedTuple
 
@@ -13,6 +13,8 @@ workspaces = Table(
     Column("id", String, primary_key=True),
     Column("created_at", Double, nullable=False),
 )
+# Which home the database belongs to. It has one row, above all workspaces.
+home = Table("home", metadata, Column("id", String, primary_key=True))
 
 
 class Token(NamedTuple):
@@ -87,4 +89,27 @@ leases = Table(
     Column("holder", String, nullable=False),
     Column("expires_at", Double, nullable=False),
     info={"row": Lease},
+)
+
+
+class Session(NamedTuple):
+    """A browser that is signed in, or a link that signs one in. It stands for a token."""
+
+    digest: str
+    workspace_id: str
+    token_digest: str
+    proof_digest: str | None
+    expires_at: float
+
+
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("digest", String, primary_key=True),
+    workspace_column(),
+    Column("token_digest", String, nullable=False),
+    # None for a link.
+    Column("proof_digest", String),
+    Column("expires_at", Double, nullable=False, index=True),
+    info={"row": Session},
 )

@@ -10,7 +10,7 @@ from sqlalchemy import select
 from stepwell.control.callers import Caller
 from stepwell.control.pipelines import publishing
 from stepwell.control.runs.budgets import spent_this_month
-from stepwell.control.runs.retention import enforce_retention, forget_unused_plans
+from stepwell.control.runs.retention import delete_unused_plans, enforce_retention
 from stepwell.control.runs.starting import Start, start_run
 from stepwell.control.sources import Attachment, Upload, prepare
 from stepwell.control.spending import Charge, add_charge
@@ -58,7 +58,7 @@ def test_a_plan_that_nothing_names_goes_with_the_files_that_only_it_had(services
     services.plans.get_now("default", never_run)
     everything = stored(plans.c.digest)
 
-    asyncio.run(forget_unused_plans(services))
+    asyncio.run(delete_unused_plans(services))
     assert stored(plans.c.digest) == everything, "they are too young"
     services.database.write_now(retention.delete_unused_plans, "default", time.time())
     assert stored(plans.c.digest) == everything - {replaced, never_run}

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stepwell.app import load_registry
-from stepwell.control.pipelines.line_diff import unified_diff
+from stepwell.control.pipelines.history import unified_diff
 from stepwell.control.sources import Upload, prepare
 from stepwell.engine.definition import PipelineDefinition
 from stepwell.engine.errors import Refused

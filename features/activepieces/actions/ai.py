@@ -5,7 +5,7 @@ from contextlib import suppress
 from ....engine.context import StepContext
 from ....engine.errors import StepError
 from ....engine.jsondata import Json
-from ...spaces.models import AgentRequest
+from ...agents.models import AgentRequest
 from ..key_values import KeyValues
 from .javascript import text_of
 from .props import Props

@@ -12,11 +12,11 @@ from ....engine.definition import PipelineDefinition, StateReducer, Step, StepKi
 from ....engine.errors import Refused
 from ....engine.graph import Graph
 from ....engine.jsondata import Json
-from .derived import derive
 from .migrations import LATEST
 from .native_steps import action_of, piece_step, stamped, trigger_of
 from .native_templates import Untranslatable, translated
 from .tree import CHILDREN, CONDITION, FALLBACK, FIRST_MATCH, LOOP, LOOP_BODY, NEXT, ROUTER, FlowStep
+from .wrappers import derive
 
 _RETRY = StepRetryPolicy.model_validate({"maxAttempts": 4, "initialDelayMs": 4000})
 _DEEPEST = 20

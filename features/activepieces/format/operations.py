@@ -11,7 +11,6 @@ from ....engine.errors import Conflict, NotFound, Refused, suggestion
 from ....engine.jsondata import Json
 from .checks import shape_problems
 from .deep_json import copied
-from .derived import is_complete
 from .migrations import migrate
 from .tokens import with_variables_replaced
 from .tree import (
@@ -32,6 +31,7 @@ from .tree import (
     rewrite_settings,
     walk,
 )
+from .wrappers import is_complete
 
 Where = Literal["AFTER", "INSIDE_LOOP", "INSIDE_BRANCH", "INSIDE_ON_SUCCESS_BRANCH", "INSIDE_ON_FAILURE_BRANCH"]
 Index = Annotated[StrictInt, Field(ge=0)]

@@ -10,8 +10,8 @@ from ....control.services import Services
 from ....engine.context import Stream
 from ....engine.errors import StepError
 from ....engine.jsondata import Json
+from ....engine.masking.masker import Masker
 from ....engine.results import failure_of, shorten
-from ....store.masking import Masker
 from ..connections import StoredConnections
 from ..key_values import HeldBackValues, Scope, StoredValues
 from ..node.pieces import Caller, Declared, Piece, completed, load_piece

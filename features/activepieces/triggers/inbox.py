@@ -40,7 +40,7 @@ async def receive(services: Services, subscription: Subscription, request: dict[
     if not _is_handshake(subscription.state.handshake, request):
         key = Delivery(request["method"], request["headers"], {}, b"").dedupe_key
         await services.database.write(_keep, subscription, key, services.vault.seal(encode(request)))
-        services.piece_work_due.set()
+        services.job_due["piece triggers"].set()
         return {}
     # A service may shake hands while `onEnable` waits for it, so this does not take the lease.
     hooks = Hooks(services, subscription, subscription.wanted or {})

@@ -40,6 +40,7 @@ class PieceTrigger(SubscribingTrigger):
     connection: Key | None = None
 
     unrendered = ("match", "props", "trigger")
+    from_requests = True
 
     @property
     def secret_names(self) -> dict[str, str]:

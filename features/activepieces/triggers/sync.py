@@ -48,7 +48,7 @@ class PieceKeeper:
             error.add_note(f"The trigger is {trigger_id}.")
             self._failures.add(error)
         else:
-            self._services.piece_work_due.set()
+            self._services.job_due["piece triggers"].set()
         finally:
             self._in_hand.discard(trigger_id)
 

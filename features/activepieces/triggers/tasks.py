@@ -16,9 +16,9 @@ from ....control.triggers.table import Trigger
 from ....engine.errors import Conflict, StepError
 from ....engine.jsondata import Json, as_text, decode, normalise, type_name
 from ....engine.limits import LOOP_ITEMS
+from ....engine.masking.masker import Masker
 from ....store import triggers
 from ....store.blobs import digest_of
-from ....store.masking import Masker
 from ..node.pieces import completed
 from . import queries
 from .hooks import Hooks

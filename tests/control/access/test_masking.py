@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stepwell.engine.jsondata import encode
-from stepwell.store.credentials import credentials_in
-from stepwell.store.masking import Masker
+from stepwell.engine.masking.credentials import credentials_in
+from stepwell.engine.masking.masker import Masker
 
 seeded = settings(derandomize=True, deadline=None, max_examples=150, database=None)
 SECRET = st.text("ab'\"\\\n é", min_size=1, max_size=12)

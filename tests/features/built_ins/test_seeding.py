@@ -96,7 +96,7 @@ def test_an_upgrade_reaches_only_unedited_pipelines_and_keeps_the_switches(home)
             connection, services, Caller("default", "eve", "editor"), prepare(services.registry, Upload(mine))
         )
         templates.set_enabled(connection, "default", "index_code", False)
-        records.put_agent(connection, services, "default", "qa", seeding.AgentSpec(name="Mine"))
+        records.put_agent(connection, "default", "qa", seeding.AgentSpec(name="Mine"))
         for place, on in {("index_code", "RepoAdded"): False, ("dep_audit", "schedule"): True}.items():
             switch_trigger(connection, services, "default", switches(connection)[place].id, on)
         return {place: (one.id, one.enabled) for place, one in switches(connection).items()}

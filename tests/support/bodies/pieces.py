@@ -1,6 +1,6 @@
 from stepwell import StepContext, body
+from stepwell.features.activepieces.key_values import KeyValues
 from stepwell.features.activepieces.node.connections import connection_value
-from stepwell.features.activepieces.node.ports import KeyValues
 
 
 @body("test.connection")

@@ -1,11 +1,16 @@
-"""Agents and teams, as the API and their files spell them."""
+"""Agents and teams, as the API and their files spell them, and what a step asks of one."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, StrictBool, model_validator
 
 from ...engine.definition import Count, Duration, Identifier, Spec
+from ...engine.jsondata import Json
+from ..spaces.models import Mode
+from .tools import Tool
 
 _PROVIDERS_WITH_BASE_URL = ("openai-chat", "openai", "openai-responses", "anthropic")
 
@@ -122,3 +127,22 @@ class TeamSpec(Spec):
         if len(set(self.members)) < len(self.members):
             raise ValueError("`members` names an agent twice")
         return self
+
+
+@dataclass(frozen=True)
+class AgentRequest:
+    prompt: str
+    agent_id: str | None = None
+    model: str | None = None
+    """For a request with no agent."""
+    instructions: str | None = None
+    """On top of the agent's own."""
+    schema: dict[str, Json] | None = None
+    space_id: str | None = None
+    mode: Mode | None = None
+    """May narrow the space's."""
+    conversation: str | None = None
+    slot: str = ""
+    """Tells the agents of one step apart. It must be the same after a crash."""
+    tools: Sequence[Tool] = ()
+    """On top of the agent's own."""

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator
 from urllib.parse import quote, quote_plus
 
-from ..engine.jsondata import encode
+from ..jsondata import encode
 from .credentials import SHORTEST_SECRET
 
 _BASE64_LINES = 64, 76

@@ -11,10 +11,10 @@ from typing import IO
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
 
-from ..engine.errors import StepError
-from ..engine.jsondata import Json, as_text
+from ..errors import StepError
+from ..jsondata import Json, as_text
 from .credentials import SHORTEST_SECRET, private_parts
-from .secret_spellings import encoded, escaped, in_json
+from .spellings import encoded, escaped, in_json
 
 MASK = "***"
 _BLOCK_BYTES = 1 << 20

@@ -1,4 +1,4 @@
-"""Who may call a workspace."""
+"""Who may call a workspace, and who did what."""
 
 from typing import Literal
 
@@ -9,9 +9,11 @@ from ...control.access import tokens
 from ...control.callers import ROLES
 from ...control.times import iso
 from ...engine.definition import Spec
+from ...engine.jsondata import Json
+from ...engine.secret_names import without_keys
 from ...store import access
-from ...store.tables.access import Token
-from ..routing import Admin, Page, TheServices, Viewer, workspace_router
+from ...store.tables.access import StoredAuditEntry, Token
+from ..routing import Admin, Limit, NumberCursor, Page, TheServices, Viewer, page_of, workspace_router
 
 router = workspace_router("access")
 
@@ -36,6 +38,14 @@ class CallerView(TypedDict):
     name: str
     role: str
     permissions: list[str]
+
+
+class AuditEntry(TypedDict):
+    at: str
+    actor: str
+    action: str
+    subject: str
+    details: dict[str, Json]
 
 
 def _token_view(token: Token) -> TokenView:
@@ -64,3 +74,26 @@ async def create_token(services: TheServices, caller: Admin, given: TokenRequest
 @router.delete("/tokens/{name}", status_code=204)
 async def revoke_token(services: TheServices, caller: Admin, name: str) -> None:
     await services.transact(tokens.revoke_token, caller.workspace, name)
+
+
+@router.get("/audit")
+async def list_audit(
+    services: TheServices,
+    caller: Admin,
+    actor: str = "",
+    action: str = "",
+    subject: str = "",
+    limit: Limit = 100,
+    cursor: NumberCursor = None,
+) -> Page[AuditEntry]:
+    """Newest first. `subject` is a path such as `templates/tidy`, and takes in everything under it."""
+    filters = {name: value for name, value in (("actor", actor), ("action", action)) if value}
+    rows = await services.database.read(
+        access.audit_entries, caller.workspace, filters, subject.strip("/"), cursor, limit + 1
+    )
+
+    def view(row: StoredAuditEntry) -> AuditEntry:
+        about = without_keys(row.subject) if row.subject.startswith("secrets/") else row.subject
+        return AuditEntry(at=iso(row.at), actor=row.actor, action=row.action, subject=about, details=row.details)
+
+    return page_of(rows, limit, view, lambda row: row.id)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from urllib.parse import unquote, unquote_plus
 
-from ..engine.jsondata import Json, parse
+from ..jsondata import Json, parse
 
 SHORTEST_SECRET = 6
 """Anything shorter is in ordinary text by chance, as the region "eu" is."""

@@ -1,22 +1,33 @@
-"""`stepwell up`"""
+"""`stepwell up`, `ui`, `doctor`, `backup` and `restore`"""
 
 import threading
 import time
 from itertools import count
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ...engine.errors import Refused
 from ..arguments import AsJson
-from ..output import note, print_json, say
+from ..output import FAILED, counted, note, print_json, report, say
 
 if TYPE_CHECKING:
     from ...settings import Settings
     from ..stack.home_locks import StackRecord
 
+_MARKS = {"ok": "✓", "note": "·", "problem": "✗"}
+
 
 def register(app: typer.Typer) -> None:
     app.command()(up)
+
+    app.command()(ui)
+
+    app.command()(doctor)
+
+    app.command()(backup)
+    app.command()(restore)
 
 
 def up(
@@ -90,3 +101,65 @@ def _addresses(record: "StackRecord", settings: "Settings") -> str:
         "Token": f"in {settings.token_file}",
     }
     return "\n".join(f"  {name:<12} {value}" for name, value in lines.items() if value)
+
+
+def ui(
+    browse: Annotated[bool, typer.Option("--open", help="Open it in the browser too.")] = False, as_json: AsJson = False
+) -> None:
+    """Print a one-time link that signs a browser in to the web UI."""
+    from ..connection import connect
+
+    with connect() as api:
+        if not api.server.lasting:
+            raise Refused("The web UI needs a stack that is up. Start one with `stepwell up`, which prints a link.")
+        link = api.post("/api/sign-in-links")["url"]
+    report(as_json, {"url": link}, link)
+    if browse:
+        typer.launch(link)
+
+
+def doctor(as_json: AsJson = False) -> None:
+    """Check the set-up: the home, the database, Temporal, your bodies, and the programs that steps use."""
+    from ..doctor import findings
+
+    found = list(findings())
+    lines = (f"{_MARKS[finding.verdict]} {finding.subject}: {finding.detail}" for finding in found)
+    report(as_json, {"items": [finding._asdict() for finding in found]}, "\n".join(lines))
+    raise typer.Exit(FAILED if any(finding.verdict == "problem" for finding in found) else 0)
+
+
+def backup(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The new archive, such as stepwell.tar.gz.")],
+    as_json: AsJson = False,
+) -> None:
+    """Copy the whole home into one archive, with its keys. The stack may be up."""
+    from ...settings import Settings
+    from ..stack.backups import back_up
+
+    open_runs = back_up(Settings.from_environment(), file)
+    said = f"Wrote {file}, with {counted(open_runs, 'open run')}. It holds the home's keys, so keep it private."
+    report(as_json, {"file": str(file), "openRuns": open_runs}, said)
+
+
+def restore(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="An archive from `stepwell backup`.")],
+    move: Annotated[
+        bool, typer.Option("--move", help="Accept that agents' checkouts still name the home's old path.")
+    ] = False,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Accept that open runs may repeat steps that are not idempotent.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Unpack a backup into STEPWELL_HOME, which must be new or empty."""
+    from ...settings import Settings
+    from ..stack.backups import restore_home
+
+    settings = Settings.from_environment()
+    made = restore_home(settings, file, move=move, resume=resume)
+    if as_json:
+        print_json({"home": str(settings.home), "madeAt": made.at, "openRuns": made.open_runs})
+        return
+    say(f"Restored {settings.home} as it was at {made.at}, with {counted(made.open_runs, 'open run')}.")
+    if made.open_runs:
+        say("A worker carries them on from there. First, under `stepwell up --no-worker`, cancel any that got further.")

@@ -1,0 +1,1 @@
+"""Finding secrets in text, however they are spelled, and hiding them."""
