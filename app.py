@@ -42,7 +42,7 @@ def features() -> dict[ModuleType, Feature]:
     return {declaration: declaration.feature for declaration in declarations}
 
 
-def modules(part: Literal["tables", "bodies", "routes", "commands", "ports"]) -> list[ModuleType]:
+def modules(part: Literal["tables", "bodies", "routes", "commands"]) -> list[ModuleType]:
     return [
         import_module(f".{name}", declaration.__package__)
         for declaration, feature in features().items()

@@ -16,7 +16,7 @@ def _within(package: str, modules: str) -> list[str]:
 
 
 class Core(Feature):
-    tables = _within("store.tables", "access costs events runs templates triggers")
+    tables = _within("store.tables", "access costs runs templates triggers")
     bodies = _within("bodies", "basic condition waiting bash.script http.request")
     routes = _within(
         "api.routes",
@@ -34,11 +34,10 @@ class Core(Feature):
         services.hooks.closing.append(WATCHDOG.close)
 
     def jobs(self, services: "Services") -> Iterator["Job"]:
-        from .control.cleanup import Cleanup
+        from .control.cleanup import Cleanup, enforce_retention
         from .control.jobs import NEVER, Job
         from .control.runs.outbox import OutboxDispatcher
         from .control.runs.reconciling import Reconciler
-        from .control.runs.retention import enforce_retention
         from .control.triggers.schedule_sync import ScheduleSync
 
         async def release_memory() -> None:

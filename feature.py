@@ -28,7 +28,6 @@ class Feature:
     """The sections of the web UI that it adds, as `tickets` for /tickets and all below it."""
     commands: Sequence[str] = ()
     """Each has `register(app)`. `stepwell --help` loads them, so a command imports what it needs as it runs."""
-    ports: Sequence[str] = ()
 
     def register(self, registry: "Registry") -> None:
         """Adds what reading a pipeline file needs besides bodies: formats, trigger kinds and event types."""

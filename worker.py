@@ -19,7 +19,7 @@ from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
 from stepwell.activities.reporting import Reporter
 from stepwell.activities.run_activities import RunActivities
 from stepwell.activities.steps import HEARTBEAT_SECONDS, StepActivities
-from stepwell.app import connect, modules, open_services
+from stepwell.app import connect, open_services
 from stepwell.control.cleanup import Cleanup
 from stepwell.control.home import require_tied
 from stepwell.control.logs import set_up_logging, tell
@@ -43,7 +43,6 @@ _CACHED_RUNS = 500
 class PipelineWorker:
     def __init__(self, services: Services, queues: Sequence[str] = (), *, only: bool = False) -> None:
         assert services.client, "the services must be connected"
-        services.ports |= {port: make for module in modules("ports") for port, make in module.PORTS.items()}
         self._steps = steps = StepActivities(services)
         self._reporter = Reporter(services)
         reporters = [self._reporter] if self._reporter.is_heard else []

@@ -6,11 +6,10 @@ import shutil
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
-from typing import cast
 
 from ..control.services import Services
 from ..control.spending import Charge, Spending
@@ -141,8 +140,8 @@ class WorkerContext(Invocation):
         return value
 
     def service(self, kind: type[Service]) -> Service:
-        make = self.scope.services.ports.get(kind, kind)
-        return cast(Service, make(self.scope.services, self))
+        make: Callable[..., Service] = kind
+        return make(self.scope.services, self)
 
     def check_budget(self) -> None:
         self.service(Spending).check()

@@ -4,12 +4,11 @@ import asyncio
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy import Connection
 
-from ..control.callers import Caller
+from ..control.callers import Actor
 from ..control.events.emitting import emit
 from ..control.runs.children import call_child
 from ..control.services import Services
@@ -26,22 +25,6 @@ from .context import WorkerContext
 
 P = ParamSpec("P")
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Actor:
-    """Who makes a change that a person or a step may make alike."""
-
-    workspace: str
-    name: str
-    key: str | None = None
-    """A second change with the same key does nothing."""
-    event_depth: int = 0
-    """Of the events that its changes emit."""
-
-
-def person(caller: Caller, dedupe_key: str | None = None) -> Actor:
-    return Actor(caller.workspace, caller.name, dedupe_key and f"request:{dedupe_key}")
 
 
 class StepService:

@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 from ..control.callers import Caller
 from ..control.pipelines.publishing import Saved
 from ..control.services import Services
-from ..control.times import iso
+from ..engine.durations import iso
 from ..engine.secret_names import without_keys
 from ..store.templates import Template
 from ..store.versions import TemplateVersion

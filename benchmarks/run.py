@@ -14,8 +14,7 @@ from environments import CACHE, environment
 from tables import Figures, markdown, medians
 from workloads import FULL, MARK, QUICK
 
-from stepwell.cli.stack.install import temporal_program
-from stepwell.cli.stack.temporal import tuning_arguments
+from stepwell.cli.stack.temporal import temporal_program, tuning_arguments
 
 HERE = Path(__file__).resolve().parent
 PEERS = ("temporal", "prefect", "n8n", "dbos", "langgraph")

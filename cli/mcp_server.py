@@ -14,7 +14,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 
 from ..app import load_registry
 from ..engine.errors import StepwellError
-from ..formats.reading import read_pipeline
+from ..formats.registry import read_pipeline
 from ..settings import Settings
 from ..testing.suites import Suite
 from .client import Api, route

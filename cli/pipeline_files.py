@@ -85,7 +85,7 @@ class PipelineFile:
         return found
 
     def faults(self, registry: "Registry") -> list[Fault]:
-        from ..formats.reading import read_pipeline
+        from ..formats.registry import read_pipeline
 
         faults: list[Fault] = []
         try:

@@ -42,3 +42,19 @@ class Caller:
     def require(self, permission: Permission) -> None:
         if not self.may(permission):
             raise Forbidden(f"The token '{self.name}' has the role {self.role}, which may not {permission}.")
+
+
+@dataclass(frozen=True)
+class Actor:
+    """Who makes a change that a person or a step may make alike."""
+
+    workspace: str
+    name: str
+    key: str | None = None
+    """A second change with the same key does nothing."""
+    event_depth: int = 0
+    """Of the events that its changes emit."""
+
+
+def person(caller: Caller, dedupe_key: str | None = None) -> Actor:
+    return Actor(caller.workspace, caller.name, dedupe_key and f"request:{dedupe_key}")

@@ -1,5 +1,8 @@
 """Deletes what has grown old: as a process starts, and every hour on one worker, by a Temporal Schedule."""
 
+import asyncio
+import shutil
+import time
 from contextlib import suppress
 from datetime import timedelta
 
@@ -14,16 +17,18 @@ from temporalio.client import (
     ScheduleSpec,
 )
 
+from ..store import retention, triggers
+from ..store.access import all_workspaces
 from ..workflows.scheduled import CLEANUP_ACTIVITY, CLEANUP_WORKFLOW
-from .runs.retention import delete_unused_plans, enforce_retention
 from .services import Services
-from .triggers.retention import forget_old
 
 _HOUR = timedelta(hours=1)
 # Users' schedules crowd the full hour.
 _PAST_THE_HOUR = timedelta(minutes=37)
 # A stack that was down cleans up as it starts, so Temporal makes up for no hour that it has missed.
 _POLICY = SchedulePolicy(catchup_window=timedelta(seconds=10))
+_UNUSED_PLAN_SECONDS = 7 * 86_400
+KEEP_SECONDS = 30 * 86_400
 
 
 class Cleanup:
@@ -53,3 +58,34 @@ class Cleanup:
         hourly = ScheduleSpec(intervals=[ScheduleIntervalSpec(_HOUR, _PAST_THE_HOUR)])
         with suppress(ScheduleAlreadyRunningError):
             await client.create_schedule(name, Schedule(action, hourly, _POLICY))
+
+
+async def enforce_retention(services: Services) -> None:
+    database, settings = services.database, services.settings
+    for workspace in await database.read(all_workspaces):
+        while families := await database.read(retention.expired_families, workspace, settings.keep_runs):
+            # In one piece on a thread, so that a cancel cannot leave directories that no row names.
+            await asyncio.to_thread(_delete, services, workspace, families)
+
+
+def _delete(services: Services, workspace: str, families: list[str]) -> None:
+    deleted = services.database.write_now(retention.delete_families, workspace, families, services.hooks.runs_deleted)
+    for family, directories in deleted.items():
+        for path in (services.settings.artifact_directory(family), *map(services.settings.run_directory, directories)):
+            shutil.rmtree(path, ignore_errors=True)
+
+
+async def delete_unused_plans(services: Services) -> None:
+    database, before = services.database, time.time() - _UNUSED_PLAN_SECONDS
+    for workspace in await database.read(all_workspaces):
+        while await database.write(retention.delete_unused_plans, workspace, before):
+            pass
+
+
+async def forget_old(services: Services) -> None:
+    before = time.time() - KEEP_SECONDS
+    await services.database.write(triggers.delete_spent_keys, before)
+    for workspace in await services.database.read(all_workspaces):
+        while await services.database.write(triggers.delete_some_old, workspace, before):
+            pass
+        await services.database.write(triggers.delete_orphaned_originals, workspace)

@@ -7,8 +7,8 @@ from pathlib import Path
 from sqlalchemy import Connection, Select
 
 from ..engine.context import StepContext
+from ..engine.inputs import KnownRepo
 from ..engine.plan import Plan
-from ..engine.repo_inputs import KnownRepo
 from ..engine.scheduler.progress import Ending
 from ..store.tables.runs import PipelineRun
 from .sources import Prepared

@@ -43,7 +43,6 @@ class Services:
         self.plans, self.values = Plans(self.database), ValueStore(self.database, self.vault)
         self.changes = Changes()
         self.log = RunLog(self.database, self.changes.notify, FailureLog("log writer").add)
-        self.ports: dict[Any, Any] = {}
         self.admin_token = create_private_file(settings.token_file, f"sw_{secrets.token_urlsafe(32)}".encode()).decode()
         self.url: str | None = None
         self.temporal_ui_url: str | None = None

@@ -16,8 +16,7 @@ from ..engine.errors import Fault, InvalidPipeline, Refused
 from ..engine.plan import SCHEMA_VERSION, LockedVersion, PipelineFile, lock
 from ..formats.documents import load_document
 from ..formats.format import NATIVE, ReadPipeline
-from ..formats.reading import read_pipeline
-from ..formats.registry import Registry
+from ..formats.registry import Registry, read_pipeline
 from ..formats.uses import agents_in
 from ..store import blobs, plans
 from ..store.database import advisory_lock

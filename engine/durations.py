@@ -1,6 +1,8 @@
-"""Durations (`30s`, `1h30m`) and rates (`60/1m`) as a pipeline file spells them."""
+"""Durations and rates as people write them, and times as the API spells them."""
 
 import re
+from datetime import UTC, datetime
+from typing import overload
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _UNITS = {
@@ -52,3 +54,13 @@ def parse_rate(text: str) -> float:
     if not seconds:
         raise ValueError(f"{text!r} sets no limit: write a duration longer than zero, as in 60/1m")
     return seconds / int(match[1])
+
+
+@overload
+def iso(seconds: float) -> str: ...
+@overload
+def iso(seconds: None) -> None: ...
+def iso(seconds: float | None) -> str | None:
+    if seconds is None:
+        return None
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -1,14 +1,14 @@
-"""Users' data is plain JSON. This module is the door that it comes in by."""
+"""JSON data: parsing, checking and walking it, and writing it as text."""
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from decimal import Decimal
 from typing import Any, TypeAlias
 
 import msgspec
 from pydantic_core import from_json, to_json
 
 from .limits import JSON_DEPTH, MB, VALUE_BYTES
-from .number_text import number_text
 
 Json: TypeAlias = Any
 
@@ -18,6 +18,13 @@ decode = msgspec.json.decode
 
 _TYPE_NAMES = {dict: "map", list: "list", str: "text", bool: "boolean", int: "number", float: "number"}
 _TOO_DEEP = f"it is nested deeper than the limit of {JSON_DEPTH} levels"
+
+
+def number_text(number: float) -> str:
+    """A person writes 0.0000001, and takes to an exponent only where the zeros are too many to count."""
+    if isinstance(number, float) and 1e-21 <= abs(number) < 1e21:
+        return format(Decimal(repr(number)), "f")
+    return repr(number).replace("e+", "e")
 
 
 def type_name(data: Json) -> str:
@@ -83,3 +90,25 @@ def _check_depth(data: Json, raw: bytes) -> None:
             return
         level = (child for item in containers for child in (item.values() if type(item) is dict else item))
     raise ValueError(_TOO_DEEP)
+
+
+def same(one: Json, other: Json) -> bool:
+    """Unlike ==, it does not take true for 1."""
+    if type_name(one) != type_name(other):
+        return False
+    if isinstance(one, dict):
+        return bool(one.keys() == other.keys()) and all(same(one[key], other[key]) for key in one)
+    if isinstance(one, list):
+        return len(one) == len(other) and all(map(same, one, other))
+    return bool(one == other)
+
+
+def with_texts(data: Json, change: Callable[[str], Json]) -> Json:
+    """A copy in which every string among the values has been changed. Keys stay as they are."""
+    if isinstance(data, str):
+        return change(data)
+    if isinstance(data, dict):
+        return {key: with_texts(item, change) for key, item in data.items()}
+    if isinstance(data, list):
+        return [with_texts(item, change) for item in data]
+    return data

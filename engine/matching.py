@@ -2,8 +2,7 @@
 
 from collections.abc import Mapping
 
-from .jsondata import Json
-from .jsontrees import same
+from .jsondata import Json, same
 
 
 def matches(match: Mapping[str, Json], payload: Json) -> bool:

@@ -1,20 +1,60 @@
-"""Drives the real scheduler in memory, on a clock that jumps to the next deadline. Dry runs and tests use it."""
+"""Drives the scheduler with no worker and no clock, for dry runs and cases, where some outputs are unknown.
+
+One stands as a reference to nothing, so the scheduler folds and passes it on as it does any stored value.
+"""
 
 from collections.abc import Callable, Mapping
 from typing import Protocol
 
 from .context import Stream
+from .definition import StateReducer, Step, StepKind
 from .errors import StepError
 from .invocation import Invocation, check_schema
+from .jsondata import Json
 from .plan import Clause, Plan
 from .results import Result, failure_of
 from .scheduler.commands import Await, Cancel, Command, Evaluate, Execute, Finish, Keep, Request, Sleep, Turn, Work
 from .scheduler.machine import Scheduler
 from .scheduler.progress import Node, RunProgress
-from .unknown import shown, source_of_unknown
-from .values import Inline, Value
+from .values import Element, Folded, Inline, Mapped, Stored, Value
 
 SIMULATED_RUN = "simulated"
+
+
+def unknown_output(step: Step, source: str | None = None) -> Stored:
+    """It passes for whatever the step's reducer takes."""
+    is_summed = step.reducer is StateReducer.SUM and step.kind is not StepKind.FOR_EACH
+    return Stored(source or step.id, 0, "number" if is_summed else "map")
+
+
+def one_unknown_item(source: str) -> Stored:
+    return Stored(source, 0, "list", length=1)
+
+
+def source_of_unknown(value: Value) -> str | None:
+    """A step whose output is missing from this value, if any is."""
+    match value:
+        case Inline():
+            return None
+        case Stored():
+            return value.key
+        case Element():
+            return value.of.key
+    parts = value.entries.values() if isinstance(value, Mapped) else (part for _, part in value.parts)
+    return next(filter(None, map(source_of_unknown, parts)), None)
+
+
+def shown(value: Value | None) -> Json:
+    """The data, with a remark wherever a part of it is unknown."""
+    if value is None or isinstance(value, Inline):
+        return value and value.data
+    if isinstance(value, Mapped):
+        return {key: shown(entry) for key, entry in value.entries.items()}
+    if isinstance(value, Folded) and value.type == "list":
+        parts = ((reducer, shown(part)) for reducer, part in value.parts)
+        lists = (data if isinstance(data, list) and how is not StateReducer.APPEND else [data] for how, data in parts)
+        return [item for items in lists for item in items]
+    return f"<unknown: from step '{source_of_unknown(value)}'>"
 
 
 class SimulatedTurn(Invocation):

@@ -19,11 +19,11 @@ from .definition import Cron, Duration, Key, PipelineDefinition, PipelineTrigger
 from .deliveries import Delivery, why_unverified
 from .durations import parse_duration
 from .errors import Fault, Refused, TemplateError, suggestion
-from .inputs import check_values
+from .inputs import check_values, repo_input
 from .jsondata import Json, encode
 from .matching import first_mismatch
-from .repo_inputs import repo_input
 from .templates.analysis import needs_of, templates_in
+from .templates.renderer import TemplateRenderer
 from .validation.wording import listed, spelt
 
 MANUAL, SCHEDULE, WEBHOOK = "manual", "schedule", "webhook"
@@ -254,3 +254,17 @@ def secret_name(secret: str) -> str | None:
     """A webhook's `secret` names one of the workspace's, as `NAME` or `{{ secrets.NAME }}`."""
     named = _SECRET.fullmatch(secret)
     return (named[1] or named[2]) if named else None
+
+
+def triggers_input(
+    definition: PipelineDefinition, trigger: PipelineTrigger, given: dict[str, Json], workspace: str
+) -> dict[str, Json]:
+    """The trigger's `input`, rendered over the payload and laid over it. Raises Refused."""
+    payload = {one.key: one.default for one in definition.inputs if one.default is not None} | given
+    try:
+        laid = TemplateRenderer({"input": payload, "payload": payload, **payload, "workspace_id": workspace}).render(
+            trigger.input
+        )
+    except TemplateError as error:
+        raise Refused(f"The trigger's input: {error}.") from None
+    return {**payload, **laid}

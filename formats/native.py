@@ -27,9 +27,9 @@ from ..engine.definition import (
 from ..engine.errors import Fault, Location
 from ..engine.jsondata import Json, as_text
 from ..engine.validation import check_step_count, validate
-from ..engine.validation.findings import Findings
 from ..engine.validation.registry import DefinitionRegistry
 from ..engine.validation.settings import setting_names
+from ..engine.validation.subjects import Findings
 from ..engine.validation.wording import described, listed, problems_in
 from .documents import parse_document
 from .format import ReadPipeline

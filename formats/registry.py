@@ -1,21 +1,24 @@
-"""`Registry`: the bodies, trigger kinds, event types and formats that pipeline files are read with."""
+"""`Registry`, and reading and exporting pipeline files in each format that it knows."""
 
 import hashlib
 import sys
 from collections.abc import Iterable
+from dataclasses import replace
 from importlib import import_module
 from importlib.metadata import entry_points
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 
-from ..engine.errors import Refused
+from ..engine.definition import PipelineDefinition
+from ..engine.errors import InvalidPipeline, Refused
 from ..engine.event_types import CORE_EVENT_TYPES
 from ..engine.triggers import CORE_KINDS
 from ..engine.validation.registry import DefinitionRegistry
+from ..engine.validation.wording import listed
 from . import native
-from .feature_event_types import OF_FEATURES
-from .format import NATIVE, Format
+from .documents import text_of
+from .format import NATIVE, Format, ReadPipeline
 
 
 class Registry(DefinitionRegistry):
@@ -23,7 +26,7 @@ class Registry(DefinitionRegistry):
         super().__init__(*holders)
         for kind in CORE_KINDS:
             self.add_trigger_kind(kind)
-        self.add_event_types(*CORE_EVENT_TYPES, *OF_FEATURES)
+        self.add_event_types(*CORE_EVENT_TYPES)
         self.formats = [Format(NATIVE, lambda text: True, native.read_text, native.export)]
         """The first that recognises a file reads it."""
 
@@ -54,3 +57,36 @@ def _load_file(path: Path) -> ModuleType:
         sys.modules[name] = module_from_spec(spec)
         spec.loader.exec_module(sys.modules[name])
     return sys.modules[name]
+
+
+def read_pipeline(source: bytes, registry: Registry, *, file: str | None = None) -> ReadPipeline:
+    """Raises TooLarge past the size limit, and nothing else for a bad file."""
+    name = NATIVE
+    try:
+        text = text_of(source)
+        format = next(format for format in registry.formats if format.recognises(text))
+        name = format.name
+        read = format.read(text, registry)
+    except InvalidPipeline as error:
+        read = ReadPipeline(None, error.faults)
+    faults = sorted((replace(fault, file=file) for fault in read.faults), key=lambda fault: fault.line or 0)
+    return replace(read, faults=faults, format=name, id=read.definition.id if read.definition else read.id)
+
+
+def format_named(formats: list[Format], name: str) -> Format:
+    """However it is spelt: `control-center`, `ControlCenter` and `control_center` are one."""
+    for format in formats:
+        if _letters(format.name) == _letters(name):
+            return format
+    raise Refused(f"There is no format {name[:100]!r}. Choose {listed([one.name for one in formats], 'or')}.")
+
+
+def export_pipeline(
+    formats: list[Format], definition: PipelineDefinition, source: bytes, came_as: str, wanted: str
+) -> bytes:
+    format = format_named(formats, wanted)
+    return format.export(definition, source if format.name == came_as else None)
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, name.casefold()))

@@ -17,12 +17,10 @@ from pydantic import BaseModel
 from ..engine.bodies import for_settings
 from ..engine.definition import PipelineDefinition, PipelineTrigger
 from ..engine.errors import Fault, Location
-from ..engine.jsondata import Json, as_text
-from ..engine.jsontrees import with_texts
-from ..engine.templates.analysis import templates_in
-from ..engine.templates.uses import uses_of
-from ..engine.validation.findings import Findings
+from ..engine.jsondata import Json, as_text, with_texts
+from ..engine.templates.analysis import templates_in, uses_of
 from ..engine.validation.registry import DefinitionRegistry
+from ..engine.validation.subjects import Findings
 
 _SURELY_A_NUMBER = re.compile("[eE][-+]")
 

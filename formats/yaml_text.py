@@ -13,8 +13,8 @@ import yaml
 from yamlcore import CCoreLoader
 
 from ..engine.errors import Fault, InvalidPipeline, Location
+from ..engine.jsondata import number_text
 from ..engine.limits import JSON_DEPTH, MB, MOST_FAULTS, PIPELINE_BYTES
-from ..engine.number_text import number_text
 from .outline import Outline, repeated_key, too_deep, unfit_number
 
 _CORE = "tag:yaml.org,2002:"

@@ -1,19 +1,27 @@
-"""Events, and which of them a run or a wait has to do with."""
+"""Events, and the index by which one finds the waits that it may answer."""
 
 import time
+from collections.abc import Iterator, Mapping
+from hashlib import blake2b
 from typing import NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select, update
 
 from ..engine.event_types import ENDINGS
-from ..engine.jsondata import Json
-from ..engine.matching import matches
-from .database import first_row
-from .tables.events import events
+from ..engine.jsondata import Json, encode
+from ..engine.matching import exact_paths, matches, values_at
+from .database import all_rows, first_row
 from .tables.runs import PipelineRun, StoredWait, waits
-from .tables.triggers import firings
+from .tables.triggers import events, firings
 
 _INSERT = events.insert().returning(events.c.id)
+_OF_TOPIC = select(waits).filter_by(
+    workspace_id=bindparam("workspace"), open=True, kind=bindparam("kind"), topic=bindparam("topic")
+)
+_UNINDEXED = _OF_TOPIC.where(waits.c.match_paths.is_(None))
+_NEXT_SHAPE = _OF_TOPIC.where(waits.c.match_paths > bindparam("paths")).order_by(waits.c.match_paths).limit(1)
+_SAME_VALUES = _OF_TOPIC.filter_by(match_paths=bindparam("paths"), match_values=bindparam("values"))
+_INDEX = update(waits).where(waits.c.id == bindparam("wait"))
 
 
 class Cause(NamedTuple):
@@ -55,3 +63,23 @@ def first_for_wait(connection: Connection, wait: StoredWait, since: float) -> tu
     )
     with connection.execute(query.order_by(events.c.id).execution_options(yield_per=20)) as earlier:
         return next(((event_id, payload) for event_id, payload in earlier if matches(wait.details, payload)), None)
+
+
+def index(connection: Connection, wait_id: str, match: Mapping[str, Json]) -> None:
+    paths = exact_paths(match)
+    digests = {"match_paths": _digest(paths), "match_values": _digest(values_at(paths, match))}
+    connection.execute(_INDEX, {"wait": wait_id, **digests})
+
+
+def candidates(connection: Connection, workspace: str, kind: str, topic: str, payload: Json) -> Iterator[StoredWait]:
+    """Every open wait whose `match` fits, and some whose does not. It takes a look for each set of paths in use."""
+    asked: dict[str, object] = {"workspace": workspace, "kind": kind, "topic": topic, "paths": b""}
+    # Those from before schema 0002 have no digests.
+    yield from all_rows(connection, StoredWait, _UNINDEXED, **asked)
+    while sample := first_row(connection, StoredWait, _NEXT_SHAPE, **asked):
+        asked |= {"paths": sample.match_paths, "values": _digest(values_at(exact_paths(sample.details), payload))}
+        yield from all_rows(connection, StoredWait, _SAME_VALUES, **asked)
+
+
+def _digest(data: Json) -> bytes:
+    return blake2b(encode(data), digest_size=16).digest()

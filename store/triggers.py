@@ -25,7 +25,6 @@ from sqlalchemy import (
 from . import blobs
 from .database import all_rows, first_row, insert
 from .runs import IS_OPEN
-from .tables.events import events
 from .tables.runs import blobs as blobs_table
 from .tables.runs import runs, spent_keys
 from .tables.triggers import (
@@ -36,6 +35,7 @@ from .tables.triggers import (
     Stamp,
     TriggerRow,
     deliveries,
+    events,
     firings,
     schedules,
     trigger_stamps,

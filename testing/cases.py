@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, StrictBool, model_validator
 
+from ..control.pipelines.offline import runs_offline
 from ..engine.bodies import PipelineBodyRegistry, for_settings
 from ..engine.definition import PipelineDefinition, Spec, Step, Word
 from ..engine.errors import Refused
 from ..engine.jsondata import Json
-from ..engine.offline import runs_offline
 from ..engine.results import GATE
 from ..engine.scheduler.progress import RunStatus, StepStatus
 

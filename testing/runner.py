@@ -5,24 +5,21 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ..control.times import iso
+from ..control.pipelines.offline import OfflineWorker, settings_so_far
 from ..control.triggers.rehearsing import Filtered, rehearsed
 from ..engine.bodies import PipelineBodyRegistry
 from ..engine.context import StepResult, Suspend
+from ..engine.durations import iso
 from ..engine.errors import OutcomeUnknown, Refused, StepError
-from ..engine.firing import triggers_input
 from ..engine.gates import RETURNED, gate_answer, gate_output
 from ..engine.inputs import check_input
 from ..engine.invocation import pack_whole
-from ..engine.jsondata import Json, as_text
-from ..engine.jsontrees import same
-from ..engine.offline import OfflineWorker, settings_so_far
+from ..engine.jsondata import Json, as_text, same
 from ..engine.plan import Plan
 from ..engine.results import GATE, Result
 from ..engine.scheduler.progress import Node, StepStatus
-from ..engine.simulation import SimulatedTurn, Simulation
-from ..engine.triggers import triggers_of
-from ..engine.unknown import shown
+from ..engine.simulation import SimulatedTurn, Simulation, shown
+from ..engine.triggers import triggers_input, triggers_of
 from ..engine.values import inline
 from .cases import Case, Mock
 

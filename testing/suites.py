@@ -16,7 +16,7 @@ from ..engine.plan import Plan, lock
 from ..engine.scheduler.progress import StepStatus
 from ..engine.validation.wording import Problem, problems_in
 from ..formats.documents import load_document
-from ..formats.reading import read_pipeline
+from ..formats.registry import read_pipeline
 from ..settings import Settings
 from .cases import Case, CasesFile, Expectation, Mock
 from .files import pipeline_beside

@@ -74,6 +74,7 @@ def fields(schema: dict[str, Any]) -> str:
 
 
 def file_format() -> str:
+    load_registry()  # Features add kinds of trigger.
     schema = PipelineDefinition.model_json_schema()
     parts = {"The pipeline": schema, **schema["$defs"]}
     return table(["Part", "Fields"], ([name, fields(part) or type_of(part)] for name, part in parts.items()))

@@ -7,8 +7,8 @@ from typing_extensions import TypedDict
 
 from ...control.access import tokens
 from ...control.callers import ROLES
-from ...control.times import iso
 from ...engine.definition import Spec
+from ...engine.durations import iso
 from ...engine.jsondata import Json
 from ...engine.secret_names import without_keys
 from ...store import access

@@ -4,8 +4,8 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from ...control.access import secrets
-from ...control.times import iso
 from ...engine.definition import Spec
+from ...engine.durations import iso
 from ...store.vault import secret_names
 from ..routing import Admin, Editor, Page, TheServices, workspace_router
 

@@ -7,8 +7,7 @@ from typing_extensions import TypedDict
 from ...control.access import tokens
 from ...engine.definition import Spec
 from ...engine.errors import Forbidden
-from ..cookies import cookie_name, require_own_page, session_caller
-from ..routing import LimitedRoute, TheServices
+from ..routing import LimitedRoute, TheServices, cookie_name, require_own_page, session_caller
 
 router = APIRouter(prefix="/api", route_class=LimitedRoute, tags=["sessions"])
 

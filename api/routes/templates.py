@@ -12,8 +12,8 @@ from ...control.pipelines import publishing
 from ...control.pipelines.outdated_steps import OutdatedStep, outdated_steps
 from ...control.pipelines.publishing import prepare_upload
 from ...control.sources import Attachment, Upload
-from ...control.times import iso
 from ...engine.definition import Spec
+from ...engine.durations import iso
 from ...engine.errors import Refused
 from ...engine.jsondata import Json
 from ...engine.limits import REQUEST_BYTES

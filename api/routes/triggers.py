@@ -8,8 +8,9 @@ from pydantic import StrictBool
 from sqlalchemy import Connection
 
 from ...control.callers import Permission
+from ...control.pipelines import triggers as rows
 from ...control.runs.sent_secrets import without_secrets
-from ...control.triggers import rows, views, webhooks
+from ...control.triggers import views, webhooks
 from ...control.triggers.delivery_log import shown_delivery
 from ...control.triggers.firing import Outcome
 from ...control.triggers.table import table_of

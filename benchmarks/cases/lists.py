@@ -11,9 +11,8 @@ from stepwell.benchmarks.cases import Figure, milliseconds
 from stepwell.store.database import Database
 from stepwell.store.tables.access import audit
 from stepwell.store.tables.costs import charges, cost_totals
-from stepwell.store.tables.events import events
 from stepwell.store.tables.runs import nodes, run_data, runs
-from stepwell.store.tables.triggers import deliveries, firings
+from stepwell.store.tables.triggers import deliveries, events, firings
 from support.stack import ok
 from support.steps import step
 

@@ -7,8 +7,7 @@ from functools import lru_cache
 
 from ...engine.templates.analysis import Placeholder, needs_of, split_placeholders
 from . import commands
-from .places import Place, Quoting, Refusal, find_places
-from .syntax import Node, ScriptError, check_syntax, parse
+from .places import Node, Place, Quoting, Refusal, ScriptError, check_syntax, find_places, parse
 
 DOLLAR_VARIABLE = "__stepwell_dollar"
 """Holds a dollar sign, for one that stands right before a placeholder."""

@@ -11,7 +11,7 @@ from http.cookiejar import CookieJar, DefaultCookiePolicy
 import httpx2
 
 from ...engine.errors import OutcomeUnknown, StepError
-from .encodings import decode_body
+from .responses import decode_body
 
 CONNECT_SECONDS = 30.0
 SILENCE_SECONDS = 300.0

@@ -1,10 +1,11 @@
-"""`http.request`."""
+"""`http.request`. A value in its URL cannot change which server or resource is meant."""
 
 import asyncio
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
+from urllib.parse import quote, urlencode
 
 from pydantic import Field
 
@@ -15,10 +16,9 @@ from ...engine.context import StepContext
 from ...engine.errors import Fault, StepError
 from ...engine.jsondata import Json, as_text
 from ...engine.limits import MB, VALUE_BYTES
-from ...engine.templates.analysis import is_template, placeholders_in
+from ...engine.templates.analysis import Placeholder, is_template, placeholders_in, split_placeholders
 from ..outputs import is_kept, off_loop_if_large
 from .responses import error_for, read_up_to
-from .url import add_query, fill_url, form_encoded
 
 if TYPE_CHECKING:
     from httpx2 import Response
@@ -27,6 +27,11 @@ _IDEMPOTENT_METHODS = frozenset({"GET", "HEAD", "OPTIONS", "PUT", "DELETE", "TRA
 _TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _EXCERPT_CHARS = 1_000
 _ONE_BODY = "A request has one body: `json` or `body`."
+_LONGEST = 65_536
+_IN_AUTHORITY = re.compile(r"[^/?#]*(?://[^/?#]*)?")
+_HOST_PART = re.compile(r"(?:[\w.-]*|\[[0-9a-fA-F:.]+\])(?::[0-9]+)?")
+# Stands before each value in the path, until the segments have been checked. Encoding keeps it out of values.
+_VALUE = "\0"
 
 
 def _placeholders(url: Json) -> list[str]:
@@ -61,7 +66,7 @@ async def request(
 ) -> Json:
     """Sends a request and gives `{status, headers, body}`. 4xx and 5xx fail, unless listed in `okStatuses`."""
     from .client import Exchange
-    from .encodings import headers_as_sent
+    from .responses import headers_as_sent
 
     method = method.strip().upper()
     if not _TOKEN.fullmatch(method):
@@ -146,3 +151,69 @@ async def _failure(response: "Response", answered: str) -> StepError:
     except RequestError:
         excerpt = ""
     return error_for(response, f"{answered}: {excerpt}" if excerpt else answered)
+
+
+def fill_url(template: str, render: Callable[[str], Json]) -> str:
+    parts = split_placeholders(template.strip())
+    url = ""
+    for position, part in enumerate(parts):
+        after_base = position == 1 and isinstance(parts[0], Placeholder)
+        if not isinstance(part, Placeholder):
+            url = _joined(url, part) if after_base else url + part
+            continue
+        value = as_text(render(part.source))
+        _check_length(len(url) + len(value))
+        if position == 0:
+            url = value.strip()
+        elif _IN_AUTHORITY.fullmatch(url):
+            rest = "".join(later if isinstance(later, str) else _VALUE for later in parts[position + 1 :])
+            url += _in_authority(part.source, value, url, re.split("[/?#]", rest)[0])
+        elif after_base and value.startswith("/") and "?" not in url:
+            url = _joined(url, _path(value))
+        else:
+            url += _VALUE + quote(value, safe="")
+    for segment in re.split("[?#]", url)[0].split("/"):
+        if _VALUE in segment and segment.replace(_VALUE, "") in (".", ".."):
+            raise StepError("a value in the URL's path is '.' or '..', which would name another path", retry=False)
+    return url.replace(_VALUE, "")
+
+
+def add_query(url: str, query: Mapping[str, Json]) -> str:
+    """Leaves the URL's own query as it is spelt, since it may be signed."""
+    _check_length(sum(len(as_text(value)) for value in query.values()))
+    url = url.partition("#")[0]
+    if not (added := form_encoded(query)):
+        return url
+    return url + ("" if url.endswith(("?", "&")) else "&" if "?" in url else "?") + added
+
+
+def form_encoded(fields: Mapping[str, Json]) -> str:
+    """A list repeats its name, and null is left out."""
+    pairs = ((name, item) for name, value in fields.items() for item in (value if isinstance(value, list) else [value]))
+    return urlencode([(name, as_text(item)) for name, item in pairs if item is not None], quote_via=quote)
+
+
+def _check_length(length: int) -> None:
+    if length > _LONGEST:
+        raise StepError(f"the URL is longer than the limit of {_LONGEST:,} characters", retry=False)
+
+
+def _joined(base: str, rest: str) -> str:
+    return (base.removesuffix("/") if rest.startswith("/") else base) + rest
+
+
+def _path(value: str) -> str:
+    return quote(value).replace("/", f"/{_VALUE}")
+
+
+def _in_authority(source: str, value: str, before: str, after: str) -> str:
+    if "@" in after:
+        return quote(value, safe="")
+    if not after.strip(_VALUE) and not before.endswith(("/", ".", ":", "-", "@")):
+        # The host is complete, and ".example.org" or "@example.org" would make it another.
+        if value and not value.startswith("/"):
+            raise StepError(f"{source} follows the URL's host, so its value must start with /", retry=False)
+        return _path(value)
+    if not _HOST_PART.fullmatch(value):
+        raise StepError(f"{source} stands in the URL's host or port, and its value is no host or port", retry=False)
+    return value

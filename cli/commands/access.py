@@ -11,8 +11,7 @@ from ...engine.errors import Refused, StepwellError
 from ...engine.limits import REQUEST_BYTES
 from ...engine.secret_names import check_new_name, shown_name
 from ..arguments import AsJson
-from ..calls import send
-from ..listing import Most, listed, listing_group, print_items, print_newest
+from ..calls import Most, listed, listing_group, print_items, print_newest, send
 from ..output import Record, counted, local_time, note, report
 
 SecretName = Annotated[str, typer.Argument(metavar="NAME", help="As in {{ secrets.NAME }}.")]

@@ -30,7 +30,7 @@ def graph(file: Annotated[Path, typer.Argument(metavar="FILE")]) -> None:
     """Print a pipeline file as a Mermaid flowchart."""
     from ...app import load_registry
     from ...formats.mermaid import flowchart
-    from ...formats.reading import read_pipeline
+    from ...formats.registry import read_pipeline
     from ...settings import Settings
     from ..pipeline_files import PipelineFile
 

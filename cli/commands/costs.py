@@ -7,8 +7,7 @@ import typer
 
 from ...engine.errors import Refused
 from ..arguments import AsJson
-from ..calls import fetch, send
-from ..listing import listed, print_items
+from ..calls import fetch, listed, print_items, send
 from ..output import Record, report
 
 _FIELDS = {"day": "day", "template": "templateId", "model": "model", "agent": "agentId"}

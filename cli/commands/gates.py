@@ -7,7 +7,7 @@ import typer
 
 from ...engine.errors import Conflict
 from ..arguments import AsJson, pairs
-from ..listing import listed
+from ..calls import listed
 from ..output import Record, note, print_json, report, say
 
 if TYPE_CHECKING:

@@ -8,8 +8,7 @@ import typer
 
 from ...engine.errors import Fault, InvalidPipeline, Refused
 from ..arguments import AsJson, PipelinePaths, TemplateId
-from ..calls import fetch, send
-from ..listing import listed, listing_group, print_items
+from ..calls import fetch, listed, listing_group, print_items, send
 from ..output import Record, fault_from_json, local_time, note, print_json, report, say
 
 if TYPE_CHECKING:

@@ -10,8 +10,7 @@ import typer
 
 from ...engine.errors import Conflict, NotFound, Refused, suggestion
 from ..arguments import AsJson, Detach, RunId, Verbose
-from ..calls import send
-from ..listing import Most, listing_group, print_newest
+from ..calls import Most, listing_group, print_newest, send
 from ..output import Record, local_time, note, one_line, print_json, print_values, report, say, time_taken
 
 if TYPE_CHECKING:

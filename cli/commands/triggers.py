@@ -6,8 +6,7 @@ import typer
 
 from ...engine.errors import NotFound, Refused
 from ..arguments import AsJson, TemplateId
-from ..calls import send
-from ..listing import Most, listing_group, print_items, print_newest
+from ..calls import Most, listing_group, print_items, print_newest, send
 from ..output import Record, local_time, note, one_line, report
 
 if TYPE_CHECKING:

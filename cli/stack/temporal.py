@@ -2,14 +2,15 @@
 
 import json
 import os
+import shutil
 import subprocess
 import time
 from contextlib import suppress
 from pathlib import Path
 
 from ...activities.locks import FileLock
+from ...activities.processes.conda import CondaProgram
 from ...engine.errors import Conflict, StepwellError
-from .install import temporal_program
 from .ports import LOOPBACK, free_port
 
 START_SECONDS = 60
@@ -36,6 +37,8 @@ _DYNAMIC_SETTINGS: dict[str, object] = {
     "matching.persistenceMaxQPS": 100_000,
     "frontend.enableServerVersionCheck": False,
 }
+_REMEDY = "Check the network, put the `temporal` program on PATH, or set TEMPORAL_ADDRESS to a server."
+_TEMPORAL = CondaProgram("temporal", "Temporal", "temporalio-cli >=1.7,<2", 48, _REMEDY)
 
 
 def tuning_arguments() -> list[str]:
@@ -178,3 +181,8 @@ class EmbeddedTemporal:
             f"--ui-port={ui_port}" if self._ui else "--headless",
             *tuning_arguments(),
         ]
+
+
+def temporal_program() -> Path:
+    on_path = shutil.which("temporal")
+    return Path(on_path) if on_path else _TEMPORAL.installed()

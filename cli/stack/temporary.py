@@ -12,7 +12,7 @@ from ...engine.errors import Refused, StepwellError
 from ...settings import Settings
 from ..output import FAILED, REFUSED, note
 from .home_locks import HomeLocks, StackRecord
-from .install import temporal_program
+from .temporal import temporal_program
 
 _QUIET_SECONDS = 3
 """A wait that lasts longer than this is explained."""

@@ -14,7 +14,8 @@ from ...engine.matching import matches
 from ...engine.results import EVENT, GATE, Result, Wait
 from ...engine.scheduler.progress import Ending, RunStatus
 from ...engine.triggers import TRIGGERS_CHANGED, EventTrigger
-from ...store import event_waits, events, runs, waits
+from ...store import events, runs, waits
+from ...store import events as event_waits
 from ...store.blobs import digest_of
 from ...store.database import advisory_lock
 from ...store.tables.runs import PipelineRun, StoredWait

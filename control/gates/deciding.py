@@ -7,6 +7,7 @@ from pydantic import Field
 from sqlalchemy import Connection
 
 from ...engine.definition import Key, Spec
+from ...engine.durations import iso
 from ...engine.errors import Conflict, Forbidden, Refused
 from ...engine.gates import RETURNED, gate_answer, gate_output
 from ...engine.jsondata import Json
@@ -17,7 +18,6 @@ from ...store.values import RunValues, ValueStore
 from ..access import audit
 from ..callers import Caller
 from ..services import Services
-from ..times import iso
 
 
 class Decision(Spec):

@@ -3,12 +3,12 @@
 from sqlalchemy import Connection
 from typing_extensions import TypedDict
 
+from ...engine.durations import iso
 from ...engine.jsondata import Json
 from ...store import runs, waits
 from ...store.tables.runs import StoredWait
 from ..runs.sent_secrets import masked_view, masker_of_run
 from ..services import Services
-from ..times import iso
 
 
 class GateView(TypedDict):

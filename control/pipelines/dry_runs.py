@@ -11,19 +11,16 @@ from sqlalchemy import Connection
 from ...engine.bodies import Body, for_settings
 from ...engine.definition import Step
 from ...engine.errors import Refused, StepError, TemplateError
-from ...engine.inputs import check_values, from_typed_text
+from ...engine.inputs import REPO_KEYS, KnownRepo, check_values, from_typed_text, repo_input, with_repo_keys
 from ...engine.invocation import preview
 from ...engine.jsondata import Json, as_text, encode
 from ...engine.limits import CALL_DEPTH, MB, VALUE_BYTES
-from ...engine.offline import OfflineWorker, settings_so_far
-from ...engine.repo_inputs import REPO_KEYS, KnownRepo, repo_input, with_repo_keys
 from ...engine.results import CHILD_RUN, Failure, Result, shorten
 from ...engine.scheduler.progress import OPEN_STEP, Ending, Node, RunStatus, StepStatus
 from ...engine.secret_names import pasted_keys, why_not_set, without_keys
-from ...engine.simulation import SimulatedTurn, Simulation
+from ...engine.simulation import SimulatedTurn, Simulation, shown, unknown_output
 from ...engine.templates.analysis import needs_of_all, templates_in
 from ...engine.triggers import MANUAL
-from ...engine.unknown import shown, unknown_output
 from ...engine.values import Value, inline, map_of
 from ...store import runs
 from ...store.runlog import Entry, TextEntry, write_entries
@@ -33,6 +30,7 @@ from ...store.vault import secret_names
 from ..runs.starting import Start, Version, add_run, checked_input, new_run_id, version_to_run
 from ..services import Services
 from ..triggers.rehearsing import rehearsed
+from .offline import OfflineWorker, settings_so_far
 
 _MOST_ITERATIONS = 200_000
 _MOST_OUTPUT_BYTES = 2 * VALUE_BYTES

@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 from ...engine.errors import InvalidPipeline, NotFound
 from ...engine.secret_names import pasted_keys
 from ...formats.documents import load_document
-from ...formats.reading import export_pipeline, format_named
+from ...formats.registry import export_pipeline, format_named
 from ...store import blobs, templates, versions
 from ...store.versions import TemplateVersion
 from ..callers import Caller, Permission

@@ -11,9 +11,8 @@ from ...engine.bodies import Body, PipelineBodyRegistry, for_settings
 from ...engine.definition import Step
 from ...engine.jsondata import Json
 from ...engine.plan import SCHEMA_VERSION, Execution, LockedVersion, Plan
-from ...engine.validation.findings import Findings
 from ...engine.validation.settings import check_settings
-from ...engine.validation.subjects import Subject
+from ...engine.validation.subjects import Findings, Subject
 from ...store.templates import enabled_versions
 from ..access.workspaces import DEFAULT
 from ..services import Services

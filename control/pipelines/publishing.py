@@ -11,6 +11,7 @@ import msgspec
 from sqlalchemy import Connection
 
 from ...engine.definition import PipelineDefinition, PipelineTrigger
+from ...engine.durations import iso
 from ...engine.errors import Conflict, Fault, InvalidPipeline, NotFound
 from ...engine.plan import PipelineFile
 from ...engine.secret_names import USE_A_NAME
@@ -23,9 +24,8 @@ from ..access import audit
 from ..callers import Caller
 from ..services import Services
 from ..sources import Prepared, Upload, plain_lines, prepare, store_content
-from ..times import iso
-from ..triggers.rows import reconcile_triggers
 from .history import find_version
+from .triggers import reconcile_triggers
 
 NEW = "new"
 """The revision of a template that does not exist yet."""

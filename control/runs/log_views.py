@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from sqlalchemy import Connection
 from typing_extensions import TypedDict
 
+from ...engine.durations import iso
 from ...engine.errors import NotFound
 from ...engine.jsondata import Json
 from ...engine.scheduler.progress import Node, Role, RunStatus, StepStatus
@@ -18,7 +19,6 @@ from ...store.nodes import StoredNode
 from ...store.tables.runs import PipelineRun, StoredChunk
 from ...store.values import shown
 from ..services import Services
-from ..times import iso
 from .sent_secrets import masked_view, masker_of_run, shown_of_run
 from .views import RunSummary, attempts_of, run_summary
 

@@ -5,12 +5,12 @@ import time
 from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
+from ...engine.durations import iso
 from ...engine.scheduler.progress import Ending, RunStatus
 from ...store import outbox, runs
 from ...store.tables.runs import PipelineRun
 from ...workflows.messages import WORKFLOW, RunEnd
 from ..services import Services
-from ..times import iso
 from .ending import record_end
 from .starting import ref_of
 

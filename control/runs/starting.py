@@ -10,7 +10,6 @@ from sqlalchemy import Connection
 
 from ...engine.definition import PipelineDefinition
 from ...engine.errors import Conflict, Refused, TemplateError
-from ...engine.firing import triggers_input
 from ...engine.inputs import check_input, from_typed_text
 from ...engine.jsondata import Json, as_text, decode, encode
 from ...engine.masking.masker import Masker
@@ -18,7 +17,7 @@ from ...engine.plan import Plan
 from ...engine.scheduler.machine import reached_steps
 from ...engine.scheduler.progress import RunProgress, RunStatus
 from ...engine.templates.renderer import TemplateRenderer
-from ...engine.triggers import MANUAL, triggers_of
+from ...engine.triggers import MANUAL, triggers_input, triggers_of
 from ...engine.values import Value
 from ...store import outbox, runs, templates
 from ...store.blobs import digest_of

@@ -8,6 +8,7 @@ from pathlib import Path
 from sqlalchemy import Connection
 from typing_extensions import TypedDict
 
+from ...engine.durations import iso
 from ...engine.errors import Forbidden, NotFound
 from ...engine.jsondata import Json
 from ...engine.plan import Plan
@@ -21,7 +22,6 @@ from ...store.tables.runs import PipelineRun
 from ...store.values import shown
 from ..callers import Caller, Permission
 from ..services import Services
-from ..times import iso
 from .sent_secrets import masked_view, masker_of_run, with_credentials_masked
 
 _EPOCH = date(1970, 1, 1)

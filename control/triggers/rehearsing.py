@@ -3,11 +3,11 @@
 import time
 
 from ...engine.definition import PipelineDefinition, PipelineTrigger
+from ...engine.durations import iso
 from ...engine.errors import Refused, suggestion
 from ...engine.event_types import ENDINGS
 from ...engine.jsondata import Json
 from ...engine.triggers import MANUAL, EventTrigger, ManualTrigger, triggers_of
-from ..times import iso
 
 
 class Filtered(Refused):

@@ -4,11 +4,11 @@ import time
 
 from sqlalchemy import Connection
 
-from ...engine.repo_inputs import repo_input
+from ...engine.durations import iso
+from ...engine.inputs import repo_input
 from ...engine.triggers import ScheduleTrigger
 from ...store import templates, triggers
 from ..services import Services
-from ..times import iso
 from .firing import Occurrence, Outcome, Verdict, fire, record
 from .table import Trigger, table_of
 

@@ -6,15 +6,18 @@ process, whether or not a bus has carried the news.
 
 import secrets
 import threading
+from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import TYPE_CHECKING, Literal, NotRequired, TypeVar
 
 from cachetools import TTLCache
 from sqlalchemy import Connection
+from typing_extensions import TypedDict
 
 from ...engine.definition import PipelineTrigger, load_trigger
+from ...engine.triggers import MatchingTrigger
 from ...store import triggers
 from ...store.tables.triggers import TriggerRow
 from ...store.vault import Vault
@@ -23,6 +26,10 @@ from ..access.tokens import token_digest
 _REFRESH_SECONDS = 60
 
 Kind = TypeVar("Kind", bound=PipelineTrigger)
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+    from ..services import Services
 
 
 @dataclass(frozen=True)
@@ -79,3 +86,24 @@ def new_token(vault: Vault) -> dict[str, object]:
     """The columns that hold the secret part of a webhook's address."""
     token = secrets.token_hex(24)
     return {"token_digest": token_digest(token), "sealed_token": vault.seal(token.encode())}
+
+
+class SubscriptionView(TypedDict):
+    status: Literal["starting", "polling", "listening", "off", "failing"]
+    error: str | None
+    nextPoll: str | None
+    url: NotRequired[str]
+
+
+class SubscribingTrigger(MatchingTrigger):
+    """It subscribes to a service outside. Publishing and switching only change its row, which its feature follows."""
+
+    @abstractmethod
+    def rotate(self, connection: "Connection", services: "Services", trigger_id: str) -> None:
+        """Gives the service a new address to call."""
+
+    @abstractmethod
+    def show(
+        self, connection: "Connection", services: "Services", trigger_id: str, with_token: bool
+    ) -> SubscriptionView:
+        """How far the subscription has come."""

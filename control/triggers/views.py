@@ -8,6 +8,7 @@ from typing import NotRequired
 from sqlalchemy import Connection
 from typing_extensions import TypedDict
 
+from ...engine.durations import iso
 from ...engine.errors import StepError
 from ...engine.jsondata import Json
 from ...engine.secret_names import without_pasted_keys
@@ -15,10 +16,8 @@ from ...engine.triggers import ScheduleTrigger
 from ...store import templates, triggers
 from ...store.tables.triggers import DeliveryRow, DeliverySummary, FiringRow
 from ..services import Services
-from ..times import iso
 from .firing import Outcome, Verdict
-from .subscribing import SubscribingTrigger, SubscriptionView
-from .table import Trigger
+from .table import SubscribingTrigger, SubscriptionView, Trigger
 
 
 class VerdictView(TypedDict):

@@ -13,8 +13,7 @@ from jinja2.filters import FILTERS, make_attrgetter
 from jinja2.tests import TESTS
 
 from ..errors import TemplateError
-from ..jsondata import check_size, encode, parse
-from ..number_text import number_text
+from ..jsondata import check_size, encode, number_text, parse
 from .values import plain, present, text_of
 
 Function = Callable[..., Any]

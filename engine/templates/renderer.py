@@ -6,8 +6,7 @@ from functools import lru_cache
 from jinja2 import UndefinedError, nodes
 
 from ..errors import StepError, TemplateError
-from ..jsondata import Json, check_size
-from ..jsontrees import with_texts
+from ..jsondata import Json, check_size, with_texts
 from .analysis import is_template, parse_template, sole_expression
 from .sandbox import SANDBOX, adjusted
 from .values import plain

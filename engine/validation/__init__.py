@@ -6,14 +6,13 @@ from ..definition import PipelineDefinition
 from ..errors import Fault, Location
 from ..limits import PIPELINE_STEPS
 from .edges import check_edges, check_ids, warn_of_dead_steps
-from .findings import Findings
 from .globs import check_globs
 from .names import check_names
 from .registry import DefinitionRegistry
 from .secret_names import check_secret_names
 from .settings import check_settings
 from .steps import check_step
-from .subjects import subjects_of
+from .subjects import Findings, subjects_of
 from .triggers import check_inputs, check_triggers, warn_of_events
 from .unrendered import warn_of_unrendered
 

@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 
 from ..definition import IN_EVERY_STEP, RESERVED, PipelineDefinition, PipelineTrigger, StepKind
 from ..errors import Location, TemplateError
-from ..repo_inputs import REPO_KEYS, repo_input
+from ..inputs import REPO_KEYS, repo_input
 from ..templates.analysis import Needs, is_one_placeholder, may_give_boolean, needs_of, templates_in
-from .findings import Findings
 from .registry import DefinitionRegistry
 from .settings import template_fault
-from .subjects import StepList, Subject
+from .subjects import Findings, StepList, Subject
 from .wording import described, spelt
 
 _ONLY_IN = {

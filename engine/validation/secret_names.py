@@ -8,7 +8,7 @@ from ..errors import Location
 from ..jsondata import Json
 from ..secret_names import NAME_FIELDS, NOT_A_NAME, USE_A_NAME, is_secret_name, keys_in_template, named_secrets
 from ..templates.analysis import is_template, templates_in
-from .findings import Findings
+from .subjects import Findings
 from .wording import spelt
 
 

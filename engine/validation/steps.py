@@ -5,7 +5,7 @@ from ..durations import parse_duration
 from ..jsondata import encode
 from ..results import ENDS_BY_ITSELF
 from .globs import check_globs
-from .schemas import schema_problem
+from .settings import schema_problem
 from .subjects import Subject
 
 

@@ -12,8 +12,8 @@ from ..event_types import RUN_COMPLETED, RUN_FAILED, EventType
 from ..inputs import converted
 from ..jsondata import Json, type_name
 from ..templates.analysis import is_template, needs_of, templates_in
-from .findings import Findings
 from .settings import template_fault
+from .subjects import Findings
 from .wording import described, listed, spelt
 
 _NAMES_AN_EVENT = ("flow.waitForEvent", "event.emit")

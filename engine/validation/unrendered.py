@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator
 from ..definition import PipelineDefinition, Spec
 from ..errors import Location
 from ..jsondata import Json
-from .findings import Findings
-from .subjects import Subject
+from .subjects import Findings, Subject
 from .wording import spelt
 
 # Descriptions, help and notes are left out, since they may well explain a template.

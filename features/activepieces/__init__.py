@@ -38,7 +38,7 @@ class ActivepiecesFeature(Feature):
 
     def jobs(self, services: "Services") -> Iterator["Job"]:
         from ...control.jobs import Job
-        from .triggers.sync import PieceKeeper
+        from .triggers.tasks import PieceKeeper
 
         if services.fires_triggers:
             # It follows the store: pieces are enabled and given their requests while Temporal is down, and a poll

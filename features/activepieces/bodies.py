@@ -15,7 +15,6 @@ from ...engine.definition import STEP_ERRORS, Key, Word
 from ...engine.errors import Fault, StepError
 from ...engine.jsondata import Json, as_text, type_name
 from ...engine.limits import LOOP_ITEMS
-from ...engine.pieces import package_of, pinned
 from ...engine.results import CHILD_RUN, GATE, TIMER
 from ...engine.templates.analysis import is_template
 from .format.catalogue import (
@@ -32,6 +31,7 @@ from .format.catalogue import (
 )
 from .format.tokens import secrets_in
 from .format.tree import map_at
+from .piece_names import package_of, pinned
 
 
 def _as_written(*names: str) -> dict[str, Callable[[Json], Iterable[str]]]:

@@ -15,7 +15,7 @@ from ...control.pipelines.history import WHICH_VERSION, find_version
 from ...control.pipelines.publishing import prepare_upload
 from ...control.services import Services
 from ...control.sources import Upload
-from ...control.times import iso
+from ...engine.durations import iso
 from ...engine.errors import Conflict, Refused, suggestion
 from ...engine.jsondata import Json
 from ...formats.documents import text_of

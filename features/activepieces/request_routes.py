@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 from ...api.routes.webhooks import deliver_webhook
 from ...api.routing import LimitedRoute
 from ...control.services import Services
-from ...control.triggers.deliveries import without_credentials
+from ...control.triggers.delivery_log import without_credentials
 from ...control.triggers.webhooks import find_webhook
 from ...engine.errors import Conflict, NotFound, Refused
 from ...engine.jsondata import decode, encode

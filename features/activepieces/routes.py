@@ -11,8 +11,8 @@ from ...api.routing import Editor, TheServices, Viewer, workspace_router
 from ...api.version_views import Revision, set_etag
 from ...control.pipelines.history import WHICH_VERSION
 from ...control.services import Services
-from ...control.times import iso
 from ...engine.definition import Identifier, Key, Spec
+from ...engine.durations import iso
 from ...engine.errors import Refused
 from ...engine.jsondata import Json
 from ...formats.documents import text_of

@@ -15,8 +15,8 @@ from ...engine.jsondata import as_text
 from ...engine.templates.analysis import is_template
 from ...formats.documents import text_of
 from ...store.vault import secret_names
-from .format.credentials import with_credentials_as_variables
 from .format.reading import ACTIVEPIECES
+from .format.starts import with_credentials_as_variables
 
 _PIECE, _CODE = "activepieces.piece", "activepieces.code"
 _CHECK_SECONDS = 90

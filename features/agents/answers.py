@@ -13,8 +13,7 @@ from referencing import Registry
 from ...activities.excerpts import head
 from ...engine import jsondata
 from ...engine.errors import StepError
-from ...engine.jsondata import Json, as_text, parse, type_name
-from ...engine.jsontrees import same
+from ...engine.jsondata import Json, as_text, parse, same, type_name
 
 _TRIES = 3
 _STRING = r'"(?:[^"\\\n]++|\\.)*+"'

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ...activities.processes.launcher import run_process
 from ...activities.processes.sandbox import NO_SANDBOX, Launch
-from ...bodies.bash.syntax import bash_path
+from ...bodies.bash.places import bash_path
 from ...engine.errors import StepError
 from ..code_index.service import SymbolIndex
 from .assignment import Assignment

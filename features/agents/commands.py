@@ -8,8 +8,7 @@ from typing import Annotated
 import typer
 
 from ...cli.arguments import AsJson, read_document
-from ...cli.calls import delete_record, fetch, given, put_record
-from ...cli.listing import listed, listing_group, print_items
+from ...cli.calls import delete_record, fetch, given, listed, listing_group, print_items, put_record
 from ...cli.output import Record, one_line, print_json
 from ...engine.errors import NotFound, Refused
 

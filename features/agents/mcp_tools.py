@@ -13,7 +13,7 @@ from mcp.types import TextContent
 from mcp.types import Tool as Listed
 
 from ...activities.excerpts import tail
-from ...bodies.http.encodings import decode_body
+from ...bodies.http.responses import decode_body
 from ...engine.errors import StepError
 from ...engine.jsondata import Json, as_text
 from .assignment import Assignment

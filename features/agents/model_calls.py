@@ -27,8 +27,7 @@ from pydantic_ai.settings import ModelSettings
 from pydantic_ai.usage import RequestUsage
 
 from ...activities.excerpts import head
-from ...bodies.http.encodings import decode_body
-from ...bodies.http.responses import may_pass
+from ...bodies.http.responses import decode_body, may_pass
 from ...control.spending import Charge, Spending
 from ...engine.context import StepContext
 from ...engine.errors import StepError

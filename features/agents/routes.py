@@ -3,7 +3,7 @@
 from typing import Any
 
 from ...api.routing import Editor, Limit, Page, TheServices, Viewer, page_of, workspace_router
-from ...control.times import iso
+from ...engine.durations import iso
 from ...engine.secret_names import refuse_keys, without_pasted_keys
 from ..spaces.routes import NewId
 from . import service, tables

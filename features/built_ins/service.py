@@ -6,9 +6,9 @@ from sqlalchemy import Connection
 
 from ...control.callers import Caller
 from ...control.pipelines.publishing import publish_source
+from ...control.pipelines.triggers import switch_trigger
 from ...control.services import Services
 from ...control.sources import Prepared, Upload, prepare
-from ...control.triggers.rows import switch_trigger
 from ...formats.documents import load_document
 from ...store import templates, versions
 from ...store.database import advisory_lock

@@ -5,10 +5,10 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
-from sqlalchemy import Column, Connection, Double, Index, Integer, String, Table, case, delete, func, select
+from sqlalchemy import Column, Connection, Double, Index, String, Table, case, delete, func, select
 
 from ...store.database import advisory_lock, insert
-from ...store.tables import metadata, workspace_column
+from ...store.tables import metadata, table_of, workspace_column
 
 _PATHS_A_STATEMENT = 2000
 _PARSED_FIELDS = ("name", "kind", "parent", "line", "end_line", "signature")
@@ -48,22 +48,12 @@ indexed_files = Table(
     Column("blob", String, nullable=False),
 )
 
-symbols = Table(
+symbols = table_of(
     "symbols",
-    metadata,
-    workspace_column(),
-    Column("repo", String, nullable=False),
-    Column("path", String, nullable=False),
-    Column("name", String, nullable=False),
+    StoredSymbol,
     # Case-folded here, since SQLite folds only ASCII.
     Column("folded", String, nullable=False),
-    Column("kind", String, nullable=False),
-    Column("parent", String),
-    Column("line", Integer, nullable=False),
-    Column("end_line", Integer, nullable=False),
-    Column("signature", String, nullable=False),
     Index(None, "workspace_id", "repo", "path"),
-    info={"row": StoredSymbol},
 )
 
 

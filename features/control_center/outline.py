@@ -7,7 +7,7 @@ from ...engine.definition import Edge, Step, StepKind
 from ...engine.errors import Location
 from ...engine.graph import Graph
 from ...engine.jsondata import Json
-from ...engine.validation.findings import Findings
+from ...engine.validation.subjects import Findings
 from .vocabulary import CONDITION, GATE, OLDER_BODIES, OLDER_EXTRAS
 from .wire import Arrow, Link, Node, Template
 

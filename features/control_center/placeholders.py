@@ -5,9 +5,8 @@ import re
 from collections.abc import Iterable
 
 from ...engine.definition import RESERVED, STEP_ERRORS
-from ...engine.jsondata import Json
-from ...engine.jsontrees import with_texts
-from ...engine.repo_inputs import REPO_KEYS
+from ...engine.inputs import REPO_KEYS
+from ...engine.jsondata import Json, with_texts
 from ...engine.templates.analysis import is_template
 from .outline import Outline, Part
 from .vocabulary import CONDITION, SCRIPT, TODAYS_KEYS

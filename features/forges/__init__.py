@@ -8,13 +8,19 @@ from ...feature import Feature
 if TYPE_CHECKING:
     from ...control.jobs import Job
     from ...control.services import Services
+    from ...formats.registry import Registry
 
 
 class ForgesFeature(Feature):
     tables = ("tables",)
     bodies = ("bodies",)
-    routes = ("routes", "webhook_routes")
+    routes = ("routes", "webhook")
     commands = ("commands",)
+
+    def register(self, registry: "Registry") -> None:
+        from .models import EVENT_TYPES
+
+        registry.add_event_types(*EVENT_TYPES)
 
     def jobs(self, services: "Services") -> Iterator["Job"]:
         from ...control.jobs import Job

@@ -9,6 +9,7 @@ from pydantic import field_validator
 
 from ...engine.definition import Duration, Spec
 from ...engine.durations import parse_duration
+from ...engine.event_types import EventType
 from ..spaces.models import PUBLIC_API, ApiUrl
 
 TOKEN_SECRET = "GITHUB_TOKEN"
@@ -16,6 +17,29 @@ _FULL_NAME = re.compile(r"[\w-]{1,100}/(?!\.\.?$)[\w.-]{1,100}", re.ASCII)
 
 
 Status: TypeAlias = Literal["draft", "open", "closed", "merged"]
+
+_PULL = "workspace_id repo_full_name repo_owner repo_name pr_id pr_number pr_title pr_url author head_sha"
+EVENT_TYPES = (
+    EventType(
+        "ExternalPrDetected",
+        "Someone outside opened a pull request.",
+        "repo_owner repo_name pr_number",
+        "pr_title author",
+        further=_PULL,
+        types={"pr_number": "number"},
+    ),
+    EventType("PullRequestPublished", "A pull request was published.", "pr_id", "repo_owner repo_name", further=_PULL),
+    EventType(
+        "PullRequestStatusChanged",
+        "A pull request's status changed.",
+        "status",
+        "pr_id repo_full_name pr_number",
+        key="pr_id repo_full_name pr_number status",
+        further=f"{_PULL} reviewer",
+        types={"pr_number": "number"},
+    ),
+    EventType("PrMerged", "A pull request was merged.", "pr_id", "agent_id", further=_PULL),
+)
 
 
 def is_full_name(name: str) -> bool:

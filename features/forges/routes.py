@@ -5,7 +5,7 @@ from typing_extensions import TypedDict
 
 from ...api.routing import Admin, TheServices, Viewer, workspace_router
 from ...control.services import Services
-from ...control.times import iso
+from ...engine.durations import iso
 from ...store.vault import secret_names
 from . import service, tables, webhook
 from .models import TOKEN_SECRET, GitHubSettings, web_url

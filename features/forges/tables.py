@@ -3,10 +3,10 @@
 import time
 from typing import NamedTuple
 
-from sqlalchemy import BigInteger, Column, Connection, Double, String, Table, delete, select, update
+from sqlalchemy import BigInteger, Column, Connection, String, Table, delete, select, update
 
 from ...store.database import insert
-from ...store.tables import metadata, workspace_column
+from ...store.tables import metadata, table_of, workspace_column
 from .models import GitHubSettings, Status
 
 
@@ -37,28 +37,22 @@ github_settings = Table(
 )
 
 # Here and below, a repository is its full name in lower case, and a time given as text is by GitHub's clock.
-github_polls = Table(
+github_polls = table_of(
     "github_polls",
-    metadata,
+    Poll,
     workspace_column(primary_key=True),
     Column("repo", String, primary_key=True),
-    Column("next_at", Double, nullable=False),
     # The latest change that has been dealt with. Null until the first poll, which announces nothing.
     Column("seen_until", String),
-    Column("polled_at", Double),
-    Column("error", String),
-    info={"row": Poll},
 )
 
-pull_requests = Table(
+pull_requests = table_of(
     "pull_requests",
-    metadata,
+    StoredPull,
     workspace_column(primary_key=True),
     Column("repo", String, primary_key=True),
     Column("number", BigInteger, primary_key=True),
     Column("status", String, nullable=False),
-    Column("updated_at", String, nullable=False),
-    info={"row": StoredPull},
 )
 
 

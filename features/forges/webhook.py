@@ -4,19 +4,24 @@ import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from fastapi import APIRouter, Request, Response
 from sqlalchemy import Connection
+from starlette.exceptions import HTTPException
 
+from ...api.routes.webhooks import Receipt
+from ...api.routing import LimitedRoute
 from ...control.runs.sent_secrets import workspace_secrets
 from ...control.services import Services
-from ...control.triggers.deliveries import Delivery, Unreadable, without_credentials
-from ...control.triggers.delivery_log import GITHUB_SOURCE, log_delivery, screen
+from ...control.triggers.delivery_log import GITHUB_SOURCE, log_delivery, screen, without_credentials
 from ...control.triggers.firing import Outcome, Verdict
-from ...control.triggers.verification import why_unverified
+from ...control.triggers.views import verdict_view
 from ...control.triggers.webhooks import Unverified
+from ...engine.deliveries import Delivery, Unreadable, why_unverified
 from ...engine.errors import NotFound, Refused
 from ...engine.jsondata import Json, as_text
 from ...store.vault import Vault
 from ..spaces.tables import repo_by_name
+from . import webhook
 from .events import Pull, PullEvents, is_approval, pull_from
 from .models import Status
 from .service import is_on_github
@@ -32,6 +37,7 @@ _BEFORE: dict[str, Status | None] = {
     "closed": "open",
     "reopened": "closed",
 }
+router = APIRouter(route_class=LimitedRoute, tags=["github"])
 
 
 @dataclass(frozen=True)
@@ -111,3 +117,23 @@ def _announce(connection: Connection, services: Services, workspace: str, change
     verdicts = (verdict for _, emitted in events.emitted for _, verdict in emitted.firings)
     first_run = next((verdict.run_id for verdict in verdicts if verdict.outcome is Outcome.STARTED), None)
     return Verdict(Outcome.EMITTED, ", ".join(event for event, _ in events.emitted), first_run)
+
+
+@router.post(
+    webhook.webhook_path("{workspace}"),
+    status_code=202,
+    responses={200: {"model": Receipt, "description": "Known already, or of no interest"}},
+)
+async def deliver_from_github(request: Request, response: Response, workspace: str) -> Receipt:
+    """Answers once the delivery, its events and the runs that they start are stored."""
+    services: Services = request.app.state.services
+    key = await services.database.read(webhook.webhook_key, services.vault, workspace)
+    try:
+        delivery_id, verdict = await webhook.receive(
+            services, workspace, key, dict(request.headers), await request.body()
+        )
+    except (Unverified, Unreadable) as error:
+        raise HTTPException(401 if isinstance(error, Unverified) else 400, str(error)) from None
+    if verdict.outcome is not Outcome.EMITTED:
+        response.status_code = 200
+    return {"deliveryId": delivery_id, **verdict_view(verdict)}

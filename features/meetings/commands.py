@@ -7,8 +7,7 @@ from typing import Annotated
 import typer
 
 from ...cli.arguments import AsJson
-from ...cli.calls import delete_record, fetch, given, send
-from ...cli.listing import listed, listing_group, print_items
+from ...cli.calls import delete_record, fetch, given, listed, listing_group, print_items, send
 from ...cli.output import Record, local_time, note, one_line, print_json, say
 from ...engine.errors import Refused
 

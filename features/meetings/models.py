@@ -3,6 +3,13 @@
 from typing_extensions import TypedDict
 
 from ...engine.definition import Identifier, Spec
+from ...engine.event_types import EventType
+
+EVENT_TYPES = (
+    EventType(
+        "MeetingRecordingStopped", "A meeting ended.", "meeting_id", "title user_notes transcript summary_instructions"
+    ),
+)
 
 
 class NewMeeting(Spec):

@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 from ...activities.step_services import StepService
 from ...control.events.emitting import emit
 from ...control.services import Services
-from ...control.times import iso
+from ...engine.durations import iso
 from ...engine.errors import NotFound
 from ...engine.jsondata import Json
 from . import tables

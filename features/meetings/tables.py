@@ -3,11 +3,11 @@
 import time
 from typing import NamedTuple
 
-from sqlalchemy import Column, Connection, Double, Index, String, Table, delete, null, select
+from sqlalchemy import Column, Connection, Index, delete, null, select
 
 from ...engine.jsondata import Json
 from ...store.database import insert
-from ...store.tables import Packed, Serial, metadata, workspace_column
+from ...store.tables import Packed, Serial, table_of
 from .models import ActionItem
 
 _LONG_COLUMNS = ("notes", "user_notes", "summary_instructions", "transcript")
@@ -30,26 +30,22 @@ class MeetingRow(NamedTuple):
     transcript: str | None
 
 
-meetings = Table(
+meetings = table_of(
     "meetings",
-    metadata,
+    MeetingRow,
     Column("number", Serial, primary_key=True),
-    workspace_column(),
-    Column("id", String, nullable=False),
     Column("title", Packed()),
     Column("summary", Packed()),
     Column("speakers", Packed()),
     Column("speaker_names", Packed()),
     Column("action_items", Packed()),
     Column("decisions", Packed()),
-    Column("created_at", Double, nullable=False),
     Column("notes", Packed()),
     Column("user_notes", Packed()),
     Column("summary_instructions", Packed()),
     Column("transcript", Packed()),
     Index(None, "workspace_id", "id", unique=True),
     sqlite_autoincrement=True,
-    info={"row": MeetingRow},
 )
 
 

@@ -9,9 +9,10 @@ from pydantic import AfterValidator, Field, StringConstraints, model_validator
 from typing_extensions import TypedDict
 
 from ...engine.definition import Identifier, Spec
+from ...engine.event_types import EventType
 from ...engine.jsondata import Json, encode
 from ...engine.scheduler.progress import StepStatus
-from ...engine.validation.schemas import schema_problem
+from ...engine.validation.settings import schema_problem
 from ..agents.models import ModelName
 from ..tickets.models import Name, Title
 
@@ -31,6 +32,11 @@ READING_TOOLS: list[HireTool] = ["read", "search"]
 # Keys become step ids and names in templates, so they hold nothing that a template could act on.
 PlanKey = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$", max_length=40)]
 Prose = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=20_000, pattern=r"^[^\x00]*$")]
+
+EVENT_TYPES = (
+    EventType("PlanProposed", "A plan awaits approval.", "plan_id", "goal"),
+    EventType("PlanStatusChanged", "A plan's status changed.", "plan_id", "status", key=""),
+)
 
 
 def _has_pattern(schema: Json) -> bool:

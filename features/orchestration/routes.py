@@ -5,9 +5,9 @@ from typing import Annotated
 from fastapi import Query
 from pydantic import Field
 
-from ...activities.step_services import person
 from ...api.routes.runs import DedupeKey
 from ...api.routing import Approver, Limit, NumberCursor, Operator, Page, TheServices, Viewer, page_of, workspace_router
+from ...control.callers import person
 from ...engine.definition import Spec
 from ..tickets.models import Text
 from . import service, tables

@@ -7,17 +7,17 @@ from typing import Literal
 from sqlalchemy import Connection
 
 from ...activities.context import WorkerContext
-from ...activities.step_services import Actor, StepService, answer_wait, open_wait
+from ...activities.step_services import StepService, answer_wait, open_wait
 from ...control.access import audit
-from ...control.callers import Caller
+from ...control.callers import Actor, Caller
 from ...control.events.emitting import emit
 from ...control.pipelines.publishing import publish_source
 from ...control.runs.ending import request_cancel
 from ...control.runs.starting import Start, start_run
 from ...control.services import Services
 from ...control.sources import Upload, prepare
-from ...control.times import iso
 from ...engine.context import StepResult, Suspend
+from ...engine.durations import iso
 from ...engine.errors import Conflict, Forbidden, NotFound, Refused, suggestion
 from ...engine.jsondata import Json, encode
 from ...engine.results import Failure, Result, shorten

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from sqlalchemy import Boolean, Column, Connection, Double, Index, String, Table, select, update
+from sqlalchemy import Column, Connection, Index, String, select, update
 
 from ...engine.jsondata import Json
-from ...store.tables import Packed, Serial, metadata, workspace_column
+from ...store.tables import Packed, Serial, table_of
 from .models import Approval, PlanStatus
 
 
@@ -49,23 +49,12 @@ class PlanSummaryRow(NamedTuple):
     finished_at: float | None
 
 
-orchestrations = Table(
+orchestrations = table_of(
     "orchestrations",
-    metadata,
+    PlanRow,
     Column("number", Serial, primary_key=True),
     Column("id", String, nullable=False, unique=True),
-    workspace_column(),
     Column("status", String, nullable=False),
-    Column("goal", String, nullable=False),
-    Column("ticket_id", String),
-    Column("awaits_approval", Boolean, nullable=False),
-    Column("family", String),
-    Column("run_id", String),
-    Column("reason", String),
-    Column("key", String),
-    Column("proposed_by", String, nullable=False),
-    Column("proposed_at", Double, nullable=False),
-    Column("finished_at", Double),
     Column("approvals", Packed(), nullable=False),
     Column("failed_parts", Packed(), nullable=False),
     Column("terms", Packed(), nullable=False),
@@ -76,7 +65,6 @@ orchestrations = Table(
     Index(None, "workspace_id", "awaits_approval", "number"),
     Index(None, "workspace_id", "key", unique=True),
     sqlite_autoincrement=True,
-    info={"row": PlanRow},
 )
 
 

@@ -3,8 +3,19 @@
 from ...bodies.subjects import Subjects, also_writing
 from ...engine.bodies import body
 from ...engine.context import StepContext, StepResult
+from ...engine.event_types import EventType
 
 _SUBJECT = Subjects(slug=["slug", "skill_slug"])
+
+EVENT_TYPES = (
+    EventType(
+        "SkillUpdated",
+        "A skill was installed or changed.",
+        "slug",
+        "origin computed_hash scan_verdict",
+        key="slug computed_hash",
+    ),
+)
 
 
 @body("skills.analyze", reads=_SUBJECT.reads, writes=["skill_scan_summary"])

@@ -5,7 +5,7 @@ import logging
 import time
 
 from ...control.services import Services
-from ...control.times import iso
+from ...engine.durations import iso
 from ...engine.errors import OutcomeUnknown, StepError
 from . import slack, tables
 from .tables import DueGate

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, model_validator
 
 from ...engine.definition import Spec
+from ...engine.event_types import EventType
 
 Mode: TypeAlias = Literal["chat", "plan", "review"]
 WRITING_MODE: Mode = "chat"
@@ -16,6 +17,19 @@ PUBLIC_API = "https://api.github.com"
 _API_URL = re.compile(r"https?://[\w.\[\]:-]+(/[\w.~-]+)*", re.ASCII)
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _REMOTE = re.compile(r"(https?|ssh|git|file)://.+|[\w.-]+@[\w.-]+:.+|/.+")
+
+EVENT_TYPES = (
+    EventType(
+        "MessageReceived",
+        "A message was posted in a space.",
+        "message_id",
+        "space_id sender_name content_preview is_agent_message",
+        further="",
+        types={"is_agent_message": "boolean"},
+    ),
+    EventType("RepoAdded", "A repository was registered.", "repo_id", "repo_local_path repo_name"),
+    EventType("SpaceDeleted", "A space was deleted.", "space_id", key=""),
+)
 
 
 def _api_url(url: str) -> str:

@@ -7,8 +7,8 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from ...api.routing import Editor, Limit, NumberCursor, Operator, Page, TheServices, Viewer, page_of, workspace_router
-from ...control.times import iso
 from ...engine.definition import Key, Spec
+from ...engine.durations import iso
 from ...engine.secret_names import shown_name
 from . import service, tables
 from .models import Message, Mode, RepoSpec

@@ -10,8 +10,8 @@ from ...control.events.emitting import emit
 from ...control.services import Services
 from ...engine.context import StepContext
 from ...engine.errors import Conflict, NotFound, StepError
+from ...engine.inputs import KnownRepo
 from ...engine.jsondata import Json
-from ...engine.repo_inputs import KnownRepo
 from ...engine.results import shorten
 from ...engine.secret_names import refuse_keys
 from ...store import runs

@@ -4,7 +4,6 @@ import time
 from typing import NamedTuple
 
 from sqlalchemy import (
-    Boolean,
     Column,
     Connection,
     Double,
@@ -23,7 +22,7 @@ from sqlalchemy import (
 from ...engine.jsondata import Json
 from ...engine.results import GATE
 from ...store.database import advisory_lock, insert
-from ...store.tables import Packed, Serial, metadata, workspace_column
+from ...store.tables import Packed, Serial, metadata, table_of, workspace_column
 from ...store.tables.access import secrets
 from ...store.tables.runs import runs, waits
 from ...store.waits import is_waiting
@@ -102,76 +101,47 @@ class DueGate(NamedTuple):
     template_name: str
 
 
-repos = Table(
+repos = table_of(
     "repos",
-    metadata,
+    Repo,
     workspace_column(primary_key=True),
     Column("id", String, primary_key=True),
-    Column("full_name", String, nullable=False),
-    Column("local_path", String),
-    Column("clone_url", String),
-    Column("default_branch", String),
-    Column("token_secret", String),
-    Column("api_url", String),
-    Column("created_at", Double, nullable=False),
-    info={"row": Repo},
 )
 
-spaces = Table(
+spaces = table_of(
     "spaces",
-    metadata,
+    StoredSpace,
     Column("number", Serial, primary_key=True),
-    workspace_column(),
-    Column("id", String, nullable=False),
-    Column("name", String, nullable=False),
     Column("mode", String, nullable=False),
     Column("agent_ids", Packed(), nullable=False),
-    Column("opened_by_run", String),
-    Column("created_at", Double, nullable=False),
     Index(None, "workspace_id", "id", unique=True),
     sqlite_autoincrement=True,
-    info={"row": StoredSpace},
 )
 
 # Every worktree that Stepwell made. A row is written before its folder, and outlives its run and its space.
-worktrees = Table(
+worktrees = table_of(
     "worktrees",
-    metadata,
+    Worktree,
     Column("path", String, primary_key=True),
-    workspace_column(),
-    Column("space_id", String, nullable=False),
-    Column("made_by_run", String, nullable=False),
     # Null for a repository that was named by its path.
     Column("repo_id", String),
-    Column("repo_name", String, nullable=False),
     # The folder of the repository that the worktree belongs to.
     Column("repository", String, nullable=False),
     # Null where the head is detached, as it is in a read-only space.
     Column("branch", String),
-    Column("base_commit", String, nullable=False),
-    Column("ready", Boolean, nullable=False),
-    Column("created_at", Double, nullable=False),
     Index(None, "workspace_id", "space_id"),
-    info={"row": Worktree},
 )
 
-space_messages = Table(
+space_messages = table_of(
     "space_messages",
-    metadata,
+    StoredMessage,
     Column("id", Serial, primary_key=True),
-    workspace_column(),
-    Column("space_id", String, nullable=False),
     # Set for an agent's prompts and answers, which go with their run. A post stays.
     Column("run_id", String, index=True),
     Column("dedupe_key", String, unique=True),
-    Column("conversation", String),
-    Column("sender", String, nullable=False),
-    Column("from_agent", Boolean, nullable=False),
     Column("content", Packed(), nullable=False),
-    Column("created_at", Double, nullable=False),
     Index(None, "workspace_id", "space_id", "id"),
     sqlite_autoincrement=True,
-    info={"row": StoredMessage},
 )
 
 gate_announcements = Table(

@@ -5,8 +5,7 @@ from typing import Annotated
 import typer
 
 from ...cli.arguments import AsJson, DedupeKey, json_object
-from ...cli.calls import fetch, given, send
-from ...cli.listing import Most, listing_group, print_newest
+from ...cli.calls import Most, fetch, given, listing_group, print_newest, send
 from ...cli.output import Record, local_time, one_line, print_json, print_table, print_values, report, say
 from ...engine.errors import Refused
 

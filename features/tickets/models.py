@@ -6,6 +6,7 @@ from pydantic import Field, StringConstraints
 from typing_extensions import TypedDict
 
 from ...engine.definition import Spec
+from ...engine.event_types import EventType
 from ...engine.jsondata import Json
 
 TICKETS = "tickets"
@@ -23,6 +24,22 @@ Name = Annotated[str, StringConstraints(strip_whitespace=True, max_length=128, p
 Text = Annotated[str, Field(max_length=100_000, pattern=r"^[^\x00]*$")]
 Link = Annotated[str, Field(max_length=2_000, pattern=r"^(?i:https?)://[^\x00-\x20]+$")]
 Repository = Annotated[str, Field(max_length=200, pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]*/[A-Za-z0-9_.-]+$")]
+
+_TICKET = "ticket_title assignee repo_full_name"
+EVENT_TYPES = (
+    EventType("TicketCreated", "A ticket was created.", "ticket_id", f"{_TICKET} ticket_body ticket_url"),
+    EventType("TicketAssigned", "A ticket was assigned.", "ticket_id", f"{_TICKET} ticket_body ticket_url"),
+    EventType(
+        "TicketStatusChanged",
+        "A ticket's status changed.",
+        "ticket_id",
+        "ticket_title status previous_status",
+        key="ticket_id status",
+    ),
+    EventType("TicketCompleted", "A ticket was completed.", "ticket_id", _TICKET),
+    EventType("TicketCancelled", "A ticket was cancelled.", "ticket_id", _TICKET),
+    EventType("TicketFailed", "A ticket failed.", "ticket_id", f"{_TICKET} error_message"),
+)
 
 
 class NewTicket(Spec):

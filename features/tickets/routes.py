@@ -4,9 +4,9 @@ from typing import Annotated
 
 from fastapi import Query
 
-from ...activities.step_services import person
 from ...api.routes.runs import DedupeKey
 from ...api.routing import Limit, NumberCursor, Operator, Page, TheServices, Viewer, page_of, workspace_router
+from ...control.callers import person
 from ...engine.definition import Spec
 from ...engine.jsondata import Json
 from . import service, tables

@@ -8,11 +8,12 @@ from dataclasses import replace
 from sqlalchemy import Connection
 
 from ...activities.context import WorkerContext
-from ...activities.step_services import Actor, StepService, answer_wait, open_wait
+from ...activities.step_services import StepService, answer_wait, open_wait
+from ...control.callers import Actor
 from ...control.events.emitting import emit
 from ...control.services import Services
-from ...control.times import iso
 from ...engine.context import StepResult, Suspend
+from ...engine.durations import iso
 from ...engine.errors import Conflict, NotFound, TooLarge
 from ...engine.jsondata import Json, check_size, encode
 from ...engine.limits import MB

@@ -3,11 +3,11 @@
 from collections.abc import Generator
 from typing import NamedTuple
 
-from sqlalchemy import Column, Connection, Double, Index, Integer, String, Table, null, select, update
+from sqlalchemy import Column, Connection, Index, Integer, String, null, select, update
 
 from ...engine.jsondata import Json
 from ...store.database import advisory_lock
-from ...store.tables import Packed, Serial, metadata, workspace_column
+from ...store.tables import Packed, Serial, table_of
 from ...store.tables.runs import waits
 from .models import TICKETS, TicketStatus
 
@@ -42,44 +42,26 @@ class ChangeRow(NamedTuple):
     """A step's idempotency key or a request's dedupe key: whoever gives it again changes nothing."""
 
 
-tickets = Table(
+tickets = table_of(
     "tickets",
-    metadata,
+    TicketRow,
     Column("number", Serial, primary_key=True),
     Column("id", String, nullable=False, unique=True),
-    workspace_column(),
-    Column("title", String, nullable=False),
-    Column("body", String),
-    Column("url", String),
-    Column("repo_full_name", String),
-    Column("assignee", String),
     Column("status", String, nullable=False),
     Column("result", Packed()),
-    Column("reason", String),
-    Column("revision", Integer, nullable=False),
-    Column("created_by", String, nullable=False),
-    Column("created_at", Double, nullable=False),
-    Column("finished_at", Double),
     Index(None, "workspace_id", "number"),
     Index(None, "workspace_id", "status", "number"),
     Index(None, "workspace_id", "assignee", "number"),
     sqlite_autoincrement=True,
-    info={"row": TicketRow},
 )
 
-ticket_changes = Table(
+ticket_changes = table_of(
     "ticket_changes",
-    metadata,
+    ChangeRow,
     Column("ticket_id", String, primary_key=True),
     Column("revision", Integer, primary_key=True),
-    workspace_column(),
     Column("status", String, nullable=False),
-    Column("assignee", String),
-    Column("made_by", String, nullable=False),
-    Column("made_at", Double, nullable=False),
-    Column("key", String),
     Index(None, "workspace_id", "key", unique=True),
-    info={"row": ChangeRow},
 )
 
 

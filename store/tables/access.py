@@ -5,7 +5,7 @@ from typing import NamedTuple
 from sqlalchemy import Column, Double, Index, LargeBinary, String, Table
 
 from ...engine.jsondata import Json
-from . import Packed, Serial, metadata, workspace_column
+from . import Packed, Serial, metadata, table_of, workspace_column
 
 workspaces = Table(
     "workspaces",
@@ -26,16 +26,10 @@ class Token(NamedTuple):
     revoked_at: float | None
 
 
-tokens = Table(
+tokens = table_of(
     "tokens",
-    metadata,
+    Token,
     Column("digest", String, primary_key=True),
-    workspace_column(),
-    Column("name", String, nullable=False),
-    Column("role", String, nullable=False),
-    Column("created_at", Double, nullable=False),
-    Column("revoked_at", Double),
-    info={"row": Token},
 )
 
 secrets = Table(
@@ -58,19 +52,13 @@ class StoredAuditEntry(NamedTuple):
     details: dict[str, Json]
 
 
-audit = Table(
+audit = table_of(
     "audit",
-    metadata,
+    StoredAuditEntry,
     Column("id", Serial, primary_key=True),
-    workspace_column(),
-    Column("at", Double, nullable=False),
-    Column("actor", String, nullable=False),
-    Column("action", String, nullable=False),
-    Column("subject", String, nullable=False),
     Column("details", Packed(), nullable=False),
     Index(None, "workspace_id", "id"),
     sqlite_autoincrement=True,
-    info={"row": StoredAuditEntry},
 )
 
 
@@ -81,14 +69,11 @@ class Lease(NamedTuple):
     expires_at: float
 
 
-leases = Table(
+leases = table_of(
     "leases",
-    metadata,
+    Lease,
     workspace_column(primary_key=True),
     Column("name", String, primary_key=True),
-    Column("holder", String, nullable=False),
-    Column("expires_at", Double, nullable=False),
-    info={"row": Lease},
 )
 
 
@@ -102,14 +87,11 @@ class Session(NamedTuple):
     expires_at: float
 
 
-sessions = Table(
+sessions = table_of(
     "sessions",
-    metadata,
+    Session,
     Column("digest", String, primary_key=True),
-    workspace_column(),
-    Column("token_digest", String, nullable=False),
     # None for a link.
     Column("proof_digest", String),
     Column("expires_at", Double, nullable=False, index=True),
-    info={"row": Session},
 )

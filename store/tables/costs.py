@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from sqlalchemy import BigInteger, Column, Double, Index, Integer, String, Table
 
-from . import Serial, metadata, workspace_column
+from . import Serial, metadata, table_of, workspace_column
 
 # One row for each paid call. These stay when their run is deleted.
 charges = Table(
@@ -40,17 +40,14 @@ class CostTotal(NamedTuple):
     unpriced: int
 
 
-cost_totals = Table(
+cost_totals = table_of(
     "cost_totals",
-    metadata,
+    CostTotal,
     Column("run_id", String, primary_key=True),
     Column("path", String, primary_key=True),
     Column("attempt", Integer, primary_key=True),
-    workspace_column(),
     Column("nanos", BigInteger, nullable=False),
     Column("tokens", BigInteger, nullable=False),
-    Column("unpriced", Integer, nullable=False),
-    info={"row": CostTotal},
 )
 
 # What a run and its retries have spent together: `run_id` is the family, and `call_key` is empty but for a child.

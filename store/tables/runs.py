@@ -8,7 +8,7 @@ from ...engine.jsondata import Json
 from ...engine.results import Result
 from ...engine.scheduler.progress import Node, RunProgress
 from ...engine.values import Value
-from . import Packed, Serial, metadata, workspace_column
+from . import Packed, Serial, metadata, table_of, workspace_column
 
 
 class PipelineRun(NamedTuple):
@@ -46,43 +46,17 @@ class PipelineRun(NamedTuple):
     environment: bytes | None
 
 
-runs = Table(
+runs = table_of(
     "runs",
-    metadata,
+    PipelineRun,
     Column("number", Serial, primary_key=True),
     Column("id", String, nullable=False, unique=True),
-    workspace_column(),
-    Column("template_id", String, nullable=False),
-    Column("template_name", String, nullable=False),
-    Column("template_version", Integer),
-    Column("digest", String, nullable=False),
-    Column("event", String, nullable=False),
-    Column("status", String, nullable=False),
-    Column("status_at", Double, nullable=False),
     # Counts writes to the run's log, so that a reader can ask for what is new.
     Column("revision", Integer, nullable=False),
-    Column("error", String),
-    Column("failed_step", String),
-    Column("dedupe_key", String),
-    Column("queue_key", String),
-    Column("max_parallel", Integer),
-    Column("admitted", Boolean, nullable=False),
     Column("dry_run", Boolean, nullable=False, server_default=false()),
-    Column("cancel_reason", String),
     # The first run of a tree of retries and children. They share values, so they are deleted together.
     Column("family", String, nullable=False),
-    Column("directory", String, nullable=False),
-    Column("retry_of", String),
     Column("parent_run_id", String, index=True),
-    Column("parent_wait_id", String),
-    Column("call_key", String),
-    Column("call_depth", Integer, nullable=False),
-    Column("event_depth", Integer, nullable=False),
-    Column("started_by", String, nullable=False),
-    Column("created_at", Double, nullable=False),
-    Column("started_at", Double),
-    Column("finished_at", Double),
-    Column("environment", LargeBinary),
     Index(None, "workspace_id", "number"),
     Index(None, "workspace_id", "template_id", "number"),
     Index(None, "workspace_id", "finished_at"),
@@ -91,7 +65,6 @@ runs = Table(
     Index(None, "queue_key", "finished_at", "admitted", "number"),
     Index(None, "family", "call_key"),
     sqlite_autoincrement=True,
-    info={"row": PipelineRun},
 )
 
 # The dedupe keys of runs that have been deleted. A busy workspace deletes a run within minutes.
@@ -150,22 +123,12 @@ class StoredChunk(NamedTuple):
     text: bytes
 
 
-log_chunks = Table(
+log_chunks = table_of(
     "log_chunks",
-    metadata,
+    StoredChunk,
     Column("id", Serial, primary_key=True),
-    workspace_column(),
-    Column("run_id", String, nullable=False),
-    Column("seq", Integer, nullable=False),
-    Column("step_id", String, nullable=False),
-    Column("path", String, nullable=False),
-    Column("attempt", Integer, nullable=False),
-    Column("stream", String, nullable=False),
-    Column("at", Double, nullable=False),
-    Column("text", LargeBinary, nullable=False),
     Index(None, "run_id", "id"),
     sqlite_autoincrement=True,
-    info={"row": StoredChunk},
 )
 
 blobs = Table(
@@ -199,30 +162,18 @@ class StoredWait(NamedTuple):
     match_values: bytes | None
 
 
-waits = Table(
+waits = table_of(
     "waits",
-    metadata,
+    StoredWait,
     Column("id", String, primary_key=True),
-    workspace_column(),
-    Column("run_id", String, nullable=False),
-    Column("seq", Integer, nullable=False),
-    Column("step_id", String, nullable=False),
-    Column("path", String, nullable=False),
-    Column("kind", String, nullable=False),
-    Column("topic", String),
-    Column("open", Boolean, nullable=False),
-    Column("opened_at", Double, nullable=False),
-    Column("expires_at", Double),
     Column("event_id", BigInteger),
     Column("details", Packed()),
     Column("answer", Packed(Result)),
     # Of a wait for an event, so that an event need not be tried on each one: digests of what `match` says exactly.
     Column("match_paths", LargeBinary),
-    Column("match_values", LargeBinary),
     Index(None, "run_id", "step_id"),
     Index("ix_waits_by_match", "workspace_id", "open", "kind", "topic", "match_paths", "match_values"),
     Index(None, "workspace_id", "open", "kind", "opened_at", "id"),
-    info={"row": StoredWait},
 )
 
 
@@ -236,17 +187,12 @@ class Claim(NamedTuple):
     result: Result | None
 
 
-claims = Table(
+claims = table_of(
     "claims",
-    metadata,
+    Claim,
     Column("id", String, primary_key=True),
-    workspace_column(),
     Column("run_id", String, nullable=False, index=True),
-    Column("owner", String),
-    Column("lease_until", Double, nullable=False),
-    Column("interruptions", Integer, nullable=False),
     Column("result", Packed(Result)),
-    info={"row": Claim},
 )
 
 # As text, since SQLite uses a partial index only for a query that repeats its very words.
@@ -261,17 +207,13 @@ class OutboxMessage(NamedTuple):
     argument: str | None
 
 
-outbox = Table(
+outbox = table_of(
     "outbox",
-    metadata,
+    OutboxMessage,
     Column("id", Serial, primary_key=True),
-    workspace_column(),
     Column("run_id", String, nullable=False, index=True),
-    Column("kind", String, nullable=False),
-    Column("argument", String),
     Index("ix_outbox_not_fired", "id", sqlite_where=NOT_FIRED, postgresql_where=NOT_FIRED),
     sqlite_autoincrement=True,
-    info={"row": OutboxMessage},
 )
 
 
@@ -284,14 +226,10 @@ class Artifact(NamedTuple):
     file: str
 
 
-artifacts = Table(
+artifacts = table_of(
     "artifacts",
-    metadata,
+    Artifact,
     Column("run_id", String, primary_key=True),
     Column("name", String, primary_key=True),
-    workspace_column(),
-    Column("step_id", String, nullable=False),
     Column("size", BigInteger, nullable=False),
-    Column("file", String, nullable=False),
-    info={"row": Artifact},
 )

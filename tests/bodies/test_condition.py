@@ -7,7 +7,7 @@ from stepwell.bodies import condition as module
 from stepwell.engine.bodies import PipelineBodyRegistry, for_settings
 from stepwell.engine.errors import StepError
 from stepwell.engine.templates.renderer import TemplateRenderer
-from stepwell.formats.reading import read_pipeline
+from stepwell.formats.registry import read_pipeline
 
 REGISTRY = PipelineBodyRegistry(module)
 BODY = REGISTRY["pipeline.condition"]

@@ -17,9 +17,8 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from prometheus_client.parser import text_string_to_metric_families
 
 from stepwell.activities.processes.conda import CondaProgram
-from stepwell.cli.stack.install import temporal_program
 from stepwell.cli.stack.ports import free_port
-from stepwell.cli.stack.temporal import EmbeddedTemporal
+from stepwell.cli.stack.temporal import EmbeddedTemporal, temporal_program
 from support.mock_server import MockServer, Reply
 from support.postgres import new_database
 from support.relay import Relay

@@ -4,7 +4,7 @@ import json
 import shutil
 from xml.etree import ElementTree
 
-from stepwell.cli.stack.install import temporal_program
+from stepwell.cli.stack.temporal import temporal_program
 from support.manual import follows, mock_program
 from support.mock_server import MockServer, Reply
 from support.stack import ok

@@ -6,7 +6,7 @@ from stepwell.app import open_services
 from stepwell.control.runs import starting
 from stepwell.engine.plan import Plan, lock
 from stepwell.engine.values import map_of
-from stepwell.formats.reading import read_pipeline
+from stepwell.formats.registry import read_pipeline
 from stepwell.settings import Settings
 from stepwell.store import plans
 from support.cluster import Cluster

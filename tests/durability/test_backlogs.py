@@ -13,7 +13,8 @@ from stepwell.engine.errors import NotFound
 from stepwell.engine.matching import matches
 from stepwell.engine.results import Wait
 from stepwell.engine.scheduler.commands import Turn
-from stepwell.store import event_waits, outbox, runs, waits
+from stepwell.store import events as event_waits
+from stepwell.store import outbox, runs, waits
 from stepwell.store.database import Database
 
 

@@ -5,8 +5,7 @@ import time
 import pytest
 from sqlalchemy import Table, select
 
-from stepwell.control.runs.retention import enforce_retention
-from stepwell.control.triggers.retention import forget_old
+from stepwell.control.cleanup import enforce_retention, forget_old
 from stepwell.engine.errors import Conflict
 from stepwell.features.activepieces.tables import key_values
 from stepwell.settings import Settings

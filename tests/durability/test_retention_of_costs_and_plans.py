@@ -8,9 +8,9 @@ import pytest
 from sqlalchemy import select
 
 from stepwell.control.callers import Caller
+from stepwell.control.cleanup import delete_unused_plans, enforce_retention
 from stepwell.control.pipelines import publishing
 from stepwell.control.runs.budgets import spent_this_month
-from stepwell.control.runs.retention import delete_unused_plans, enforce_retention
 from stepwell.control.runs.starting import Start, start_run
 from stepwell.control.sources import Attachment, Upload, prepare
 from stepwell.control.spending import Charge, add_charge

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stepwell.app import load_registry
-from stepwell.formats.reading import read_pipeline
+from stepwell.formats.registry import read_pipeline
 from support.steps import put
 
 REGISTRY = load_registry(())

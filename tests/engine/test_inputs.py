@@ -2,8 +2,7 @@ import pytest
 
 from stepwell.engine.definition import PipelineDefinition, PipelineInput
 from stepwell.engine.errors import Refused
-from stepwell.engine.inputs import check_input, from_typed_text
-from stepwell.engine.repo_inputs import KnownRepo
+from stepwell.engine.inputs import KnownRepo, check_input, from_typed_text
 
 
 def check(given, *inputs, find_repo=None):

@@ -6,8 +6,7 @@ from stepwell.app import load_registry
 from stepwell.bodies import basic
 from stepwell.engine.definition import load_trigger
 from stepwell.engine.plan import lock
-from stepwell.formats.reading import read_pipeline
-from stepwell.formats.registry import Registry
+from stepwell.formats.registry import Registry, read_pipeline
 from support.steps import put
 
 

@@ -9,7 +9,7 @@ import pytest
 from stepwell import body
 from stepwell.app import load_registry
 from stepwell.engine.errors import Fault
-from stepwell.formats.reading import read_pipeline
+from stepwell.formats.registry import read_pipeline
 
 
 @body("t.do")

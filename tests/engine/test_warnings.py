@@ -5,7 +5,7 @@ import json
 import pytest
 
 from stepwell.app import load_registry
-from stepwell.formats.reading import read_pipeline
+from stepwell.formats.registry import read_pipeline
 from support.steps import put, step
 
 REGISTRY = load_registry(())

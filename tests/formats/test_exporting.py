@@ -11,7 +11,7 @@ from stepwell.engine.definition import PipelineDefinition
 from stepwell.engine.errors import Refused
 from stepwell.formats.documents import load_document
 from stepwell.formats.format import Format, ReadPipeline
-from stepwell.formats.reading import export_pipeline, read_pipeline
+from stepwell.formats.registry import export_pipeline, read_pipeline
 from stepwell.formats.yaml_writing import write_yaml
 
 TRICKY = ["no", "true", "~", "", "1e3", "0o7", "010", "<<", "{{ a }}", "a: b", " a\n", "a\r\nb", "a\u2028b", "a\n\n"]

@@ -10,7 +10,7 @@ from stepwell.app import load_registry
 from stepwell.engine.errors import InvalidPipeline
 from stepwell.engine.plan import lock
 from stepwell.formats.documents import load_document
-from stepwell.formats.reading import read_pipeline
+from stepwell.formats.registry import read_pipeline
 
 ROOT = Path(__file__).parents[2]
 REGISTRY = load_registry()

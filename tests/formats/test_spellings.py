@@ -3,7 +3,7 @@ import json
 import pytest
 
 from stepwell.app import load_registry
-from stepwell.formats.reading import read_pipeline
+from stepwell.formats.registry import read_pipeline
 from stepwell.testing.suites import Suite
 from support.mock_server import MockServer
 

@@ -3,7 +3,7 @@
 import json
 
 from stepwell.engine.plan import Plan, lock
-from stepwell.formats.reading import read_pipeline
+from stepwell.formats.registry import read_pipeline
 from support.simulating import REGISTRY, Rehearsal
 
 

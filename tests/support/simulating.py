@@ -10,10 +10,9 @@ from stepwell.app import load_registry
 from stepwell.engine.invocation import pack_whole
 from stepwell.engine.plan import Plan, lock
 from stepwell.engine.results import Result
-from stepwell.engine.simulation import Simulation
-from stepwell.engine.unknown import shown
+from stepwell.engine.simulation import Simulation, shown
 from stepwell.engine.values import inline
-from stepwell.formats.reading import read_pipeline
+from stepwell.formats.registry import read_pipeline
 from support.context import DirectContext
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 import httpx2
 import psutil
 
-from stepwell.cli.stack.install import temporal_program
+from stepwell.cli.stack.temporal import temporal_program
 from support.waiting import wait_for
 
 STEPWELL = Path(sys.executable).with_name("stepwell")

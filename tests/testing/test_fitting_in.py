@@ -13,7 +13,7 @@ from stepwell.engine.definition import PipelineDefinition
 from stepwell.formats.documents import load_document
 from stepwell.formats.json_schema import pipeline_schema
 from stepwell.formats.mermaid import flowchart
-from stepwell.formats.reading import read_pipeline
+from stepwell.formats.registry import read_pipeline
 from support import flows
 from support.stack import STEPWELL, ok
 from support.steps import each, gate, put, script

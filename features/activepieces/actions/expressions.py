@@ -5,8 +5,7 @@ from collections.abc import Collection, Mapping
 from functools import lru_cache
 
 from ....engine.errors import StepError
-from ....engine.jsondata import Json
-from ....engine.jsontrees import with_texts
+from ....engine.jsondata import Json, with_texts
 from ....engine.limits import MB, VALUE_BYTES
 from ..format.catalogue import state_key
 from ..format.tokens import free_variables, secret_reference, tokens_in

@@ -9,10 +9,8 @@ import httpx2
 
 from ....activities.excerpts import head
 from ....bodies.http.client import Exchange
-from ....bodies.http.encodings import headers_as_sent
-from ....bodies.http.request import content_of, header_fields, is_idempotent
-from ....bodies.http.responses import read_up_to
-from ....bodies.http.url import add_query
+from ....bodies.http.request import add_query, content_of, header_fields, is_idempotent
+from ....bodies.http.responses import headers_as_sent, read_up_to
 from ....engine.context import StepContext
 from ....engine.errors import OutcomeUnknown, StepError
 from ....engine.jsondata import Json, parse

@@ -6,9 +6,9 @@ from typing import TypeAlias
 
 from ....engine.errors import Fault, Location, suggestion
 from ....engine.jsondata import Json, normalise
-from ....engine.pieces import package_of, pinned
 from ....engine.validation import check_step_count
 from ....engine.validation.wording import described
+from ..piece_names import package_of, pinned
 from .catalogue import NATIVE_TRIGGERS, NEED_THEIR_SERVER, OPERATORS, core_action, short_name
 from .migrations import is_from_2023
 from .starts import connection_of

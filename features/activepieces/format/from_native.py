@@ -13,8 +13,7 @@ from ....engine.errors import Refused
 from ....engine.graph import Graph
 from ....engine.jsondata import Json
 from .migrations import LATEST
-from .native_steps import action_of, piece_step, stamped, trigger_of
-from .native_templates import Untranslatable, translated
+from .native_steps import Untranslatable, action_of, piece_step, stamped, translated, trigger_of
 from .tree import CHILDREN, CONDITION, FALLBACK, FIRST_MATCH, LOOP, LOOP_BODY, NEXT, ROUTER, FlowStep
 from .wrappers import derive
 

@@ -3,7 +3,7 @@
 import re
 
 from ....engine.jsondata import Json
-from ....engine.pieces import package_of
+from ..piece_names import package_of
 from .catalogue import short_name, version_number
 from .tokens import expressions_in, free_variables, with_variables_replaced
 from .tree import (

@@ -1,6 +1,9 @@
 """From a flow's trigger to a pipeline's `triggers` and `inputs`. Any flow can also be started by hand."""
 
+import json
 import re
+from collections.abc import Callable
+from contextlib import suppress
 
 from ....engine.jsondata import Json, as_text
 from .catalogue import short_name
@@ -10,6 +13,9 @@ from .tree import EMPTY, FlowStep, map_at
 _MANUAL = {"type": "manual"}
 _FIELD_TYPES = {"text_area": "multiline", "toggle": "boolean"}
 _KEY_FIELDS = {"basic": "password", "header": "headerValue", "hmac": "hmacSecret"}
+_STRING = r'"(?:[^"\\]++|\\.)*+"'
+_AUTH_FIELDS = re.compile(rf'"authFields"\s*+:\s*+\{{(?:{_STRING}|[^"{{}}]++)*+')
+_CREDENTIAL = re.compile(rf'("(?:password|headerValue|hmacSecret|token)"\s*+:\s*+)({_STRING}|[0-9]++(?![.eE]))')
 
 
 def compile_starts(trigger: FlowStep) -> dict[str, Json]:
@@ -119,3 +125,17 @@ def _fields(name: str, given: dict[str, Json]) -> list[dict[str, Json]]:
 def _camel_case(label: str) -> str:
     first, *others = label.lower().split() or [""]
     return first + "".join(word[0].upper() + word[1:] for word in others)
+
+
+def with_credentials_as_variables(text: str, variable_for: Callable[[str], str]) -> str:
+    """`variable_for` is given each credential, and names the variable that takes its place."""
+
+    def replaced(found: re.Match[str]) -> str:
+        with suppress(ValueError):
+            value = json.loads(found[2], parse_int=str)
+            # Half of a surrogate pair does not encode, and is for validation to report.
+            if value.strip() and "{{" not in value and value.encode():
+                return found[1] + json.dumps(f"{{{{variables['{variable_for(value)}']}}}}", ensure_ascii=False)
+        return found[0]
+
+    return _AUTH_FIELDS.sub(lambda fields: _CREDENTIAL.sub(replaced, fields[0]), text)

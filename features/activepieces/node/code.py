@@ -10,8 +10,8 @@ from ....activities.processes.launcher import run_captured
 from ....engine.context import StepContext
 from ....engine.errors import StepError
 from ....engine.jsondata import Json
+from .host import POOL
 from .packages import dependencies_of, installed
-from .pool import POOL
 
 _CHECKS_AT_ONCE = 4
 _ESBUILD = {"esbuild": "0.28.2"}

@@ -7,24 +7,27 @@ import re
 import shutil
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from platformdirs import user_cache_path
 
 from ....activities.excerpts import tail
 from ....activities.locks import FileLock
+from ....activities.processes.conda import CondaProgram
 from ....activities.processes.launcher import run_captured
 from ....engine import jsondata
-from ....engine.errors import StepError
+from ....engine.errors import StepError, StepwellError
 from ....engine.jsondata import Json
-from ....engine.pieces import PACKAGE_NAME
-from .program import find_node
+from ..piece_names import PACKAGE_NAME
 
 # A path would read the worker's files, and a git address runs its scripts whatever npm is told.
 _FROM_THE_REGISTRY = re.compile(rf"(?:npm:{PACKAGE_NAME.pattern}@)?(?!\.)[\w.^~<>=*|+ -]*(?<!\.tgz)(?<!\.tar)(?<!\.gz)")
 _FOR_NPM = re.compile(r"npm_.*|node_auth_token|(https?|no)_proxy", re.IGNORECASE)
 _NPM_SETTINGS = {"ignore_scripts": "true", "allow_git": "none", "update_notifier": "false", "loglevel": "error"}
 _NPM_SECONDS = 600
+_OLDEST = 20
+_NODE = CondaProgram("node", "Node", "nodejs 22.*", 45, f"Check the network, or put Node {_OLDEST} or later on PATH.")
 
 
 def dependencies_of(package_json: Json) -> dict[str, str]:
@@ -98,3 +101,46 @@ async def _npm(arguments: Sequence[str], folder: Path, failure: str) -> str:
         what = next(filter(None, missing.groups())) if missing else "such package or version"
         raise StepError(f"{failure}: the npm registry has no {what}", retry=False)
     raise StepError(f"{failure}: {tail(said, 1_000)}")
+
+
+@dataclass(frozen=True)
+class Node:
+    program: str
+    npm: str
+
+    def environment(self) -> dict[str, str]:
+        """Naming a private authority in NODE_EXTRA_CA_CERTS is the one way to trust its certificates."""
+        environment = {"PATH": f"{Path(self.program).parent}{os.pathsep}{_path()}"}
+        if authorities := os.environ.get("NODE_EXTRA_CA_CERTS"):
+            environment["NODE_EXTRA_CA_CERTS"] = str(Path(authorities).absolute())
+        return environment
+
+
+_found: dict[str, Node] = {}
+"""By the PATH that was searched."""
+
+
+def _path() -> str:
+    return os.environ.get("PATH", os.defpath)
+
+
+async def find_node() -> Node:
+    if (path := _path()) not in _found:
+        _found[path] = await _find(path)
+    return _found[path]
+
+
+async def _find(path: str) -> Node:
+    program, npm = shutil.which("node", path=path), shutil.which("npm", path=path)
+    if program and npm and await _major_version(program) >= _OLDEST:
+        return Node(program, npm)
+    try:
+        installed = await asyncio.to_thread(_NODE.installed)
+    except StepwellError as error:
+        raise StepError(str(error)) from None
+    return Node(str(installed), str(installed.with_name("npm")))
+
+
+async def _major_version(program: str) -> int:
+    done = await run_captured([program, "--version"], env={}, cwd="/")
+    return int(found[1]) if (found := re.match(rb"v(\d+)\.", done.stdout)) else 0

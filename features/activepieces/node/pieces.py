@@ -10,14 +10,13 @@ from cachetools import LRUCache
 from ....engine.context import StepContext, StepResult
 from ....engine.errors import StepError, suggestion
 from ....engine.jsondata import Json
-from ....engine.pieces import package_of, pinned
 from ..connections import StepConnections, StoredConnections
 from ..key_values import KeyValues, StoredValues
 from ..pauses import Pauses
+from ..piece_names import package_of, pinned
 from .connections import open_connection
-from .host import Thrown, Write
+from .host import POOL, Thrown, Write
 from .packages import installed
-from .pool import POOL
 
 Declared: TypeAlias = dict[str, Json]
 """An action or a trigger, as the piece describes it."""

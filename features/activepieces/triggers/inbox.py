@@ -10,10 +10,10 @@ from ....control.triggers.delivery_log import without_credentials
 from ....engine.deliveries import Delivery
 from ....engine.errors import NotFound, StepError, StepwellError
 from ....engine.jsondata import Json, encode
-from . import queries
-from .hooks import Hooks
+from .. import tables as queries
 from .kinds import flow_request
 from .subscriptions import WEBHOOK, Subscription, find_subscriptions
+from .tasks import Hooks
 
 MOST_WAITING = 10_000
 

@@ -8,14 +8,14 @@ from base64 import b64encode
 from collections.abc import Container, Iterator, Mapping
 from typing import TYPE_CHECKING, Literal
 
-from ....control.triggers.subscribing import SubscribingTrigger, SubscriptionView
+from ....control.triggers.table import SubscribingTrigger, SubscriptionView
 from ....engine.definition import Duration, Key, Spec, Word
 from ....engine.deliveries import Delivery, Unreadable
 from ....engine.errors import Fault
 from ....engine.jsondata import Json
-from ....engine.pieces import package_of, pinned
 from ....engine.triggers import WebhookTrigger
 from ....formats.registry import Registry
+from ..piece_names import package_of, pinned
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection

@@ -8,15 +8,14 @@ import msgspec
 from sqlalchemy import Connection
 
 from ....control.services import Services
-from ....control.times import iso
-from ....control.triggers.subscribing import SubscriptionView
-from ....control.triggers.table import Trigger, new_token, trigger_of
+from ....control.triggers.table import SubscriptionView, Trigger, new_token, trigger_of
+from ....engine.durations import iso
 from ....engine.errors import Conflict
 from ....engine.jsondata import Json, encode
 from ....engine.triggers import ScheduleTrigger
 from ....store.tables.triggers import TriggerRow
 from ....store.vault import Vault
-from . import queries
+from .. import tables as queries
 
 POLLING, WEBHOOK = "POLLING", "WEBHOOK"
 _USUAL_TIMING = {"every": "5m"}

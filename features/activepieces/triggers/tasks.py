@@ -1,30 +1,42 @@
-"""The tasks of a subscription: enabling and disabling its piece's trigger, polling it, and handing it requests."""
+"""Keeps each piece's trigger in step with its row: enabling, polling and disabling it, and handing it requests."""
 
+import asyncio
+import logging
 import math
+import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 from sqlalchemy import Connection
 from sqlalchemy.exc import OperationalError
 
+from ....control.jobs import FailureLog
 from ....control.runs.sent_secrets import masker_for_steps
 from ....control.services import Services
 from ....control.triggers.firing import Occurrence, Outcome, Verdict, attempt, record, record_unreadable
 from ....control.triggers.table import Trigger
+from ....engine.context import Stream
 from ....engine.errors import Conflict, StepError
 from ....engine.jsondata import Json, as_text, decode, normalise, type_name
 from ....engine.limits import LOOP_ITEMS
 from ....engine.masking.masker import Masker
+from ....engine.results import failure_of, shorten
 from ....store import triggers
 from ....store.blobs import digest_of
-from ..node.pieces import completed
-from . import queries
-from .hooks import Hooks
-from .queries import PIECE, InboxRow
-from .subscriptions import POLLING, WEBHOOK, Subscription, Task, find_subscriptions, next_slot, save
+from ....store.leases import leased
+from .. import tables as queries
+from ..connections import StoredConnections
+from ..key_values import HeldBackValues, Scope, StoredValues
+from ..node.pieces import Caller, Declared, Piece, completed, load_piece
+from ..tables import PIECE, InboxRow, next_delivery, unsubscribed_triggers, with_due_deliveries
+from .subscriptions import POLLING, WEBHOOK, Subscription, Task, find_subscriptions, next_slot, save, subscribe
 
+logger = logging.getLogger(__name__)
+
+HOOK_SECONDS = 600
 DEDUPE_KEY = "_dedupe_key"
 DEDUPE_SECONDS = 30
 """As in Activepieces, for which pieces are written: the same key at a later time is a new change to the same thing."""
@@ -33,6 +45,60 @@ _TRIES_TO_DELIVER = 36
 """With the waits below, about a day."""
 _LONGEST_WAIT = {Task.DELIVER: 3600}
 _USUAL_LONGEST_WAIT = 300
+_AT_ONCE = 8
+"""Half of the Node processes, so that slow services leave room for steps."""
+_TASKS_A_LEASE = 100
+
+
+class Hooks:
+    """`settings` are the trigger's piece, version, trigger, props and connection."""
+
+    def __init__(self, services: Services, subscription: Subscription, settings: Mapping[str, Json]) -> None:
+        self._services, self._subscription, self._settings = services, subscription, settings
+        self.masker = Masker([subscription.token(services)])
+        owners: dict[Scope, str] = {"COLLECTION": "", "FLOW": subscription.template_id}
+        self._store = StoredValues(services, subscription.workspace, owners, self.masker)
+        self.held_back = HeldBackValues(services, subscription.workspace, owners, self.masker)
+        """What `run` has stored. The other hooks write at once, as their effects on the service are made at once."""
+        self._printed: list[str] = []
+
+    async def load(self) -> tuple[Piece, Declared]:
+        settings = self._settings
+        piece = await load_piece(self._subscription.workspace, settings["piece"], settings["version"], self._write)
+        return piece, piece.find("trigger", settings["trigger"])
+
+    async def call(self, hook: str, **context: Json) -> dict[str, Json]:
+        """Gives the hook's `output`, and the `schedule` that it asked for."""
+        piece, declared = await self.load()
+        subscription, settings = self._subscription, self._settings
+        request = {
+            "call": "trigger",
+            "trigger": settings["trigger"],
+            "hook": hook,
+            "props": completed(declared, settings["props"]),
+            "context": {"webhookUrl": subscription.url(self._services), "payload": {}, **context},
+        }
+        store = self.held_back if hook == "run" else self._store
+        secrets = StoredConnections(self._services, subscription.workspace, self.masker)
+        try:
+            with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as directory:
+                caller = Caller(subscription.workspace, "trigger", Path(directory), self._write, store, secrets)
+                async with asyncio.timeout(HOOK_SECONDS):
+                    done: dict[str, Json] = await piece.call(caller, declared, settings["connection"], request)
+        except TimeoutError:
+            raise StepError(f"{hook} of {piece} timed out after {HOOK_SECONDS} s") from None
+        finally:
+            if self._printed:
+                logger.info("%s printed: %s", piece, self.masker.text("".join(self._printed)))
+                self._printed.clear()
+        return done
+
+    def explain(self, error: Exception) -> str:
+        return shorten(self.masker.text(failure_of(error).message))
+
+    def _write(self, _: Stream, text: str) -> None:
+        if logger.isEnabledFor(logging.INFO) and len(self._printed) < 100:
+            self._printed.append(text)
 
 
 class SubscriptionTask:
@@ -227,3 +293,52 @@ def _timing(wanted: Json) -> dict[str, str]:
     except (CronSimError, KeyError, ValueError) as error:
         raise StepError(f"the piece asks for the schedule {timing}, which cannot be read: {error}") from None
     return timing
+
+
+class PieceKeeper:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._since = time.time()
+        self._room = asyncio.Semaphore(_AT_ONCE)
+        self._in_hand: set[str] = set()
+        self._failures = FailureLog("piece triggers")
+
+    async def look(self) -> bool:
+        """Whether there is any trigger to keep."""
+        services = self._services
+        for trigger in await services.database.read(unsubscribed_triggers):
+            await services.transact(subscribe, services.vault, trigger)
+        if not (subscriptions := await services.database.read(find_subscriptions)):
+            return False
+        called = await services.database.read(with_due_deliveries)
+        for one in subscriptions:
+            if one.id not in self._in_hand and one.next_task(services, self._since, has_deliveries=one.id in called):
+                self._in_hand.add(one.id)
+                services.spawn(self._tend(one.workspace, one.id))
+        return True
+
+    async def _tend(self, workspace: str, trigger_id: str) -> None:
+        try:
+            async with self._room, leased(self._services.database, workspace, f"trigger {trigger_id}"):
+                for _ in range(_TASKS_A_LEASE):
+                    # A poll that takes longer than its interval is due again at once, and must let others in.
+                    if await self._do_next(trigger_id) in (None, Task.POLL):
+                        break
+        except Exception as error:
+            error.add_note(f"The trigger is {trigger_id}.")
+            self._failures.add(error)
+        else:
+            self._services.job_due["piece triggers"].set()
+        finally:
+            self._in_hand.discard(trigger_id)
+
+    async def _do_next(self, trigger_id: str) -> Task | None:
+        services = self._services
+        for subscription in await services.database.read(find_subscriptions, trigger_id=trigger_id):
+            delivery = await services.database.read(next_delivery, trigger_id)
+            if task := subscription.next_task(services, self._since, has_deliveries=delivery is not None):
+                await SubscriptionTask(
+                    services, subscription, task, delivery if task is Task.DELIVER else None
+                ).carry_out()
+                return task
+        return None

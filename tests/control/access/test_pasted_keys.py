@@ -12,7 +12,7 @@ from stepwell.app import load_registry
 from stepwell.engine.secret_names import is_secret_name
 from stepwell.features.agents.tables import agents
 from stepwell.features.spaces.tables import repos
-from stepwell.formats.reading import read_pipeline
+from stepwell.formats.registry import read_pipeline
 from stepwell.store.tables.access import audit
 from support.stack import ok
 from support.steps import put, step

@@ -5,7 +5,7 @@ import pytest
 from sqlalchemy import select
 
 from stepwell.app import load_registry
-from stepwell.store.tables.events import events
+from stepwell.store.tables.triggers import events
 from stepwell.store.triggers import delete_some_old
 from support.stack import ok
 from support.steps import fail, gate, put, step

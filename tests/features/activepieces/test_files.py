@@ -12,7 +12,7 @@ from stepwell.features.activepieces.format.catalogue import CORE_ACTIONS
 from stepwell.features.activepieces.format.migrations import migrate
 from stepwell.features.activepieces.format.tree import steps_of
 from stepwell.features.activepieces.format.wrappers import version_in
-from stepwell.formats.reading import export_pipeline, read_pipeline
+from stepwell.formats.registry import export_pipeline, read_pipeline
 from support.flows import code, flow, loop, mapper, piece, router, trigger
 from support.shared import SHARED, shared_path
 

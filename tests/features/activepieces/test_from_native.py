@@ -4,7 +4,7 @@ import pytest
 
 from stepwell.app import load_registry
 from stepwell.engine.errors import Refused
-from stepwell.formats.reading import export_pipeline, read_pipeline
+from stepwell.formats.registry import export_pipeline, read_pipeline
 from support.flows import outputs, publish
 from support.mock_server import MockServer, Reply
 from support.stack import ok

@@ -11,8 +11,8 @@ from stepwell.control.access.workspaces import create_workspace
 from stepwell.control.callers import Caller
 from stepwell.control.pipelines.history import find_version
 from stepwell.control.pipelines.publishing import publish_source
+from stepwell.control.pipelines.triggers import switch_trigger
 from stepwell.control.sources import Upload, prepare
-from stepwell.control.triggers.rows import switch_trigger
 from stepwell.control.triggers.table import table_of
 from stepwell.features.agents import service as records
 from stepwell.features.agents.tables import agents

@@ -4,8 +4,8 @@ import subprocess
 import pytest
 
 from stepwell.engine.errors import Refused
-from stepwell.features.control_center.native_text import plain_script
-from stepwell.formats.reading import export_pipeline
+from stepwell.features.control_center.exporting import plain_script
+from stepwell.formats.registry import export_pipeline
 from support.control_center import REGISTRY, play, read
 from support.steps import gate, put, script, step
 

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from stepwell.app import load_registry
 from stepwell.features.orchestration.compiling import compile_plan
 from stepwell.features.orchestration.models import Proposal
-from stepwell.formats.reading import read_pipeline
+from stepwell.formats.registry import read_pipeline
 
 PROSE = "PROSE {{ 7 * 7 }} {% broken"
 KEYS = ("a", "items", "research", "begin", "A", "sub_a")

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from stepwell.cli.stack.install import temporal_program
+from stepwell.cli.stack.temporal import temporal_program
 from support.registry import Registry
 from support.stack import Stack
 

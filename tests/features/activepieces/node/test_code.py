@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from stepwell.engine.errors import OutcomeUnknown, StepError
 from stepwell.features.activepieces.node import code as code_module
 from stepwell.features.activepieces.node.code import run_code
-from stepwell.features.activepieces.node.pool import HostPool
+from stepwell.features.activepieces.node.host import HostPool
 from support.context import DirectContext
 from support.mock_server import HANG_UP, MockServer, Reply
 from support.waiting import wait_for

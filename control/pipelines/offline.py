@@ -2,18 +2,17 @@
 
 import asyncio
 
-from .bodies import Body, PipelineBodyRegistry, for_settings
-from .definition import Step
-from .errors import StepError, TemplateError
-from .invocation import pack_whole
-from .jsondata import Json, as_text
-from .plan import Clause
-from .results import Result, failure_of
-from .scheduler.commands import Await
-from .simulation import SimulatedTurn
-from .templates.analysis import Placeholder, is_template, needs_of, split_placeholders
-from .unknown import one_unknown_item, unknown_output
-from .values import inline
+from ...engine.bodies import Body, PipelineBodyRegistry, for_settings
+from ...engine.definition import Step
+from ...engine.errors import StepError, TemplateError
+from ...engine.invocation import pack_whole
+from ...engine.jsondata import Json, as_text
+from ...engine.plan import Clause
+from ...engine.results import Result, failure_of
+from ...engine.scheduler.commands import Await
+from ...engine.simulation import SimulatedTurn, one_unknown_item, unknown_output
+from ...engine.templates.analysis import Placeholder, is_template, needs_of, split_placeholders
+from ...engine.values import inline
 
 
 class OfflineWorker:

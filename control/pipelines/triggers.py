@@ -13,9 +13,8 @@ from ...store import triggers
 from ...store.database import advisory_lock
 from ..events.emitting import emit_own
 from ..services import Services
-from . import schedules
-from .subscribing import SubscribingTrigger
-from .table import Trigger, new_token, table_of, trigger_of
+from ..triggers import schedules
+from ..triggers.table import SubscribingTrigger, Trigger, new_token, table_of, trigger_of
 
 SetsSwitch = Callable[[PipelineTrigger, PipelineTrigger], bool]
 """Whether a trigger's switch is set to its `enabled`, given the trigger in the old version and in the new."""
