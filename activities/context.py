@@ -25,7 +25,9 @@ from ..engine.results import shorten
 from ..engine.scheduler.commands import Turn
 from ..engine.secret_names import pasted_keys, why_not_set, without_keys
 from ..engine.values import Value
+from ..settings import Settings
 from ..store import blobs, runs
+from ..store.database import Database
 from ..store.runlog import LiveEntry, TextEntry
 from ..store.values import RunValues
 from ..workflows.messages import RunRef
@@ -128,7 +130,7 @@ class WorkerContext(Invocation):
 
     @property
     def run_dir(self) -> Path:
-        return run_directory(self.scope.services, self.scope.run, self.plan)
+        return run_directory(self.scope.services.settings, self.scope.services.database, self.scope.run, self.plan)
 
     @property
     def environment(self) -> Mapping[str, str]:
@@ -188,9 +190,9 @@ class WorkerContext(Invocation):
         self.scope.services.log.add(self.run_id, entry)
 
 
-def run_directory(services: Services, run: RunRef, plan: Plan) -> Path:
+def run_directory(settings: Settings, database: Database, run: RunRef, plan: Plan) -> Path:
     """Made on first use. It appears whole or not at all, since parallel steps race to make it."""
-    directory = services.settings.run_directory(run.directory)
+    directory = settings.run_directory(run.directory)
     if directory.is_dir():
         return directory
     directory.parent.mkdir(parents=True, exist_ok=True)
@@ -199,7 +201,7 @@ def run_directory(services: Services, run: RunRef, plan: Plan) -> Path:
         for name, file in plan.version.files.items():
             path = draft / name
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(services.database.read_now(blobs.get, run.workspace, blobs.PIPELINE_FILES, file.key)[0])
+            path.write_bytes(database.read_now(blobs.get, run.workspace, blobs.PIPELINE_FILES, file.key)[0])
             path.chmod(0o755 if file.executable else 0o644)
         if not directory.is_dir():
             draft.rename(directory)

@@ -7,9 +7,9 @@ from typing_extensions import TypedDict
 
 from ..control.callers import Caller
 from ..control.pipelines.publishing import Saved
-from ..control.services import Services
 from ..engine.durations import iso
 from ..engine.secret_names import without_keys
+from ..store.plans import Plans
 from ..store.templates import Template
 from ..store.versions import TemplateVersion
 from .problems import FaultView, fault_views
@@ -78,9 +78,9 @@ def version_view(version: TemplateVersion) -> VersionView:
     }
 
 
-async def saved_view(services: Services, caller: Caller, saved: Saved, response: Response) -> SavedView:
+async def saved_view(plans: Plans, caller: Caller, saved: Saved, response: Response) -> SavedView:
     version, template = saved.version, saved.template
-    plan = await services.plans.get(caller.workspace, version.digest) if version.digest else None
+    plan = await plans.get(caller.workspace, version.digest) if version.digest else None
     view = version_view(version)
     view["faults"] += fault_views(saved.notes)
     if template:

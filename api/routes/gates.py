@@ -23,7 +23,13 @@ async def list_gates(
     """Oldest first. For a run, those of its child runs too."""
     opened_at, _, gate_id = cursor.partition("_")
     rows = await services.database.read(
-        waiting_gates, services, caller.workspace, run_id, (float(opened_at), gate_id), limit + 1
+        waiting_gates,
+        services.vault,
+        services.registry,
+        caller.workspace,
+        run_id,
+        (float(opened_at), gate_id),
+        limit + 1,
     )
     return page_of(rows, limit, lambda row: row[1], lambda row: "_".join(map(str, row[0])))
 

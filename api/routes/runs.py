@@ -107,7 +107,7 @@ async def get_run(services: TheServices, caller: Viewer, id: str, wait: WaitSeco
 
 @router.post("/runs/{id}/cancel")
 async def cancel_run(services: TheServices, caller: Operator, id: str, wait: WaitSeconds = 0) -> RunView:
-    run = await services.transact(cancel, services, caller.workspace, id, caller.name)
+    run = await services.transact(cancel, services.plans, caller.workspace, id, caller.name)
     return await run_once_ended(services, caller.workspace, run.id, wait)
 
 

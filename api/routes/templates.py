@@ -86,14 +86,16 @@ async def save_template(
     """
     if publish and unlisted:
         raise Refused("Say publish=true or unlisted=true, not both.")
-    prepared = await prepare_upload(services, caller.workspace, await _upload(request, file), id)
+    prepared = await prepare_upload(
+        services.registry, services.hooks, caller.workspace, await _upload(request, file), id
+    )
     if unlisted:
         saved = await services.transact(publishing.save_unlisted, services, caller, prepared)
     elif publish:
         saved = await services.transact(publishing.publish_source, services, caller, prepared, revision, force=force)
     else:
         saved = await services.transact(publishing.save_draft, services, caller, prepared, revision)
-    return await saved_view(services, caller, saved, response)
+    return await saved_view(services.plans, caller, saved, response)
 
 
 async def _upload(request: Request, name: str | None) -> Upload:

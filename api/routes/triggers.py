@@ -70,7 +70,7 @@ async def list_triggers(
         )
         for view in page["items"]:
             view["lastFiring"] = view["lastFiring"] and without_secrets(
-                connection, services, caller.workspace, view["lastFiring"]
+                connection, services.vault, caller.workspace, view["lastFiring"]
             )
         return page
 
@@ -104,7 +104,7 @@ async def list_firings(
     filters = {"template_id": template_id, "trigger_id": trigger_id, "outcome": outcome and outcome.value}
     found = await services.database.read(triggers.newest_firings, caller.workspace, cursor, limit + 1, **filters)
     page = page_of(found, limit, views.firing_view, lambda row: row.id)
-    return await services.database.read(without_secrets, services, caller.workspace, page)
+    return await services.database.read(without_secrets, services.vault, caller.workspace, page)
 
 
 @router.get("/deliveries")
@@ -121,12 +121,12 @@ async def list_deliveries(
     filters = {"template_id": template_id, "source": trigger_id, "outcome": outcome and outcome.value}
     found = await services.database.read(triggers.newest_deliveries, caller.workspace, cursor, limit + 1, **filters)
     page = page_of(found, limit, views.delivery_view, lambda row: row.id)
-    return await services.database.read(without_secrets, services, caller.workspace, page)
+    return await services.database.read(without_secrets, services.vault, caller.workspace, page)
 
 
 @router.get("/deliveries/{id}")
 async def get_delivery(services: TheServices, caller: Viewer, id: DeliveryId) -> DeliveryDetail:
-    return await services.database.read(shown_delivery, services, caller.workspace, id)
+    return await services.database.read(shown_delivery, services.vault, caller.workspace, id)
 
 
 @router.post("/deliveries/{id}/replay", status_code=202)

@@ -136,7 +136,7 @@ async def publish_draft(
     saved = await services.transact(
         publishing.publish_draft, services, caller, id, revision, force=bool(given and given.force)
     )
-    return await saved_view(services, caller, saved, response)
+    return await saved_view(services.plans, caller, saved, response)
 
 
 @router.delete("/templates/{id}/draft", status_code=204)
@@ -149,8 +149,8 @@ async def use_as_draft(
     services: TheServices, caller: Editor, id: str, version: Which, revision: Revision, response: Response
 ) -> SavedView:
     """Begins the draft afresh, as a copy of this version."""
-    saved = await services.transact(publishing.use_as_draft, services, caller, id, version, revision)
-    return await saved_view(services, caller, saved, response)
+    saved = await services.transact(publishing.use_as_draft, caller, id, version, revision)
+    return await saved_view(services.plans, caller, saved, response)
 
 
 @router.post("/templates/{id}/rollback")
@@ -166,4 +166,4 @@ async def roll_back(
     saved = await services.transact(
         publishing.roll_back, services, caller, id, given.version if given else None, revision
     )
-    return await saved_view(services, caller, saved, response)
+    return await saved_view(services.plans, caller, saved, response)

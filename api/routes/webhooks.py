@@ -28,7 +28,7 @@ class Receipt(VerdictView):
 async def deliver_webhook(request: Request, token: str) -> Response:
     """Answers once the delivery, and the run that it starts, are stored."""
     services: Services = request.app.state.services
-    webhook = await services.database.read_inline(find_webhook, services, token)
+    webhook = await services.database.read_inline(find_webhook, services.vault, token)
     query = request.scope["query_string"].decode(errors="replace")
     try:
         delivery_id, verdict = await receive(

@@ -146,7 +146,7 @@ def _pipelines_behind(connection: Connection, ended: PipelineRun) -> set[str]:
 def _resume(connection: Connection, services: Services, wait: StoredWait, event_id: int, payload: Json) -> bool:
     run = runs.by_id(connection, wait.run_id)
     assert run
-    masker = masker_for_steps(workspace_secrets(connection, services, run.workspace_id), payload, {})
+    masker = masker_for_steps(workspace_secrets(connection, services.vault, run.workspace_id), payload, {})
     values = RunValues(services.values, run.workspace_id, run.family, masker)
     answer = Result(values.pack(payload))
     values.save(connection)

@@ -17,7 +17,6 @@ from ...store.tables.runs import PipelineRun, StoredWait
 from ...store.values import RunValues, ValueStore
 from ..access import audit
 from ..callers import Caller
-from ..services import Services
 
 
 class Decision(Spec):
@@ -49,7 +48,7 @@ def decide(
 
 def decide_without_token(
     connection: Connection,
-    services: Services,
+    values: ValueStore,
     workspace: str,
     run_id: str,
     step_id: str,
@@ -58,7 +57,7 @@ def decide_without_token(
     via: str,
 ) -> None:
     """No request is audited for it and nothing has checked the name, so its own entry says how it came."""
-    decide(connection, services.values, workspace, run_id, step_id, by, given)
+    decide(connection, values, workspace, run_id, step_id, by, given)
     sender, subject = Caller(workspace, by, "approver"), f"runs/{run_id}/gates/{step_id}"
     audit.record(connection, sender, "decide_gate", subject, decision=given.decision, via=via)
 

@@ -42,7 +42,7 @@ async def dry_run(
     services: Services, workspace: str, template_id: str, start: Start, digest: str | None = None
 ) -> PipelineRun:
     """The run has ended by the time it is stored. It emits no event, and takes no dedupe key or place in a queue."""
-    version = await services.database.read(version_to_run, services, workspace, template_id, digest)
+    version = await services.database.read(version_to_run, services.plans, workspace, template_id, digest)
     if start.event != MANUAL:
         definition = version.plan.definition
         declared = {one.key: one for one in definition.inputs}
@@ -187,7 +187,7 @@ class _Walk(OfflineWorker):
                     return None
                 raise Refused(f"Pipelines may call pipelines {CALL_DEPTH} deep, and this call is past that limit.")
             version = self.services.database.read_now(
-                version_to_run, self.services, self.version.workspace, template_id
+                version_to_run, self.services.plans, self.version.workspace, template_id
             )
             definition = version.plan.definition
             known = check_values([one for one in definition.inputs if one.key not in unknown], given)

@@ -15,6 +15,7 @@ from ...engine.durations import iso
 from ...engine.errors import Conflict, Fault, InvalidPipeline, NotFound
 from ...engine.plan import PipelineFile
 from ...engine.secret_names import USE_A_NAME
+from ...formats.registry import Registry
 from ...store import templates, versions
 from ...store.plans import Plans
 from ...store.templates import Template
@@ -22,6 +23,7 @@ from ...store.vault import Vault
 from ...store.versions import SEEDER, TemplateVersion
 from ..access import audit
 from ..callers import Caller
+from ..hooks import Hooks
 from ..services import Services
 from ..sources import Prepared, Upload, plain_lines, prepare, store_content
 from .history import find_version
@@ -61,7 +63,6 @@ def save_draft(
 
 def use_as_draft(
     connection: Connection,
-    services: Services,
     caller: Caller,
     template_id: str,
     which: str,
@@ -287,9 +288,9 @@ def _record(connection: Connection, caller: Caller, action: str, version: Templa
 
 
 async def prepare_upload(
-    services: Services, workspace: str, upload: Upload, template_id: str | None = None
+    registry: Registry, hooks: Hooks, workspace: str, upload: Upload, template_id: str | None = None
 ) -> Prepared:
-    prepared = await asyncio.to_thread(prepare, services.registry, upload, template_id)
-    for examine in services.hooks.file_uploaded:
+    prepared = await asyncio.to_thread(prepare, registry, upload, template_id)
+    for examine in hooks.file_uploaded:
         prepared = await examine(workspace, prepared)
     return prepared

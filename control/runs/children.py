@@ -56,7 +56,7 @@ def _add(
 ) -> PipelineRun:
     if parent.call_depth >= CALL_DEPTH:
         raise Refused(f"Pipelines may call pipelines {CALL_DEPTH} deep, and this call is past that limit.")
-    version = version_to_run(connection, services, parent.workspace_id, template_id)
+    version = version_to_run(connection, services.plans, parent.workspace_id, template_id)
     # Without the input, which may name the attempt or the run, and so make every try look like a new call.
     call_key = digest_of(encode([context.idempotency_key, template_id]))
     columns: dict[str, object] = {

@@ -10,6 +10,7 @@ from ...engine.results import GATE, Failure, Result, shorten
 from ...engine.scheduler.progress import Ending, RunStatus
 from ...engine.values import is_small, map_of, size_of
 from ...store import nodes, outbox, runs, waits
+from ...store.plans import Plans
 from ...store.tables.runs import PipelineRun
 from ...store.values import RunValues, ValueStore
 from ...workflows.messages import RunEnd
@@ -17,19 +18,19 @@ from ..services import Services
 from .recovery import with_recovered_progress
 
 
-def cancel_run(connection: Connection, services: Services, workspace: str, run_id: str, by: str) -> PipelineRun:
+def cancel_run(connection: Connection, plans: Plans, workspace: str, run_id: str, by: str) -> PipelineRun:
     run = runs.find(connection, workspace, run_id)
     if run.finished_at is not None and run.status != RunStatus.CANCELLED:
         raise Conflict(f"Run {run.id} has already {run.status}.")
-    request_cancel(connection, services, run.id, f"cancelled by {by}")
+    request_cancel(connection, plans, run.id, f"cancelled by {by}")
     return run
 
 
-def request_cancel(connection: Connection, services: Services, run_id: str, reason: str, force: bool = True) -> None:
+def request_cancel(connection: Connection, plans: Plans, run_id: str, reason: str, force: bool = True) -> None:
     run = runs.locked(connection, run_id)
     if run and run.finished_at is None:
         runs.change(connection, run_id, cancel_reason=run.cancel_reason or reason)
-        plan = services.plans.read(connection, run.workspace_id, run.digest)
+        plan = plans.read(connection, run.workspace_id, run.digest)
         for gate in waits.waiting(connection, run_id=run_id, kind=GATE):
             if not plan.is_in_finally(gate.step_id):
                 waits.close(connection, gate.id)
@@ -60,7 +61,7 @@ def finish_run(connection: Connection, services: Services, end: RunEnd) -> Endin
         # An interrupted step may have opened a wait, or made a child, that the workflow never heard of.
         waits.close_all(connection, run.id)
         for child in runs.open_children(connection, run):
-            _stop_orphan(connection, services, child)
+            _stop_orphan(connection, services.plans, child)
     if run.queue_key:
         for admitted in runs.admit_next(connection, run.queue_key):
             outbox.post(connection, admitted.workspace_id, admitted.id, "admit")
@@ -71,8 +72,8 @@ def finish_run(connection: Connection, services: Services, end: RunEnd) -> Endin
     return ending
 
 
-def _stop_orphan(connection: Connection, services: Services, child: PipelineRun) -> None:
-    request_cancel(connection, services, child.id, "its parent run has ended")
+def _stop_orphan(connection: Connection, plans: Plans, child: PipelineRun) -> None:
+    request_cancel(connection, plans, child.id, "its parent run has ended")
     if child.started_at is None:
         # If its parent never started it, this does, so that it ends as any cancelled run does.
         outbox.post(connection, child.workspace_id, child.id, "start")

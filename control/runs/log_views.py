@@ -224,7 +224,7 @@ def run_outline(connection: Connection, services: Services, workspace: str, run_
         "cause": _node_views(connection, run.id, [cause])[0] if cause else None,
         "retriedAs": retry.id if retry else None,
     }
-    return masked_view(masker_of_run(connection, services, run), outline)
+    return masked_view(masker_of_run(connection, services.vault, services.registry, run), outline)
 
 
 def child_nodes(

@@ -22,10 +22,11 @@ from ...engine.masking.credentials import (
 )
 from ...engine.masking.masker import MASK, Masker
 from ...engine.triggers import MANUAL
+from ...formats.registry import Registry
 from ...store import runs
 from ...store.tables.runs import PipelineRun
 from ...store.values import shown
-from ...store.vault import WrongKey, secret_names
+from ...store.vault import Vault, WrongKey, secret_names
 from ..services import Services
 
 View = TypeVar("View")
@@ -39,7 +40,7 @@ _of_families: LRUCache[str, tuple[Masker, frozenset[str]]] = LRUCache(4096)
 _lock = threading.Lock()
 
 
-def workspace_secrets(connection: Connection, services: Services, workspace: str) -> Masker:
+def workspace_secrets(connection: Connection, vault: Vault, workspace: str) -> Masker:
     """Only to search with. It is shared, and would mask a short secret wherever chance has put it."""
     versions = secret_names(connection, workspace)
     with _lock:
@@ -49,7 +50,7 @@ def workspace_secrets(connection: Connection, services: Services, workspace: str
     values: list[str] = []
     for name, _ in versions:
         with suppress(WrongKey):
-            values += services.vault.get_secrets(connection, workspace, [name]).values()
+            values += vault.get_secrets(connection, workspace, [name]).values()
     known = Masker(values)
     with _lock:
         _of_workspaces[workspace] = versions, known
@@ -106,12 +107,12 @@ def _texts(value: Json) -> list[str]:
     return [one for one in (value if isinstance(value, list) else [value]) if isinstance(one, str)]
 
 
-def masker_of_run(connection: Connection, services: Services, run: PipelineRun) -> Masker:
+def masker_of_run(connection: Connection, vault: Vault, registry: Registry, run: PipelineRun) -> Masker:
     """For what its trigger sent, which its children and retries may show too."""
     first = run if run.id == run.family else runs.by_id(connection, run.family) or run
     if first.event == MANUAL:
         return Masker()
-    known = workspace_secrets(connection, services, run.workspace_id)
+    known = workspace_secrets(connection, vault, run.workspace_id)
     with _lock:
         kept = _of_families.get(run.family)
     if not kept or kept[0] is not known:
@@ -119,8 +120,7 @@ def masker_of_run(connection: Connection, services: Services, run: PipelineRun) 
         kept = (
             known,
             frozenset(
-                secrets_in(known, input)
-                | credentials_of(input if services.registry.is_from_requests(first.event) else {})
+                secrets_in(known, input) | credentials_of(input if registry.is_from_requests(first.event) else {})
             ),
         )
         with _lock:
@@ -141,8 +141,10 @@ def masked_view(masker: Masker, view: View) -> View:
 async def shown_of_run(services: Services, run: PipelineRun, view: View) -> View:
     if run.id == run.family and run.event == MANUAL:
         return view
-    return await services.database.read(lambda connection: masked_view(masker_of_run(connection, services, run), view))
+    return await services.database.read(
+        lambda connection: masked_view(masker_of_run(connection, services.vault, services.registry, run), view)
+    )
 
 
-def without_secrets(connection: Connection, services: Services, workspace: str, view: View) -> View:
-    return masked_view(Masker(secrets_in(workspace_secrets(connection, services, workspace), view)), view)
+def without_secrets(connection: Connection, vault: Vault, workspace: str, view: View) -> View:
+    return masked_view(Masker(secrets_in(workspace_secrets(connection, vault, workspace), view)), view)

@@ -65,11 +65,11 @@ def new_run_id() -> str:
 
 
 def version_to_run(
-    connection: Connection, services: Services, workspace: str, template_id: str, digest: str | None = None
+    connection: Connection, plans: Plans, workspace: str, template_id: str, digest: str | None = None
 ) -> Version:
     """The published version, or with `digest` an unlisted one."""
     if digest:
-        plan = services.plans.read(connection, workspace, digest)
+        plan = plans.read(connection, workspace, digest)
         if plan.definition.id != template_id:
             raise Refused(f"That digest is a version of '{plan.definition.id}', not of '{template_id}'.")
         return Version(workspace, digest, None, plan)
@@ -80,9 +80,7 @@ def version_to_run(
         )
     if not template.digest:
         raise Conflict(f"The template '{template_id}' has no published version.")
-    return Version(
-        workspace, template.digest, template.version, services.plans.read(connection, workspace, template.digest)
-    )
+    return Version(workspace, template.digest, template.version, plans.read(connection, workspace, template.digest))
 
 
 def version_of(connection: Connection, plans: Plans, run: PipelineRun) -> Version:
@@ -102,7 +100,7 @@ def start_run(
 
     Raises Refused, having written nothing.
     """
-    version = version_to_run(connection, services, workspace, template_id, digest)
+    version = version_to_run(connection, services.plans, workspace, template_id, digest)
     environment = sealed_environment(services.vault, version, start.environment)
     # Trying a file with a key must not make the published pipeline's start with that key a duplicate.
     key = start.dedupe_key and (f"unlisted\n{start.dedupe_key}" if digest else start.dedupe_key)

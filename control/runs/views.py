@@ -75,7 +75,7 @@ class RunTotals(TypedDict):
 
 def run_summaries(connection: Connection, services: Services, found: Sequence[PipelineRun]) -> list[RunSummary]:
     spent = costs.of_runs(connection, [run.id for run in found])
-    maskers = {run.id: masker_of_run(connection, services, run) for run in found if run.error}
+    maskers = {run.id: masker_of_run(connection, services.vault, services.registry, run) for run in found if run.error}
     summaries = (run_summary(services, run, spent.get(run.id, costs.NOTHING)) for run in found)
     return [masked_view(maskers[one["id"]], one) if one["error"] else one for one in summaries]
 
@@ -122,7 +122,7 @@ def run_view(connection: Connection, services: Services, run: PipelineRun) -> Ru
         "steps": steps,
         "passEnv": plan.definition.pass_env,
     }
-    return masked_view(masker_of_run(connection, services, run), view)
+    return masked_view(masker_of_run(connection, services.vault, services.registry, run), view)
 
 
 def attempts_of(node: Node) -> int:

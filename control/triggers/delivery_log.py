@@ -17,6 +17,7 @@ from ...engine.masking.masker import MASK, Masker
 from ...engine.masking.spellings import as_written_in
 from ...store import triggers
 from ...store.tables.triggers import DeliveryRow
+from ...store.vault import Vault
 from ..runs.sent_secrets import (
     credentials_of,
     masked_view,
@@ -25,7 +26,6 @@ from ..runs.sent_secrets import (
     with_credentials_masked,
     workspace_secrets,
 )
-from ..services import Services
 from .firing import Outcome, Verdict
 from .views import DeliveryDetail, delivery_detail
 
@@ -79,7 +79,7 @@ def screen(delivery: Delivery, known: Masker, *, verified: bool = True) -> Scree
 
 def log_delivery(
     connection: Connection,
-    services: Services,
+    vault: Vault,
     workspace: str,
     source: str,
     template_id: str | None,
@@ -110,7 +110,7 @@ def log_delivery(
         triggers.trim_unverified(connection, source, UNVERIFIED_KEPT)
     elif delivery != screened.whole and not source.startswith(GITHUB_SOURCE):
         original = msgspec.msgpack.encode((screened.whole, screened.for_steps.secrets))
-        triggers.add_original(connection, workspace, delivery_id, services.vault.seal(original))
+        triggers.add_original(connection, workspace, delivery_id, vault.seal(original))
     return delivery_id
 
 
@@ -125,19 +125,19 @@ def find_delivery(connection: Connection, workspace: str, delivery_id: int) -> D
     raise NotFound(f"There is no delivery {delivery_id}.")
 
 
-def as_it_came(connection: Connection, services: Services, row: DeliveryRow) -> Screened:
+def as_it_came(connection: Connection, vault: Vault, row: DeliveryRow) -> Screened:
     """A secret that has been replaced since then stays masked."""
     delivery, secrets = _delivery_of(row), set[str]()
     if sealed := triggers.original_of(connection, row):
-        delivery, secrets = msgspec.msgpack.decode(services.vault.open(sealed), type=tuple[Delivery, set[str]])
-    screened = screen(delivery, workspace_secrets(connection, services, row.workspace_id))
+        delivery, secrets = msgspec.msgpack.decode(vault.open(sealed), type=tuple[Delivery, set[str]])
+    screened = screen(delivery, workspace_secrets(connection, vault, row.workspace_id))
     screened.for_steps.add(secrets)
     return screened
 
 
-def shown_delivery(connection: Connection, services: Services, workspace: str, delivery_id: int) -> DeliveryDetail:
+def shown_delivery(connection: Connection, vault: Vault, workspace: str, delivery_id: int) -> DeliveryDetail:
     row = find_delivery(connection, workspace, delivery_id)
-    screened = screen(_delivery_of(row), workspace_secrets(connection, services, workspace))
+    screened = screen(_delivery_of(row), workspace_secrets(connection, vault, workspace))
     detail, shown = masked_view(screened.for_views, delivery_detail(row)), screened.shown
     return {**detail, "headers": shown.headers, "query": shown.query, "body": shown.body.decode(errors="replace")}
 

@@ -78,7 +78,7 @@ def attempt(connection: Connection, services: Services, trigger: Trigger, occurr
     if not occurrence.replayed_by and (objection := _objection(connection, trigger, occurrence)):
         return objection
     by = occurrence.replayed_by or f"{trigger.spec.type} trigger"
-    payload, known = occurrence.payload, workspace_secrets(connection, services, trigger.workspace)
+    payload, known = occurrence.payload, workspace_secrets(connection, services.vault, trigger.workspace)
     masker = masker_for_steps(known, payload, payload if services.registry.is_from_requests(trigger.event) else {})
     masker.add(occurrence.masker.secrets if occurrence.masker else ())
     start = Start(by, payload, event=trigger.event, event_depth=occurrence.depth, masker=masker)

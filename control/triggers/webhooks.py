@@ -12,7 +12,7 @@ from ...engine.jsondata import Json
 from ...engine.limits import INLINE_BYTES
 from ...engine.triggers import WebhookTrigger
 from ...store import triggers
-from ...store.vault import WrongKey
+from ...store.vault import Vault, WrongKey
 from ..access.tokens import token_digest
 from ..runs.sent_secrets import workspace_secrets
 from ..services import Services
@@ -40,7 +40,7 @@ class Webhook:
         return self.trigger.spec_as(WebhookTrigger)
 
 
-def find_webhook(connection: Connection, services: Services, token: str) -> Webhook:
+def find_webhook(connection: Connection, vault: Vault, token: str) -> Webhook:
     row = triggers.by_token(connection, token_digest(token))
     if row is None:
         raise NotFound(_UNKNOWN)
@@ -49,7 +49,7 @@ def find_webhook(connection: Connection, services: Services, token: str) -> Webh
     if (name := spec.secret_names.get("secret")) is None:
         return Webhook(trigger, token, spec.default_key(token))
     try:
-        key = services.vault.get_secrets(connection, trigger.workspace, [name]).get(name, "")
+        key = vault.get_secrets(connection, trigger.workspace, [name]).get(name, "")
     except WrongKey:
         return Webhook(trigger, token, None, "was encrypted with a key that is lost. Set it again")
     # A secret read from a file ends in a newline, which the one typed into the sender's form does not.
@@ -61,7 +61,7 @@ async def receive(
 ) -> tuple[int, Verdict]:
     """Gives the delivery's id and what came of it, once both are stored. Raises Unverified or Unreadable after that."""
     spec = webhook.spec
-    known = await services.database.read_inline(workspace_secrets, services, webhook.trigger.workspace)
+    known = await services.database.read_inline(workspace_secrets, services.vault, webhook.trigger.workspace)
 
     def examine() -> tuple[Screened, dict[str, Json] | Refused]:
         others = {name: value for name, value in headers.items() if not spec.is_key_header(name)}
@@ -105,7 +105,7 @@ def _store(
         verdict = attempt(connection, services, trigger, Occurrence(read, key, masker=screened.for_steps))
     verdict = screened.masked(verdict)
     delivery_id = log_delivery(
-        connection, services, trigger.workspace, trigger.id, trigger.template_id, screened, verdict
+        connection, services.vault, trigger.workspace, trigger.id, trigger.template_id, screened, verdict
     )
     if verdict.outcome is not Outcome.UNVERIFIED:
         record(connection, trigger, verdict, key, delivery_id=delivery_id)
@@ -121,7 +121,7 @@ def replay(connection: Connection, services: Services, workspace: str, delivery_
         raise Conflict(f"Delivery {delivery_id} went to the workspace's GitHub webhook. Redeliver it from GitHub.")
     if not (trigger := table_of(connection, workspace).by_id.get(row.source)):
         raise Conflict(f"The webhook that took delivery {delivery_id} has been removed.")
-    screened = as_it_came(connection, services, row)
+    screened = as_it_came(connection, services.vault, row)
     input = trigger.spec_as(WebhookTrigger).payload_of(screened.whole)
     occurrence = Occurrence(input, screened.whole.dedupe_key, replayed_by=by, masker=screened.for_steps)
     return fire(connection, services, trigger, occurrence, delivery_id=delivery_id)

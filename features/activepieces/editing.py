@@ -20,6 +20,7 @@ from ...engine.errors import Conflict, Refused, suggestion
 from ...engine.jsondata import Json
 from ...formats.documents import text_of
 from ...store import templates
+from ...store.database import Database
 from ...store.templates import Template
 from ...store.versions import TemplateVersion
 from .format import deep_json
@@ -55,7 +56,7 @@ class Flow:
     """Inside `file`, migrated, and with its derived fields."""
 
 
-async def open_flow(services: Services, workspace: str, flow_id: str, which: str = "latest") -> Flow:
+async def open_flow(database: Database, workspace: str, flow_id: str, which: str = "latest") -> Flow:
     def look(connection: Connection) -> tuple[Template, TemplateVersion]:
         # The revision first, so that an edit between the two reads makes it stale and not the source.
         return templates.find(connection, workspace, flow_id), find_version(connection, workspace, flow_id, which)
@@ -67,7 +68,7 @@ async def open_flow(services: Services, workspace: str, flow_id: str, which: str
         derive(version)
         return Flow(template, stored, file, version)
 
-    template, stored = await services.database.read(look)
+    template, stored = await database.read(look)
     if stored.format != ACTIVEPIECES:
         raise Conflict(f"The template '{flow_id}' is a {stored.format} pipeline, and no Activepieces flow.")
     return await asyncio.to_thread(read)
@@ -86,16 +87,16 @@ async def apply_operation(
     if kind in OPERATIONS:
         await _edit(services, caller, flow_id, kind, given, revision)
         return
-    flow = await open_flow(services, caller.workspace, flow_id)
+    flow = await open_flow(services.database, caller.workspace, flow_id)
     revision = flow.template.revision if revision is None else revision
     if kind == "LOCK_AND_PUBLISH":
         await services.transact(_publish, services, caller, flow, revision, _Publish.read(given).status)
     elif kind == "USE_AS_DRAFT":
         if not re.fullmatch(WHICH_VERSION, which := str(_Older.read(given).version_id)):
             raise Refused("request.versionId must be the number of a locked version.")
-        await services.transact(publishing.use_as_draft, services, caller, flow_id, which, revision)
+        await services.transact(publishing.use_as_draft, caller, flow_id, which, revision)
     elif kind == "CHANGE_STATUS":
-        await services.transact(_switch, services, caller, flow_id, _Switch.read(given).status == "ENABLED")
+        await services.transact(_switch, caller, flow_id, _Switch.read(given).status == "ENABLED")
     else:
         known = [*OPERATIONS, "LOCK_AND_PUBLISH", "USE_AS_DRAFT", "CHANGE_STATUS"]
         hint = suggestion(kind[:128], known) or f"The operations are {', '.join(known)}."
@@ -132,7 +133,7 @@ def _source_of(file: dict[str, Json]) -> bytes:
 async def _edit(services: Services, caller: Caller, flow_id: str, kind: str, given: Json, revision: str | None) -> None:
     """With no revision, an operation that loses a race is applied again to what the winner saved."""
     for tries_left in reversed(range(_TRIES if revision is None else 1)):
-        flow = await open_flow(services, caller.workspace, flow_id)
+        flow = await open_flow(services.database, caller.workspace, flow_id)
         await asyncio.to_thread(_apply, flow.file, flow_id, caller.name, kind, given)
         try:
             await _save(services, caller, flow.file, flow_id, flow.template.revision if revision is None else revision)
@@ -144,7 +145,7 @@ async def _edit(services: Services, caller: Caller, flow_id: str, kind: str, giv
 
 async def _save(services: Services, caller: Caller, file: dict[str, Json], flow_id: str | None, revision: str) -> str:
     prepared = await prepare_upload(
-        services, caller.workspace, Upload(await asyncio.to_thread(_source_of, file)), flow_id
+        services.registry, services.hooks, caller.workspace, Upload(await asyncio.to_thread(_source_of, file)), flow_id
     )
     await services.transact(publishing.save_draft, services, caller, prepared, revision)
     return prepared.template_id
@@ -158,9 +159,9 @@ def _publish(
         raise Refused(f"Only a valid flow is published. Finish or skip these steps: {', '.join(unfinished[:20])}.")
     if flow.template.has_draft:
         publishing.publish_draft(connection, services, caller, flow.template.id, revision)
-    _switch(connection, services, caller, flow.template.id, status == "ENABLED")
+    _switch(connection, caller, flow.template.id, status == "ENABLED")
 
 
-def _switch(connection: Connection, services: Services, caller: Caller, flow_id: str, enabled: bool) -> None:
+def _switch(connection: Connection, caller: Caller, flow_id: str, enabled: bool) -> None:
     templates.set_enabled(connection, caller.workspace, flow_id, enabled)
     audit.record(connection, caller, "switch_template", f"templates/{flow_id}", enabled=enabled)

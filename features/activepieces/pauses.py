@@ -85,7 +85,7 @@ def _wait_of(connection: Connection, attempt: str) -> StoredWait | None:
 def _answer(connection: Connection, services: Services, wait: StoredWait, request: dict[str, Json]) -> None:
     if reason_to_stop(connection, services.plans, wait.run_id, wait.step_id):
         raise Conflict("This step's run has been cancelled.")
-    values = values_for_request(connection, services, wait, request)
+    values = values_for_request(connection, services.vault, services.values, wait, request)
     # Only the piece reads the request, so it stays out of Temporal's history.
     answer = Result(values.pack(request, by_reference=True))
     values.save(connection)

@@ -32,7 +32,7 @@ _PAGE = '<!doctype html><meta name="viewport" content="width=device-width"><titl
 async def deliver_to_flow(request: Request, token: str) -> Response:
     """A flow's webhook takes any method."""
     if (
-        await request.app.state.services.database.read(find_webhook, request.app.state.services, token)
+        await request.app.state.services.database.read(find_webhook, request.app.state.services.vault, token)
     ).trigger.spec.catch is None:
         raise HTTPException(405, "This webhook takes POST.", {"Allow": "POST"})
     return await deliver_webhook(request, token)
@@ -42,7 +42,7 @@ async def deliver_to_flow(request: Request, token: str) -> Response:
 async def deliver_and_wait(request: Request, token: str) -> Response:
     """Answers with the flow's own reply."""
     if (
-        await request.app.state.services.database.read(find_webhook, request.app.state.services, token)
+        await request.app.state.services.database.read(find_webhook, request.app.state.services.vault, token)
     ).trigger.spec.catch is None:
         raise NotFound("Only the webhook of an Activepieces flow replies. Leave /sync out.")
     receipt = decode((await deliver_webhook(request, token)).body)
@@ -55,7 +55,7 @@ async def deliver_and_wait(request: Request, token: str) -> Response:
 @router.api_route("/resume/{token}/sync", methods=["POST", *_OTHER_METHODS])
 async def resume_flow(request: Request, token: str) -> Response:
     services: Services = request.app.state.services
-    link = read_link(services, token)
+    link = read_link(services.vault, token)
     if link.kind != GATE:
         query, headers = request.scope["query_string"].decode(errors="replace"), dict(request.headers.items())
         delivery = without_credentials(request.method, headers, query, await request.body(), token)
@@ -71,7 +71,7 @@ async def resume_flow(request: Request, token: str) -> Response:
         # Mail scanners and chat previews fetch every link that they see.
         button = f'<form method="post"><button>{action.capitalize()}</button></form>'
         return HTMLResponse(_PAGE.format(escape(wait.details["prompt"]), button), headers=_PRIVATE)
-    await services.transact(decide_by_link, services, wait, action == "approve")
+    await services.transact(decide_by_link, services.values, wait, action == "approve")
     return HTMLResponse(_PAGE.format(f"{action.capitalize()}d.", ""), headers=_PRIVATE)
 
 

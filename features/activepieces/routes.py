@@ -10,12 +10,12 @@ from ...api.problems import fault_views
 from ...api.routing import Editor, TheServices, Viewer, workspace_router
 from ...api.version_views import Revision, set_etag
 from ...control.pipelines.history import WHICH_VERSION
-from ...control.services import Services
 from ...engine.definition import Identifier, Key, Spec
 from ...engine.durations import iso
 from ...engine.errors import Refused
 from ...engine.jsondata import Json
 from ...formats.documents import text_of
+from ...store.database import Database
 from .editing import apply_operation, create_flow, edited_source, open_flow
 from .format import deep_json
 from .format.reading import load
@@ -51,7 +51,9 @@ async def edit_flow_source(caller: Viewer, given: FlowEdit, id: Annotated[Identi
 @flows.post("/flows")
 async def add_flow(services: TheServices, caller: Editor, given: NewFlow) -> Response:
     """Begins a draft with an empty trigger. A flow's file is imported with `POST /templates`."""
-    return await _shown(services, caller.workspace, await create_flow(services, caller, given.display_name, given.id))
+    return await _shown(
+        services.database, caller.workspace, await create_flow(services, caller, given.display_name, given.id)
+    )
 
 
 @flows.get("/flows/{id}")
@@ -59,7 +61,7 @@ async def get_flow(
     services: TheServices, caller: Viewer, id: str, version: Annotated[str, Query(pattern=WHICH_VERSION)] = "latest"
 ) -> Response:
     """The flow, with its tree under `version`."""
-    return await _shown(services, caller.workspace, id, version)
+    return await _shown(services.database, caller.workspace, id, version)
 
 
 @flows.post("/flows/{id}", openapi_extra={"requestBody": {"content": {"application/json": {"schema": _OPERATION}}}})
@@ -69,11 +71,11 @@ async def edit_flow(services: TheServices, caller: Editor, id: str, request: Req
     if not isinstance(operation.get("type"), str):
         raise Refused('The body must be an operation, as in {"type": "CHANGE_NAME", "request": {...}}.')
     await apply_operation(services, caller, id, operation["type"], operation.get("request") or {}, revision)
-    return await _shown(services, caller.workspace, id)
+    return await _shown(services.database, caller.workspace, id)
 
 
-async def _shown(services: Services, workspace: str, flow_id: str, which: str = "latest") -> Response:
-    flow = await open_flow(services, workspace, flow_id, which)
+async def _shown(database: Database, workspace: str, flow_id: str, which: str = "latest") -> Response:
+    flow = await open_flow(database, workspace, flow_id, which)
     template, stored = flow.template, flow.stored
     about = {
         "id": str(stored.number or "draft"),

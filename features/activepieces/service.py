@@ -19,7 +19,8 @@ from ...engine.results import GATE, Result
 from ...engine.scheduler.progress import RunStatus
 from ...store import blobs, runs, waits
 from ...store.tables.runs import PipelineRun, StoredWait
-from ...store.values import RunValues
+from ...store.values import RunValues, ValueStore
+from ...store.vault import Vault
 from .format.catalogue import WEBHOOK
 from .tables import count_answered, has_open_run, sealed_reply
 
@@ -90,7 +91,9 @@ class FlowRuns:
             # What a file or a draft starts is unlisted too, so that it leaves the published stored values alone.
             is_unlisted = runs.began_unlisted(connection, self._run.family)
             digest = (
-                version_to_run(connection, services, self._run.workspace, template_id).digest if is_unlisted else None
+                version_to_run(connection, services.plans, self._run.workspace, template_id).digest
+                if is_unlisted
+                else None
             )
             return str(start_run(connection, services, self._run.workspace, template_id, given, digest)[0].id)
 
@@ -102,14 +105,14 @@ class FlowRuns:
     async def check_callable(self, template_id: str) -> None:
         """Raises StepError unless it is published and enabled."""
         try:
-            await self._services.database.read(version_to_run, self._services, self._run.workspace, template_id)
+            await self._services.database.read(version_to_run, self._services.plans, self._run.workspace, template_id)
         except Refused as error:
             raise StepError(f"{error} A flow is called by its id, which is its external id if it has one.") from None
 
 
-def read_link(services: Services, token: str) -> Link:
+def read_link(vault: Vault, token: str) -> Link:
     try:
-        opened = services.vault.open(f"{token}==".encode())
+        opened = vault.open(f"{token}==".encode())
     except (StepError, ValueError):
         opened = b""
     if not opened.startswith(_PURPOSE):
@@ -137,16 +140,16 @@ async def wait_of(services: Services, link: Link) -> StoredWait:
     raise Conflict("The run is not waiting yet. Try again in a moment.")
 
 
-def decide_by_link(connection: Connection, services: Services, wait: StoredWait, approved: bool) -> None:
+def decide_by_link(connection: Connection, values: ValueStore, wait: StoredWait, approved: bool) -> None:
     assert wait.kind == GATE
     decision = Decision.model_validate({"decision": APPROVED if approved else REJECTED, "gateId": wait.id})
     decide_without_token(
-        connection, services, wait.workspace_id, wait.run_id, wait.step_id, "approval link", decision, "link"
+        connection, values, wait.workspace_id, wait.run_id, wait.step_id, "approval link", decision, "link"
     )
 
 
 def resume_with(connection: Connection, services: Services, wait: StoredWait, request: dict[str, Json]) -> None:
-    values = values_for_request(connection, services, wait, request)
+    values = values_for_request(connection, services.vault, services.values, wait, request)
     answer = Result(values.pack({"output": request}))
     values.save(connection)
     if not waits.answer(connection, wait, answer):
@@ -154,12 +157,12 @@ def resume_with(connection: Connection, services: Services, wait: StoredWait, re
 
 
 def values_for_request(
-    connection: Connection, services: Services, wait: StoredWait, request: dict[str, Json]
+    connection: Connection, vault: Vault, values: ValueStore, wait: StoredWait, request: dict[str, Json]
 ) -> RunValues:
     """Those of the waiting run, set to mask the secrets and credentials that the request holds."""
     run = runs.find(connection, wait.workspace_id, wait.run_id)
-    masker = masker_for_steps(workspace_secrets(connection, services, run.workspace_id), request, request)
-    return RunValues(services.values, run.workspace_id, run.family, masker)
+    masker = masker_for_steps(workspace_secrets(connection, vault, run.workspace_id), request, request)
+    return RunValues(values, run.workspace_id, run.family, masker)
 
 
 async def reply_of(services: Services, run_id: str, number: int) -> dict[str, Json] | RunStatus | None:

@@ -10,6 +10,7 @@ from ...control.pipelines.triggers import switch_trigger
 from ...control.services import Services
 from ...control.sources import Prepared, Upload, prepare
 from ...formats.documents import load_document
+from ...formats.registry import Registry
 from ...store import templates, versions
 from ...store.database import advisory_lock
 from ...store.versions import SEEDER
@@ -21,10 +22,10 @@ from .files import AGENTS, edition, pipeline_files
 _prepared: dict[Path, Prepared] = {}
 
 
-def _prepare(services: Services, file: Path) -> Prepared:
+def _prepare(registry: Registry, file: Path) -> Prepared:
     """They use only Stepwell's own bodies, so one reading serves the whole process."""
     if file not in _prepared:
-        _prepared[file] = prepare(services.registry, Upload(file.read_bytes(), file.name))
+        _prepared[file] = prepare(registry, Upload(file.read_bytes(), file.name))
     return _prepared[file]
 
 
@@ -34,7 +35,7 @@ def seed(connection: Connection, services: Services, workspace: str) -> None:
         for agent_id, spec in load_document(AGENTS.read_bytes()).data.items():
             put_agent(connection, workspace, agent_id, AgentSpec.model_validate(spec), replace=False)
         for file in pipeline_files():
-            _publish(connection, services, workspace, _prepare(services, file))
+            _publish(connection, services, workspace, _prepare(services.registry, file))
         tables.save_edition(connection, workspace, edition())
     if trigger_id := tables.cleanups_to_switch_on(connection).get(workspace):
         switch_trigger(connection, services, workspace, trigger_id, True)

@@ -55,7 +55,7 @@ class SymbolIndex(StepService):
     async def update(self, repo: str) -> Json:
         """Brings the index of a repository, named as a space names it, up to date. Gives a summary."""
         context, database, git = self.context, self.services.database, self.context.service(Git)
-        source = await worktrees.source_named(self.services, context, repo)
+        source = await worktrees.source_named(self.services.settings, self.services.database, context, repo)
         key = {"workspace_id": context.workspace_id, "repo": source.repo_id or str(source.repository)}
         found = await _source_files(git, source.repository, source.commit)
         files = [file for file in found if file.can_be_indexed]

@@ -81,10 +81,13 @@ async def receive(
             verdict = read if isinstance(read, Verdict) else _announce(connection, services, workspace, read)
         verdict = screened.masked(verdict)
         return log_delivery(
-            connection, services, workspace, f"{GITHUB_SOURCE}{workspace}", None, screened, verdict
+            connection, services.vault, workspace, f"{GITHUB_SOURCE}{workspace}", None, screened, verdict
         ), verdict
 
-    read, known = await asyncio.to_thread(examine), await services.database.read(workspace_secrets, services, workspace)
+    read, known = (
+        await asyncio.to_thread(examine),
+        await services.database.read(workspace_secrets, services.vault, workspace),
+    )
     screened = await asyncio.to_thread(screen, delivery, known, verified=not isinstance(read, Unverified))
     stored = await services.transact(store)
     if isinstance(read, Refused):

@@ -8,7 +8,6 @@ import re
 
 from sqlalchemy import Connection
 
-from ...control.services import Services
 from ...engine.errors import NotFound, Refused
 from ...engine.jsondata import Json
 from ..agents import service as agent_service
@@ -52,7 +51,7 @@ def require_existing_agents(connection: Connection, workspace: str, proposal: Pr
             agent_service.find(connection, agents, workspace, role.existing_agent_id)
 
 
-def create(connection: Connection, services: Services, plan: PlanRow, proposal: Proposal) -> dict[str, Json]:
+def create(connection: Connection, plan: PlanRow, proposal: Proposal) -> dict[str, Json]:
     """Adds an agent for each `hireSpec`. Gives, for each role, the settings of a step that prompts it."""
     require_existing_agents(connection, plan.workspace_id, proposal)
     place = {}

@@ -169,7 +169,7 @@ def end(
     why = shorten(f"{status} by {caller.name}" + (f": {reason}" if reason else ""))
     _set_status(connection, services, plan, status, 0, reason=why)
     if plan.run_id:
-        request_cancel(connection, services, plan.run_id, why)
+        request_cancel(connection, services.plans, plan.run_id, why)
 
 
 def follow_ending(connection: Connection, services: Services, run: PipelineRun, ending: Ending) -> None:
@@ -205,7 +205,7 @@ def _check_parts(proposal: Proposal, asked: list[str], approved: set[str]) -> No
 def _start(connection: Connection, services: Services, caller: Caller, plan: PlanRow, proposal: Proposal) -> str:
     workspace = plan.workspace_id
     _open_ticket(connection, workspace, plan.ticket_id)
-    role_settings = plan_agents.create(connection, services, plan, proposal)
+    role_settings = plan_agents.create(connection, plan, proposal)
     compiled = compile_plan(plan.id, proposal, _approved_parts(plan), role_settings)
     prepared = prepare(services.registry, Upload(encode(compiled.pipeline)))
     publish_source(connection, services, caller, prepared)

@@ -110,12 +110,14 @@ class SpaceService:
         """Makes the space and its worktrees, or as much of them as is missing. With no id, it is this step's own."""
         services, context = self._services, self._context
         space_id = space_id or context.idempotency_key[:16]
-        sources = [await worktrees.source_named(services, context, text) for text in repo_names]
+        sources = [
+            await worktrees.source_named(services.settings, services.database, context, text) for text in repo_names
+        ]
         if len({(one.repository, one.commit) for one in sources}) > len({one.repository for one in sources}):
             raise StepError("a space has one worktree of a repository. Open a space for each branch", retry=False)
         for repo in await services.database.read(tables.all_repos, self._workspace) if all_repos else ():
             if all(source.repo_id != repo.id for source in sources):
-                sources.append(await worktrees.source_of(services, context, repo))
+                sources.append(await worktrees.source_of(services.settings, context, repo))
         with failing_if_refused():
             space = await services.transact(self._add, space_id, name, mode, agent_ids)
         if mode and mode != space.mode:

@@ -13,6 +13,8 @@ from sqlalchemy import Connection
 from ...activities.context import WorkerContext
 from ...control.services import Services
 from ...engine.errors import StepError
+from ...settings import Settings
+from ...store.database import Database
 from . import tables
 from .git import Git
 from .tables import Repo, Worktree
@@ -34,15 +36,15 @@ def clone_of(home: Path, repo: Repo) -> Path:
     return home.joinpath("repos", repo.workspace_id, f"{repo.id}-{address}.git")
 
 
-async def source_named(services: Services, context: WorkerContext, text: str) -> Source:
+async def source_named(settings: Settings, database: Database, context: WorkerContext, text: str) -> Source:
     """From a repository's id or full name, or a local path, each with `@branch` or without."""
     git = context.service(Git)
     if not text.isprintable():
         raise StepError(f"{text!r} cannot name a repository", retry=False)
     splits = [(text, ""), *((text[: at.start()], text[at.end() :]) for at in re.finditer("@", text[:4096]))]
     for name, branch in splits:
-        if repo := await services.database.read(tables.repo_by_name, context.workspace_id, name):
-            return await source_of(services, context, repo, branch)
+        if repo := await database.read(tables.repo_by_name, context.workspace_id, name):
+            return await source_of(settings, context, repo, branch)
         path = Path(os.path.realpath(context.run_dir / os.path.expanduser(name)))  # noqa: PTH111 (never raises)
         if name and len(name) < 4096 and await git.is_repository(path):
             return Source(None, path.name, path, await _local_commit(git, path, branch, text))
@@ -50,14 +52,14 @@ async def source_named(services: Services, context: WorkerContext, text: str) ->
     raise StepError(f"there is no repository '{text}'. {remedy}", retry=False)
 
 
-async def source_of(services: Services, context: WorkerContext, repo: Repo, branch: str = "") -> Source:
+async def source_of(settings: Settings, context: WorkerContext, repo: Repo, branch: str = "") -> Source:
     git, branch = context.service(Git), branch or repo.default_branch or ""
     if repo.local_path and await git.is_repository(path := Path(repo.local_path).resolve()):
         return Source(repo.id, repo.full_name, path, await _local_commit(git, path, branch, repo.full_name))
     if not repo.clone_url:
         raise StepError(f"{repo.local_path}, the path of '{repo.id}', is not a git repository on this worker")
     token = (await asyncio.to_thread(context.secret, repo.token_secret)).strip() if repo.token_secret else None
-    clone = clone_of(services.settings.home, repo)
+    clone = clone_of(settings.home, repo)
     await git.fetch(repo.clone_url, clone, token=token)
     names = (f"refs/remotes/origin/{branch}", branch) if branch else ("refs/stepwell/head",)
     return Source(repo.id, repo.full_name, clone, _found(await git.commit_of(clone, *names), branch, repo.full_name))

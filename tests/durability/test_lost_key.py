@@ -24,7 +24,7 @@ def test_a_delivery_whose_secret_was_encrypted_with_a_lost_key_is_refused_and_lo
     token = services.vault.open(sealed).decode()
     (services.settings.home / "secret.key").write_bytes(Fernet.generate_key())
 
-    webhook = services.database.read_now(find_webhook, services, token)
+    webhook = services.database.read_now(find_webhook, services.vault, token)
     with pytest.raises(Unverified, match="a key that is lost"):
         asyncio.run(receive(services, webhook, "POST", {}, "", b""))
     assert services.database.read_now(lambda store: store.scalars(select(deliveries.c.verified)).all()) == [False]
