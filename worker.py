@@ -50,7 +50,7 @@ class PipelineWorker:
         def logged(run_id: str, seqs: range) -> list[Node]:
             return services.database.read_now(nodes.in_range, run_id, seqs)
 
-        host = WorkflowHost(services.plans.get_now, services.log.add, logged, services.registry, services.log.hosted)
+        host = WorkflowHost(services.cache.get_now, services.log.add, logged, services.registry, services.log.hosted)
         worker = partial(
             Worker,
             services.client,

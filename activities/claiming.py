@@ -15,7 +15,7 @@ from ..engine.results import Result, unknown_outcome
 from ..store import claims
 from ..store.database import Database
 from ..store.leases import HolderWatch, Renewer, process_name
-from ..store.plans import Plans
+from ..store.locked_versions import VersionCache
 from ..store.tables.runs import Claim
 from ..workflows.messages import BodyCall
 from .cancellation import to_the_end
@@ -31,8 +31,8 @@ def claim_id(call: BodyCall) -> str:
 
 
 class Claims:
-    def __init__(self, database: Database, plans: Plans) -> None:
-        self._database, self._plans = database, plans
+    def __init__(self, database: Database, cache: VersionCache) -> None:
+        self._database, self._cache = database, cache
         self._me = process_name()
         self._leases = Renewer(database, claims.renew)
 
@@ -67,7 +67,7 @@ class Claims:
         """None if the claim is now this worker's."""
         run = call.run
         claim = await self._write(
-            claims.take_unless_cancelled, self._plans, run.workspace, run.id, call.work.step, claim_id(call), self._me
+            claims.take_unless_cancelled, self._cache, run.workspace, run.id, call.work.step, claim_id(call), self._me
         )
         # This worker settles all that it runs, so it can only be a commit whose reply was lost.
         is_mine = claim and claim.owner == self._me and not claim.result and claim.id not in self._leases.held

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from ..control.services import Services
 from ..control.spending import Charge, Spending
+from ..engine.compiled import CompiledPipeline
 from ..engine.context import Service, Stream
 from ..engine.errors import StepError
 from ..engine.invocation import Invocation, preview
@@ -20,7 +21,6 @@ from ..engine.jsondata import Json, decode
 from ..engine.limits import MB, STEP_LOG_BYTES
 from ..engine.masking.credentials import credentials_in
 from ..engine.masking.masker import Masker
-from ..engine.plan import Plan
 from ..engine.results import shorten
 from ..engine.scheduler.commands import Turn
 from ..engine.secret_names import pasted_keys, why_not_set, without_keys
@@ -39,8 +39,10 @@ _LARGEST_REPORT = 10**9
 class StepScope:
     """What the turns of one call share: the secrets, the environment and the values that all of them name."""
 
-    def __init__(self, services: Services, run: RunRef, plan: Plan, step_id: str, names: Mapping[str, Value]) -> None:
-        self.services, self.run, self.plan, self.step = services, run, plan, plan.steps[step_id]
+    def __init__(
+        self, services: Services, run: RunRef, compiled: CompiledPipeline, step_id: str, names: Mapping[str, Value]
+    ) -> None:
+        self.services, self.run, self.compiled, self.step = services, run, compiled, compiled.steps[step_id]
         self.values = RunValues(services.values, run.workspace, run.family)
         self.secrets: dict[str, str] = {}
         self.environment: dict[str, str] = {}
@@ -49,8 +51,8 @@ class StepScope:
     @cached_property
     def names(self) -> dict[str, Json]:
         """May block. All the pipeline's secrets are masked, since an earlier step may have left one in a file."""
-        self.load_secrets(self.plan.version.secrets)
-        if wanted := self.plan.definition.pass_env:
+        self.load_secrets(self.compiled.version.secrets)
+        if wanted := self.compiled.definition.pass_env:
             row = self.services.database.read_now(runs.by_id, self.run.id)
             source = decode(self.services.vault.open(row.environment)) if row and row.environment else os.environ
             self.environment = {name: source[name] for name in wanted if name in source}
@@ -107,7 +109,7 @@ class _Secrets(Mapping[str, str]):
 
 class WorkerContext(Invocation):
     def __init__(self, scope: StepScope, turn: Turn, epoch: str = "") -> None:
-        super().__init__(scope.plan, scope.step, turn, {}, workspace_id=scope.run.workspace, run_id=scope.run.id)
+        super().__init__(scope.compiled, scope.step, turn, {}, workspace_id=scope.run.workspace, run_id=scope.run.id)
         self.scope = scope
         self.input: Json = None
         self._epoch = epoch
@@ -130,7 +132,7 @@ class WorkerContext(Invocation):
 
     @property
     def run_dir(self) -> Path:
-        return run_directory(self.scope.services.settings, self.scope.services.database, self.scope.run, self.plan)
+        return run_directory(self.scope.services.settings, self.scope.services.database, self.scope.run, self.compiled)
 
     @property
     def environment(self) -> Mapping[str, str]:
@@ -190,7 +192,7 @@ class WorkerContext(Invocation):
         self.scope.services.log.add(self.run_id, entry)
 
 
-def run_directory(settings: Settings, database: Database, run: RunRef, plan: Plan) -> Path:
+def run_directory(settings: Settings, database: Database, run: RunRef, compiled: CompiledPipeline) -> Path:
     """Made on first use. It appears whole or not at all, since parallel steps race to make it."""
     directory = settings.run_directory(run.directory)
     if directory.is_dir():
@@ -198,7 +200,7 @@ def run_directory(settings: Settings, database: Database, run: RunRef, plan: Pla
     directory.parent.mkdir(parents=True, exist_ok=True)
     draft = Path(tempfile.mkdtemp(dir=directory.parent, prefix=".new-"))
     try:
-        for name, file in plan.version.files.items():
+        for name, file in compiled.version.files.items():
             path = draft / name
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(database.read_now(blobs.get, run.workspace, blobs.PIPELINE_FILES, file.key)[0])

@@ -17,7 +17,7 @@ from ..engine.errors import Refused
 from ..engine.results import CHILD_RUN, Result
 from ..engine.scheduler.progress import Ending
 from ..store import waits
-from ..store.plans import Plans
+from ..store.locked_versions import VersionCache
 from ..store.runlog import TextEntry
 from ..store.waits import reason_to_stop
 from ..workflows import calls
@@ -79,13 +79,13 @@ class RunActivities:
         if answer and answer.failure and call.wait.kind == CHILD_RUN:
             # A child stops for its parent's cancel as soon as that is stored, and the parent must not fail for it.
             answer.run_cancelled = await self._services.database.read(
-                _reason_to_stop_calling, self._services.plans, call.wait.id
+                _reason_to_stop_calling, self._services.cache, call.wait.id
             )
         return answer
 
     @activity.defn(name=calls.CANCEL_RUN)
     async def cancel_run(self, call: CancelCall) -> None:
-        await self._services.transact(request_cancel, self._services.plans, call.run_id, call.reason, call.force)
+        await self._services.transact(request_cancel, self._services.cache, call.run_id, call.reason, call.force)
 
     @activity.defn(name=calls.DECIDE)
     async def decide(self, run: RunRef, signalled: Any) -> str:
@@ -113,6 +113,6 @@ class RunActivities:
         return message
 
 
-def _reason_to_stop_calling(connection: Connection, plans: Plans, wait_id: str) -> str | None:
+def _reason_to_stop_calling(connection: Connection, cache: VersionCache, wait_id: str) -> str | None:
     call = waits.by_id(connection, wait_id)
-    return reason_to_stop(connection, plans, call.run_id, call.step_id) if call else None
+    return reason_to_stop(connection, cache, call.run_id, call.step_id) if call else None

@@ -199,13 +199,13 @@ class StepRunner:
     async def run(self, call: BodyCall) -> list[Result]:
         """If cancelled, it still gives what has finished, and then a cancelled Result for the turn in hand."""
         work = call.work
-        plan = await self._services.plans.get(call.run.workspace, call.run.digest)
-        scope = StepScope(self._services, call.run, plan, work.step, work.names)
+        compiled = await self._services.cache.get(call.run.workspace, call.run.digest)
+        scope = StepScope(self._services, call.run, compiled, work.step, work.names)
         return await Slice(scope, work, self._threads).run()
 
     async def evaluate(self, call: ClauseCall) -> Result:
-        plan = await self._services.plans.get(call.run.workspace, call.run.digest)
-        scope = StepScope(self._services, call.run, plan, call.work.step, call.work.names)
+        compiled = await self._services.cache.get(call.run.workspace, call.run.digest)
+        scope = StepScope(self._services, call.run, compiled, call.work.step, call.work.names)
 
         def evaluate() -> Result:
             context = WorkerContext(scope, Turn(0, call.work.step, 1))
@@ -215,7 +215,7 @@ class StepRunner:
         return await self._compute(evaluate, scope.values, scope.for_history)
 
     async def keep(self, call: KeepCall) -> Result:
-        plan = await self._services.plans.get(call.run.workspace, call.run.digest)
+        compiled = await self._services.cache.get(call.run.workspace, call.run.digest)
         values = RunValues(self._services.values, call.run.workspace, call.run.family)
         value, schema_of = call.work.value, call.work.schema_of
 
@@ -226,7 +226,7 @@ class StepRunner:
             except ValueError as error:
                 raise StepError(f"the output cannot be kept: {error}", retry=False) from None
             if schema_of:
-                check_schema(plan.steps[schema_of], data)
+                check_schema(compiled.steps[schema_of], data)
             # A part may have been by reference to stay out of history, so the whole is too.
             return Result(values.pack(data, encoded, by_reference=not (schema_of and isinstance(value, Inline))))
 

@@ -54,7 +54,7 @@ class StepActivities:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._runner = StepRunner(services)
-        self._claims = Claims(services.database, services.plans)
+        self._claims = Claims(services.database, services.cache)
         self._jobs: dict[tuple[str | None, str], _Job] = {}
         self._first_executions: LRUCache[str | None, bool] = LRUCache(_EXECUTIONS_REMEMBERED)
 
@@ -94,11 +94,11 @@ class StepActivities:
         call = activity.payload_converter().from_payload(arguments[0].payload, BodyCall)
         info = activity.info()
         await self._refuse_repeat(call, info)
-        plan = await self._services.plans.get(call.run.workspace, call.run.digest)
+        compiled = await self._services.cache.get(call.run.workspace, call.run.digest)
         key = info.workflow_run_id, info.activity_id
         job = self._jobs.get(key)
         if job is None or (job.task.done() and not _has_result(job)):
-            idempotent = plan.traits[call.work.step].idempotent
+            idempotent = compiled.traits[call.work.step].idempotent
             work = self._run_idempotent(call, info.attempt) if idempotent else self._run_once(call, key)
             job = self._jobs[key] = _Job(asyncio.create_task(work), idempotent, time.monotonic())
             job.task.add_done_callback(lambda _: self._forget_later(key, job))

@@ -9,9 +9,9 @@ from ..control.callers import Caller
 from ..control.pipelines.publishing import Saved
 from ..engine.durations import iso
 from ..engine.secret_names import without_keys
-from ..store.plans import Plans
-from ..store.templates import Template
-from ..store.versions import TemplateVersion
+from ..store.locked_versions import VersionCache
+from ..store.pipelines import StoredPipeline
+from ..store.versions import PipelineVersion
 from .problems import FaultView, fault_views
 
 _ABOUT_REVISION = "The template's revision when it was opened, or `new` if it must not exist yet. If stale: 409."
@@ -53,11 +53,11 @@ async def _revision(
 Revision = Annotated[str | None, Depends(_revision)]
 
 
-def set_etag(response: Response, template: Template) -> None:
-    response.headers["ETag"] = f'"{template.revision}"'
+def set_etag(response: Response, pipeline: StoredPipeline) -> None:
+    response.headers["ETag"] = f'"{pipeline.revision}"'
 
 
-def version_view(version: TemplateVersion) -> VersionView:
+def version_view(version: PipelineVersion) -> VersionView:
     derived = version.derived
     return {
         "id": version.template_id,
@@ -78,19 +78,19 @@ def version_view(version: TemplateVersion) -> VersionView:
     }
 
 
-async def saved_view(plans: Plans, caller: Caller, saved: Saved, response: Response) -> SavedView:
-    version, template = saved.version, saved.template
-    plan = await plans.get(caller.workspace, version.digest) if version.digest else None
+async def saved_view(cache: VersionCache, caller: Caller, saved: Saved, response: Response) -> SavedView:
+    version, pipeline = saved.version, saved.template
+    compiled = await cache.get(caller.workspace, version.digest) if version.digest else None
     view = version_view(version)
     view["faults"] += fault_views(saved.notes)
-    if template:
-        set_etag(response, template)
+    if pipeline:
+        set_etag(response, pipeline)
     else:
         view["state"] = "LOCKED"
     return {
         **view,
         "created": saved.created,
-        "revision": template.revision if template else None,
-        "enabled": template.enabled if template else None,
-        "passEnv": plan.definition.pass_env if plan else [],
+        "revision": pipeline.revision if pipeline else None,
+        "enabled": pipeline.enabled if pipeline else None,
+        "passEnv": compiled.definition.pass_env if compiled else [],
     }

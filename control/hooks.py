@@ -6,9 +6,9 @@ from pathlib import Path
 
 from sqlalchemy import Connection, Select
 
+from ..engine.compiled import CompiledPipeline
 from ..engine.context import StepContext
 from ..engine.inputs import KnownRepo
-from ..engine.plan import Plan
 from ..engine.scheduler.progress import Ending
 from ..store.tables.runs import PipelineRun
 from .sources import Prepared
@@ -27,7 +27,7 @@ class Hooks:
     workspace_created: list[Callable[[Connection, str], None]] = field(default_factory=list)
     file_uploaded: list[Callable[[str, Prepared], Awaitable[Prepared]]] = field(default_factory=list)
     """Gets the workspace and a user's pipeline file, and may change it or add faults."""
-    run_starting: list[Callable[[Connection, str, Plan, str], None]] = field(default_factory=list)
+    run_starting: list[Callable[[Connection, str, CompiledPipeline, str], None]] = field(default_factory=list)
     """Gets the workspace, the version and the event type, and may raise Refused."""
     run_ended: list[Callable[[Connection, PipelineRun, Ending], None]] = field(default_factory=list)
     run_retried: list[Callable[[Connection, PipelineRun, PipelineRun], None]] = field(default_factory=list)

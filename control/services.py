@@ -14,7 +14,7 @@ from ..formats.registry import Registry
 from ..settings import Settings
 from ..store import schema
 from ..store.database import Database
-from ..store.plans import Plans
+from ..store.locked_versions import VersionCache
 from ..store.runlog import RunLog
 from ..store.values import ValueStore
 from ..store.vault import Vault, create_private_file
@@ -40,7 +40,7 @@ class Services:
         settings.make_home()
         self.settings, self.registry, self.hooks = settings, registry, Hooks()
         self.database, self.vault = Database(settings.database_url), Vault(settings.home / "secret.key")
-        self.plans, self.values = Plans(self.database), ValueStore(self.database, self.vault)
+        self.cache, self.values = VersionCache(self.database), ValueStore(self.database, self.vault)
         self.changes = Changes()
         self.log = RunLog(self.database, self.changes.notify, FailureLog("log writer").add)
         self.admin_token = create_private_file(settings.token_file, f"sw_{secrets.token_urlsafe(32)}".encode()).decode()

@@ -11,17 +11,17 @@ import msgspec
 from pydantic import TypeAdapter, ValidationError
 from sqlalchemy import Connection
 
+from ..engine.compiled import SCHEMA_VERSION, LockedVersion, PipelineFile, lock
 from ..engine.definition import Identifier
 from ..engine.errors import Fault, InvalidPipeline, Refused
-from ..engine.plan import SCHEMA_VERSION, LockedVersion, PipelineFile, lock
 from ..formats.documents import load_document
 from ..formats.format import NATIVE, ReadPipeline
 from ..formats.registry import Registry, read_pipeline
 from ..formats.uses import agents_in
-from ..store import blobs, plans
+from ..store import blobs, locked_versions
 from ..store.database import advisory_lock
-from ..store.tables.templates import Derived
-from ..store.versions import TemplateVersion
+from ..store.tables.pipelines import Derived
+from ..store.versions import PipelineVersion
 from .callers import Caller
 
 _IDENTIFIER: TypeAdapter[str] = TypeAdapter(Identifier)
@@ -79,7 +79,7 @@ def prepare(registry: Registry, upload: Upload, template_id: str | None = None) 
 
 def store_content(
     connection: Connection, caller: Caller, prepared: Prepared, earlier_files: Mapping[str, PipelineFile]
-) -> TemplateVersion:
+) -> PipelineVersion:
     """Stores its files and its plan, so that it can be run by its digest. With no files, it keeps the earlier ones."""
     read, locked, upload = prepared.read, prepared.locked, prepared.upload
     if prepared.files:
@@ -96,9 +96,9 @@ def store_content(
             faults = [*faults, *placed([_NO_FILES], read, upload)]
         else:
             used = files if definition.files else prepared.files
-            digest = plans.put(connection, caller.workspace, msgspec.structs.replace(locked, files=used))
+            digest = locked_versions.put(connection, caller.workspace, msgspec.structs.replace(locked, files=used))
     derived = Derived(SCHEMA_VERSION, sorted(secrets), sorted(agents), files, faults)
-    return TemplateVersion(prepared.template_id, digest, read.format, derived, time.time(), caller.name, upload.source)
+    return PipelineVersion(prepared.template_id, digest, read.format, derived, time.time(), caller.name, upload.source)
 
 
 def readable(source: bytes) -> str:

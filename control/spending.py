@@ -44,7 +44,7 @@ def add_charge(connection: Connection, services: Services, context: Invocation, 
         "at": time.time(),
         "day": datetime.now(UTC).date().isoformat(),
         "charged_run": context.run_id,
-        "template_id": context.plan.definition.id,
+        "template_id": context.compiled.definition.id,
         "step_id": context.step.id,
         "agent_id": charge.agent_id,
         "model": charge.model,
@@ -59,7 +59,7 @@ def add_charge(connection: Connection, services: Services, context: Invocation, 
     for run in runs.with_callers(connection, context.run_id):
         costs.add_to_run(connection, run, _totals_around(place), nanos, tokens, unpriced=charge.usd is None)
         place, depth = _called_from(connection, run), run.event_depth
-    for budget in budgets_over(connection, services.plans, workspace, context.run_id):
+    for budget in budgets_over(connection, services.cache, workspace, context.run_id):
         _announce_crossing(connection, services, context, budget, nanos, depth + 1)
 
 
@@ -97,7 +97,7 @@ def _announce_crossing(
         "spent_usd": to_usd(budget.spent),
         "budget_usd": to_usd(budget.limit),
         "run_id": context.run_id,
-        "template_id": context.plan.definition.id,
+        "template_id": context.compiled.definition.id,
     }
     # A key of its own, or the stop would pass for a duplicate while a run that the warning started is open.
     key = f"{budget.scope}/{budget.id}/{this_month()}/{budget.limit}/{budget.spent}"
@@ -110,7 +110,7 @@ class Spending:
 
     def check(self, unpriced: str | None = None) -> None:
         services, context = self._services, self._context
-        for budget in services.database.read_now(budgets_over, services.plans, context.workspace_id, context.run_id):
+        for budget in services.database.read_now(budgets_over, services.cache, context.workspace_id, context.run_id):
             if unpriced:
                 raise StepError(f"{budget} cannot be kept, since {unpriced}", fatal=True)
             if budget.spent >= budget.limit:

@@ -17,7 +17,7 @@ from ..engine.errors import NotFound, Refused
 from ..settings import Settings
 from ..store import blobs, runs
 from ..store.database import Database
-from ..store.plans import Plans
+from ..store.locked_versions import VersionCache
 from ..workflows.messages import TEMPLATE, WORKSPACE
 from ..workflows.payloads import data_converter
 from .outages import NotYet
@@ -29,8 +29,8 @@ logger = logging.getLogger(__name__)
 class StoredPayloads:
     """Large payloads, kept with the values of their run."""
 
-    def __init__(self, database: Database, plans: Plans) -> None:
-        self._database, self._plans = database, plans
+    def __init__(self, database: Database, cache: VersionCache) -> None:
+        self._database, self._cache = database, cache
 
     async def put(self, run_id: str, data: bytes) -> str:
         def put(connection: Connection) -> str:
@@ -46,14 +46,14 @@ class StoredPayloads:
         workspace, family, key = reference.split()
         return (await self._database.read(blobs.get, workspace, family, key))[0]
 
-    async def load_plan(self, workspace: str, digest: str) -> None:
-        await self._plans.get(workspace, digest)
+    async def load_version(self, workspace: str, digest: str) -> None:
+        await self._cache.get(workspace, digest)
 
 
 async def connect(services: Services, address: str | None) -> Client:
     runtime = _runtime(services.settings.worker_metrics, services.settings.json_logs)
     client = await _client(
-        services.settings, address, data_converter(StoredPayloads(services.database, services.plans)), runtime
+        services.settings, address, data_converter(StoredPayloads(services.database, services.cache)), runtime
     )
     await _register_search_attributes(client)
     return client

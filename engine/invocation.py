@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from .bodies import Body
+from .compiled import Clause, CompiledPipeline, clause_of
 from .context import Service, StepResult, Stream, Suspend
 from .definition import Step
 from .durations import parse_duration
 from .errors import StepError, suggestion
 from .jsondata import Json, as_text, normalise, type_name
 from .limits import LOOP_ITEMS
-from .plan import Clause, Plan, clause_of
 from .results import ENDS_BY_ITSELF, TIMER, Result, Wait
 from .scheduler.commands import Turn
 from .templates.renderer import TemplateRenderer
@@ -36,12 +36,19 @@ class Invocation:
     """One turn of one step. It is the body's `StepContext`, less the parts that need a worker."""
 
     def __init__(
-        self, plan: Plan, step: Step, turn: Turn, names: Mapping[str, Json], *, workspace_id: str, run_id: str
+        self,
+        compiled: CompiledPipeline,
+        step: Step,
+        turn: Turn,
+        names: Mapping[str, Json],
+        *,
+        workspace_id: str,
+        run_id: str,
     ) -> None:
-        self.plan = plan
+        self.compiled = compiled
         self.step = step
         self.turn = turn
-        self.traits = plan.traits[step.id]
+        self.traits = compiled.traits[step.id]
         self.workspace_id = workspace_id
         self.run_id = run_id
         self.attempt = turn.attempt
@@ -59,7 +66,7 @@ class Invocation:
 
     @property
     def may_return(self) -> bool:
-        return self.plan.may_return(self.step)
+        return self.compiled.may_return(self.step)
 
     def read(self, name: str, default: Json = None) -> Json:
         if name not in self.traits.names:
@@ -137,7 +144,7 @@ class Invocation:
         if self.step.timeout:
             wait.expires_at = began + parse_duration(self.step.timeout)
         if suspend.safety_net and suspend.kind not in ENDS_BY_ITSELF and not self.step.await_approval:
-            net = now + parse_duration(self.plan.definition.suspended_step_timeout)
+            net = now + parse_duration(self.compiled.definition.suspended_step_timeout)
             if wait.expires_at is None or net < wait.expires_at:
                 wait.expires_at, wait.by_safety_net = net, True
         return wait

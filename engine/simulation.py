@@ -6,12 +6,12 @@ One stands as a reference to nothing, so the scheduler folds and passes it on as
 from collections.abc import Callable, Mapping
 from typing import Protocol
 
+from .compiled import Clause, CompiledPipeline
 from .context import Stream
 from .definition import StateReducer, Step, StepKind
 from .errors import StepError
 from .invocation import Invocation, check_schema
 from .jsondata import Json
-from .plan import Clause, Plan
 from .results import Result, failure_of
 from .scheduler.commands import Await, Cancel, Command, Evaluate, Execute, Finish, Keep, Request, Sleep, Turn, Work
 from .scheduler.machine import Scheduler
@@ -60,12 +60,14 @@ def shown(value: Value | None) -> Json:
 class SimulatedTurn(Invocation):
     """A turn with no worker behind it. Secrets are masks, and what a body logs goes nowhere."""
 
-    def __init__(self, plan: Plan, step_id: str, turn: Turn, values: Mapping[str, Value], workspace: str) -> None:
+    def __init__(
+        self, compiled: CompiledPipeline, step_id: str, turn: Turn, values: Mapping[str, Value], workspace: str
+    ) -> None:
         self.unknown = {name: source for name, value in values.items() if (source := source_of_unknown(value))}
         """The names whose values nobody has, each with the step that would have given it."""
         known = {name: shown(value) for name, value in values.items() if name not in self.unknown}
-        known["secrets"] = dict.fromkeys(plan.version.secrets, "***")
-        super().__init__(plan, plan.steps[step_id], turn, known, workspace_id=workspace, run_id=SIMULATED_RUN)
+        known["secrets"] = dict.fromkeys(compiled.version.secrets, "***")
+        super().__init__(compiled, compiled.steps[step_id], turn, known, workspace_id=workspace, run_id=SIMULATED_RUN)
 
     def write(self, stream: Stream, text: str) -> None:
         pass
@@ -88,7 +90,7 @@ class SimulatedWorker(Protocol):
 class Simulation:
     def __init__(
         self,
-        plan: Plan,
+        compiled: CompiledPipeline,
         worker: SimulatedWorker,
         input: Value,
         *,
@@ -97,7 +99,7 @@ class Simulation:
         workspace: str = "default",
         progress: RunProgress | None = None,
     ) -> None:
-        self.plan, self.worker, self.now, self._workspace = plan, worker, now, workspace
+        self.compiled, self.worker, self.now, self._workspace = compiled, worker, now, workspace
         self.nodes: dict[int, Node] = {}
         self.finish: Finish | None = None
         self.ready: dict[int, Work] = {}
@@ -110,7 +112,7 @@ class Simulation:
     def continue_from(self, progress: RunProgress | None) -> None:
         """Goes on with a new scheduler."""
         self.ready, self._later, self._cancelled = {}, {}, set()
-        self.scheduler = Scheduler(self.plan, self._event, self._input, progress)
+        self.scheduler = Scheduler(self.compiled, self._event, self._input, progress)
         self._carry_out(self.scheduler.start(self.now))
 
     def run(self) -> Finish | None:
@@ -186,11 +188,11 @@ class Simulation:
 
     def _keep(self, work: Keep) -> Result:
         if work.schema_of and isinstance(work.value, Inline):
-            check_schema(self.plan.steps[work.schema_of], work.value.data)
+            check_schema(self.compiled.steps[work.schema_of], work.value.data)
         return Result(work.value)
 
     def _turn(self, step_id: str, turn: Turn, values: dict[str, Value]) -> SimulatedTurn:
-        return SimulatedTurn(self.plan, step_id, turn, values, self._workspace)
+        return SimulatedTurn(self.compiled, step_id, turn, values, self._workspace)
 
 
 def _deadline(work: Sleep | Await) -> float | None:

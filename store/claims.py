@@ -7,7 +7,7 @@ from sqlalchemy import Connection, delete, select, update
 from ..engine.results import Result
 from .database import insert
 from .leases import new_expiry
-from .plans import Plans
+from .locked_versions import VersionCache
 from .tables.runs import Claim, claims
 from .waits import reason_to_stop
 
@@ -25,10 +25,10 @@ def take(connection: Connection, workspace: str, run_id: str, claim_id: str, own
 
 
 def take_unless_cancelled(
-    connection: Connection, plans: Plans, workspace: str, run_id: str, step_id: str, claim_id: str, owner: str
+    connection: Connection, cache: VersionCache, workspace: str, run_id: str, step_id: str, claim_id: str, owner: str
 ) -> Claim | None:
     """As `take`. Once a cancel is stored, an attempt that nobody has begun is settled as cancelled."""
-    if not (reason := reason_to_stop(connection, plans, run_id, step_id)):
+    if not (reason := reason_to_stop(connection, cache, run_id, step_id)):
         return take(connection, workspace, run_id, claim_id, owner)
     if take(connection, workspace, run_id, claim_id, None) is None:
         settle(connection, claim_id, Result(cancelled=True, run_cancelled=reason))

@@ -11,8 +11,8 @@ from .blobs import PIPELINE_FILES
 from .database import advisory_lock, insert
 from .runs import IS_OPEN
 from .tables.costs import cost_totals, run_budgets
+from .tables.pipelines import drafts, locked_versions, versions
 from .tables.runs import artifacts, blobs, claims, log_chunks, nodes, outbox, run_data, runs, spent_keys, waits
-from .tables.templates import drafts, plans, versions
 
 _FAMILIES_A_TRANSACTION = 50
 _PLANS_A_TRANSACTION = 100
@@ -74,20 +74,22 @@ def delete_families(
 def delete_unused_plans(connection: Connection, workspace: str, before: float) -> int:
     """Some of those last used before then that no draft, version or run names, with their files. Gives how many."""
     advisory_lock(connection, PIPELINE_FILES, workspace)
-    is_old = (plans.c.workspace_id == workspace) & (plans.c.used_at < before)
-    unused = select(plans.c.digest).where(is_old)
+    is_old = (locked_versions.c.workspace_id == workspace) & (locked_versions.c.used_at < before)
+    unused = select(locked_versions.c.digest).where(is_old)
     for table in (drafts, versions, runs):
         named = select(table.c.digest).where(table.c.workspace_id == workspace, table.c.digest.is_not(None))
-        unused = unused.where(plans.c.digest.not_in(named))
+        unused = unused.where(locked_versions.c.digest.not_in(named))
     digests = connection.scalars(unused.limit(_PLANS_A_TRANSACTION)).all()
-    gone = connection.scalars(delete(plans).where(is_old, plans.c.digest.in_(digests)).returning(plans.c.locked)).all()
+    gone = connection.scalars(
+        delete(locked_versions).where(is_old, locked_versions.c.digest.in_(digests)).returning(locked_versions.c.locked)
+    ).all()
     if keys := {file.key for locked in gone for file in locked.files.values()}:
         _delete_unused_files(connection, workspace, keys)
     return len(gone)
 
 
 def _delete_unused_files(connection: Connection, workspace: str, keys: set[str]) -> None:
-    for column in (plans.c.locked, drafts.c.derived, versions.c.derived):
+    for column in (locked_versions.c.locked, drafts.c.derived, versions.c.derived):
         query = select(column).filter_by(workspace_id=workspace).execution_options(yield_per=20)
         for holder in connection.scalars(query):
             keys -= {file.key for file in holder.files.values()}

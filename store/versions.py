@@ -6,14 +6,14 @@ from typing import Any
 
 from sqlalchemy import Connection, Select, Table, delete, select
 
-from .tables.templates import Derived, drafts, versions
+from .tables.pipelines import Derived, drafts, versions
 
 SEEDER = "(built in)"
 """The author of a shipped version. No token can have this name."""
 
 
 @dataclass(frozen=True)
-class TemplateVersion:
+class PipelineVersion:
     template_id: str
     digest: str | None
     """None for a draft that is invalid."""
@@ -29,23 +29,23 @@ class TemplateVersion:
     restored_from: int | None = None
 
 
-def draft(connection: Connection, workspace: str, template_id: str, *, source: bool = True) -> TemplateVersion | None:
+def draft(connection: Connection, workspace: str, template_id: str, *, source: bool = True) -> PipelineVersion | None:
     return next(_read(connection, _select(drafts, workspace, template_id, source)), None)
 
 
-def numbered(connection: Connection, workspace: str, template_id: str, number: int | None) -> TemplateVersion | None:
+def numbered(connection: Connection, workspace: str, template_id: str, number: int | None) -> PipelineVersion | None:
     return next(_read(connection, _select(versions, workspace, template_id, True).filter_by(number=number)), None)
 
 
 def page(
     connection: Connection, workspace: str, template_id: str, before: int | None, limit: int
-) -> list[TemplateVersion]:
+) -> list[PipelineVersion]:
     """Newest first."""
     query = _select(versions, workspace, template_id, False).order_by(versions.c.number.desc()).limit(limit)
     return list(_read(connection, query.where(versions.c.number < before) if before else query))
 
 
-def add(connection: Connection, workspace: str, version: TemplateVersion) -> None:
+def add(connection: Connection, workspace: str, version: PipelineVersion) -> None:
     """One with no number takes the draft's place."""
     if version.number is None:
         remove_draft(connection, workspace, version.template_id)
@@ -63,6 +63,6 @@ def _select(table: Table, workspace: str, template_id: str, source: bool) -> Sel
     return select(*columns).filter_by(workspace_id=workspace, template_id=template_id)
 
 
-def _read(connection: Connection, query: Select[Any]) -> Iterator[TemplateVersion]:
+def _read(connection: Connection, query: Select[Any]) -> Iterator[PipelineVersion]:
     """By name, since a draft and a version have different columns."""
-    return (TemplateVersion(**row) for row in connection.execute(query).mappings().all())
+    return (PipelineVersion(**row) for row in connection.execute(query).mappings().all())

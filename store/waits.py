@@ -9,7 +9,7 @@ from ..engine.scheduler.commands import Turn
 from ..engine.scheduler.progress import RunStatus, StepStatus
 from . import outbox, runs
 from .database import all_rows, first_row, insert
-from .plans import Plans
+from .locked_versions import VersionCache
 from .tables.runs import PipelineRun, StoredWait, nodes, waits
 
 
@@ -103,7 +103,7 @@ def close_all(connection: Connection, run_id: str) -> None:
     connection.execute(update(waits).filter_by(run_id=run_id, open=True).values(open=False))
 
 
-def reason_to_stop(connection: Connection, plans: Plans, run_id: str, step_id: str) -> str | None:
+def reason_to_stop(connection: Connection, cache: VersionCache, run_id: str, step_id: str) -> str | None:
     """A cancel covers the run's steps and the runs that they call, but nothing in or below `finally`.
 
     The workflow may not have heard of it yet.
@@ -113,9 +113,9 @@ def reason_to_stop(connection: Connection, plans: Plans, run_id: str, step_id: s
         return "the run has ended"
     if not (run.cancel_reason or run.parent_wait_id):
         return None
-    if plans.read(connection, run.workspace_id, run.digest).is_in_finally(step_id):
+    if cache.read(connection, run.workspace_id, run.digest).is_in_finally(step_id):
         return None
     if run.cancel_reason:
         return run.cancel_reason
     call = by_id(connection, run.parent_wait_id) if run.parent_wait_id else None
-    return "its parent run is ending" if call and reason_to_stop(connection, plans, call.run_id, call.step_id) else None
+    return "its parent run is ending" if call and reason_to_stop(connection, cache, call.run_id, call.step_id) else None

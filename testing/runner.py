@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from ..control.pipelines.offline import OfflineWorker, settings_so_far
 from ..control.triggers.rehearsing import Filtered, rehearsed
 from ..engine.bodies import PipelineBodyRegistry
+from ..engine.compiled import CompiledPipeline
 from ..engine.context import StepResult, Suspend
 from ..engine.durations import iso
 from ..engine.errors import OutcomeUnknown, Refused, StepError
@@ -15,7 +16,6 @@ from ..engine.gates import RETURNED, gate_answer, gate_output
 from ..engine.inputs import check_input
 from ..engine.invocation import pack_whole
 from ..engine.jsondata import Json, as_text, same
-from ..engine.plan import Plan
 from ..engine.results import GATE, Result
 from ..engine.scheduler.progress import Node, StepStatus
 from ..engine.simulation import SimulatedTurn, Simulation, shown
@@ -85,12 +85,12 @@ def _mocked_result(turn: SimulatedTurn, mock: Mock, settings: dict[str, Json], n
         raise _BadCase(f"The gate '{step.id}' would refuse that decision. {error}") from None
 
 
-def run_case(plan: Plan, registry: PipelineBodyRegistry, case: Case) -> CaseResult:
+def run_case(compiled: CompiledPipeline, registry: PipelineBodyRegistry, case: Case) -> CaseResult:
     began, bodies = time.perf_counter(), _MockedBodies(registry, case)
     nodes: list[Node] = []
     try:
-        input = inline(check_input(plan.definition, _input(plan, case)))
-        simulation = Simulation(plan, bodies, input, event=case.event, now=time.time())
+        input = inline(check_input(compiled.definition, _input(compiled, case)))
+        simulation = Simulation(compiled, bodies, input, event=case.event, now=time.time())
         for _ in range(_MOST_TURNS):
             if simulation.finish or not simulation.advance():
                 break
@@ -104,19 +104,19 @@ def run_case(plan: Plan, registry: PipelineBodyRegistry, case: Case) -> CaseResu
     else:
         nodes = list(simulation.nodes.values())
         problems = list(_problems(case, bodies, simulation))
-    if problems and case.trigger is None and (unmade := _left_to_the_trigger(plan, case)):
+    if problems and case.trigger is None and (unmade := _left_to_the_trigger(compiled, case)):
         problems.append(f"`input` does not pass through the trigger, which makes '{unmade[0]}'. `trigger` does.")
     return CaseResult(case, problems, time.perf_counter() - began, nodes)
 
 
-def _input(plan: Plan, case: Case) -> dict[str, Json]:
+def _input(compiled: CompiledPipeline, case: Case) -> dict[str, Json]:
     if case.trigger is None:
         return case.input
-    return triggers_input(plan.definition, *rehearsed(plan.definition, case.event, case.trigger), "default")
+    return triggers_input(compiled.definition, *rehearsed(compiled.definition, case.event, case.trigger), "default")
 
 
-def _left_to_the_trigger(plan: Plan, case: Case) -> list[str]:
-    trigger = triggers_of(plan.definition).get(case.event)
+def _left_to_the_trigger(compiled: CompiledPipeline, case: Case) -> list[str]:
+    trigger = triggers_of(compiled.definition).get(case.event)
     return [key for key in trigger.input if key not in case.input] if trigger else []
 
 

@@ -10,9 +10,9 @@ from xml.etree import ElementTree
 from pydantic import ValidationError
 
 from ..app import load_registry
+from ..engine.compiled import CompiledPipeline, lock
 from ..engine.errors import Fault, InvalidPipeline, Location, Refused, suggestion
 from ..engine.inputs import with_spellings
-from ..engine.plan import Plan, lock
 from ..engine.scheduler.progress import StepStatus
 from ..engine.validation.wording import Problem, problems_in
 from ..formats.documents import load_document
@@ -48,13 +48,13 @@ class Suite:
         self._registry = load_registry([*Settings.from_environment().bodies, *own_bodies])
         source, name = (texts[1], "pipeline") if texts else (_read(self.pipeline_path), str(self.pipeline_path))
         definition = read_pipeline(source, self._registry, file=name).require()
-        self._plan = Plan(lock(definition, self._registry))
+        self._compiled = CompiledPipeline(lock(definition, self._registry))
         self.cases = [self._as_written(index, case) for index, case in enumerate(file.cases)]
         if faults := list(self._unknown_steps()):
             raise InvalidPipeline(faults)
 
     def play(self, case: Case) -> CaseResult:
-        return run_case(self._plan, self._registry, case)
+        return run_case(self._compiled, self._registry, case)
 
     def report(self, results: list[CaseResult]) -> dict[str, Any]:
         steps, routes = self._untried(results)
@@ -64,7 +64,9 @@ class Suite:
     def _as_written(self, index: int, case: Case) -> Case:
         typed = self._document.spellings
         spellings = {key: typed[place] for key in case.input if (place := ("cases", index, "input", key)) in typed}
-        return case.model_copy(update={"input": with_spellings(self._plan.definition.inputs, case.input, spellings)})
+        return case.model_copy(
+            update={"input": with_spellings(self._compiled.definition.inputs, case.input, spellings)}
+        )
 
     def _untried(self, results: Iterable[CaseResult]) -> tuple[list[str], list[str]]:
         """The steps that no case reached, and the routes and outcomes of the others that none took."""
@@ -72,10 +74,10 @@ class Suite:
         reached = {node.step for node in nodes}
         taken = {(node.step, route) for node in nodes for route in node.routes}
         taken |= {(node.step, "failed" if node.status is StepStatus.FAILED else "succeeded") for node in nodes}
-        edges = (edge for step in self._plan.steps.values() for edge in step.after or ())
+        edges = (edge for step in self._compiled.steps.values() for edge in step.after or ())
         ways = dict.fromkeys((edge.step, way) for edge in edges if (way := edge.route or edge.outcome))
         routes = [f"{step} → {way}" for step, way in ways if step in reached and (step, way) not in taken]
-        return [step for step in self._plan.steps if step not in reached], routes
+        return [step for step in self._compiled.steps if step not in reached], routes
 
     def _unknown_steps(self) -> Iterator[Fault]:
         for index, case in enumerate(self.cases):
@@ -87,8 +89,8 @@ class Suite:
                 for name in names:
                     # The last step of a path such as `each[2].poll#3`.
                     step = re.split(r"(?:\[\d+\]|#\d+)+\.", re.sub(r"(?:\[\d+\]|#\d+)+$", "", name))[-1]
-                    if step not in self._plan.steps:
-                        message = f"The pipeline has no step '{step}'. {suggestion(step, self._plan.steps)}"
+                    if step not in self._compiled.steps:
+                        message = f"The pipeline has no step '{step}'. {suggestion(step, self._compiled.steps)}"
                         yield self._fault(("cases", index, *place, name), message.rstrip())
 
     def _worded(self, problem: Problem) -> Fault:

@@ -8,11 +8,11 @@ from temporalio import workflow
 from temporalio.worker import Interceptor, WorkflowInterceptorClassInput
 
 from ..engine.bodies import PipelineBodyRegistry
+from ..engine.compiled import CompiledPipeline, Execution
 from ..engine.errors import StepError
 from ..engine.invocation import Invocation, pack_whole, preview
 from ..engine.jsondata import Json
 from ..engine.limits import INLINE_BYTES
-from ..engine.plan import Execution, Plan
 from ..engine.results import Result, failure_of, shorten
 from ..engine.scheduler.commands import Evaluate, Execute, Turn
 from ..engine.scheduler.progress import Node, StepStatus
@@ -29,7 +29,7 @@ _NODES_A_READ = 500
 
 @dataclass
 class WorkflowHost(Interceptor):
-    plan: Callable[[str, str], Plan]
+    compiled: Callable[[str, str], CompiledPipeline]
     """By workspace and digest. What a digest names never changes."""
     log: Callable[[str, Entry], None]
     """An append to a queue in memory."""
@@ -49,12 +49,12 @@ def current_host() -> WorkflowHost:
 
 
 class InlineWork:
-    def __init__(self, run: RunRef, plan: Plan, host: WorkflowHost) -> None:
-        self._run, self._plan, self._host = run, plan, host
+    def __init__(self, run: RunRef, compiled: CompiledPipeline, host: WorkflowHost) -> None:
+        self._run, self._compiled, self._host = run, compiled, host
         self._logged: dict[int, dict[int, Node]] = {}
 
     def fits(self, work: Execute | Evaluate) -> bool:
-        traits = self._plan.traits[work.step]
+        traits = self._compiled.traits[work.step]
         if isinstance(work, Evaluate):
             return traits.clauses[work.clause].light and _whole(work.names) is not None
         return traits.execution is Execution.INLINE and _whole(work.names | work.turns[0].names) is not None
@@ -85,7 +85,7 @@ class InlineWork:
         return node if node and node.path == turn.path and node.attempts[-1].number == turn.attempt else None
 
     def _execute(self, work: Execute, now: float) -> list[Result] | None:
-        body = self._host.registry[self._plan.steps[work.step].body_key or ""]
+        body = self._host.registry[self._compiled.steps[work.step].body_key or ""]
 
         def call(invocation: Invocation) -> Result:
             settings = invocation.settings(body)
@@ -108,9 +108,9 @@ class InlineWork:
     ) -> Result | None:
         if (whole := _whole(names)) is None:
             return None
-        run, step = self._run, self._plan.steps[step_id]
+        run, step = self._run, self._compiled.steps[step_id]
         try:
-            result = work(Invocation(self._plan, step, turn, whole, workspace_id=run.workspace, run_id=run.id))
+            result = work(Invocation(self._compiled, step, turn, whole, workspace_id=run.workspace, run_id=run.id))
         except StepError as error:
             failure = failure_of(error)
             failure.message = shorten(failure.message)

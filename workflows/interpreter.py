@@ -12,7 +12,7 @@ from typing import Any, TypeGuard
 from msgspec import Raw, json
 from temporalio import workflow
 
-from ..engine.plan import Execution
+from ..engine.compiled import Execution
 from ..engine.results import Failure, Result
 from ..engine.scheduler.commands import (
     Await,
@@ -56,10 +56,10 @@ def cancel_reason() -> str | None:
 class Interpreter:
     def __init__(self, start: RunStart, signals: Signals) -> None:
         self._run, self._signals, self._host = start.run, signals, current_host()
-        self._plan = plan = self._host.plan(start.run.workspace, start.run.digest)
-        self.scheduler = Scheduler(plan, start.event, start.input, start.progress, start.url)
+        self._compiled = compiled = self._host.compiled(start.run.workspace, start.run.digest)
+        self.scheduler = Scheduler(compiled, start.event, start.input, start.progress, start.url)
         self._pending = PendingCalls()
-        self._inline = InlineWork(start.run, plan, self._host)
+        self._inline = InlineWork(start.run, compiled, self._host)
         self._waits = Waits(start.run, self._pending)
         self._continue_as_new = ContinueAsNewPolicy(self._pending.timers)
         self._queued: OrderedDict[int, Execute | Evaluate] = OrderedDict()
@@ -283,8 +283,8 @@ class Interpreter:
             pending.expect(clause, partial(pending.answer, request))
             return
         call = BodyCall(self._run, work, workflow.info().run_id)
-        if self._plan.traits[work.step].execution is Execution.ACTIVITY:
-            handle = calls.body(self._plan.steps[work.step], call)
+        if self._compiled.traits[work.step].execution is Execution.ACTIVITY:
+            handle = calls.body(self._compiled.steps[work.step], call)
         else:
             handle = calls.local(RUN_PURE, call, result=list[Result], label=calls.label_of(call))
         self._running[request] = handle
@@ -292,7 +292,7 @@ class Interpreter:
 
     def _returned(self, request: int, call: BodyCall, handle: asyncio.Future[list[Result]]) -> None:
         was_cancelled = self._running.pop(request, None) is None
-        traits, answer = self._plan.traits[call.work.step], partial(self._pending.answer, request)
+        traits, answer = self._compiled.traits[call.work.step], partial(self._pending.answer, request)
         if not was_cancelled and calls.found_no_worker(handle):
             self._time_out(call, answer)
         elif not was_cancelled or not (handle.cancelled() or handle.exception()):
@@ -306,14 +306,14 @@ class Interpreter:
             self._pending.later(partial(calls.local, AFTER_CANCEL, call, result=list[Result]), answer)
 
     def _time_out(self, call: BodyCall, answer: Callable[[list[Result]], None]) -> None:
-        step = self._plan.steps[call.work.step]
+        step = self._compiled.steps[call.work.step]
         late = Failure(f"timed out after {step.timeout}, waiting for a worker on the queue '{step.queue}'")
 
         def as_claimed(results: list[Result]) -> None:
             """A worker may have begun it and died, and it is the one after that which never came."""
             answer([Result(failure=result.failure or late) if result.cancelled else result for result in results])
 
-        if self._plan.traits[step.id].idempotent:
+        if self._compiled.traits[step.id].idempotent:
             answer([Result(failure=late)])
         else:
             self._pending.later(partial(calls.local, AFTER_CANCEL, call, result=list[Result]), as_claimed)

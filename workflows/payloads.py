@@ -26,7 +26,7 @@ from .messages import ClauseCall, KeepCall, RecordCall, RunEnd, RunStart, WaitCa
 LARGEST_PAYLOAD = 32 * 1024
 
 _JSON = b"json/plain"
-_PLAN, _LOCAL, _STORED = "stepwell-plan", "stepwell-local", "stepwell-stored"
+_VERSION, _LOCAL, _STORED = "stepwell-plan", "stepwell-local", "stepwell-stored"
 # The input of a local activity never reaches the server.
 _NEVER_SENT = (ClauseCall, KeepCall, RecordCall, RunEnd, WaitCall)
 
@@ -37,7 +37,7 @@ class PayloadStore(Protocol):
 
     async def get(self, reference: str) -> bytes: ...
 
-    async def load_plan(self, workspace: str, digest: str) -> None:
+    async def load_version(self, workspace: str, digest: str) -> None:
         """So that the workflow finds it in memory."""
 
 
@@ -56,7 +56,7 @@ class _Json(EncodingPayloadConverter):
     def to_payload(self, value: Any) -> Payload:
         metadata = {"encoding": _JSON}
         if isinstance(value, RunStart):
-            metadata[_PLAN] = f"{value.run.workspace} {value.run.digest}".encode()
+            metadata[_VERSION] = f"{value.run.workspace} {value.run.digest}".encode()
         elif isinstance(value, _NEVER_SENT):
             metadata[_LOCAL] = b""
         return Payload(metadata=metadata, data=msgspec.json.encode(value))
@@ -97,8 +97,8 @@ class _Codec(PayloadCodec, WithSerializationContext):
 
     async def _decode(self, payload: Payload) -> Payload:
         metadata = payload.metadata
-        if _PLAN in metadata:
-            await self._store.load_plan(*metadata[_PLAN].decode().split())
+        if _VERSION in metadata:
+            await self._store.load_version(*metadata[_VERSION].decode().split())
         if _STORED not in metadata:
             return payload
         data = await self._store.get(msgspec.json.decode(payload.data)["stored"])

@@ -107,7 +107,7 @@ async def get_run(services: TheServices, caller: Viewer, id: str, wait: WaitSeco
 
 @router.post("/runs/{id}/cancel")
 async def cancel_run(services: TheServices, caller: Operator, id: str, wait: WaitSeconds = 0) -> RunView:
-    run = await services.transact(cancel, services.plans, caller.workspace, id, caller.name)
+    run = await services.transact(cancel, services.cache, caller.workspace, id, caller.name)
     return await run_once_ended(services, caller.workspace, run.id, wait)
 
 
@@ -153,8 +153,8 @@ async def download_artifact(
 async def get_run_definition(services: TheServices, caller: Viewer, id: str) -> dict[str, Json]:
     """As it was when the run started, in Stepwell's own format."""
     run = await services.database.read(runs.find, caller.workspace, id)
-    plan = await services.plans.get(caller.workspace, run.digest)
-    shown: dict[str, Json] = without_pasted_keys(plan.version.definition)
+    compiled = await services.cache.get(caller.workspace, run.digest)
+    shown: dict[str, Json] = without_pasted_keys(compiled.version.definition)
     return shown
 
 

@@ -18,7 +18,7 @@ from ...engine.errors import Refused
 from ...engine.jsondata import Json
 from ...engine.limits import REQUEST_BYTES
 from ...engine.secret_names import without_pasted_keys
-from ...store import templates, versions
+from ...store import pipelines, versions
 from ..routing import Editor, Limit, Page, TheServices, Viewer, page_of, workspace_router
 from ..version_views import Revision, SavedView, VersionView, saved_view, set_etag, version_view
 
@@ -53,17 +53,17 @@ class TemplatePatch(Spec):
     enabled: StrictBool
 
 
-def template_view(template: templates.Template) -> TemplateView:
+def template_view(pipeline: pipelines.Template) -> TemplateView:
     return {
-        "id": template.id,
-        "name": template.name,
-        "enabled": template.enabled,
-        "builtIn": template.built_in,
-        "digest": template.digest,
-        "version": template.version,
-        "hasDraft": template.has_draft,
-        "revision": template.revision,
-        "updatedAt": iso(template.updated_at),
+        "id": pipeline.id,
+        "name": pipeline.name,
+        "enabled": pipeline.enabled,
+        "builtIn": pipeline.built_in,
+        "digest": pipeline.digest,
+        "version": pipeline.version,
+        "hasDraft": pipeline.has_draft,
+        "revision": pipeline.revision,
+        "updatedAt": iso(pipeline.updated_at),
     }
 
 
@@ -95,7 +95,7 @@ async def save_template(
         saved = await services.transact(publishing.publish_source, services, caller, prepared, revision, force=force)
     else:
         saved = await services.transact(publishing.save_draft, services, caller, prepared, revision)
-    return await saved_view(services.plans, caller, saved, response)
+    return await saved_view(services.cache, caller, saved, response)
 
 
 async def _upload(request: Request, name: str | None) -> Upload:
@@ -120,7 +120,7 @@ async def _upload(request: Request, name: str | None) -> Upload:
 async def list_templates(
     services: TheServices, caller: Viewer, limit: Limit = 1000, cursor: str = ""
 ) -> Page[TemplateView]:
-    rows = await services.database.read(templates.page, caller.workspace, cursor, limit + 1)
+    rows = await services.database.read(pipelines.page, caller.workspace, cursor, limit + 1)
     return page_of(rows, limit, template_view, lambda row: row.id)
 
 
@@ -129,15 +129,15 @@ async def get_template(services: TheServices, caller: Viewer, id: str, response:
     """`definition` and `passEnv` are the published version's."""
 
     def detail(connection: Connection) -> TemplateDetail:
-        template = templates.find(connection, caller.workspace, id)
-        plan = services.plans.read(connection, caller.workspace, template.digest) if template.digest else None
-        published = versions.numbered(connection, caller.workspace, id, template.version)
+        pipeline = pipelines.find(connection, caller.workspace, id)
+        compiled = services.cache.read(connection, caller.workspace, pipeline.digest) if pipeline.digest else None
+        published = versions.numbered(connection, caller.workspace, id, pipeline.version)
         draft = versions.draft(connection, caller.workspace, id, source=False)
-        set_etag(response, template)
+        set_etag(response, pipeline)
         return {
-            **template_view(template),
-            "passEnv": plan.definition.pass_env if plan else [],
-            "definition": without_pasted_keys(plan.version.definition) if plan else None,
+            **template_view(pipeline),
+            "passEnv": compiled.definition.pass_env if compiled else [],
+            "definition": without_pasted_keys(compiled.version.definition) if compiled else None,
             "published": version_view(published) if published else None,
             "draft": version_view(draft) if draft else None,
         }
@@ -147,7 +147,7 @@ async def get_template(services: TheServices, caller: Viewer, id: str, response:
 
 @router.patch("/templates/{id}")
 async def switch_template(services: TheServices, caller: Editor, id: str, patch: TemplatePatch) -> TemplateView:
-    return template_view(await services.transact(templates.set_enabled, caller.workspace, id, patch.enabled))
+    return template_view(await services.transact(pipelines.set_enabled, caller.workspace, id, patch.enabled))
 
 
 @router.get("/outdated-steps")

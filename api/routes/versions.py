@@ -15,7 +15,7 @@ from ...engine.definition import Count, Spec
 from ...engine.jsondata import Json
 from ...engine.secret_names import without_keys, without_pasted_keys
 from ...formats.format import NATIVE
-from ...store import templates
+from ...store import pipelines
 from ..routing import Editor, Limit, Page, TheServices, Viewer, page_of, workspace_router
 from ..version_views import Revision, SavedView, VersionView, saved_view, set_etag, version_view
 
@@ -75,15 +75,15 @@ async def get_version(
 
     def detail(connection: Connection) -> VersionDetail:
         # The revision is read first, so that an edit between the two reads makes it stale and not the source.
-        template = templates.find(connection, caller.workspace, id)
+        pipeline = pipelines.find(connection, caller.workspace, id)
         found = find_version(connection, caller.workspace, id, version)
-        plan = services.plans.read(connection, caller.workspace, found.digest) if found.digest else None
-        set_etag(response, template)
+        compiled = services.cache.read(connection, caller.workspace, found.digest) if found.digest else None
+        set_etag(response, pipeline)
         return {
             **version_view(found),
             "source": without_keys(readable(found.source), history.hidden_from(caller, found)),
-            "definition": without_pasted_keys(plan.version.definition) if plan else None,
-            "revision": template.revision,
+            "definition": without_pasted_keys(compiled.version.definition) if compiled else None,
+            "revision": pipeline.revision,
         }
 
     return await services.database.read(detail)
@@ -136,7 +136,7 @@ async def publish_draft(
     saved = await services.transact(
         publishing.publish_draft, services, caller, id, revision, force=bool(given and given.force)
     )
-    return await saved_view(services.plans, caller, saved, response)
+    return await saved_view(services.cache, caller, saved, response)
 
 
 @router.delete("/templates/{id}/draft", status_code=204)
@@ -150,7 +150,7 @@ async def use_as_draft(
 ) -> SavedView:
     """Begins the draft afresh, as a copy of this version."""
     saved = await services.transact(publishing.use_as_draft, caller, id, version, revision)
-    return await saved_view(services.plans, caller, saved, response)
+    return await saved_view(services.cache, caller, saved, response)
 
 
 @router.post("/templates/{id}/rollback")
@@ -166,4 +166,4 @@ async def roll_back(
     saved = await services.transact(
         publishing.roll_back, services, caller, id, given.version if given else None, revision
     )
-    return await saved_view(services.plans, caller, saved, response)
+    return await saved_view(services.cache, caller, saved, response)

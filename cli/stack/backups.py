@@ -190,10 +190,10 @@ def _refuse_repeated_effects(store: Path) -> None:
 
     from ...control.runs.recovery import runs_that_may_repeat_effects
     from ...store.database import Database
-    from ...store.plans import Plans
+    from ...store.locked_versions import VersionCache
 
     with closing(Database(URL.create("sqlite", database=str(store)).render_as_string())) as database:
-        found = database.read_now(runs_that_may_repeat_effects, Plans(database))
+        found = database.read_now(runs_that_may_repeat_effects, VersionCache(database))
     if found:
         named = ", ".join(found[:_RUNS_NAMED]) + (" and others" if found[_RUNS_NAMED:] else "")
         raise Refused(

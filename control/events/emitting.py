@@ -160,7 +160,7 @@ def open_step_wait(connection: Connection, services: Services, context: Invocati
     if wait.kind == EVENT and stored.open:
         event_waits.index(connection, stored.id, stored.details)
         _catch_up(connection, services, stored)
-    if wait.kind == GATE and not context.plan.is_in_finally(context.step.id):
+    if wait.kind == GATE and not context.compiled.is_in_finally(context.step.id):
         # The cancel may still be on its way to the workflow, and nobody must be asked meanwhile.
         run = runs.locked(connection, context.run_id)
         if run and run.cancel_reason:

@@ -42,9 +42,9 @@ async def dry_run(
     services: Services, workspace: str, template_id: str, start: Start, digest: str | None = None
 ) -> PipelineRun:
     """The run has ended by the time it is stored. It emits no event, and takes no dedupe key or place in a queue."""
-    version = await services.database.read(version_to_run, services.plans, workspace, template_id, digest)
+    version = await services.database.read(version_to_run, services.cache, workspace, template_id, digest)
     if start.event != MANUAL:
-        definition = version.plan.definition
+        definition = version.compiled.definition
         declared = {one.key: one for one in definition.inputs}
         typed = {key: from_typed_text(declared.get(key), text) for key, text in start.input_text.items()}
         start = Start(start.by, rehearsed(definition, start.event, start.input | typed)[1], event=start.event)
@@ -85,8 +85,8 @@ class _Walk(OfflineWorker):
 
     def run(self) -> None:
         self.registry = self.services.registry
-        plan, workspace = self.version.plan, self.version.workspace
-        self.simulation = Simulation(plan, self, self.input, event=self.event, now=time.time(), workspace=workspace)
+        compiled, workspace = self.version.compiled, self.version.workspace
+        self.simulation = Simulation(compiled, self, self.input, event=self.event, now=time.time(), workspace=workspace)
         while self.simulation.finish is None and not self.budget.spent and self.simulation.advance():
             self.budget.iterations -= 1
         self._mention_unset_secrets()
@@ -96,7 +96,7 @@ class _Walk(OfflineWorker):
         known = {row.name for row in self.services.database.read_now(secret_names, self.version.workspace)}
         nodes = self.simulation.nodes.values()
         reached, last = {node.step for node in nodes}, next(reversed(nodes), None)
-        for step in self.version.plan.steps.values():
+        for step in self.version.compiled.steps.values():
             for name in sorted(self._secrets_of(step) - known):
                 remark = f"T{why_not_set(name)[1:]}.\n"
                 if step.id in reached:
@@ -105,7 +105,7 @@ class _Walk(OfflineWorker):
                     self.remarks.append((last.path, f"For step '{step.id}': {remark}"))
 
     def _secrets_of(self, step: Step) -> set[str]:
-        if not (step.body_key and self.version.plan.version.secrets):
+        if not (step.body_key and self.version.compiled.version.secrets):
             return set()
         body = self.registry[step.body_key]
         sources = (source for setting in step.settings.items() for _, source in body.templates(*setting))
@@ -161,7 +161,7 @@ class _Walk(OfflineWorker):
             result.output = child.state
             if child.ending.error:
                 result.failure = Failure(
-                    f"the dry run of '{child.version.plan.definition.id}' failed: {child.ending.error}"
+                    f"the dry run of '{child.version.compiled.definition.id}' failed: {child.ending.error}"
                 )
         return result
 
@@ -187,9 +187,9 @@ class _Walk(OfflineWorker):
                     return None
                 raise Refused(f"Pipelines may call pipelines {CALL_DEPTH} deep, and this call is past that limit.")
             version = self.services.database.read_now(
-                version_to_run, self.services.plans, self.version.workspace, template_id
+                version_to_run, self.services.cache, self.version.workspace, template_id
             )
-            definition = version.plan.definition
+            definition = version.compiled.definition
             known = check_values([one for one in definition.inputs if one.key not in unknown], given)
             if (repo := repo_input(definition)) and repo.key in unknown:
                 unknown.update(REPO_KEYS)

@@ -11,8 +11,8 @@ from ...engine.errors import InvalidPipeline, NotFound
 from ...engine.secret_names import pasted_keys
 from ...formats.documents import load_document
 from ...formats.registry import export_pipeline, format_named
-from ...store import blobs, templates, versions
-from ...store.versions import TemplateVersion
+from ...store import blobs, pipelines, versions
+from ...store.versions import PipelineVersion
 from ..callers import Caller, Permission
 from ..services import Services
 from ..sources import plain_lines
@@ -24,18 +24,18 @@ _MOST_PAIRS = 25_000_000
 
 @dataclass(frozen=True)
 class Comparison:
-    old: TemplateVersion | None
-    new: TemplateVersion
+    old: PipelineVersion | None
+    new: PipelineVersion
     text: str
 
 
-def find_version(connection: Connection, workspace: str, template_id: str, which: str) -> TemplateVersion:
+def find_version(connection: Connection, workspace: str, template_id: str, which: str) -> PipelineVersion:
     """`which` is a number, `draft`, `published`, or `latest`: the draft if there is one, else the published one."""
-    template = templates.find(connection, workspace, template_id)
-    if which == "draft" or (which == "latest" and template.has_draft):
+    pipeline = pipelines.find(connection, workspace, template_id)
+    if which == "draft" or (which == "latest" and pipeline.has_draft):
         found, lacking = versions.draft(connection, workspace, template_id), "draft"
     else:
-        number, lacking = (int(which), f"version {which}") if which.isdecimal() else (template.version, "version yet")
+        number, lacking = (int(which), f"version {which}") if which.isdecimal() else (pipeline.version, "version yet")
         found = versions.numbered(connection, workspace, template_id, number)
     if found is None:
         raise NotFound(f"The template '{template_id}' has no {lacking}.")
@@ -44,15 +44,15 @@ def find_version(connection: Connection, workspace: str, template_id: str, which
 
 def list_versions(
     connection: Connection, workspace: str, template_id: str, before: int | None, limit: int
-) -> list[tuple[int, TemplateVersion]]:
+) -> list[tuple[int, PipelineVersion]]:
     """The draft, and then the locked versions, newest first. With each, the `before` that gives those after it."""
-    template = templates.find(connection, workspace, template_id)
+    pipeline = pipelines.find(connection, workspace, template_id)
     draft = None if before else versions.draft(connection, workspace, template_id, source=False)
     found = ([draft] if draft else []) + versions.page(connection, workspace, template_id, before, limit)
-    return [(version.number or (template.version or 0) + 1, version) for version in found]
+    return [(version.number or (pipeline.version or 0) + 1, version) for version in found]
 
 
-def hidden_from(caller: Caller, *sources: TemplateVersion | None) -> set[str]:
+def hidden_from(caller: Caller, *sources: PipelineVersion | None) -> set[str]:
     """The keys that these hold in place of secrets' names. An editor needs the source whole, to mend it."""
     keys: set[str] = set()
     for version in () if caller.may(Permission.EDIT) else filter(None, sources):
@@ -61,15 +61,15 @@ def hidden_from(caller: Caller, *sources: TemplateVersion | None) -> set[str]:
     return keys
 
 
-def file_of(connection: Connection, workspace: str, version: TemplateVersion, name: str) -> bytes:
+def file_of(connection: Connection, workspace: str, version: PipelineVersion, name: str) -> bytes:
     if name not in version.derived.files:
         raise NotFound(f"That version of '{version.template_id}' has no file '{name}'.")
     return blobs.get(connection, workspace, blobs.PIPELINE_FILES, version.derived.files[name].key)[0]
 
 
-def export(connection: Connection, services: Services, workspace: str, version: TemplateVersion, format: str) -> bytes:
+def export(connection: Connection, services: Services, workspace: str, version: PipelineVersion, format: str) -> bytes:
     if version.digest:
-        definition = services.plans.read(connection, workspace, version.digest).definition
+        definition = services.cache.read(connection, workspace, version.digest).definition
         return export_pipeline(services.registry.formats, definition, version.source, version.format, format)
     if format_named(services.registry.formats, format).name != version.format:
         raise InvalidPipeline(version.derived.faults)
@@ -79,13 +79,13 @@ def export(connection: Connection, services: Services, workspace: str, version: 
 def compare(connection: Connection, workspace: str, template_id: str, old: str | None, new: str) -> Comparison:
     """With no `old`, what came before `new`: the published version for a draft, and nothing for a first one."""
     after = find_version(connection, workspace, template_id, new)
-    previous = after.number - 1 if after.number else templates.find(connection, workspace, template_id).version
+    previous = after.number - 1 if after.number else pipelines.find(connection, workspace, template_id).version
     before = find_version(connection, workspace, template_id, old or str(previous)) if old or previous else None
     return Comparison(before, after, "".join(f"{line}\n" for line in _changes(connection, workspace, before, after)))
 
 
 def _changes(
-    connection: Connection, workspace: str, old: TemplateVersion | None, new: TemplateVersion
+    connection: Connection, workspace: str, old: PipelineVersion | None, new: PipelineVersion
 ) -> Iterator[str]:
     labels = _label(old), _label(new)
     yield from unified_diff(plain_lines(old.source if old else b""), plain_lines(new.source), *labels)
@@ -105,7 +105,7 @@ def _changes(
             yield from lines or [f"The file {name} was {'changed' if was and now else 'added' if now else 'removed'}."]
 
 
-def _label(version: TemplateVersion | None) -> str:
+def _label(version: PipelineVersion | None) -> str:
     return f"{version.template_id}@{version.number or 'draft'}" if version else "/dev/null"
 
 

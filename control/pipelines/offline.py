@@ -3,11 +3,11 @@
 import asyncio
 
 from ...engine.bodies import Body, PipelineBodyRegistry, for_settings
+from ...engine.compiled import Clause
 from ...engine.definition import Step
 from ...engine.errors import StepError, TemplateError
 from ...engine.invocation import pack_whole
 from ...engine.jsondata import Json, as_text
-from ...engine.plan import Clause
 from ...engine.results import Result, failure_of
 from ...engine.scheduler.commands import Await
 from ...engine.simulation import SimulatedTurn, one_unknown_item, unknown_output
@@ -56,7 +56,7 @@ class OfflineWorker:
         step = turn.step
         is_pure = runs_offline(body, step)
         source = next(iter(turn.unknown.values()), step.id) if is_pure else step.id
-        graph = turn.plan.graph_of(step.id)
+        graph = turn.compiled.graph_of(step.id)
         routes = sorted({*graph.routes_taken_up(graph.number[step.id]), *filter(None, [turn.traits.default_route])})
         if routes:
             self.guess(turn, "its route", source, f"each branch is shown: {', '.join(routes)}")

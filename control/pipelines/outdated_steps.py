@@ -8,12 +8,12 @@ from sqlalchemy import Connection
 from typing_extensions import TypedDict
 
 from ...engine.bodies import Body, PipelineBodyRegistry, for_settings
+from ...engine.compiled import SCHEMA_VERSION, CompiledPipeline, Execution, LockedVersion
 from ...engine.definition import Step
 from ...engine.jsondata import Json
-from ...engine.plan import SCHEMA_VERSION, Execution, LockedVersion, Plan
 from ...engine.validation.settings import check_settings
 from ...engine.validation.subjects import Findings, Subject
-from ...store.templates import enabled_versions
+from ...store.pipelines import enabled_versions
 from ..access.workspaces import DEFAULT
 from ..services import Services
 
@@ -44,7 +44,7 @@ def outdated_steps(
         if locked.schema_version > SCHEMA_VERSION or built_in.issuperset(_body_keys(locked.definition)):
             continue
         where = f"'{template_id}'" if its_workspace == DEFAULT else f"'{template_id}' in the workspace {its_workspace}"
-        for step in Plan(locked).steps.values():
+        for step in CompiledPipeline(locked).steps.values():
             if step.body_key in built_in or (queues is not None and step.queue not in queues):
                 continue
             if problem := _problem(step, locked, registry):

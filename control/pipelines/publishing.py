@@ -10,17 +10,17 @@ from dataclasses import dataclass, replace
 import msgspec
 from sqlalchemy import Connection
 
+from ...engine.compiled import PipelineFile
 from ...engine.definition import PipelineDefinition, PipelineTrigger
 from ...engine.durations import iso
 from ...engine.errors import Conflict, Fault, InvalidPipeline, NotFound
-from ...engine.plan import PipelineFile
 from ...engine.secret_names import USE_A_NAME
 from ...formats.registry import Registry
-from ...store import templates, versions
-from ...store.plans import Plans
-from ...store.templates import Template
+from ...store import pipelines, versions
+from ...store.locked_versions import VersionCache
+from ...store.pipelines import StoredPipeline
 from ...store.vault import Vault
-from ...store.versions import SEEDER, TemplateVersion
+from ...store.versions import SEEDER, PipelineVersion
 from ..access import audit
 from ..callers import Caller
 from ..hooks import Hooks
@@ -35,8 +35,8 @@ NEW = "new"
 
 @dataclass(frozen=True)
 class Saved:
-    version: TemplateVersion
-    template: Template | None
+    version: PipelineVersion
+    template: StoredPipeline | None
     """None if the version is unlisted."""
     created: bool = False
     """Whether a locked version was added."""
@@ -55,10 +55,10 @@ def save_draft(
     connection: Connection, services: Services, caller: Caller, prepared: Prepared, revision: str | None = None
 ) -> Saved:
     """It may be invalid. If no files come with it, it keeps those of the draft or the version that it edits."""
-    template = _unchanged_since(connection, caller, prepared.template_id, revision)
-    content = _store(connection, services.vault, caller, prepared, _files_being_edited(connection, template))
+    pipeline = _unchanged_since(connection, caller, prepared.template_id, revision)
+    content = _store(connection, services.vault, caller, prepared, _files_being_edited(connection, pipeline))
     definition = prepared.read.definition
-    return _keep_as_draft(connection, caller, template, content, revision, definition.name if definition else None)
+    return _keep_as_draft(connection, caller, pipeline, content, revision, definition.name if definition else None)
 
 
 def use_as_draft(
@@ -69,20 +69,20 @@ def use_as_draft(
     revision: str | None = None,
 ) -> Saved:
     """Begins the draft afresh, as a copy of a locked version."""
-    template = _unchanged_since(connection, caller, template_id, revision)
+    pipeline = _unchanged_since(connection, caller, template_id, revision)
     old = find_version(connection, caller.workspace, template_id, which)
-    if revision is None and template and template.has_draft:
+    if revision is None and pipeline and pipeline.has_draft:
         raise Conflict(f"The template '{template_id}' has a draft. Discard it first, or send the template's revision.")
     versions.remove_draft(connection, caller.workspace, template_id)
-    return _keep_as_draft(connection, caller, template, _copied_by(caller, old), revision, None)
+    return _keep_as_draft(connection, caller, pipeline, _copied_by(caller, old), revision, None)
 
 
 def discard_draft(connection: Connection, caller: Caller, template_id: str, revision: str | None = None) -> None:
     """A template that was never published goes with its draft."""
-    template = _unchanged_since(connection, caller, template_id, revision)
+    pipeline = _unchanged_since(connection, caller, template_id, revision)
     draft = find_version(connection, caller.workspace, template_id, "draft")
     versions.remove_draft(connection, caller.workspace, template_id)
-    (templates.revise if template and template.version else templates.remove)(connection, caller.workspace, template_id)
+    (pipelines.revise if pipeline and pipeline.version else pipelines.remove)(connection, caller.workspace, template_id)
     _record(connection, caller, "discard_draft", draft)
 
 
@@ -96,14 +96,14 @@ def publish_draft(
     force: bool = False,
 ) -> Saved:
     """`force` publishes a draft that was begun before the published version, and so undoes that one's changes."""
-    template = _unchanged_since(connection, caller, template_id, revision)
+    pipeline = _unchanged_since(connection, caller, template_id, revision)
     draft = _valid(find_version(connection, caller.workspace, template_id, "draft"))
-    if template and draft.based_on != template.version and not force:
+    if pipeline and draft.based_on != pipeline.version and not force:
         raise Conflict(
-            f"Version {template.version} of '{template_id}' was published after this draft was begun, and publishing "
+            f"Version {pipeline.version} of '{template_id}' was published after this draft was begun, and publishing "
             "the draft would undo it. Compare the two, and then say force."
         )
-    return _publish(connection, services, caller, template, _copied_by(caller, draft), "publish")
+    return _publish(connection, services, caller, pipeline, _copied_by(caller, draft), "publish")
 
 
 def publish_source(
@@ -119,9 +119,9 @@ def publish_source(
     if revision is not None:
         save_draft(connection, services, caller, prepared, revision)
         return publish_draft(connection, services, caller, prepared.template_id, force=force)
-    template = templates.locked(connection, caller.workspace, prepared.template_id)
+    pipeline = pipelines.locked(connection, caller.workspace, prepared.template_id)
     content = _valid(_store(connection, services.vault, caller, prepared, {}))
-    return _publish(connection, services, caller, template, content, "publish")
+    return _publish(connection, services, caller, pipeline, content, "publish")
 
 
 def roll_back(
@@ -133,19 +133,19 @@ def roll_back(
     revision: str | None = None,
 ) -> Saved:
     """Publishes an earlier version again, under a new number. By default, the one before the published one."""
-    template = _unchanged_since(connection, caller, template_id, revision)
+    pipeline = _unchanged_since(connection, caller, template_id, revision)
     if number is None:
         number = (find_version(connection, caller.workspace, template_id, "published").number or 0) - 1
         if not number:
             raise NotFound(f"The template '{template_id}' has no version before its first.")
     old = find_version(connection, caller.workspace, template_id, str(number))
     content = replace(_copied_by(caller, old), restored_from=number)
-    return _publish(connection, services, caller, template, content, "roll_back")
+    return _publish(connection, services, caller, pipeline, content, "roll_back")
 
 
 def _store(
     connection: Connection, vault: Vault, caller: Caller, prepared: Prepared, earlier_files: dict[str, PipelineFile]
-) -> TemplateVersion:
+) -> PipelineVersion:
     if any(fault.remedy == USE_A_NAME for fault in prepared.read.faults):
         # Not even as a draft, which everyone in the workspace can read.
         raise InvalidPipeline(prepared.read.faults)
@@ -155,23 +155,25 @@ def _store(
     return store_content(connection, caller, prepared, earlier_files)
 
 
-def _unchanged_since(connection: Connection, caller: Caller, template_id: str, revision: str | None) -> Template | None:
-    template = templates.locked(connection, caller.workspace, template_id)
-    if revision is not None and revision != (template.revision if template else NEW):
+def _unchanged_since(
+    connection: Connection, caller: Caller, template_id: str, revision: str | None
+) -> StoredPipeline | None:
+    pipeline = pipelines.locked(connection, caller.workspace, template_id)
+    if revision is not None and revision != (pipeline.revision if pipeline else NEW):
         change = "already exists" if revision == NEW else "has been changed since you opened it"
         raise Conflict(f"The template '{template_id}' {change}, so nothing was saved. Load it again.")
-    return template
+    return pipeline
 
 
-def _files_being_edited(connection: Connection, template: Template | None) -> dict[str, PipelineFile]:
-    return find_version(connection, template.workspace_id, template.id, "latest").derived.files if template else {}
+def _files_being_edited(connection: Connection, pipeline: StoredPipeline | None) -> dict[str, PipelineFile]:
+    return find_version(connection, pipeline.workspace_id, pipeline.id, "latest").derived.files if pipeline else {}
 
 
 def _keep_as_draft(
     connection: Connection,
     caller: Caller,
-    template: Template | None,
-    content: TemplateVersion,
+    pipeline: StoredPipeline | None,
+    content: PipelineVersion,
     revision: str | None,
     name: str | None,
 ) -> Saved:
@@ -181,48 +183,48 @@ def _keep_as_draft(
             f"{earlier.created_by} saved a draft of '{content.template_id}' at {iso(earlier.created_at)}, and this "
             "would replace it. Send the template's revision with the edit, or discard that draft first."
         )
-    published = template.version if template else None
+    published = pipeline.version if pipeline else None
     draft = replace(content, based_on=earlier.based_on if earlier else published)
     versions.add(connection, caller.workspace, draft)
     _record(connection, caller, "save_draft", draft)
     named = {"name": name} if name and not published else {}
-    return Saved(draft, templates.revise(connection, caller.workspace, draft.template_id, **named))
+    return Saved(draft, pipelines.revise(connection, caller.workspace, draft.template_id, **named))
 
 
 def _publish(
     connection: Connection,
     services: Services,
     caller: Caller,
-    template: Template | None,
-    content: TemplateVersion,
+    pipeline: StoredPipeline | None,
+    content: PipelineVersion,
     action: str,
 ) -> Saved:
     assert content.digest
     workspace, template_id = caller.workspace, content.template_id
-    plan = services.plans.read(connection, workspace, content.digest)
-    current = versions.numbered(connection, workspace, template_id, template.version) if template else None
+    compiled = services.cache.read(connection, workspace, content.digest)
+    current = versions.numbered(connection, workspace, template_id, pipeline.version) if pipeline else None
     changed: dict[str, object] = {}
     is_upgrade = content.created_by == SEEDER
     if current and _same(current, content):
         version = current
     else:
         # A draft holds on to files that it does not list just now; a version has only those that its runs get.
-        derived = msgspec.structs.replace(content.derived, files=plan.version.files)
+        derived = msgspec.structs.replace(content.derived, files=compiled.version.files)
         version = replace(content, number=(current.number or 0) + 1 if current else 1, derived=derived)
         versions.add(connection, workspace, version)
-        changed = {"name": plan.definition.name or template_id, "version": version.number, "digest": version.digest}
+        changed = {"name": compiled.definition.name or template_id, "version": version.number, "digest": version.digest}
         # An upgrade of a built-in keeps the switch.
-        if not (current and is_upgrade) and _sets_the_switch(connection, services.plans, template, plan.definition):
-            changed["enabled"] = plan.definition.enabled
+        if not (current and is_upgrade) and _sets_the_switch(connection, services.cache, pipeline, compiled.definition):
+            changed["enabled"] = compiled.definition.enabled
     is_built_in = version.created_by == SEEDER
     replaces_built_in = current is not None and current.created_by == SEEDER and not is_built_in
-    if is_built_in != bool(template and template.built_in):
+    if is_built_in != bool(pipeline and pipeline.built_in):
         changed["built_in"] = is_built_in
     draft = versions.draft(connection, workspace, template_id)
     if is_spent := draft is not None and _same(draft, content):
         versions.remove_draft(connection, workspace, template_id)
-    if template is None or changed or is_spent:
-        template = templates.revise(connection, workspace, template_id, **changed)
+    if pipeline is None or changed or is_spent:
+        pipeline = pipelines.revise(connection, workspace, template_id, **changed)
 
     def sets_switch(old: PipelineTrigger, new: PipelineTrigger) -> bool:
         """As for the template's. But a switch that was set for a built-in's trigger says nothing of another."""
@@ -231,22 +233,22 @@ def _publish(
         return old.enabled != new.enabled and not is_upgrade
 
     notes = [_replaces_built_in(template_id)] if replaces_built_in else []
-    notes += _notes(template, plan.definition)
-    notes += reconcile_triggers(connection, services, workspace, plan.definition, sets_switch)
+    notes += _notes(pipeline, compiled.definition)
+    notes += reconcile_triggers(connection, services, workspace, compiled.definition, sets_switch)
     created = version is not current
     _record(connection, caller, action, version, created=created)
-    return Saved(version, template, created, tuple(notes))
+    return Saved(version, pipeline, created, tuple(notes))
 
 
 def _sets_the_switch(
-    connection: Connection, plans: Plans, template: Template | None, definition: PipelineDefinition
+    connection: Connection, cache: VersionCache, pipeline: StoredPipeline | None, definition: PipelineDefinition
 ) -> bool:
     """The later change wins: the file sets the switch when its `enabled` is edited, and leaves it alone otherwise."""
-    if template is None:
+    if pipeline is None:
         return True
-    if template.digest is None:
-        return template.enabled
-    return plans.read(connection, template.workspace_id, template.digest).definition.enabled != definition.enabled
+    if pipeline.digest is None:
+        return pipeline.enabled
+    return cache.read(connection, pipeline.workspace_id, pipeline.digest).definition.enabled != definition.enabled
 
 
 def _replaces_built_in(template_id: str) -> Fault:
@@ -255,34 +257,34 @@ def _replaces_built_in(template_id: str) -> Fault:
     return Fault(("id",), message, remedy, "warning")
 
 
-def _notes(template: Template, definition: PipelineDefinition) -> list[Fault]:
+def _notes(pipeline: StoredPipeline, definition: PipelineDefinition) -> list[Fault]:
     notes = []
-    if template.enabled != definition.enabled:
-        state, verb = ("enabled", "disable") if template.enabled else ("disabled", "enable")
-        message = f"The template '{template.id}' stays {state}, as someone switched it, whatever the file says."
-        notes.append(Fault(("enabled",), message, f"Use `stepwell templates {verb} {template.id}`.", "warning"))
-    if template.has_draft:
-        remedy = f"See it with `stepwell versions diff {template.id}`."
-        notes.append(Fault((), f"The template '{template.id}' also has a draft, which is kept.", remedy, "warning"))
+    if pipeline.enabled != definition.enabled:
+        state, verb = ("enabled", "disable") if pipeline.enabled else ("disabled", "enable")
+        message = f"The template '{pipeline.id}' stays {state}, as someone switched it, whatever the file says."
+        notes.append(Fault(("enabled",), message, f"Use `stepwell templates {verb} {pipeline.id}`.", "warning"))
+    if pipeline.has_draft:
+        remedy = f"See it with `stepwell versions diff {pipeline.id}`."
+        notes.append(Fault((), f"The template '{pipeline.id}' also has a draft, which is kept.", remedy, "warning"))
     return notes
 
 
-def _same(one: TemplateVersion, other: TemplateVersion) -> bool:
+def _same(one: PipelineVersion, other: PipelineVersion) -> bool:
     """A change to comments alone keeps the digest, and is a change all the same."""
     return one.digest == other.digest and plain_lines(one.source) == plain_lines(other.source)
 
 
-def _valid(content: TemplateVersion) -> TemplateVersion:
+def _valid(content: PipelineVersion) -> PipelineVersion:
     if content.digest is None:
         raise InvalidPipeline(content.derived.faults)
     return content
 
 
-def _copied_by(caller: Caller, old: TemplateVersion) -> TemplateVersion:
+def _copied_by(caller: Caller, old: PipelineVersion) -> PipelineVersion:
     return replace(old, number=None, based_on=None, restored_from=None, created_at=time.time(), created_by=caller.name)
 
 
-def _record(connection: Connection, caller: Caller, action: str, version: TemplateVersion, **more: bool) -> None:
+def _record(connection: Connection, caller: Caller, action: str, version: PipelineVersion, **more: bool) -> None:
     about = {"version": version.number, "digest": version.digest, "restoredFrom": version.restored_from}
     audit.record(connection, caller, action, f"templates/{version.template_id}", **about, **more)
 

@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 
 from ...store import costs, runs
 from ...store.costs import to_nanos, to_usd
-from ...store.plans import Plans
+from ...store.locked_versions import VersionCache
 from ...store.tables.runs import PipelineRun
 
 LARGEST_USD = 1e9
@@ -41,10 +41,10 @@ def this_month() -> str:
     return datetime.now(UTC).strftime("%Y-%m")
 
 
-def budget_of_run(connection: Connection, plans: Plans, run: PipelineRun) -> Budget | None:
+def budget_of_run(connection: Connection, cache: VersionCache, run: PipelineRun) -> Budget | None:
     spent, limit = costs.account(connection, run)
     if limit is None:
-        if (usd := plans.read(connection, run.workspace_id, run.digest).definition.budget_usd) is None:
+        if (usd := cache.read(connection, run.workspace_id, run.digest).definition.budget_usd) is None:
             return None
         limit = _limit(usd)
     return Budget("run", run.id, limit, spent)
@@ -63,8 +63,8 @@ def budget_of_month(connection: Connection, workspace: str) -> Budget | None:
     return None if limit is None else Budget("workspace", workspace, limit, spent_this_month(connection, workspace))
 
 
-def budgets_over(connection: Connection, plans: Plans, workspace: str, run_id: str) -> list[Budget]:
-    of_runs = (budget_of_run(connection, plans, run) for run in runs.with_callers(connection, run_id))
+def budgets_over(connection: Connection, cache: VersionCache, workspace: str, run_id: str) -> list[Budget]:
+    of_runs = (budget_of_run(connection, cache, run) for run in runs.with_callers(connection, run_id))
     return [budget for budget in (*of_runs, budget_of_month(connection, workspace)) if budget]
 
 

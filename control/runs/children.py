@@ -17,7 +17,7 @@ from ...engine.values import Value
 from ...store import runs
 from ...store.blobs import digest_of
 from ...store.database import advisory_lock
-from ...store.plans import Plans
+from ...store.locked_versions import VersionCache
 from ...store.tables.runs import PipelineRun
 from ..services import Services
 from .retrying import add_retry, progress_at_end
@@ -56,7 +56,7 @@ def _add(
 ) -> PipelineRun:
     if parent.call_depth >= CALL_DEPTH:
         raise Refused(f"Pipelines may call pipelines {CALL_DEPTH} deep, and this call is past that limit.")
-    version = version_to_run(connection, services.plans, parent.workspace_id, template_id)
+    version = version_to_run(connection, services.cache, parent.workspace_id, template_id)
     # Without the input, which may name the attempt or the run, and so make every try look like a new call.
     call_key = digest_of(encode([context.idempotency_key, template_id]))
     columns: dict[str, object] = {
@@ -66,13 +66,13 @@ def _add(
         "call_key": call_key,
     }
     earlier = runs.newest_in_family(connection, parent.family, call_key=call_key)
-    resumed = earlier if earlier and _must_resume(connection, services.plans, earlier) else None
+    resumed = earlier if earlier and _must_resume(connection, services.cache, earlier) else None
     if resumed:
-        version = version_of(connection, services.plans, resumed)
-    input = _as_written(context, version.plan.definition.inputs, input, spellings)
+        version = version_of(connection, services.cache, resumed)
+    input = _as_written(context, version.compiled.definition.inputs, input, spellings)
     start = Start(f"run {parent.id}", input, is_call=True)
     packed, queue_key = take_input(connection, services, version, start, parent.family, masker)
-    if queue_key and _takes_callers_place(connection, parent, queue_key, version.plan.definition):
+    if queue_key and _takes_callers_place(connection, parent, queue_key, version.compiled.definition):
         columns["admitted"] = True
     if resumed:
         return _resume(connection, services, resumed, child_id, columns, (packed, queue_key))
@@ -90,13 +90,13 @@ def _as_written(context: Invocation, inputs: list[PipelineInput], given: Json, s
     return with_spellings(inputs, given, spellings)
 
 
-def _must_resume(connection: Connection, plans: Plans, earlier: PipelineRun) -> bool:
+def _must_resume(connection: Connection, cache: VersionCache, earlier: PipelineRun) -> bool:
     """Whether an earlier call by this step did what must not be done twice. If not, a new one starts afresh."""
     if earlier.finished_at is None:
         raise Conflict(f"The run {earlier.id}, from an earlier call by this step, has not ended.")
     if earlier.status == RunStatus.COMPLETED:
-        return earlier.retry_of is not None or progress_at_end(connection, plans, earlier).has_effects()
-    return progress_at_end(connection, plans, earlier).has_effects()
+        return earlier.retry_of is not None or progress_at_end(connection, cache, earlier).has_effects()
+    return progress_at_end(connection, cache, earlier).has_effects()
 
 
 def _resume(

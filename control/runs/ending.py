@@ -10,7 +10,7 @@ from ...engine.results import GATE, Failure, Result, shorten
 from ...engine.scheduler.progress import Ending, RunStatus
 from ...engine.values import is_small, map_of, size_of
 from ...store import nodes, outbox, runs, waits
-from ...store.plans import Plans
+from ...store.locked_versions import VersionCache
 from ...store.tables.runs import PipelineRun
 from ...store.values import RunValues, ValueStore
 from ...workflows.messages import RunEnd
@@ -18,21 +18,21 @@ from ..services import Services
 from .recovery import with_recovered_progress
 
 
-def cancel_run(connection: Connection, plans: Plans, workspace: str, run_id: str, by: str) -> PipelineRun:
+def cancel_run(connection: Connection, cache: VersionCache, workspace: str, run_id: str, by: str) -> PipelineRun:
     run = runs.find(connection, workspace, run_id)
     if run.finished_at is not None and run.status != RunStatus.CANCELLED:
         raise Conflict(f"Run {run.id} has already {run.status}.")
-    request_cancel(connection, plans, run.id, f"cancelled by {by}")
+    request_cancel(connection, cache, run.id, f"cancelled by {by}")
     return run
 
 
-def request_cancel(connection: Connection, plans: Plans, run_id: str, reason: str, force: bool = True) -> None:
+def request_cancel(connection: Connection, cache: VersionCache, run_id: str, reason: str, force: bool = True) -> None:
     run = runs.locked(connection, run_id)
     if run and run.finished_at is None:
         runs.change(connection, run_id, cancel_reason=run.cancel_reason or reason)
-        plan = plans.read(connection, run.workspace_id, run.digest)
+        compiled = cache.read(connection, run.workspace_id, run.digest)
         for gate in waits.waiting(connection, run_id=run_id, kind=GATE):
-            if not plan.is_in_finally(gate.step_id):
+            if not compiled.is_in_finally(gate.step_id):
                 waits.close(connection, gate.id)
         outbox.release_fired(connection, id=run_id)
         outbox.post(connection, run.workspace_id, run_id, "cancel" if force else "windDown", reason)
@@ -61,7 +61,7 @@ def finish_run(connection: Connection, services: Services, end: RunEnd) -> Endin
         # An interrupted step may have opened a wait, or made a child, that the workflow never heard of.
         waits.close_all(connection, run.id)
         for child in runs.open_children(connection, run):
-            _stop_orphan(connection, services.plans, child)
+            _stop_orphan(connection, services.cache, child)
     if run.queue_key:
         for admitted in runs.admit_next(connection, run.queue_key):
             outbox.post(connection, admitted.workspace_id, admitted.id, "admit")
@@ -72,8 +72,8 @@ def finish_run(connection: Connection, services: Services, end: RunEnd) -> Endin
     return ending
 
 
-def _stop_orphan(connection: Connection, plans: Plans, child: PipelineRun) -> None:
-    request_cancel(connection, plans, child.id, "its parent run has ended")
+def _stop_orphan(connection: Connection, cache: VersionCache, child: PipelineRun) -> None:
+    request_cancel(connection, cache, child.id, "its parent run has ended")
     if child.started_at is None:
         # If its parent never started it, this does, so that it ends as any cancelled run does.
         outbox.post(connection, child.workspace_id, child.id, "start")
@@ -100,7 +100,7 @@ def _answer_to_parent(connection: Connection, store: ValueStore, run: PipelineRu
 
 async def record_end(services: Services, end: RunEnd) -> Ending:
     ending = await services.log.flush_with(
-        lambda connection: finish_run(connection, services, with_recovered_progress(connection, services.plans, end))
+        lambda connection: finish_run(connection, services, with_recovered_progress(connection, services.cache, end))
     )
     services.changes.notify([end.run.id])
     services.outbox_filled.set()

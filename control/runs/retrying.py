@@ -9,7 +9,7 @@ from ...engine.scheduler.progress import RunProgress, RunStatus
 from ...engine.scheduler.rewind import progress_from_log, rewind
 from ...engine.values import Value
 from ...store import artifacts, nodes, outbox, runs
-from ...store.plans import Plans
+from ...store.locked_versions import VersionCache
 from ...store.tables.runs import PipelineRun
 from ..services import Services
 from .budgets import set_run_budget
@@ -42,7 +42,7 @@ def retry_run(
         remedy = "Wait for it to end." if latest.finished_at is None else "Retry that one, or say force."
         raise Conflict(f"Run {old.id} has been retried already, as {latest.id}, which is {latest.status}. {remedy}")
     sealed = sealed_environment(
-        services.vault, version_of(connection, services.plans, old), environment, old.environment
+        services.vault, version_of(connection, services.cache, old), environment, old.environment
     )
     columns = {"started_by": by, "environment": sealed}
     run = add_retry(connection, services, old, new_run_id(), columns, start=start, force=force)
@@ -66,17 +66,17 @@ def add_retry(
     given: tuple[Value, str | None] | None = None,
 ) -> PipelineRun:
     """`given` is an input and its queue's key, in place of the old run's."""
-    version = version_of(connection, services.plans, old)
-    progress = rewind(version.plan, progress_at_end(connection, services.plans, old), run_id, start, force)
+    version = version_of(connection, services.cache, old)
+    progress = rewind(version.compiled, progress_at_end(connection, services.cache, old), run_id, start, force)
     inherited = {name: getattr(old, name) for name in _INHERITED} | {"retry_of": old.id}
     input, queue_key = given or (runs.data(connection, old.id, "input"), old.queue_key)
     artifacts.carry_over(connection, old.id, run_id)
     return add_run(connection, services, version, run_id, input, queue_key, {**inherited, **columns}, progress)
 
 
-def progress_at_end(connection: Connection, plans: Plans, run: PipelineRun) -> RunProgress:
+def progress_at_end(connection: Connection, cache: VersionCache, run: PipelineRun) -> RunProgress:
     progress: RunProgress | None = runs.data(connection, run.id, "progress")
     if progress is not None:
         return progress
     top_level = (node for node in nodes.latest_of_each_step(connection, run.id) if not node.trail)
-    return progress_from_log(plans.read(connection, run.workspace_id, run.digest), top_level)
+    return progress_from_log(cache.read(connection, run.workspace_id, run.digest), top_level)

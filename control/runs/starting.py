@@ -8,20 +8,20 @@ from functools import partial
 
 from sqlalchemy import Connection
 
+from ...engine.compiled import CompiledPipeline
 from ...engine.definition import PipelineDefinition
 from ...engine.errors import Conflict, Refused, TemplateError
 from ...engine.inputs import check_input, from_typed_text
 from ...engine.jsondata import Json, as_text, decode, encode
 from ...engine.masking.masker import Masker
-from ...engine.plan import Plan
 from ...engine.scheduler.machine import reached_steps
 from ...engine.scheduler.progress import RunProgress, RunStatus
 from ...engine.templates.renderer import TemplateRenderer
 from ...engine.triggers import MANUAL, triggers_input, triggers_of
 from ...engine.values import Value
-from ...store import outbox, runs, templates
+from ...store import outbox, pipelines, runs
 from ...store.blobs import digest_of
-from ...store.plans import Plans, hold_plan
+from ...store.locked_versions import VersionCache, hold_plan
 from ...store.tables.runs import PipelineRun
 from ...store.values import RunValues
 from ...store.vault import Vault
@@ -38,7 +38,7 @@ class Version:
     digest: str
     number: int | None
     """None if it is unlisted."""
-    plan: Plan
+    compiled: CompiledPipeline
 
 
 @dataclass
@@ -65,27 +65,27 @@ def new_run_id() -> str:
 
 
 def version_to_run(
-    connection: Connection, plans: Plans, workspace: str, template_id: str, digest: str | None = None
+    connection: Connection, cache: VersionCache, workspace: str, template_id: str, digest: str | None = None
 ) -> Version:
     """The published version, or with `digest` an unlisted one."""
     if digest:
-        plan = plans.read(connection, workspace, digest)
-        if plan.definition.id != template_id:
-            raise Refused(f"That digest is a version of '{plan.definition.id}', not of '{template_id}'.")
-        return Version(workspace, digest, None, plan)
-    template = templates.find(connection, workspace, template_id)
-    if not template.enabled:
+        compiled = cache.read(connection, workspace, digest)
+        if compiled.definition.id != template_id:
+            raise Refused(f"That digest is a version of '{compiled.definition.id}', not of '{template_id}'.")
+        return Version(workspace, digest, None, compiled)
+    pipeline = pipelines.find(connection, workspace, template_id)
+    if not pipeline.enabled:
         raise Conflict(
             f"The template '{template_id}' is disabled. Enable it with `stepwell templates enable {template_id}`."
         )
-    if not template.digest:
+    if not pipeline.digest:
         raise Conflict(f"The template '{template_id}' has no published version.")
-    return Version(workspace, template.digest, template.version, plans.read(connection, workspace, template.digest))
+    return Version(workspace, pipeline.digest, pipeline.version, cache.read(connection, workspace, pipeline.digest))
 
 
-def version_of(connection: Connection, plans: Plans, run: PipelineRun) -> Version:
-    plan = plans.read(connection, run.workspace_id, run.digest)
-    return Version(run.workspace_id, run.digest, run.template_version, plan)
+def version_of(connection: Connection, cache: VersionCache, run: PipelineRun) -> Version:
+    compiled = cache.read(connection, run.workspace_id, run.digest)
+    return Version(run.workspace_id, run.digest, run.template_version, compiled)
 
 
 def start_run(
@@ -100,7 +100,7 @@ def start_run(
 
     Raises Refused, having written nothing.
     """
-    version = version_to_run(connection, services.plans, workspace, template_id, digest)
+    version = version_to_run(connection, services.cache, workspace, template_id, digest)
     environment = sealed_environment(services.vault, version, start.environment)
     # Trying a file with a key must not make the published pipeline's start with that key a duplicate.
     key = start.dedupe_key and (f"unlisted\n{start.dedupe_key}" if digest else start.dedupe_key)
@@ -122,7 +122,7 @@ def start_run(
 
 def _with_triggers_input(version: Version, start: Start) -> Start:
     """The `input` of the trigger for this event type is rendered over the payload, and laid over it."""
-    definition = version.plan.definition
+    definition = version.compiled.definition
     trigger = triggers_of(definition).get(start.event) if definition.triggers else None
     if not trigger or not trigger.input:
         return start
@@ -137,10 +137,10 @@ def _given(definition: PipelineDefinition, start: Start) -> dict[str, Json]:
 
 def checked_input(connection: Connection, hooks: Hooks, version: Version, start: Start) -> dict[str, Json]:
     """Raises Refused if the run could not start with it."""
-    definition = version.plan.definition
+    definition = version.compiled.definition
     if not isinstance(start.input, dict):
         raise Refused('The input must be a map of keys to values, as in {"dir": "/srv"}.')
-    reached_steps(version.plan, start.event)
+    reached_steps(version.compiled, start.event)
     given = _given(definition, start if start.is_call else _with_triggers_input(version, start))
     return check_input(definition, given, partial(hooks.find_repo, connection, version.workspace))
 
@@ -154,10 +154,10 @@ def take_input(
     masker: Masker | None = None,
 ) -> tuple[Value, str | None]:
     """Checks and stores a run's input. Gives it, and the key of the queue that it puts the run in."""
-    definition = version.plan.definition
+    definition = version.compiled.definition
     input = checked_input(connection, services.hooks, version, start)
     for check in services.hooks.run_starting:
-        check(connection, version.workspace, version.plan, start.event)
+        check(connection, version.workspace, version.compiled, start.event)
     queue_key = None
     if definition.max_parallel_runs or definition.concurrency_key:
         try:
@@ -183,7 +183,7 @@ def sealed_environment(
                 "Set the variables where the worker starts, or use an input or a secret."
             )
         return None
-    wanted = version.plan.definition.pass_env
+    wanted = version.compiled.definition.pass_env
     if environment is None or not wanted:
         return earlier
     values = (decode(vault.open(earlier)) if earlier else {}) | dict(environment)
@@ -200,7 +200,7 @@ def add_run(
     columns: Mapping[str, object],
     progress: RunProgress | None = None,
 ) -> PipelineRun:
-    definition = version.plan.definition
+    definition = version.compiled.definition
     limit = definition.max_parallel_runs or 1
     if version.number is None:
         hold_plan(connection, version.workspace, version.digest)

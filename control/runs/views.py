@@ -8,10 +8,10 @@ from pathlib import Path
 from sqlalchemy import Connection
 from typing_extensions import TypedDict
 
+from ...engine.compiled import CompiledPipeline
 from ...engine.durations import iso
 from ...engine.errors import Forbidden, NotFound
 from ...engine.jsondata import Json
-from ...engine.plan import Plan
 from ...engine.scheduler.progress import Node, RunStatus, StepStatus
 from ...engine.state import Writes, add_writes, fold_all
 from ...engine.values import Value, map_of
@@ -108,9 +108,9 @@ def run_summary(services: Services, run: PipelineRun, spent: Spent) -> RunSummar
 
 def run_view(connection: Connection, services: Services, run: PipelineRun) -> RunView:
     """A nested step shows as it is in the item or round that reached it last."""
-    plan = services.plans.read(connection, run.workspace_id, run.digest)
+    compiled = services.cache.read(connection, run.workspace_id, run.digest)
     latest = nodes.latest_of_each_step(connection, run.id)
-    steps = {step_id: StepView(status=StepStatus.PENDING, attempts=0, error=None) for step_id in plan.steps}
+    steps = {step_id: StepView(status=StepStatus.PENDING, attempts=0, error=None) for step_id in compiled.steps}
     steps |= {node.step: StepView(status=node.status, attempts=attempts_of(node), error=node.error) for node in latest}
     state = runs.data(connection, run.id, "state") if run.finished_at else None
     owner = run.workspace_id, run.family
@@ -118,9 +118,9 @@ def run_view(connection: Connection, services: Services, run: PipelineRun) -> Ru
     view: RunView = {
         **run_summary(services, run, costs.of_run(connection, run.id)),
         "input": with_credentials_masked(input) if services.registry.is_from_requests(run.event) else input,
-        "state": shown(connection, *owner, state or state_so_far(plan, latest)),
+        "state": shown(connection, *owner, state or state_so_far(compiled, latest)),
         "steps": steps,
-        "passEnv": plan.definition.pass_env,
+        "passEnv": compiled.definition.pass_env,
     }
     return masked_view(masker_of_run(connection, services.vault, services.registry, run), view)
 
@@ -129,11 +129,11 @@ def attempts_of(node: Node) -> int:
     return node.attempts[-1].number if node.attempts else int(node.status is not StepStatus.SKIPPED)
 
 
-def state_so_far(plan: Plan, latest: list[Node]) -> Value:
+def state_so_far(compiled: CompiledPipeline, latest: list[Node]) -> Value:
     """The fold of the top-level steps that the log has as ended."""
     by_step = {node.step: node.writes for node in latest}
     writes: Writes = {}
-    for step in (*plan.main.steps, *plan.closing.steps):
+    for step in (*compiled.main.steps, *compiled.closing.steps):
         add_writes(writes, by_step.get(step.id, {}))
     return map_of(fold_all(writes)[0])
 

@@ -7,8 +7,8 @@ from sqlalchemy import Connection
 from ...engine.durations import iso
 from ...engine.inputs import repo_input
 from ...engine.triggers import ScheduleTrigger
-from ...store import templates, triggers
-from ...store.plans import Plans
+from ...store import pipelines, triggers
+from ...store.locked_versions import VersionCache
 from ..hooks import Hooks
 from ..services import Services
 from .firing import Occurrence, Outcome, Verdict, fire, record
@@ -47,16 +47,16 @@ def tick(connection: Connection, services: Services, trigger_id: str, now: float
     payload = {"plannedAt": iso(slot), "triggerId": trigger.id}
     verdicts = [
         fire(connection, services, trigger, Occurrence(payload | one))
-        for one in _subjects(connection, services.plans, services.hooks, trigger)
+        for one in _subjects(connection, services.cache, services.hooks, trigger)
     ]
     return verdicts[0]
 
 
-def _subjects(connection: Connection, plans: Plans, hooks: Hooks, trigger: Trigger) -> list[dict[str, str]]:
+def _subjects(connection: Connection, cache: VersionCache, hooks: Hooks, trigger: Trigger) -> list[dict[str, str]]:
     """A pipeline that needs a repository, and whose schedule names none, runs once for each that is registered."""
-    template = templates.find(connection, trigger.workspace, trigger.template_id)
-    assert template.digest
-    wanted = repo_input(plans.read(connection, trigger.workspace, template.digest).definition)
-    if not (template.enabled and wanted and wanted.required) or wanted.default or wanted.key in trigger.spec.input:
+    pipeline = pipelines.find(connection, trigger.workspace, trigger.template_id)
+    assert pipeline.digest
+    wanted = repo_input(cache.read(connection, trigger.workspace, pipeline.digest).definition)
+    if not (pipeline.enabled and wanted and wanted.required) or wanted.default or wanted.key in trigger.spec.input:
         return [{}]
     return [{wanted.key: repo_id} for repo_id in hooks.repo_ids(connection, trigger.workspace)] or [{}]

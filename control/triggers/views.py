@@ -13,7 +13,7 @@ from ...engine.errors import StepError
 from ...engine.jsondata import Json
 from ...engine.secret_names import without_pasted_keys
 from ...engine.triggers import ScheduleTrigger
-from ...store import templates, triggers
+from ...store import pipelines, triggers
 from ...store.tables.triggers import DeliveryRow, DeliverySummary, FiringRow
 from ..services import Services
 from .firing import Outcome, Verdict
@@ -72,7 +72,7 @@ class TriggerView(TypedDict):
 def trigger_view(
     connection: Connection, services: Services, trigger: Trigger, with_token: bool, preview: int = 5
 ) -> TriggerView:
-    template = templates.by_id(connection, trigger.workspace, trigger.template_id)
+    pipeline = pipelines.by_id(connection, trigger.workspace, trigger.template_id)
     last = triggers.newest_firings(connection, trigger.workspace, None, 1, trigger_id=trigger.id)
     spec = trigger.spec
     slots = spec.slots_after(time.time()) if isinstance(spec, ScheduleTrigger) and trigger.enabled else iter(())
@@ -82,7 +82,7 @@ def trigger_view(
         "type": spec.type,
         "event": trigger.event,
         "enabled": trigger.enabled,
-        "templateEnabled": bool(template and template.enabled),
+        "templateEnabled": bool(pipeline and pipeline.enabled),
         "settings": without_pasted_keys(spec.settings),
         "nextFirings": [iso(slot) for slot in islice(slots, preview)],
         "lastFiring": firing_view(last[0]) if last else None,

@@ -53,8 +53,8 @@ async def execute(
     if run.halted:
         return []
     step_id = place.step.id
-    epoch = run.progress.epochs.get(run.plan.outermost(step_id), "")
-    yields_to = Halt.CANCEL if run.plan.traits[step_id].idempotent else Halt.FORCE
+    epoch = run.progress.epochs.get(run.compiled.outermost(step_id), "")
+    yields_to = Halt.CANCEL if run.compiled.traits[step_id].idempotent else Halt.FORCE
     results: list[Result] = await run.fibers.ask(Execute(step_id, turns, names, past_failures, epoch), yields_to)
     return results
 
@@ -75,7 +75,7 @@ async def call_body(run: Runtime, place: Place, progress: Progress, result: Resu
         elif result.output and place.step.output_schema is not None and not result.failure:
             result.failure = (await run.keep(result.output, place.step.id)).failure
     assert result
-    if progress.resumed and result.failure and not run.plan.traits[place.step.id].idempotent:
+    if progress.resumed and result.failure and not run.compiled.traits[place.step.id].idempotent:
         # A retry would do again what the body did before it was suspended.
         result.failure = replace(result.failure, retry=False)
     progress.resumed = None
@@ -100,7 +100,7 @@ def _note(progress: Progress, result: Result) -> Result:
 
 async def _run_body(run: Runtime, place: Place, progress: Progress) -> Result:
     try:
-        names = run.names(place, run.plan.traits[place.step.id].names)
+        names = run.names(place, run.compiled.traits[place.step.id].names)
     except StepError as error:
         return Result(failure=failure_of(error))
     turn = Turn(progress.seq, place.path, progress.attempts[-1].number, resumed=progress.resumed)
@@ -129,7 +129,7 @@ async def _suspend(run: Runtime, place: Place, progress: Progress, wait: Wait, r
 def _expiry(run: Runtime, place: Place, wait: Wait) -> Failure:
     if not wait.by_safety_net:
         return Failure(f"timed out after {place.step.timeout}")
-    limit = run.plan.definition.suspended_step_timeout
+    limit = run.compiled.definition.suspended_step_timeout
     return Failure(f"it was suspended for longer than suspendedStepTimeout ({limit})", retry=False, fatal=True)
 
 
@@ -138,7 +138,7 @@ def _conclude(run: Runtime, place: Place, result: Result) -> Outcome:
         return Outcome(StepStatus.CANCELLED, failure=result.failure)
     if result.failure:
         return failed(result.failure)
-    default = run.plan.traits[place.step.id].default_route
+    default = run.compiled.traits[place.step.id].default_route
     routes = result.routes or ([default] if default else [])
     if default and not result.again and default not in routes and place.routes_taken_up.isdisjoint(routes):
         return failed(Failure(result.reason or f"no edge takes its route '{', '.join(routes)}'", retry=False))

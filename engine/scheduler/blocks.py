@@ -6,11 +6,11 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from ..compiled import CompiledPipeline
 from ..definition import Edge, StepKind
 from ..durations import parse_duration
 from ..errors import StepError
 from ..graph import Graph
-from ..plan import Plan
 from ..results import Failure, Result, failure_of
 from ..state import GraphState, Write, add_writes, check_write, error_write, fold_all
 from ..values import Inline, is_small, map_of
@@ -80,7 +80,7 @@ class Block:
             return True
         if not may_start:
             return False
-        if not should_run(self.run.plan, self.graph, number, self.ended):
+        if not should_run(self.run.compiled, self.graph, number, self.ended):
             self._skip(number)
             return True
         progress = self.steps.setdefault(step.id, Progress())
@@ -96,7 +96,7 @@ class Block:
         scope, step = self.scope, self.graph.steps[number]
         read = partial(self.state.read, self.graph.ancestors[number])
         place = Place(step, "step", scope.prefix + step.id, scope.trail, read, scope.locals, scope.caught)
-        if self.run.plan.traits[step.id].default_route:
+        if self.run.compiled.traits[step.id].default_route:
             place.routes_taken_up = frozenset(self.graph.routes_taken_up(number))
         return place
 
@@ -176,12 +176,12 @@ async def _attempt_nested(run: Runtime, place: Place, progress: Progress) -> Out
     if progress.steps_attempt != attempt.number:
         # A further attempt starts over, unless that would apply an effect twice.
         if attempt.number > 1:
-            progress.steps = resume_steps(run.plan, progress.steps) if progress.has_effects() else {}
+            progress.steps = resume_steps(run.compiled, progress.steps) if progress.has_effects() else {}
         progress.steps_attempt = attempt.number
     caught = place.caught or step.continue_on_fail or step.retry_policy is not None
     trail = (*place.trail, progress.seq)
     scope = Scope(place.read, place.locals, f"{place.path}.", trail, caught, place.role == "round")
-    walk = Block(run, run.plan.nested[step.id], scope, progress.steps).walk()
+    walk = Block(run, run.compiled.nested[step.id], scope, progress.steps).walk()
     if step.timeout:
         outcome, late = await run.within(attempt.started_at + parse_duration(step.timeout), place.path, walk)
         if late and not (outcome.failure and outcome.failure.fatal):
@@ -222,13 +222,13 @@ def is_live(edge: Edge, source: Outcome, default_route: str | None) -> bool:
     return not (has_failed and edge.outcome == "succeeded")
 
 
-def should_run(plan: Plan, graph: Graph, number: int, ended: Mapping[int, Outcome]) -> bool:
+def should_run(compiled: CompiledPipeline, graph: Graph, number: int, ended: Mapping[int, Outcome]) -> bool:
     """`ended` leaves out the steps that the run's start does not reach, so their edges are ignored."""
     any_will_do = graph.steps[number].kind in (StepKind.JOIN, StepKind.TERMINAL)
     sources = live_sources = 0
     for source, edges in graph.sources[number].items():
         if outcome := ended.get(source):
-            default_route = plan.traits[graph.steps[source].id].default_route
+            default_route = compiled.traits[graph.steps[source].id].default_route
             live = any(is_live(edge, outcome, default_route) for edge in edges)
             # A gate that ran and said no holds a join back, whatever its other sources did.
             if not live and (not any_will_do or (default_route and outcome.status is not StepStatus.SKIPPED)):

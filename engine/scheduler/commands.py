@@ -6,7 +6,7 @@ Each `Request` is answered exactly once, by its id, also when it has been cancel
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from ..plan import Clause
+from ..compiled import Clause
 from ..results import Resumption, Wait
 from ..values import Data, Value
 from .progress import Ending, Node, RunStatus

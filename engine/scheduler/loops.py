@@ -41,7 +41,7 @@ class _Loop:
     def __init__(self, run: Runtime, place: Place, progress: Progress, loop: LoopProgress, run_item: RunItem) -> None:
         self.run, self.place, self.progress, self.loop, self.run_item = run, place, progress, loop, run_item
         self.step = step = place.step
-        self.traits = traits = run.plan.traits[step.id]
+        self.traits = traits = run.compiled.traits[step.id]
         self.fiber = run.fibers.current
         self.count = length_of(loop.items)
         self.waiting = deque(sorted(loop.open))

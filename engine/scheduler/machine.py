@@ -5,10 +5,10 @@ It has no I/O and no clock. Each event comes with the time, and gives back the c
 
 from functools import partial
 
+from ..compiled import CompiledPipeline
 from ..definition import StepKind
 from ..durations import parse_duration
 from ..errors import Refused
-from ..plan import Plan
 from ..results import Failure
 from ..state import GraphState, Writes, add_writes, fold_all, nothing
 from ..values import Value, inline, map_of
@@ -22,27 +22,32 @@ _EVERY_STEP = -1
 _ROUTES_NAMED = 20
 
 
-def reached_steps(plan: Plan, event: str) -> list[bool] | None:
+def reached_steps(compiled: CompiledPipeline, event: str) -> list[bool] | None:
     """Which steps a run for this event type reaches; None for all. Raises Refused if it has nowhere to start."""
-    graph = plan.main
+    graph = compiled.main
     if not graph.triggers:
         return None
     start = graph.start_for(event)
     if start is None:
         events = ", ".join(str(graph.steps[number].event) for number in graph.triggers)
-        raise Refused(f"Pipeline '{plan.definition.id}' has no trigger step for '{event}'. It starts on: {events}.")
+        raise Refused(f"Pipeline '{compiled.definition.id}' has no trigger step for '{event}'. It starts on: {events}.")
     return graph.reached_from([start])
 
 
 class Scheduler:
     def __init__(
-        self, plan: Plan, event: str, input: Value, progress: RunProgress | None = None, url: str | None = None
+        self,
+        compiled: CompiledPipeline,
+        event: str,
+        input: Value,
+        progress: RunProgress | None = None,
+        url: str | None = None,
     ) -> None:
-        self._plan = plan
-        self._reached = reached_steps(plan, event)
+        self._compiled = compiled
+        self._reached = reached_steps(compiled, event)
         self._url = url
         self.progress = progress or RunProgress()
-        self._run = Runtime(plan, input, self.progress, self._main())
+        self._run = Runtime(compiled, input, self.progress, self._main())
         self._finished = False
         self._status: RunStatus | None = None
 
@@ -89,7 +94,7 @@ class Scheduler:
         state = self._state_of_main_steps()
         writes = state.all_writes()
         ending = progress.ending = self._unless_clashing(progress.ending, writes)
-        if self._plan.closing.steps:
+        if self._compiled.closing.steps:
             closing = await self._run_finally(state, ending)
             add_writes(writes, closing.writes)
             if closing.failure:
@@ -100,8 +105,8 @@ class Scheduler:
         run.fibers.commands.append(Finish(self._unless_clashing(ending, writes), map_of(fold_all(writes)[0])))
 
     async def _run_steps(self) -> Ending:
-        run, progress, timeout = self._run, self.progress, self._plan.definition.timeout
-        block = Block(run, self._plan.main, Scope(nothing, {}), progress.steps)
+        run, progress, timeout = self._run, self.progress, self._compiled.definition.timeout
+        block = Block(run, self._compiled.main, Scope(nothing, {}), progress.steps)
         if timeout and progress.deadline is None:
             progress.deadline = run.now + parse_duration(timeout)
 
@@ -119,7 +124,7 @@ class Scheduler:
         return ending or self._check_terminals(block)
 
     def _check_terminals(self, block: Block) -> Ending:
-        steps = self._plan.main.steps
+        steps = self._compiled.main.steps
         terminals = [block.ended.get(number) for number, step in enumerate(steps) if step.kind is StepKind.TERMINAL]
         if not terminals or any(outcome and outcome.status is StepStatus.COMPLETED for outcome in terminals):
             return Ending(RunStatus.COMPLETED)
@@ -133,7 +138,7 @@ class Scheduler:
 
     def _state_of_main_steps(self) -> GraphState:
         state = GraphState(nothing)
-        for number, step in enumerate(self._plan.main.steps):
+        for number, step in enumerate(self._compiled.main.steps):
             progress = self.progress.steps.get(step.id)
             if progress and progress.outcome:
                 state.record(number, progress.outcome.writes)
@@ -148,8 +153,8 @@ class Scheduler:
         return Ending(RunStatus.FAILED, str(clash)) if clash else ending
 
     async def _run_finally(self, state: GraphState, ending: Ending) -> Outcome:
-        run, progress, limit = self._run, self.progress, self._plan.definition.finally_timeout
-        outcomes = {step.id: progress.steps.get(step.id, Progress()).outcome for step in self._plan.main.steps}
+        run, progress, limit = self._run, self.progress, self._compiled.definition.finally_timeout
+        outcomes = {step.id: progress.steps.get(step.id, Progress()).outcome for step in self._compiled.main.steps}
         steps = {
             step_id: {
                 "status": (outcome.status if outcome else StepStatus.PENDING).value,
@@ -160,7 +165,7 @@ class Scheduler:
         about = {"status": ending.status.value, "error": ending.error, "url": self._url}
         scope = Scope(partial(state.read, _EVERY_STEP), {"run": inline(about), "steps": inline(steps)})
         progress.closing_deadline = progress.closing_deadline or run.now + parse_duration(limit)
-        walk = Block(run, self._plan.closing, scope, progress.steps).walk(past_failures=True)
+        walk = Block(run, self._compiled.closing, scope, progress.steps).walk(past_failures=True)
         outcome, late = await run.within(progress.closing_deadline, "finallyTimeout", walk)
         if late:
             fatal = bool(outcome.failure and outcome.failure.fatal)

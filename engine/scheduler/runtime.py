@@ -6,9 +6,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from ..compiled import Clause, CompiledPipeline
 from ..definition import STEP_ERRORS, Step
 from ..errors import StepError
-from ..plan import Clause, Plan
 from ..results import Failure, Result, failure_of
 from ..state import View, standing_errors
 from ..values import Value, entry_of
@@ -59,8 +59,10 @@ def located(failure: Failure, place: Place) -> Failure:
 
 
 class Runtime:
-    def __init__(self, plan: Plan, input: Value, progress: RunProgress, main: Coroutine[None, Any, None]) -> None:
-        self.plan = plan
+    def __init__(
+        self, compiled: CompiledPipeline, input: Value, progress: RunProgress, main: Coroutine[None, Any, None]
+    ) -> None:
+        self.compiled = compiled
         self.input = input
         self.progress = progress
         self.fibers = Fibers(main)
@@ -107,7 +109,7 @@ class Runtime:
 
     async def evaluate(self, place: Place, clause: Clause) -> Result:
         try:
-            names = self.names(place, self.plan.traits[place.step.id].clauses[clause].names)
+            names = self.names(place, self.compiled.traits[place.step.id].clauses[clause].names)
         except StepError as error:
             return Result(failure=failure_of(error))
         result: Result = await self.fibers.ask(Evaluate(place.step.id, clause, names))

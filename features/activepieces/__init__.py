@@ -32,7 +32,7 @@ class ActivepiecesFeature(Feature):
         from .tables import delete_values_of_runs
         from .uploads import examine_upload
 
-        services.hooks.store_opened.append(lambda connection: upgrade_old_pauses(connection, services.plans))
+        services.hooks.store_opened.append(lambda connection: upgrade_old_pauses(connection, services.cache))
         services.hooks.file_uploaded.append(lambda workspace, file: examine_upload(services, workspace, file))
         services.hooks.runs_deleted.append(delete_values_of_runs)
 

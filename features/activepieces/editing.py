@@ -19,10 +19,10 @@ from ...engine.durations import iso
 from ...engine.errors import Conflict, Refused, suggestion
 from ...engine.jsondata import Json
 from ...formats.documents import text_of
-from ...store import templates
+from ...store import pipelines
 from ...store.database import Database
-from ...store.templates import Template
-from ...store.versions import TemplateVersion
+from ...store.pipelines import StoredPipeline
+from ...store.versions import PipelineVersion
 from .format import deep_json
 from .format.migrations import LATEST, migrate
 from .format.operations import OPERATIONS, Editor, Request
@@ -49,26 +49,26 @@ class _Older(Request):
 
 @dataclass(frozen=True)
 class Flow:
-    template: Template
-    stored: TemplateVersion
+    template: StoredPipeline
+    stored: PipelineVersion
     file: dict[str, Json]
     version: FlowVersion
     """Inside `file`, migrated, and with its derived fields."""
 
 
 async def open_flow(database: Database, workspace: str, flow_id: str, which: str = "latest") -> Flow:
-    def look(connection: Connection) -> tuple[Template, TemplateVersion]:
+    def look(connection: Connection) -> tuple[StoredPipeline, PipelineVersion]:
         # The revision first, so that an edit between the two reads makes it stale and not the source.
-        return templates.find(connection, workspace, flow_id), find_version(connection, workspace, flow_id, which)
+        return pipelines.find(connection, workspace, flow_id), find_version(connection, workspace, flow_id, which)
 
     def read() -> Flow:
         file = wrapped(load(text_of(stored.source)))
         version = version_in(file)
         migrate(version)
         derive(version)
-        return Flow(template, stored, file, version)
+        return Flow(pipeline, stored, file, version)
 
-    template, stored = await database.read(look)
+    pipeline, stored = await database.read(look)
     if stored.format != ACTIVEPIECES:
         raise Conflict(f"The template '{flow_id}' is a {stored.format} pipeline, and no Activepieces flow.")
     return await asyncio.to_thread(read)
@@ -163,5 +163,5 @@ def _publish(
 
 
 def _switch(connection: Connection, caller: Caller, flow_id: str, enabled: bool) -> None:
-    templates.set_enabled(connection, caller.workspace, flow_id, enabled)
+    pipelines.set_enabled(connection, caller.workspace, flow_id, enabled)
     audit.record(connection, caller, "switch_template", f"templates/{flow_id}", enabled=enabled)

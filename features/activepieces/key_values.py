@@ -109,7 +109,7 @@ class KeyValues(StoredValues):
 
     def __init__(self, services: Services, context: WorkerContext) -> None:
         run = context.scope.run
-        owners: dict[Scope, str] = {"COLLECTION": "", "FLOW": context.plan.definition.id, "RUN": run.directory}
+        owners: dict[Scope, str] = {"COLLECTION": "", "FLOW": context.compiled.definition.id, "RUN": run.directory}
         super().__init__(services, run.workspace, owners, context.scope.values.masker)
         self._family = run.family
 

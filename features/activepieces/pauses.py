@@ -7,17 +7,17 @@ from sqlalchemy import Connection
 
 from ...activities.context import WorkerContext
 from ...control.services import Services
+from ...engine.compiled import CompiledPipeline
 from ...engine.context import Suspend
 from ...engine.durations import parse_duration
 from ...engine.errors import Conflict, NotFound, StepError
 from ...engine.jsondata import Json
-from ...engine.plan import Plan
 from ...engine.results import Result, Wait, unknown_outcome
 from ...engine.scheduler.commands import Turn
 from ...engine.scheduler.progress import OPEN_STEP
 from ...store import nodes, runs, waits
 from ...store.access import all_workspaces
-from ...store.plans import Plans
+from ...store.locked_versions import VersionCache
 from ...store.tables.runs import StoredWait
 from ...store.waits import reason_to_stop
 from .service import values_for_request
@@ -83,7 +83,7 @@ def _wait_of(connection: Connection, attempt: str) -> StoredWait | None:
 
 
 def _answer(connection: Connection, services: Services, wait: StoredWait, request: dict[str, Json]) -> None:
-    if reason_to_stop(connection, services.plans, wait.run_id, wait.step_id):
+    if reason_to_stop(connection, services.cache, wait.run_id, wait.step_id):
         raise Conflict("This step's run has been cancelled.")
     values = values_for_request(connection, services.vault, services.values, wait, request)
     # Only the piece reads the request, so it stays out of Temporal's history.
@@ -93,7 +93,7 @@ def _answer(connection: Connection, services: Services, wait: StoredWait, reques
         raise Conflict(_TOO_LATE)
 
 
-def upgrade_old_pauses(connection: Connection, plans: Plans) -> None:
+def upgrade_old_pauses(connection: Connection, cache: VersionCache) -> None:
     """0.1.0 resumed a piece outside its workflow, which knows neither the time nor that the body is to run again.
 
     So each of its waits is answered with one that says both.
@@ -102,15 +102,15 @@ def upgrade_old_pauses(connection: Connection, plans: Plans) -> None:
         for old in waits.waiting(connection, workspace_id=workspace, kind=_OLD_KIND):
             if not (run := runs.by_id(connection, old.run_id)):
                 continue
-            answer = _in_place_of(old, plans.read(connection, workspace, run.digest))
+            answer = _in_place_of(old, cache.read(connection, workspace, run.digest))
             if waits.answer(connection, old, answer) and answer.wait and not answer.wait.is_timer:
                 waits.add(connection, workspace, run.id, old.step_id, Turn(old.seq, old.path, 0), answer.wait)
 
 
-def _in_place_of(old: StoredWait, plan: Plan) -> Result:
-    step = plan.steps[old.step_id]
-    if old.details.get("resuming") and not plan.traits[step.id].idempotent:
+def _in_place_of(old: StoredWait, compiled: CompiledPipeline) -> Result:
+    step = compiled.steps[old.step_id]
+    if old.details.get("resuming") and not compiled.traits[step.id].idempotent:
         return Result(failure=unknown_outcome("the server stopped while the action was being resumed"))
-    net = parse_duration(plan.definition.suspended_step_timeout)
+    net = parse_duration(compiled.definition.suspended_step_timeout)
     by_safety_net = not step.await_approval and (not step.timeout or net < parse_duration(step.timeout))
     return Result(wait=Wait(_KIND, f"{old.id}.0", old.details["until"], old.expires_at, by_safety_net, rerun=True))

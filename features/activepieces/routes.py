@@ -76,7 +76,7 @@ async def edit_flow(services: TheServices, caller: Editor, id: str, request: Req
 
 async def _shown(database: Database, workspace: str, flow_id: str, which: str = "latest") -> Response:
     flow = await open_flow(database, workspace, flow_id, which)
-    template, stored = flow.template, flow.stored
+    pipeline, stored = flow.template, flow.stored
     about = {
         "id": str(stored.number or "draft"),
         "flowId": flow_id,
@@ -88,14 +88,14 @@ async def _shown(database: Database, workspace: str, flow_id: str, which: str = 
     view = {
         "id": flow_id,
         "externalId": flow_id,
-        "status": "ENABLED" if template.enabled and template.version else "DISABLED",
-        "publishedVersionId": str(template.version) if template.version else None,
-        "revision": template.revision,
+        "status": "ENABLED" if pipeline.enabled and pipeline.version else "DISABLED",
+        "publishedVersionId": str(pipeline.version) if pipeline.version else None,
+        "revision": pipeline.revision,
         "faults": fault_views(stored.derived.faults),
         "version": flow.version | about,
     }
     response = Response(await asyncio.to_thread(deep_json.dumps, view), media_type="application/json")
-    set_etag(response, template)
+    set_etag(response, pipeline)
     return response
 
 

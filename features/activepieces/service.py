@@ -91,7 +91,7 @@ class FlowRuns:
             # What a file or a draft starts is unlisted too, so that it leaves the published stored values alone.
             is_unlisted = runs.began_unlisted(connection, self._run.family)
             digest = (
-                version_to_run(connection, services.plans, self._run.workspace, template_id).digest
+                version_to_run(connection, services.cache, self._run.workspace, template_id).digest
                 if is_unlisted
                 else None
             )
@@ -105,7 +105,7 @@ class FlowRuns:
     async def check_callable(self, template_id: str) -> None:
         """Raises StepError unless it is published and enabled."""
         try:
-            await self._services.database.read(version_to_run, self._services.plans, self._run.workspace, template_id)
+            await self._services.database.read(version_to_run, self._services.cache, self._run.workspace, template_id)
         except Refused as error:
             raise StepError(f"{error} A flow is called by its id, which is its external id if it has one.") from None
 

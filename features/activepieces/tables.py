@@ -24,8 +24,8 @@ from ...engine.scheduler.progress import OPEN_RUN
 from ...store.database import all_rows, first_row, insert
 from ...store.tables import Packed, Serial, metadata, table_of, workspace_column
 from ...store.tables.access import secrets
+from ...store.tables.pipelines import pipelines
 from ...store.tables.runs import blobs, runs, waits
-from ...store.tables.templates import templates
 from ...store.tables.triggers import TriggerRow, triggers
 from ...store.waits import is_waiting
 
@@ -148,9 +148,9 @@ def subscriptions_where(connection: Connection, **filters: str) -> list[Subscrip
 
 def subscribed_triggers(connection: Connection, **filters: str) -> dict[str, tuple[TriggerRow, bool]]:
     """Those of these subscriptions, by id, each with whether its template is enabled."""
-    its_template = (templates.c.workspace_id == triggers.c.workspace_id) & (templates.c.id == triggers.c.template_id)
+    its_template = (pipelines.c.workspace_id == triggers.c.workspace_id) & (pipelines.c.id == triggers.c.template_id)
     ids = select(subscriptions.c.trigger_id).filter_by(**filters)
-    query = select(triggers, templates.c.enabled).join(templates, its_template).where(triggers.c.id.in_(ids))
+    query = select(triggers, pipelines.c.enabled).join(pipelines, its_template).where(triggers.c.id.in_(ids))
     return {row.id: (TriggerRow(*row[:-1]), row[-1]) for row in connection.execute(query)}
 
 

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from sqlalchemy import Connection, Table
 
+from ...engine.compiled import CompiledPipeline
 from ...engine.definition import Step, walk_steps
 from ...engine.errors import Refused
 from ...engine.jsondata import Json
-from ...engine.plan import Plan
 from ...engine.scheduler.machine import reached_steps
 from . import tables
 from .models import AgentSpec, Price
@@ -54,16 +54,16 @@ def has_list_price(model: str, provider: str, url: str | None) -> bool:
     return at_list_price(Usage(input_tokens=1, output_tokens=1), model, provider, url) is not None
 
 
-def refuse_unpriced(connection: Connection, workspace: str, plan: Plan, event: str) -> None:
+def refuse_unpriced(connection: Connection, workspace: str, compiled: CompiledPipeline, event: str) -> None:
     """A budget cannot be kept with a model that has no price, and it is better to say so before any step has run.
 
     It looks at the agents and models that are named outright. The others are checked as their steps run.
     """
-    if plan.definition.budget_usd is None:
+    if compiled.definition.budget_usd is None:
         return
-    reached = reached_steps(plan, event)
-    main = [step for number, step in enumerate(plan.main.steps) if reached is None or reached[number]]
-    for _, step in walk_steps([*main, *plan.closing.steps]):
+    reached = reached_steps(compiled, event)
+    main = [step for number, step in enumerate(compiled.main.steps) if reached is None or reached[number]]
+    for _, step in walk_steps([*main, *compiled.closing.steps]):
         for agent in _agents_of(connection, workspace, step) if step.body_key in _ASKING_BODIES else ():
             if cause := _why_unpriced(agent):
                 raise Refused(f"budgetUsd cannot be kept, since in step '{step.id}' {cause}.")

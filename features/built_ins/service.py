@@ -11,7 +11,7 @@ from ...control.services import Services
 from ...control.sources import Prepared, Upload, prepare
 from ...formats.documents import load_document
 from ...formats.registry import Registry
-from ...store import templates, versions
+from ...store import pipelines, versions
 from ...store.database import advisory_lock
 from ...store.versions import SEEDER
 from ..agents.models import AgentSpec
@@ -42,8 +42,8 @@ def seed(connection: Connection, services: Services, workspace: str) -> None:
 
 
 def _publish(connection: Connection, services: Services, workspace: str, pipeline: Prepared) -> None:
-    if template := templates.locked(connection, workspace, pipeline.template_id):
-        published = versions.numbered(connection, workspace, template.id, template.version)
+    if stored := pipelines.locked(connection, workspace, pipeline.template_id):
+        published = versions.numbered(connection, workspace, stored.id, stored.version)
         if published is None or published.created_by != SEEDER:
             return
     publish_source(connection, services, Caller(workspace, SEEDER, "editor"), pipeline)

@@ -9,7 +9,7 @@ from ...engine.graph import Graph
 from ...engine.jsondata import Json
 from ...engine.validation.subjects import Findings
 from .vocabulary import CONDITION, GATE, OLDER_BODIES, OLDER_EXTRAS
-from .wire import Arrow, Link, Node, Template
+from .wire import Arrow, Link, Node, Pipeline
 
 _KINDS = {kind.casefold(): kind for kind in StepKind}
 
@@ -55,7 +55,7 @@ class Part:
 
 
 class Outline:
-    def __init__(self, template: Template, findings: Findings) -> None:
+    def __init__(self, template: Pipeline, findings: Findings) -> None:
         self.template, self.findings = template, findings
         self.parts = [Part(node, ("steps", n), findings, [*node.triggers]) for n, node in enumerate(template.steps)]
         self.by_id = {part.id: part for part in reversed(self.parts)}

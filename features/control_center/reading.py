@@ -22,7 +22,7 @@ from .outline import Outline, Part
 from .placeholders import Supplies
 from .steps import StepImport, declared_names
 from .vocabulary import IN_CONFIG, TODAYS_KEYS
-from .wire import STEP_LISTS, Input, Template, TriggerRow
+from .wire import STEP_LISTS, Input, Pipeline, TriggerRow
 
 _ID_KEYS = ("template_id", "templateId")
 _MARKS = frozenset({*_ID_KEYS, "export_schema", "nodesJson", "nodes_json"})
@@ -60,7 +60,7 @@ def read_text(text: str, registry: DefinitionRegistry) -> ReadPipeline:
 
 def _read(data: dict[str, Json], registry: DefinitionRegistry) -> ReadPipeline:
     try:
-        template = Template.model_validate(data)
+        template = Pipeline.model_validate(data)
     except ValidationError as error:
         problems = problems_in(error, data, ())
         return ReadPipeline(None, [Fault(one.location, one.message, one.remedy) for one in problems])

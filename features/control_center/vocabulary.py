@@ -60,11 +60,11 @@ EXTRAS = sorted(
 )
 OLDER_EXTRAS = {"channelId": "spaceId", "channelName": "spaceName"}
 
-_PLAN = {"planId": "{{orchestration_id}}"}
+_VERSION = {"planId": "{{orchestration_id}}"}
 FROM_THE_STATE = {
-    "orchestration.awaitApproval": _PLAN | {"nodeKey": "{{node_key}}"},
-    "orchestration.markPhase": _PLAN | {"phase": "synthesizing"},
-    "orchestration.persistDeliverable": _PLAN | {"deliverable": "{{deliverable}}"},
+    "orchestration.awaitApproval": _VERSION | {"nodeKey": "{{node_key}}"},
+    "orchestration.markPhase": _VERSION | {"phase": "synthesizing"},
+    "orchestration.persistDeliverable": _VERSION | {"deliverable": "{{deliverable}}"},
 }
 """Settings here that a body there found for itself."""
 

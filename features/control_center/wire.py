@@ -122,7 +122,7 @@ class TriggerRow(Wire):
     event_filters: Annotated[dict[str, Json], _Unpacked] = {}
 
 
-class Template(Wire):
+class Pipeline(Wire):
     export_schema: _Whole = 1
     template_id: str = Field(validation_alias=_spellings("template_id", "id"))
     name: str | None = None

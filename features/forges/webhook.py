@@ -21,7 +21,6 @@ from ...engine.errors import NotFound, Refused
 from ...engine.jsondata import Json, as_text
 from ...store.vault import Vault
 from ..spaces.tables import repo_by_name
-from . import webhook
 from .events import Pull, PullEvents, is_approval, pull_from
 from .models import Status
 from .service import is_on_github
@@ -123,18 +122,16 @@ def _announce(connection: Connection, services: Services, workspace: str, change
 
 
 @router.post(
-    webhook.webhook_path("{workspace}"),
+    webhook_path("{workspace}"),
     status_code=202,
     responses={200: {"model": Receipt, "description": "Known already, or of no interest"}},
 )
 async def deliver_from_github(request: Request, response: Response, workspace: str) -> Receipt:
     """Answers once the delivery, its events and the runs that they start are stored."""
     services: Services = request.app.state.services
-    key = await services.database.read(webhook.webhook_key, services.vault, workspace)
+    key = await services.database.read(webhook_key, services.vault, workspace)
     try:
-        delivery_id, verdict = await webhook.receive(
-            services, workspace, key, dict(request.headers), await request.body()
-        )
+        delivery_id, verdict = await receive(services, workspace, key, dict(request.headers), await request.body())
     except (Unverified, Unreadable) as error:
         raise HTTPException(401 if isinstance(error, Unverified) else 400, str(error)) from None
     if verdict.outcome is not Outcome.EMITTED:

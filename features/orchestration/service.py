@@ -22,7 +22,7 @@ from ...engine.errors import Conflict, Forbidden, NotFound, Refused, suggestion
 from ...engine.jsondata import Json, encode
 from ...engine.results import Failure, Result, shorten
 from ...engine.scheduler.progress import Ending
-from ...store import nodes, templates, waits
+from ...store import nodes, pipelines, waits
 from ...store.database import advisory_lock
 from ...store.tables.runs import PipelineRun
 from ..tickets import tables as ticket_tables
@@ -169,7 +169,7 @@ def end(
     why = shorten(f"{status} by {caller.name}" + (f": {reason}" if reason else ""))
     _set_status(connection, services, plan, status, 0, reason=why)
     if plan.run_id:
-        request_cancel(connection, services.plans, plan.run_id, why)
+        request_cancel(connection, services.cache, plan.run_id, why)
 
 
 def follow_ending(connection: Connection, services: Services, run: PipelineRun, ending: Ending) -> None:
@@ -209,10 +209,10 @@ def _start(connection: Connection, services: Services, caller: Caller, plan: Pla
     compiled = compile_plan(plan.id, proposal, _approved_parts(plan), role_settings)
     prepared = prepare(services.registry, Upload(encode(compiled.pipeline)))
     publish_source(connection, services, caller, prepared)
-    templates.set_enabled(connection, workspace, prepared.template_id, True)
+    pipelines.set_enabled(connection, workspace, prepared.template_id, True)
     run, _ = start_run(connection, services, workspace, prepared.template_id, Start(caller.name, compiled.input))
     # It is good for this one run, and for retries of it.
-    templates.set_enabled(connection, workspace, prepared.template_id, False)
+    pipelines.set_enabled(connection, workspace, prepared.template_id, False)
     return str(run.id)
 
 

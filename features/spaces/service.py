@@ -132,7 +132,7 @@ class SpaceService:
     def _add(
         self, connection: Connection, space_id: str, name: str | None, mode: Mode | None, agent_ids: list[str]
     ) -> StoredSpace:
-        definition, run_id = self._context.plan.definition, self._context.run_id
+        definition, run_id = self._context.compiled.definition, self._context.run_id
         name = self._label(name or definition.name or definition.id)
         tables.add_space(connection, self._workspace, space_id, name, mode or _DEFAULT_MODE, agent_ids, run_id)
         tables.add_use(connection, self._workspace, space_id, run_id)
@@ -152,7 +152,7 @@ class SpaceService:
     async def record(self, space_id: str, conversation: str, key: str, agent: str | None, content: str) -> None:
         """Adds a prompt, or an agent's answer, once for its key."""
         context = self._context
-        sender = agent or context.plan.definition.id
+        sender = agent or context.compiled.definition.id
         message = Message(sender, self._mask(content), self._label(conversation), bool(agent), key, context.run_id)
         with failing_if_refused():
             await self._services.transact(add_message, self._workspace, space_id, message)
@@ -160,7 +160,7 @@ class SpaceService:
     async def post(self, space_id: str | None, conversation: str | None, content: str) -> str:
         """Once, however often the step is repeated. Gives the text as people may see it."""
         context, title = self._context, conversation and self._label(conversation)
-        message = Message(context.plan.definition.id, self._mask(content), title, True, context.idempotency_key)
+        message = Message(context.compiled.definition.id, self._mask(content), title, True, context.idempotency_key)
 
         def post(connection: Connection, space_id: str) -> None:
             depth = runs.find(connection, self._workspace, context.run_id).event_depth + 1

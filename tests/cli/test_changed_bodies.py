@@ -8,12 +8,11 @@ import pytest
 from stepwell import body
 from stepwell.app import load_registry
 from stepwell.control.pipelines.outdated_steps import outdated_steps
+from stepwell.engine.compiled import lock
 from stepwell.engine.definition import PipelineDefinition
-from stepwell.engine.plan import lock
-from stepwell.store import plans, schema
+from stepwell.store import locked_versions, schema
 from stepwell.store.database import Database
 from stepwell.store.tables.access import workspaces
-from stepwell.store.tables.templates import templates
 from support.steps import each, put, step
 from support.waiting import wait_for
 
@@ -76,8 +75,8 @@ def published(tmp_path):
         for number, steps in enumerate(pipelines):
             locked = lock(PipelineDefinition.model_validate({"id": f"p{number}", "steps": steps}), registry)
             row = {"id": f"p{number}", "name": "", "enabled": True, "built_in": False, "version": 1, "updated_at": 0}
-            digest = plans.put(connection, "default", locked)
-            connection.execute(templates.insert(), row | {"workspace_id": "default", "digest": digest})
+            digest = locked_versions.put(connection, "default", locked)
+            connection.execute(pipelines.insert(), row | {"workspace_id": "default", "digest": digest})
 
     def publish(*pipelines, **traits):
         database.write_now(store, pipelines, registry_with(**traits))

@@ -56,7 +56,7 @@ def claimed_by(services, monkeypatch):
 
 def test_a_redelivery_gets_the_stored_result(services):
     pay = Payment()
-    assert [asyncio.run(Claims(services.database, services.plans).run_once(CALL, pay)) for _ in range(2)] == [
+    assert [asyncio.run(Claims(services.database, services.cache).run_once(CALL, pay)) for _ in range(2)] == [
         PAID,
         PAID,
     ]
@@ -69,14 +69,14 @@ def test_a_claim_whose_commit_was_never_confirmed_still_runs_once(services):
 
     pay = Payment()
     assert (
-        asyncio.run(Claims(AfterFirstWrite(services.database, lose_the_reply), services.plans).run_once(CALL, pay))
+        asyncio.run(Claims(AfterFirstWrite(services.database, lose_the_reply), services.cache).run_once(CALL, pay))
         == PAID
     )
     assert pay.count == 1
 
 
 def test_a_result_that_cannot_be_stored_leaves_the_outcome_unknown_and_is_not_made_again(services):
-    pay, worker = Payment(), Claims(services.database, services.plans)
+    pay, worker = Payment(), Claims(services.database, services.cache)
 
     async def pay_oddly():
         await pay()
@@ -91,20 +91,20 @@ def test_a_step_that_is_interrupted_as_it_claims_has_not_begun_and_may_run_later
     pay = Payment()
 
     async def interrupted():
-        await Claims(AfterFirstWrite(services.database, asyncio.current_task().cancel), services.plans).run_once(
+        await Claims(AfterFirstWrite(services.database, asyncio.current_task().cancel), services.cache).run_once(
             CALL, pay
         )
 
     with pytest.raises(asyncio.CancelledError):
         asyncio.run(interrupted())
     assert pay.count == 0
-    assert asyncio.run(Claims(services.database, services.plans).run_once(CALL, pay)) == PAID
+    assert asyncio.run(Claims(services.database, services.cache).run_once(CALL, pay)) == PAID
 
 
 def test_a_step_that_was_cancelled_before_it_began_never_begins(services):
     pay = Payment()
-    assert asyncio.run(Claims(services.database, services.plans).after_cancel(CALL)) == Result(cancelled=True)
-    assert asyncio.run(Claims(services.database, services.plans).run_once(CALL, pay)) == Result(cancelled=True)
+    assert asyncio.run(Claims(services.database, services.cache).after_cancel(CALL)) == Result(cancelled=True)
+    assert asyncio.run(Claims(services.database, services.cache).run_once(CALL, pay)) == Result(cancelled=True)
     assert pay.count == 0
 
 
@@ -115,16 +115,16 @@ def test_a_step_that_was_cancelled_before_it_began_never_begins(services):
 def test_no_claim_is_given_once_a_cancel_or_an_end_is_stored(services, stored, reason):
     services.database.write_now(runs.change, "run", **stored)
     pay = Payment()
-    result = asyncio.run(Claims(services.database, services.plans).run_once(CALL, pay))
+    result = asyncio.run(Claims(services.database, services.cache).run_once(CALL, pay))
     assert (result.cancelled, reason in result.run_cancelled, result.failure, pay.count) == (True, True, None, 0)
     assert services.database.read_now(claims.seqs_with_effects, "run") == set()
 
 
 def test_a_cancel_does_not_hide_the_result_of_a_step_that_had_begun(services):
     pay = Payment()
-    asyncio.run(Claims(services.database, services.plans).run_once(CALL, pay))
+    asyncio.run(Claims(services.database, services.cache).run_once(CALL, pay))
     services.database.write_now(runs.change, "run", cancel_reason="cancelled by ana")
-    assert (asyncio.run(Claims(services.database, services.plans).run_once(CALL, pay)), pay.count) == (PAID, 1)
+    assert (asyncio.run(Claims(services.database, services.cache).run_once(CALL, pay)), pay.count) == (PAID, 1)
 
 
 @pytest.mark.parametrize("owner", ["frozen on this host", "cut off on another"])
@@ -135,7 +135,7 @@ def test_an_owner_whose_lease_has_run_out_may_still_finish(services, claimed_by,
     pay = Payment()
 
     async def wait_for_the_owner():
-        waiting = asyncio.create_task(Claims(services.database, services.plans).run_once(CALL, pay))
+        waiting = asyncio.create_task(Claims(services.database, services.cache).run_once(CALL, pay))
         await asyncio.wait([waiting], timeout=0.7)
         await services.database.write(claims.settle, claim_id(CALL), PAID)
         return await waiting
@@ -146,5 +146,5 @@ def test_an_owner_whose_lease_has_run_out_may_still_finish(services, claimed_by,
 def test_a_silent_owner_on_another_host_leaves_the_outcome_unknown(services, claimed_by):
     claimed_by(f"elsewhere 1 {round(time.time())}")
     pay = Payment()
-    failure = asyncio.run(Claims(services.database, services.plans).run_once(CALL, pay)).failure
+    failure = asyncio.run(Claims(services.database, services.cache).run_once(CALL, pay)).failure
     assert (failure.fatal, "outcome unknown" in failure.message, pay.count) == (True, True, 0)

@@ -13,7 +13,7 @@ from temporalio.worker import Replayer
 from temporalio.workflow import NondeterminismError
 
 from stepwell.app import load_registry
-from stepwell.engine.plan import LockedVersion, Plan
+from stepwell.engine.compiled import CompiledPipeline, LockedVersion
 from stepwell.engine.scheduler.progress import Node
 from stepwell.engine.scheduler.runtime import Runtime
 from stepwell.engine.templates.renderer import TemplateRenderer
@@ -35,7 +35,7 @@ class SavedPayloads:
     async def get(self, reference):
         return self._stored[reference.split()[-1]].encode()
 
-    async def load_plan(self, workspace, digest):
+    async def load_version(self, workspace, digest):
         pass
 
 
@@ -67,7 +67,7 @@ def sent(recording):
 
 def replay(recording, store_has=()):
     """Gives the values in the log that the replay wrote, and what it would send to steps' activities."""
-    plan, nodes, calls_made = Plan(msgspec.convert(recording["locked"], LockedVersion)), {}, []
+    compiled, nodes, calls_made = CompiledPipeline(msgspec.convert(recording["locked"], LockedVersion)), {}, []
     start_body = calls.body
 
     def log(run_id, entry):
@@ -83,7 +83,7 @@ def replay(recording, store_has=()):
 
     replayer = Replayer(
         workflows=[PipelineRun],
-        interceptors=[WorkflowHost(lambda workspace, digest: plan, log, stored_nodes, load_registry())],
+        interceptors=[WorkflowHost(lambda workspace, digest: compiled, log, stored_nodes, load_registry())],
         data_converter=data_converter(SavedPayloads(recording["stored"])),
     )
     # As a worker does. Or collecting what earlier tests have left counts against the workflow's two seconds.

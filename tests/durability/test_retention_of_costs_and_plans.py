@@ -16,16 +16,16 @@ from stepwell.control.sources import Attachment, Upload, prepare
 from stepwell.control.spending import Charge, add_charge
 from stepwell.engine.errors import NotFound
 from stepwell.store import costs, retention, runs
+from stepwell.store.tables.pipelines import locked_versions
 from stepwell.store.tables.runs import blobs
-from stepwell.store.tables.templates import plans
 from support.steps import put
 
 
 def test_cost_totals_outlive_the_runs_that_spent_them(services, add_run):
     old, *_ = [add_run(status="completed", finished_at=at) for at in (1, 2, 3)]
     context = SimpleNamespace(workspace_id="default", run_id=old.id, attempt=1, turn=SimpleNamespace(path="a"))
-    context.plan = services.plans.get_now("default", old.digest)
-    context.step = context.plan.steps["a"]
+    context.compiled = services.cache.get_now("default", old.digest)
+    context.step = context.compiled.steps["a"]
     services.database.write_now(
         add_charge, services, context, Charge(model="any:model", input_tokens=7, output_tokens=3, usd=Decimal("0.25"))
     )
@@ -55,13 +55,13 @@ def test_a_plan_that_nothing_names_goes_with_the_files_that_only_it_had(services
     save(publishing.save_draft, "draft")
     start(save(publishing.save_unlisted, "ran"))
     never_run = save(publishing.save_unlisted, "never run")
-    services.plans.get_now("default", never_run)
-    everything = stored(plans.c.digest)
+    services.cache.get_now("default", never_run)
+    everything = stored(locked_versions.c.digest)
 
     asyncio.run(delete_unused_plans(services))
-    assert stored(plans.c.digest) == everything, "they are too young"
+    assert stored(locked_versions.c.digest) == everything, "they are too young"
     services.database.write_now(retention.delete_unused_plans, "default", time.time())
-    assert stored(plans.c.digest) == everything - {replaced, never_run}
+    assert stored(locked_versions.c.digest) == everything - {replaced, never_run}
     assert stored(blobs.c.data) == {b"first", b"second", b"draft", b"ran", b"common"}
     with pytest.raises(NotFound):
         start(never_run)

@@ -9,7 +9,7 @@ from stepwell.engine.invocation import pack_whole
 from stepwell.engine.results import Result
 from stepwell.engine.scheduler.progress import RunProgress
 from stepwell.engine.values import inline
-from support.simulating import Rehearsal, plan_of
+from support.simulating import Rehearsal, compile_pipeline
 from support.steps import for_each, step
 
 
@@ -18,7 +18,7 @@ class Pausing(Rehearsal):
 
     def __init__(self, moves, one_step=None, **fields):
         self.moves, self.calls = moves, []
-        super().__init__(plan_of(one_step or work(), **fields))
+        super().__init__(compile_pipeline(one_step or work(), **fields))
 
     def perform(self, turn, now):
         resumed = turn.turn.resumed

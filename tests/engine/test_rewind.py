@@ -10,7 +10,7 @@ from support.steps import each, for_each, gate, put
 
 def retry(run, start=None, force=False, ended=None, **options):
     stored = msgspec.json.decode(msgspec.json.encode(ended or run.scheduler.progress), type=RunProgress)
-    again = Rehearsal(run.plan, progress=rewind(run.plan, stored, "second", start, force), **options)
+    again = Rehearsal(run.compiled, progress=rewind(run.compiled, stored, "second", start, force), **options)
     again.run()
     return again
 
@@ -95,7 +95,7 @@ def test_from_must_name_a_top_level_step(start, message):
 def test_a_run_that_left_only_its_log_repeats_no_effect_unasked():
     def from_log(**fields):
         first = rehearse(count("a"), for_each([1, 2], put("e", 1, **fields), concurrency=1), broken=["e[1]"])
-        return retry(first, ended=progress_from_log(first.plan, (n for n in first.nodes.values() if not n.trail)))
+        return retry(first, ended=progress_from_log(first.compiled, (n for n in first.nodes.values() if not n.trail)))
 
     assert from_log().paths == ["e[0]", "e[1]"]
     with pytest.raises(Conflict, match="not idempotent"):

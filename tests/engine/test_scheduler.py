@@ -2,7 +2,7 @@ import pytest
 
 from stepwell.engine.errors import Refused
 from support.shared import shared_cases
-from support.simulating import Rehearsal, assert_expected, plan_of, rehearse
+from support.simulating import Rehearsal, assert_expected, compile_pipeline, rehearse
 from support.steps import each, fail, for_each, gate, put, step
 
 
@@ -25,12 +25,12 @@ def sleep(name, duration, **fields):
 @pytest.mark.parametrize("case", shared_cases("cases/scheduling.jsonl"))
 def test_scheduling_case(case):
     fields = dict(case["pipeline"])
-    plan = plan_of(*fields.pop("steps"), **fields)
+    compiled = compile_pipeline(*fields.pop("steps"), **fields)
     if case["expect"]["status"] == "refused":
         with pytest.raises(Refused, match=case["event"]):
-            Rehearsal(plan, case["input"], event=case["event"])
+            Rehearsal(compiled, case["input"], event=case["event"])
         return
-    run = Rehearsal(plan, case["input"], event=case["event"])
+    run = Rehearsal(compiled, case["input"], event=case["event"])
     run.run()
     assert_expected(case["expect"], run.status, run.statuses, run.state)
 
@@ -265,7 +265,7 @@ class TestFinally:
         assert run.statuses["unlock"] == "completed"
 
     def test_it_is_shielded_from_cancel_but_not_from_its_timeout(self):
-        run = Rehearsal(plan_of(gate(), finally_=[sleep("short", "1m"), sleep("long", "1h")]))
+        run = Rehearsal(compile_pipeline(gate(), finally_=[sleep("short", "1m"), sleep("long", "1h")]))
         while run.advance() and "short" not in run.paths:
             run.cancel()
         run.cancel()

@@ -9,7 +9,7 @@ import pytest
 from stepwell.engine.scheduler.commands import Keep
 from stepwell.engine.scheduler.progress import RunProgress
 from stepwell.engine.scheduler.rewind import rewind
-from support.simulating import Rehearsal, plan_of
+from support.simulating import Rehearsal, compile_pipeline
 from support.steps import step
 
 SEEDS = range(120)
@@ -67,7 +67,7 @@ def random_edge(dice, source):
 
 def random_plan(seed):
     dice, names = random.Random(seed), (f"s{number}" for number in itertools.count())
-    return plan_of(*random_steps(dice, names), timeout="1d"), dice
+    return compile_pipeline(*random_steps(dice, names), timeout="1d"), dice
 
 
 def stored(progress):
@@ -88,33 +88,37 @@ def result_of(run):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_every_completion_order_gives_the_same_statuses_and_state(seed):
-    plan, dice = random_plan(seed)
-    first, *others = (result_of(run_shuffled(Rehearsal(plan), dice)) for _ in range(4))
+    compiled, dice = random_plan(seed)
+    first, *others = (result_of(run_shuffled(Rehearsal(compiled), dice)) for _ in range(4))
     assert first[0] == "completed"
     assert all(other == first for other in others)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_continuing_as_new_at_any_moment_changes_nothing(seed):
-    plan, dice = random_plan(seed)
-    run = Rehearsal(plan)
+    compiled, dice = random_plan(seed)
+    run = Rehearsal(compiled)
 
     def maybe_continue_as_new():
         keeping = any(isinstance(work, Keep) for work in run.ready.values())
         if run.scheduler.can_continue_as_new and not keeping and dice.random() < 0.3:
             run.continue_from(stored(run.scheduler.progress))
 
-    assert result_of(run_shuffled(run, dice, maybe_continue_as_new)) == result_of(run_shuffled(Rehearsal(plan), dice))
+    assert result_of(run_shuffled(run, dice, maybe_continue_as_new)) == result_of(
+        run_shuffled(Rehearsal(compiled), dice)
+    )
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_run_cancelled_at_any_moment_ends_and_its_retry_gives_the_same_state(seed):
-    plan, dice = random_plan(seed)
-    whole = run_shuffled(Rehearsal(plan), dice)
-    cut = Rehearsal(plan)
+    compiled, dice = random_plan(seed)
+    whole = run_shuffled(Rehearsal(compiled), dice)
+    cut = Rehearsal(compiled)
     run_shuffled(cut, dice, lambda: dice.random() < 0.15 and not cut.finish and cut.cancel())
     if cut.status == "cancelled":
-        again = run_shuffled(Rehearsal(plan, progress=rewind(plan, stored(cut.scheduler.progress), "next")), dice)
+        again = run_shuffled(
+            Rehearsal(compiled, progress=rewind(compiled, stored(cut.scheduler.progress), "next")), dice
+        )
         finished = {path for path, status in cut.statuses.items() if status == "completed"}
         assert finished.isdisjoint(again.paths)
         cut = again

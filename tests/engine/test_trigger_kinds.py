@@ -4,8 +4,8 @@ import pytest
 
 from stepwell.app import load_registry
 from stepwell.bodies import basic
+from stepwell.engine.compiled import lock
 from stepwell.engine.definition import load_trigger
-from stepwell.engine.plan import lock
 from stepwell.formats.registry import Registry, read_pipeline
 from support.steps import put
 

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stepwell.app import load_registry
+from stepwell.engine.compiled import lock
 from stepwell.engine.errors import InvalidPipeline
-from stepwell.engine.plan import lock
 from stepwell.formats.documents import load_document
 from stepwell.formats.registry import read_pipeline
 

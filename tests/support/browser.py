@@ -54,10 +54,10 @@ def a_plan(stack, agent_id):
         {"key": key, "title": f"Do {key}", "description": "With care.", "roleKey": "dev", "dependsOn": needs}
         for key, needs in (("audit", []), ("port", ["audit"]), ("test", ["port"]))
     ]
-    plan = {
+    compiled = {
         "goal": "Move billing",
         "roles": [{"roleKey": "dev", "existingAgentId": agent_id}],
         "subTickets": parts,
         "synthesis": {"roleKey": "dev", "prompt": "Sum up."},
     }
-    return ok(stack.api.post("/plans", json={"plan": plan}))
+    return ok(stack.api.post("/plans", json={"plan": compiled}))

@@ -2,7 +2,7 @@
 
 import json
 
-from stepwell.engine.plan import Plan, lock
+from stepwell.engine.compiled import CompiledPipeline, lock
 from stepwell.formats.registry import read_pipeline
 from support.simulating import REGISTRY, Rehearsal
 
@@ -47,6 +47,6 @@ def read(file):
 
 
 def play(file, input=None, **options):
-    rehearsal = Rehearsal(Plan(lock(read(file).require(), REGISTRY)), input, **options)
+    rehearsal = Rehearsal(CompiledPipeline(lock(read(file).require(), REGISTRY)), input, **options)
     rehearsal.run()
     return rehearsal

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from stepwell import StepContext, StepError, StepResult, body
 from stepwell.app import load_registry
+from stepwell.engine.compiled import CompiledPipeline, lock
 from stepwell.engine.invocation import pack_whole
-from stepwell.engine.plan import Plan, lock
 from stepwell.engine.results import Result
 from stepwell.engine.simulation import Simulation, shown
 from stepwell.engine.values import inline
@@ -28,19 +28,19 @@ REGISTRY = load_registry()
 REGISTRY.add(work)
 
 
-def plan_of(*steps, **fields):
+def compile_pipeline(*steps, **fields):
     pipeline = {"id": "test", "steps": steps, **{name.removesuffix("_"): value for name, value in fields.items()}}
-    return Plan(lock(read_pipeline(json.dumps(pipeline).encode(), REGISTRY).require(), REGISTRY))
+    return CompiledPipeline(lock(read_pipeline(json.dumps(pipeline).encode(), REGISTRY).require(), REGISTRY))
 
 
 class Rehearsal(Simulation):
     """`decisions` answers gates in turn, by path or step id. `broken` has the paths whose bodies fail."""
 
-    def __init__(self, plan, input=None, decisions=None, broken=(), **options):
+    def __init__(self, compiled, input=None, decisions=None, broken=(), **options):
         self.performed = []
         self.decisions = {path: list(answers) for path, answers in (decisions or {}).items()}
         self.broken = broken
-        super().__init__(plan, self, inline(input or {}), **options)
+        super().__init__(compiled, self, inline(input or {}), **options)
 
     def perform(self, turn, now):
         self.performed.append((turn.turn.path, now))
@@ -84,12 +84,12 @@ class Rehearsal(Simulation):
     @property
     def statuses(self):
         """By path. Top-level steps that have no node are pending."""
-        pending = {step.id: "pending" for step in self.plan.main.steps}
+        pending = {step.id: "pending" for step in self.compiled.main.steps}
         return pending | {node.path: node.status for node in self.nodes.values()}
 
 
 def rehearse(*steps, input=None, decisions=None, broken=(), **fields):
-    rehearsal = Rehearsal(plan_of(*steps, **fields), input, decisions, broken)
+    rehearsal = Rehearsal(compile_pipeline(*steps, **fields), input, decisions, broken)
     rehearsal.run()
     return rehearsal
 

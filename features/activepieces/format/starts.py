@@ -128,7 +128,10 @@ def _camel_case(label: str) -> str:
 
 
 def with_credentials_as_variables(text: str, variable_for: Callable[[str], str]) -> str:
-    """`variable_for` is given each credential, and names the variable that takes its place."""
+    """`variable_for` is given each credential, and names the variable that takes its place.
+
+    They are found in the text, so that the rest of the file and its lines stay as they are, even in a broken draft.
+    """
 
     def replaced(found: re.Match[str]) -> str:
         with suppress(ValueError):

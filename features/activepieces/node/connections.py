@@ -15,7 +15,6 @@ from ....engine.errors import StepError
 from ....engine.jsondata import Json
 from ....engine.secret_names import why_not_set
 from ..connections import StepConnections, StoredConnections
-from . import connections as oauth
 
 _FIELDS_BY_TYPE: dict[str, dict[str, type]] = {
     "SECRET_TEXT": {"secret_text": str},
@@ -78,7 +77,7 @@ async def open_connection(secrets: StoredConnections, name: str) -> Connection:
     connection = await read_connection(secrets, name)
     if connection.value["type"] != "OAUTH2":
         return connection
-    if oauth.is_due(connection.value):
+    if is_due(connection.value):
         # A token that has been spent is lost unless its successor is stored.
         connection = await to_the_end(_refreshed(secrets, connection))
     for_pieces = {key: item for key, item in connection.value.items() if key not in ("refresh_token", "client_secret")}
@@ -96,9 +95,9 @@ async def _refreshed(secrets: StoredConnections, seen: Connection) -> Connection
     """A refresh token may be good for one use, so only one step spends it, and the others take what that one stored."""
     async with secrets.exclusively(seen.name):
         current = await read_connection(secrets, seen.name)
-        if current.value["type"] != "OAUTH2" or not oauth.is_due(current.value):
+        if current.value["type"] != "OAUTH2" or not is_due(current.value):
             return current
-        value = await oauth.refresh(current.name, current.value)
+        value = await refresh(current.name, current.value)
         text = jsondata.encode(value).decode()
         secrets.mask([text])
         await secrets.replace(current.name, current.text, text)
@@ -119,7 +118,7 @@ def _typed(name: str, text: str) -> dict[str, Json]:
     if missing := [key for key, shape in _FIELDS_BY_TYPE[kind].items() if not isinstance(value.get(key), shape)]:
         raise StepError(f"the connection {name} is {kind}, so it needs {' and '.join(missing)}", retry=False)
     if kind == "OAUTH2":
-        oauth.check(name, value)
+        check(name, value)
     return value | {"type": kind}
 
 

@@ -19,7 +19,7 @@ from stepwell.features.agents.tables import agents
 from stepwell.features.built_ins import files as built_ins
 from stepwell.features.built_ins import service as seeding
 from stepwell.settings import Settings
-from stepwell.store import templates
+from stepwell.store import pipelines
 from support.stack import ok
 from support.workspaces import new_workspace
 
@@ -95,7 +95,7 @@ def test_an_upgrade_reaches_only_unedited_pipelines_and_keeps_the_switches(home)
         publish_source(
             connection, services, Caller("default", "eve", "editor"), prepare(services.registry, Upload(mine))
         )
-        templates.set_enabled(connection, "default", "index_code", False)
+        pipelines.set_enabled(connection, "default", "index_code", False)
         records.put_agent(connection, "default", "qa", seeding.AgentSpec(name="Mine"))
         for place, on in {("index_code", "RepoAdded"): False, ("dep_audit", "schedule"): True}.items():
             switch_trigger(connection, services, "default", switches(connection)[place].id, on)
@@ -107,8 +107,8 @@ def test_an_upgrade_reaches_only_unedited_pipelines_and_keeps_the_switches(home)
 
         assert [is_new("default", name) for name in changed] == [False, True, True]
         assert [is_new("other", name) for name in changed] == [True, True, True]
-        assert not any(templates.find(connection, "default", name).enabled for name in changed)
-        assert templates.find(connection, "default", "pr_review").version == 1
+        assert not any(pipelines.find(connection, "default", name).enabled for name in changed)
+        assert pipelines.find(connection, "default", "pr_review").version == 1
         assert {place: (one.id, one.enabled) for place, one in switches(connection).items()} == before
         assert records.find(connection, agents, "default", "qa").spec == {"name": "Mine"}
 

@@ -1,4 +1,4 @@
-"""Locking a definition, and the `Plan` that a run follows.
+"""Locking a definition, and the `CompiledPipeline` that a run follows.
 
 A run must replay the same way whatever happens to the registry later, so all that the scheduler needs to know of
 bodies and templates is worked out once, here, and stored with the version.
@@ -115,7 +115,7 @@ def _traits(step: Step, body: Body, needs: Needs) -> StepTraits:
     )
 
 
-class Plan:
+class CompiledPipeline:
     """A locked version, ready to run. It never changes, so runs share it."""
 
     def __init__(self, version: LockedVersion) -> None:

@@ -4,8 +4,8 @@ from typing import Any
 
 from sqlalchemy import Boolean, Column, Double, Integer, LargeBinary, String, Table
 
+from ...engine.compiled import LockedVersion, PipelineFile
 from ...engine.errors import Fault
-from ...engine.plan import LockedVersion, PipelineFile
 from ...engine.values import Data
 from . import Packed, metadata, workspace_column
 
@@ -30,7 +30,7 @@ def _content_columns() -> list[Column[Any]]:
     ]
 
 
-templates = Table(
+pipelines = Table(
     "templates",
     metadata,
     workspace_column(primary_key=True),
@@ -69,7 +69,7 @@ drafts = Table(
     *_content_columns(),
 )
 
-plans = Table(
+locked_versions = Table(
     "plans",
     metadata,
     workspace_column(primary_key=True),
