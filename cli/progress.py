@@ -1,7 +1,7 @@
 """Where a run stands, folded from its events. It keeps only open and failed nodes, so any run's size is fine."""
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from itertools import chain, islice
 
@@ -29,7 +29,6 @@ Line = tuple[str, str]
 @dataclass
 class _Open:
     node: Record
-    items: Counter[str] = field(default_factory=Counter)
     since: float = field(default_factory=time.monotonic)
 
 
@@ -51,6 +50,7 @@ class Progress:
         self.finished_steps = 0
         self._verbose = verbose
         self._open: dict[int, _Open] = {}
+        self._items: defaultdict[int, Counter[str]] = defaultdict(Counter)
         self._closed: set[int] = set()
         self._tails: dict[int, str] = {}
         self._failed_with_output: tuple[str, int] | None = None
@@ -85,9 +85,10 @@ class Progress:
             self._open.setdefault(seq, _Open(node)).node = node
             return
         self._closed.add(seq)
-        entry = self._open.pop(seq, None)
-        if node["role"] == "item" and (loop := self._open.get(node["parentSeq"])):
-            loop.items[status] += 1
+        self._open.pop(seq, None)
+        items = self._items.pop(seq, None)
+        if node["role"] == "item":
+            self._items[node["parentSeq"]][status] += 1
         if status != "failed":
             self._tails.pop(seq, None)
         elif seq in self._tails:
@@ -98,7 +99,7 @@ class Progress:
                 self._lines.append((status, describe_node(node)))
         elif node["role"] == "step":
             self.finished_steps += 1
-            self._lines.append((status, describe_node(node, _items(entry.items) if entry else "")))
+            self._lines.append((status, describe_node(node, _items(items))))
 
     def new_lines(self) -> list[Line]:
         """What has finished since the last call."""
@@ -118,7 +119,7 @@ class Progress:
         items = [(seq, entry) for seq, entry in self._open.items() if "[" in entry.node["path"] and entry.since < slow]
         lines = []
         for seq, entry in islice(chain(steps, items), most):
-            facts = (_items(entry.items), _reported(entry.node.get("progress")), self._last_line(seq))
+            facts = (_items(self._items.get(seq)), _reported(entry.node.get("progress")), self._last_line(seq))
             lines.append((entry.node["status"], describe_node(entry.node, *facts)))
         if more := len(steps) + len(items) - len(lines):
             lines.append(("log", f"  and {more:,} more"))
@@ -139,7 +140,7 @@ def _phase(node: Record) -> tuple[str, int]:
     return node["status"], max(node.get("attempts") or 1, 1)
 
 
-def _items(items: Counter[str]) -> str:
+def _items(items: Counter[str] | None) -> str:
     if not items:
         return ""
     return counted(items.total(), "item") + (f", {items['failed']:,} failed" if items["failed"] else "")

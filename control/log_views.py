@@ -193,5 +193,5 @@ def news_since(connection: Connection, run_id: str, seen: tuple[int, int, int]) 
         [node_view(run_id, row, spent) for row in changed],
         [log_chunk(row) for row in chunks],
         (revision, seq, chunks[-1].id if chunks else chunk_id),
-        more_text or len(changed) == _NEWS_AT_ONCE,
+        more_text or len(changed) >= _NEWS_AT_ONCE,
     )

@@ -7,10 +7,12 @@ from .matching import first_mismatch
 from .templates.renderer import TemplateRenderer
 
 
-def why_no_match(trigger: PipelineTrigger, payload: dict[str, Json]) -> str | None:
+def why_no_match(trigger: PipelineTrigger, payload: dict[str, Json], *, to_author: bool = False) -> str | None:
+    """A sender is told the reason too, and must not learn a value that it had to know."""
     if (path := first_mismatch(trigger.match, payload)) is None:
         return None
-    return f"`match` wants '{path}' to be {encode(trigger.match[path]).decode()}."
+    wanted = encode(trigger.match[path]).decode() if to_author else "another value"
+    return f"`match` wants '{path}' to be {wanted}."
 
 
 def why_own_ending(trigger: PipelineTrigger, ending: dict[str, Json]) -> str | None:

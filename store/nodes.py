@@ -29,9 +29,11 @@ def depth_first(connection: Connection, run_id: str, start: bytes, limit: int) -
 
 
 def changed_since(connection: Connection, run_id: str, revision: int, seq: int, limit: int) -> Sequence[Row[Any]]:
+    """`limit` nodes and the rest of their last write, which may hold the items of a loop that it also closed."""
     order = nodes.c.revision, nodes.c.seq
-    query = _ROWS.where(tuple_(*order) > (revision, seq)).order_by(*order).limit(limit)
-    return connection.execute(query, {"run": run_id}).all()
+    query = _ROWS.where(tuple_(*order) > (revision, seq)).order_by(*order)
+    last = connection.execute(query.offset(limit - 1).limit(1), {"run": run_id}).first()
+    return connection.execute(query.where(nodes.c.revision <= last.revision) if last else query, {"run": run_id}).all()
 
 
 def by_seq(connection: Connection, run_id: str, seq: int) -> Row[Any] | None:

@@ -102,10 +102,16 @@ async def _follow(hub: Hub, run: PipelineRun, seen: tuple[int, int, int]) -> Asy
 
 
 def _events(news: News) -> Iterator[bytes]:
-    """A step's text comes after it opens and before it closes."""
+    """A node's text, and the nodes under it, come after it opens and before it closes."""
     yield from (_event("node", node) for node in news.nodes if node["status"] in OPEN_STEP)
     yield from (_event("log", chunk) for chunk in news.chunks)
-    yield from (_event("node", node) for node in news.nodes if node["status"] not in OPEN_STEP)
+    closed = [node for node in news.nodes if node["status"] not in OPEN_STEP]
+    last_under: dict[int | None, int] = {}
+    for at, node in sorted(enumerate(closed), key=lambda placed: -placed[1]["depth"]):
+        last_under[node["seq"]] = last = max(at, last_under.get(node["seq"], at))
+        last_under[node["parentSeq"]] = max(last, last_under.get(node["parentSeq"], last))
+    closed.sort(key=lambda node: (last_under[node["seq"]], -node["depth"]))
+    yield from (_event("node", node) for node in closed)
 
 
 def _event(name: str, data: object) -> bytes:

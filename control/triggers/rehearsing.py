@@ -27,7 +27,7 @@ def rehearsed(
         given = {"plannedAt": iso(time.time()), "triggerId": "simulated", **given}
     elif event == WEBHOOK and not trigger.catch:
         given = {"payload": {}, "headers": {}, "query": {}, "event": None, **given}
-    reason = why_unwanted_event(trigger, given) or why_no_match(trigger, given)
+    reason = why_unwanted_event(trigger, given) or why_no_match(trigger, given, to_author=True)
     if event in ENDINGS and given.get("templateId") == definition.id:
         reason = reason or why_own_ending(trigger, given)
     if reason:

@@ -17,7 +17,7 @@ _AS_WRITTEN = {
 }
 _REMEDIES = {
     "default": "Leave it out, and write `{{ NAME | default(...) }}` where the input is used.",
-    "match": "Write the value itself, or compare in a step's `when`.",
+    "match": "Compare in a step's `when`, or write the value itself if it is no secret.",
 }
 
 

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from stepwell.cli.progress import Progress
 from support.stack import ok
 from support.steps import each, fail, gate, put, script, step
 from support.waiting import wait_for
@@ -73,3 +74,14 @@ def test_runs_are_filtered_and_paged_newest_first(stack):
     assert [run["id"] for run in stack.items("/runs", templateId=template, limit=2)] == runs[::-1]
     assert [run["id"] for run in stack.items("/runs", templateId=template, status="failed")] == [runs[3], runs[1]]
     assert stack.get({"id": runs[0][:10]})["id"] == runs[0]
+
+
+@pytest.mark.parametrize("count", [2, 4500])
+def test_a_stream_closes_a_loop_after_all_its_items(stack, count):
+    run = stack.run(each("loop", list(range(count)), put("inner", 1)), put("after", 2))
+    progress = Progress(verbose=False)
+    for event in stack.api.get(f"/runs/{run['id']}/events").text.split("\n\n")[:-1]:
+        fields = dict(line.split(": ", 1) for line in event.splitlines())
+        progress.take(fields["event"], json.loads(fields["data"]))
+    loop, after = (text for _, text in progress.new_lines())
+    assert (loop.endswith(f" {count:,} items"), after.split()[1]) == (True, "after")

@@ -129,6 +129,7 @@ def test_filters_start_nothing_and_say_why(stack):
     assert sent == [202, 200, 200]
     _, by_event, by_match = hook.firings()
     assert "pull_request.closed" in by_event["reason"] and "payload.base" in by_match["reason"]
+    assert by_match["reason"].endswith("another value."), "the sender is told this too"
     assert len(hook.runs()) == 1
 
 
