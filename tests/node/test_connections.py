@@ -45,7 +45,7 @@ class TokenServer:
     ("secret", "shown"),
     [
         ("xoxb-token\n", {"type": "SECRET_TEXT", "secret_text": "***"}),
-        ("123456", {"type": "SECRET_TEXT", "secret_text": "***"}),
+        ("907531", {"type": "SECRET_TEXT", "secret_text": "***"}),
         ({"type": "secret_text", "secret_text": "inner"}, {"type": "SECRET_TEXT", "secret_text": "***"}),
         (
             {"type": "BASIC_AUTH", "username": "bob", "password": "hunt"},
