@@ -178,8 +178,8 @@ class PipelineTrigger(Spec):
         """Whether it can supply the pipeline's inputs. It is asked only if both could be read whole."""
         yield from ()
 
-    def why_no_match(self, payload: dict[str, Json]) -> str | None:
-        """None if the payload is to start a run."""
+    def why_no_match(self, payload: dict[str, Json], *, to_author: bool = False) -> str | None:
+        """None if the payload is to start a run. A sender is told too, and must not learn the wanted value."""
         return None
 
     def simulated(self, given: dict[str, Json], now: str) -> dict[str, Json]:

@@ -45,10 +45,11 @@ class MatchingTrigger(PipelineTrigger):
 
     match: dict[str, Json] = {}
 
-    def why_no_match(self, payload: dict[str, Json]) -> str | None:
+    def why_no_match(self, payload: dict[str, Json], *, to_author: bool = False) -> str | None:
         if (path := first_mismatch(self.match, payload)) is None:
             return None
-        return f"`match` wants '{path}' to be {encode(self.match[path]).decode()}."
+        wanted = encode(self.match[path]).decode() if to_author else "another value"
+        return f"`match` wants '{path}' to be {wanted}."
 
 
 class EventTrigger(MatchingTrigger):
@@ -132,8 +133,8 @@ class WebhookTrigger(MatchingTrigger):
     def simulated(self, given: dict[str, Json], now: str) -> dict[str, Json]:
         return {"payload": {}, "headers": {}, "query": {}, "event": None, **given}
 
-    def why_no_match(self, payload: dict[str, Json]) -> str | None:
-        return self.why_unwanted_event(payload) or super().why_no_match(payload)
+    def why_no_match(self, payload: dict[str, Json], *, to_author: bool = False) -> str | None:
+        return self.why_unwanted_event(payload) or super().why_no_match(payload, to_author=to_author)
 
     def why_unwanted_event(self, payload: dict[str, Json]) -> str | None:
         """`events` names an event, as `pull_request`, or an event and its action, as `pull_request.opened`."""

@@ -67,8 +67,11 @@ def last_failed_at(connection: Connection, run_id: str, path: str) -> StoredNode
 
 
 def changed_since(connection: Connection, run_id: str, revision: int, seq: int, limit: int) -> list[StoredNode]:
+    """`limit` nodes and the rest of their last write, which may hold the items of a loop that it also closed."""
     order = nodes.c.revision, nodes.c.seq
-    query = _ROWS.where(tuple_(*order) > (revision, seq)).order_by(*order).limit(limit)
+    query = _ROWS.where(tuple_(*order) > (revision, seq)).order_by(*order)
+    if last := first_row(connection, StoredNode, query.offset(limit - 1).limit(1), run=run_id):
+        query = query.where(nodes.c.revision <= last.revision)
     return all_rows(connection, StoredNode, query, run=run_id)
 
 

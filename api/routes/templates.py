@@ -53,7 +53,7 @@ class TemplatePatch(Spec):
     enabled: StrictBool
 
 
-def template_view(pipeline: pipelines.Template) -> TemplateView:
+def template_view(pipeline: pipelines.StoredPipeline) -> TemplateView:
     return {
         "id": pipeline.id,
         "name": pipeline.name,

@@ -209,7 +209,7 @@ def update_since(connection: Connection, run_id: str, seen: tuple[int, int, int]
         _node_views(connection, run_id, changed),
         [log_chunk(row) for row in chunks],
         (revision, seq, chunks[-1].id if chunks else chunk_id),
-        more_text or len(changed) == _UPDATES_AT_ONCE,
+        more_text or len(changed) >= _UPDATES_AT_ONCE,
     )
 
 

@@ -23,7 +23,7 @@ def rehearsed(
         remedy = suggestion(event, triggers) or f"It starts on: {', '.join(triggers)}."
         raise Refused(f"The pipeline has no trigger for '{event}'. {remedy}")
     given = trigger.simulated(given, iso(time.time()))
-    reason = trigger.why_no_match(given)
+    reason = trigger.why_no_match(given, to_author=True)
     if event in ENDINGS and given.get("templateId") == definition.id and isinstance(trigger, EventTrigger):
         reason = reason or trigger.why_own_ending(given)
     if reason:

@@ -24,14 +24,13 @@ from .format.catalogue import (
     DELAY,
     NEXT_WEBHOOK,
     RESPONSE,
-    WEBHOOK,
     core_action,
     short_name,
     state_key,
 )
 from .format.tokens import secrets_in
 from .format.tree import map_at
-from .piece_names import package_of, pinned
+from .piece_names import WEBHOOK, package_of, pinned
 
 
 def _as_written(*names: str) -> dict[str, Callable[[Json], Iterable[str]]]:

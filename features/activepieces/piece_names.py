@@ -4,6 +4,8 @@ import re
 
 PACKAGE_NAME = re.compile(r"(?:@[A-Za-z0-9][\w.-]{0,100}/[\w.-]|[A-Za-z0-9])[\w.-]{0,110}", re.ASCII)
 _VERSION = re.compile(r"[~^]?(\d{1,9}\.\d{1,9}\.\d{1,9}(?:-[\w.-]{1,64})?)", re.ASCII)
+WEBHOOK = "webhook"
+"""The kind of wait that the next request to a flow answers."""
 
 
 def package_of(piece: str) -> str:

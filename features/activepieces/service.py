@@ -21,7 +21,7 @@ from ...store import blobs, runs, waits
 from ...store.tables.runs import PipelineRun, StoredWait
 from ...store.values import RunValues, ValueStore
 from ...store.vault import Vault
-from .format.catalogue import WEBHOOK
+from .piece_names import WEBHOOK
 from .tables import count_answered, has_open_run, sealed_reply
 
 REPLY_SECONDS = 30

@@ -12,7 +12,8 @@ from ....engine.durations import LONGEST_SECONDS
 from ....engine.gates import APPROVED
 from ....engine.jsondata import Json
 from ....engine.results import GATE, TIMER
-from ..format.catalogue import APPROVAL, RESPONSE, WEBHOOK
+from ..format.catalogue import APPROVAL, RESPONSE
+from ..piece_names import WEBHOOK
 from ..service import FlowRuns
 from .javascript import as_json, instant_of, iso_of
 from .props import Props

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from stepwell.cli.progress import Progress
 from support.stack import ok
 from support.steps import each, fail, gate, put, script, step
 from support.waiting import wait_for
@@ -91,3 +92,14 @@ def test_a_failed_run_is_shown_in_pieces_that_lead_to_the_cause(stack):
     assert sorted(stack.api.get(f"{at}/logs/text").text.splitlines()) == ["said 1", "said 2"]
     totals = [day for day in stack.items("/statistics", since="2000-01-01") if day["templateId"] == run["templateId"]]
     assert [sum(day[name] for day in totals) for name in ("runs", "completed", "failed")] == [2, 0, 2]
+
+
+@pytest.mark.parametrize("count", [2, 4500])
+def test_a_stream_closes_a_loop_after_all_its_items(stack, count):
+    run = stack.run(each("loop", list(range(count)), put("inner", 1)), put("after", 2))
+    progress = Progress(verbose=False)
+    for event in stack.api.get(f"/runs/{run['id']}/events").text.split("\n\n")[:-1]:
+        fields = dict(line.split(": ", 1) for line in event.splitlines())
+        progress.take(fields["event"], json.loads(fields["data"]))
+    loop, after = (text for _, text in progress.new_lines())
+    assert (loop.endswith(f" {count:,} items"), after.split()[1]) == (True, "after")
