@@ -92,6 +92,9 @@ class Settings:
     def artifact_directory(self, family: str) -> Path:
         return self.home / "artifacts" / family
 
+    def read_token(self) -> str:
+        return self.token_file.read_text().strip()
+
     def make_home(self) -> None:
         self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
 

@@ -15,7 +15,7 @@ from ..engine.definition import Spec, Word
 from ..engine.errors import Fault, StepError, TemplateError
 from ..engine.jsondata import Json, as_text, folded
 from ..engine.templates.analysis import is_template, may_give_boolean, templates_in
-from ..engine.validation.globs import leaves_folder
+from ..engine.validation.steps import leaves_folder
 from ..engine.validation.wording import described, listed
 
 SEARCH_ENTRIES = 50_000

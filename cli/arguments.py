@@ -7,6 +7,8 @@ from typing import Annotated, Any
 import typer
 
 from ..engine.errors import InvalidPipeline, Refused
+from ..engine.limits import PIPELINE_BYTES, REQUEST_BYTES
+from .pipeline_files import read_file, read_up_to
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
 Detach = Annotated[bool, typer.Option("--detach", help="Print the run's id and return. Needs `stepwell up`.")]
@@ -56,9 +58,7 @@ def json_object(option: str, given: str | None) -> dict[str, Any]:
 
 def read_document(file: Path) -> Any:
     """The data in a YAML or JSON file."""
-    from ..engine.limits import PIPELINE_BYTES
     from ..formats.documents import load_document
-    from .pipeline_files import read_file
 
     try:
         return load_document(read_file(file, PIPELINE_BYTES)).data
@@ -68,8 +68,6 @@ def read_document(file: Path) -> Any:
 
 
 def _content(name: str) -> bytes:
-    from ..engine.limits import REQUEST_BYTES
-    from .pipeline_files import read_file, read_up_to
 
     if name == "-":
         return read_up_to(sys.stdin.buffer, REQUEST_BYTES, "Standard input")

@@ -1,14 +1,19 @@
-"""What commands share: one request, or a list. The HTTP client is loaded only then."""
+"""What commands share: a connection, one request, or a list."""
 
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from itertools import islice
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
+from .client import Api, route
 from .output import Record, note, print_json, print_table, report
+
+if TYPE_CHECKING:
+    from .connection import Need
 
 Most = Annotated[
     int | None,
@@ -19,9 +24,14 @@ Row = Callable[[Record], Sequence[object]]
 _LARGEST_PAGE = 1000
 
 
+def connect(need: "Need" = "store") -> AbstractContextManager[Api]:
+    """Loads the settings, the locks and the HTTP client, which `--help` and `validate` do without."""
+    from . import connection
+
+    return connection.connect(need)
+
+
 def fetch(*segments: str, **query: object) -> Record:
-    from .client import route
-    from .connection import connect
 
     with connect() as api:
         return api.get(route(*segments), **query)
@@ -29,13 +39,10 @@ def fetch(*segments: str, **query: object) -> Record:
 
 def send(method: str, *segments: str, body: Record | None = None, needs_stack: str = "") -> Record:
     """`needs_stack` names what stays without effect until a stack runs."""
-    from .client import route
-    from .connection import connect, note_if_idle
-
     with connect() as api:
         answer = api.request(method, route(*segments), json=body)
         if needs_stack:
-            note_if_idle(api, needs_stack)
+            api.note_if_idle(needs_stack)
     return answer
 
 
@@ -71,8 +78,6 @@ def listing_group(help: str, list_all: Callable[..., None], name: str = "list") 
 
 def listed(path: str, **query: object) -> list[Record]:
     """All of them."""
-    from .connection import connect
-
     with connect() as api:
         return list(api.items(path, **query))
 
@@ -89,8 +94,6 @@ def print_newest(
     in_table: int = 50,
 ) -> None:
     """For a list that grows without end. With no `most`, a table has the newest few, and a script gets them all."""
-    from .connection import connect
-
     most = most or (None if as_json else in_table)
     with connect() as api:
         items = api.items(path, limit=min(most + 1, _LARGEST_PAGE) if most else _LARGEST_PAGE, **query)

@@ -1,17 +1,18 @@
-"""The command's side of the HTTP API."""
+"""The command's side of the HTTP API. Every command loads it, so httpx2 is imported only with the first request."""
 
 import json
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 from urllib.parse import quote
-
-import httpx2
 
 from ..engine.errors import Conflict, Forbidden, InvalidPipeline, NotFound, Refused, StepwellError, TooLarge
 from .output import Record, fault_from_json, note
+
+if TYPE_CHECKING:
+    from httpx2 import Response
 
 ENDED = ("completed", "failed", "cancelled")
 _TRIES = 3
@@ -53,6 +54,8 @@ def route(*segments: str) -> str:
 
 class Api:
     def __init__(self, server: Server, workspace: str) -> None:
+        import httpx2
+
         self.server = server
         self.lost = False
         """Whether `events` is waiting for the server to come back."""
@@ -89,7 +92,13 @@ class Api:
         """The pipelines that a trigger other than the manual one is switched on for."""
         return {one["templateId"] for one in self.items("/triggers") if one["enabled"] and one["type"] != "manual"}
 
+    def note_if_idle(self, what: str) -> None:
+        if self.server.idle:
+            note(f"No stack is running: {what} is recorded, and takes effect once one runs (`stepwell up`).")
+
     def request(self, method: str, path: str, **options: Any) -> Record:
+        from httpx2 import ConnectError
+
         for tries_left in reversed(range(_TRIES)):
             try:
                 with self.stream(method, path, **options) as response:
@@ -97,7 +106,7 @@ class Api:
                     return answer
             except Unreachable as error:
                 # A change is sent again only if it certainly never left.
-                if method != "GET" and not isinstance(error.__cause__, httpx2.ConnectError):
+                if method != "GET" and not isinstance(error.__cause__, ConnectError):
                     raise Unreachable(f"{error} The request may have been carried out.") from error
                 if not tries_left:
                     raise
@@ -111,7 +120,9 @@ class Api:
     @contextmanager
     def stream(
         self, method: str, path: str, headers: dict[str, str] | None = None, **options: Any
-    ) -> Iterator[httpx2.Response]:
+    ) -> Iterator["Response"]:
+        from httpx2 import TransportError
+
         endpoint = self._endpoint
         # Only a path that starts with /api/ is outside the workspace.
         base = "" if path.startswith("/api/") else route("api", "workspaces", self._workspace)
@@ -122,7 +133,7 @@ class Api:
                 if not response.is_success:
                     raise _refusal(endpoint, response)
                 yield response
-        except httpx2.TransportError as error:
+        except TransportError as error:
             raise Unreachable(f"No answer from {endpoint.url}: {error}.") from error
 
     def events(self, run_id: str) -> Iterator[tuple[str, Record]]:
@@ -148,10 +159,12 @@ class Api:
         self._endpoint = self.server.locate()
 
 
-def _batches(response: httpx2.Response) -> Iterator[tuple[str, list[tuple[str, Record]]]]:
+def _batches(response: "Response") -> Iterator[tuple[str, list[tuple[str, Record]]]]:
     """Events count once a new id follows them: those after the last id are sent again on the next connection."""
+    from httpx2 import EventSource
+
     last_id, batch = "", []
-    for event in httpx2.EventSource(response, max_event_size=None):
+    for event in EventSource(response, max_event_size=None):
         batch.append((event.event, json.loads(event.data)))
         if event.id != last_id or event.event == "run":
             last_id = event.id
@@ -159,7 +172,7 @@ def _batches(response: httpx2.Response) -> Iterator[tuple[str, list[tuple[str, R
             batch = []
 
 
-def _refusal(endpoint: Endpoint, response: httpx2.Response) -> StepwellError:
+def _refusal(endpoint: Endpoint, response: "Response") -> StepwellError:
     answered = f"{endpoint.url} answered {response.status_code} {response.reason_phrase}."
     if response.status_code == 401:
         return Refused(f"{answered} Set STEPWELL_TOKEN to a token of that server.")

@@ -12,7 +12,6 @@ from urllib.parse import urlsplit
 from ..engine.errors import Refused
 from ..settings import Settings
 from .client import Api, Endpoint, Server
-from .output import note
 from .stack.home_locks import HomeLocks, StackRecord
 from .stack.temporary import await_end, ensure_stack
 
@@ -44,15 +43,6 @@ def stack_is_running(settings: Settings) -> bool:
     return bool(os.environ.get("STEPWELL_URL", "").strip() or StackRecord.read(settings))
 
 
-def note_if_idle(api: Api, what: str) -> None:
-    if api.server.idle:
-        note(f"No stack is running: {what} is recorded, and takes effect once one runs (`stepwell up`).")
-
-
-def _home_token(settings: Settings) -> str:
-    return settings.token_file.read_text().strip()
-
-
 class _Remote:
     lasting = True
     idle = False
@@ -67,7 +57,7 @@ class _Remote:
         local = _is_loopback(parts.hostname)
         # Another port on loopback may be a tunnel or a container, which must not be shown this home's token.
         if not token and local and (own := StackRecord.read(settings)) and urlsplit(own.url).port == parts.port:
-            token = _home_token(settings)
+            token = settings.read_token()
         if not token:
             raise Refused(f"STEPWELL_URL is {url}: set STEPWELL_TOKEN to a token of that server.")
         self._endpoint = Endpoint(url.rstrip("/"), token, local)
@@ -109,7 +99,7 @@ class _Home:
         with self._locating:
             self._stack = self._find_stack()
             url = self._stack.url if self._stack else self._serve_store()
-            return Endpoint(url, self._token or _home_token(self._settings))
+            return Endpoint(url, self._token or self._settings.read_token())
 
     def _find_stack(self) -> StackRecord | None:
         if self._need == "store":

@@ -80,17 +80,17 @@ def _home(settings: Settings) -> str:
 
 def _api(settings: Settings) -> str:
     with connect() as api:
-        templates = list(api.items("/templates"))
+        pipelines = list(api.items("/templates"))
         listening = api.listening()
         is_idle = api.server.idle
     if stranded := [
-        one["id"] for one in templates if one["id"] in listening and not (one["enabled"] or one["builtIn"])
+        one["id"] for one in pipelines if one["id"] in listening and not (one["enabled"] or one["builtIn"])
     ]:
         raise _Note(f"these are disabled, so their triggers start nothing: {', '.join(stranded)}")
-    pipelines = counted(len(templates), "pipeline")
+    count = counted(len(pipelines), "pipeline")
     if is_idle:
-        raise _Note(f"{pipelines}, but no stack runs, so no trigger fires. Start `stepwell up`.")
-    return f"answers, with {pipelines}"
+        raise _Note(f"{count}, but no stack runs, so no trigger fires. Start `stepwell up`.")
+    return f"answers, with {count}"
 
 
 def _published_steps(settings: Settings) -> str:

@@ -98,6 +98,11 @@ def fault_from_json(fault: dict[str, Any]) -> Fault:
     return Fault((), **{name: fault[name] for name in _FAULT_FIELDS if name in fault})
 
 
+def note_faults(saved: Record) -> None:
+    for fault in saved.get("faults") or ():
+        note(str(fault_from_json(fault)))
+
+
 def as_problem(error: Exception) -> dict[str, Any]:
     """Problem details, the form that an error has on the wire and under `--json`."""
     status = HTTPStatus(error.http_status if isinstance(error, StepwellError) else StepwellError.http_status)

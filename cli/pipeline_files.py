@@ -13,11 +13,11 @@ from ..engine.errors import Fault, InvalidPipeline, Refused, TooLarge
 from ..engine.limits import MB, PIPELINE_BYTES, REQUEST_BYTES
 from ..formats import SUFFIXES
 from ..testing.files import names_cases
+from .client import Api
+from .output import Record
 
 if TYPE_CHECKING:
     from ..formats.registry import Registry
-    from .client import Api
-    from .output import Record
 
 
 def read_file(path: Path, limit: int) -> bytes:
@@ -100,7 +100,7 @@ class PipelineFile:
     def faults_in(self, error: Refused) -> list[Fault]:
         return error.faults if isinstance(error, InvalidPipeline) else [Fault((), str(error), file=str(self.path))]
 
-    def upload(self, api: "Api", **options: bool) -> "Record":
+    def upload(self, api: Api, **options: bool) -> Record:
         query = {"file": str(self.path), **options}
         if not self.attachments:
             return api.request("POST", "/templates", params=query, content=self.source)

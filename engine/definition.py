@@ -203,7 +203,7 @@ TriggerKinds = Mapping[str, type[PipelineTrigger]]
 _IMPORTED_KINDS: dict[str, type[PipelineTrigger]] = {}
 
 
-def keys_of(model: type[Spec]) -> dict[str, FieldInfo]:
+def keys_of(model: type[BaseModel]) -> dict[str, FieldInfo]:
     """Its fields, by their spelling in a file."""
     return {field.alias or name: field for name, field in model.model_fields.items()}
 

@@ -15,7 +15,7 @@ def edges_into(steps: Sequence[Step], index: int) -> list[Edge]:
 
 
 class Graph:
-    """Steps are numbered by graph order: again and again, the first step in the file whose sources are all taken.
+    """Steps are numbered by graph order: a topological sort, with ties broken by position in the file.
 
     An edge from an unknown step is dropped, and a step in or behind a cycle is left out and listed in `cyclic`,
     so that validation can build the graph of a faulty file.

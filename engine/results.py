@@ -5,8 +5,7 @@ from .jsondata import Json
 from .limits import ERROR_CHARS
 from .values import Data, Inline, Value
 
-TIMER = "timer"
-CHILD_RUN = "run"
+TIMER, CHILD_RUN, GATE, EVENT = "timer", "run", "gate", "event"
 ENDS_BY_ITSELF = (TIMER, CHILD_RUN)
 """The kinds of wait that need nobody's answer, and so no limit by `suspendedStepTimeout`."""
 UNKNOWN_OUTCOME = "It is not idempotent, so check whether its effect happened before you retry the run."
@@ -104,6 +103,3 @@ def shorten(message: str) -> str:
     if len(message) > ERROR_CHARS:
         message = f"{message[: ERROR_CHARS // 2]} […] {message[-ERROR_CHARS // 2 :]}"
     return message.encode(errors="backslashreplace").decode().replace("\0", "\\0")
-
-
-GATE, EVENT = "gate", "event"

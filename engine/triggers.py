@@ -26,7 +26,7 @@ from .templates.analysis import needs_of, templates_in
 from .templates.renderer import TemplateRenderer
 from .validation.wording import listed, spelt
 
-MANUAL, SCHEDULE, WEBHOOK = "manual", "schedule", "webhook"
+MANUAL, WEBHOOK = "manual", "webhook"
 TRIGGERS_CHANGED = "dag.triggers.changed"
 
 _SCHEDULE_NAMES = ("plannedAt", "triggerId")

@@ -15,6 +15,7 @@ from ..engine.errors import InvalidPipeline, Refused
 from ..engine.event_types import CORE_EVENT_TYPES
 from ..engine.triggers import CORE_KINDS
 from ..engine.validation.registry import DefinitionRegistry
+from ..engine.validation.subjects import letters
 from ..engine.validation.wording import listed
 from . import native
 from .documents import text_of
@@ -76,7 +77,7 @@ def read_pipeline(source: bytes, registry: Registry, *, file: str | None = None)
 def format_named(formats: list[Format], name: str) -> Format:
     """However it is spelt: `control-center`, `ControlCenter` and `control_center` are one."""
     for format in formats:
-        if _letters(format.name) == _letters(name):
+        if letters(format.name) == letters(name):
             return format
     raise Refused(f"There is no format {name[:100]!r}. Choose {listed([one.name for one in formats], 'or')}.")
 
@@ -86,7 +87,3 @@ def export_pipeline(
 ) -> bytes:
     format = format_named(formats, wanted)
     return format.export(definition, source if format.name == came_as else None)
-
-
-def _letters(name: str) -> str:
-    return "".join(filter(str.isalnum, name.casefold()))

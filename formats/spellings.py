@@ -15,7 +15,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from pydantic import BaseModel
 
 from ..engine.bodies import for_settings
-from ..engine.definition import PipelineDefinition, PipelineTrigger
+from ..engine.definition import PipelineDefinition, PipelineTrigger, keys_of
 from ..engine.errors import Fault, Location
 from ..engine.jsondata import Json, as_text, with_texts
 from ..engine.templates.analysis import templates_in, uses_of
@@ -54,7 +54,7 @@ def restore_spellings(
             else:
                 typed, read = spelling[:128], as_text(holder[place[-1]])[:128]
                 remedy = f'Write "{typed}", in quotes, if it is text, and {read} if it is a number.'
-                findings.error(place, f"YAML reads {typed} here as the number {read}.", remedy, "warning")
+                findings.warn(place, f"YAML reads {typed} here as the number {read}.", remedy)
     return data, findings.faults
 
 
@@ -169,8 +169,6 @@ def _by_type(annotation: Any, place: Location) -> Wanted:
         return Wanted.TEXT if annotation is str else Wanted.NUMBER if annotation in (int, float) else Wanted.EITHER
     if origin in (list, dict):
         return _by_type(parts[-1], place[1:])
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        for name, field in annotation.model_fields.items():
-            if (field.alias or name) == place[0]:
-                return _by_type(field.annotation, place[1:])
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel) and place[0] in keys_of(annotation):
+        return _by_type(keys_of(annotation)[str(place[0])].annotation, place[1:])
     return Wanted.EITHER

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from ..engine.errors import TemplateError
 from ..engine.jsondata import Json
-from ..engine.templates.analysis import needs_of_all, templates_in
+from ..engine.templates.analysis import needs_of, templates_in
 
 
 def agents_in(settings: Mapping[str, Json]) -> Iterator[str]:
@@ -21,7 +21,7 @@ def uses_in_faulty(data: Json) -> tuple[set[str], set[str]]:
     secrets: set[str] = set()
     for _, source in templates_in(data):
         with suppress(TemplateError):
-            secrets.update(needs_of_all([source]).secrets)
+            secrets.update(needs_of(source).secrets)
     return secrets, {name for settings in _settings_in(data) for name in agents_in(settings)}
 
 

@@ -1,12 +1,12 @@
 """Has pytest collect `*.test.yaml`, with one test for each case."""
 
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pytest
 
+from ..engine.errors import Refused
 from .files import names_cases
 
 if TYPE_CHECKING:
@@ -20,7 +20,6 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 
 class _CasesFile(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
-        from ..engine.errors import Refused
         from .suites import Suite
 
         try:
@@ -29,20 +28,17 @@ class _CasesFile(pytest.File):
             raise self.CollectError(str(error)) from None
         for case in suite.cases:
             item = _CaseItem.from_parent(self, name=case.name)
-            item.check = partial(_check, suite, case)
+            item.suite, item.case = suite, case
             yield item
 
 
 class _CaseItem(pytest.Item):
-    check: partial[None]
+    suite: "Suite"
+    case: "Case"
 
     def runtest(self) -> None:
-        self.check()
+        if problems := self.suite.play(self.case).problems:
+            pytest.fail("\n".join(problems), pytrace=False)
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, self.name
-
-
-def _check(suite: "Suite", case: "Case") -> None:
-    if problems := suite.play(case).problems:
-        pytest.fail("\n".join(problems), pytrace=False)

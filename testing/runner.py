@@ -23,7 +23,7 @@ from ..engine.triggers import triggers_input, triggers_of
 from ..engine.values import inline
 from .cases import Case, Mock
 
-_MOST_TURNS = 1_000_000
+_MOST_ADVANCES = 1_000_000
 
 
 @dataclass
@@ -91,11 +91,11 @@ def run_case(compiled: CompiledPipeline, registry: PipelineBodyRegistry, case: C
     try:
         input = inline(check_input(compiled.definition, _input(compiled, case)))
         simulation = Simulation(compiled, bodies, input, event=case.event, now=time.time())
-        for _ in range(_MOST_TURNS):
+        for _ in range(_MOST_ADVANCES):
             if simulation.finish or not simulation.advance():
                 break
         else:
-            raise _BadCase(f"The run had not ended after {_MOST_TURNS:,} turns.")
+            raise _BadCase(f"The run had not ended after {_MOST_ADVANCES:,} turns.")
     except Refused as refusal:
         status = "filtered" if isinstance(refusal, Filtered) else "refused"
         problems = list(_ending_problems(case, status, str(refusal)))

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from ..app import load_registry
 from ..engine.compiled import CompiledPipeline, lock
+from ..engine.definition import keys_of
 from ..engine.errors import Fault, InvalidPipeline, Location, Refused, suggestion
 from ..engine.inputs import with_spellings
 from ..engine.scheduler.progress import StepStatus
@@ -22,8 +23,7 @@ from .cases import Case, CasesFile, Expectation, Mock
 from .files import pipeline_beside
 from .runner import CaseResult, run_case
 
-_MODELS = (CasesFile, Case, Expectation, Mock)
-_KEYS = {field.alias or name for model in _MODELS for name, field in model.model_fields.items()}
+_KEYS = {key for model in (CasesFile, Case, Expectation, Mock) for key in keys_of(model)}
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 

@@ -1,4 +1,4 @@
-"""Finds, in a script's syntax tree, what kind of place each placeholder stands in."""
+"""Parses a script with shfmt, and finds in its syntax tree what kind of place each placeholder stands in."""
 
 import re
 import shutil
@@ -137,7 +137,7 @@ class Place:
 
 def find_places(tree: Node, marker: re.Pattern[str]) -> dict[int, Place]:
     """The place of each marker, by the number that `marker` captures."""
-    return _Survey(tree, marker).places()
+    return _PlaceFinder(tree, marker).places()
 
 
 def _as_code(program: str) -> Refusal:
@@ -174,7 +174,7 @@ def _texts_written(statement: Node) -> Iterator[Node]:
             yield node
 
 
-class _Survey:
+class _PlaceFinder:
     def __init__(self, tree: Node, marker: re.Pattern[str]) -> None:
         self._tree = tree
         self._marker = marker

@@ -113,7 +113,7 @@ async def _launch(
     from ...activities.processes.sandbox import Confinement, Sandboxes
 
     space_id = ctx.read(SPACE_KEY)
-    git_folders = partial(ctx.service(Sandboxes).git_folders_of, jsondata.as_text(space_id) if space_id else None)
+    git_folders = partial(ctx.service(Sandboxes).git_folders_of, as_text(space_id) if space_id else None)
     async with aclosing(Confinement(ctx, git_folders)) as confinement:
         yield await confinement.program(bash, variables, [ctx.run_dir.absolute()])
 

@@ -9,7 +9,6 @@ from urllib.parse import quote, urlencode
 
 from pydantic import Field
 
-from ...activities.excerpts import head
 from ...engine import jsondata
 from ...engine.bodies import Settings, body
 from ...engine.context import StepContext
@@ -18,14 +17,12 @@ from ...engine.jsondata import Json, as_text
 from ...engine.limits import MB, VALUE_BYTES
 from ...engine.templates.analysis import Placeholder, is_template, placeholders_in, split_placeholders
 from ..outputs import is_kept, off_loop_if_large
-from .responses import error_for, read_up_to
 
 if TYPE_CHECKING:
     from httpx2 import Response
 
 _IDEMPOTENT_METHODS = frozenset({"GET", "HEAD", "OPTIONS", "PUT", "DELETE", "TRACE", "QUERY"})
 _TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-_EXCERPT_CHARS = 1_000
 _ONE_BODY = "A request has one body: `json` or `body`."
 _LONGEST = 65_536
 _IN_AUTHORITY = re.compile(r"[^/?#]*(?://[^/?#]*)?")
@@ -66,7 +63,7 @@ async def request(
 ) -> Json:
     """Sends a request and gives `{status, headers, body}`. 4xx and 5xx fail, unless listed in `okStatuses`."""
     from .client import Exchange
-    from .responses import headers_as_sent
+    from .responses import failure_with_excerpt, headers_as_sent, read_up_to
 
     method = method.strip().upper()
     if not _TOKEN.fullmatch(method):
@@ -84,7 +81,7 @@ async def request(
         answered = f"{exchange.label} answered {response.status_code}"
         ctx.log(answered)
         if response.status_code >= 400 and response.status_code not in accepted:
-            raise await _failure(response, answered)
+            raise await failure_with_excerpt(response, answered)
         data = await read_up_to(response, VALUE_BYTES)
     if len(data) > VALUE_BYTES:
         limit = f"the limit of {VALUE_BYTES // MB} MB for one value"
@@ -141,16 +138,6 @@ def _value(response: "Response", data: bytearray) -> Json:
         return jsondata.parse(text) if text.strip() else None
     except ValueError as error:
         raise ValueError(f"its body is not the JSON that it claims to be: {error}") from None
-
-
-async def _failure(response: "Response", answered: str) -> StepError:
-    from httpx2 import RequestError
-
-    try:
-        excerpt = head((await read_up_to(response, 4 * _EXCERPT_CHARS)).decode(errors="replace"), _EXCERPT_CHARS)
-    except RequestError:
-        excerpt = ""
-    return error_for(response, f"{answered}: {excerpt}" if excerpt else answered)
 
 
 def fill_url(template: str, render: Callable[[str], Json]) -> str:

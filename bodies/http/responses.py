@@ -9,24 +9,24 @@ import re
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator
 from contextlib import AsyncExitStack, aclosing
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
+from email.utils import parsedate_to_datetime
 
 import httpx2
 
+from ...activities.excerpts import head
 from ...engine.durations import LONGEST_SECONDS
 from ...engine.errors import StepError
 from ...engine.limits import MB, VALUE_BYTES
 
-if TYPE_CHECKING:
-    from httpx2 import Response
 _DECODERS = {"gzip": "gzip", "x-gzip": "gzip", "deflate": "deflate", "br": "br", "zstd": "zstd"}
 # Servers and object stores that are set up wrongly send the last four with a plain body.
 _PLAIN = frozenset({"", "identity", "none", "utf-8", "utf8", "aws-chunked"})
 _MOST_STACKED = 5
+_EXCERPT_CHARS = 1_000
 _AS_SENT = "stepwell.headers"
 
 
-async def read_up_to(response: "Response", limit: int) -> bytearray:
+async def read_up_to(response: httpx2.Response, limit: int) -> bytearray:
     """Stops as soon as it has more than `limit` bytes, counted after decompression."""
     data = bytearray()
     async for chunk in response.aiter_bytes():
@@ -40,14 +40,20 @@ def may_pass(status: int) -> bool:
     return status in (408, 429) or status >= 500
 
 
-def error_for(response: "Response", message: str) -> StepError:
+def error_for(response: httpx2.Response, message: str) -> StepError:
     wait = _seconds_to_wait(response.headers.get("Retry-After", "").strip())
     return StepError(message, retry=may_pass(response.status_code), retry_after=wait)
 
 
-def _seconds_to_wait(retry_after: str) -> float | None:
-    from email.utils import parsedate_to_datetime
+async def failure_with_excerpt(response: httpx2.Response, answered: str) -> StepError:
+    try:
+        excerpt = head((await read_up_to(response, 4 * _EXCERPT_CHARS)).decode(errors="replace"), _EXCERPT_CHARS)
+    except httpx2.RequestError:
+        excerpt = ""
+    return error_for(response, f"{answered}: {excerpt}" if excerpt else answered)
 
+
+def _seconds_to_wait(retry_after: str) -> float | None:
     if re.fullmatch(r"[0-9]+(\.[0-9]+)?", retry_after):
         return min(float(retry_after), LONGEST_SECONDS)
     try:

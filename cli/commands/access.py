@@ -11,8 +11,9 @@ from ...engine.errors import Refused, StepwellError
 from ...engine.limits import REQUEST_BYTES
 from ...engine.secret_names import check_new_name, shown_name
 from ..arguments import AsJson
-from ..calls import Most, listed, listing_group, print_items, print_newest, send
+from ..calls import Most, connect, listed, listing_group, print_items, print_newest, send
 from ..output import Record, counted, local_time, note, report
+from ..pipeline_files import read_up_to
 
 SecretName = Annotated[str, typer.Argument(metavar="NAME", help="As in {{ secrets.NAME }}.")]
 _NOT_AN_ARGUMENT = (
@@ -83,7 +84,6 @@ def set_secret(context: typer.Context, name: SecretName, as_json: AsJson = False
 
 
 def _value(name: str) -> str:
-    from ..pipeline_files import read_up_to
 
     if sys.stdin.isatty():
         return _typed(name)
@@ -115,8 +115,6 @@ def delete_secret(name: SecretName, as_json: AsJson = False) -> None:
 
 def rotate_key(as_json: AsJson = False) -> None:
     """Encrypt everything again, with a new key or with the first in STEPWELL_SECRET_KEY."""
-    from ..connection import connect
-
     with connect() as api:
         done = api.request("POST", "/api/key/rotate", timeout=None)
     if done["unreadable"]:

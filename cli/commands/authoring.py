@@ -3,38 +3,44 @@
 import json
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ...app import load_registry
 from ...engine.errors import Refused
 from ...testing.files import cases_beside, find_cases, names_cases
 from ..arguments import AsJson, PipelinePaths
+from ..calls import connect
+from ..client import route
 from ..output import FAILED, REFUSED, Record, counted, fault_as_json, print_json, say
+from ..pipeline_files import PipelineFile, find_pipelines
+
+if TYPE_CHECKING:
+    from ...formats.registry import Registry
 
 _SCHEMA_FILE = "stepwell.schema.json"
 
 
 def register(app: typer.Typer) -> None:
-    for command in (graph, schema, init):
+    for command in (graph, schema, init, validate):
         app.command()(command)
-
-    app.command()(validate)
-
     app.command("test")(run_cases)
-
     app.command()(mcp)
+
+
+def _registry() -> "Registry":
+    from ...settings import Settings
+
+    return load_registry(Settings.from_environment().bodies)
 
 
 def graph(file: Annotated[Path, typer.Argument(metavar="FILE")]) -> None:
     """Print a pipeline file as a Mermaid flowchart."""
-    from ...app import load_registry
     from ...formats.mermaid import flowchart
     from ...formats.registry import read_pipeline
-    from ...settings import Settings
-    from ..pipeline_files import PipelineFile
 
-    registry = load_registry(Settings.from_environment().bodies)
+    registry = _registry()
     say(flowchart(read_pipeline(PipelineFile(file).source, registry, file=str(file)).require()))
 
 
@@ -58,20 +64,14 @@ def init(folder: Annotated[Path, typer.Argument(metavar="[FOLDER]")] = Path()) -
 
 
 def _schema() -> object:
-    from ...app import load_registry
     from ...formats.json_schema import pipeline_schema
-    from ...settings import Settings
 
-    return pipeline_schema(load_registry(Settings.from_environment().bodies))
+    return pipeline_schema(_registry())
 
 
 def validate(paths: PipelinePaths, as_json: AsJson = False) -> None:
     """Check pipeline files. Needs no server."""
-    from ...app import load_registry
-    from ...settings import Settings
-    from ..pipeline_files import find_pipelines
-
-    registry = load_registry(Settings.from_environment().bodies)
+    registry = _registry()
     results = []
     for file in find_pipelines(paths):
         faults = file.faults(registry)
@@ -129,19 +129,15 @@ def _print_report(about: Record) -> None:
 
 
 def _record(run_id: str, paths: list[Path]) -> None:
-    from ...app import load_registry
     from ...engine.definition import PipelineDefinition
     from ...formats.yaml_writing import write_yaml
-    from ...settings import Settings
     from ...testing.cases import case_from_run
-    from ..client import route
-    from ..connection import connect
 
     with connect() as api:
         run = api.get(route("runs", run_id))
         definition = PipelineDefinition.model_validate(api.get(route("runs", run["id"], "definition")))
         nodes = list(api.items(route("runs", run["id"], "tree")))
-        registry = load_registry(Settings.from_environment().bodies)
+        registry = _registry()
         case = case_from_run(
             run, definition, nodes, lambda node: api.get(route("runs", run["id"], "nodes", str(node["seq"]))), registry
         )
@@ -159,7 +155,6 @@ def _record(run_id: str, paths: list[Path]) -> None:
 def mcp() -> None:
     """Serve MCP on stdin and stdout, so that an assistant can validate, test, start and inspect pipelines."""
     from ...settings import Settings
-    from ..connection import connect
     from ..mcp_server import build_server
 
     with connect("stack") as api:

@@ -1,17 +1,16 @@
 """`stepwell gates`, `approve`, `reject` and `send-back`"""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from ...engine.errors import Conflict
 from ..arguments import AsJson, pairs
-from ..calls import listed
+from ..calls import connect, listed
+from ..client import Api, route
+from ..gates import decide, describe_gate
 from ..output import Record, note, print_json, report, say
-
-if TYPE_CHECKING:
-    from ..client import Api
 
 AnyRun = Annotated[str | None, typer.Argument(metavar="[RUN]", help="A run's id, or enough of its beginning.")]
 
@@ -27,8 +26,6 @@ def register(app: typer.Typer) -> None:
 
 def gates(run: AnyRun = None, as_json: AsJson = False) -> None:
     """List the gates that wait for a decision."""
-    from ..gates import describe_gate
-
     waiting = listed("/gates", runId=run)
     if as_json:
         print_json({"items": waiting})
@@ -49,8 +46,6 @@ def _deciding(decision: str) -> Callable[..., None]:
         gate_id: Annotated[str | None, typer.Option(metavar="ID", help="Decide this opening and no other.")] = None,
         as_json: AsJson = False,
     ) -> None:
-        from ..connection import connect, note_if_idle
-        from ..gates import decide
 
         typed = pairs("--value", value)
         with connect() as api:
@@ -58,14 +53,12 @@ def _deciding(decision: str) -> Callable[..., None]:
             answer = decide(api, gate, decision, reason, typed)
             said = f"{decision.capitalize()} {gate['path']} of {gate['templateId']}, run {gate['runId']}."
             report(as_json, answer, said)
-            note_if_idle(api, "the decision")
+            api.note_if_idle("the decision")
 
     return command
 
 
-def _the_gate(api: "Api", run: str | None, step: str | None, gate_id: str | None) -> Record:
-    from ..client import route
-    from ..gates import describe_gate
+def _the_gate(api: Api, run: str | None, step: str | None, gate_id: str | None) -> Record:
 
     run_id = None if run is None else api.get(route("runs", run))["id"]
     waiting = [

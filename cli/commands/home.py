@@ -10,6 +10,7 @@ import typer
 
 from ...engine.errors import Refused
 from ..arguments import AsJson
+from ..calls import connect
 from ..output import FAILED, counted, note, print_json, report, say
 
 if TYPE_CHECKING:
@@ -20,14 +21,8 @@ _MARKS = {"ok": "✓", "note": "·", "problem": "✗"}
 
 
 def register(app: typer.Typer) -> None:
-    app.command()(up)
-
-    app.command()(ui)
-
-    app.command()(doctor)
-
-    app.command()(backup)
-    app.command()(restore)
+    for command in (up, ui, doctor, backup, restore):
+        app.command()(command)
 
 
 def up(
@@ -82,7 +77,7 @@ def _pause(waited: int, reason: str) -> None:
 def _show_link(record: "StackRecord", settings: "Settings") -> None:
     import httpx2
 
-    headers = {"Authorization": f"Bearer {settings.token_file.read_text().strip()}"}
+    headers = {"Authorization": f"Bearer {settings.read_token()}"}
     try:
         answer = httpx2.post(f"{record.url}/api/sign-in-links", headers=headers, trust_env=False, timeout=60)
         link = answer.raise_for_status().json()["url"]
@@ -107,8 +102,6 @@ def ui(
     browse: Annotated[bool, typer.Option("--open", help="Open it in the browser too.")] = False, as_json: AsJson = False
 ) -> None:
     """Print a one-time link that signs a browser in to the web UI."""
-    from ..connection import connect
-
     with connect() as api:
         if not api.server.lasting:
             raise Refused("The web UI needs a stack that is up. Start one with `stepwell up`, which prints a link.")

@@ -2,24 +2,22 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from ...engine.errors import Fault, InvalidPipeline, Refused
 from ..arguments import AsJson, PipelinePaths, TemplateId
-from ..calls import fetch, listed, listing_group, print_items, send
-from ..output import Record, fault_from_json, local_time, note, print_json, report, say
-
-if TYPE_CHECKING:
-    from ..pipeline_files import PipelineFile
+from ..calls import connect, fetch, listed, listing_group, print_items, send
+from ..client import route
+from ..output import Record, local_time, note, note_faults, print_json, report, say
+from ..pipeline_files import PipelineFile, find_pipelines
 
 _WHICH = "A number, draft or published."
 
 
 def register(app: typer.Typer) -> None:
     app.command()(publish)
-
     app.command()(export)
 
     group = listing_group("List published pipelines, and switch them on or off.", list_templates)
@@ -38,9 +36,6 @@ def register(app: typer.Typer) -> None:
 
 def publish(paths: PipelinePaths, as_json: AsJson = False) -> None:
     """Publish pipelines, so that triggers and `run ID` start them."""
-    from ..connection import connect
-    from ..pipeline_files import find_pipelines
-
     files = find_pipelines(paths)
     _refuse_shared_ids(files)
     published = []
@@ -48,16 +43,15 @@ def publish(paths: PipelinePaths, as_json: AsJson = False) -> None:
     with connect() as api:
         for file in files:
             try:
-                template = file.upload(api, publish=True)
+                pipeline = file.upload(api, publish=True)
             except Refused as error:
                 faults += file.faults_in(error)
                 continue
-            published.append({**template, "file": str(file.path)})
-            for warning in template.get("faults") or ():
-                note(str(fault_from_json(warning)))
-            outcome = "published as" if template["created"] else "unchanged at"
-            (note if as_json else say)(f"{template['id']}: {outcome} version {template['version']}")
-        if api.server.idle and api.listening() & {template["id"] for template in published}:
+            published.append({**pipeline, "file": str(file.path)})
+            note_faults(pipeline)
+            outcome = "published as" if pipeline["created"] else "unchanged at"
+            (note if as_json else say)(f"{pipeline['id']}: {outcome} version {pipeline['version']}")
+        if api.server.idle and api.listening() & {pipeline["id"] for pipeline in published}:
             note("No stack runs, so no trigger fires yet. Start `stepwell up`, and leave it running.")
     if faults:
         raise InvalidPipeline(faults)
@@ -65,7 +59,7 @@ def publish(paths: PipelinePaths, as_json: AsJson = False) -> None:
         print_json({"items": published})
 
 
-def _refuse_shared_ids(files: "list[PipelineFile]") -> None:
+def _refuse_shared_ids(files: list[PipelineFile]) -> None:
     """The second would silently replace the first."""
     first_with: dict[str, PipelineFile] = {}
     for file in files:
@@ -79,9 +73,6 @@ def export(
     version: Annotated[str, typer.Option("--version", metavar="N", help="A number, or draft.")] = "published",
 ) -> None:
     """Print a pipeline as a file. In the format that it came in, that is the file as it was written."""
-    from ..client import route
-    from ..connection import connect
-
     query = {"format": format, "version": version}
     with connect() as api, api.stream("GET", route("templates", template_id, "export"), params=query) as response:
         content = response.read()
@@ -94,8 +85,8 @@ def export(
 def list_templates(as_json: AsJson = False) -> None:
     """List the published pipelines."""
 
-    def row(template: Record) -> tuple[object, ...]:
-        return template["id"], template["version"] or "draft", "yes" if template["enabled"] else "no", template["name"]
+    def row(pipeline: Record) -> tuple[object, ...]:
+        return pipeline["id"], pipeline["version"] or "draft", "yes" if pipeline["enabled"] else "no", pipeline["name"]
 
     print_items(listed("/templates"), as_json, ("ID", "VERSION", "ENABLED", "NAME"), row)
 
@@ -111,14 +102,12 @@ def disable(template_id: TemplateId, as_json: AsJson = False) -> None:
 
 
 def _switch(template_id: str, enabled: bool, as_json: bool) -> None:
-    template = send("PATCH", "templates", template_id, body={"enabled": enabled})
-    report(as_json, template, f"{template_id}: {'enabled' if enabled else 'disabled'}")
+    pipeline = send("PATCH", "templates", template_id, body={"enabled": enabled})
+    report(as_json, pipeline, f"{template_id}: {'enabled' if enabled else 'disabled'}")
 
 
 def list_versions(template_id: TemplateId, as_json: AsJson = False) -> None:
     """List the draft and the locked versions, newest first."""
-    from ..client import route
-
     found = listed(route("templates", template_id, "versions"))
     print_items(found, as_json, ("VERSION", "DIGEST", "SAVED", "BY", "NOTE"), _row)
 
@@ -158,9 +147,6 @@ def draft(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A pipeline file.")], as_json: AsJson = False
 ) -> None:
     """Save a file as its pipeline's draft, even if it has faults."""
-    from ..connection import connect
-    from ..pipeline_files import PipelineFile
-
     with connect() as api:
         _report(PipelineFile(file).upload(api), as_json)
 
@@ -181,8 +167,7 @@ def discard(template_id: TemplateId, as_json: AsJson = False) -> None:
 
 
 def _report(saved: Record, as_json: bool) -> None:
-    for fault in saved["faults"]:
-        note(str(fault_from_json(fault)))
+    note_faults(saved)
     if saved["version"] is None:
         outcome = "saved as the draft" if saved["valid"] else "saved as the draft, which is invalid"
     elif saved["created"] and saved["restoredFrom"]:

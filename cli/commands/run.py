@@ -2,17 +2,18 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from ...app import load_registry
 from ...engine.errors import InvalidPipeline, Refused, suggestion
+from ...formats import SUFFIXES
 from ..arguments import AsJson, DedupeKey, Detach, Verbose, json_object, pairs
-from ..output import Record, fault_from_json, note
-
-if TYPE_CHECKING:
-    from ..client import Api
-    from ..pipeline_files import PipelineFile
+from ..calls import connect
+from ..client import Api, route
+from ..output import Record, note, note_faults
+from ..pipeline_files import PipelineFile
 
 _MOST_COMPARED = 100
 
@@ -40,8 +41,6 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Run a pipeline and follow it to its end."""
-    from ..client import route
-    from ..connection import connect
     from ..following import passed_environment, start_and_follow
 
     request: Record = {"input": json_object("--input", whole), "inputText": pairs("-i", typed), "dedupeKey": dedupe_key}
@@ -49,12 +48,12 @@ def run(
         raise Refused("--event needs --dry-run. To send a real event, use `stepwell emit`.")
     file = _checked_file(target)
     with connect("store" if dry_run else "up" if detach else "stack") as api:
-        template = _store(api, file) if file else api.get(route("templates", target))
-        env = passed_environment(api, template, published=not file)
-        request |= {"digest": template["digest"] if file else None, "env": env}
-        path = route("templates", template["id"], "runs")
+        pipeline = _store(api, file) if file else api.get(route("templates", target))
+        env = passed_environment(api, pipeline, published=not file)
+        request |= {"digest": pipeline["digest"] if file else None, "env": env}
+        path = route("templates", pipeline["id"], "runs")
         request |= {"dryRun": dry_run} | ({"event": event} if event else {})
-        declared = file.field("inputs") if file else (template["definition"] or {}).get("inputs")
+        declared = file.field("inputs") if file else (pipeline["definition"] or {}).get("inputs")
         _mention_near_misses([*request["input"], *request["inputText"]], declared or [])
         _mention_relative_paths(request["inputText"])
         start_and_follow(api, path, request, detach=detach, verbose=verbose or dry_run, as_json=as_json)
@@ -77,12 +76,10 @@ def _mention_relative_paths(typed: dict[str, str]) -> None:
             note(f"warning: Scripts start in the run's own directory. If '{key}' means {whole}, give that.")
 
 
-def _checked_file(target: str) -> "PipelineFile | None":
+def _checked_file(target: str) -> PipelineFile | None:
     """None where the target is an id. A running stack checks a file faster, and knows its own bodies."""
-    from ...formats import SUFFIXES
     from ...settings import Settings
     from ..connection import stack_is_running
-    from ..pipeline_files import PipelineFile
 
     path = Path(target)
     if not (os.sep in target or path.suffix.lower() in SUFFIXES or path.is_file()):
@@ -92,21 +89,18 @@ def _checked_file(target: str) -> "PipelineFile | None":
     file.refuse_cases()
     settings = Settings.from_environment()
     if not stack_is_running(settings):
-        from ...app import load_registry
-
         faults = file.faults(load_registry(settings.bodies))
         if any(fault.severity == "error" for fault in faults):
             raise InvalidPipeline(faults)
     return file
 
 
-def _store(api: "Api", file: "PipelineFile") -> Record:
+def _store(api: Api, file: PipelineFile) -> Record:
     try:
-        template = file.upload(api, unlisted=True)
+        pipeline = file.upload(api, unlisted=True)
     except Refused:
         if os.environ.get("STEPWELL_BODIES"):
             note("The stack was already running, so it has the STEPWELL_BODIES that it was started with.")
         raise
-    for warning in template.get("faults") or ():
-        note(str(fault_from_json(warning)))
-    return template
+    note_faults(pipeline)
+    return pipeline

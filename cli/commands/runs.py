@@ -4,17 +4,16 @@ import os
 from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from ...engine.errors import Conflict, NotFound, Refused, suggestion
 from ..arguments import AsJson, Detach, RunId, Verbose
-from ..calls import Most, listing_group, print_newest, send
+from ..calls import Most, connect, listing_group, print_newest, send
+from ..client import ENDED, Api, route
+from ..gates import describe_gate
 from ..output import Record, local_time, note, one_line, print_json, print_values, report, say, time_taken
-
-if TYPE_CHECKING:
-    from ..client import Api
 
 _PAGE = 200
 
@@ -53,9 +52,6 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Show a run: its steps, what it waits for, its input and its state."""
-    from ..client import route
-    from ..connection import connect
-    from ..gates import describe_gate
     from ..progress import describe_node
 
     with connect() as api:
@@ -102,9 +98,6 @@ def logs(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON; with --follow, one object a line.")] = False,
 ) -> None:
     """Print what a run's steps wrote."""
-    from ..client import ENDED, route
-    from ..connection import connect
-
     with connect() as api:
         if follow:
             run = api.get(route("runs", run_id))
@@ -148,8 +141,6 @@ def download(
     as_json: AsJson = False,
 ) -> None:
     """Save a run's artifacts."""
-    from ..connection import connect
-
     with connect() as api:
         saved = _save_artifacts(api, run_id, names or [], folder, replace=force, unmasked=unmasked)
     items = [{"name": name, "path": str(path)} for name, path in saved.items()]
@@ -157,9 +148,8 @@ def download(
 
 
 def _save_artifacts(
-    api: "Api", run_id: str, names: list[str], folder: Path, *, replace: bool, unmasked: bool
+    api: Api, run_id: str, names: list[str], folder: Path, *, replace: bool, unmasked: bool
 ) -> dict[str, Path]:
-    from ..client import route
 
     kept = [artifact["name"] for artifact in api.items(route("runs", run_id, "artifacts"))]
     if not kept:
@@ -177,7 +167,7 @@ def _save_artifacts(
     return targets
 
 
-def _save_file(api: "Api", source: str, path: Path, unmasked: bool) -> None:
+def _save_file(api: Api, source: str, path: Path, unmasked: bool) -> None:
     """A download that breaks off leaves nothing under the artifact's name."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".stepwell-{os.getpid()}.part")
@@ -207,8 +197,6 @@ def retry(
     as_json: AsJson = False,
 ) -> None:
     """Run again what failed, keeping what finished."""
-    from ..client import route
-    from ..connection import connect
     from ..following import passed_environment, start_and_follow
 
     with connect("up" if detach else "stack") as api:

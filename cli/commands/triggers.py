@@ -1,16 +1,14 @@
 """`stepwell triggers`"""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from ...engine.errors import NotFound, Refused
 from ..arguments import AsJson, TemplateId
-from ..calls import Most, listing_group, print_items, print_newest, send
+from ..calls import Most, connect, listing_group, print_items, print_newest, send
+from ..client import Api, route
 from ..output import Record, local_time, note, one_line, report
-
-if TYPE_CHECKING:
-    from ..client import Api
 
 AnyTemplate = Annotated[str | None, typer.Argument(metavar="[ID]", help="Only this pipeline's.")]
 Which = Annotated[
@@ -32,7 +30,6 @@ def register(app: typer.Typer) -> None:
 
 def list_triggers(template_id: AnyTemplate = None, as_json: AsJson = False) -> None:
     """List triggers, with what came of each one's last firing."""
-    from ..connection import connect
 
     def row(trigger: Record) -> tuple[str, ...]:
         return trigger["templateId"], trigger["event"], _switch_of(trigger), _details(trigger), _last_firing(trigger)
@@ -84,15 +81,12 @@ def replay(
 
 def rotate(template_id: TemplateId, as_json: AsJson = False) -> None:
     """Give a pipeline's webhook a new token. The old one stops working at once."""
-    from ..connection import connect
-
     with connect() as api:
         trigger = api.post(f"/triggers/{_find(api, template_id, 'webhook')['id']}/rotate")
     report(as_json, trigger, trigger["url"])
 
 
-def _triggers(api: "Api", template_id: str | None) -> list[Record]:
-    from ..client import route
+def _triggers(api: Api, template_id: str | None) -> list[Record]:
 
     found = list(api.items("/triggers", templateId=template_id))
     if template_id and not found:
@@ -101,7 +95,7 @@ def _triggers(api: "Api", template_id: str | None) -> list[Record]:
     return found
 
 
-def _find(api: "Api", template_id: str, which: str | None) -> Record:
+def _find(api: Api, template_id: str, which: str | None) -> Record:
     triggers = _triggers(api, template_id)
     names = ", ".join(trigger["event"] for trigger in triggers) or "none"
     fitting = [trigger for trigger in triggers if which in (None, trigger["event"])]
@@ -113,7 +107,6 @@ def _find(api: "Api", template_id: str, which: str | None) -> Record:
 
 
 def _switch(template_id: str, which: str | None, enabled: bool, as_json: bool) -> None:
-    from ..connection import connect
 
     with connect() as api:
         trigger = api.request("PATCH", f"/triggers/{_find(api, template_id, which)['id']}", json={"enabled": enabled})

@@ -43,7 +43,7 @@ def launch(
 
         if not (temporary or settings.has_own_database):
             uvloop.run(await_database(settings.database_url, settings.start_seconds))
-        supervisor = Supervisor(settings, open_home(settings), temporal, temporary=temporary, with_worker=with_worker)
+        supervisor = Supervisor(open_home(settings), temporal, temporary=temporary, with_worker=with_worker)
         # Not closed, since closing waits for threads, and a body that was given up on may still be in one.
         uvloop.new_event_loop().run_until_complete(supervisor.run(listener, stop_signals, on_ready))
     except KeyboardInterrupt:

@@ -14,7 +14,6 @@ from ...control.outages import retry_while_down
 from ...control.pipelines.outdated_steps import warn_of_outdated_steps
 from ...control.services import Services
 from ...engine.errors import StepwellError
-from ...settings import Settings
 from ...worker import PipelineWorker
 from ..output import counted
 from .home_locks import HomeLocks, StackRecord
@@ -27,15 +26,9 @@ CTRL_C_DRAIN_SECONDS = 5
 
 class Supervisor:
     def __init__(
-        self,
-        settings: Settings,
-        services: Services,
-        temporal: EmbeddedTemporal | None,
-        *,
-        temporary: bool,
-        with_worker: bool,
+        self, services: Services, temporal: EmbeddedTemporal | None, *, temporary: bool, with_worker: bool
     ) -> None:
-        self._settings = settings
+        self._settings = settings = services.settings
         self._services = services
         self._temporal = temporal
         self._temporary = temporary
@@ -54,8 +47,7 @@ class Supervisor:
     ) -> None:
         for number in stop_signals:
             asyncio.get_running_loop().add_signal_handler(number, self._on_signal, number)
-        self._url = url_of(listener)
-        self._services.url = self._url
+        self._url = self._services.url = url_of(listener)
         if self._temporal:
             self._services.temporal_ui_url = self._temporal.ui_url
         try:

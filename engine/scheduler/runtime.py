@@ -1,4 +1,4 @@
-"""What every part of the scheduler shares: the plan, the time, the fibers, the log and the run's fate."""
+"""What every part of the scheduler shares: the pipeline, the time, the fibers, the log and the run's ending."""
 
 from collections.abc import Callable, Coroutine, Iterable
 from dataclasses import dataclass

@@ -9,10 +9,10 @@ from itertools import islice
 
 from jinja2 import Environment, TemplateSyntaxError, nodes
 
-from ..errors import Location, TemplateError
+from ..errors import Location, TemplateError, suggestion
 from ..jsondata import Json
 from ..limits import TEMPLATE_TOKENS
-from .sandbox import SANDBOX, adjusted, unknown_filter_remedy
+from .sandbox import SANDBOX, adjusted
 
 LITERAL_BRACES = "A literal {{ is written {{ '{{' }}."
 
@@ -231,7 +231,8 @@ def _check_constant(value: object) -> None:
 def _check_known(node: nodes.Filter | nodes.Test) -> None:
     kind, known = ("filter", SANDBOX.filters) if isinstance(node, nodes.Filter) else ("test", SANDBOX.tests)
     if node.name not in known:
-        raise TemplateError(f"there is no {kind} '{node.name}'. {unknown_filter_remedy(node.name)}".rstrip())
+        remedy = suggestion(node.name, [*SANDBOX.filters, *SANDBOX.tests])
+        raise TemplateError(f"there is no {kind} '{node.name}'. {remedy}".rstrip())
 
 
 def _is_light(node: nodes.Node) -> bool:

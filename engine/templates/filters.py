@@ -1,20 +1,22 @@
-"""jinja2's filters and tests, changed where they would speak Python, hide a missing value or outgrow the size limit."""
+"""What expressions give, as JSON and as text; and jinja2's filters and tests.
+
+Those are changed where they would speak Python, hide a missing value or outgrow the size limit.
+"""
 
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, MappingView
 from decimal import Decimal
 from functools import wraps
 from typing import Any
 
 import msgspec
-from jinja2 import Environment, pass_environment
+from jinja2 import Environment, Undefined, pass_environment
 from jinja2.filters import FILTERS, make_attrgetter
 from jinja2.tests import TESTS
 
 from ..errors import TemplateError
-from ..jsondata import check_size, encode, number_text, parse
-from .values import plain, present, text_of
+from ..jsondata import Json, as_text, check_size, encode, normalise, number_text, parse
 
 Function = Callable[..., Any]
 
@@ -23,6 +25,33 @@ _ON_TEXT = (
     *("truncate", "upper", "urlize", "wordcount", "wordwrap"),
 )
 _WIDTH = re.compile(r"%(?:\([^()]*\))?[-+ #0]*([1-9][0-9]*|\*)?(?:\.([0-9]+|\*))?")
+
+
+def present(value: Any) -> Any:
+    """The value, unless it is missing."""
+    if isinstance(value, Undefined):
+        value._fail_with_undefined_error()
+    return value
+
+
+def plain(value: Any) -> Json:
+    """What an expression gave, as JSON. Filters give generators and tuples, and may hide a missing value inside."""
+    if isinstance(present(value), str):
+        check_size(len(value))
+        return str(value)
+    if isinstance(value, Mapping):
+        return {key if isinstance(key, str) else text_of(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range | Iterator | MappingView):
+        return [plain(item) for item in value]  # type: ignore[union-attr]
+    if callable(value):
+        raise TemplateError("it gives a function, not a value: add () to call it")
+    if isinstance(value, complex):
+        raise TemplateError("it gives no real number")
+    return value if value is None or isinstance(value, int) else normalise(value)[0]
+
+
+def text_of(value: Any) -> str:
+    return as_text(plain(value))
 
 
 def formatted(pattern: str, values: Any) -> str:

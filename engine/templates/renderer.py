@@ -8,8 +8,8 @@ from jinja2 import UndefinedError, nodes
 from ..errors import StepError, TemplateError
 from ..jsondata import Json, check_size, with_texts
 from .analysis import is_template, parse_template, sole_expression
+from .filters import plain
 from .sandbox import SANDBOX, adjusted
-from .values import plain
 
 Names = Mapping[str, Json]
 _GLOBALS = {**SANDBOX.globals, "null": None}

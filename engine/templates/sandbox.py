@@ -9,10 +9,10 @@ from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.visitor import NodeTransformer
 
-from ..errors import TemplateError, suggestion
+from ..errors import TemplateError
 from ..jsondata import as_text, check_size, encode, type_name
 from . import filters
-from .values import plain, text_of
+from .filters import plain, text_of
 
 _LARGEST_POWER_BITS = 10_000
 _NOT_MAPS = (list, str, int, float, bool, type(None))
@@ -109,10 +109,6 @@ class _Adjust(NodeTransformer):
 def adjusted(tree: nodes.Template) -> nodes.Template:
     _Adjust().visit(tree)
     return tree
-
-
-def unknown_filter_remedy(name: str) -> str:
-    return suggestion(name, [*SANDBOX.filters, *SANDBOX.tests])
 
 
 SANDBOX = _Sandbox(undefined=_Missing, finalize=text_of, keep_trailing_newline=True, optimized=False, cache_size=0)

@@ -6,17 +6,12 @@ from ..definition import PipelineDefinition
 from ..errors import Fault, Location
 from ..limits import PIPELINE_STEPS
 from .edges import check_edges, check_ids, warn_of_dead_steps
-from .globs import check_globs
-from .names import check_names
+from .names import check_names, check_secret_names, warn_of_unrendered
 from .registry import DefinitionRegistry
-from .secret_names import check_secret_names
 from .settings import check_settings
-from .steps import check_step
+from .steps import check_globs, check_step
 from .subjects import Findings, subjects_of
 from .triggers import check_inputs, check_triggers, warn_of_events
-from .unrendered import warn_of_unrendered
-
-__all__ = ["check_step_count", "validate"]
 
 
 def validate(
@@ -37,12 +32,12 @@ def validate(
     main = subjects_of(definition.steps, ("steps",), registry, findings)
     final = subjects_of(definition.finally_steps, ("finally",), registry, findings)
     lists = [*main.with_nested(), *final.with_nested()]
-    homes = check_ids(lists)
+    by_id = check_ids(lists)
     for steps in lists:
         for subject in steps.subjects:
             check_step(subject, definition)
             check_settings(subject, registry)
-        if check_edges(steps, homes):
+        if check_edges(steps, by_id):
             warn_of_dead_steps(steps)
     check_names(definition, registry, main, final, findings)
     warn_of_events(definition, registry.event_types, findings)

@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from ..bodies import Body, PipelineBodyRegistry
+from ..definition import keys_of
 from ..errors import Location, TemplateError
 from ..jsondata import decode
 from ..templates.analysis import needs_of, templates_in
@@ -14,7 +15,7 @@ from .wording import Problem, listed, problems_in, spelt
 
 
 def setting_names(body: Body) -> list[str]:
-    return [field.alias or name for name, field in body.settings_model.model_fields.items()]
+    return list(keys_of(body.settings_model))
 
 
 def check_settings(subject: Subject, registry: PipelineBodyRegistry) -> None:

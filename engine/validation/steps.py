@@ -1,10 +1,14 @@
-"""Which fields a step may have, given its kind and its other fields."""
+"""Which fields a step may have, given its kind and its other fields; and the patterns of `files` and `artifacts`."""
+
+from collections.abc import Callable
+from pathlib import PureWindowsPath
 
 from ..definition import PipelineDefinition, StateReducer, StepKind
 from ..durations import parse_duration
+from ..errors import Location
 from ..jsondata import encode
 from ..results import ENDS_BY_ITSELF
-from .globs import check_globs
+from ..templates.analysis import is_template
 from .settings import schema_problem
 from .subjects import Subject
 
@@ -103,3 +107,20 @@ def _check_repeat(subject: Subject) -> None:
     if not any(may_be_gate):
         message = "`repeat` has no `until` and no gate to send the work back, so it runs once."
         subject.warn(("repeat",), message, 'Add `until: "{{ ... }}"`.')
+
+
+def leaves_folder(path: str) -> bool:
+    # Windows' rules take both kinds of slash, so they cover a file written anywhere.
+    parsed = PureWindowsPath(path)
+    return bool(parsed.anchor) or ".." in parsed.parts or path.startswith("~/")
+
+
+def check_globs(globs: list[str], at: Location, folder: str, error: Callable[[Location, str, str], None]) -> None:
+    for index, glob in enumerate(globs):
+        remedy = f"Write a pattern relative to {folder}, as in reports/*.csv."
+        if not PureWindowsPath(glob.strip()).parts or "\0" in glob:
+            error((*at, index), f"`{at[-1]}` has the pattern {glob[:200]!r}, which names no file.", remedy)
+        elif leaves_folder(glob):
+            error((*at, index), f"`{at[-1]}` has the pattern {glob[:200]!r}, which leaves {folder}.", remedy)
+        elif is_template(glob):
+            error((*at, index), f"`{at[-1]}` takes no templates.", "Use * for the part that varies.")

@@ -65,14 +65,14 @@ class Findings:
     def misspelt(self, word: str, choices: Collection[str]) -> str | None:
         """For a word that may be right as it is: the choice from which it differs by one slip, case and signs aside."""
         near = self.nearest(word, choices)
-        return near if near and _is_one_slip(_letters(word), _letters(near)) else None
+        return near if near and _is_one_slip(letters(word), letters(near)) else None
 
     def suggest(self, word: str, choices: Collection[str]) -> str:
         near = self.nearest(word, choices)
         return f"Did you mean '{near}'?" if near else ""
 
 
-def _letters(word: str) -> str:
+def letters(word: str) -> str:
     return "".join(filter(str.isalnum, word.casefold()))
 
 
@@ -100,7 +100,7 @@ class Subject:
         self.findings.error((*self.at, *location), f"{self._name}: {message}", remedy)
 
     def warn(self, location: Location, message: str, remedy: str) -> None:
-        self.findings.error((*self.at, *location), f"{self._name}: {message}", remedy, "warning")
+        self.findings.warn((*self.at, *location), f"{self._name}: {message}", remedy)
 
     def knows(self, *keys: str) -> bool:
         """Whether all these fields were read whole."""

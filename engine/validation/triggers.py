@@ -4,7 +4,7 @@ Anyone may emit any event, so one that nothing sends, or a `match` that no paylo
 """
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 from ..definition import PipelineDefinition, PipelineTrigger, keys_of
 from ..errors import Fault, Location, TemplateError
@@ -40,7 +40,7 @@ def check_triggers(definition: PipelineDefinition, event_types: Mapping[str, Eve
         if not findings.is_damaged(at) and not findings.is_damaged(("inputs",)):
             faults += trigger.check_inputs(definition)
         for fault in faults:
-            findings.error((*at, *fault.location), fault.message, fault.remedy or "", fault.severity)
+            findings.error((*at, *fault.location), fault.message, fault.remedy, fault.severity)
 
 
 def _check_input_templates(
@@ -89,17 +89,14 @@ def _check_event(
 
 def _check_path(known: EventType, path: str, wanted: Json, at: Location, findings: Findings) -> None:
     if path not in known.names:
-        remedy = _meant(path.removeprefix("payload."), known.names, findings)
+        near = findings.suggest(path.removeprefix("payload."), known.names)
+        remedy = f"{near} Its fields are {listed(known.names, 'and')}.".lstrip()
         findings.warn(at, f"{known.name} has no field {path[:128]!r}, so `match` finds nothing there.", remedy)
     elif (kind := known.fields.get(path)) in _KINDS:
         for option in wanted if isinstance(wanted, list) else [wanted]:
             if option is not None and type_name(option) != kind and not is_template(str(option)):
                 message = f"The '{path}' of {known.name} is {_KINDS[kind]}, so it never equals {described(option)}."
                 findings.warn(at, message, f"Write {_KINDS[kind]}, without quotes.")
-
-
-def _meant(name: str, names: Collection[str], findings: Findings) -> str:
-    return f"{findings.suggest(name, names)} Its fields are {listed(names, 'and')}.".lstrip()
 
 
 def check_inputs(definition: PipelineDefinition, findings: Findings) -> None:
