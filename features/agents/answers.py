@@ -11,7 +11,6 @@ from jsonschema.validators import validator_for
 from referencing import Registry
 
 from ...activities.excerpts import head
-from ...engine import jsondata
 from ...engine.errors import StepError
 from ...engine.jsondata import Json, as_text, parse, same, type_name
 
@@ -75,7 +74,7 @@ def read_answer(text: str, schema: dict[str, Json] | None) -> Json:
     validator = validator_for(schema, Draft202012Validator)(schema, registry=Registry())
     fits = validator.is_valid
     try:
-        found, broken = [Found(jsondata.parse(text), stated=True, alone=True)], False
+        found, broken = [Found(parse(text), stated=True, alone=True)], False
     except ValueError:
         found, broken = _values_in(text, [label for label in schema.get("enum", ()) if isinstance(label, str)])
     # Asked for a string, models often leave the quotes out. What such a text quotes in passing is not the answer.

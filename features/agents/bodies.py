@@ -14,8 +14,7 @@ from ...engine.jsondata import Json, as_text
 from ...engine.limits import LOOP_ITEMS
 from ...engine.templates.analysis import needs_of_all, templates_in
 from ..spaces.models import Mode
-from .models import AgentRequest, ModelName
-from .tools import ToolError, tool_of
+from .models import AgentRequest, ModelName, ToolError, tool_of
 
 
 def check_who(settings: Settings) -> Iterator[Fault]:

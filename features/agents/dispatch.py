@@ -1,4 +1,4 @@
-"""`AgentDispatchPort`: finds the agent and its space, and hands the work to the right back end."""
+"""Finds the agent and its space, and hands the work to the right back end."""
 
 import asyncio
 import hashlib
@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from functools import partial
 from importlib import import_module
 
-from ...activities.context import WorkerContext
 from ...activities.processes.sandbox import Confinement
-from ...control.services import Services
+from ...activities.step_services import StepService
 from ...engine.errors import StepError
 from ...engine.jsondata import Json, as_text, encode
 from ..code_index.service import SymbolIndex
@@ -17,17 +16,15 @@ from ..spaces.models import WRITING_MODE, Space
 from ..spaces.service import SpaceService
 from .assignment import Assignment, Journal, Transcript
 from .checkout import Checkout
+from .checkout_tools import checkout_tools, symbol_tools
 from .models import AgentRequest, AgentSpec, check_model_name, check_takes_base_url
 from .service import AgentRecords
 
 
-class AgentDispatchPort:
-    def __init__(self, services: Services, context: WorkerContext) -> None:
-        self._services, self._context = services, context
-
+class AgentDispatchPort(StepService):
     async def dispatch(self, request: AgentRequest) -> Json:
         """The agent's answer: text, or a value that fits the schema. After a crash it goes on from its journal."""
-        context = self._context
+        context = self.context
         records, spaces = context.service(AgentRecords), context.service(SpaceService)
         agent = await records.agent(request.agent_id) if request.agent_id else AgentSpec()
         model = None if agent.command else self._model_of(request, agent)
@@ -37,7 +34,7 @@ class AgentDispatchPort:
             await asyncio.to_thread(context.secret, name)
         transcript, who = Transcript(context, request.slot), request.agent_id or model or ""
         key = f"{context.opening_id}/{request.slot}"
-        journal = await Journal.open(self._services, context, key)
+        journal = await Journal.open(self.services, context, key)
         if journal.entries:
             transcript.note("Going on from where this step was interrupted.")
         else:
@@ -58,8 +55,8 @@ class AgentDispatchPort:
 
     async def dispatch_all(self, requests: Sequence[AgentRequest], concurrency: int) -> list[Json]:
         """The answers, in order. After a failure no more start; the next attempt asks only for the missing ones."""
-        context, waiting = self._context, iter(enumerate(requests))
-        done = await Journal.open(self._services, context, f"{context.idempotency_key}/answers")
+        context, waiting = self.context, iter(enumerate(requests))
+        done = await Journal.open(self.services, context, f"{context.idempotency_key}/answers")
         answers: list[Json] = [None] * len(requests)
         failures: dict[int, StepError] = {}
 
@@ -109,16 +106,16 @@ class AgentDispatchPort:
         # A coding agent always has tools of its own, and with no checkout there is no place where it may use them.
         read_only = read_only or bool(agent.command and not checkout)
         instructions = "\n\n".join(filter(None, parts))
-        git_folders = partial(self._context.service(Git).folders_of, space.repositories if space else {})
+        git_folders = partial(self.context.service(Git).folders_of, space.repositories if space else {})
         confinement = Confinement(
-            self._context, git_folders, read_only, agent.sandbox, request.agent_id, agent.writable_paths
+            self.context, git_folders, read_only, agent.sandbox, request.agent_id, agent.writable_paths
         )
         return Assignment(
-            self._context, request, agent, instructions, journal, transcript, checkout, read_only, confinement
+            self.context, request, agent, instructions, journal, transcript, checkout, read_only, confinement
         )
 
     def _model_of(self, request: AgentRequest, agent: AgentSpec) -> str:
-        if not (model := request.model or agent.model or self._services.settings.model):
+        if not (model := request.model or agent.model or self.services.settings.model):
             lacks = f"the agent '{request.agent_id}' has no `model`" if request.agent_id else "no model is named"
             remedy = "Give it one, or set STEPWELL_MODEL for the worker, as in anthropic:claude-sonnet-5-5"
             raise StepError(f"{lacks}. {remedy}", retry=False)
@@ -147,7 +144,6 @@ async def _run(work: Assignment, model: str | None) -> Json:
 
         return await run_acp_agent(work)
     await _load("model_agent")
-    from .checkout_tools import checkout_tools, symbol_tools
     from .model_agent import run_model_agent
 
     tools = [*(checkout_tools(work, work.checkout) if work.checkout else ()), *work.request.tools]

@@ -1,28 +1,33 @@
-"""The tools of an agent's MCP servers, as far as the space's mode allows them."""
+"""The tools of an agent's MCP servers, as far as the space's mode allows them, and the transport to a program."""
 
 import asyncio
 import re
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any, TextIO
 
 import httpx2
+from anyio import create_memory_object_stream
+from anyio.abc import ObjectReceiveStream, ObjectSendStream
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
-from mcp.types import TextContent
+from mcp.shared.message import SessionMessage
+from mcp.types import TextContent, jsonrpc_message_adapter
 from mcp.types import Tool as Listed
 
 from ...activities.excerpts import tail
+from ...activities.processes.launcher import open_process
+from ...activities.processes.sandbox import Launch
 from ...bodies.http.responses import decode_body
 from ...engine.errors import StepError
 from ...engine.jsondata import Json, as_text
 from .assignment import Assignment
 from .checkout import check_paths
-from .mcp_stdio import stdio_transport
-from .models import McpServer
-from .tools import Tool, ToolError
+from .models import McpServer, Tool, ToolError
 
 _START_SECONDS = 120
+_EXIT_SECONDS = 2
+_SURROGATE = re.compile(r"\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE)
 
 
 @asynccontextmanager
@@ -109,3 +114,46 @@ def _tool(work: Assignment, client: Client, server: str, listed: Listed, reads_o
 
     name = re.sub(r"[^A-Za-z0-9_-]", "_", f"{server}_{listed.name}")[:64]
     return Tool(name, listed.description or "", listed.input_schema, call, repeatable=reads_only)
+
+
+@asynccontextmanager
+async def stdio_transport(
+    launch: Launch, folder: str, errors: TextIO
+) -> AsyncIterator[tuple[ObjectReceiveStream[SessionMessage], ObjectSendStream[SessionMessage]]]:
+    """JSON-RPC, a message a line. The SDK's `stdio_client` would start the program unknown to the watchdog."""
+    async with open_process(launch.command, env=launch.environment, cwd=folder, stderr=errors) as server:
+        to_client, incoming = create_memory_object_stream[SessionMessage]()
+        outgoing, from_client = create_memory_object_stream[SessionMessage]()
+
+        # Whichever ends closes `to_client`, which fails the calls that wait for an answer.
+        async def read() -> None:
+            with to_client:
+                async for line in server.stdout:
+                    if message := _parse(line.decode(errors="replace")):
+                        await to_client.send(message)
+
+        async def write() -> None:
+            with to_client, from_client:
+                async for one in from_client:
+                    server.stdin.write(f"{one.message.model_dump_json(by_alias=True, exclude_unset=True)}\n".encode())
+                    await server.stdin.drain()
+                server.stdin.write_eof()
+
+        tasks = asyncio.create_task(read()), asyncio.create_task(write())
+        try:
+            with incoming, outgoing:
+                yield incoming, outgoing
+            # The protocol has a server end at the end of its input, before it is sent a signal.
+            await server.process.wait(_EXIT_SECONDS)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+
+def _parse(line: str) -> SessionMessage | None:
+    """None for a stray print. An answer with half an emoji is mended, or its call would wait for ever."""
+    for text in (line, _SURROGATE.sub(r"\\ufffd", line)):
+        with suppress(ValueError):
+            return SessionMessage(jsonrpc_message_adapter.validate_json(text, by_name=False))
+    return None

@@ -21,14 +21,13 @@ from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.tools import ToolDefinition
 
-from ...engine import jsondata
 from ...engine.durations import parse_duration
 from ...engine.errors import StepError
-from ...engine.jsondata import Json, as_text
+from ...engine.jsondata import Json, as_text, parse
 from .answers import Answers, BadAnswer
 from .assignment import Assignment
 from .model_calls import ModelCalls, open_model
-from .tools import RESULT_CHARS, Tool, ToolError
+from .models import RESULT_CHARS, Tool, ToolError
 
 CUT_SHORT = (
     "This call was interrupted by a restart, so it may have had all, some or none of its effect. "
@@ -108,7 +107,7 @@ class _Conversation:
         if not (tool := self._tools.get(call.tool_name)):
             raise ToolError(f"there is no tool {call.tool_name} here. Your tools: {', '.join(self._tools) or 'none'}")
         try:
-            arguments = jsondata.parse(call.args or "{}") if isinstance(call.args, str) else call.args or {}
+            arguments = parse(call.args or "{}") if isinstance(call.args, str) else call.args or {}
         except ValueError as error:
             raise ToolError(f"the arguments are not JSON: {error}") from None
         if not isinstance(arguments, dict):

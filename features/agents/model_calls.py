@@ -11,7 +11,6 @@ from typing import Any
 import httpx2
 from pydantic_ai import exceptions as errors
 from pydantic_ai.direct import model_request, model_request_stream
-from pydantic_ai.exceptions import UserError
 from pydantic_ai.messages import (
     ModelMessage,
     ModelMessagesTypeAdapter,
@@ -183,7 +182,7 @@ def _build(context: StepContext, agent: AgentSpec, name: str) -> tuple[Model, ht
         else:
             provider = _usual_provider(context, kind, key, name)
         return infer_model(name, lambda _: provider), client
-    except (UserError, ValueError, TypeError, ImportError) as error:
+    except (errors.UserError, ValueError, TypeError, ImportError) as error:
         raise StepError(f"the model {name} cannot be used: {error}", retry=False) from None
 
 
@@ -195,7 +194,7 @@ def _usual_provider(context: StepContext, kind: Any, key: str | None, name: str)
             key = key or context.secret(variable).strip()
     try:
         provider: Provider[Any] = kind(api_key=key) if key else kind()
-    except UserError:
+    except errors.UserError:
         if key or not variables or kind.credential_from_env():
             raise
         remedy = f"Run `stepwell secrets set {variables[0]}`, or set {variables[0]} for the worker"

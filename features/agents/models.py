@@ -1,18 +1,19 @@
-"""Agents and teams, as the API and their files spell them, and what a step asks of one."""
+"""Agents and teams, as the API and their files spell them; tools; and what a step asks of an agent."""
 
-from collections.abc import Sequence
+import inspect
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, StrictBool, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, StrictBool, ValidationError, create_model, model_validator
 
 from ...engine.definition import Count, Duration, Identifier, Spec
 from ...engine.jsondata import Json
 from ..spaces.models import Mode
-from .tools import Tool
 
 _PROVIDERS_WITH_BASE_URL = ("openai-chat", "openai", "openai-responses", "anthropic")
+RESULT_CHARS = 50_000
 
 
 def check_model_name(name: str) -> str:
@@ -127,6 +128,43 @@ class TeamSpec(Spec):
         if len(set(self.members)) < len(self.members):
             raise ValueError("`members` names an agent twice")
         return self
+
+
+class ToolError(Exception):
+    """The call is refused, or has failed. The model is told so, and goes on."""
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str
+    parameters: dict[str, Json]
+    call: Callable[[dict[str, Json], str], Awaitable[str]]
+    """Takes the arguments, and a name for this call that is the same after a crash."""
+    repeatable: bool
+    """Whether a call that a crash cut short may simply be made again."""
+    timed: bool = True
+    """Whether the agent's `toolTimeout` applies."""
+
+
+def tool_of(function: Callable[..., Awaitable[str]], *, repeatable: bool, timed: bool = True) -> Tool:
+    """A tool with the function's name, docstring and parameters. One called `call_id` gets the name of the call."""
+    parameters = dict(inspect.signature(function).parameters)
+    takes_id = parameters.pop("call_id", None)
+    fields: dict[str, Any] = {
+        name: (one.annotation, ... if one.default is one.empty else one.default) for name, one in parameters.items()
+    }
+    model = create_model(function.__name__, __config__=ConfigDict(extra="forbid"), **fields)
+
+    async def call(arguments: dict[str, Json], call_id: str) -> str:
+        try:
+            checked = dict(model.model_validate(arguments))
+        except ValidationError as error:
+            problems = (f"{'.'.join(map(str, item['loc']))}: {item['msg']}" for item in error.errors())
+            raise ToolError("; ".join(problems)) from None
+        return await function(**checked, **({"call_id": call_id} if takes_id else {}))
+
+    return Tool(function.__name__, inspect.getdoc(function) or "", model.model_json_schema(), call, repeatable, timed)
 
 
 @dataclass(frozen=True)

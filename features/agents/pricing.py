@@ -19,7 +19,6 @@ from .tables import agents, teams
 if TYPE_CHECKING:
     from genai_prices.types import AbstractUsage
 
-
 _MILLION = 10**6
 _ASKING_BODIES = ("conversation.promptAgent", "flow.forEach", "team.dispatch")
 

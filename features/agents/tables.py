@@ -3,12 +3,12 @@
 import time
 from typing import NamedTuple
 
-from sqlalchemy import Column, Connection, Double, LargeBinary, Select, String, Table, delete, select
+from sqlalchemy import Column, Connection, LargeBinary, Select, String, Table, delete, select
 
 from ...engine.definition import Spec
 from ...engine.jsondata import Json
-from ...store.database import insert
-from ...store.tables import Packed, metadata, workspace_column
+from ...store.database import all_rows, first_row, insert
+from ...store.tables import Packed, metadata, table_of, workspace_column
 
 
 class Record(NamedTuple):
@@ -21,15 +21,8 @@ class Record(NamedTuple):
 
 
 def _records(name: str) -> Table:
-    return Table(
-        name,
-        metadata,
-        workspace_column(primary_key=True),
-        Column("id", String, primary_key=True),
-        Column("spec", Packed(), nullable=False),
-        Column("updated_at", Double, nullable=False),
-        info={"row": Record},
-    )
+    keys = workspace_column(primary_key=True), Column("id", String, primary_key=True)
+    return table_of(name, Record, *keys, Column("spec", Packed(), nullable=False))
 
 
 agents = _records("agents")
@@ -52,8 +45,7 @@ def delete_rows_of_runs(connection: Connection, ids: Select[str]) -> None:
 
 
 def record_by_id(connection: Connection, table: Table, workspace: str, record_id: str) -> Record | None:
-    row = connection.execute(select(table).filter_by(workspace_id=workspace, id=record_id)).first()
-    return Record(*row) if row else None
+    return first_row(connection, Record, select(table).filter_by(workspace_id=workspace, id=record_id))
 
 
 def record_ids(connection: Connection, table: Table, workspace: str) -> list[str]:
@@ -64,7 +56,7 @@ def records(
     connection: Connection, table: Table, workspace: str, after: str = "", limit: int | None = None
 ) -> list[Record]:
     query = select(table).where(table.c.workspace_id == workspace, table.c.id > after)
-    return [Record(*row) for row in connection.execute(query.order_by(table.c.id).limit(limit))]
+    return all_rows(connection, Record, query.order_by(table.c.id).limit(limit))
 
 
 def save_record(
@@ -95,5 +87,4 @@ def add_journal_entry(
     statement = insert(connection, agent_turns).values(**place, workspace_id=workspace, run_id=run_id, sealed=sealed)
     if connection.execute(statement.on_conflict_do_nothing().returning(agent_turns.c.name)).first():
         return None
-    first: bytes = connection.execute(select(agent_turns.c.sealed).filter_by(**place)).scalar_one()
-    return first
+    return bytes(connection.execute(select(agent_turns.c.sealed).filter_by(**place)).scalar_one())

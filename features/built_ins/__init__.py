@@ -5,8 +5,6 @@ from typing import TYPE_CHECKING
 from ...feature import Feature
 
 if TYPE_CHECKING:
-    from sqlalchemy import Connection
-
     from ...control.services import Services
 
 
@@ -14,19 +12,10 @@ class BuiltInsFeature(Feature):
     tables = ("tables",)
 
     def attach(self, services: "Services") -> None:
-        from .files import workspaces_to_seed
+        from .service import seed, seed_outdated
 
-        def seed(connection: "Connection", workspace: str) -> None:
-            from .service import seed
-
-            seed(connection, services, workspace)
-
-        def update(connection: "Connection") -> None:
-            for workspace in workspaces_to_seed(connection):
-                seed(connection, workspace)
-
-        services.hooks.workspace_created.append(seed)
-        services.hooks.store_opened.append(update)
+        services.hooks.workspace_created.append(lambda connection, workspace: seed(connection, services, workspace))
+        services.hooks.store_opened.append(lambda connection: seed_outdated(connection, services))
 
 
 feature = BuiltInsFeature()

@@ -1,5 +1,7 @@
 """Giving a workspace the built-in pipelines and their agents. What people have changed stays as it is."""
 
+import hashlib
+from functools import cache
 from pathlib import Path
 
 from sqlalchemy import Connection
@@ -17,16 +19,33 @@ from ...store.versions import SEEDER
 from ..agents.models import AgentSpec
 from ..agents.service import put_agent
 from . import tables
-from .files import AGENTS, edition, pipeline_files
+
+FOLDER = Path(__file__).parents[2] / "templates"
+AGENTS = FOLDER / "_agents.yaml"
 
 _prepared: dict[Path, Prepared] = {}
 
 
-def _prepare(registry: Registry, file: Path) -> Prepared:
-    """They use only Stepwell's own bodies, so one reading serves the whole process."""
-    if file not in _prepared:
-        _prepared[file] = prepare(registry, Upload(file.read_bytes(), file.name))
-    return _prepared[file]
+@cache
+def pipeline_files() -> list[Path]:
+    """Not their cases, nor the files that begin with an underscore."""
+    return sorted(path for path in FOLDER.glob("[!_]*.yaml") if not path.name.endswith(".test.yaml"))
+
+
+@cache
+def edition() -> str:
+    return hashlib.sha256(b"\0".join(path.read_bytes() for path in (AGENTS, *pipeline_files()))).hexdigest()
+
+
+def workspaces_to_seed(connection: Connection) -> list[str]:
+    """Every start asks, so this parses no file."""
+    outdated = tables.workspaces_without(connection, edition())
+    return sorted({*outdated, *tables.cleanups_to_switch_on(connection)})
+
+
+def seed_outdated(connection: Connection, services: Services) -> None:
+    for workspace in workspaces_to_seed(connection):
+        seed(connection, services, workspace)
 
 
 def seed(connection: Connection, services: Services, workspace: str) -> None:
@@ -39,6 +58,13 @@ def seed(connection: Connection, services: Services, workspace: str) -> None:
         tables.save_edition(connection, workspace, edition())
     if trigger_id := tables.cleanups_to_switch_on(connection).get(workspace):
         switch_trigger(connection, services, workspace, trigger_id, True)
+
+
+def _prepare(registry: Registry, file: Path) -> Prepared:
+    """They use only Stepwell's own bodies, so one reading serves the whole process."""
+    if file not in _prepared:
+        _prepared[file] = prepare(registry, Upload(file.read_bytes(), file.name))
+    return _prepared[file]
 
 
 def _publish(connection: Connection, services: Services, workspace: str, pipeline: Prepared) -> None:

@@ -2,7 +2,7 @@
 
 from sqlalchemy import Column, Connection, String, Table, select
 
-from ...store.database import insert
+from ...store.database import first_row, upsert
 from ...store.tables import metadata, workspace_column
 from ...store.tables.access import workspaces
 from ...store.tables.triggers import triggers
@@ -19,13 +19,11 @@ seeds = Table(
 
 
 def seeded_edition(connection: Connection, workspace: str) -> str | None:
-    edition: str | None = connection.scalar(select(seeds.c.digest).filter_by(workspace_id=workspace))
-    return edition
+    return first_row(connection, str, select(seeds.c.digest).filter_by(workspace_id=workspace))
 
 
 def save_edition(connection: Connection, workspace: str, edition: str) -> None:
-    statement = insert(connection, seeds).values(workspace_id=workspace, digest=edition)
-    connection.execute(statement.on_conflict_do_update(index_elements=seeds.primary_key, set_={"digest": edition}))
+    upsert(connection, seeds, {"workspace_id": workspace, "digest": edition}, {"digest": edition})
 
 
 def workspaces_without(connection: Connection, edition: str) -> list[str]:

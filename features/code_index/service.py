@@ -16,10 +16,10 @@ from ...activities.step_services import StepService
 from ...engine.errors import NotFound, StepError
 from ...engine.jsondata import Json
 from ...engine.limits import MB
-from ..spaces import worktrees
 from ..spaces.git import Git
 from ..spaces.service import find_repo
 from ..spaces.tables import ready_worktrees
+from ..spaces.worktrees import Worktrees
 from . import tables
 from .languages import language_of
 from .tables import ParsedSymbol, StoredSymbol
@@ -55,7 +55,7 @@ class SymbolIndex(StepService):
     async def update(self, repo: str) -> Json:
         """Brings the index of a repository, named as a space names it, up to date. Gives a summary."""
         context, database, git = self.context, self.services.database, self.context.service(Git)
-        source = await worktrees.source_named(self.services.settings, self.services.database, context, repo)
+        source = await context.service(Worktrees).source_named(repo)
         key = {"workspace_id": context.workspace_id, "repo": source.repo_id or str(source.repository)}
         found = await _source_files(git, source.repository, source.commit)
         files = [file for file in found if file.can_be_indexed]

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 from sqlalchemy import Column, Connection, Double, Index, String, Table, case, delete, func, select
 
-from ...store.database import advisory_lock, insert
+from ...store.database import advisory_lock, all_rows, first_row, upsert
 from ...store.tables import metadata, table_of, workspace_column
 
 _PATHS_A_STATEMENT = 2000
@@ -23,6 +23,7 @@ class StoredSymbol(NamedTuple):
     path: str
     name: str
     folded: str
+    """The name, case-folded here, since SQLite folds only ASCII."""
     kind: str
     parent: str | None
     line: int
@@ -48,20 +49,11 @@ indexed_files = Table(
     Column("blob", String, nullable=False),
 )
 
-symbols = table_of(
-    "symbols",
-    StoredSymbol,
-    # Case-folded here, since SQLite folds only ASCII.
-    Column("folded", String, nullable=False),
-    Index(None, "workspace_id", "repo", "path"),
-)
+symbols = table_of("symbols", StoredSymbol, Index(None, "workspace_id", "repo", "path"))
 
 
 def indexed_commit(connection: Connection, workspace: str, repo: str) -> str | None:
-    found: str | None = connection.scalar(
-        select(symbol_indexes.c.commit_id).filter_by(workspace_id=workspace, repo=repo)
-    )
-    return found
+    return first_row(connection, str, select(symbol_indexes.c.commit_id).filter_by(workspace_id=workspace, repo=repo))
 
 
 def search(
@@ -77,7 +69,7 @@ def search(
         found = found.filter_by(kind=kind.lower())
     rank = case((folded == name, 0), (folded.startswith(name, autoescape=True), 1), else_=2)
     ordered = found.order_by(rank, symbols.c.path, symbols.c.line, symbols.c.name)
-    return [StoredSymbol(*row) for row in connection.execute(ordered.offset(offset).limit(limit))]
+    return all_rows(connection, StoredSymbol, ordered.offset(offset).limit(limit))
 
 
 def replace_files(
@@ -114,6 +106,5 @@ def indexed_blobs(connection: Connection, key: dict[str, str]) -> dict[str, str]
 def mark_indexed(connection: Connection, key: dict[str, str], commit: str) -> int:
     """Gives the number of its symbols."""
     now = {"commit_id": commit, "indexed_at": time.time()}
-    statement = insert(connection, symbol_indexes).values(**key, **now)
-    connection.execute(statement.on_conflict_do_update(index_elements=list(key), set_=now))
+    upsert(connection, symbol_indexes, {**key, **now}, now)
     return connection.scalar(select(func.count()).select_from(symbols).filter_by(**key)) or 0

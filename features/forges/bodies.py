@@ -20,6 +20,7 @@ from ...engine.definition import Count, Identifier, Key
 from ...engine.errors import Fault, StepError
 from ...engine.jsondata import Json, as_text
 from ..spaces.models import Mode, Space
+from . import pulls
 from .models import TOKEN_SECRET, Repository
 from .verdicts import Finding, review_level, verdict_of
 
@@ -48,23 +49,17 @@ def _github(context: StepContext) -> "GitHub":
     return context.service(GitHub)
 
 
-def _client(repository: Repository) -> "GitHubClient":
-    from .client import GitHubClient
-
-    return GitHubClient(repository)
-
-
-async def _repository(context: StepContext, given: str | None = None) -> Repository:
+async def _client(context: StepContext, given: str | None) -> "GitHubClient":
     if not (name := as_text(_setting(context, "repo", given, _REPO_KEY) or "").strip()):
         raise StepError(f"no repository is named: give the run `{_REPO_KEY}`", retry=False)
-    return await _github(context).repository(name)
+    return await _github(context).client(name)
 
 
-async def _pull(context: StepContext, repo: str | None = None, number: Json = None) -> tuple[Repository, int]:
+async def _pull(context: StepContext, repo: str | None = None, number: Json = None) -> tuple["GitHubClient", int]:
     found = as_text(_setting(context, "number", number, _NUMBER_KEY))
     if not (digits := re.fullmatch(r"\s*#?([1-9][0-9]{0,11})(?:\.0)?\s*", found)):
         raise StepError(f"`{_NUMBER_KEY}` must be the number of a pull request", retry=False)
-    return await _repository(context, repo), int(digits[1])
+    return await _client(context, repo), int(digits[1])
 
 
 def _setting(context: StepContext, name: str, given: Json, key: str) -> Json:
@@ -158,10 +153,8 @@ async def get_pr(
     context: StepContext, repo: str | None = None, number: int | None = None, commits_: bool = False
 ) -> Json:
     """Reads a pull request and, with `commits`, the subjects of its commits."""
-    from .pulls import read_pull
-
-    repository, number = await _pull(context, repo, number)
-    return await read_pull(_client(repository), number, commits=commits_)
+    client, number = await _pull(context, repo, number)
+    return await pulls.read_pull(client, number, commits=commits_)
 
 
 @body("github.listPrs", reads=[_REPO_KEY], secrets=_TOKEN)
@@ -172,9 +165,7 @@ async def list_prs(
     limit: Annotated[int, Field(ge=1, le=10_000)] = 100,
 ) -> list[Json]:
     """Lists pull requests, the most recently updated first."""
-    from .pulls import list_pulls
-
-    return await list_pulls(_client(await _repository(context, repo)), state, limit)
+    return await pulls.list_pulls(await _client(context, repo), state, limit)
 
 
 @body("github.comment", reads=_PULL, secrets=_TOKEN)
@@ -182,11 +173,9 @@ async def comment(
     context: StepContext, body: Text, repo: str | None = None, number: int | None = None, key: Key | None = None
 ) -> str:
     """Comments on a pull request or an issue: once for this step or, with `key`, once for all runs. Gives its URL."""
-    from .pulls import post_comment
-
-    repository, number = await _pull(context, repo, number)
-    text = _github(context).masked(body)
-    return as_text((await post_comment(_client(repository), number, text, key or context.idempotency_key))["url"])
+    client, number = await _pull(context, repo, number)
+    text = _github(context).for_public(body)
+    return as_text((await pulls.post_comment(client, number, text, key or context.idempotency_key))["url"])
 
 
 @body("github.openPr", reads=[_REPO_KEY], writes=["pr_url", "head_sha"], secrets=_TOKEN)
@@ -200,10 +189,8 @@ async def open_pr(
     draft: bool = True,
 ) -> StepResult:
     """Opens a pull request for a branch, or finds the open one. Gives its number."""
-    from .pulls import open_pull
-
-    client, masked = _client(await _repository(context, repo)), _github(context).masked
-    pull = await open_pull(client, head, base, masked(title), masked(body), draft)
+    client, masked = await _client(context, repo), _github(context).for_public
+    pull = await pulls.open_pull(client, head, base, masked(title), masked(body), draft)
     return StepResult(pull["number"], writes={"pr_url": pull["url"], "head_sha": pull["headSha"]})
 
 
@@ -217,10 +204,8 @@ async def merge(
     method: Literal["squash", "merge", "rebase"] = "squash",
 ) -> Json:
     """Merges a pull request only if its head is still `sha`, and its target still `base`."""
-    from .pulls import merge_pull
-
-    repository, number = await _pull(context, repo, number)
-    return await merge_pull(_client(repository), number, sha, base, method)
+    client, number = await _pull(context, repo, number)
+    return await pulls.merge_pull(client, number, sha, base, method)
 
 
 @body("git.commit", reads=[SPACE_KEY])
@@ -228,7 +213,7 @@ async def commit(context: StepContext, message: Text, space_id: str | None = Non
     """Commits whatever is uncommitted in a space. Gives {sha, diff}, and fails if the space has no changes at all."""
     from .checkouts import commit_all
 
-    worktree, message = await _worktree(context, space_id, None), _github(context).masked(message)
+    worktree, message = await _worktree(context, space_id, None), _github(context).for_public(message)
     return await commit_all(context, worktree, message)
 
 
@@ -243,7 +228,7 @@ async def push(
     """Pushes a space's commits to a branch, never by force and not if they hold a secret. Gives the commit."""
     from .checkouts import push_commits
 
-    repository = await _repository(context, repo)
+    repository = (await _client(context, repo)).repository
     worktree = await _worktree(context, space_id, repository)
     return await push_commits(context, repository, worktree, branch, allow_secrets or ())
 
@@ -254,14 +239,12 @@ async def _worktree(context: StepContext, space_id: str | None, repository: Repo
     return await _github(context).worktree(as_text(space), repository)
 
 
-@body("prReview.comment", reads=_REVIEW_READS, writes=["comment_review_id", "commented_at"], secrets=[TOKEN_SECRET])
+@body("prReview.comment", reads=_REVIEW_READS, writes=["comment_review_id", "commented_at"], secrets=_TOKEN)
 async def post_findings(context: StepContext, stop: bool = True) -> StepResult:
     """Posts `consolidated_findings` as a review that only comments, once. Then nothing new starts in the run."""
-    from .pulls import post_review
-
-    repository, number = await _pull(context)
-    text, key = _github(context).masked(_consolidated(context)), context.idempotency_key
-    posted = await post_review(_client(repository), number, text, key, context.read("head_sha"))
+    client, number = await _pull(context)
+    text, key = _github(context).for_public(_consolidated(context)), context.idempotency_key
+    posted = await pulls.post_review(client, number, text, key, context.read("head_sha"))
     writes = {"comment_review_id": posted["id"], "commented_at": datetime.now(UTC).isoformat(timespec="seconds")}
     return replace(also_writing(context, posted, **writes), stop=stop)
 
@@ -270,19 +253,20 @@ async def post_findings(context: StepContext, stop: bool = True) -> StepResult:
     "prReview.finalize",
     reads=[*_REVIEW_READS, "review_space_id", "review_level", "pr_diff_whole"],
     writes=[_VERDICT_KEY, "review_text", "review_next"],
-    secrets=[TOKEN_SECRET],
+    secrets=_TOKEN,
 )
 async def finalize(context: StepContext, findings: list[Finding] | None = None, publish: bool = True) -> StepResult:
     """Rates a review, and posts nothing. With `publish`, a run of its own asks a person whether to post it."""
     github, sha = _github(context), context.read("head_sha")
-    repository, number = await _pull(context)
+    client, number = await _pull(context)
     verdict = verdict_of(_consolidated(context), findings, sha, context.read("pr_diff_whole", True))
-    verdict["body"] = github.masked(verdict["body"])
+    verdict["body"] = github.for_public(verdict["body"])
     level = review_level(context.read("review_level"))
     verdict |= {"level": level, "headSha": sha, "spaceId": context.read("review_space_id"), "publishRunId": None}
     writes = {_VERDICT_KEY: verdict, "review_text": verdict["body"]}
     if publish:
-        review = {_REPO_KEY: repository.full_name, _NUMBER_KEY: number, "head_sha": sha, _FINDINGS_KEY: verdict["body"]}
+        name = client.repository.full_name
+        review = {_REPO_KEY: name, _NUMBER_KEY: number, "head_sha": sha, _FINDINGS_KEY: verdict["body"]}
         verdict["publishRunId"] = run_id = await github.ask_to_publish(review)
         writes["review_next"] = f"Nothing has been posted. To post it: stepwell approve {run_id}"
     return also_writing(context, verdict, **writes)

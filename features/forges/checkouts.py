@@ -32,7 +32,6 @@ _ATTRIBUTES = "* -filter !diff\n"
 # Coding agents start the programs that these name, as soon as they open a folder. They are in the diff all the same.
 _AGENT_SETTINGS = (".claude", ".codex", ".cursor", ".gemini", ".opencode", ".mcp.json", "opencode.json*")
 
-
 OpenSpace = Callable[[str | None], Awaitable[Space]]
 """Opens the step's space with no checkout, under this id unless the step names one."""
 
@@ -80,11 +79,11 @@ async def _changes(git: Git, folder: Path, base: str, head: str) -> tuple[str, b
 
 
 async def open_pull_space(
-    context: StepContext, open_space: OpenSpace, repository: Repository, number: int
+    context: StepContext, open_space: OpenSpace, client: GitHubClient, number: int
 ) -> tuple[Space, dict[str, Json]]:
     """Gives the space, and what the step writes of the pull request."""
     github, git, level = context.service(GitHub), context.service(Git), review_level(context.read("review_level"))
-    pull = await GitHubClient(repository).get(f"/pulls/{number}")
+    repository, pull = client.repository, await client.get(f"/pulls/{number}")
     clone = github.clone_of(repository, for_pulls=True)
     base, head = await _fetch_pull(git, repository, clone, pull)
     # A later attempt may find a newer head, and then needs a space of its own.
@@ -110,7 +109,7 @@ async def open_pull_space(
 async def open_branch_space(context: StepContext, open_space: OpenSpace, name: str) -> Space:
     """Never from a local copy, whose own commits would go out with the first push."""
     github, git = context.service(GitHub), context.service(Git)
-    repository = await github.repository(name)
+    repository = (await github.client(name)).repository
     clone, branch = github.clone_of(repository, for_pulls=False), repository.default_branch
     await git.fetch(repository.clone_url, clone, token=repository.clone_token)
     if not (commit := await git.commit_of(clone, f"refs/remotes/origin/{branch}" if branch else "refs/stepwell/head")):

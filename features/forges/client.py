@@ -15,7 +15,7 @@ from ...bodies.http.responses import read_up_to
 from ...engine.errors import OutcomeUnknown, StepError
 from ...engine.jsondata import Json, as_text, encode, parse
 from ...engine.limits import MB, REQUEST_BYTES
-from .models import Repository
+from .models import GitHubRefused, Repository
 
 MOST_PAGES = 100
 _PAGE_SIZE = 100
@@ -23,12 +23,6 @@ _LONGEST_WAIT = 90
 _WAITS = 3
 _USUAL_WAIT = 60
 _HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
-
-
-class GitHubRefused(StepError):
-    def __init__(self, message: str, status: int) -> None:
-        super().__init__(message, retry=status >= 500)
-        self.status = status
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,6 @@ from .tables import StoredPull
 STATUS_CHANGED = "PullRequestStatusChanged"
 
 _INSIDERS = ("OWNER", "MEMBER", "COLLABORATOR")
-_STATUS_ORDER: tuple[Status, ...] = get_args(Status)
 
 
 class Pull(BaseModel):
@@ -56,6 +55,11 @@ def is_approval(review: Json) -> bool:
     return review["state"].lower() == "approved" and review.get("author_association") in _INSIDERS
 
 
+def _order(pull: Pull | StoredPull) -> tuple[str, int]:
+    """GitHub's times are whole seconds. Within one, a pull request is taken to move forward."""
+    return pull.updated_at, get_args(Status).index(pull.status)
+
+
 @dataclass
 class PullEvents:
     """For one repository, within one transaction."""
@@ -80,11 +84,7 @@ class PullEvents:
     def update(self, pull: Pull, was: Status | None) -> None:
         """`was` is its status before, if none is stored; None says that it has just been opened."""
         known = self.stored(pull)
-        # GitHub's times are whole seconds. Within one, a pull request is taken to move forward.
-        is_stale = known and (pull.updated_at, _STATUS_ORDER.index(pull.status)) < (
-            known.updated_at,
-            _STATUS_ORDER.index(known.status),
-        )
+        is_stale = known and _order(pull) < _order(known)
         status = known.status if known and is_stale else pull.status
         if was is None and pull.is_outsiders and status in ("draft", "open"):
             self._emit("ExternalPrDetected", pull, once="opened")

@@ -9,12 +9,12 @@ from pydantic import field_validator
 
 from ...engine.definition import Duration, Spec
 from ...engine.durations import parse_duration
+from ...engine.errors import StepError
 from ...engine.event_types import EventType
 from ..spaces.models import PUBLIC_API, ApiUrl
 
 TOKEN_SECRET = "GITHUB_TOKEN"
 _FULL_NAME = re.compile(r"[\w-]{1,100}/(?!\.\.?$)[\w.-]{1,100}", re.ASCII)
-
 
 Status: TypeAlias = Literal["draft", "open", "closed", "merged"]
 
@@ -40,6 +40,12 @@ EVENT_TYPES = (
     ),
     EventType("PrMerged", "A pull request was merged.", "pr_id", "agent_id", further=_PULL),
 )
+
+
+class GitHubRefused(StepError):
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message, retry=status >= 500)
+        self.status = status
 
 
 def is_full_name(name: str) -> bool:

@@ -13,12 +13,11 @@ from ...engine.durations import parse_duration
 from ...engine.errors import StepError
 from ...engine.jsondata import Json
 from ...engine.results import failure_of, shorten
-from ...store.vault import Vault
 from ..spaces.tables import Repo, all_repos
 from . import tables
 from .client import GitHubClient
 from .events import Pull, PullEvents, is_approval, pull_from
-from .models import Repository, Status
+from .models import Status
 from .service import is_on_github, repository_named
 from .tables import Poll
 
@@ -69,12 +68,11 @@ def _due(connection: Connection, polling: Sequence[str]) -> tuple[list[tuple[Rep
 
 
 async def _poll(services: Services, repo: Repo, seconds: float) -> None:
-    if not (
-        claim := await services.database.write(tables.claim_poll, repo.workspace_id, repo.full_name.lower(), seconds)
-    ):
+    claim = await services.database.write(tables.claim_poll, repo.workspace_id, repo.full_name.lower(), seconds)
+    if not claim:
         return
     try:
-        repository = await services.database.read(_repository, services.vault, repo)
+        repository = await services.database.read(repository_named, services.vault, repo.workspace_id, repo.id)
         client = GitHubClient(repository, wait_for_rate_limit=False)
         async with asyncio.timeout(_LONGEST_POLL):
             found = await (_baseline(client) if claim.seen_until is None else _changes(client, claim.seen_until))
@@ -84,13 +82,6 @@ async def _poll(services: Services, repo: Repo, seconds: float) -> None:
         await services.database.write(tables.fail_poll, claim, shorten(failure.message), next_at)
     else:
         await services.transact(_store, services, repo, claim, found)
-
-
-def _repository(connection: Connection, vault: Vault, repo: Repo) -> Repository:
-    def secret(name: str) -> str | None:
-        return vault.get_secrets(connection, repo.workspace_id, [name]).get(name)
-
-    return repository_named(connection, repo.workspace_id, repo.id, secret)
 
 
 async def _baseline(client: GitHubClient) -> _Changes:

@@ -3,11 +3,14 @@
 import hashlib
 from contextlib import aclosing
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 from ...engine.errors import StepError
 from ...engine.jsondata import Json
-from .client import GitHubClient, GitHubRefused
-from .models import Status
+from .models import GitHubRefused, Status
+
+if TYPE_CHECKING:
+    from .client import GitHubClient
 
 _TITLE_CHARS = 256
 TEXT_CHARS = 65_000
@@ -47,7 +50,7 @@ def summary_of(pull: Json) -> dict[str, Json]:
     }
 
 
-async def read_pull(client: GitHubClient, number: int, *, commits: bool) -> dict[str, Json]:
+async def read_pull(client: "GitHubClient", number: int, *, commits: bool) -> dict[str, Json]:
     pull = await client.get(f"/pulls/{number}")
     found = summary_of(pull) | {"body": pull.get("body") or ""}
     if commits:
@@ -58,7 +61,7 @@ async def read_pull(client: GitHubClient, number: int, *, commits: bool) -> dict
     return found
 
 
-async def list_pulls(client: GitHubClient, state: str, limit: int) -> list[Json]:
+async def list_pulls(client: "GitHubClient", state: str, limit: int) -> list[Json]:
     found: list[Json] = []
     async with aclosing(client.items("/pulls", state=state, sort="updated", direction="desc")) as pulls:
         async for pull in pulls:
@@ -68,7 +71,7 @@ async def list_pulls(client: GitHubClient, state: str, limit: int) -> list[Json]
     return found
 
 
-async def open_pull(client: GitHubClient, head: str, base: str | None, title: str, body: str, draft: bool) -> Json:
+async def open_pull(client: "GitHubClient", head: str, base: str | None, title: str, body: str, draft: bool) -> Json:
     """If one is open for that branch already, it is that one."""
     repository = client.repository
     base = base or repository.default_branch or (await client.get(""))["default_branch"]
@@ -81,7 +84,7 @@ async def open_pull(client: GitHubClient, head: str, base: str | None, title: st
     return summary_of(await client.send("POST", "/pulls", wanted))
 
 
-async def merge_pull(client: GitHubClient, number: int, sha: str, base: str | None, method: str) -> Json:
+async def merge_pull(client: "GitHubClient", number: int, sha: str, base: str | None, method: str) -> Json:
     pull = await client.get(f"/pulls/{number}")
     moved = StepError(f"#{number} is no longer at {sha[:12]}, so it was not merged. Review it again", retry=False)
     if pull["head"]["sha"] != sha:
@@ -97,17 +100,17 @@ async def merge_pull(client: GitHubClient, number: int, sha: str, base: str | No
     return {"merged": True, "sha": commit, "headSha": sha, "url": pull["html_url"]}
 
 
-async def post_comment(client: GitHubClient, number: int, text: str, key: str) -> Json:
+async def post_comment(client: "GitHubClient", number: int, text: str, key: str) -> Json:
     return await _post_once(client, f"/issues/{number}/comments", text, key, {})
 
 
-async def post_review(client: GitHubClient, number: int, text: str, key: str, sha: str | None) -> Json:
+async def post_review(client: "GitHubClient", number: int, text: str, key: str, sha: str | None) -> Json:
     """A review that neither approves nor blocks, of the commit that was read."""
     fields = {"event": "COMMENT"} | ({"commit_id": sha} if sha else {})
     return await _post_once(client, f"/pulls/{number}/reviews", text, key, fields)
 
 
-async def _post_once(client: GitHubClient, path: str, text: str, key: str, fields: dict[str, str]) -> Json:
+async def _post_once(client: "GitHubClient", path: str, text: str, key: str, fields: dict[str, str]) -> Json:
     """Each post begins with a hidden marker, which a later attempt looks for."""
     if not text.strip():
         raise StepError("there is nothing to post: the text is empty", retry=False)

@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -10,24 +9,25 @@ from urllib.parse import urlsplit
 
 from sqlalchemy import Connection
 
-from ...activities.context import WorkerContext
-from ...activities.step_services import failing_if_refused
-from ...control.callers import Caller
+from ...activities.step_services import StepService
+from ...control.callers import Actor, Caller
 from ...control.runs.starting import Start, start_run
 from ...control.services import Services
 from ...control.sources import Prepared, Upload, prepare, store_content
 from ...engine.errors import StepError
 from ...engine.jsondata import Json, encode
+from ...engine.masking.masker import Masker
 from ...engine.secret_names import is_secret_name
 from ...store import runs
 from ...store.blobs import digest_of
-from ...store.vault import secret_names
+from ...store.vault import Vault, secret_names
 from ...store.versions import SEEDER
-from ..spaces import worktrees
 from ..spaces.models import WRITING_MODE, Space
 from ..spaces.service import SpaceService
 from ..spaces.tables import Repo, Worktree, ready_worktrees, repo_by_name
+from ..spaces.worktrees import Source, Worktrees
 from . import tables
+from .client import GitHubClient
 from .models import TOKEN_SECRET, GitHubSettings, Repository, is_full_name, web_url
 
 _SCP_HOST = re.compile(r"[\w.-]+@([\w.-]+):")
@@ -56,8 +56,9 @@ def is_on_github(repo: Repo, settings: GitHubSettings) -> bool:
 
 
 def repository_named(
-    connection: Connection, workspace: str, name: str, secret: Callable[[str], str | None]
+    connection: Connection, vault: Vault, workspace: str, name: str, masker: Masker | None = None
 ) -> Repository:
+    """`masker` is given its tokens."""
     repo, settings = repo_by_name(connection, workspace, name), tables.settings_of(connection, workspace)
     full_name = repo.full_name if repo else name
     if not is_full_name(full_name):
@@ -68,7 +69,10 @@ def repository_named(
     api_url, own_secret = (repo and repo.api_url) or settings.api_url, repo.token_secret if repo else None
 
     def token_in(secret_name: str | None) -> str | None:
-        return (secret(secret_name) or "").strip() or None if secret_name else None
+        found = vault.get_secrets(connection, workspace, [secret_name]) if secret_name else {}
+        if masker is not None:
+            masker.add(found.values())
+        return found.get(secret_name or "", "").strip() or None
 
     # The workspace's token goes to the workspace's GitHub alone.
     api_secret = TOKEN_SECRET if api_url == settings.api_url else own_secret
@@ -85,44 +89,31 @@ def _publishing_pipeline(services: Services) -> Prepared:
     return prepare(services.registry, Upload(_PUBLISH_REVIEW.read_bytes(), _PUBLISH_REVIEW.name))
 
 
-class GitHub:
-    def __init__(self, services: Services, context: WorkerContext) -> None:
-        self._services, self._context, self._workspace = services, context, context.workspace_id
+class GitHub(StepService):
+    async def client(self, name: str) -> GitHubClient:
+        """For a registered repository's id or full name, or any `owner/name`. Its tokens are masked from then on."""
+        services, workspace, masker = self.services, self.context.workspace_id, self.context.scope.values.masker
+        return GitHubClient(await services.database.read(repository_named, services.vault, workspace, name, masker))
 
-    async def repository(self, name: str) -> Repository:
-        """By a registered one's id or full name, or any `owner/name`. Its tokens are masked from then on."""
-        values = self._context.scope.values
-
-        def find(connection: Connection) -> Repository:
-            def secret(name: str) -> str | None:
-                found = self._services.vault.get_secrets(connection, self._workspace, [name])
-                values.masker.add(found.values())
-                return found.get(name)
-
-            return repository_named(connection, self._workspace, name, secret)
-
-        return await self._services.database.read(find)
-
-    def masked(self, text: str) -> str:
-        """As it may be shown in public."""
-        return self._context.scope.for_history(text)
+    def for_public(self, text: str) -> str:
+        """Masked, as it may be shown in public."""
+        return self.context.scope.for_history(text)
 
     def clone_of(self, repository: Repository, *, for_pulls: bool) -> Path:
         """Pull requests have a clone apart, so that their commits and its settings meet nobody's work."""
         name = f"{repository.full_name.partition('/')[2]}-{digest_of(repository.clone_url.encode())[:12]}.git"
-        return self._services.settings.home / "repos" / self._workspace / ("pulls" if for_pulls else "github") / name
+        folder = self.services.settings.home / "repos" / self.context.workspace_id
+        return folder / ("pulls" if for_pulls else "github") / name
 
     async def check_out(self, space: Space, repository: Repository, clone: Path, commit: str) -> Space:
         """Gives the space a worktree at this commit, unless it has one of that clone."""
-        source = worktrees.Source(repository.id, repository.full_name, clone, commit)
-        await worktrees.add_worktree(
-            self._services, self._context, space.id, source, writable=space.mode == WRITING_MODE
-        )
-        return await self._context.service(SpaceService).find(space.id)
+        source = Source(repository.id, repository.full_name, clone, commit)
+        await self.context.service(Worktrees).add(space.id, source, writable=space.mode == WRITING_MODE)
+        return await self.context.service(SpaceService).find(space.id)
 
     async def worktree(self, space_id: str, repository: Repository | None) -> Worktree:
         """The space's worktree of this repository, or its only one."""
-        made = await self._services.database.read(ready_worktrees, self._workspace, space_id)
+        made = await self.services.database.read(ready_worktrees, self.context.workspace_id, space_id)
         if repository and len(made) > 1:
             made = [one for one in made if one.repo_name.casefold() == repository.full_name.casefold()]
         if len(made) != 1:
@@ -134,26 +125,25 @@ class GitHub:
         """All of the workspace's, by name."""
 
         def read(connection: Connection) -> dict[str, str]:
-            names = [row.name for row in secret_names(connection, self._workspace)]
-            return self._services.vault.get_secrets(connection, self._workspace, names)
+            names = [row.name for row in secret_names(connection, self.context.workspace_id)]
+            return self.services.vault.get_secrets(connection, self.context.workspace_id, names)
 
-        return await self._services.database.read(read)
+        return await self.services.database.read(read)
 
     async def ask_to_publish(self, review: dict[str, Json]) -> str:
         """Starts a run of its own, once, that posts the review if a person approves. Gives its id."""
-        pipeline = await asyncio.to_thread(_publishing_pipeline, self._services)
-        with failing_if_refused():
-            run_id = await self._services.transact(self._start, pipeline, review)
+        pipeline = await asyncio.to_thread(_publishing_pipeline, self.services)
+        run_id = await self.act(self._start, pipeline, review)
         # So that whoever sees this step end finds the question in the inbox.
+        database, workspace = self.services.database, self.context.workspace_id
         with suppress(TimeoutError):
             async with asyncio.timeout(_ASKING_SECONDS):
-                while (await self._services.database.read(runs.find, self._workspace, run_id)).status in _NOT_ASKED_YET:
+                while (await database.read(runs.find, workspace, run_id)).status in _NOT_ASKED_YET:
                     await asyncio.sleep(0.05)
         return run_id
 
-    def _start(self, connection: Connection, pipeline: Prepared, review: dict[str, Json]) -> str:
-        run = runs.find(connection, self._workspace, self._context.run_id)
-        digest = store_content(connection, Caller(self._workspace, SEEDER, "editor"), pipeline, {}).digest
-        key = digest_of(encode([self._context.idempotency_key, review]))
-        start = Start(f"run {run.id}", review, event_depth=run.event_depth + 1, dedupe_key=key)
-        return str(start_run(connection, self._services, self._workspace, pipeline.template_id, start, digest)[0].id)
+    def _start(self, connection: Connection, services: Services, by: Actor, pipeline: Prepared, review: Json) -> str:
+        digest = store_content(connection, Caller(by.workspace, SEEDER, "editor"), pipeline, {}).digest
+        key = digest_of(encode([self.context.idempotency_key, review]))
+        start = Start(by.name, review, event_depth=by.event_depth, dedupe_key=key)
+        return str(start_run(connection, services, by.workspace, pipeline.template_id, start, digest)[0].id)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sqlalchemy import BigInteger, Column, Connection, String, Table, delete, select, update
 
-from ...store.database import insert
+from ...store.database import all_rows, first_row, insert, upsert
 from ...store.tables import metadata, table_of, workspace_column
 from .models import GitHubSettings, Status
 
@@ -15,6 +15,7 @@ class Poll(NamedTuple):
     repo: str
     next_at: float
     seen_until: str | None
+    """The latest change that has been dealt with. None until the first poll, which announces nothing."""
     polled_at: float | None
     error: str | None
 
@@ -38,12 +39,7 @@ github_settings = Table(
 
 # Here and below, a repository is its full name in lower case, and a time given as text is by GitHub's clock.
 github_polls = table_of(
-    "github_polls",
-    Poll,
-    workspace_column(primary_key=True),
-    Column("repo", String, primary_key=True),
-    # The latest change that has been dealt with. Null until the first poll, which announces nothing.
-    Column("seen_until", String),
+    "github_polls", Poll, workspace_column(primary_key=True), Column("repo", String, primary_key=True)
 )
 
 pull_requests = table_of(
@@ -62,8 +58,7 @@ def settings_of(connection: Connection, workspace: str) -> GitHubSettings:
 
 
 def save_settings(connection: Connection, workspace: str, columns: dict[str, str | None]) -> None:
-    statement = insert(connection, github_settings).values(workspace_id=workspace, **columns)
-    connection.execute(statement.on_conflict_do_update(index_elements=github_settings.primary_key, set_=columns))
+    upsert(connection, github_settings, {"workspace_id": workspace, **columns}, columns)
 
 
 def polling_workspaces(connection: Connection) -> list[str]:
@@ -72,8 +67,7 @@ def polling_workspaces(connection: Connection) -> list[str]:
 
 
 def polls_of(connection: Connection, workspace: str) -> list[Poll]:
-    query = select(github_polls).filter_by(workspace_id=workspace).order_by("repo")
-    return [Poll(*row) for row in connection.execute(query)]
+    return all_rows(connection, Poll, select(github_polls).filter_by(workspace_id=workspace).order_by("repo"))
 
 
 def claim_poll(connection: Connection, workspace: str, repo: str, seconds: float) -> Poll | None:
@@ -83,8 +77,7 @@ def claim_poll(connection: Connection, workspace: str, repo: str, seconds: float
     taking = statement.on_conflict_do_update(
         index_elements=github_polls.primary_key, set_={"next_at": now + seconds}, where=github_polls.c.next_at <= now
     )
-    row = connection.execute(taking.returning(github_polls)).first()
-    return Poll._make(row) if row else None
+    return first_row(connection, Poll, taking.returning(github_polls))
 
 
 def finish_poll(connection: Connection, poll: Poll, seen_until: str) -> bool:
@@ -108,13 +101,12 @@ def delete_polls(connection: Connection, workspace: str, repo: str | None = None
 
 
 def stored_pull(connection: Connection, workspace: str, repo: str, number: int) -> StoredPull | None:
-    row = connection.execute(select(pull_requests).filter_by(workspace_id=workspace, repo=repo, number=number)).first()
-    return StoredPull(*row) if row else None
+    query = select(pull_requests).filter_by(workspace_id=workspace, repo=repo, number=number)
+    return first_row(connection, StoredPull, query)
 
 
 def save_pull(connection: Connection, pull: StoredPull, *, replace: bool) -> None:
-    statement = insert(connection, pull_requests).values(row := pull._asdict())
     if replace:
-        connection.execute(statement.on_conflict_do_update(index_elements=pull_requests.primary_key, set_=row))
+        upsert(connection, pull_requests, pull._asdict(), pull._asdict())
     else:
-        connection.execute(statement.on_conflict_do_nothing())
+        connection.execute(insert(connection, pull_requests).values(pull._asdict()).on_conflict_do_nothing())

@@ -1,7 +1,6 @@
 """A workspace's one GitHub webhook: signed deliveries about pull requests become events."""
 
 import asyncio
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 from fastapi import APIRouter, Request, Response
@@ -15,11 +14,9 @@ from ...control.services import Services
 from ...control.triggers.delivery_log import GITHUB_SOURCE, log_delivery, screen, without_credentials
 from ...control.triggers.firing import Outcome, Verdict
 from ...control.triggers.views import verdict_view
-from ...control.triggers.webhooks import Unverified
 from ...engine.deliveries import Delivery, Unreadable, why_unverified
-from ...engine.errors import NotFound, Refused
+from ...engine.errors import NotFound
 from ...engine.jsondata import Json, as_text
-from ...store.vault import Vault
 from ..spaces.tables import repo_by_name
 from .events import Pull, PullEvents, is_approval, pull_from
 from .models import Status
@@ -49,49 +46,6 @@ class _Change:
 
 def webhook_path(workspace: str) -> str:
     return f"/github/{workspace}/webhook"
-
-
-def webhook_key(connection: Connection, vault: Vault, workspace: str) -> str:
-    if key := vault.get_secrets(connection, workspace, [WEBHOOK_SECRET]).get(WEBHOOK_SECRET, "").strip():
-        return key
-    raise NotFound(f"There is no webhook at this address. A workspace has one once {WEBHOOK_SECRET} is set.")
-
-
-async def receive(
-    services: Services, workspace: str, key: str, headers: Mapping[str, str], body: bytes
-) -> tuple[int, Verdict]:
-    """Gives the delivery's id and what came of it, once both are stored. Raises Unverified or Unreadable after that."""
-    delivery = without_credentials("POST", headers, "", body, None)
-
-    def examine() -> _Change | Verdict | Refused:
-        if reason := why_unverified("hmac", key, headers, body):
-            return Unverified(reason)
-        try:
-            return _change_in(delivery)
-        except Unreadable as error:
-            return error
-        except (KeyError, TypeError, ValueError, AttributeError):
-            return Unreadable(f"The body is not what GitHub sends for {delivery.event}.")
-
-    def store(connection: Connection) -> tuple[int, Verdict]:
-        if isinstance(read, Refused):
-            verdict = Verdict(Outcome.UNVERIFIED if isinstance(read, Unverified) else Outcome.REFUSED, str(read))
-        else:
-            verdict = read if isinstance(read, Verdict) else _announce(connection, services, workspace, read)
-        verdict = screened.masked(verdict)
-        return log_delivery(
-            connection, services.vault, workspace, f"{GITHUB_SOURCE}{workspace}", None, screened, verdict
-        ), verdict
-
-    read, known = (
-        await asyncio.to_thread(examine),
-        await services.database.read(workspace_secrets, services.vault, workspace),
-    )
-    screened = await asyncio.to_thread(screen, delivery, known, verified=not isinstance(read, Unverified))
-    stored = await services.transact(store)
-    if isinstance(read, Refused):
-        raise read
-    return stored
 
 
 def _change_in(delivery: Delivery) -> _Change | Verdict:
@@ -129,11 +83,36 @@ def _announce(connection: Connection, services: Services, workspace: str, change
 async def deliver_from_github(request: Request, response: Response, workspace: str) -> Receipt:
     """Answers once the delivery, its events and the runs that they start are stored."""
     services: Services = request.app.state.services
-    key = await services.database.read(webhook_key, services.vault, workspace)
-    try:
-        delivery_id, verdict = await receive(services, workspace, key, dict(request.headers), await request.body())
-    except (Unverified, Unreadable) as error:
-        raise HTTPException(401 if isinstance(error, Unverified) else 400, str(error)) from None
+    found = await services.database.read(services.vault.get_secrets, workspace, [WEBHOOK_SECRET])
+    if not (key := found.get(WEBHOOK_SECRET, "").strip()):
+        raise NotFound(f"There is no webhook at this address. A workspace has one once {WEBHOOK_SECRET} is set.")
+    headers, body = dict(request.headers), await request.body()
+    delivery = without_credentials("POST", headers, "", body, None)
+
+    def examine() -> _Change | Verdict:
+        if reason := why_unverified("hmac", key, headers, body):
+            return Verdict(Outcome.UNVERIFIED, reason)
+        try:
+            return _change_in(delivery)
+        except Unreadable as error:
+            return Verdict(Outcome.REFUSED, str(error))
+        except (KeyError, TypeError, ValueError, AttributeError):
+            return Verdict(Outcome.REFUSED, f"The body is not what GitHub sends for {delivery.event}.")
+
+    read = await asyncio.to_thread(examine)
+    unverified = isinstance(read, Verdict) and read.outcome is Outcome.UNVERIFIED
+    known = await services.database.read(workspace_secrets, services.vault, workspace)
+    screened = await asyncio.to_thread(screen, delivery, known, verified=not unverified)
+
+    def store(connection: Connection) -> tuple[int, Verdict]:
+        verdict = read if isinstance(read, Verdict) else _announce(connection, services, workspace, read)
+        verdict, source = screened.masked(verdict), f"{GITHUB_SOURCE}{workspace}"
+        return log_delivery(connection, services.vault, workspace, source, None, screened, verdict), verdict
+
+    # A delivery that is refused is logged too.
+    delivery_id, verdict = await services.transact(store)
+    if isinstance(read, Verdict) and read.outcome in (Outcome.UNVERIFIED, Outcome.REFUSED):
+        raise HTTPException(401 if unverified else 400, read.reason)
     if verdict.outcome is not Outcome.EMITTED:
         response.status_code = 200
     return {"deliveryId": delivery_id, **verdict_view(verdict)}

@@ -6,10 +6,11 @@ from typing import NamedTuple
 from sqlalchemy import Column, Connection, Index, delete, null, select
 
 from ...engine.jsondata import Json
-from ...store.database import insert
+from ...store.database import all_rows, first_row, insert
 from ...store.tables import Packed, Serial, table_of
 from .models import ActionItem
 
+_SHORT_COLUMNS = ("title", "summary", "speakers", "speaker_names", "action_items", "decisions")
 _LONG_COLUMNS = ("notes", "user_notes", "summary_instructions", "transcript")
 
 
@@ -34,24 +35,14 @@ meetings = table_of(
     "meetings",
     MeetingRow,
     Column("number", Serial, primary_key=True),
-    Column("title", Packed()),
-    Column("summary", Packed()),
-    Column("speakers", Packed()),
-    Column("speaker_names", Packed()),
-    Column("action_items", Packed()),
-    Column("decisions", Packed()),
-    Column("notes", Packed()),
-    Column("user_notes", Packed()),
-    Column("summary_instructions", Packed()),
-    Column("transcript", Packed()),
+    *(Column(name, Packed()) for name in (*_SHORT_COLUMNS, *_LONG_COLUMNS)),
     Index(None, "workspace_id", "id", unique=True),
     sqlite_autoincrement=True,
 )
 
 
 def by_id(connection: Connection, workspace: str, meeting_id: str) -> MeetingRow | None:
-    row = connection.execute(select(meetings).filter_by(workspace_id=workspace, id=meeting_id)).first()
-    return MeetingRow(*row) if row else None
+    return first_row(connection, MeetingRow, select(meetings).filter_by(workspace_id=workspace, id=meeting_id))
 
 
 def page(connection: Connection, workspace: str, before: int | None, limit: int) -> list[MeetingRow]:
@@ -60,7 +51,7 @@ def page(connection: Connection, workspace: str, before: int | None, limit: int)
     query = select(*columns).where(meetings.c.workspace_id == workspace)
     if before is not None:
         query = query.where(meetings.c.number < before)
-    return [MeetingRow(*row) for row in connection.execute(query.order_by(meetings.c.number.desc()).limit(limit))]
+    return all_rows(connection, MeetingRow, query.order_by(meetings.c.number.desc()).limit(limit))
 
 
 def save_parts(connection: Connection, workspace: str, meeting_id: str, parts: dict[str, Json]) -> None:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from ...engine.jsondata import Json
 from .models import Proposal
 
-TEMPLATE_PREFIX = "orchestration_"
+PIPELINE_PREFIX = "orchestration_"
 
 _BEGIN = "begin"
 
@@ -75,7 +75,7 @@ def compile_plan(plan_id: str, plan: Proposal, approved: Collection[str], roles:
     own("persist_deliverable", "persistDeliverable", ["synthesis"], kept)
 
     pipeline: dict[str, Json] = {
-        "id": f"{TEMPLATE_PREFIX}{plan_id}",
+        "id": f"{PIPELINE_PREFIX}{plan_id}",
         "name": f"Plan {plan_id}",
         "description": "Compiled from an approved plan, whose words are in the run's input.",
         "inputs": [

@@ -6,7 +6,6 @@ from typing import Literal
 
 from sqlalchemy import Connection
 
-from ...activities.context import WorkerContext
 from ...activities.step_services import StepService, answer_wait, open_wait
 from ...control.access import audit
 from ...control.callers import Actor, Caller
@@ -28,7 +27,7 @@ from ...store.tables.runs import PipelineRun
 from ..tickets import tables as ticket_tables
 from ..tickets.service import RESULT_BYTES, end_ticket, find_ticket
 from . import plan_agents, tables
-from .compiling import TEMPLATE_PREFIX, compile_plan, part_step
+from .compiling import PIPELINE_PREFIX, compile_plan, part_step
 from .models import PLAN_APPROVAL, Approval, PartView, Phase, PlanSummary, PlanView, Proposal, Terms
 from .tables import PlanRow, PlanSummaryRow
 
@@ -47,15 +46,53 @@ class Orchestration(StepService):
         plan_id = await self.act(propose, shown, terms)
         return dict(plan_summary(await self.services.database.read(_find_plan, self.context.workspace_id, plan_id)))
 
-    async def await_approval(self, plan_id: str, node_key: str) -> StepResult:
-        return await self.act(_await_approval, self.context, plan_id, node_key)
+    async def await_approval(self, plan_id: str, key: str) -> StepResult:
+        def wait(connection: Connection, _: Services, actor: Actor) -> StepResult:
+            plan = _find_plan(connection, actor.workspace, plan_id, lock=True)
+            if key not in (part["key"] for part in plan.proposal["subTickets"]):
+                raise NotFound(f"The plan {plan.id} has no part '{key}'.")
+            if approval := _approved_parts(plan).get(key):
+                return StepResult(approval)
+            if plan.run_id != self.context.run_id:
+                # Its own run hears that the plan has ended by being cancelled.
+                _require_open(plan)
+            on = Suspend(PLAN_APPROVAL, topic=plan.id, details=key, safety_net=False)
+            open_wait(connection, self.context, on)
+            return StepResult(suspend=on)
+
+        return await self.act(wait)
 
     async def mark_phase(self, plan_id: str, phase: Phase) -> None:
-        await self.act(_mark_phase, self.context.run_id, plan_id, phase)
+        def mark(connection: Connection, services: Services, actor: Actor) -> None:
+            plan = self._own_plan(connection, plan_id)
+            _require_open(plan)
+            _set_status(connection, services, plan, phase, actor.event_depth)
 
-    async def persist_deliverable(self, plan_id: str, deliverable: Json, failed_parts: list[str]) -> None:
+        await self.act(mark)
+
+    async def persist_deliverable(self, plan_id: str, deliverable: Json, failed: list[str]) -> None:
         """Completes the plan and its ticket, once."""
-        await self.act(_persist_deliverable, self.context.run_id, plan_id, self.masked(deliverable), failed_parts)
+        shown = self.masked(deliverable)
+
+        def complete(connection: Connection, services: Services, by: Actor) -> None:
+            plan = self._own_plan(connection, plan_id)
+            if plan.status == "completed":
+                return
+            _require_open(plan)
+            _set_status(connection, services, plan, "completed", by.event_depth, deliverable=shown, failed_parts=failed)
+            if plan.ticket_id:
+                ticket_tables.lock(connection, by.workspace)
+                if find_ticket(connection, by.workspace, plan.ticket_id).finished_at is None:
+                    result = shown if len(encode(shown)) <= RESULT_BYTES else {"planId": plan.id}
+                    end_ticket(connection, services, by, plan.ticket_id, "completed", result)
+
+        await self.act(complete)
+
+    def _own_plan(self, connection: Connection, plan_id: str) -> PlanRow:
+        plan = _find_plan(connection, self.context.workspace_id, plan_id, lock=True)
+        if plan.run_id != self.context.run_id:
+            raise Forbidden(f"Only the run that its approval started may carry out the plan {plan.id}.")
+        return plan
 
 
 def plan_summary(plan: PlanRow | PlanSummaryRow) -> PlanSummary:
@@ -66,7 +103,7 @@ def plan_summary(plan: PlanRow | PlanSummaryRow) -> PlanSummary:
         "awaitsApproval": plan.awaits_approval,
         "reason": plan.reason,
         "ticketId": plan.ticket_id,
-        "templateId": plan.run_id and f"{TEMPLATE_PREFIX}{plan.id}",
+        "templateId": plan.run_id and f"{PIPELINE_PREFIX}{plan.id}",
         "runId": plan.run_id,
         "proposedBy": plan.proposed_by,
         "proposedAt": iso(plan.proposed_at),
@@ -225,64 +262,10 @@ def _open_ticket(connection: Connection, workspace: str, ticket_id: str | None) 
     return ticket.id
 
 
-def _await_approval(
-    connection: Connection, services: Services, actor: Actor, context: WorkerContext, plan_id: str, key: str
-) -> StepResult:
-    plan = _find_plan(connection, actor.workspace, plan_id, lock=True)
-    if key not in (part["key"] for part in plan.proposal["subTickets"]):
-        raise NotFound(f"The plan {plan.id} has no part '{key}'.")
-    if approval := _approved_parts(plan).get(key):
-        return StepResult(approval)
-    if plan.run_id != context.run_id:
-        # Its own run hears that the plan has ended by being cancelled.
-        _require_open(plan)
-    on = Suspend(PLAN_APPROVAL, topic=plan.id, details=key, safety_net=False)
-    open_wait(connection, context, on)
-    return StepResult(suspend=on)
-
-
-def _mark_phase(
-    connection: Connection, services: Services, actor: Actor, run_id: str, plan_id: str, phase: Phase
-) -> None:
-    plan = _own_plan(connection, actor, run_id, plan_id)
-    _require_open(plan)
-    _set_status(connection, services, plan, phase, actor.event_depth)
-
-
-def _persist_deliverable(
-    connection: Connection,
-    services: Services,
-    actor: Actor,
-    run_id: str,
-    plan_id: str,
-    deliverable: Json,
-    failed: list[str],
-) -> None:
-    plan = _own_plan(connection, actor, run_id, plan_id)
-    if plan.status == "completed":
-        return
-    _require_open(plan)
-    _set_status(
-        connection, services, plan, "completed", actor.event_depth, deliverable=deliverable, failed_parts=failed
-    )
-    if plan.ticket_id:
-        ticket_tables.lock(connection, actor.workspace)
-        if find_ticket(connection, actor.workspace, plan.ticket_id).finished_at is None:
-            result = deliverable if len(encode(deliverable)) <= RESULT_BYTES else {"planId": plan.id}
-            end_ticket(connection, services, actor, plan.ticket_id, "completed", result)
-
-
-def _own_plan(connection: Connection, actor: Actor, run_id: str, plan_id: str) -> PlanRow:
-    plan = _find_plan(connection, actor.workspace, plan_id, lock=True)
-    if plan.run_id != run_id:
-        raise Forbidden(f"Only the run that its approval started may carry out the plan {plan.id}.")
-    return plan
-
-
 def _plan_of_run(connection: Connection, run: PipelineRun) -> PlanRow | None:
-    if not run.template_id.startswith(TEMPLATE_PREFIX):
+    if not run.template_id.startswith(PIPELINE_PREFIX):
         return None
-    return tables.first(connection, lock=True, id=run.template_id.removeprefix(TEMPLATE_PREFIX), family=run.family)
+    return tables.first(connection, lock=True, id=run.template_id.removeprefix(PIPELINE_PREFIX), family=run.family)
 
 
 def _find_plan(connection: Connection, workspace: str, plan_id: str, *, lock: bool = False) -> PlanRow:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from sqlalchemy import Column, Connection, Index, String, select, update
 
 from ...engine.jsondata import Json
+from ...store.database import all_rows, first_row
 from ...store.tables import Packed, Serial, table_of
 from .models import Approval, PlanStatus
 
@@ -79,8 +80,7 @@ def change(connection: Connection, plan: PlanRow, **values: Json) -> PlanRow:
 
 def first(connection: Connection, *, lock: bool = False, **filters: str) -> PlanRow | None:
     query = select(orchestrations).filter_by(**filters)
-    row = connection.execute(query.with_for_update() if lock else query).first()
-    return PlanRow(*row) if row else None
+    return first_row(connection, PlanRow, query.with_for_update() if lock else query)
 
 
 def page(
@@ -91,4 +91,4 @@ def page(
     query = select(*orchestrations.c[PlanSummaryRow._fields]).filter_by(workspace_id=workspace, **filters)
     if before is not None:
         query = query.where(number < before)
-    return [PlanSummaryRow(*row) for row in connection.execute(query.order_by(number.desc()).limit(limit))]
+    return all_rows(connection, PlanSummaryRow, query.order_by(number.desc()).limit(limit))

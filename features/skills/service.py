@@ -7,8 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, StrictBool
 
-from ...activities.context import WorkerContext
-from ...activities.step_services import failing_if_refused
+from ...activities.step_services import StepService, failing_if_refused
 from ...control.events.emitting import emit
 from ...control.services import Services
 from ...engine.definition import Key, Spec
@@ -62,17 +61,14 @@ def _checked(file: NewSkillFile) -> SkillFile:
     return SkillFile(data, file.executable)
 
 
-class SkillScanner:
-    def __init__(self, services: Services, context: WorkerContext) -> None:
-        self._context, self._folders = context, SkillFolders(services.settings.home, context.workspace_id)
-
+class SkillScanner(StepService):
     async def scan(self, slug: str, allowed: list[str]) -> list[Skill]:
         """With no slug, all of them."""
-        reports = []
-        for one in [slug] if slug else await asyncio.to_thread(self._folders.slugs):
+        folders, reports = SkillFolders(self.services.settings.home, self.context.workspace_id), []
+        for one in [slug] if slug else await asyncio.to_thread(folders.slugs):
             with failing_if_refused():
-                reports.append(report := await asyncio.to_thread(self._folders.analyze, one, allowed))
+                reports.append(report := await asyncio.to_thread(folders.analyze, one, allowed))
             for finding in report["findings"]:
                 place = f"{one}/{finding['file']}:{finding['line']}"
-                self._context.log(f"{place}: {finding['message']} ({finding['rule']})")
+                self.context.log(f"{place}: {finding['message']} ({finding['rule']})")
         return reports

@@ -9,33 +9,18 @@ from pathlib import Path
 
 from sqlalchemy import Connection
 
-from ...activities.context import WorkerContext
 from ...activities.step_services import StepService
 from ...engine.errors import StepError
 from ...engine.jsondata import Json, folded
-from ...settings import Settings
 from ...store import runs
-from ...store.database import Database
-from ...store.values import RunValues, ValueStore
+from ...store.values import RunValues
 from . import tables
 from .git import FETCHED, Git, GitFailed
 from .models import CleanupScope
 from .tables import Worktree
-from .worktrees import clone_of, source_of
+from .worktrees import Worktrees, clone_of
 
 _KEEP_SECONDS = 7 * 86_400
-
-
-def _is_about(database: Database, values: ValueStore, worktree: Worktree, about: dict[str, str]) -> bool:
-    """Blocks."""
-    for run in database.read_now(tables.runs_using, worktree):
-        names: dict[str, Json] = {"repo_full_name": worktree.repo_name}
-        for part in ("input", "state"):
-            if (value := database.read_now(runs.data, run.id, part)) is not None:
-                names |= RunValues(values, worktree.workspace_id, run.family).resolve(value)
-        if all(folded(names.get(name)) == folded(wanted) for name, wanted in about.items()):
-            return True
-    return False
 
 
 def _why_needed(connection: Connection, worktree: Worktree, keep_failed_seconds: float) -> str | None:
@@ -68,9 +53,7 @@ class WorktreeCleanup(StepService):
         report: dict[str, Json] = {"removed": [], "kept": []}
         database = self.services.database
         for worktree in await database.read(tables.worktrees_of, self.context.workspace_id, scope.space_id):
-            if scope.about and not await asyncio.to_thread(
-                _is_about, self.services.database, self.services.values, worktree, scope.about
-            ):
+            if scope.about and not await asyncio.to_thread(self._is_about, worktree, scope.about):
                 continue
             try:
                 reason = await database.read(_why_needed, worktree, scope.keep_failed_seconds)
@@ -81,7 +64,7 @@ class WorktreeCleanup(StepService):
             report["kept" if reason else "removed"].append(entry | ({"reason": reason} if reason else {}))
             self.context.log(f"Kept {worktree.path}: {reason}" if reason else f"Removed {worktree.path}")
         if not scope.space_id and not scope.about:
-            report["removedClones"] = await _clean_clones(self.services.settings, self.services.database, self.context)
+            report["removedClones"] = await self._clean_clones()
         return report
 
     async def _remove(self, worktree: Worktree) -> str | None:
@@ -127,43 +110,53 @@ class WorktreeCleanup(StepService):
             repo = await self.services.database.read(tables.repo_by_name, worktree.workspace_id, worktree.repo_id or "")
             if repo and repo.clone_url and str(clone_of(self.services.settings.home, repo)) == worktree.repository:
                 with suppress(GitFailed):
-                    await source_of(self.services.settings, self.context, repo)
+                    await self.context.service(Worktrees).source_of(repo)
         count = await _unpushed(git, worktree, head)
         return f"it has {count} commit{'s that are' if count > 1 else ' that is'} not pushed" if count else None
+
+    def _is_about(self, worktree: Worktree, about: dict[str, str]) -> bool:
+        """Blocks."""
+        database = self.services.database
+        for run in database.read_now(tables.runs_using, worktree):
+            names: dict[str, Json] = {"repo_full_name": worktree.repo_name}
+            for part in ("input", "state"):
+                if (value := database.read_now(runs.data, run.id, part)) is not None:
+                    names |= RunValues(self.services.values, worktree.workspace_id, run.family).resolve(value)
+            if all(folded(names.get(name)) == folded(wanted) for name, wanted in about.items()):
+                return True
+        return False
+
+    async def _clean_clones(self) -> list[str]:
+        """Removes the clones that nothing needs, and gives them. The others lose what nothing in them needs."""
+        git, folder = self.context.service(Git), self.services.settings.home / "repos" / self.context.workspace_id
+        trash, removed, since = folder / ".removing", [], time.time() - _KEEP_SECONDS
+        for clone in sorted([*folder.glob("*.git"), *folder.glob("github/*.git"), *folder.glob("pulls/*.git")]):
+            async with git.locked(clone):
+                try:
+                    if not await self._is_needed(git, clone, since):
+                        # In one move, so that a crash leaves no half of a clone for the next fetch to trust.
+                        trash.mkdir(exist_ok=True)
+                        clone.rename(trash / str(time.time_ns()))
+                        removed.append(str(clone))
+                        self.context.log(f"Removed {clone}")
+                    else:
+                        only_if_due = () if await git.forget_commits(clone, since) else ("--auto",)
+                        config = {"gc.auto": "1000", "gc.autoDetach": "false"}
+                        await git.run(clone, "gc", "--quiet", *only_if_due, config=config)
+                except (StepError, OSError) as error:
+                    self.context.log(f"Kept {clone} as it is: {error}")
+        await asyncio.to_thread(shutil.rmtree, trash, ignore_errors=True)
+        return removed
+
+    async def _is_needed(self, git: Git, clone: Path, since: float) -> bool:
+        """A fresh fetch counts: its run may be about to add a worktree. A branch or a stash may be the only copy."""
+        if (mark := clone / FETCHED).exists() and mark.stat().st_mtime > since:
+            return True
+        if any(clone.glob("worktrees/*")) or await self.services.database.read(tables.has_worktree, str(clone)):
+            return True
+        return bool(await git.run(clone, "--git-dir=.", "for-each-ref", "--count=1", "refs/heads", "refs/stash"))
 
 
 async def _unpushed(git: Git, worktree: Worktree, tip: str) -> int:
     known = worktree.base_commit, "--remotes"
     return int(await git.run(Path(worktree.repository), "rev-list", "--count", tip, "--not", *known, "--"))
-
-
-async def _clean_clones(settings: Settings, database: Database, context: WorkerContext) -> list[str]:
-    """Removes the clones that nothing needs, and gives them. The others lose what nothing in them needs."""
-    git, folder = context.service(Git), settings.home / "repos" / context.workspace_id
-    trash, removed, since = folder / ".removing", [], time.time() - _KEEP_SECONDS
-    for clone in sorted([*folder.glob("*.git"), *folder.glob("github/*.git"), *folder.glob("pulls/*.git")]):
-        async with git.locked(clone):
-            try:
-                if not await _is_needed(database, git, clone, since):
-                    # In one move, so that a crash leaves no half of a clone for the next fetch to trust.
-                    trash.mkdir(exist_ok=True)
-                    clone.rename(trash / str(time.time_ns()))
-                    removed.append(str(clone))
-                    context.log(f"Removed {clone}")
-                else:
-                    only_if_due = () if await git.forget_commits(clone, since) else ("--auto",)
-                    config = {"gc.auto": "1000", "gc.autoDetach": "false"}
-                    await git.run(clone, "gc", "--quiet", *only_if_due, config=config)
-            except (StepError, OSError) as error:
-                context.log(f"Kept {clone} as it is: {error}")
-    await asyncio.to_thread(shutil.rmtree, trash, ignore_errors=True)
-    return removed
-
-
-async def _is_needed(database: Database, git: Git, clone: Path, since: float) -> bool:
-    """A fresh fetch counts, since its run may be about to add a worktree. A branch or a stash may be the only copy."""
-    if (mark := clone / FETCHED).exists() and mark.stat().st_mtime > since:
-        return True
-    if any(clone.glob("worktrees/*")) or await database.read(tables.has_worktree, str(clone)):
-        return True
-    return bool(await git.run(clone, "--git-dir=.", "for-each-ref", "--count=1", "refs/heads", "refs/stash"))

@@ -76,10 +76,6 @@ class Git:
         """Takes each worktree's repository, and gives each worktree's git folder."""
         return {worktree: await self.folder_of(repository) for worktree, repository in repositories.items()}
 
-    async def is_repository(self, folder: Path) -> bool:
-        """Itself, and not merely a folder in one."""
-        return any(all(os.path.lexists(folder / name) for name in names) for names in ([".git"], ["HEAD", "objects"]))
-
     async def fetch(self, url: str, clone: Path, *refspecs: str, token: str | None = None) -> None:
         """Into a bare clone, made if need be; by default the branches and HEAD, under refs/remotes/origin."""
         config = login_for(url, token)

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from sqlalchemy import Connection
 
-from ...activities.context import WorkerContext
-from ...activities.step_services import failing_if_refused
+from ...activities.step_services import StepService, failing_if_refused
+from ...control.callers import Actor
 from ...control.events.emitting import emit
 from ...control.services import Services
 from ...engine.context import StepContext
@@ -16,10 +16,11 @@ from ...engine.results import shorten
 from ...engine.secret_names import refuse_keys
 from ...store import runs
 from ...store.database import advisory_lock
-from . import tables, worktrees
+from . import tables
 from .git import Git
 from .models import WRITING_MODE, Message, Mode, RepoSpec, Space
 from .tables import Repo, StoredMessage, StoredSpace
+from .worktrees import Worktrees
 
 _DEFAULT_MODE: Mode = "review"
 _PREVIEW_CHARS = 200
@@ -94,10 +95,7 @@ def delete_space(connection: Connection, services: Services, workspace: str, spa
     emit(connection, services, workspace, "SpaceDeleted", {"workspace_id": workspace, "space_id": space_id})
 
 
-class SpaceService:
-    def __init__(self, services: Services, context: WorkerContext) -> None:
-        self._services, self._context, self._workspace = services, context, context.workspace_id
-
+class SpaceService(StepService):
     async def open(
         self,
         space_id: str | None,
@@ -108,16 +106,14 @@ class SpaceService:
         all_repos: bool,
     ) -> Space:
         """Makes the space and its worktrees, or as much of them as is missing. With no id, it is this step's own."""
-        services, context = self._services, self._context
+        services, context, worktrees = self.services, self.context, self.context.service(Worktrees)
         space_id = space_id or context.idempotency_key[:16]
-        sources = [
-            await worktrees.source_named(services.settings, services.database, context, text) for text in repo_names
-        ]
+        sources = [await worktrees.source_named(text) for text in repo_names]
         if len({(one.repository, one.commit) for one in sources}) > len({one.repository for one in sources}):
             raise StepError("a space has one worktree of a repository. Open a space for each branch", retry=False)
-        for repo in await services.database.read(tables.all_repos, self._workspace) if all_repos else ():
+        for repo in await services.database.read(tables.all_repos, context.workspace_id) if all_repos else ():
             if all(source.repo_id != repo.id for source in sources):
-                sources.append(await worktrees.source_of(services.settings, context, repo))
+                sources.append(await worktrees.source_of(repo))
         with failing_if_refused():
             space = await services.transact(self._add, space_id, name, mode, agent_ids)
         if mode and mode != space.mode:
@@ -126,53 +122,52 @@ class SpaceService:
                 raise StepError(f"the space {space_id} may write, and its mode is fixed. {remedy}", retry=False)
             context.log(f"The space {space_id} keeps its mode, {space.mode}.")
         for source in sources:
-            await worktrees.add_worktree(services, context, space_id, source, writable=space.mode == WRITING_MODE)
+            await worktrees.add(space_id, source, writable=space.mode == WRITING_MODE)
         return await self.find(space_id)
 
     def _add(
         self, connection: Connection, space_id: str, name: str | None, mode: Mode | None, agent_ids: list[str]
     ) -> StoredSpace:
-        definition, run_id = self._context.compiled.definition, self._context.run_id
+        workspace, run_id, definition = self.context.workspace_id, self.context.run_id, self.context.compiled.definition
         name = self._label(name or definition.name or definition.id)
-        tables.add_space(connection, self._workspace, space_id, name, mode or _DEFAULT_MODE, agent_ids, run_id)
-        tables.add_use(connection, self._workspace, space_id, run_id)
-        return find_space(connection, self._workspace, space_id)
+        fields = {"name": name, "mode": mode or _DEFAULT_MODE, "agent_ids": agent_ids, "opened_by_run": run_id}
+        tables.add_space(connection, workspace_id=workspace, id=space_id, **fields)
+        tables.add_use(connection, workspace, space_id, run_id)
+        return find_space(connection, workspace, space_id)
 
     async def find(self, space_id: str) -> Space:
         def read(connection: Connection) -> Space:
-            mode = find_space(connection, self._workspace, space_id).mode
-            tables.add_use(connection, self._workspace, space_id, self._context.run_id)
-            made = tables.ready_worktrees(connection, self._workspace, space_id)
+            mode = find_space(connection, self.context.workspace_id, space_id).mode
+            tables.add_use(connection, self.context.workspace_id, space_id, self.context.run_id)
+            made = tables.ready_worktrees(connection, self.context.workspace_id, space_id)
             checkouts = {one.repo_name: Path(one.path) for one in made}
             return Space(space_id, mode, checkouts, {Path(one.path): Path(one.repository) for one in made})
 
         with failing_if_refused():
-            return await self._services.database.write(read)
+            return await self.services.database.write(read)
 
     async def record(self, space_id: str, conversation: str, key: str, agent: str | None, content: str) -> None:
         """Adds a prompt, or an agent's answer, once for its key."""
-        context = self._context
+        context = self.context
         sender = agent or context.compiled.definition.id
         message = Message(sender, self._mask(content), self._label(conversation), bool(agent), key, context.run_id)
         with failing_if_refused():
-            await self._services.transact(add_message, self._workspace, space_id, message)
+            await self.services.transact(add_message, self.context.workspace_id, space_id, message)
 
     async def post(self, space_id: str | None, conversation: str | None, content: str) -> str:
         """Once, however often the step is repeated. Gives the text as people may see it."""
-        context, title = self._context, conversation and self._label(conversation)
+        context, title = self.context, conversation and self._label(conversation)
         message = Message(context.compiled.definition.id, self._mask(content), title, True, context.idempotency_key)
 
-        def post(connection: Connection, space_id: str) -> None:
-            depth = runs.find(connection, self._workspace, context.run_id).event_depth + 1
-            post_message(connection, self._services, self._workspace, space_id, message, depth)
+        def post(connection: Connection, services: Services, by: Actor, space_id: str) -> None:
+            post_message(connection, services, by.workspace, space_id, message, by.event_depth)
 
         if space_id:
-            with failing_if_refused():
-                await self._services.transact(post, space_id)
+            await self.act(post, space_id)
         return message.content
 
     def _mask(self, text: str) -> str:
-        return self._context.scope.values.masker.text(text)
+        return self.context.scope.values.masker.text(text)
 
     def _label(self, text: str) -> str:
         return shorten(self._mask(text))

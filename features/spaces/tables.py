@@ -21,7 +21,7 @@ from sqlalchemy import (
 
 from ...engine.jsondata import Json
 from ...engine.results import GATE
-from ...store.database import advisory_lock, insert
+from ...store.database import advisory_lock, all_rows, first_row, insert
 from ...store.tables import Packed, Serial, metadata, table_of, workspace_column
 from ...store.tables.access import secrets
 from ...store.tables.runs import runs, waits
@@ -58,9 +58,12 @@ class Worktree(NamedTuple):
     space_id: str
     made_by_run: str
     repo_id: str | None
+    """None for a repository that was named by its path."""
     repo_name: str
     repository: str
+    """The folder of the repository that the worktree belongs to."""
     branch: str | None
+    """None where the head is detached, as it is in a read-only space."""
     base_commit: str
     ready: bool
     created_at: float
@@ -120,16 +123,7 @@ spaces = table_of(
 
 # Every worktree that Stepwell made. A row is written before its folder, and outlives its run and its space.
 worktrees = table_of(
-    "worktrees",
-    Worktree,
-    Column("path", String, primary_key=True),
-    # Null for a repository that was named by its path.
-    Column("repo_id", String),
-    # The folder of the repository that the worktree belongs to.
-    Column("repository", String, nullable=False),
-    # Null where the head is detached, as it is in a read-only space.
-    Column("branch", String),
-    Index(None, "workspace_id", "space_id"),
+    "worktrees", Worktree, Column("path", String, primary_key=True), Index(None, "workspace_id", "space_id")
 )
 
 space_messages = table_of(
@@ -155,7 +149,6 @@ gate_announcements = Table(
     Column("due_at", Double),
 )
 
-
 space_uses = Table(
     "space_uses",
     metadata,
@@ -175,13 +168,11 @@ def repo_by_name(connection: Connection, workspace: str, name: str) -> Repo | No
     if not name.isprintable():
         return None
     is_named = (func.lower(repos.c.id) == func.lower(name)) | (func.lower(repos.c.full_name) == func.lower(name))
-    row = connection.execute(select(repos).where(repos.c.workspace_id == workspace, is_named)).first()
-    return Repo(*row) if row else None
+    return first_row(connection, Repo, select(repos).where(repos.c.workspace_id == workspace, is_named))
 
 
 def all_repos(connection: Connection, workspace: str) -> list[Repo]:
-    query = select(repos).filter_by(workspace_id=workspace).order_by(repos.c.id)
-    return [Repo(*row) for row in connection.execute(query)]
+    return all_rows(connection, Repo, select(repos).filter_by(workspace_id=workspace).order_by(repos.c.id))
 
 
 def save_repo(connection: Connection, workspace: str, repo_id: str, columns: dict[str, str | None]) -> bool:
@@ -198,29 +189,17 @@ def delete_repo(connection: Connection, repo: Repo) -> None:
 
 def space_by_id(connection: Connection, workspace: str, space_id: str) -> StoredSpace | None:
     query = select(spaces).filter_by(workspace_id=workspace, id=space_id)
-    return StoredSpace(*row) if space_id.isprintable() and (row := connection.execute(query).first()) else None
+    return first_row(connection, StoredSpace, query) if space_id.isprintable() else None
 
 
 def space_page(connection: Connection, workspace: str, before: int | None, limit: int) -> list[StoredSpace]:
     query = select(spaces).filter_by(workspace_id=workspace).order_by(spaces.c.number.desc()).limit(limit)
-    rows = connection.execute(query if before is None else query.where(spaces.c.number < before))
-    return [StoredSpace(*row) for row in rows]
+    return all_rows(connection, StoredSpace, query if before is None else query.where(spaces.c.number < before))
 
 
-def add_space(
-    connection: Connection, workspace: str, space_id: str, name: str, mode: Mode, agent_ids: list[str], run_id: str
-) -> None:
+def add_space(connection: Connection, **values: Json) -> None:
     """One that exists stays as it is."""
-    statement = insert(connection, spaces).values(
-        workspace_id=workspace,
-        id=space_id,
-        name=name,
-        mode=mode,
-        agent_ids=agent_ids,
-        opened_by_run=run_id,
-        created_at=time.time(),
-    )
-    connection.execute(statement.on_conflict_do_nothing())
+    connection.execute(insert(connection, spaces).values(created_at=time.time(), **values).on_conflict_do_nothing())
 
 
 def lock_space(connection: Connection, workspace: str, space_id: str) -> None:
@@ -240,24 +219,21 @@ def delete_space(connection: Connection, space: StoredSpace) -> None:
 
 
 def message_page(connection: Connection, space: StoredSpace, after: int, limit: int) -> list[StoredMessage]:
-    query = select(space_messages).filter_by(workspace_id=space.workspace_id, space_id=space.id)
-    rows = connection.execute(query.where(space_messages.c.id > after).order_by(space_messages.c.id).limit(limit))
-    return [StoredMessage(*row) for row in rows]
+    query = select(space_messages).filter_by(workspace_id=space.workspace_id, space_id=space.id).limit(limit)
+    return all_rows(connection, StoredMessage, query.where(space_messages.c.id > after).order_by(space_messages.c.id))
 
 
 def add_message(connection: Connection, space: StoredSpace, message: Message) -> StoredMessage | None:
     """None if its key has been used."""
     values = {**vars(message), "workspace_id": space.workspace_id, "space_id": space.id, "created_at": time.time()}
     statement = insert(connection, space_messages).values(values).on_conflict_do_nothing()
-    row = connection.execute(statement.returning(space_messages)).first()
-    return StoredMessage._make(row) if row else None
+    return first_row(connection, StoredMessage, statement.returning(space_messages))
 
 
 def worktrees_of(connection: Connection, workspace: str, space_id: str | None) -> list[Worktree]:
     """Of one space, or of all. Oldest first."""
     query = select(worktrees).filter_by(workspace_id=workspace).order_by(worktrees.c.created_at)
-    rows = connection.execute(query if space_id is None else query.filter_by(space_id=space_id))
-    return [Worktree(*row) for row in rows]
+    return all_rows(connection, Worktree, query if space_id is None else query.filter_by(space_id=space_id))
 
 
 def ready_worktrees(connection: Connection, workspace: str, space_id: str) -> list[Worktree]:
@@ -285,7 +261,7 @@ def runs_using(connection: Connection, worktree: Worktree) -> list[UsingRun]:
     used = select(space_uses.c.run_id).filter_by(workspace_id=worktree.workspace_id, space_id=worktree.space_id)
     families = select(runs.c.family).where(runs.c.id.in_(used.union(select(literal(worktree.made_by_run)))))
     query = select(*runs.c[UsingRun._fields]).where(runs.c.family.in_(families.correlate(None)))
-    return [UsingRun(*row) for row in connection.execute(query.order_by(runs.c.number))]
+    return all_rows(connection, UsingRun, query.order_by(runs.c.number))
 
 
 def workspaces_with_secret(connection: Connection, name: str) -> list[str]:
@@ -300,7 +276,7 @@ def due_gates(connection: Connection, workspace: str, limit: int) -> list[DueGat
         .where(waits.c.workspace_id == workspace, waits.c.kind == GATE, is_waiting(), ~runs.c.dry_run)
         .where(gate_announcements.c.wait_id.is_(None) | (gate_announcements.c.due_at <= time.time()))
     )
-    return [DueGate._make(row) for row in connection.execute(query.order_by(waits.c.opened_at).limit(limit))]
+    return all_rows(connection, DueGate, query.order_by(waits.c.opened_at).limit(limit))
 
 
 def any_announcement_left(connection: Connection) -> bool:
@@ -312,13 +288,10 @@ def claim_announcement(connection: Connection, gate: DueGate, seconds: float) ->
     """Which try this is, or None if another process has it."""
     now, row = time.time(), {"wait_id": gate.id, "workspace_id": gate.workspace_id, "run_id": gate.run_id}
     statement = insert(connection, gate_announcements).values(**row, tries=1, due_at=now + seconds)
-    again, is_due = (
-        {"tries": gate_announcements.c.tries + 1, "due_at": now + seconds},
-        gate_announcements.c.due_at <= now,
-    )
+    again = {"tries": gate_announcements.c.tries + 1, "due_at": now + seconds}
+    is_due = gate_announcements.c.due_at <= now
     claim = statement.on_conflict_do_update(index_elements=["wait_id"], set_=again, where=is_due)
-    tries: int | None = connection.scalar(claim.returning(gate_announcements.c.tries))
-    return tries
+    return first_row(connection, int, claim.returning(gate_announcements.c.tries))
 
 
 def set_announcement_due(connection: Connection, wait_id: str, due_at: float | None) -> None:

@@ -7,7 +7,6 @@ from dataclasses import replace
 
 from sqlalchemy import Connection
 
-from ...activities.context import WorkerContext
 from ...activities.step_services import StepService, answer_wait, open_wait
 from ...control.callers import Actor
 from ...control.events.emitting import emit
@@ -64,7 +63,14 @@ class Tickets(StepService):
 
     async def wait(self, ticket_ids: list[str]) -> StepResult:
         """A suspension that is answered once all have ended, which they may have already."""
-        return await self.act(_wait_for_tickets, self.context, ticket_ids)
+        on = Suspend(TICKETS, details=[ticket_id.lower() for ticket_id in ticket_ids])
+
+        def wait(connection: Connection, services: Services, actor: Actor) -> None:
+            tables.lock(connection, actor.workspace)
+            _check_wait(connection, services.values, open_wait(connection, self.context, on))
+
+        await self.act(wait)
+        return StepResult(suspend=on)
 
 
 def find_ticket(connection: Connection, workspace: str, ticket_id: str) -> TicketRow:
@@ -196,15 +202,6 @@ def _record(
     announce(_EVENT_BY_STATUS[ticket.status], **about)
     if previous_status not in (None, ticket.status):
         announce("TicketStatusChanged", previous_status=previous_status, status=ticket.status)
-
-
-def _wait_for_tickets(
-    connection: Connection, services: Services, actor: Actor, context: WorkerContext, ticket_ids: list[str]
-) -> StepResult:
-    tables.lock(connection, actor.workspace)
-    on = Suspend(TICKETS, details=[ticket_id.lower() for ticket_id in ticket_ids])
-    _check_wait(connection, services.values, open_wait(connection, context, on))
-    return StepResult(suspend=on)
 
 
 def _check_wait(connection: Connection, values: ValueStore, wait: StoredWait) -> None:

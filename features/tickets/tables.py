@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sqlalchemy import Column, Connection, Index, Integer, String, null, select, update
 
 from ...engine.jsondata import Json
-from ...store.database import advisory_lock
+from ...store.database import advisory_lock, all_rows, first_row
 from ...store.tables import Packed, Serial, table_of
 from ...store.tables.runs import waits
 from .models import TICKETS, TicketStatus
@@ -80,8 +80,7 @@ def change(connection: Connection, ticket: TicketRow, **values: Json) -> TicketR
 
 
 def by_id(connection: Connection, workspace: str, ticket_id: str) -> TicketRow | None:
-    row = connection.execute(select(tickets).filter_by(workspace_id=workspace, id=ticket_id)).first()
-    return TicketRow(*row) if row else None
+    return first_row(connection, TicketRow, select(tickets).filter_by(workspace_id=workspace, id=ticket_id))
 
 
 def by_ids(connection: Connection, ticket_ids: list[str]) -> Generator[TicketRow, None, None]:
@@ -98,7 +97,7 @@ def page(
     query = select(*columns).select_from(tickets).filter_by(workspace_id=workspace, **filters)
     if before is not None:
         query = query.where(tickets.c.number < before)
-    return [TicketRow(*row) for row in connection.execute(query.order_by(tickets.c.number.desc()).limit(limit))]
+    return all_rows(connection, TicketRow, query.order_by(tickets.c.number.desc()).limit(limit))
 
 
 def which_are_open(connection: Connection, workspace: str, ticket_ids: list[str]) -> dict[str, bool]:
@@ -113,13 +112,11 @@ def add_change(connection: Connection, change: ChangeRow) -> None:
 
 def changes(connection: Connection, ticket_id: str) -> list[ChangeRow]:
     query = select(ticket_changes).filter_by(ticket_id=ticket_id).order_by(ticket_changes.c.revision)
-    return [ChangeRow(*row) for row in connection.execute(query)]
+    return all_rows(connection, ChangeRow, query)
 
 
 def id_changed_with_key(connection: Connection, workspace: str, key: str) -> str | None:
-    query = select(ticket_changes.c.ticket_id).filter_by(workspace_id=workspace, key=key)
-    ticket_id: str | None = connection.scalar(query)
-    return ticket_id
+    return first_row(connection, str, select(ticket_changes.c.ticket_id).filter_by(workspace_id=workspace, key=key))
 
 
 def set_awaited_ticket(connection: Connection, wait_id: str, ticket_id: str) -> None:

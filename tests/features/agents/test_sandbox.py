@@ -15,8 +15,7 @@ from stepwell.activities.processes.sandbox import Confinement, Sandboxes, can_co
 from stepwell.engine.errors import StepError
 from stepwell.features.agents.checkout import Checkout
 from stepwell.features.agents.checkout_tools import checkout_tools
-from stepwell.features.agents.models import AgentSpec
-from stepwell.features.agents.tools import ToolError
+from stepwell.features.agents.models import AgentSpec, ToolError
 from stepwell.settings import Settings
 from support.agents import CodingAgent, results_of, space
 from support.model_server import ask

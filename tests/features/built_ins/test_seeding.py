@@ -16,7 +16,6 @@ from stepwell.control.sources import Upload, prepare
 from stepwell.control.triggers.table import table_of
 from stepwell.features.agents import service as records
 from stepwell.features.agents.tables import agents
-from stepwell.features.built_ins import files as built_ins
 from stepwell.features.built_ins import service as seeding
 from stepwell.settings import Settings
 from stepwell.store import pipelines
@@ -48,7 +47,7 @@ class Home:
     """A home that is opened anew for each use, with shipped files that a test may change."""
 
     def __init__(self, folder):
-        self.files = shutil.copytree(built_ins.FOLDER, folder / "templates")
+        self.files = shutil.copytree(seeding.FOLDER, folder / "templates")
         url = f"sqlite:///{folder / 'stepwell.db'}"
         if os.environ.get("STEPWELL_TEST_DATABASE") == "postgres":
             from support.postgres import new_database
@@ -71,15 +70,15 @@ class Home:
 
 
 def forget_files():
-    built_ins.pipeline_files.cache_clear()
-    built_ins.edition.cache_clear()
+    seeding.pipeline_files.cache_clear()
+    seeding.edition.cache_clear()
     seeding._prepared.clear()
 
 
 @pytest.fixture
 def home(tmp_path, monkeypatch):
     made = Home(tmp_path)
-    monkeypatch.setattr(built_ins, "FOLDER", made.files)
+    monkeypatch.setattr(seeding, "FOLDER", made.files)
     yield made
     forget_files()
 
@@ -131,7 +130,7 @@ def test_a_start_with_nothing_new_reads_no_pipeline_and_switches_the_daily_clean
     assert len(seeding._prepared) == 13
     assert home.open(lambda connection, services: switches(connection)[daily].enabled)
     assert seeding._prepared == {}
-    assert home.open(lambda connection, services: built_ins.workspaces_to_seed(connection)) == []
+    assert home.open(lambda connection, services: seeding.workspaces_to_seed(connection)) == []
 
 
 def test_a_start_leaves_the_daily_cleanup_off_if_its_file_says_so(home):
@@ -143,4 +142,4 @@ def test_a_start_leaves_the_daily_cleanup_off_if_its_file_says_so(home):
 
     home.open(edit)
     assert not home.open(lambda connection, services: switches(connection)["pr_merged_cleanup", "schedule"].enabled)
-    assert home.open(lambda connection, services: built_ins.workspaces_to_seed(connection)) == []
+    assert home.open(lambda connection, services: seeding.workspaces_to_seed(connection)) == []
