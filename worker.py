@@ -20,8 +20,8 @@ from stepwell.activities.reporting import Reporter
 from stepwell.activities.run_activities import RunActivities
 from stepwell.activities.steps import HEARTBEAT_SECONDS, StepActivities
 from stepwell.app import connect, open_services
+from stepwell.control.access.workspaces import require_tied
 from stepwell.control.cleanup import Cleanup
-from stepwell.control.home import require_tied
 from stepwell.control.logs import set_up_logging, tell
 from stepwell.control.outages import await_database, retry_while_down
 from stepwell.control.pipelines.outdated_steps import warn_of_outdated_steps
@@ -45,7 +45,7 @@ class PipelineWorker:
         assert services.client, "the services must be connected"
         self._steps = steps = StepActivities(services)
         self._reporter = Reporter(services)
-        reporters = [self._reporter] if self._reporter.is_heard else []
+        reporters = [self._reporter] if self._reporter.is_enabled else []
 
         def logged(run_id: str, seqs: range) -> list[Node]:
             return services.database.read_now(nodes.in_range, run_id, seqs)

@@ -14,8 +14,8 @@ from typing import Any
 
 from ..engine.errors import StepError
 from ..engine.masking.masker import Masker
-from ..store import artifacts
-from ..store.artifacts import MASKED, WITH_SECRET
+from ..store import runs
+from ..store.runs import MASKED, WITH_SECRET
 from .context import WorkerContext
 
 _BLOCK_CHARS = 64 * 1024
@@ -28,17 +28,17 @@ _NOTES = {
 def keep_artifacts(context: WorkerContext) -> None:
     """Copies what the step's globs match, so that later steps cannot change it. Blocks."""
     services, run, masker = context.scope.services, context.scope.run, context.scope.values.masker
-    shelf = services.settings.artifact_directory(run.family)
+    folder = services.settings.artifact_directory(run.family)
     rows: list[dict[str, Any]] = []
     for name, file in dict(_matches(context)).items():
         masker.refuse_in_name("the name of an artifact", name)
-        kept = _shelve(file, shelf, masker)
+        kept = _keep_copy(file, folder, masker)
         if note := _NOTES.get(kept.suffix):
             context.log(f"The artifact {name} {note}.")
         place = {"run_id": run.id, "workspace_id": run.workspace, "step_id": context.step.id, "name": name}
         rows.append(place | {"file": kept.name, "size": kept.stat().st_size})
     if rows:
-        services.database.write_now(artifacts.put, rows)
+        services.database.write_now(runs.put_artifacts, rows)
 
 
 def _matches(context: WorkerContext) -> Iterator[tuple[str, Path]]:
@@ -54,13 +54,13 @@ def _matches(context: WorkerContext) -> Iterator[tuple[str, Path]]:
             yield name, file
 
 
-def _shelve(file: Path, shelf: Path, masker: Masker) -> Path:
+def _keep_copy(file: Path, folder: Path, masker: Masker) -> Path:
     """Gives the copy that is offered for download."""
-    shelf.mkdir(parents=True, exist_ok=True)
-    with file.open("rb") as source, tempfile.NamedTemporaryFile(dir=shelf, delete=False) as copy:
+    folder.mkdir(parents=True, exist_ok=True)
+    with file.open("rb") as source, tempfile.NamedTemporaryFile(dir=folder, delete=False) as copy:
         shutil.copyfileobj(source, copy)
         copy.seek(0)
-        kept = shelf / hashlib.file_digest(copy, "sha256").hexdigest()
+        kept = folder / hashlib.file_digest(copy, "sha256").hexdigest()
         os.fsync(copy.fileno())
     draft = Path(copy.name)
     if not (masker.secrets and _holds_secret(draft, masker)):
@@ -87,8 +87,8 @@ def _holds_secret(file: Path, masker: Masker) -> bool:
 
 def _masked_copy(file: Path, masker: Masker) -> Path | None:
     """None unless it is UTF-8 text, since masking would break anything else."""
-    with tempfile.TemporaryDirectory(dir=file.parent) as folder, suppress(UnicodeDecodeError):
-        draft, held = Path(folder, "draft"), ""
+    with tempfile.TemporaryDirectory(dir=file.parent) as scratch, suppress(UnicodeDecodeError):
+        draft, held = Path(scratch, "draft"), ""
         with file.open(encoding="utf-8", newline="") as source, draft.open("wb") as copy:
             while more := source.read(_BLOCK_CHARS):
                 if "\0" in more:

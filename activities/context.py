@@ -140,7 +140,7 @@ class WorkerContext(Invocation):
 
     def secret(self, name: str) -> str:
         if (value := self.scope.secret(name)) is None:
-            raise StepError(_Secrets.why_missing(name), retry=False)
+            raise StepError(why_not_set(str(name)), retry=False)
         return value
 
     def service(self, kind: type[Service]) -> Service:

@@ -32,7 +32,7 @@ class Reporter(Interceptor):
                 self._traces = tracing.Traces()
 
     @property
-    def is_heard(self) -> bool:
+    def is_enabled(self) -> bool:
         return self._traces is not None or logger.isEnabledFor(logging.INFO)
 
     def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:

@@ -6,7 +6,6 @@ from typing import Any
 
 from msgspec import Raw
 from pydantic import ValidationError
-from sqlalchemy import Connection
 from temporalio import activity
 
 from ..control.gates.deciding import Decision, decide_without_token
@@ -17,9 +16,7 @@ from ..engine.errors import Refused
 from ..engine.results import CHILD_RUN, Result
 from ..engine.scheduler.progress import Ending
 from ..store import waits
-from ..store.locked_versions import VersionCache
 from ..store.runlog import TextEntry
-from ..store.waits import reason_to_stop
 from ..workflows import calls
 from ..workflows.messages import CancelCall, RecordCall, RunEnd, RunRef, WaitCall
 
@@ -78,9 +75,7 @@ class RunActivities:
         )
         if answer and answer.failure and call.wait.kind == CHILD_RUN:
             # A child stops for its parent's cancel as soon as that is stored, and the parent must not fail for it.
-            answer.run_cancelled = await self._services.database.read(
-                _reason_to_stop_calling, self._services.cache, call.wait.id
-            )
+            answer.run_cancelled = await database.read(waits.reason_to_stop_waiting, self._services.cache, call.wait.id)
         return answer
 
     @activity.defn(name=calls.CANCEL_RUN)
@@ -111,8 +106,3 @@ class RunActivities:
         message = f"A `decide` signal was refused. {cause}"
         await self.note(run.id, message)
         return message
-
-
-def _reason_to_stop_calling(connection: Connection, cache: VersionCache, wait_id: str) -> str | None:
-    call = waits.by_id(connection, wait_id)
-    return reason_to_stop(connection, cache, call.run_id, call.step_id) if call else None

@@ -1,11 +1,14 @@
-"""Runs a step's turns on a worker: values in, the body under its timeout, a `Result` out."""
+"""Runs a step's turns on a worker: values in, the body in a thread and under its timeout, a `Result` out."""
 
 import asyncio
+import ctypes
+import threading
 import time
 import traceback
-from collections.abc import Callable
-from functools import partial
-from typing import Any
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cached_property, partial
+from typing import Any, TypeVar
 
 from sqlalchemy.exc import OperationalError
 
@@ -25,11 +28,90 @@ from ..store.values import RunValues
 from ..workflows.messages import BodyCall, ClauseCall, KeepCall
 from .artifacts import keep_artifacts
 from .context import StepScope, WorkerContext
-from .threads import BodyThreads
+
+T = TypeVar("T")
 
 _SLICE_BYTES = 512 * 1024
 _SHOW_LIVE_AFTER = 0.3
 _STAY_IN_THREAD_SECONDS = 0.1
+_WIND_UP_SECONDS = 1.5
+_MOST_THREADS = 2_000
+
+
+class StepInterrupted(BaseException):
+    """Raised inside a body's thread when its step is cancelled or times out. `except Exception` does not hide it."""
+
+
+class BodyThreads:
+    """Keeps users' code off the event loop, where blocking would stop heartbeats and pass for a dead worker."""
+
+    def __init__(self) -> None:
+        self._pool = ThreadPoolExecutor(_MOST_THREADS, "body")
+
+    async def call(self, work: Callable[[], T]) -> T:
+        """On a cancel the thread is interrupted as soon as it next runs Python code."""
+        guard = threading.Lock()
+        running_in: list[int] = []
+
+        def run() -> T:
+            running_in.append(threading.get_ident())
+            try:
+                return work()
+            except (SystemExit, KeyboardInterrupt, StopIteration, asyncio.CancelledError) as error:
+                raise _not_for_the_worker(error) from error
+            finally:
+                with guard:
+                    running_in.clear()
+
+        def interrupt() -> None:
+            with guard:
+                for thread in running_in:
+                    ctypes.pythonapi.PyThreadState_SetAsyncExc(
+                        ctypes.c_ulong(thread), ctypes.py_object(StepInterrupted)
+                    )
+
+        return await _outcome(self._pool.submit(run), interrupt)
+
+    async def call_async(self, work: Coroutine[Any, Any, T]) -> T:
+        """Users' async bodies share a loop of their own."""
+        tasks: list[asyncio.Task[Any]] = []
+
+        async def run() -> T:
+            task = asyncio.current_task()
+            assert task
+            tasks.append(task)
+            try:
+                return await work
+            except (SystemExit, KeyboardInterrupt, asyncio.CancelledError) as error:
+                raise _not_for_the_worker(error) from error
+
+        async def cancel() -> None:
+            # Queued behind `run`, so the task is there by now.
+            tasks[0].cancel()
+
+        future = asyncio.run_coroutine_threadsafe(run(), self._loop)
+        return await _outcome(future, lambda: asyncio.run_coroutine_threadsafe(cancel(), self._loop))
+
+    @cached_property
+    def _loop(self) -> asyncio.AbstractEventLoop:
+        loop = asyncio.new_event_loop()
+        threading.Thread(target=loop.run_forever, name="async-bodies", daemon=True).start()
+        return loop
+
+
+def _not_for_the_worker(error: BaseException) -> StepError:
+    return StepError(f"the body raised {error!r}")
+
+
+async def _outcome(future: Future[T], interrupt: Callable[[], object]) -> T:
+    outcome = asyncio.wrap_future(future)
+    try:
+        return await asyncio.shield(outcome)
+    except asyncio.CancelledError:
+        outcome.add_done_callback(lambda done: done.cancelled() or done.exception())
+        interrupt()
+        await asyncio.wait([outcome], timeout=_WIND_UP_SECONDS)
+        raise
 
 
 class Slice:
@@ -46,8 +128,8 @@ class Slice:
             self._move_on(result)
         return [*self._results, result]
 
-    def _next_turn(self) -> "_Turn":
-        return _Turn(WorkerContext(self._scope, self._work.turns[len(self._results)], self._work.epoch))
+    def _next_turn(self) -> "_RunningTurn":
+        return _RunningTurn(WorkerContext(self._scope, self._work.turns[len(self._results)], self._work.epoch))
 
     def _goes_on_after(self, result: Result) -> bool:
         is_full = self._size + result.inline_bytes > _SLICE_BYTES or time.monotonic() > self._deadline
@@ -128,7 +210,7 @@ class Slice:
             result.failure = result.failure or failure_of(error)
 
 
-class _Turn:
+class _RunningTurn:
     def __init__(self, context: WorkerContext) -> None:
         self.context = context
         self.began = time.time()

@@ -20,7 +20,7 @@ from ..engine.results import Failure, Result, unknown_outcome
 from ..store import claims, runs
 from ..workflows.calls import AFTER_CANCEL, EVALUATE, KEEP, REPEATED, RUN_PURE
 from ..workflows.messages import BodyCall, ClauseCall, KeepCall
-from .claiming import Claims
+from .claiming import Claims, claim_id
 from .slices import StepRunner
 
 HEARTBEAT_SECONDS = 1
@@ -145,7 +145,7 @@ class StepActivities:
         if delivery > 1:
             run = call.run
             count = await self._services.database.write(
-                claims.count_interruption, run.workspace, run.id, call.work.turns[0].id_in(run.id)
+                claims.count_interruption, run.workspace, run.id, claim_id(call)
             )
             if count > _MOST_INTERRUPTIONS:
                 message = f"it was interrupted {_MOST_INTERRUPTIONS} times, so it may be what stops its workers"

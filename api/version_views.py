@@ -79,7 +79,7 @@ def version_view(version: PipelineVersion) -> VersionView:
 
 
 async def saved_view(cache: VersionCache, caller: Caller, saved: Saved, response: Response) -> SavedView:
-    version, pipeline = saved.version, saved.template
+    version, pipeline = saved.version, saved.pipeline
     compiled = await cache.get(caller.workspace, version.digest) if version.digest else None
     view = version_view(version)
     view["faults"] += fault_views(saved.notes)

@@ -27,8 +27,8 @@ _HOUR = timedelta(hours=1)
 _PAST_THE_HOUR = timedelta(minutes=37)
 # A stack that was down cleans up as it starts, so Temporal makes up for no hour that it has missed.
 _POLICY = SchedulePolicy(catchup_window=timedelta(seconds=10))
-_UNUSED_PLAN_SECONDS = 7 * 86_400
-KEEP_SECONDS = 30 * 86_400
+_UNUSED_VERSION_SECONDS = 7 * 86_400
+_KEEP_SECONDS = 30 * 86_400
 
 
 class Cleanup:
@@ -39,7 +39,7 @@ class Cleanup:
     async def run(self) -> None:
         """A part that fails holds up no other."""
         failures = []
-        for part in (enforce_retention, delete_unused_plans, forget_old):
+        for part in (enforce_retention, delete_unused_versions, _delete_old_events):
             try:
                 await part(self._services)
             except Exception as error:
@@ -75,15 +75,15 @@ def _delete(services: Services, workspace: str, families: list[str]) -> None:
             shutil.rmtree(path, ignore_errors=True)
 
 
-async def delete_unused_plans(services: Services) -> None:
-    database, before = services.database, time.time() - _UNUSED_PLAN_SECONDS
+async def delete_unused_versions(services: Services) -> None:
+    database, before = services.database, time.time() - _UNUSED_VERSION_SECONDS
     for workspace in await database.read(all_workspaces):
-        while await database.write(retention.delete_unused_plans, workspace, before):
+        while await database.write(retention.delete_unused_versions, workspace, before):
             pass
 
 
-async def forget_old(services: Services) -> None:
-    before = time.time() - KEEP_SECONDS
+async def _delete_old_events(services: Services) -> None:
+    before = time.time() - _KEEP_SECONDS
     await services.database.write(triggers.delete_spent_keys, before)
     for workspace in await services.database.read(all_workspaces):
         while await services.database.write(triggers.delete_some_old, workspace, before):

@@ -2,8 +2,10 @@
 
 import asyncio
 import secrets
+import time
 from collections import defaultdict
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncGenerator, Callable, Coroutine, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy import Connection
@@ -19,10 +21,7 @@ from ..store.runlog import RunLog
 from ..store.values import ValueStore
 from ..store.vault import Vault, create_private_file
 from .access.audit import write_audited
-from .access.workspaces import DEFAULT, ensure_default_workspace
-from .backpressure import Backpressure
-from .changes import Changes
-from .home import tie_to_home
+from .access.workspaces import DEFAULT, ensure_default_workspace, tie_to_home
 from .hooks import Hooks
 from .jobs import FailureLog
 
@@ -33,6 +32,10 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _OPENS_BETWEEN_RETENTIONS = 100
+_POLL_SECONDS = 0.25
+HOLD_SECONDS = 0.1
+"""How long backpressure stays on after there were many senders at once."""
+_MANY_SENDERS = 8
 
 
 class Services:
@@ -102,3 +105,62 @@ class Services:
             await asyncio.to_thread(close)
         await self.log.flush()
         await asyncio.to_thread(self.database.close)
+
+
+class Changes:
+    """Wakes those who watch a run. Changes made by other processes are found by polling."""
+
+    def __init__(self) -> None:
+        self._watchers: dict[str, set[asyncio.Event]] = {}
+        self._closed = False
+
+    def notify(self, run_ids: Iterable[str]) -> None:
+        for run_id in run_ids:
+            for watcher in self._watchers.get(run_id, ()):
+                watcher.set()
+
+    def close(self) -> None:
+        self._closed = True
+        self.notify(list(self._watchers))
+
+    async def watch(self, run_id: str, seconds: float | None = None) -> AsyncGenerator[None, None]:
+        """Yields at once, and then whenever the run may have changed, until the time is up or the process stops."""
+        loop, changed = asyncio.get_running_loop(), asyncio.Event()
+        deadline = float("inf") if seconds is None else loop.time() + seconds
+        watchers = self._watchers.setdefault(run_id, set())
+        watchers.add(changed)
+        try:
+            while True:
+                changed.clear()
+                yield
+                if self._closed or loop.time() >= deadline:
+                    return
+                with suppress(TimeoutError):
+                    async with asyncio.timeout_at(min(deadline, loop.time() + _POLL_SECONDS)):
+                        await changed.wait()
+        finally:
+            watchers.remove(changed)
+            if not watchers:
+                del self._watchers[run_id]
+
+
+class Backpressure:
+    """Tells when senders are queueing up. They give up after seconds, while a run that is stored can wait."""
+
+    def __init__(self) -> None:
+        self._in_flight = 0
+        self._until = 0.0
+
+    @property
+    def is_on(self) -> bool:
+        return time.monotonic() < self._until
+
+    @contextmanager
+    def sender(self) -> Iterator[None]:
+        self._in_flight += 1
+        if self._in_flight >= _MANY_SENDERS:
+            self._until = time.monotonic() + HOLD_SECONDS
+        try:
+            yield
+        finally:
+            self._in_flight -= 1

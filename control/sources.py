@@ -80,7 +80,7 @@ def prepare(registry: Registry, upload: Upload, template_id: str | None = None) 
 def store_content(
     connection: Connection, caller: Caller, prepared: Prepared, earlier_files: Mapping[str, PipelineFile]
 ) -> PipelineVersion:
-    """Stores its files and its plan, so that it can be run by its digest. With no files, it keeps the earlier ones."""
+    """Stores its files and locked version, so that its digest can be run. With no files, it keeps the earlier ones."""
     read, locked, upload = prepared.read, prepared.locked, prepared.upload
     if prepared.files:
         advisory_lock(connection, blobs.PIPELINE_FILES, caller.workspace)

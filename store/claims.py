@@ -5,7 +5,7 @@ from collections.abc import Collection
 from sqlalchemy import Connection, delete, select, update
 
 from ..engine.results import Result
-from .database import insert
+from .database import first_row, insert
 from .leases import new_expiry
 from .locked_versions import VersionCache
 from .tables.runs import Claim, claims
@@ -36,8 +36,7 @@ def take_unless_cancelled(
 
 
 def by_id(connection: Connection, claim_id: str) -> Claim | None:
-    row = connection.execute(select(claims).filter_by(id=claim_id)).first()
-    return Claim(*row) if row else None
+    return first_row(connection, Claim, select(claims).filter_by(id=claim_id))
 
 
 def give_back(connection: Connection, claim_id: str) -> None:

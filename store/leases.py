@@ -16,7 +16,7 @@ import psutil
 from sqlalchemy import Connection, delete, select, update
 from sqlalchemy.exc import SQLAlchemyError
 
-from .database import Database, insert
+from .database import Database, first_row, insert
 from .tables.access import Lease, leases
 
 LEASE_SECONDS = 8
@@ -117,8 +117,8 @@ def _take(connection: Connection, mine: dict[str, str], abandoned: Lease | None)
     statement = insert(connection, leases).values(**mine, expires_at=new_expiry())
     if connection.scalar(statement.on_conflict_do_nothing().returning(leases.c.holder)):
         return None
-    row = connection.execute(select(leases).filter_by(workspace_id=mine["workspace_id"], name=mine["name"])).first()
-    return Lease(*row) if row else _take(connection, mine, None)
+    query = select(leases).filter_by(workspace_id=mine["workspace_id"], name=mine["name"])
+    return first_row(connection, Lease, query) or _take(connection, mine, None)
 
 
 def _renew(connection: Connection, names: list[str], *, workspace: str, holder: str) -> None:

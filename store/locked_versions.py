@@ -23,7 +23,7 @@ def put(connection: Connection, workspace: str, locked: LockedVersion) -> str:
     return digest
 
 
-def hold_plan(connection: Connection, workspace: str, digest: str) -> None:
+def mark_used(connection: Connection, workspace: str, digest: str) -> None:
     """Keeps it from being deleted. A process may have cached one that has been, so this raises NotFound."""
     used = update(locked_versions).filter_by(workspace_id=workspace, digest=digest).values(used_at=time.time())
     if not connection.execute(used).rowcount:

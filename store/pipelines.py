@@ -1,4 +1,4 @@
-"""Rows of templates: the catalogue."""
+"""Rows of stored pipelines, which the API and the schema call templates."""
 
 import secrets
 import time
@@ -56,11 +56,13 @@ def page(connection: Connection, workspace: str, after: str, limit: int) -> list
 
 
 def enabled_versions(connection: Connection, workspace: str | None) -> Iterator[tuple[str, str, LockedVersion]]:
-    """The workspace, id and published version of each enabled template, in one workspace or in all."""
-    its_plan = (locked_versions.c.workspace_id == pipelines.c.workspace_id) & (
+    """The workspace, id and published version of each enabled pipeline, in one workspace or in all."""
+    is_published = (locked_versions.c.workspace_id == pipelines.c.workspace_id) & (
         locked_versions.c.digest == pipelines.c.digest
     )
-    query = select(pipelines.c.workspace_id, pipelines.c.id, locked_versions.c.locked).join(locked_versions, its_plan)
+    query = select(pipelines.c.workspace_id, pipelines.c.id, locked_versions.c.locked).join(
+        locked_versions, is_published
+    )
     query = query.where(pipelines.c.enabled).order_by(pipelines.c.workspace_id, pipelines.c.id)
     if workspace:
         query = query.where(pipelines.c.workspace_id == workspace)

@@ -1,4 +1,4 @@
-"""Deleting old runs, and the plans that nothing names any longer.
+"""Deleting old runs, and the locked versions that nothing names any longer.
 
 A run goes with its whole family of retries and children, since they share values.
 """
@@ -15,7 +15,7 @@ from .tables.pipelines import drafts, locked_versions, versions
 from .tables.runs import artifacts, blobs, claims, log_chunks, nodes, outbox, run_data, runs, spent_keys, waits
 
 _FAMILIES_A_TRANSACTION = 50
-_PLANS_A_TRANSACTION = 100
+_VERSIONS_A_TRANSACTION = 100
 
 
 def expired_families(connection: Connection, workspace: str, keep: int) -> list[str]:
@@ -71,7 +71,7 @@ def delete_families(
     return gone
 
 
-def delete_unused_plans(connection: Connection, workspace: str, before: float) -> int:
+def delete_unused_versions(connection: Connection, workspace: str, before: float) -> int:
     """Some of those last used before then that no draft, version or run names, with their files. Gives how many."""
     advisory_lock(connection, PIPELINE_FILES, workspace)
     is_old = (locked_versions.c.workspace_id == workspace) & (locked_versions.c.used_at < before)
@@ -79,7 +79,7 @@ def delete_unused_plans(connection: Connection, workspace: str, before: float) -
     for table in (drafts, versions, runs):
         named = select(table.c.digest).where(table.c.workspace_id == workspace, table.c.digest.is_not(None))
         unused = unused.where(locked_versions.c.digest.not_in(named))
-    digests = connection.scalars(unused.limit(_PLANS_A_TRANSACTION)).all()
+    digests = connection.scalars(unused.limit(_VERSIONS_A_TRANSACTION)).all()
     gone = connection.scalars(
         delete(locked_versions).where(is_old, locked_versions.c.digest.in_(digests)).returning(locked_versions.c.locked)
     ).all()

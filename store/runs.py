@@ -1,15 +1,15 @@
-"""Rows of runs, and the queue that `maxParallelRuns` makes of them."""
+"""Rows of runs, the queue that `maxParallelRuns` makes of them, and their artifacts, whose files are in the home."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from sqlalchemy import Connection, Select, bindparam, exists, func, select, update
+from sqlalchemy import Connection, Select, bindparam, exists, func, literal, select, update
 
 from ..engine.errors import Conflict, NotFound, Refused
 from ..engine.scheduler.progress import OPEN_RUN, RunProgress
 from ..engine.values import Value
-from .database import advisory_lock, all_rows, first_row
-from .tables.runs import PipelineRun, run_data, runs, spent_keys
+from .database import advisory_lock, all_rows, first_row, insert
+from .tables.runs import Artifact, PipelineRun, artifacts, run_data, runs, spent_keys
 
 _SHORTEST_PREFIX = 4
 _BY_ID = select(runs).where(runs.c.id == bindparam("id"))
@@ -19,6 +19,8 @@ _ADD, _ADD_DATA = runs.insert().returning(runs), run_data.insert()
 _CHANGE = update(runs).where(runs.c.id == bindparam("run"))
 IS_OPEN = runs.c.status.in_([status.value for status in OPEN_RUN])
 _ANY_OPEN = select(exists().where(IS_OPEN))
+WITH_SECRET, MASKED = ".secret", ".masked"
+"""The endings of an artifact's file that holds a secret, and of the masked copy that lies beside it if it is text."""
 
 
 def add(
@@ -174,3 +176,22 @@ def _first_waiting(connection: Connection, queue_key: str) -> PipelineRun | None
 def _admitted(connection: Connection, queue_key: str) -> int:
     query = select(func.count()).select_from(runs).filter_by(queue_key=queue_key, finished_at=None, admitted=True)
     return connection.scalar(query) or 0
+
+
+def put_artifacts(connection: Connection, rows: list[dict[str, Any]]) -> None:
+    """A later file of the same name replaces the earlier."""
+    statement = insert(connection, artifacts)
+    changed = {name: statement.excluded[name] for name in ("step_id", "size", "file")}
+    connection.execute(statement.on_conflict_do_update(index_elements=artifacts.primary_key, set_=changed), rows)
+
+
+def artifacts_of(connection: Connection, /, run_id: str, **filters: str) -> list[Artifact]:
+    return all_rows(
+        connection, Artifact, select(artifacts).filter_by(run_id=run_id, **filters).order_by(artifacts.c.name)
+    )
+
+
+def copy_artifacts(connection: Connection, old_run_id: str, new_run_id: str) -> None:
+    others = [column for column in artifacts.c if column.name != "run_id"]
+    rows = select(literal(new_run_id), *others).where(artifacts.c.run_id == old_run_id)
+    connection.execute(artifacts.insert().from_select([artifacts.c.run_id, *others], rows))

@@ -23,7 +23,7 @@ from sqlalchemy import (
 )
 
 from . import blobs
-from .database import all_rows, first_row, insert
+from .database import all_rows, first_row, upsert
 from .runs import IS_OPEN
 from .tables.runs import blobs as blobs_table
 from .tables.runs import runs, spent_keys
@@ -85,8 +85,7 @@ def stamp_of(connection: Connection, workspace: str) -> str | None:
 
 def restamp(connection: Connection, workspace: str) -> None:
     changed = {"stamp": uuid.uuid4().hex, "announced": False}
-    statement = insert(connection, trigger_stamps).values(workspace_id=workspace, **changed)
-    connection.execute(statement.on_conflict_do_update(index_elements=trigger_stamps.primary_key, set_=changed))
+    upsert(connection, trigger_stamps, {"workspace_id": workspace, **changed}, changed)
 
 
 def unannounced(connection: Connection) -> list[Stamp]:
@@ -101,9 +100,7 @@ def note_announced(connection: Connection, row: Stamp) -> None:
 def restart_schedule(connection: Connection, workspace: str, trigger_id: str, name: str, next_at: float | None) -> None:
     changed = {"next_at": next_at, "rearm_at": 0, "check_at": 0}
     row = {"trigger_id": trigger_id, "workspace_id": workspace, "name": name, "revision": 0, **changed}
-    statement = insert(connection, schedules).values(row)
-    revised = {**changed, "revision": schedules.c.revision + 1}
-    connection.execute(statement.on_conflict_do_update(index_elements=schedules.primary_key, set_=revised))
+    upsert(connection, schedules, row, {**changed, "revision": schedules.c.revision + 1})
 
 
 def add_schedule(connection: Connection, row: ScheduleRow) -> None:

@@ -1,4 +1,4 @@
-"""Rows of a template's locked versions and of its one draft."""
+"""Rows of a pipeline's locked versions and of its one draft."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

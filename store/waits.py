@@ -117,5 +117,10 @@ def reason_to_stop(connection: Connection, cache: VersionCache, run_id: str, ste
         return None
     if run.cancel_reason:
         return run.cancel_reason
-    call = by_id(connection, run.parent_wait_id) if run.parent_wait_id else None
-    return "its parent run is ending" if call and reason_to_stop(connection, cache, call.run_id, call.step_id) else None
+    is_ending = run.parent_wait_id and reason_to_stop_waiting(connection, cache, run.parent_wait_id)
+    return "its parent run is ending" if is_ending else None
+
+
+def reason_to_stop_waiting(connection: Connection, cache: VersionCache, wait_id: str) -> str | None:
+    wait = by_id(connection, wait_id)
+    return reason_to_stop(connection, cache, wait.run_id, wait.step_id) if wait else None

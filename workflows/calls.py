@@ -17,6 +17,11 @@ from .messages import BodyCall, summary
 FLUSH, FINISH, YIELD_TASK = "stepwell.flushLog", "stepwell.finish", "stepwell.breathe"
 ANSWER, DECIDE, CANCEL_RUN = "stepwell.answer", "stepwell.decide", "stepwell.cancelRun"
 RECORD, NOTE = "stepwell.record", "stepwell.note"
+RUN_PURE, EVALUATE, KEEP, AFTER_CANCEL = "stepwell.pure", "stepwell.evaluate", "stepwell.keep", "stepwell.afterCancel"
+
+
+REPEATED = "Repeated"
+"""The type of the error with which a call is refused that a reset or a second start has brought about."""
 
 # A body's own failure is a Result, and its own timeout is kept by the worker. So what Temporal retries is only an
 # interruption, and that never uses up one of the step's attempts.
@@ -73,10 +78,3 @@ def found_no_worker(call: asyncio.Future[Any]) -> bool:
 def end_task() -> workflow.ActivityHandle[Any]:
     """Its result can only come in a later workflow task."""
     return workflow.start_activity(YIELD_TASK, start_to_close_timeout=_HEARTBEAT_TIMEOUT, retry_policy=_AGAIN)
-
-
-RUN_PURE, EVALUATE, KEEP, AFTER_CANCEL = "stepwell.pure", "stepwell.evaluate", "stepwell.keep", "stepwell.afterCancel"
-
-
-REPEATED = "Repeated"
-"""The type of the error with which a call is refused that a reset or a second start has brought about."""

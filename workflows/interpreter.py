@@ -31,12 +31,10 @@ from ..engine.scheduler.machine import Scheduler
 from ..engine.scheduler.progress import Node, RunStatus
 from ..store.runlog import Entry, StatusEntry
 from . import calls
-from .calls import AFTER_CANCEL, EVALUATE, KEEP, RUN_PURE
 from .history import ContinueAsNewPolicy, Repeated, applies_from_now, was_reset
 from .host import InlineAnswer, InlineWork, current_host
 from .messages import BodyCall, ClauseCall, KeepCall, RecordCall, RunStart
-from .pending_calls import DeferredCall, PendingCalls, Signals
-from .waiting import Waits
+from .pending_calls import DeferredCall, PendingCalls, Signals, Waits
 
 _CALLS_AT_ONCE = 500
 # Each may carry 32 KB, and the results of one task's local activities can be recorded with the next task's.
@@ -260,7 +258,7 @@ class Interpreter:
             case Execute() | Evaluate():
                 (self._queued_inline if self._is_inline(work) else self._queued)[request.id] = work
             case Keep():
-                pending.later(partial(calls.local, KEEP, KeepCall(self._run, work), result=Result), answer)
+                pending.later(partial(calls.local, calls.KEEP, KeepCall(self._run, work), result=Result), answer)
             case Sleep():
                 pending.timers.set(request.id, work.until, work.label, partial(answer, True))
             case Await():
@@ -278,7 +276,7 @@ class Interpreter:
         self._calls_this_task += 1
         if isinstance(work, Evaluate):
             clause = calls.local(
-                EVALUATE, ClauseCall(self._run, work), result=Result, label=f"{work.step}: {work.clause}"
+                calls.EVALUATE, ClauseCall(self._run, work), result=Result, label=f"{work.step}: {work.clause}"
             )
             pending.expect(clause, partial(pending.answer, request))
             return
@@ -286,7 +284,7 @@ class Interpreter:
         if self._compiled.traits[work.step].execution is Execution.ACTIVITY:
             handle = calls.body(self._compiled.steps[work.step], call)
         else:
-            handle = calls.local(RUN_PURE, call, result=list[Result], label=calls.label_of(call))
+            handle = calls.local(calls.RUN_PURE, call, result=list[Result], label=calls.label_of(call))
         self._running[request] = handle
         pending.follow(handle, partial(self._returned, request, call))
 
@@ -303,7 +301,7 @@ class Interpreter:
         elif traits.idempotent:
             answer([])
         else:
-            self._pending.later(partial(calls.local, AFTER_CANCEL, call, result=list[Result]), answer)
+            self._pending.later(partial(calls.local, calls.AFTER_CANCEL, call, result=list[Result]), answer)
 
     def _time_out(self, call: BodyCall, answer: Callable[[list[Result]], None]) -> None:
         step = self._compiled.steps[call.work.step]
@@ -316,7 +314,7 @@ class Interpreter:
         if self._compiled.traits[step.id].idempotent:
             answer([Result(failure=late)])
         else:
-            self._pending.later(partial(calls.local, AFTER_CANCEL, call, result=list[Result]), as_claimed)
+            self._pending.later(partial(calls.local, calls.AFTER_CANCEL, call, result=list[Result]), as_claimed)
 
     def _cancel(self, cancel: Cancel) -> None:
         if self._queued.pop(cancel.id, None) or self._queued_inline.pop(cancel.id, None):

@@ -1,15 +1,22 @@
-"""What the parts of the interpreter share: answers for the scheduler, calls that are out, and the timers."""
+"""What the interpreter waits for: answers for the scheduler, calls that are out, timers and suspended steps."""
 
 import asyncio
 import heapq
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
+import msgspec
 from temporalio import workflow
+from temporalio.exceptions import WorkflowAlreadyStartedError
 
-from .messages import summary
+from ..engine.results import CHILD_RUN, Result, Wait
+from ..engine.scheduler.commands import Await
+from . import calls
+from .messages import WORKFLOW, CancelCall, RunRef, RunStart, WaitCall, start_options, summary
 
 
 @dataclass
@@ -108,3 +115,93 @@ class Timers:
             if due := self._live.pop(heapq.heappop(self._deadlines)[1], None):
                 due[1]()
         self.arm()
+
+
+@dataclass
+class _Waiting:
+    request: int
+    wait: Wait
+    path: str
+    expired: bool = False
+    cancelled: bool = False
+
+
+class Waits:
+    """A signal only says that an answer is there: the store holds it, and decides which came first."""
+
+    def __init__(self, run: RunRef, pending: PendingCalls) -> None:
+        self._run, self._pending = run, pending
+        self._by_request: dict[int, _Waiting] = {}
+        self._by_id: dict[str, _Waiting] = {}
+        self._early: set[str] = set()
+        """A quick answer can overtake the result of the activity that opened its wait."""
+
+    def begin(self, request: int, work: Await) -> None:
+        wait = work.wait
+        waiting = self._by_request[request] = self._by_id[wait.id] = _Waiting(request, wait, work.path)
+        if wait.kind == CHILD_RUN and not work.resumed:
+            start, wait.details = msgspec.convert(wait.details, RunStart), None
+            self._pending.later(lambda: asyncio.create_task(_start_child(start)))
+        if wait.expires_at is not None:
+            self._pending.timers.set(
+                request, wait.expires_at, f"{work.path}: time left", partial(self._expire, waiting)
+            )
+        if wait.id in self._early:
+            self._early.remove(wait.id)
+            self._ask(waiting)
+
+    def answered(self, wait_id: str) -> None:
+        if waiting := self._by_id.get(wait_id):
+            self._ask(waiting)
+        else:
+            self._early.add(wait_id)
+
+    def cancel(self, request: int, force: bool) -> bool:
+        """False if the request is not for a wait."""
+        if waiting := self._by_request.get(request):
+            waiting.cancelled = not waiting.expired
+            self._give_up(waiting, "its parent run is ending", force)
+        return waiting is not None
+
+    def _expire(self, waiting: _Waiting) -> None:
+        waiting.expired = not waiting.cancelled
+        self._give_up(waiting, f"step '{waiting.path}' of its parent run timed out", force=True)
+
+    def _give_up(self, waiting: _Waiting, reason: str, force: bool) -> None:
+        if waiting.wait.kind == CHILD_RUN:
+            # It answers once it has wound up, so its `finally` steps come before this run's.
+            cancel = CancelCall(waiting.wait.topic or "", reason, force)
+            self._pending.later(partial(calls.local, calls.CANCEL_RUN, cancel))
+        else:
+            self._ask(waiting, close=True)
+
+    def _ask(self, waiting: _Waiting, *, close: bool = False) -> None:
+        question = WaitCall(self._run, waiting.wait, close)
+        call = partial(calls.local, calls.ANSWER, question, result=Result | None, label=waiting.path)
+        self._pending.later(call, partial(self._settle, waiting, close), waiting.wait.id)
+
+    def _settle(self, waiting: _Waiting, closed: bool, answer: Result | None) -> None:
+        if (answer is None and not closed) or not self._by_request.pop(waiting.request, None):
+            return
+        del self._by_id[waiting.wait.id]
+        self._pending.timers.clear(waiting.request)
+        if answer is None or (answer.failure and waiting.wait.kind == CHILD_RUN):
+            answer = answer or Result()
+            answer.expired, answer.cancelled = waiting.expired, waiting.cancelled or bool(answer.run_cancelled)
+            if answer.cancelled and answer.failure and not answer.failure.fatal:
+                answer.failure = None
+        self._pending.answer(waiting.request, answer)
+
+
+async def _start_child(start: RunStart) -> None:
+    # The child outlives this workflow's continuing as new, and reports back through the store.
+    with suppress(WorkflowAlreadyStartedError):
+        child = await workflow.start_child_workflow(
+            WORKFLOW,
+            start,
+            parent_close_policy=workflow.ParentClosePolicy.ABANDON,
+            cancellation_type=workflow.ChildWorkflowCancellationType.ABANDON,
+            **start_options(start),
+        )
+        # Or asyncio logs each failed child as an error that nobody has seen.
+        child.add_done_callback(lambda ended: ended.cancelled() or ended.exception())

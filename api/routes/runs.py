@@ -10,26 +10,15 @@ from typing_extensions import TypedDict
 
 from ...control.callers import Permission
 from ...control.pipelines.dry_runs import dry_run
+from ...control.runs import ending, starting, views
 from ...control.runs.budgets import LARGEST_USD
-from ...control.runs.ending import cancel_run as cancel
-from ...control.runs.retrying import retry_run as retry
-from ...control.runs.starting import Start
-from ...control.runs.starting import start_run as start
-from ...control.runs.views import (
-    RunSummary,
-    RunTotals,
-    RunView,
-    artifact_path,
-    run_once_ended,
-    run_summaries,
-    run_totals,
-)
+from ...control.runs.views import RunSummary, RunTotals, RunView, run_once_ended
 from ...engine.definition import Key, Spec, Word
 from ...engine.errors import Refused
 from ...engine.jsondata import Json
 from ...engine.scheduler.progress import RunStatus
 from ...engine.secret_names import without_pasted_keys
-from ...store import artifacts, runs
+from ...store import runs
 from ..routing import Limit, NumberCursor, Operator, Page, TheServices, Viewer, WaitSeconds, page_of, workspace_router
 
 router = workspace_router("runs")
@@ -73,14 +62,16 @@ async def start_run(
         # Any stored version can be named so, also one that is disabled or has been replaced.
         caller.require(Permission.EDIT)
     input = {} if request.input is None else request.input
-    given = Start(caller.name, input, request.input_text, dedupe_key=request.dedupe_key, environment=request.env)
+    given = starting.Start(
+        caller.name, input, request.input_text, dedupe_key=request.dedupe_key, environment=request.env
+    )
     if request.event and not request.dry_run:
         raise Refused("Only a dry run may name an `event`. A real one starts by hand, or from the trigger itself.")
     if request.dry_run:
         given.event = request.event or given.event
         run = await dry_run(services, caller.workspace, id, given, request.digest)
     else:
-        run, _ = await services.transact(start, services, caller.workspace, id, given, request.digest)
+        run, _ = await services.transact(starting.start_run, services, caller.workspace, id, given, request.digest)
     return await run_once_ended(services, caller.workspace, run.id, wait)
 
 
@@ -96,7 +87,9 @@ async def list_runs(
     """Newest first."""
     filters = {name: str(value) for name, value in (("template_id", template_id), ("status", status)) if value}
     rows = await services.database.read(runs.page, caller.workspace, filters, cursor, limit + 1)
-    summaries = {summary["id"]: summary for summary in await services.database.read(run_summaries, services, rows)}
+    summaries = {
+        summary["id"]: summary for summary in await services.database.read(views.run_summaries, services, rows)
+    }
     return page_of(rows, limit, lambda run: summaries[run.id], lambda run: run.number)
 
 
@@ -107,7 +100,7 @@ async def get_run(services: TheServices, caller: Viewer, id: str, wait: WaitSeco
 
 @router.post("/runs/{id}/cancel")
 async def cancel_run(services: TheServices, caller: Operator, id: str, wait: WaitSeconds = 0) -> RunView:
-    run = await services.transact(cancel, services.cache, caller.workspace, id, caller.name)
+    run = await services.transact(ending.cancel_run, services.cache, caller.workspace, id, caller.name)
     return await run_once_ended(services, caller.workspace, run.id, wait)
 
 
@@ -118,7 +111,7 @@ async def retry_run(
     """Answers with the new run."""
     given = request or RetryRequest()
     run = await services.transact(
-        retry,
+        starting.retry_run,
         services,
         caller.workspace,
         id,
@@ -134,7 +127,7 @@ async def retry_run(
 @router.get("/runs/{id}/artifacts")
 async def list_artifacts(services: TheServices, caller: Viewer, id: str) -> Page[ArtifactView]:
     run = await services.database.read(runs.find, caller.workspace, id)
-    rows = await services.database.read(artifacts.of_run, run.id)
+    rows = await services.database.read(runs.artifacts_of, run.id)
     return {"items": [{"name": row.name, "size": row.size, "stepId": row.step_id} for row in rows], "next": None}
 
 
@@ -143,7 +136,7 @@ async def download_artifact(
     services: TheServices, caller: Viewer, id: str, name: str, unmasked: bool = False
 ) -> FileResponse:
     """Secrets are masked in text. Only those who may change pipelines get a file that still holds one."""
-    path = await services.database.read(artifact_path, services.settings, caller, id, name, unmasked=unmasked)
+    path = await services.database.read(views.artifact_path, services.settings, caller, id, name, unmasked=unmasked)
     # Always a download: a script wrote it, so a browser must not take it for one of our pages.
     headers = {"X-Content-Type-Options": "nosniff"}
     return FileResponse(path, headers=headers, media_type="application/octet-stream", filename=name.rpartition("/")[2])
@@ -161,4 +154,4 @@ async def get_run_definition(services: TheServices, caller: Viewer, id: str) -> 
 @router.get("/statistics")
 async def list_run_totals(services: TheServices, caller: Viewer, since: date) -> Page[RunTotals]:
     """By day in UTC and by template, of the runs that are still kept."""
-    return {"items": await services.database.read(run_totals, caller.workspace, since), "next": None}
+    return {"items": await services.database.read(views.run_totals, caller.workspace, since), "next": None}

@@ -3,7 +3,6 @@
 from typing import Annotated
 
 from fastapi import Path, Query
-from fastapi.exceptions import RequestValidationError
 from pydantic import StrictBool
 from sqlalchemy import Connection
 
@@ -16,7 +15,7 @@ from ...control.triggers.firing import Outcome
 from ...control.triggers.table import table_of
 from ...control.triggers.views import DeliveryDetail, DeliveryView, FiringView, TriggerView, VerdictView
 from ...engine.definition import Spec
-from ...engine.errors import Conflict
+from ...engine.errors import Conflict, Refused
 from ...engine.validation.wording import listed
 from ...store import triggers
 from ..routing import Admin, Editor, Limit, NumberCursor, Operator, Page, TheServices, Viewer, page_of, workspace_router
@@ -46,17 +45,7 @@ async def list_triggers(
     """Only an admin is shown a webhook's token."""
     if type is not None and type not in services.registry.trigger_kinds:
         known = listed([repr(name) for name in services.registry.trigger_kinds])
-        raise RequestValidationError(
-            [
-                {
-                    "type": "literal_error",
-                    "loc": ("query", "type"),
-                    "msg": f"Input should be {known}",
-                    "input": type,
-                    "ctx": {"expected": known},
-                }
-            ]
-        )
+        raise Refused(f"type: Input should be {known}")
 
     def read_page(connection: Connection) -> Page[TriggerView]:
         wanted = {

@@ -15,7 +15,6 @@ from ...engine.results import EVENT, GATE, Result, Wait
 from ...engine.scheduler.progress import Ending, RunStatus
 from ...engine.triggers import TRIGGERS_CHANGED, EventTrigger
 from ...store import events, runs, waits
-from ...store import events as event_waits
 from ...store.blobs import digest_of
 from ...store.database import advisory_lock
 from ...store.tables.runs import PipelineRun, StoredWait
@@ -113,7 +112,7 @@ def _dispatch(
 ) -> Emitted:
     payload = occurrence.payload
     event_id = events.add(connection, workspace, event, dedupe_key, occurrence.depth, payload)
-    listening = event_waits.candidates(connection, workspace, EVENT, event, payload)
+    listening = events.candidates(connection, workspace, EVENT, event, payload)
     resumed = sum(
         _resume(connection, services, wait, event_id, payload) for wait in listening if matches(wait.details, payload)
     )
@@ -158,7 +157,7 @@ def open_step_wait(connection: Connection, services: Services, context: Invocati
         advisory_lock(connection, "event", context.workspace_id, wait.topic or "")
     stored = waits.add(connection, context.workspace_id, context.run_id, context.step.id, context.turn, wait)
     if wait.kind == EVENT and stored.open:
-        event_waits.index(connection, stored.id, stored.details)
+        events.index(connection, stored.id, stored.details)
         _catch_up(connection, services, stored)
     if wait.kind == GATE and not context.compiled.is_in_finally(context.step.id):
         # The cancel may still be on its way to the workflow, and nobody must be asked meanwhile.

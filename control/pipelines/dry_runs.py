@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 from ...engine.bodies import Body, for_settings
 from ...engine.definition import Step
 from ...engine.errors import Refused, StepError, TemplateError
-from ...engine.inputs import REPO_KEYS, KnownRepo, check_values, from_typed_text, repo_input, with_repo_keys
+from ...engine.inputs import REPO_KEYS, KnownRepo, check_values, repo_input, with_repo_keys
 from ...engine.invocation import preview
 from ...engine.jsondata import Json, as_text, encode
 from ...engine.limits import CALL_DEPTH, MB, VALUE_BYTES
@@ -27,7 +27,7 @@ from ...store.runlog import Entry, TextEntry, write_entries
 from ...store.tables.runs import PipelineRun
 from ...store.values import RunValues
 from ...store.vault import secret_names
-from ..runs.starting import Start, Version, add_run, checked_input, new_run_id, version_to_run
+from ..runs.starting import Start, Version, add_run, checked_input, given_input, new_run_id, version_to_run
 from ..services import Services
 from ..triggers.rehearsing import rehearsed
 from .offline import OfflineWorker, settings_so_far
@@ -45,13 +45,12 @@ async def dry_run(
     version = await services.database.read(version_to_run, services.cache, workspace, template_id, digest)
     if start.event != MANUAL:
         definition = version.compiled.definition
-        declared = {one.key: one for one in definition.inputs}
-        typed = {key: from_typed_text(declared.get(key), text) for key, text in start.input_text.items()}
-        start = Start(start.by, rehearsed(definition, start.event, start.input | typed)[1], event=start.event)
+        _, payload = rehearsed(definition, start.event, given_input(definition, start))
+        start = Start(start.by, payload, event=start.event)
     input = await services.database.read(checked_input, services.hooks, version, start)
-    walk = _Walk(services, version, inline(input), start.event, _Budget())
-    await asyncio.to_thread(walk.run)
-    return await services.transact(_store, services, walk, start.by)
+    dry = _DryRun(services, version, inline(input), start.event, _Budget())
+    await asyncio.to_thread(dry.run)
+    return await services.transact(_store, services, dry, start.by)
 
 
 @dataclass
@@ -70,7 +69,7 @@ class _Budget:
 
 
 @dataclass
-class _Walk(OfflineWorker):
+class _DryRun(OfflineWorker):
     services: Services
     version: Version
     input: Value
@@ -78,7 +77,7 @@ class _Walk(OfflineWorker):
     budget: _Budget
     depth: int = 0
     id: str = field(default_factory=new_run_id)
-    children: dict[str, "_Walk"] = field(default_factory=dict)
+    children: dict[str, "_DryRun"] = field(default_factory=dict)
     """By the path of the step that calls each."""
     remarks: list[tuple[str, str]] = field(default_factory=list)
     has_guessed: bool = False
@@ -172,7 +171,7 @@ class _Walk(OfflineWorker):
         self.budget.shown_chars -= sum(map(len, texts.values()))
         return "".join(f"\n  {name}: " + text.replace("\n", "\n    ") for name, text in texts.items())
 
-    def _child(self, turn: SimulatedTurn, settings: dict[str, Json]) -> "_Walk | None":
+    def _child(self, turn: SimulatedTurn, settings: dict[str, Json]) -> "_DryRun | None":
         written = turn.step.settings
         template_id, given = settings.get("templateId"), settings.get("input") or {}
         if not (isinstance(template_id, str) and isinstance(given, dict)) or _names_unknown(
@@ -202,7 +201,7 @@ class _Walk(OfflineWorker):
         input = map_of(
             {key: unknown_output(turn.step, source) if key in unknown else inline(known[key]) for key in known}
         )
-        return _Walk(
+        return _DryRun(
             self.services, version, input, Start.event, self.budget, self.depth + 1, has_guessed=self.has_guessed
         )
 
@@ -218,32 +217,32 @@ def _names_unknown(turn: SimulatedTurn, setting: Json) -> bool:
 
 
 def _store(
-    connection: Connection, services: Services, walk: _Walk, by: str, parent: PipelineRun | None = None
+    connection: Connection, services: Services, dry: _DryRun, by: str, parent: PipelineRun | None = None
 ) -> PipelineRun:
-    now, ending = time.time(), walk.ending
-    family = parent.family if parent else walk.id
-    values = RunValues(services.values, walk.version.workspace, family)
-    columns = {"event": walk.event, "event_depth": 0, "started_by": by, "dry_run": True, "family": family}
-    columns |= {"parent_run_id": parent and parent.id, "call_depth": walk.depth, "started_at": now}
-    run = add_run(connection, services, walk.version, walk.id, values.pack_entries(shown(walk.input)), None, columns)
-    nodes = {node.path: node for node in walk.simulation.nodes.values()}
-    entries: list[Entry] = [_as_stored(node, values, walk.children.get(path), now) for path, node in nodes.items()]
-    for path, text in walk.remarks:
+    now, ending = time.time(), dry.ending
+    family = parent.family if parent else dry.id
+    values = RunValues(services.values, dry.version.workspace, family)
+    columns = {"event": dry.event, "event_depth": 0, "started_by": by, "dry_run": True, "family": family}
+    columns |= {"parent_run_id": parent and parent.id, "call_depth": dry.depth, "started_at": now}
+    run = add_run(connection, services, dry.version, dry.id, values.pack_entries(shown(dry.input)), None, columns)
+    nodes = {node.path: node for node in dry.simulation.nodes.values()}
+    entries: list[Entry] = [_as_stored(node, values, dry.children.get(path), now) for path, node in nodes.items()]
+    for path, text in dry.remarks:
         if node := nodes.get(path) or next((node for node in nodes.values() if node.step == path), None):
             entries.append(TextEntry(node.seq, node.step, node.path, 1, "log", now, text))
     write_entries(connection, ((run.id, entry) for entry in entries))
-    runs.keep_result(connection, run.id, values.pack_entries(shown(walk.state)), None)
+    runs.keep_result(connection, run.id, values.pack_entries(shown(dry.state)), None)
     values.save(connection)
     error = ending.error and shorten(ending.error)
     runs.change(
         connection, run.id, status=ending.status.value, error=error, failed_step=ending.failed_step, finished_at=now
     )
-    for child in walk.children.values():
+    for child in dry.children.values():
         _store(connection, services, child, by, run)
     return run
 
 
-def _as_stored(node: Node, values: RunValues, child: _Walk | None, now: float) -> Node:
+def _as_stored(node: Node, values: RunValues, child: _DryRun | None, now: float) -> Node:
     """The simulation's clock skips ahead, so its times would mislead."""
     return replace(
         node,

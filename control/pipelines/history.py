@@ -1,4 +1,4 @@
-"""A template's versions: finding, listing, comparing and exporting them."""
+"""A pipeline's versions: finding, listing, comparing and exporting them."""
 
 import difflib
 from collections.abc import Iterator

@@ -40,7 +40,7 @@ def outdated_steps(
     built_in = {None, *(key for key, body in registry.items() if body.built_in)}
     found: list[OutdatedStep] = []
     for its_workspace, template_id, locked in enabled_versions(connection, workspace):
-        # Most pipelines have only built-in bodies, and are passed over before the cost of making a Plan.
+        # Most pipelines have only built-in bodies, and are passed over before the cost of compiling them.
         if locked.schema_version > SCHEMA_VERSION or built_in.issuperset(_body_keys(locked.definition)):
             continue
         where = f"'{template_id}'" if its_workspace == DEFAULT else f"'{template_id}' in the workspace {its_workspace}"

@@ -1,6 +1,6 @@
 """Drafts, publishing and rolling back.
 
-A `revision` is the template's as an editor last saw it. Given one, a use case changes nothing unless it still holds.
+A `revision` is the pipeline's as an editor last saw it. Given one, a use case changes nothing unless it still holds.
 """
 
 import asyncio
@@ -30,18 +30,27 @@ from .history import find_version
 from .triggers import reconcile_triggers
 
 NEW = "new"
-"""The revision of a template that does not exist yet."""
+"""The revision of a pipeline that does not exist yet."""
 
 
 @dataclass(frozen=True)
 class Saved:
     version: PipelineVersion
-    template: StoredPipeline | None
+    pipeline: StoredPipeline | None
     """None if the version is unlisted."""
     created: bool = False
     """Whether a locked version was added."""
     notes: tuple[Fault, ...] = ()
     """Warnings about this request, as opposed to the file."""
+
+
+async def prepare_upload(
+    registry: Registry, hooks: Hooks, workspace: str, upload: Upload, template_id: str | None = None
+) -> Prepared:
+    prepared = await asyncio.to_thread(prepare, registry, upload, template_id)
+    for examine in hooks.file_uploaded:
+        prepared = await examine(workspace, prepared)
+    return prepared
 
 
 def save_unlisted(connection: Connection, services: Services, caller: Caller, prepared: Prepared) -> Saved:
@@ -78,7 +87,7 @@ def use_as_draft(
 
 
 def discard_draft(connection: Connection, caller: Caller, template_id: str, revision: str | None = None) -> None:
-    """A template that was never published goes with its draft."""
+    """A pipeline that was never published goes with its draft."""
     pipeline = _unchanged_since(connection, caller, template_id, revision)
     draft = find_version(connection, caller.workspace, template_id, "draft")
     versions.remove_draft(connection, caller.workspace, template_id)
@@ -227,7 +236,7 @@ def _publish(
         pipeline = pipelines.revise(connection, workspace, template_id, **changed)
 
     def sets_switch(old: PipelineTrigger, new: PipelineTrigger) -> bool:
-        """As for the template's. But a switch that was set for a built-in's trigger says nothing of another."""
+        """As for the pipeline's. But a switch that was set for a built-in's trigger says nothing of another."""
         if replaces_built_in:
             return old.model_dump() != new.model_dump()
         return old.enabled != new.enabled and not is_upgrade
@@ -287,12 +296,3 @@ def _copied_by(caller: Caller, old: PipelineVersion) -> PipelineVersion:
 def _record(connection: Connection, caller: Caller, action: str, version: PipelineVersion, **more: bool) -> None:
     about = {"version": version.number, "digest": version.digest, "restoredFrom": version.restored_from}
     audit.record(connection, caller, action, f"templates/{version.template_id}", **about, **more)
-
-
-async def prepare_upload(
-    registry: Registry, hooks: Hooks, workspace: str, upload: Upload, template_id: str | None = None
-) -> Prepared:
-    prepared = await asyncio.to_thread(prepare, registry, upload, template_id)
-    for examine in hooks.file_uploaded:
-        prepared = await examine(workspace, prepared)
-    return prepared

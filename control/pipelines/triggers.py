@@ -23,7 +23,7 @@ SetsSwitch = Callable[[PipelineTrigger, PipelineTrigger], bool]
 def reconcile_triggers(
     connection: Connection, services: Services, workspace: str, definition: PipelineDefinition, sets_switch: SetsSwitch
 ) -> list[Fault]:
-    """Makes a template's rows those of this definition. A row that stays keeps its token.
+    """Makes a pipeline's rows those of this definition. A row that stays keeps its token.
 
     Gives a warning for each switch that is not as the author of the file would expect.
     """

@@ -13,15 +13,13 @@ from ...engine.limits import CALL_DEPTH
 from ...engine.masking.masker import Masker
 from ...engine.results import CHILD_RUN
 from ...engine.scheduler.progress import RunStatus
-from ...engine.values import Value
 from ...store import runs
 from ...store.blobs import digest_of
 from ...store.database import advisory_lock
 from ...store.locked_versions import VersionCache
 from ...store.tables.runs import PipelineRun
 from ..services import Services
-from .retrying import add_retry, progress_at_end
-from .starting import Start, add_run, start_of, take_input, version_of, version_to_run
+from .starting import Start, add_retry, add_run, progress_at_end, start_of, take_input, version_of, version_to_run
 
 
 def call_child(
@@ -37,9 +35,9 @@ def call_child(
     if parent is None or parent.finished_at is not None:
         raise Conflict("The run has ended.")
     child_id = digest_of(context.opening_id.encode())[: len(parent.id)]
-    child = runs.by_id(connection, child_id) or _add(
-        connection, services, context, masker, parent, child_id, template_id, input, spellings
-    )
+    if not (child := runs.by_id(connection, child_id)):
+        start = Start(f"run {parent.id}", input, masker=masker, is_call=True)
+        child = _add(connection, services, context, parent, child_id, template_id, start, spellings)
     return Suspend(CHILD_RUN, topic=child.id, details=msgspec.to_builtins(start_of(connection, services, child)))
 
 
@@ -47,11 +45,10 @@ def _add(
     connection: Connection,
     services: Services,
     context: Invocation,
-    masker: Masker,
     parent: PipelineRun,
     child_id: str,
     template_id: str,
-    input: Json,
+    start: Start,
     spellings: dict[str, str],
 ) -> PipelineRun:
     if parent.call_depth >= CALL_DEPTH:
@@ -62,20 +59,23 @@ def _add(
     columns: dict[str, object] = {
         "parent_run_id": parent.id,
         "parent_wait_id": context.opening_id,
-        "started_by": f"run {parent.id}",
+        "started_by": start.by,
         "call_key": call_key,
     }
     earlier = runs.newest_in_family(connection, parent.family, call_key=call_key)
     resumed = earlier if earlier and _must_resume(connection, services.cache, earlier) else None
     if resumed:
         version = version_of(connection, services.cache, resumed)
-    input = _as_written(context, version.compiled.definition.inputs, input, spellings)
-    start = Start(f"run {parent.id}", input, is_call=True)
-    packed, queue_key = take_input(connection, services, version, start, parent.family, masker)
+    start.input = _as_written(context, version.compiled.definition.inputs, start.input, spellings)
+    packed, queue_key = take_input(connection, services, version, start, parent.family)
     if queue_key and _takes_callers_place(connection, parent, queue_key, version.compiled.definition):
         columns["admitted"] = True
     if resumed:
-        return _resume(connection, services, resumed, child_id, columns, (packed, queue_key))
+        try:
+            return add_retry(connection, services, resumed, child_id, columns, given=(packed, queue_key))
+        except Conflict as error:
+            remedy = f"Retry the run {resumed.id} by itself first, or retry this one from this step with force."
+            raise Conflict(f"The earlier call cannot be resumed. {error} {remedy}") from None
     columns |= {"event": start.event, "family": parent.family, "call_depth": parent.call_depth + 1}
     columns |= {"event_depth": parent.event_depth}
     return add_run(connection, services, version, child_id, packed, queue_key, columns)
@@ -94,24 +94,8 @@ def _must_resume(connection: Connection, cache: VersionCache, earlier: PipelineR
     """Whether an earlier call by this step did what must not be done twice. If not, a new one starts afresh."""
     if earlier.finished_at is None:
         raise Conflict(f"The run {earlier.id}, from an earlier call by this step, has not ended.")
-    if earlier.status == RunStatus.COMPLETED:
-        return earlier.retry_of is not None or progress_at_end(connection, cache, earlier).has_effects()
-    return progress_at_end(connection, cache, earlier).has_effects()
-
-
-def _resume(
-    connection: Connection,
-    services: Services,
-    earlier: PipelineRun,
-    child_id: str,
-    columns: dict[str, object],
-    given: tuple[Value, str | None],
-) -> PipelineRun:
-    try:
-        return add_retry(connection, services, earlier, child_id, columns, given=given)
-    except Conflict as error:
-        remedy = f"Retry the run {earlier.id} by itself first, or retry this one from this step with force."
-        raise Conflict(f"The earlier call cannot be resumed. {error} {remedy}") from None
+    is_completed_retry = earlier.status == RunStatus.COMPLETED and earlier.retry_of is not None
+    return is_completed_retry or progress_at_end(connection, cache, earlier).has_effects()
 
 
 def _takes_callers_place(

@@ -80,12 +80,8 @@ class LogChunk(TypedDict):
     at: str
 
 
-def _spent_by(connection: Connection, run_id: str, rows: Sequence[StoredNode]) -> dict[str, Spent]:
-    return costs.of_paths(connection, run_id, [row.entry.path for row in rows])
-
-
 def _node_views(connection: Connection, run_id: str, rows: Sequence[StoredNode]) -> list[NodeView]:
-    spent = _spent_by(connection, run_id, rows)
+    spent = costs.of_paths(connection, run_id, [row.entry.path for row in rows])
     return [_node_view(run_id, row, spent) for row in rows]
 
 
@@ -121,7 +117,7 @@ def tree(
     found: list[NodeView] = []
     last = after
     rows = nodes.depth_first(connection, run_id, after[0] if after else b"", limit + 1)
-    spent = _spent_by(connection, run_id, rows)
+    spent = costs.of_paths(connection, run_id, [row.entry.path for row in rows])
     # The node at `after` has been given, but perhaps not all of its child run.
     for row in rows:
         given = bool(after) and row.position == after[0]

@@ -13,9 +13,8 @@ from temporalio.service import RPCError, RPCStatusCode
 from ...store import outbox, runs
 from ...store.tables.runs import OutboxMessage
 from ...workflows.messages import WORKFLOW, RunStart, start_options
-from ..backpressure import HOLD_SECONDS
 from ..jobs import FailureLog
-from ..services import Services
+from ..services import HOLD_SECONDS, Services
 from .starting import start_of
 
 _AT_ONCE = 32

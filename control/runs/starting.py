@@ -1,4 +1,4 @@
-"""Starting a run. Once its row is committed it will run, once: the outbox sees to that."""
+"""Starting or retrying a run. Once its row is committed it will run, once: the outbox sees to that."""
 
 import time
 import uuid
@@ -10,24 +10,28 @@ from sqlalchemy import Connection
 
 from ...engine.compiled import CompiledPipeline
 from ...engine.definition import PipelineDefinition
-from ...engine.errors import Conflict, Refused, TemplateError
+from ...engine.errors import Conflict, NotFound, Refused, TemplateError
 from ...engine.inputs import check_input, from_typed_text
 from ...engine.jsondata import Json, as_text, decode, encode
 from ...engine.masking.masker import Masker
 from ...engine.scheduler.machine import reached_steps
 from ...engine.scheduler.progress import RunProgress, RunStatus
+from ...engine.scheduler.rewind import progress_from_log, rewind
 from ...engine.templates.renderer import TemplateRenderer
 from ...engine.triggers import MANUAL, triggers_input, triggers_of
 from ...engine.values import Value
-from ...store import outbox, pipelines, runs
+from ...store import nodes, outbox, pipelines, runs
 from ...store.blobs import digest_of
-from ...store.locked_versions import VersionCache, hold_plan
+from ...store.locked_versions import VersionCache, mark_used
 from ...store.tables.runs import PipelineRun
 from ...store.values import RunValues
 from ...store.vault import Vault
 from ...workflows.messages import RunRef, RunStart
 from ..hooks import Hooks
 from ..services import Services
+from .budgets import set_run_budget
+
+_INHERITED = ("event", "event_depth", "family", "directory", "call_depth", "call_key", "parent_run_id")
 
 
 @dataclass(frozen=True)
@@ -107,7 +111,7 @@ def start_run(
     if key and (first := runs.by_dedupe_key(connection, workspace, template_id, key)):
         return first, False
     run_id = new_run_id()
-    input, queue_key = take_input(connection, services, version, start, run_id, start.masker)
+    input, queue_key = take_input(connection, services, version, start, run_id)
     columns = {
         "event": start.event,
         "event_depth": start.event_depth,
@@ -126,11 +130,11 @@ def _with_triggers_input(version: Version, start: Start) -> Start:
     trigger = triggers_of(definition).get(start.event) if definition.triggers else None
     if not trigger or not trigger.input:
         return start
-    input = triggers_input(definition, trigger, _given(definition, start), version.workspace)
+    input = triggers_input(definition, trigger, given_input(definition, start), version.workspace)
     return replace(start, input=input, input_text={})
 
 
-def _given(definition: PipelineDefinition, start: Start) -> dict[str, Json]:
+def given_input(definition: PipelineDefinition, start: Start) -> dict[str, Json]:
     declared = {one.key: one for one in definition.inputs}
     return start.input | {key: from_typed_text(declared.get(key), text) for key, text in start.input_text.items()}
 
@@ -141,17 +145,12 @@ def checked_input(connection: Connection, hooks: Hooks, version: Version, start:
     if not isinstance(start.input, dict):
         raise Refused('The input must be a map of keys to values, as in {"dir": "/srv"}.')
     reached_steps(version.compiled, start.event)
-    given = _given(definition, start if start.is_call else _with_triggers_input(version, start))
+    given = given_input(definition, start if start.is_call else _with_triggers_input(version, start))
     return check_input(definition, given, partial(hooks.find_repo, connection, version.workspace))
 
 
 def take_input(
-    connection: Connection,
-    services: Services,
-    version: Version,
-    start: Start,
-    family: str,
-    masker: Masker | None = None,
+    connection: Connection, services: Services, version: Version, start: Start, family: str
 ) -> tuple[Value, str | None]:
     """Checks and stores a run's input. Gives it, and the key of the queue that it puts the run in."""
     definition = version.compiled.definition
@@ -166,7 +165,7 @@ def take_input(
         except TemplateError as error:
             raise Refused(f"concurrencyKey: {error}.") from None
         queue_key = digest_of(encode([version.workspace, definition.id, value]))
-    values = RunValues(services.values, version.workspace, family, masker)
+    values = RunValues(services.values, version.workspace, family, start.masker)
     packed = values.pack_entries(input)
     values.save(connection)
     return packed, queue_key
@@ -203,7 +202,7 @@ def add_run(
     definition = version.compiled.definition
     limit = definition.max_parallel_runs or 1
     if version.number is None:
-        hold_plan(connection, version.workspace, version.digest)
+        mark_used(connection, version.workspace, version.digest)
     row = {
         "id": run_id,
         "workspace_id": version.workspace,
@@ -246,3 +245,68 @@ def start_of(connection: Connection, services: Services, run: PipelineRun) -> Ru
         cancel_reason=run.cancel_reason,
         progress=runs.data(connection, run.id, "progress") if run.retry_of else None,
     )
+
+
+def retry_run(
+    connection: Connection,
+    services: Services,
+    workspace: str,
+    run_id: str,
+    by: str,
+    *,
+    start: str | None = None,
+    force: bool = False,
+    environment: Mapping[str, str] | None = None,
+    budget_usd: float | None = None,
+) -> PipelineRun:
+    """A new run, on the same version and directory, that keeps what the old one finished."""
+    if not (old := runs.locked(connection, runs.find(connection, workspace, run_id).id)):
+        raise NotFound(f"There is no run '{run_id}'.")
+    if old.dry_run:
+        raise Conflict(f"Run {old.id} is a dry run, which has no results to go on from. Start a new run.")
+    if old.status not in (RunStatus.FAILED, RunStatus.CANCELLED):
+        raise Conflict(f"Run {old.id} is {old.status}. Only a failed or cancelled run can be retried.")
+    latest = runs.newest_in_family(connection, old.family, directory=old.directory) or old
+    if latest.id != old.id and (latest.finished_at is None or not force):
+        # The later run has gone further, so going on from this one would do that work a second time.
+        remedy = "Wait for it to end." if latest.finished_at is None else "Retry that one, or say force."
+        raise Conflict(f"Run {old.id} has been retried already, as {latest.id}, which is {latest.status}. {remedy}")
+    sealed = sealed_environment(
+        services.vault, version_of(connection, services.cache, old), environment, old.environment
+    )
+    columns = {"started_by": by, "environment": sealed}
+    run = add_retry(connection, services, old, new_run_id(), columns, start=start, force=force)
+    for retried in services.hooks.run_retried:
+        retried(connection, old, run)
+    if budget_usd:
+        set_run_budget(connection, run, budget_usd)
+    outbox.post(connection, workspace, run.id, "start")
+    return run
+
+
+def add_retry(
+    connection: Connection,
+    services: Services,
+    old: PipelineRun,
+    run_id: str,
+    columns: Mapping[str, object],
+    *,
+    start: str | None = None,
+    force: bool = False,
+    given: tuple[Value, str | None] | None = None,
+) -> PipelineRun:
+    """`given` is an input and its queue's key, in place of the old run's."""
+    version = version_of(connection, services.cache, old)
+    progress = rewind(version.compiled, progress_at_end(connection, services.cache, old), run_id, start, force)
+    inherited = {name: getattr(old, name) for name in _INHERITED} | {"retry_of": old.id}
+    input, queue_key = given or (runs.data(connection, old.id, "input"), old.queue_key)
+    runs.copy_artifacts(connection, old.id, run_id)
+    return add_run(connection, services, version, run_id, input, queue_key, {**inherited, **columns}, progress)
+
+
+def progress_at_end(connection: Connection, cache: VersionCache, run: PipelineRun) -> RunProgress:
+    progress: RunProgress | None = runs.data(connection, run.id, "progress")
+    if progress is not None:
+        return progress
+    top_level = (node for node in nodes.latest_of_each_step(connection, run.id) if not node.trail)
+    return progress_from_log(cache.read(connection, run.workspace_id, run.digest), top_level)

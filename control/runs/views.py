@@ -16,7 +16,7 @@ from ...engine.scheduler.progress import Node, RunStatus, StepStatus
 from ...engine.state import Writes, add_writes, fold_all
 from ...engine.values import Value, map_of
 from ...settings import Settings
-from ...store import artifacts, costs, nodes, runs, statistics
+from ...store import costs, nodes, runs, statistics
 from ...store.costs import Spent
 from ...store.tables.runs import PipelineRun
 from ...store.values import shown
@@ -155,12 +155,12 @@ def artifact_path(
 ) -> Path:
     """Secrets are masked in text. Only those who may change pipelines get a file that still holds one."""
     run = runs.find(connection, caller.workspace, run_id)
-    rows = artifacts.of_run(connection, run.id, name=name)
+    rows = runs.artifacts_of(connection, run.id, name=name)
     if not rows or not (path := settings.artifact_directory(run.family) / rows[0].file).is_file():
         raise NotFound(f"Run {run.id} has no artifact '{name}'.")
-    if unmasked and path.suffix == artifacts.MASKED:
-        path = path.with_suffix(artifacts.WITH_SECRET)
-    if path.suffix == artifacts.WITH_SECRET and not caller.may(Permission.EDIT):
+    if unmasked and path.suffix == runs.MASKED:
+        path = path.with_suffix(runs.WITH_SECRET)
+    if path.suffix == runs.WITH_SECRET and not caller.may(Permission.EDIT):
         raise Forbidden(f"The artifact '{name}' holds a secret, so only editors and admins may download it.")
     return path
 

@@ -27,7 +27,7 @@ from ..runs.sent_secrets import (
     workspace_secrets,
 )
 from .firing import Outcome, Verdict
-from .views import DeliveryDetail, delivery_detail
+from .views import DeliveryDetail, delivery_view
 
 UNVERIFIED_KEPT = 100
 GITHUB_SOURCE = "github:"
@@ -138,8 +138,9 @@ def as_it_came(connection: Connection, vault: Vault, row: DeliveryRow) -> Screen
 def shown_delivery(connection: Connection, vault: Vault, workspace: str, delivery_id: int) -> DeliveryDetail:
     row = find_delivery(connection, workspace, delivery_id)
     screened = screen(_delivery_of(row), workspace_secrets(connection, vault, workspace))
-    detail, shown = masked_view(screened.for_views, delivery_detail(row)), screened.shown
-    return {**detail, "headers": shown.headers, "query": shown.query, "body": shown.body.decode(errors="replace")}
+    view, shown = masked_view(screened.for_views, delivery_view(row)), screened.shown
+    body = shown.body.decode(errors="replace")
+    return {**view, "method": row.method, "headers": shown.headers, "query": shown.query, "body": body}
 
 
 def _delivery_of(row: DeliveryRow) -> Delivery:

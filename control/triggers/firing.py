@@ -81,8 +81,7 @@ def attempt(connection: Connection, services: Services, trigger: Trigger, occurr
     payload, known = occurrence.payload, workspace_secrets(connection, services.vault, trigger.workspace)
     masker = masker_for_steps(known, payload, payload if services.registry.is_from_requests(trigger.event) else {})
     masker.add(occurrence.masker.secrets if occurrence.masker else ())
-    start = Start(by, payload, event=trigger.event, event_depth=occurrence.depth, masker=masker)
-    start.is_fired = True
+    start = Start(by, payload, event=trigger.event, event_depth=occurrence.depth, masker=masker, is_fired=True)
     try:
         run, _ = start_run(connection, services, trigger.workspace, trigger.template_id, start)
     except StepwellError as error:

@@ -1,4 +1,4 @@
-"""A workspace's triggers, held whole in memory.
+"""A workspace's triggers, held whole in memory, and the base of the kinds that subscribe to a service outside.
 
 Each use reads the workspace's stamp in the caller's transaction, so a change holds for the very next event in every
 process, whether or not a bus has carried the news.
@@ -7,10 +7,9 @@ process, whether or not a bus has carried the news.
 import secrets
 import threading
 from abc import abstractmethod
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, NotRequired, TypeVar
+from typing import Literal, NotRequired, TypeVar
 
 from cachetools import TTLCache
 from sqlalchemy import Connection
@@ -22,14 +21,11 @@ from ...store import triggers
 from ...store.tables.triggers import TriggerRow
 from ...store.vault import Vault
 from ..access.tokens import token_digest
+from ..services import Services
 
 _REFRESH_SECONDS = 60
 
 Kind = TypeVar("Kind", bound=PipelineTrigger)
-if TYPE_CHECKING:
-    from sqlalchemy import Connection
-
-    from ..services import Services
 
 
 @dataclass(frozen=True)
@@ -58,10 +54,9 @@ def trigger_of(row: TriggerRow) -> Trigger:
 class TriggerTable:
     def __init__(self, rows: Sequence[TriggerRow] = ()) -> None:
         self.by_id = {row.id: trigger_of(row) for row in rows}
-        by_event = defaultdict(list)
+        self.by_event: dict[str, list[Trigger]] = {}
         for trigger in self.by_id.values():
-            by_event[trigger.event].append(trigger)
-        self.by_event: dict[str, list[Trigger]] = dict(by_event)
+            self.by_event.setdefault(trigger.event, []).append(trigger)
 
 
 # By stamp. One is never used twice, so a table read in a transaction that is rolled back is never found again.
@@ -99,11 +94,9 @@ class SubscribingTrigger(MatchingTrigger):
     """It subscribes to a service outside. Publishing and switching only change its row, which its feature follows."""
 
     @abstractmethod
-    def rotate(self, connection: "Connection", services: "Services", trigger_id: str) -> None:
+    def rotate(self, connection: Connection, services: Services, trigger_id: str) -> None:
         """Gives the service a new address to call."""
 
     @abstractmethod
-    def show(
-        self, connection: "Connection", services: "Services", trigger_id: str, with_token: bool
-    ) -> SubscriptionView:
+    def show(self, connection: Connection, services: Services, trigger_id: str, with_token: bool) -> SubscriptionView:
         """How far the subscription has come."""

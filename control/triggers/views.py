@@ -126,8 +126,3 @@ def delivery_view(row: DeliveryRow | DeliverySummary) -> DeliveryView:
         "size": row.size,
         "at": iso(row.created_at),
     }
-
-
-def delivery_detail(row: DeliveryRow) -> DeliveryDetail:
-    body = row.body.decode(errors="replace")
-    return {**delivery_view(row), "method": row.method, "headers": row.headers, "query": row.query, "body": body}

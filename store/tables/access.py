@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from sqlalchemy import Column, Double, Index, LargeBinary, String, Table
+from sqlalchemy import Column, Double, Index, LargeBinary, PrimaryKeyConstraint, String, Table
 
 from ...engine.jsondata import Json
 from . import Packed, Serial, metadata, table_of, workspace_column
@@ -26,11 +26,7 @@ class Token(NamedTuple):
     revoked_at: float | None
 
 
-tokens = table_of(
-    "tokens",
-    Token,
-    Column("digest", String, primary_key=True),
-)
+tokens = table_of("tokens", Token, PrimaryKeyConstraint("digest"))
 
 secrets = Table(
     "secrets",
@@ -69,12 +65,7 @@ class Lease(NamedTuple):
     expires_at: float
 
 
-leases = table_of(
-    "leases",
-    Lease,
-    workspace_column(primary_key=True),
-    Column("name", String, primary_key=True),
-)
+leases = table_of("leases", Lease, PrimaryKeyConstraint("workspace_id", "name"))
 
 
 class Session(NamedTuple):
@@ -84,14 +75,8 @@ class Session(NamedTuple):
     workspace_id: str
     token_digest: str
     proof_digest: str | None
+    """None for a link."""
     expires_at: float
 
 
-sessions = table_of(
-    "sessions",
-    Session,
-    Column("digest", String, primary_key=True),
-    # None for a link.
-    Column("proof_digest", String),
-    Column("expires_at", Double, nullable=False, index=True),
-)
+sessions = table_of("sessions", Session, PrimaryKeyConstraint("digest"), Index(None, "expires_at"))

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from sqlalchemy import BigInteger, Column, Double, Index, Integer, String, Table
+from sqlalchemy import BigInteger, Column, Double, Index, PrimaryKeyConstraint, String, Table
 
 from . import Serial, metadata, table_of, workspace_column
 
@@ -43,9 +43,7 @@ class CostTotal(NamedTuple):
 cost_totals = table_of(
     "cost_totals",
     CostTotal,
-    Column("run_id", String, primary_key=True),
-    Column("path", String, primary_key=True),
-    Column("attempt", Integer, primary_key=True),
+    PrimaryKeyConstraint("run_id", "path", "attempt"),
     Column("nanos", BigInteger, nullable=False),
     Column("tokens", BigInteger, nullable=False),
 )

@@ -1,4 +1,4 @@
-"""Templates, their drafts and versions, and the locked plans that runs follow."""
+"""Stored pipelines, their drafts and versions, and the locked versions that runs follow."""
 
 from typing import Any
 

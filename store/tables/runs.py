@@ -23,6 +23,7 @@ class PipelineRun(NamedTuple):
     status: str
     status_at: float
     revision: int
+    """Counts writes to the run's log, so that a reader can ask for what is new."""
     error: str | None
     failed_step: str | None
     dedupe_key: str | None
@@ -32,6 +33,7 @@ class PipelineRun(NamedTuple):
     dry_run: bool
     cancel_reason: str | None
     family: str
+    """The first run of a tree of retries and children. They share values, so they are deleted together."""
     directory: str
     retry_of: str | None
     parent_run_id: str | None
@@ -51,11 +53,7 @@ runs = table_of(
     PipelineRun,
     Column("number", Serial, primary_key=True),
     Column("id", String, nullable=False, unique=True),
-    # Counts writes to the run's log, so that a reader can ask for what is new.
-    Column("revision", Integer, nullable=False),
     Column("dry_run", Boolean, nullable=False, server_default=false()),
-    # The first run of a tree of retries and children. They share values, so they are deleted together.
-    Column("family", String, nullable=False),
     Column("parent_run_id", String, index=True),
     Index(None, "workspace_id", "number"),
     Index(None, "workspace_id", "template_id", "number"),
@@ -159,6 +157,7 @@ class StoredWait(NamedTuple):
     details: Json
     answer: Result | None
     match_paths: bytes | None
+    """Of a wait for an event, so that an event need not be tried on each one: digests of what `match` says exactly."""
     match_values: bytes | None
 
 
@@ -169,8 +168,6 @@ waits = table_of(
     Column("event_id", BigInteger),
     Column("details", Packed()),
     Column("answer", Packed(Result)),
-    # Of a wait for an event, so that an event need not be tried on each one: digests of what `match` says exactly.
-    Column("match_paths", LargeBinary),
     Index(None, "run_id", "step_id"),
     Index("ix_waits_by_match", "workspace_id", "open", "kind", "topic", "match_paths", "match_values"),
     Index(None, "workspace_id", "open", "kind", "opened_at", "id"),

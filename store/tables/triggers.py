@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from sqlalchemy import BigInteger, Column, Double, Index, Integer, String, Table
+from sqlalchemy import BigInteger, Column, Double, Index, Integer, PrimaryKeyConstraint, String, Table
 
 from ...engine.jsondata import Json
 from . import Packed, Serial, metadata, table_of, workspace_column
@@ -29,6 +29,7 @@ class TriggerRow(NamedTuple):
     workspace_id: str
     template_id: str
     event: str
+    """The topic that it listens for, or else its type."""
     enabled: bool
     spec: Json
     token_digest: str | None
@@ -40,8 +41,6 @@ triggers = table_of(
     "triggers",
     TriggerRow,
     Column("id", String, primary_key=True),
-    # The topic that it listens for, or else its type.
-    Column("event", String, nullable=False),
     # As the published version spells it.
     Column("spec", Packed(), nullable=False),
     Column("token_digest", String, unique=True),
@@ -56,11 +55,7 @@ class Stamp(NamedTuple):
 
 
 # A new random stamp for each change to a workspace's triggers, by which a process knows that its copy is current.
-trigger_stamps = table_of(
-    "trigger_stamps",
-    Stamp,
-    workspace_column(primary_key=True),
-)
+trigger_stamps = table_of("trigger_stamps", Stamp, PrimaryKeyConstraint("workspace_id"))
 
 
 class ScheduleRow(NamedTuple):
@@ -69,33 +64,28 @@ class ScheduleRow(NamedTuple):
     name: str
     revision: int
     next_at: float | None
+    """The first slot that has not been dealt with. None while it is switched off."""
     rearm_at: float
+    """When Temporal needs to be told more; 0 after a change."""
     check_at: float
 
 
 # A row outlives its trigger until Temporal's schedule has gone too.
-schedules = table_of(
-    "schedules",
-    ScheduleRow,
-    Column("trigger_id", String, primary_key=True),
-    # The first slot that has not been dealt with. None while it is switched off.
-    Column("next_at", Double),
-    # When Temporal needs to be told more; 0 after a change.
-    Column("rearm_at", Double, nullable=False),
-    Column("check_at", Double, nullable=False, index=True),
-)
+schedules = table_of("schedules", ScheduleRow, PrimaryKeyConstraint("trigger_id"), Index(None, "check_at"))
 
 
 class FiringRow(NamedTuple):
     id: int
     workspace_id: str
     trigger_id: str | None
+    """None for something that arrived and could not be read as an event."""
     template_id: str | None
     event: str
     outcome: str
     reason: str | None
     run_id: str | None
     held_key: str | None
+    """Only on a firing that started a run: what a later one is compared by."""
     event_id: int | None
     delivery_id: int | None
     created_at: float
@@ -105,11 +95,7 @@ firings = table_of(
     "firings",
     FiringRow,
     Column("id", Serial, primary_key=True),
-    # None for something that arrived and could not be read as an event.
-    Column("trigger_id", String),
     Column("run_id", String, index=True),
-    # Only on a firing that started a run: what a later one is compared by.
-    Column("held_key", String),
     Column("event_id", BigInteger),
     Column("delivery_id", BigInteger),
     Index(None, "trigger_id", "held_key", "id"),
@@ -125,6 +111,7 @@ class DeliveryRow(NamedTuple):
     id: int
     workspace_id: str
     source: str
+    """What it was sent to: a trigger's id."""
     template_id: str | None
     verified: bool
     outcome: str
@@ -162,8 +149,6 @@ deliveries = table_of(
     "deliveries",
     DeliveryRow,
     Column("id", Serial, primary_key=True),
-    # What it was sent to: a trigger's id.
-    Column("source", String, nullable=False),
     Column("headers", Packed(), nullable=False),
     Column("query", Packed(), nullable=False),
     Index(None, "source", "verified", "id"),

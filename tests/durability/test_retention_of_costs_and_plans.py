@@ -8,7 +8,7 @@ import pytest
 from sqlalchemy import select
 
 from stepwell.control.callers import Caller
-from stepwell.control.cleanup import delete_unused_plans, enforce_retention
+from stepwell.control.cleanup import delete_unused_versions, enforce_retention
 from stepwell.control.pipelines import publishing
 from stepwell.control.runs.budgets import spent_this_month
 from stepwell.control.runs.starting import Start, start_run
@@ -58,9 +58,9 @@ def test_a_plan_that_nothing_names_goes_with_the_files_that_only_it_had(services
     services.cache.get_now("default", never_run)
     everything = stored(locked_versions.c.digest)
 
-    asyncio.run(delete_unused_plans(services))
+    asyncio.run(delete_unused_versions(services))
     assert stored(locked_versions.c.digest) == everything, "they are too young"
-    services.database.write_now(retention.delete_unused_plans, "default", time.time())
+    services.database.write_now(retention.delete_unused_versions, "default", time.time())
     assert stored(locked_versions.c.digest) == everything - {replaced, never_run}
     assert stored(blobs.c.data) == {b"first", b"second", b"draft", b"ran", b"common"}
     with pytest.raises(NotFound):
