@@ -15,20 +15,21 @@ if TYPE_CHECKING:
 class ActivepiecesFeature(Feature):
     tables = ("tables",)
     bodies = ("bodies",)
-    routes = ("routes", "request_routes", "webhook_routes")
+    routes = ("routes",)
     commands = ("commands",)
 
     def register(self, registry: "Registry") -> None:
         from ...formats.format import Format
         from .format import reading
-        from .triggers import kinds
+        from .triggers.kinds import FlowWebhookTrigger, PieceTrigger
 
-        kinds.register(registry)
+        registry.add_trigger_kind(FlowWebhookTrigger)
+        registry.add_trigger_kind(PieceTrigger)
         registry.add_format(Format(reading.ACTIVEPIECES, reading.recognises, reading.read_text, reading.export))
         registry.choices.append(_editor_choices)
 
     def attach(self, services: "Services") -> None:
-        from .pauses import upgrade_old_pauses
+        from .service import upgrade_old_pauses
         from .tables import delete_values_of_runs
         from .uploads import examine_upload
 
@@ -38,17 +39,17 @@ class ActivepiecesFeature(Feature):
 
     def jobs(self, services: "Services") -> Iterator["Job"]:
         from ...control.jobs import Job
-        from .triggers.tasks import PieceKeeper
+        from .triggers.tasks import SubscriptionSync
 
         if services.fires_triggers:
+            sync = SubscriptionSync(services)
             # It follows the store: pieces are enabled and given their requests while Temporal is down, and a poll
             # takes the same lease as those.
-            yield Job("piece triggers", PieceKeeper(services).look, sooner=services.job_due["piece triggers"])
+            yield Job("piece triggers", sync.start_due_tasks, sooner=services.job_due["piece triggers"])
 
 
 def _editor_choices() -> dict[str, "Json"]:
-    from .format.catalogue import CORE_ACTIONS, OPERATORS
-    from .format.native_steps import PIECE_VERSIONS
+    from .catalogue import CORE_ACTIONS, OPERATORS, PIECE_VERSIONS
 
     actions = [
         {"piece": piece, "action": action, "version": PIECE_VERSIONS.get(piece)} for piece, action in CORE_ACTIONS

@@ -17,20 +17,22 @@ from ...engine.jsondata import Json, as_text, type_name
 from ...engine.limits import LOOP_ITEMS
 from ...engine.results import CHILD_RUN, GATE, TIMER
 from ...engine.templates.analysis import is_template
-from .format.catalogue import (
+from .catalogue import (
     ACTION,
     APPROVAL,
     CALL_FLOW,
     DELAY,
     NEXT_WEBHOOK,
     RESPONSE,
+    WEBHOOK,
     core_action,
+    package_of,
+    pinned,
     short_name,
     state_key,
 )
 from .format.tokens import secrets_in
 from .format.tree import map_at
-from .piece_names import WEBHOOK, package_of, pinned
 
 
 def _as_written(*names: str) -> dict[str, Callable[[Json], Iterable[str]]]:
@@ -143,7 +145,7 @@ async def code_step(
 async def router(context: StepContext, branches: list[dict[str, Json]], steps: list[str], all: bool) -> StepResult:
     """A ROUTER of an imported flow. Its routes are the numbers of its branches, from 1."""
     from .actions.actions import resolved
-    from .actions.conditions import evaluate_branches
+    from .actions.expressions import evaluate_branches
 
     branches = await resolved(context, branches, steps)
     held = await asyncio.to_thread(evaluate_branches, branches)

@@ -38,9 +38,9 @@ def show(name: Name, as_json: AsJson = False) -> None:
 
 
 async def _load(name: str) -> "Piece":
+    from .catalogue import package_of
     from .node.packages import newest_version
     from .node.pieces import load_piece
-    from .piece_names import package_of
 
     rest, _, version = name[1:].partition("@")
     package = package_of(name[:1] + rest)

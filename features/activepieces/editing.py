@@ -1,4 +1,4 @@
-"""Editing a flow with Activepieces' operations. Each saves the template's draft, whose source is the flow's file."""
+"""Editing a flow with Activepieces' operations. Each saves the pipeline's draft, whose source is the flow's file."""
 
 import asyncio
 import re
@@ -24,11 +24,10 @@ from ...store.database import Database
 from ...store.pipelines import StoredPipeline
 from ...store.versions import PipelineVersion
 from .format import deep_json
-from .format.migrations import LATEST, migrate
+from .format.files import LATEST, derive, migrate, pieces_of, version_in, wrapped
 from .format.operations import OPERATIONS, Editor, Request
 from .format.reading import ACTIVEPIECES, load
 from .format.tree import EMPTY, FlowVersion, map_at, steps_of
-from .format.wrappers import derive, pieces_of, version_in, wrapped
 
 Status = Literal["ENABLED", "DISABLED"]
 
@@ -49,7 +48,7 @@ class _Older(Request):
 
 @dataclass(frozen=True)
 class Flow:
-    template: StoredPipeline
+    pipeline: StoredPipeline
     stored: PipelineVersion
     file: dict[str, Json]
     version: FlowVersion
@@ -57,7 +56,7 @@ class Flow:
 
 
 async def open_flow(database: Database, workspace: str, flow_id: str, which: str = "latest") -> Flow:
-    def look(connection: Connection) -> tuple[StoredPipeline, PipelineVersion]:
+    def find(connection: Connection) -> tuple[StoredPipeline, PipelineVersion]:
         # The revision first, so that an edit between the two reads makes it stale and not the source.
         return pipelines.find(connection, workspace, flow_id), find_version(connection, workspace, flow_id, which)
 
@@ -68,7 +67,7 @@ async def open_flow(database: Database, workspace: str, flow_id: str, which: str
         derive(version)
         return Flow(pipeline, stored, file, version)
 
-    pipeline, stored = await database.read(look)
+    pipeline, stored = await database.read(find)
     if stored.format != ACTIVEPIECES:
         raise Conflict(f"The template '{flow_id}' is a {stored.format} pipeline, and no Activepieces flow.")
     return await asyncio.to_thread(read)
@@ -88,7 +87,7 @@ async def apply_operation(
         await _edit(services, caller, flow_id, kind, given, revision)
         return
     flow = await open_flow(services.database, caller.workspace, flow_id)
-    revision = flow.template.revision if revision is None else revision
+    revision = flow.pipeline.revision if revision is None else revision
     if kind == "LOCK_AND_PUBLISH":
         await services.transact(_publish, services, caller, flow, revision, _Publish.read(given).status)
     elif kind == "USE_AS_DRAFT":
@@ -136,7 +135,7 @@ async def _edit(services: Services, caller: Caller, flow_id: str, kind: str, giv
         flow = await open_flow(services.database, caller.workspace, flow_id)
         await asyncio.to_thread(_apply, flow.file, flow_id, caller.name, kind, given)
         try:
-            await _save(services, caller, flow.file, flow_id, flow.template.revision if revision is None else revision)
+            await _save(services, caller, flow.file, flow_id, flow.pipeline.revision if revision is None else revision)
             return
         except Conflict:
             if not tries_left:
@@ -157,9 +156,9 @@ def _publish(
     steps = steps_of(flow.version)
     if unfinished := [str(step.get("name")) for step in steps if step.get("valid") is False and not step.get("skip")]:
         raise Refused(f"Only a valid flow is published. Finish or skip these steps: {', '.join(unfinished[:20])}.")
-    if flow.template.has_draft:
-        publishing.publish_draft(connection, services, caller, flow.template.id, revision)
-    _switch(connection, caller, flow.template.id, status == "ENABLED")
+    if flow.pipeline.has_draft:
+        publishing.publish_draft(connection, services, caller, flow.pipeline.id, revision)
+    _switch(connection, caller, flow.pipeline.id, status == "ENABLED")
 
 
 def _switch(connection: Connection, caller: Caller, flow_id: str, enabled: bool) -> None:

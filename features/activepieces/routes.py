@@ -1,33 +1,63 @@
-"""Templates that are Activepieces flows, as trees. A tree may be too deep for FastAPI's JSON, so it has its own."""
+"""Editing flows, the requests that flows answer or wait for, and calls from the services of pieces.
+
+A flow's tree may be too deep for FastAPI's JSON, so it has its own. The addresses of requests and calls hold a token,
+so no other is asked for.
+"""
 
 import asyncio
+from html import escape
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import HTMLResponse, PlainTextResponse
 from pydantic import Field
+from starlette.exceptions import HTTPException
 
 from ...api.problems import fault_views
-from ...api.routing import Editor, TheServices, Viewer, workspace_router
+from ...api.routes.webhooks import deliver_webhook
+from ...api.routing import Editor, LimitedRoute, TheServices, Viewer, workspace_router
 from ...api.version_views import Revision, set_etag
 from ...control.pipelines.history import WHICH_VERSION
+from ...control.services import Services
+from ...control.triggers.delivery_log import without_credentials
+from ...control.triggers.webhooks import find_webhook
 from ...engine.definition import Identifier, Key, Spec
+from ...engine.deliveries import Unreadable, Unsupported
 from ...engine.durations import iso
-from ...engine.errors import Refused
-from ...engine.jsondata import Json
+from ...engine.errors import Conflict, NotFound, Refused
+from ...engine.jsondata import Json, as_text, decode, encode
+from ...engine.results import GATE
+from ...engine.scheduler.progress import RunStatus
 from ...formats.documents import text_of
 from ...store.database import Database
+from .actions.waiting import RESUME_HEADER
 from .editing import apply_operation, create_flow, edited_source, open_flow
 from .format import deep_json
 from .format.reading import load
 from .format.tree import map_at
+from .service import REPLY_SECONDS, decide_by_link, read_link, reply_of, resume_by_request, resume_with, wait_of
+from .triggers.kinds import FlowWebhookTrigger
+from .triggers.tasks import Unavailable, listening_at, read_request, receive
 
 flows, editor = workspace_router("flows"), workspace_router("editor")
+for_flows = APIRouter(route_class=LimitedRoute, tags=["webhooks"], include_in_schema=False)
+for_pieces = APIRouter(route_class=LimitedRoute, tags=["webhooks"])
 
 _OPERATION = {
     "type": "object",
     "required": ["type"],
     "properties": {"type": {"type": "string"}, "request": {"type": "object"}},
 }
+_OTHER_METHODS = ["GET", "PUT", "PATCH", "DELETE"]
+# A flow's reply is served from the API's own origin, so it may neither run as that origin nor set its cookies.
+_CONFINED = {"content-security-policy": "sandbox allow-forms allow-scripts", "x-content-type-options": "nosniff"}
+_PRIVATE = {"cache-control": "no-store", "referrer-policy": "no-referrer"}
+_PAGE = '<!doctype html><meta name="viewport" content="width=device-width"><title>Stepwell</title><p>{}</p>{}'
+# A handshake repeats what its sender wrote, which no browser may take for a page of ours.
+_INERT = {"content-security-policy": "sandbox; default-src 'none'", "x-content-type-options": "nosniff"}
+_CONFIRMATION = """<!doctype html><html lang="en"><meta name="viewport" content="width=device-width">
+<title>Stepwell</title><form method="post"><p>A pipeline is waiting for the answer that this link gives.</p>
+<button>Send this answer</button></form></html>"""
 
 
 class NewFlow(Spec):
@@ -51,9 +81,8 @@ async def edit_flow_source(caller: Viewer, given: FlowEdit, id: Annotated[Identi
 @flows.post("/flows")
 async def add_flow(services: TheServices, caller: Editor, given: NewFlow) -> Response:
     """Begins a draft with an empty trigger. A flow's file is imported with `POST /templates`."""
-    return await _shown(
-        services.database, caller.workspace, await create_flow(services, caller, given.display_name, given.id)
-    )
+    flow_id = await create_flow(services, caller, given.display_name, given.id)
+    return await _shown(services.database, caller.workspace, flow_id)
 
 
 @flows.get("/flows/{id}")
@@ -76,7 +105,7 @@ async def edit_flow(services: TheServices, caller: Editor, id: str, request: Req
 
 async def _shown(database: Database, workspace: str, flow_id: str, which: str = "latest") -> Response:
     flow = await open_flow(database, workspace, flow_id, which)
-    pipeline, stored = flow.template, flow.stored
+    pipeline, stored = flow.pipeline, flow.stored
     about = {
         "id": str(stored.number or "draft"),
         "flowId": flow_id,
@@ -99,4 +128,111 @@ async def _shown(database: Database, workspace: str, flow_id: str, which: str = 
     return response
 
 
-router = APIRouter(routes=[*editor.routes, *flows.routes])
+@for_flows.api_route("/webhooks/{token}", methods=_OTHER_METHODS)
+async def deliver_to_flow(request: Request, token: str) -> Response:
+    """A flow's webhook takes any method."""
+    if not await _is_for_a_flow(request.app.state.services, token):
+        raise HTTPException(405, "This webhook takes POST.", {"Allow": "POST"})
+    return await deliver_webhook(request, token)
+
+
+@for_flows.api_route("/webhooks/{token}/sync", methods=["POST", *_OTHER_METHODS])
+async def deliver_and_wait(request: Request, token: str) -> Response:
+    """Answers with the flow's own reply."""
+    if not await _is_for_a_flow(request.app.state.services, token):
+        raise NotFound("Only the webhook of an Activepieces flow replies. Leave /sync out.")
+    receipt = decode((await deliver_webhook(request, token)).body)
+    if not receipt["runId"]:
+        raise Conflict(f"The request started no run. {receipt['reason']}")
+    return await _reply(request, receipt["runId"], 0)
+
+
+@for_flows.api_route("/resume/{token}", methods=["POST", *_OTHER_METHODS])
+@for_flows.api_route("/resume/{token}/sync", methods=["POST", *_OTHER_METHODS])
+async def resume_flow(request: Request, token: str) -> Response:
+    services: Services = request.app.state.services
+    link = read_link(services.vault, token)
+    if link.kind != GATE:
+        query, headers = request.scope["query_string"].decode(errors="replace"), dict(request.headers.items())
+        delivery = without_credentials(request.method, headers, query, await request.body(), token)
+        payload = await asyncio.to_thread(delivery.payload, read_xml=True)
+        given = {"body": payload, "headers": delivery.headers, "queryParams": delivery.query}
+        wait = await wait_of(services, link)
+        await services.transact(resume_with, services, wait, given)
+        return await _reply(request, wait.run_id, link.answered + 1)
+    if (action := request.query_params.get("action")) not in ("approve", "disapprove"):
+        raise Refused("The link must end in ?action=approve or ?action=disapprove.")
+    wait = await wait_of(services, link)
+    if request.method != "POST":
+        # Mail scanners and chat previews fetch every link that they see.
+        button = f'<form method="post"><button>{action.capitalize()}</button></form>'
+        return HTMLResponse(_PAGE.format(escape(wait.details["prompt"]), button), headers=_PRIVATE)
+    await services.transact(decide_by_link, services.values, wait, action == "approve")
+    return HTMLResponse(_PAGE.format(f"{action.capitalize()}d.", ""), headers=_PRIVATE)
+
+
+async def _is_for_a_flow(services: Services, token: str) -> bool:
+    spec = (await services.database.read(find_webhook, services.vault, token)).trigger.spec
+    return isinstance(spec, FlowWebhookTrigger) and spec.catch is not None
+
+
+async def _reply(request: Request, run_id: str, number: int) -> Response:
+    reply = await reply_of(request.app.state.services, run_id, number)
+    if reply is None:
+        raise HTTPException(408, f"The run {run_id} has not replied in {REPLY_SECONDS} s. It goes on.")
+    if reply is RunStatus.COMPLETED:
+        return Response(status_code=204)
+    if isinstance(reply, RunStatus):
+        raise HTTPException(500, f"The run {run_id} has ended as {reply} with no reply.")
+    given = {name.lower(): value.encode().decode("latin-1") for name, value in reply["headers"].items()}
+    headers = {name: value for name, value in given.items() if name not in ("set-cookie", "connection")}
+    if headers.get(RESUME_HEADER, "").startswith("/"):
+        headers[RESUME_HEADER] = str(request.base_url).rstrip("/") + headers[RESUME_HEADER]
+    body, status = reply["body"], reply["status"]
+    is_text = isinstance(body, str)
+    content = b"" if body is None or status in (204, 304) else body.encode() if is_text else encode(body)
+    return Response(content, status, headers | _CONFINED, "text/plain" if is_text else "application/json")
+
+
+@for_pieces.post("/piece-webhooks/{token}")
+@for_pieces.api_route("/piece-webhooks/{token}", methods=[*_OTHER_METHODS, "HEAD"], include_in_schema=False)
+async def deliver_to_piece(request: Request, token: str) -> Response:
+    """Answers once the request is stored, or with the piece's answer to a handshake."""
+    services: Services = request.app.state.services
+    subscription = await services.database.read(listening_at, token)
+    try:
+        answer = await receive(services, subscription, await _as_pieces_take_it(request, token))
+    except Unavailable as error:
+        raise HTTPException(503, str(error)) from None
+    body = answer.get("body", {})
+    headers = {name.lower(): as_text(value) for name, value in (answer.get("headers") or {}).items()}
+    kind = "text/plain" if isinstance(body, str) else "application/json"
+    return Response(as_text(body), answer.get("status") or 200, headers | _INERT, kind)
+
+
+@for_pieces.post("/piece-callbacks/{token}")
+async def call_back(request: Request, token: str) -> Response:
+    """Resumes a step whose piece has paused. The first request decides."""
+    await resume_by_request(request.app.state.services, token, await _as_pieces_take_it(request, token))
+    return PlainTextResponse("Your answer has been recorded.\n")
+
+
+@for_pieces.get("/piece-callbacks/{token}", include_in_schema=False)
+async def ask_to_confirm(token: str) -> Response:
+    """Chat and mail servers follow the links in a message, and that must not approve anything."""
+    headers = {
+        "content-security-policy": "default-src 'none'; frame-ancestors 'none'",
+        "referrer-policy": "no-referrer",
+    }
+    return HTMLResponse(_CONFIRMATION, headers=headers)
+
+
+async def _as_pieces_take_it(request: Request, token: str) -> dict[str, Json]:
+    query, headers = request.scope["query_string"].decode(errors="replace"), dict(request.headers.items())
+    try:
+        return await asyncio.to_thread(read_request, request.method, headers, query, await request.body(), token)
+    except Unreadable as error:
+        raise HTTPException(415 if isinstance(error, Unsupported) else 400, str(error)) from None
+
+
+router = APIRouter(routes=[*editor.routes, *flows.routes, *for_flows.routes, *for_pieces.routes])

@@ -21,13 +21,15 @@ from sqlalchemy import (
 
 from ...engine.jsondata import Json
 from ...engine.scheduler.progress import OPEN_RUN
-from ...store.database import all_rows, first_row, insert
+from ...store.database import all_rows, first_row, insert, upsert
 from ...store.tables import Packed, Serial, metadata, table_of, workspace_column
 from ...store.tables.access import secrets
 from ...store.tables.pipelines import pipelines
 from ...store.tables.runs import blobs, runs, waits
 from ...store.tables.triggers import TriggerRow, triggers
 from ...store.waits import is_waiting
+
+PIECE = "piece"
 
 key_values = Table(
     "key_values",
@@ -78,7 +80,6 @@ piece_inbox = table_of(
     Index(None, "trigger_id", "id"),
     sqlite_autoincrement=True,
 )
-PIECE = "piece"
 
 
 class Place(NamedTuple):
@@ -96,8 +97,7 @@ def sealed_value(connection: Connection, place: Place) -> bytes | None:
 
 
 def put_value(connection: Connection, place: Place, sealed: bytes) -> None:
-    statement = insert(connection, key_values).values(**place._asdict(), sealed=sealed)
-    connection.execute(statement.on_conflict_do_update(index_elements=key_values.primary_key, set_={"sealed": sealed}))
+    upsert(connection, key_values, {**place._asdict(), "sealed": sealed}, {"sealed": sealed})
 
 
 def delete_value(connection: Connection, place: Place) -> None:
@@ -147,10 +147,10 @@ def subscriptions_where(connection: Connection, **filters: str) -> list[Subscrip
 
 
 def subscribed_triggers(connection: Connection, **filters: str) -> dict[str, tuple[TriggerRow, bool]]:
-    """Those of these subscriptions, by id, each with whether its template is enabled."""
-    its_template = (pipelines.c.workspace_id == triggers.c.workspace_id) & (pipelines.c.id == triggers.c.template_id)
+    """Those of these subscriptions, by id, each with whether its pipeline is enabled."""
+    its_pipeline = (pipelines.c.workspace_id == triggers.c.workspace_id) & (pipelines.c.id == triggers.c.template_id)
     ids = select(subscriptions.c.trigger_id).filter_by(**filters)
-    query = select(triggers, pipelines.c.enabled).join(pipelines, its_template).where(triggers.c.id.in_(ids))
+    query = select(triggers, pipelines.c.enabled).join(pipelines, its_pipeline).where(triggers.c.id.in_(ids))
     return {row.id: (TriggerRow(*row[:-1]), row[-1]) for row in connection.execute(query)}
 
 

@@ -1,7 +1,11 @@
 """What a user's upload gets besides `sources.prepare`: its credentials are put away, and its pieces looked at."""
 
 import asyncio
+import json
+import re
 import secrets
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -16,10 +20,12 @@ from ...engine.templates.analysis import is_template
 from ...formats.documents import text_of
 from ...store.vault import secret_names
 from .format.reading import ACTIVEPIECES
-from .format.starts import with_credentials_as_variables
 
 _PIECE, _CODE = "activepieces.piece", "activepieces.code"
 _CHECK_SECONDS = 90
+_STRING = r'"(?:[^"\\]++|\\.)*+"'
+_AUTH_FIELDS = re.compile(rf'"authFields"\s*+:\s*+\{{(?:{_STRING}|[^"{{}}]++)*+')
+_CREDENTIAL = re.compile(rf'("(?:password|headerValue|hmacSecret|token)"\s*+:\s*+)({_STRING}|[0-9]++(?![.eE]))')
 
 
 async def examine_upload(services: Services, workspace: str, prepared: Prepared) -> Prepared:
@@ -40,7 +46,7 @@ def _with_faults(prepared: Prepared, faults: list[Fault]) -> Prepared:
 def _without_credentials(services: Services, workspace: str, prepared: Prepared) -> Prepared:
     """A secret is never overwritten, so a draft or a trial run cannot change the key of the published version."""
     prefix, text = f"{prepared.template_id[:100]}.key-", text_of(prepared.upload.source)
-    if with_credentials_as_variables(text, lambda _: "") == text:
+    if _with_credentials_as_variables(text, lambda _: "") == text:
         return prepared
 
     def kept(connection: Connection) -> dict[str, str]:
@@ -56,10 +62,27 @@ def _without_credentials(services: Services, workspace: str, prepared: Prepared)
             new_secrets[names[value]] = value
         return names[value]
 
-    upload = replace(prepared.upload, source=with_credentials_as_variables(text, variable_for).encode())
+    upload = replace(prepared.upload, source=_with_credentials_as_variables(text, variable_for).encode())
     prepared = replace(prepare(services.registry, upload, prepared.template_id), new_secrets=new_secrets)
     message = "The flow spells out a password or a key, which is kept as the secret {} and not in the file."
     return _with_faults(prepared, [Fault((), message.format(name), severity="warning") for name in new_secrets])
+
+
+def _with_credentials_as_variables(text: str, variable_for: Callable[[str], str]) -> str:
+    """`variable_for` is given each credential, and names the variable that takes its place.
+
+    They are found in the text, so that the rest of the file and its lines stay as they are, even in a broken draft.
+    """
+
+    def replaced(found: re.Match[str]) -> str:
+        with suppress(ValueError):
+            value = json.loads(found[2], parse_int=str)
+            # Half of a surrogate pair does not encode, and is for validation to report.
+            if value.strip() and "{{" not in value and value.encode():
+                return found[1] + json.dumps(f"{{{{variables['{variable_for(value)}']}}}}", ensure_ascii=False)
+        return found[0]
+
+    return _AUTH_FIELDS.sub(lambda fields: _CREDENTIAL.sub(replaced, fields[0]), text)
 
 
 async def _faults_of_packages(workspace: str, prepared: Prepared) -> list[Fault]:

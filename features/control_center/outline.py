@@ -51,15 +51,15 @@ class Part:
         self.findings.error((*self.at, *at), f"Step {self.id[:128]!r}: {message}", remedy)
 
     def warn(self, at: Location, message: str, remedy: str = "") -> None:
-        self.findings.error((*self.at, *at), f"Step {self.id[:128]!r}: {message}", remedy, "warning")
+        self.findings.warn((*self.at, *at), f"Step {self.id[:128]!r}: {message}", remedy)
 
 
 class Outline:
-    def __init__(self, template: Pipeline, findings: Findings) -> None:
-        self.template, self.findings = template, findings
-        self.parts = [Part(node, ("steps", n), findings, [*node.triggers]) for n, node in enumerate(template.steps)]
+    def __init__(self, file: Pipeline, findings: Findings) -> None:
+        self.file, self.findings = file, findings
+        self.parts = [Part(node, ("steps", n), findings, [*node.triggers]) for n, node in enumerate(file.steps)]
         self.by_id = {part.id: part for part in reversed(self.parts)}
-        for index, arrow in enumerate(template.edges):
+        for index, arrow in enumerate(file.edges):
             if target := self.by_id.get(arrow.to):
                 target.links.append(Link.model_construct(source_step_ids=[arrow.source], route_key=arrow.route_key))
             else:
@@ -94,7 +94,7 @@ class Outline:
 
     def _check_edge_keys(self) -> None:
         """An edge whose route is misspelt would be taken on every route."""
-        edges: list[tuple[Location, Link | Arrow]] = [(("edges", n), one) for n, one in enumerate(self.template.edges)]
+        edges: list[tuple[Location, Link | Arrow]] = [(("edges", n), one) for n, one in enumerate(self.file.edges)]
         for part in self.parts:
             edges += (((*part.at, "triggers", n), link) for n, link in enumerate(part.node.triggers))
         for at, edge in edges:

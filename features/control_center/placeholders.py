@@ -51,8 +51,8 @@ class Supplies:
 
     def __init__(self, outline: Outline, further_writes: Iterable[tuple[Part, str]]) -> None:
         self.outline = outline
-        self.inputs = {declared.key: declared for declared in outline.template.inputs}
-        self.repo_input = next((one.key for one in outline.template.inputs if one.type == "repo"), None)
+        self.inputs = {declared.key: declared for declared in outline.file.inputs}
+        self.repo_input = next((one.key for one in outline.file.inputs if one.type == "repo"), None)
         self.writers: dict[str, int] = {}
         for part, key in (*((part, part.output_key) for part in outline.parts), *further_writes):
             if key:

@@ -3,33 +3,31 @@
 import asyncio
 import inspect
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from ....engine.context import StepContext, StepResult
 from ....engine.errors import OutcomeUnknown, StepError
-from ....engine.jsondata import Json, parse
+from ....engine.jsondata import Json
 from ....engine.limits import ERROR_CHARS
-from ..connections import StepConnections
-from ..format.catalogue import AI_PIECES, core_action, short_name, state_key
-from ..format.starts import connection_of
+from ..catalogue import AI_PIECES, core_action, short_name, state_key
+from ..format.compiler import connection_of
 from ..format.tokens import expressions_in, secrets_in
 from ..node.code import errors_of, install_for_code, run_code
-from ..node.connections import connection_value, read_connection
+from ..node.connections import StepConnections, connection_value
 from ..node.host import Thrown
 from ..node.pieces import load_piece, run_action
 from ..service import FlowRuns
-from . import ai, dates, helpers, http, storage, waiting
+from . import ai, helpers, http, storage, waiting
 from .expressions import Resolver
-from .javascript import stringify, text_of
-from .props import Props
+from .javascript import Props, parsed_if_json, stringify, text_of
 
 _MARK = "__apErrorVersion"
 
 ACTIONS: dict[tuple[str, str], Callable[[StepContext, Props], Any]] = {
-    key: action for module in (ai, dates, helpers, http, storage, waiting) for key, action in module.ACTIONS.items()
+    key: action for module in (ai, helpers, http, storage, waiting) for key, action in module.ACTIONS.items()
 }
 
 
@@ -80,7 +78,7 @@ async def _check(context: StepContext, need: dict[str, Json]) -> None:
     if "variable" in need:
         await asyncio.to_thread(context.secret, need["variable"])
     elif "connection" in need:
-        await read_connection(context.service(StepConnections), need["connection"])
+        await context.service(StepConnections).read(need["connection"])
     elif "packageJson" in need:
         await install_for_code(need["packageJson"], context.log)
     elif not core_action(need["piece"], need["action"]):
@@ -125,10 +123,8 @@ def as_a_flow_fails(context: StepContext) -> Iterator[None]:
 
 def error_message(failure: str) -> str:
     """`error.message`, which is JSON in a string."""
-    with suppress(ValueError):
-        if isinstance(described := parse(failure), dict) and _MARK in described:
-            return failure
-    return _described(failure, {})
+    described = parsed_if_json(failure)
+    return failure if isinstance(described, dict) and _MARK in described else _described(failure, {})
 
 
 def _described(message: str, details: dict[str, Json]) -> str:

@@ -7,8 +7,7 @@ from ....engine.errors import StepError
 from ....engine.jsondata import Json
 from ...agents.models import AgentRequest
 from ..key_values import KeyValues
-from .javascript import text_of
-from .props import Props
+from .javascript import Props, text_of
 
 _PROVIDERS = ("openai", "anthropic", "google", "openrouter", "azure", "mistral", "groq", "deepseek")
 _EXCHANGES_REMEMBERED = 20

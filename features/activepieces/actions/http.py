@@ -2,8 +2,6 @@
 
 import asyncio
 from base64 import b64decode, b64encode
-from contextlib import suppress
-from functools import partial
 
 import httpx2
 
@@ -13,13 +11,12 @@ from ....bodies.http.request import add_query, content_of, header_fields, is_ide
 from ....bodies.http.responses import headers_as_sent, read_up_to
 from ....engine.context import StepContext
 from ....engine.errors import OutcomeUnknown, StepError
-from ....engine.jsondata import Json, parse
+from ....engine.jsondata import Json
 from ....engine.limits import MB, VALUE_BYTES
-from ..format.catalogue import version_number
+from ..catalogue import version_number
 from ..format.tree import map_at
 from ..node.host import Thrown
-from .javascript import text_of
-from .props import Props
+from .javascript import Props, parsed_if_json, text_of
 
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS")
 _TRIES = 3
@@ -42,14 +39,13 @@ async def send_request(context: StepContext, props: Props) -> Json:
     mode = props.choice("failureMode", _MODES, "continue_all" if props.flag("failsafe") else "continue_none")
     tried_again, given = _MODES[mode]
     idempotent = is_idempotent({"method": method}) if context.step.idempotent is None else context.step.idempotent
-    # The path may be a part of a secret, which would not be masked.
-    exchange = partial(Exchange, method, url, fields, content, show_path=False)
     tries = 0
     while True:
         tries += 1
-        one = exchange()
+        # The path may be a part of a secret, which would not be masked.
+        exchange = Exchange(method, url, fields, content, show_path=False)
         try:
-            response, label = await _send(one, props, idempotent), one.label
+            response = await _send(exchange, props, idempotent)
         except StepError as error:
             # No answer counts as a server's error, unless a request that must not be repeated may have arrived.
             if isinstance(error, OutcomeUnknown) and not idempotent:
@@ -60,13 +56,13 @@ async def send_request(context: StepContext, props: Props) -> Json:
                 raise
             continue
         status, body = response["status"], response["body"]
-        context.log(f"{label} answered {status}")
+        context.log(f"{exchange.label} answered {status}")
         if status < 400:
             return response
         if status // 100 in given:
             return {"response": {"status": status, "body": body}, "request": {"body": payload}}
         if status // 100 not in tried_again or tries == _TRIES:
-            message = f"{label} answered {status}: {head(text_of(body), 1000)}".removesuffix(": ")
+            message = f"{exchange.label} answered {status}: {head(text_of(body), 1000)}".removesuffix(": ")
             raise Thrown({"message": message, "errorName": "HttpError", "status": status, "responseBody": body})
 
 
@@ -88,10 +84,7 @@ async def _send(exchange: Exchange, props: Props, idempotent: bool) -> dict[str,
     def value() -> Json:
         if props.flag("response_is_binary"):
             return b64encode(data).decode()
-        text = data.decode(response.encoding or "utf-8", errors="replace")
-        with suppress(ValueError):
-            return parse(text)
-        return text
+        return parsed_if_json(data.decode(response.encoding or "utf-8", errors="replace"))
 
     sent = headers_as_sent(response)
     # As in Node, this one header is a list.

@@ -1,14 +1,12 @@
 """The store piece, on the keys that npm's pieces use too."""
 
-from contextlib import suppress
 from typing import cast
 
 from ....engine.context import StepContext
 from ....engine.errors import StepError
-from ....engine.jsondata import Json, encode, parse
+from ....engine.jsondata import Json, encode
 from ..key_values import KeyValues, Scope
-from .javascript import text_of
-from .props import Props
+from .javascript import Props, parsed_if_json, text_of
 
 
 def _place(props: Props) -> tuple[str, Scope]:
@@ -71,8 +69,7 @@ async def _remove_from_list(context: StepContext, props: Props) -> Json:
 
 
 def _list(key: str, value: Json) -> list[Json]:
-    with suppress(ValueError):
-        value = parse(value) if isinstance(value, str) else value
+    value = parsed_if_json(value)
     if not isinstance(value, list | None):
         raise StepError(f"the key '{key}' holds no list")
     return value or []

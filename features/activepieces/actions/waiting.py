@@ -12,11 +12,9 @@ from ....engine.durations import LONGEST_SECONDS
 from ....engine.gates import APPROVED
 from ....engine.jsondata import Json
 from ....engine.results import GATE, TIMER
-from ..format.catalogue import APPROVAL, RESPONSE
-from ..piece_names import WEBHOOK
+from ..catalogue import APPROVAL, RESPONSE, WEBHOOK
 from ..service import FlowRuns
-from .javascript import as_json, instant_of, iso_of
-from .props import Props
+from .javascript import Props, as_json, instant_of, iso_of
 
 RESUME_HEADER = "x-activepieces-resume-webhook-url"
 
@@ -86,11 +84,9 @@ def _wait_for_approval(context: StepContext, props: Props) -> StepResult:
 
 def flow_called(props: Props) -> str:
     """Older versions of the piece keep the id in a map."""
-    return (
-        props.text("flowId")
-        if props.has("flowId") or not props.has("flow")
-        else props.fields("flow").text("externalId")
-    )
+    if props.has("flow") and not props.has("flowId"):
+        return props.fields("flow").text("externalId")
+    return props.text("flowId")
 
 
 async def _call_flow(context: StepContext, props: Props) -> object:

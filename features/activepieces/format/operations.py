@@ -9,9 +9,9 @@ from pydantic import ConfigDict, Field, SkipValidation, StrictBool, StrictInt, V
 from ....engine.definition import Spec
 from ....engine.errors import Conflict, NotFound, Refused, suggestion
 from ....engine.jsondata import Json
-from .checks import shape_problems
 from .deep_json import copied
-from .migrations import migrate
+from .files import is_complete, migrate
+from .reading import shape_problems
 from .tokens import with_variables_replaced
 from .tree import (
     CHILDREN,
@@ -31,7 +31,6 @@ from .tree import (
     rewrite_settings,
     walk,
 )
-from .wrappers import is_complete
 
 Where = Literal["AFTER", "INSIDE_LOOP", "INSIDE_BRANCH", "INSIDE_ON_SUCCESS_BRANCH", "INSIDE_ON_FAILURE_BRANCH"]
 Index = Annotated[StrictInt, Field(ge=0)]

@@ -58,6 +58,12 @@ def option(step: FlowStep, name: str) -> bool:
     return map_at(step, "settings", "errorHandlingOptions", name).get("value") is True
 
 
+def conditions_of(settings: dict[str, Json]) -> Iterator[dict[str, Json]]:
+    """All those of a router that has the right shape."""
+    tests = (branch["conditions"] for branch in settings["branches"] if branch["branchType"] == CONDITION)
+    return (condition for groups in tests for group in groups for condition in group)
+
+
 def inner_slots(step: FlowStep) -> Iterator[tuple[Location, Slot]]:
     """Those of its subtrees, in the order in which they run."""
     yield (LOOP_BODY,), Slot(step, LOOP_BODY)

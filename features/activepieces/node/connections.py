@@ -8,13 +8,19 @@ from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import urlencode
 
+import sqlalchemy
+
 from ....activities.cancellation import to_the_end
+from ....activities.context import WorkerContext
+from ....control.services import Services
 from ....engine import jsondata
 from ....engine.context import StepContext
 from ....engine.errors import StepError
 from ....engine.jsondata import Json
+from ....engine.masking.masker import Masker
 from ....engine.secret_names import why_not_set
-from ..connections import StepConnections, StoredConnections
+from ....store.leases import leased
+from ..tables import locked_secret
 
 _FIELDS_BY_TYPE: dict[str, dict[str, type]] = {
     "SECRET_TEXT": {"secret_text": str},
@@ -68,40 +74,57 @@ class Connection:
         return props
 
 
+class StoredConnections:
+    """A workspace's. What is read is masked from then on."""
+
+    def __init__(self, services: Services, workspace: str, masker: Masker) -> None:
+        self._database, self._vault = services.database, services.vault
+        self._workspace, self._masker = workspace, masker
+
+    async def read(self, name: str) -> Connection:
+        """As it is stored, with nothing refreshed."""
+        found = await self._database.read(self._vault.get_secrets, self._workspace, [name])
+        self._masker.add(found.values())
+        if name not in found:
+            raise StepError(why_not_set(name, "connection"), retry=False)
+        return Connection(name, found[name], _typed(name, found[name]))
+
+    async def open(self, name: str) -> Connection:
+        connection = await self.read(name)
+        if connection.value["type"] != "OAUTH2":
+            return connection
+        if _is_due(connection.value):
+            # A token that has been spent is lost unless its successor is stored.
+            connection = await to_the_end(self._refreshed(name))
+        given = {key: item for key, item in connection.value.items() if key not in ("refresh_token", "client_secret")}
+        return Connection(name, "", {"data": {}, "props": {}, **given})
+
+    async def _refreshed(self, name: str) -> Connection:
+        """A refresh token may be good for one use, so only one step spends it, and the others take what it stored."""
+        async with leased(self._database, self._workspace, f"connection {name}"):
+            current = await self.read(name)
+            if current.value["type"] != "OAUTH2" or not _is_due(current.value):
+                return current
+            value = await _refresh(name, current.value)
+            text = jsondata.encode(value).decode()
+            self._masker.add([text])
+            await self._database.write(self._replace, name, current.text, text)
+            return Connection(name, text, value)
+
+    def _replace(self, connection: sqlalchemy.Connection, name: str, old: str, new: str) -> None:
+        """Does nothing if someone has set or deleted the secret since it was `old`."""
+        if (sealed := locked_secret(connection, self._workspace, name)) and self._vault.open(sealed).decode() == old:
+            self._vault.put_secret(connection, self._workspace, name, new)
+
+
+class StepConnections(StoredConnections):
+    def __init__(self, services: Services, context: WorkerContext) -> None:
+        super().__init__(services, context.workspace_id, context.scope.values.masker)
+
+
 async def connection_value(context: StepContext, name: str) -> dict[str, Json]:
     """The value with its `type`: {secret_text}, {props}, {username, password} or a live {access_token, ...}."""
-    return (await open_connection(context.service(StepConnections), name)).value
-
-
-async def open_connection(secrets: StoredConnections, name: str) -> Connection:
-    connection = await read_connection(secrets, name)
-    if connection.value["type"] != "OAUTH2":
-        return connection
-    if is_due(connection.value):
-        # A token that has been spent is lost unless its successor is stored.
-        connection = await to_the_end(_refreshed(secrets, connection))
-    for_pieces = {key: item for key, item in connection.value.items() if key not in ("refresh_token", "client_secret")}
-    return Connection(name, "", {"data": {}, "props": {}, **for_pieces})
-
-
-async def read_connection(secrets: StoredConnections, name: str) -> Connection:
-    """As it is stored, with nothing refreshed."""
-    if (text := await secrets.read(name)) is None:
-        raise StepError(why_not_set(name, "connection"), retry=False)
-    return Connection(name, text, _typed(name, text))
-
-
-async def _refreshed(secrets: StoredConnections, seen: Connection) -> Connection:
-    """A refresh token may be good for one use, so only one step spends it, and the others take what that one stored."""
-    async with secrets.exclusively(seen.name):
-        current = await read_connection(secrets, seen.name)
-        if current.value["type"] != "OAUTH2" or not is_due(current.value):
-            return current
-        value = await refresh(current.name, current.value)
-        text = jsondata.encode(value).decode()
-        secrets.mask([text])
-        await secrets.replace(current.name, current.text, text)
-        return Connection(current.name, text, value)
+    return (await context.service(StepConnections).open(name)).value
 
 
 def _typed(name: str, text: str) -> dict[str, Json]:
@@ -118,11 +141,11 @@ def _typed(name: str, text: str) -> dict[str, Json]:
     if missing := [key for key, shape in _FIELDS_BY_TYPE[kind].items() if not isinstance(value.get(key), shape)]:
         raise StepError(f"the connection {name} is {kind}, so it needs {' and '.join(missing)}", retry=False)
     if kind == "OAUTH2":
-        check(name, value)
+        _check_oauth(name, value)
     return value | {"type": kind}
 
 
-def check(name: str, value: dict[str, Json]) -> None:
+def _check_oauth(name: str, value: dict[str, Json]) -> None:
     needed = ("token_url", "client_id") if _grant(value) else ("access_token",)
     if missing := [key for key in needed if not value.get(key)]:
         raise StepError(f"the connection {name} is OAUTH2, so it needs {' and '.join(missing)}", retry=False)
@@ -133,14 +156,14 @@ def check(name: str, value: dict[str, Json]) -> None:
             raise StepError(f"the connection {name}: {key} must be a number of seconds", retry=False) from None
 
 
-def is_due(value: dict[str, Json]) -> bool:
+def _is_due(value: dict[str, Json]) -> bool:
     """A token of unknown age is."""
     life = float(value.get("expires_in") or _USUAL_LIFE_SECONDS)
     good_until = float(value.get("claimed_at") or 0) + life - min(_MARGIN_SECONDS, life / 2)
     return bool(_grant(value)) and (not value.get("access_token") or time.time() >= good_until)
 
 
-async def refresh(name: str, value: dict[str, Json]) -> dict[str, Json]:
+async def _refresh(name: str, value: dict[str, Json]) -> dict[str, Json]:
     """The connection's next value."""
     failure = f"the connection {name} cannot be refreshed"
     try:

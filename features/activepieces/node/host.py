@@ -1,4 +1,4 @@
-"""The warm Node processes. Each takes one call at a time, as lines of JSON on a socket, for one workspace and packages."""
+"""Warm Node processes. Each takes one call at a time, as lines of JSON on a socket, for one workspace and packages."""
 
 import asyncio
 import codecs
@@ -21,7 +21,7 @@ from ....engine.limits import JSON_DEPTH, MB, VALUE_BYTES
 from .packages import Node, find_node
 
 Write: TypeAlias = Callable[[Stream, str], None]
-Services: TypeAlias = Mapping[str, Callable[..., Awaitable[Json]]]
+Callbacks: TypeAlias = Mapping[str, Callable[..., Awaitable[Json]]]
 """What the JavaScript may ask for while it runs, by name."""
 
 _SCRIPT = Path(__file__).with_name("host.cjs")
@@ -56,7 +56,7 @@ class Host:
     def is_alive(self) -> bool:
         return self._process.is_alive
 
-    async def call(self, request: dict[str, Json], write: Write, services: Services) -> Json:
+    async def call(self, request: dict[str, Json], write: Write, callbacks: Callbacks) -> Json:
         """Unless `reusable` is true afterwards, the process may still be at work and must be killed."""
         self.reusable = began = False
         with _Output(self._process.outputs, write) as output:
@@ -64,7 +64,7 @@ class Host:
                 await self._send(request)
                 while "reusable" not in (message := await self._receive()):
                     if "ask" in message:
-                        await self._send(await _answer(message, services))
+                        await self._send(await _answer(message, callbacks))
                     began = True
             except ConnectionError:
                 ending = await self._ending()
@@ -112,9 +112,9 @@ class Host:
         return f"was killed by {signal_name(code)}"
 
 
-async def _answer(question: dict[str, Json], services: Services) -> Json:
+async def _answer(question: dict[str, Json], callbacks: Callbacks) -> Json:
     try:
-        return {"answers": question["id"], "value": await services[question["ask"]](*question["with"])}
+        return {"answers": question["id"], "value": await callbacks[question["ask"]](*question["with"])}
     except StepwellError as error:
         return {"answers": question["id"], "error": str(error)}
 
@@ -194,20 +194,20 @@ class HostPool:
             if self._free_places:
                 self._free_places -= 1
                 return
-            turn: Future[None] = Future()
-            self._queue.append(turn)
+            waiter: Future[None] = Future()
+            self._queue.append(waiter)
         try:
-            await asyncio.wrap_future(turn)
+            await asyncio.wrap_future(waiter)
         except asyncio.CancelledError:
             with self._mutex:
-                if not turn.cancel():
+                if not waiter.cancel():
                     self._give_place()
             raise
 
     def _give_place(self) -> None:
         while self._queue:
-            if (turn := self._queue.popleft()).set_running_or_notify_cancel():
-                turn.set_result(None)
+            if (waiter := self._queue.popleft()).set_running_or_notify_cancel():
+                waiter.set_result(None)
                 return
         self._free_places += 1
 

@@ -19,7 +19,7 @@ from ....activities.processes.launcher import run_captured
 from ....engine import jsondata
 from ....engine.errors import StepError, StepwellError
 from ....engine.jsondata import Json
-from ..piece_names import PACKAGE_NAME
+from ..catalogue import PACKAGE_NAME
 
 # A path would read the worker's files, and a git address runs its scripts whatever npm is told.
 _FROM_THE_REGISTRY = re.compile(rf"(?:npm:{PACKAGE_NAME.pattern}@)?(?!\.)[\w.^~<>=*|+ -]*(?<!\.tgz)(?<!\.tar)(?<!\.gz)")

@@ -10,11 +10,10 @@ from cachetools import LRUCache
 from ....engine.context import StepContext, StepResult
 from ....engine.errors import StepError, suggestion
 from ....engine.jsondata import Json
-from ..connections import StepConnections, StoredConnections
+from ..catalogue import package_of, pinned
 from ..key_values import KeyValues, StoredValues
-from ..pauses import Pauses
-from ..piece_names import package_of, pinned
-from .connections import open_connection
+from ..service import Pauses
+from .connections import StepConnections, StoredConnections
 from .host import POOL, Thrown, Write
 from .packages import installed
 
@@ -57,21 +56,21 @@ class Piece:
 
     async def call(self, caller: Caller, declared: Declared, connection: str | None, request: dict[str, Json]) -> Json:
         async def connection_named(name: str) -> Json:
-            return (await open_connection(caller.secrets, name)).value
+            return (await caller.secrets.open(name)).value
 
         store = caller.store
-        services = {"get": store.get, "put": store.put, "delete": store.delete, "connection": connection_named}
+        callbacks = {"get": store.get, "put": store.put, "delete": store.delete, "connection": connection_named}
         place = {"folder": str(self.folder), "name": self.name, "directory": str(caller.directory.absolute())}
         who = {"workspace": caller.workspace, "flow": store.flow_id, "step": caller.name}
         async with POOL.host((caller.workspace, self.folder)) as host:
             # Only now, since a token could run out during the wait for a process.
             auth = await self._auth(caller, declared, connection, request["props"].get("auth"))
-            return await host.call(request | place | who | {"auth": auth}, caller.write, services)  # type: ignore[arg-type]
+            return await host.call(request | place | who | {"auth": auth}, caller.write, callbacks)  # type: ignore[arg-type]
 
     async def _auth(self, caller: Caller, declared: Declared, connection: str | None, written_out: Json) -> Json:
         accepted = self.description["auth"]
         if connection and accepted:
-            opened = await open_connection(caller.secrets, connection)
+            opened = await caller.secrets.open(connection)
             return opened.auth_for(accepted, typed=self.description["typedAuth"])
         if not written_out and declared.get("requireAuth", True) and any(auth.get("required") for auth in accepted):
             remedy = "Put its credentials in a secret, and name that in `connection`"

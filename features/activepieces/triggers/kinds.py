@@ -8,14 +8,13 @@ from base64 import b64encode
 from collections.abc import Container, Iterator, Mapping
 from typing import TYPE_CHECKING, Literal
 
-from ....control.triggers.table import SubscribingTrigger, SubscriptionView
+from ....control.triggers.table import SubscribingTrigger, SubscriptionView, new_token
 from ....engine.definition import Duration, Key, Spec, Word
 from ....engine.deliveries import Delivery, Unreadable
 from ....engine.errors import Fault
 from ....engine.jsondata import Json
 from ....engine.triggers import WebhookTrigger
-from ....formats.registry import Registry
-from ..piece_names import package_of, pinned
+from ..catalogue import package_of, pinned
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -23,11 +22,6 @@ if TYPE_CHECKING:
     from ....control.services import Services
 
 _PIECE_REMEDY = "`stepwell pieces show NAME` gives a piece's version and triggers."
-
-
-def register(registry: Registry) -> None:
-    registry.add_trigger_kind(FlowWebhookTrigger)
-    registry.add_trigger_kind(PieceTrigger)
 
 
 class PieceTrigger(SubscribingTrigger):
@@ -58,9 +52,9 @@ class PieceTrigger(SubscribingTrigger):
                 yield Fault((key,), f"{error}.", _PIECE_REMEDY)
 
     def rotate(self, connection: "Connection", services: "Services", trigger_id: str) -> None:
-        from .subscriptions import rotate_address
+        from ..tables import change_subscription
 
-        rotate_address(connection, services.vault, trigger_id)
+        change_subscription(connection, new_token(services.vault), trigger_id=trigger_id)
 
     def show(
         self, connection: "Connection", services: "Services", trigger_id: str, with_token: bool

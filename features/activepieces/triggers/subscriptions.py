@@ -65,7 +65,7 @@ class Subscription:
     trigger: Trigger | None
     """None once it has been removed."""
     is_on: bool
-    """Both the trigger and its template are."""
+    """Both the trigger and its pipeline are."""
 
     @property
     def wanted(self) -> dict[str, Json] | None:
@@ -105,11 +105,11 @@ class Subscription:
             return Task.POLL if state.kind == POLLING else Task.RENEW
         return None
 
-    def token(self, services: Services) -> str:
-        return services.vault.open(self.sealed_token).decode()
+    def token(self, vault: Vault) -> str:
+        return vault.open(self.sealed_token).decode()
 
     def url(self, services: Services) -> str:
-        return f"{services.base_url}/piece-webhooks/{self.token(services)}"
+        return f"{services.base_url}/piece-webhooks/{self.token(services.vault)}"
 
 
 def next_slot(timing: dict[str, str], after: float) -> float | None:
@@ -123,7 +123,7 @@ def find_subscriptions(connection: Connection, /, **filters: str) -> list[Subscr
     return [_subscription(row, *current.get(row.trigger_id, (None, False))) for row in rows]
 
 
-def _subscription(row: queries.SubscriptionRow, trigger: TriggerRow | None, template_enabled: bool) -> Subscription:
+def _subscription(row: queries.SubscriptionRow, trigger: TriggerRow | None, pipeline_enabled: bool) -> Subscription:
     return Subscription(
         row.trigger_id,
         row.workspace_id,
@@ -133,17 +133,13 @@ def _subscription(row: queries.SubscriptionRow, trigger: TriggerRow | None, temp
         row.revision,
         msgspec.convert(row.state, State),
         trigger_of(trigger) if trigger else None,
-        is_on=bool(trigger and trigger.enabled and template_enabled),
+        is_on=bool(trigger and trigger.enabled and pipeline_enabled),
     )
 
 
 def subscribe(connection: Connection, vault: Vault, trigger: TriggerRow) -> None:
     place = {"trigger_id": trigger.id, "workspace_id": trigger.workspace_id, "template_id": trigger.template_id}
     queries.add_subscription(connection, **place, **new_token(vault), revision=0, state=State())
-
-
-def rotate_address(connection: Connection, vault: Vault, trigger_id: str) -> None:
-    queries.change_subscription(connection, new_token(vault), trigger_id=trigger_id)
 
 
 def save(connection: Connection, subscription: Subscription) -> None:

@@ -1,4 +1,7 @@
-"""Keeps each piece's trigger in step with its row: enabling, polling and disabling it, and handing it requests."""
+"""Keeps each piece's trigger in step with its row: enabling, polling and disabling it, and handing it requests.
+
+A request to a piece's webhook is stored before it is answered, and read by the piece afterwards.
+"""
 
 import asyncio
 import logging
@@ -13,14 +16,17 @@ from pathlib import Path
 from sqlalchemy import Connection
 from sqlalchemy.exc import OperationalError
 
+from ....control.access.tokens import token_digest
 from ....control.jobs import FailureLog
 from ....control.runs.sent_secrets import masker_for_steps
 from ....control.services import Services
+from ....control.triggers.delivery_log import without_credentials
 from ....control.triggers.firing import Occurrence, Outcome, Verdict, attempt, record, record_unreadable
 from ....control.triggers.table import Trigger
 from ....engine.context import Stream
-from ....engine.errors import Conflict, StepError
-from ....engine.jsondata import Json, as_text, decode, normalise, type_name
+from ....engine.deliveries import Delivery
+from ....engine.errors import Conflict, NotFound, StepError, StepwellError
+from ....engine.jsondata import Json, as_text, decode, encode, normalise, type_name
 from ....engine.limits import LOOP_ITEMS
 from ....engine.masking.masker import Masker
 from ....engine.results import failure_of, shorten
@@ -28,10 +34,11 @@ from ....store import triggers
 from ....store.blobs import digest_of
 from ....store.leases import leased
 from .. import tables as queries
-from ..connections import StoredConnections
 from ..key_values import HeldBackValues, Scope, StoredValues
+from ..node.connections import StoredConnections
 from ..node.pieces import Caller, Declared, Piece, completed, load_piece
 from ..tables import PIECE, InboxRow, next_delivery, unsubscribed_triggers, with_due_deliveries
+from .kinds import flow_request
 from .subscriptions import POLLING, WEBHOOK, Subscription, Task, find_subscriptions, next_slot, save, subscribe
 
 logger = logging.getLogger(__name__)
@@ -48,14 +55,15 @@ _USUAL_LONGEST_WAIT = 300
 _AT_ONCE = 8
 """Half of the Node processes, so that slow services leave room for steps."""
 _TASKS_A_LEASE = 100
+MOST_WAITING = 10_000
 
 
-class Hooks:
+class TriggerHooks:
     """`settings` are the trigger's piece, version, trigger, props and connection."""
 
     def __init__(self, services: Services, subscription: Subscription, settings: Mapping[str, Json]) -> None:
         self._services, self._subscription, self._settings = services, subscription, settings
-        self.masker = Masker([subscription.token(services)])
+        self.masker = Masker([subscription.token(services.vault)])
         owners: dict[Scope, str] = {"COLLECTION": "", "FLOW": subscription.template_id}
         self._store = StoredValues(services, subscription.workspace, owners, self.masker)
         self.held_back = HeldBackValues(services, subscription.workspace, owners, self.masker)
@@ -105,9 +113,10 @@ class SubscriptionTask:
     """One task. The caller holds the subscription's lease."""
 
     def __init__(self, services: Services, subscription: Subscription, task: Task, delivery: InboxRow | None) -> None:
-        self._services, self._subscription, self._task, self._delivery = services, subscription, task, delivery
+        self._services, self._subscription, self._task = services, subscription, task
+        self._delivery = delivery if task is Task.DELIVER else None
         self._state = subscription.state
-        self._hooks = Hooks(services, subscription, subscription.state.told or subscription.wanted or {})
+        self._hooks = TriggerHooks(services, subscription, subscription.state.told or subscription.wanted or {})
 
     async def carry_out(self) -> None:
         work = {
@@ -158,7 +167,7 @@ class SubscriptionTask:
                 raise
             if was_ready:
                 reason = f"The piece could not be disabled, so its service may still call: {self._hooks.explain(error)}"
-                await self._services.database.write(self._tell, reason)
+                await self._services.database.write(self._record_refusal, reason)
         self._state.told, self._state.is_ready = None, False
         await (self._succeed() if was_ready else self._save())
 
@@ -203,29 +212,31 @@ class SubscriptionTask:
 
     async def _fail(self, message: str) -> None:
         if self._delivery:
-            await self._services.database.write(self._put_off, self._delivery, message)
+            await self._services.database.write(self._postpone, self._delivery, message)
             return
         state, is_news = self._state, message != self._state.error
         state.error, state.failed_for = message, self._subscription.wanted
         state.failures += 1
-        state.retry_at = self._after(state.failures)
+        state.retry_at = self._retry_at(state.failures)
         reason = f"The piece failed to {self._task.name.lower()}, and will be tried again: {message}"
-        await self._save(partial(self._tell, reason=reason) if is_news else None)
+        await self._save(partial(self._record_refusal, reason=reason) if is_news else None)
 
-    def _put_off(self, connection: Connection, delivery: InboxRow, message: str) -> None:
+    def _postpone(self, connection: Connection, delivery: InboxRow, message: str) -> None:
         failures = delivery.failures + 1
         if failures >= _TRIES_TO_DELIVER:
             queries.remove_delivery(connection, delivery.id)
-            self._tell(connection, f"A request is dropped, as the piece has failed on it for a day: {message}")
+            self._record_refusal(
+                connection, f"A request is dropped, as the piece has failed on it for a day: {message}"
+            )
             return
-        queries.postpone_delivery(connection, delivery.id, failures, self._after(failures))
+        queries.postpone_delivery(connection, delivery.id, failures, self._retry_at(failures))
         if failures == 1:
-            self._tell(connection, f"The piece failed on a request, and will be given it again: {message}")
+            self._record_refusal(connection, f"The piece failed on a request, and will be given it again: {message}")
 
-    def _after(self, failures: int) -> float:
+    def _retry_at(self, failures: int) -> float:
         return time.time() + min(1 << min(failures - 1, 20), _LONGEST_WAIT.get(self._task, _USUAL_LONGEST_WAIT))
 
-    def _tell(self, connection: Connection, reason: str) -> None:
+    def _record_refusal(self, connection: Connection, reason: str) -> None:
         subscription = self._subscription
         if subscription.trigger:
             record(connection, subscription.trigger, Verdict(Outcome.REFUSED, reason))
@@ -295,15 +306,15 @@ def _timing(wanted: Json) -> dict[str, str]:
     return timing
 
 
-class PieceKeeper:
+class SubscriptionSync:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._since = time.time()
         self._room = asyncio.Semaphore(_AT_ONCE)
-        self._in_hand: set[str] = set()
+        self._running: set[str] = set()
         self._failures = FailureLog("piece triggers")
 
-    async def look(self) -> bool:
+    async def start_due_tasks(self) -> bool:
         """Whether there is any trigger to keep."""
         services = self._services
         for trigger in await services.database.read(unsubscribed_triggers):
@@ -312,12 +323,12 @@ class PieceKeeper:
             return False
         called = await services.database.read(with_due_deliveries)
         for one in subscriptions:
-            if one.id not in self._in_hand and one.next_task(services, self._since, has_deliveries=one.id in called):
-                self._in_hand.add(one.id)
-                services.spawn(self._tend(one.workspace, one.id))
+            if one.id not in self._running and one.next_task(services, self._since, has_deliveries=one.id in called):
+                self._running.add(one.id)
+                services.spawn(self._run_tasks(one.workspace, one.id))
         return True
 
-    async def _tend(self, workspace: str, trigger_id: str) -> None:
+    async def _run_tasks(self, workspace: str, trigger_id: str) -> None:
         try:
             async with self._room, leased(self._services.database, workspace, f"trigger {trigger_id}"):
                 for _ in range(_TASKS_A_LEASE):
@@ -330,15 +341,64 @@ class PieceKeeper:
         else:
             self._services.job_due["piece triggers"].set()
         finally:
-            self._in_hand.discard(trigger_id)
+            self._running.discard(trigger_id)
 
     async def _do_next(self, trigger_id: str) -> Task | None:
         services = self._services
         for subscription in await services.database.read(find_subscriptions, trigger_id=trigger_id):
             delivery = await services.database.read(next_delivery, trigger_id)
             if task := subscription.next_task(services, self._since, has_deliveries=delivery is not None):
-                await SubscriptionTask(
-                    services, subscription, task, delivery if task is Task.DELIVER else None
-                ).carry_out()
+                await SubscriptionTask(services, subscription, task, delivery).carry_out()
                 return task
         return None
+
+
+class Unavailable(StepwellError):
+    """The sender should try again later."""
+
+
+def listening_at(connection: Connection, token: str) -> Subscription:
+    for subscription in find_subscriptions(connection, token_digest=token_digest(token)):
+        if subscription.is_on and subscription.state.kind == WEBHOOK:
+            return subscription
+    raise NotFound("There is no webhook at this address, or it is switched off.")
+
+
+def read_request(method: str, headers: Mapping[str, str], query: str, body: bytes, token: str) -> dict[str, Json]:
+    """As pieces take it. They check signatures, so its headers and its body stay as they came. Raises Unreadable."""
+    fields = without_credentials(method, {}, query, b"", token).query
+    return flow_request(Delivery(method, dict(headers), fields, body))
+
+
+async def receive(services: Services, subscription: Subscription, request: dict[str, Json]) -> dict[str, Json]:
+    """Gives the `status`, `headers` and `body` to answer with."""
+    if not _is_handshake(subscription.state.handshake, request):
+        key = Delivery(request["method"], request["headers"], {}, b"").dedupe_key
+        await services.database.write(_store_request, subscription, key, services.vault.seal(encode(request)))
+        services.job_due["piece triggers"].set()
+        return {}
+    # A service may shake hands while `onEnable` waits for it, so this does not take the lease.
+    hooks = TriggerHooks(services, subscription, subscription.wanted or {})
+    try:
+        answer = (await hooks.call("onHandshake", payload=request)).get("output")
+    except StepError:
+        raise Unavailable("The piece could not answer the handshake.") from None
+    return answer if isinstance(answer, dict) else {}
+
+
+def _is_handshake(rule: Mapping[str, Json], request: dict[str, Json]) -> bool:
+    name = rule.get("paramName") or ""
+    match rule.get("strategy"):
+        case "HEADER_PRESENT":
+            return name.lower() in request["headers"]
+        case "QUERY_PRESENT":
+            return name in request["queryParams"]
+        case "BODY_PARAM_PRESENT":
+            return isinstance(request["body"], dict) and name in request["body"]
+    return bool(request["method"] == "HEAD")
+
+
+def _store_request(connection: Connection, subscription: Subscription, dedupe_key: str | None, sealed: bytes) -> None:
+    if queries.count_deliveries(connection, subscription.id) >= MOST_WAITING:
+        raise Unavailable(f"{MOST_WAITING:,} requests to this webhook are waiting to be read, which is the limit.")
+    queries.add_delivery(connection, subscription.workspace, subscription.id, dedupe_key, sealed)

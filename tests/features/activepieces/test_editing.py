@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stepwell.engine.errors import Refused
-from stepwell.features.activepieces.format.checks import check_flow
 from stepwell.features.activepieces.format.deep_json import copied, loads
 from stepwell.features.activepieces.format.operations import OPERATIONS, Editor
+from stepwell.features.activepieces.format.reading import check_flow
 from stepwell.features.activepieces.format.tree import steps_of
 from support.flows import flow, loop, mapper, outputs, piece, publish, router, trigger
 from support.stack import ok

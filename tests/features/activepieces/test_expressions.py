@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 
 from stepwell.engine.errors import StepError
 from stepwell.features.activepieces.actions import javascript
-from stepwell.features.activepieces.actions.conditions import evaluate_branches, holds
-from stepwell.features.activepieces.actions.expressions import Resolver
+from stepwell.features.activepieces.actions.expressions import Resolver, evaluate_branches, holds
 from stepwell.features.activepieces.actions.javascript import evaluate
 from stepwell.features.activepieces.format.tokens import free_variables, names_in
 from support.shared import shared_cases

@@ -7,11 +7,10 @@ from hypothesis import strategies as st
 
 from stepwell.app import load_registry
 from stepwell.features.activepieces.actions.actions import ACTIONS
+from stepwell.features.activepieces.catalogue import CORE_ACTIONS
 from stepwell.features.activepieces.format import deep_json
-from stepwell.features.activepieces.format.catalogue import CORE_ACTIONS
-from stepwell.features.activepieces.format.migrations import migrate
+from stepwell.features.activepieces.format.files import migrate, version_in
 from stepwell.features.activepieces.format.tree import steps_of
-from stepwell.features.activepieces.format.wrappers import version_in
 from stepwell.formats.registry import export_pipeline, read_pipeline
 from support.flows import code, flow, loop, mapper, piece, router, trigger
 from support.shared import SHARED, shared_path

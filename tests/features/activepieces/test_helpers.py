@@ -2,7 +2,7 @@ import pytest
 
 from stepwell.engine.errors import StepError
 from stepwell.features.activepieces.actions.actions import ACTIONS
-from stepwell.features.activepieces.actions.props import Props
+from stepwell.features.activepieces.actions.javascript import Props
 
 ISO = "YYYY-MM-DDTHH:mm:ss"
 

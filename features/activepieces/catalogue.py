@@ -1,12 +1,17 @@
-"""What the compiler and the bodies must agree on: the actions that Stepwell has itself, and the state's keys."""
+"""What the compiler, the bodies and the triggers agree on: pieces' names, the built-in actions, and state keys."""
 
 import re
 from typing import Literal, NamedTuple
 
-from ....engine.definition import RESERVED
-from ....engine.jsondata import Json
+from ...engine.definition import RESERVED
+from ...engine.jsondata import Json
 
+PACKAGE_NAME = re.compile(r"(?:@[A-Za-z0-9][\w.-]{0,100}/[\w.-]|[A-Za-z0-9])[\w.-]{0,110}", re.ASCII)
+_VERSION = re.compile(r"[~^]?(\d{1,9}\.\d{1,9}\.\d{1,9}(?:-[\w.-]{1,64})?)", re.ASCII)
 _PREFIX = "@activepieces/piece-"
+
+WEBHOOK = "webhook"
+"""The kind of wait that the next request to a flow answers."""
 
 ACTION = "activepieces.action"
 DELAY, APPROVAL = "activepieces.delay", "activepieces.approval"
@@ -14,6 +19,18 @@ CALL_FLOW, NEXT_WEBHOOK = "activepieces.callFlow", "activepieces.nextWebhook"
 
 RESPONSE = "flow.response"
 """The state key of what a subflow returns. No step's name has a dot."""
+
+PIECE_VERSIONS = {
+    "approval": "0.1.12",
+    "delay": "0.4.1",
+    "flow-helper": "0.1.0",
+    "forms": "0.5.1",
+    "http": "0.13.3",
+    "schedule": "0.1.5",
+    "store": "0.6.20",
+    "subflows": "0.7.0",
+    "webhook": "0.1.43",
+}
 
 
 class CoreAction(NamedTuple):
@@ -90,3 +107,18 @@ def version_number(version: Json) -> tuple[int, ...]:
 
 def state_key(name: str) -> str:
     return f"{name}.step" if name in RESERVED or name == "index" else name
+
+
+def package_of(piece: str) -> str:
+    """`slack` stands for `@activepieces/piece-slack`. Raises ValueError."""
+    name = piece.strip().lower()
+    if not PACKAGE_NAME.fullmatch(name):
+        raise ValueError(f"{piece[:128]!r} is not the name of a piece, such as slack or @activepieces/piece-slack")
+    return name if name.startswith("@") or "piece-" in name or "activepieces" in name else _PREFIX + name
+
+
+def pinned(version: str) -> str:
+    """Exports write `~1.2.3` for the version that they were made with. Raises ValueError."""
+    if not (exact := _VERSION.fullmatch(version.strip())):
+        raise ValueError(f"{version[:128]!r} is not an exact version, such as 0.7.0")
+    return exact[1]
