@@ -42,7 +42,7 @@ def features() -> dict[ModuleType, Feature]:
     return {declaration: declaration.feature for declaration in declarations}
 
 
-def modules(part: Literal["tables", "bodies", "routes", "commands"]) -> list[ModuleType]:
+def modules(part: Literal["tables", "bodies", "event_types", "routes", "commands"]) -> list[ModuleType]:
     return [
         import_module(f".{name}", declaration.__package__)
         for declaration, feature in features().items()
@@ -62,6 +62,8 @@ def load_registry(sources: Iterable[str] = ()) -> "Registry":
     from .formats.registry import Registry
 
     registry = Registry(*modules("bodies"))
+    for module in modules("event_types"):
+        registry.add_event_types(*module.EVENT_TYPES)
     for feature in features().values():
         feature.register(registry)
     registry.add_users_bodies(sources)

@@ -20,11 +20,10 @@ class Core(Feature):
     bodies = _within("bodies", "basic condition waiting bash.script http.request")
     routes = _within(
         "api.routes",
-        "access costs editing events gates health home log pages runs secrets sessions templates triggers versions "
-        "webhooks",
+        "access costs editing health home log pages runs sessions templates triggers versions webhooks",
     )
     pages = ("sign-in", "w", "approvals", "runs", "templates", "triggers", "settings")
-    commands = _within("cli.commands", "access authoring costs emit gates home pipelines run runs triggers")
+    commands = _within("cli.commands", "access authoring costs gates home pipelines run runs triggers")
 
     def attach(self, services: "Services") -> None:
         from .activities.processes.watchdog import WATCHDOG

@@ -22,6 +22,8 @@ class Feature:
     tables: Sequence[str] = ()
     bodies: Sequence[str] = ()
     """`stepwell validate` loads them, so a body imports the store and other heavy things as it runs."""
+    event_types: Sequence[str] = ()
+    """Each has `EVENT_TYPES`."""
     routes: Sequence[str] = ()
     """Each has a `router`."""
     pages: Sequence[str] = ()
@@ -30,7 +32,7 @@ class Feature:
     """Each has `register(app)`. `stepwell --help` loads them, so a command imports what it needs as it runs."""
 
     def register(self, registry: "Registry") -> None:
-        """Adds what reading a pipeline file needs besides bodies: formats, trigger kinds and event types."""
+        """Adds what reading a pipeline file needs besides bodies: formats and trigger kinds."""
 
     def attach(self, services: "Services") -> None:
         """Adds to `services.hooks`, before the store is opened."""

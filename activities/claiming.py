@@ -15,8 +15,8 @@ from ..engine.results import Result, unknown_outcome
 from ..store import claims
 from ..store.database import Database
 from ..store.leases import HolderWatch, Renewer, process_name
-from ..store.locked_versions import VersionCache
 from ..store.tables.runs import Claim
+from ..store.versions import VersionCache
 from ..workflows.messages import BodyCall
 from .cancellation import to_the_end
 

@@ -9,9 +9,8 @@ from ..control.callers import Caller
 from ..control.pipelines.publishing import Saved
 from ..engine.durations import iso
 from ..engine.secret_names import without_keys
-from ..store.locked_versions import VersionCache
 from ..store.pipelines import StoredPipeline
-from ..store.versions import PipelineVersion
+from ..store.versions import PipelineVersion, VersionCache
 from .problems import FaultView, fault_views
 
 _ABOUT_REVISION = "The template's revision when it was opened, or `new` if it must not exist yet. If stale: 409."

@@ -13,7 +13,7 @@ from ..engine.errors import Refused
 from ..settings import Settings
 from .client import Api, Endpoint, Server
 from .stack.home_locks import HomeLocks, StackRecord
-from .stack.temporary import await_end, ensure_stack
+from .stack.launch import await_end, ensure_stack
 
 Need = Literal["store", "stack", "up"]
 """What a command cannot do without: the data, something that executes runs, or one that outlives the command."""

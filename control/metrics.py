@@ -8,7 +8,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from sqlalchemy import Connection
 
 from ..store.access import all_workspaces
-from ..store.statistics import Measures, Samples, measure_workspaces
+from ..store.costs import Measures, Samples, measure_workspaces
 
 _LATELY_SECONDS = 300
 

@@ -16,10 +16,10 @@ from ..formats.registry import Registry
 from ..settings import Settings
 from ..store import schema
 from ..store.database import Database
-from ..store.locked_versions import VersionCache
 from ..store.runlog import RunLog
 from ..store.values import ValueStore
 from ..store.vault import Vault, create_private_file
+from ..store.versions import VersionCache
 from .access.audit import write_audited
 from .access.workspaces import DEFAULT, ensure_default_workspace, tie_to_home
 from .hooks import Hooks

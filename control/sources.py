@@ -18,7 +18,7 @@ from ..formats.documents import load_document
 from ..formats.format import NATIVE, ReadPipeline
 from ..formats.registry import Registry, read_pipeline
 from ..formats.uses import agents_in
-from ..store import blobs, locked_versions
+from ..store import blobs, versions
 from ..store.database import advisory_lock
 from ..store.tables.pipelines import Derived
 from ..store.versions import PipelineVersion
@@ -96,7 +96,7 @@ def store_content(
             faults = [*faults, *placed([_NO_FILES], read, upload)]
         else:
             used = files if definition.files else prepared.files
-            digest = locked_versions.put(connection, caller.workspace, msgspec.structs.replace(locked, files=used))
+            digest = versions.put(connection, caller.workspace, msgspec.structs.replace(locked, files=used))
     derived = Derived(SCHEMA_VERSION, sorted(secrets), sorted(agents), files, faults)
     return PipelineVersion(prepared.template_id, digest, read.format, derived, time.time(), caller.name, upload.source)
 

@@ -17,7 +17,7 @@ from ..engine.errors import NotFound, Refused
 from ..settings import Settings
 from ..store import blobs, runs
 from ..store.database import Database
-from ..store.locked_versions import VersionCache
+from ..store.versions import VersionCache
 from ..workflows.messages import TEMPLATE, WORKSPACE
 from ..workflows.payloads import data_converter
 from .outages import NotYet

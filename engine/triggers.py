@@ -19,9 +19,9 @@ from .definition import Cron, Duration, Key, PipelineDefinition, PipelineTrigger
 from .deliveries import Delivery, why_unverified
 from .durations import parse_duration
 from .errors import Fault, Refused, TemplateError, suggestion
+from .event_types import first_mismatch
 from .inputs import check_values, repo_input
 from .jsondata import Json, encode
-from .matching import first_mismatch
 from .templates.analysis import needs_of, templates_in
 from .templates.renderer import TemplateRenderer
 from .validation.wording import listed, spelt

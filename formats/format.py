@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ..engine.definition import PipelineDefinition
 from ..engine.errors import Fault, InvalidPipeline
-from ..engine.validation.registry import DefinitionRegistry
+from ..engine.validation.subjects import DefinitionRegistry
 
 NATIVE = "native"
 

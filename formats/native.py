@@ -27,9 +27,8 @@ from ..engine.definition import (
 from ..engine.errors import Fault, Location
 from ..engine.jsondata import Json, as_text
 from ..engine.validation import check_step_count, validate
-from ..engine.validation.registry import DefinitionRegistry
 from ..engine.validation.settings import setting_names
-from ..engine.validation.subjects import Findings
+from ..engine.validation.subjects import DefinitionRegistry, Findings
 from ..engine.validation.wording import described, listed, problems_in
 from .documents import parse_document
 from .format import ReadPipeline
@@ -97,7 +96,7 @@ def read_text(text: str, registry: DefinitionRegistry) -> ReadPipeline:
 
 def export(definition: PipelineDefinition, source: bytes | None) -> bytes:
     """The file as it was written, comments and all; or plain YAML, if it came in another format."""
-    from .yaml_writing import write_yaml
+    from .yaml_text import write_yaml
 
     return source or write_yaml(definition.model_dump(mode="json", exclude_defaults=True))
 

@@ -14,8 +14,7 @@ from ..engine.definition import PipelineDefinition
 from ..engine.errors import InvalidPipeline, Refused
 from ..engine.event_types import CORE_EVENT_TYPES
 from ..engine.triggers import CORE_KINDS
-from ..engine.validation.registry import DefinitionRegistry
-from ..engine.validation.subjects import letters
+from ..engine.validation.subjects import DefinitionRegistry, letters
 from ..engine.validation.wording import listed
 from . import native
 from .documents import text_of

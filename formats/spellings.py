@@ -19,8 +19,7 @@ from ..engine.definition import PipelineDefinition, PipelineTrigger, keys_of
 from ..engine.errors import Fault, Location
 from ..engine.jsondata import Json, as_text, with_texts
 from ..engine.templates.analysis import templates_in, uses_of
-from ..engine.validation.registry import DefinitionRegistry
-from ..engine.validation.subjects import Findings
+from ..engine.validation.subjects import DefinitionRegistry, Findings
 
 _SURELY_A_NUMBER = re.compile("[eE][-+]")
 

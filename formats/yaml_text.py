@@ -1,4 +1,4 @@
-"""Reads YAML 1.2 from the C parser's events.
+"""Reads YAML 1.2 from the C parser's events, and writes YAML that reads back as the same data.
 
 PyYAML's own composer recurses in C, so deep nesting would crash it, and it knows no limit on aliases.
 """
@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn, cast
 
 import yaml
-from yamlcore import CCoreLoader
+from yamlcore import CCoreLoader, CoreDumper
 
 from ..engine.errors import Fault, InvalidPipeline, Location
-from ..engine.jsondata import number_text
+from ..engine.jsondata import Json, number_text
 from ..engine.limits import JSON_DEPTH, MB, MOST_FAULTS, PIPELINE_BYTES
 from .outline import Outline, repeated_key, too_deep, unfit_number
 
@@ -23,6 +23,7 @@ _NO_CHILDREN = Outline(0).children
 _QUOTE_TEMPLATE = 'Put the whole value in quotes, as in "{{ name }}": YAML reads a bare { as the start of a map.'
 _BARE_TEMPLATE = re.compile(r"""(?:^\s*-|^[^"']*[:\[,])\s*\{[{%]|^[^"']*[\[{][^"']*\{\{""")
 _LINE_BREAK = re.compile("\r\n|[\n\r\x85\u2028\u2029]")
+_OTHER_LINE_BREAK = re.compile("[\x85\u2028\u2029]")
 
 
 class _Value(NamedTuple):
@@ -253,3 +254,25 @@ def _syntax_fault(error: yaml.MarkedYAMLError, text: str) -> Fault:
         remedy = "Check the indentation, quotes and brackets there."
     cause = " ".join(part for part in (problem, error.context) if part)
     return Fault((), f"The file is not valid YAML: {cause}.", remedy, line=index + 1)
+
+
+def _text(dumper: yaml.representer.BaseRepresenter, text: str) -> yaml.ScalarNode:
+    # A bare `<<` would merge, and only double quotes can escape the rarer line breaks.
+    style = '"' if text == "<<" or _OTHER_LINE_BREAK.search(text) else "|" if "\n" in text else None
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+class _Dumper(CoreDumper):  # type: ignore[misc]
+    def ignore_aliases(self, data: Json) -> bool:
+        return True
+
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        super().increase_indent(flow, False)
+
+
+_Dumper.add_representer(str, _text)
+
+
+def write_yaml(data: Json) -> bytes:
+    written: bytes = yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120, encoding="utf-8")
+    return written

@@ -7,8 +7,8 @@ from sqlalchemy import Connection, delete, select, update
 from ..engine.results import Result
 from .database import first_row, insert
 from .leases import new_expiry
-from .locked_versions import VersionCache
 from .tables.runs import Claim, claims
+from .versions import VersionCache
 from .waits import reason_to_stop
 
 

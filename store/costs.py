@@ -1,14 +1,16 @@
-"""Charges, their sums of money and tokens, and the limits of budgets."""
+"""Sums of money and tokens, and totals of runs."""
 
+import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Select, Table, bindparam, delete, func, select
+from sqlalchemy import ColumnElement, Connection, Select, Table, bindparam, delete, func, select
 
+from ..engine.scheduler.progress import RunStatus
 from .database import all_rows, first_row, upsert
 from .tables.costs import CostTotal, charges, cost_totals, month_totals, monthly_budgets, run_budgets
-from .tables.runs import PipelineRun
+from .tables.runs import PipelineRun, outbox, runs, waits
 
 WHOLE_RUN = ""
 ALL_ATTEMPTS = 0
@@ -16,6 +18,10 @@ ALL_ATTEMPTS = 0
 _NANOS = 10**9
 _TOTALS: Select[Any] = select(cost_totals)
 _OF_RUN = _TOTALS.filter_by(run_id=bindparam("run"), path=WHOLE_RUN, attempt=ALL_ATTEMPTS)
+Samples = dict[tuple[str, ...], float]
+"""By the workspace, and then by any further labels."""
+
+_DAY_SECONDS = 86_400
 
 
 def to_nanos(usd: float | Decimal) -> int:
@@ -136,3 +142,72 @@ def set_monthly_limit(connection: Connection, workspace: str, nanos: int | None)
         connection.execute(delete(monthly_budgets).filter_by(workspace_id=workspace))
     else:
         upsert(connection, monthly_budgets, {"workspace_id": workspace, "limit_nanos": nanos}, {"limit_nanos": nanos})
+
+
+class DayTotals(NamedTuple):
+    day: int
+    """Counted from the epoch."""
+    template_id: str
+    runs: int
+    completed: int
+    failed: int
+    completed_seconds: float | None
+
+
+class Measures(NamedTuple):
+    runs_by_status: Samples
+    ended_by_template_and_status: Samples
+    longest_seconds_by_template: Samples
+    oldest_queued_seconds: Samples
+    open_waits_by_kind: Samples
+    outbox_messages: Samples
+    spent_usd: Samples
+
+
+def totals_by_day(connection: Connection, workspace: str, first_day: int) -> list[DayTotals]:
+    """For each day in UTC and each template, of the runs that are still kept. Dry runs do not count."""
+    day = func.floor(runs.c.created_at / _DAY_SECONDS).label("day")
+    seconds = (runs.c.finished_at - func.coalesce(runs.c.started_at, runs.c.created_at)).label("seconds")
+    chosen = (
+        select(day, runs.c.template_id, runs.c.status, seconds)
+        .filter_by(workspace_id=workspace, dry_run=False)
+        .where(runs.c.created_at >= first_day * _DAY_SECONDS)
+        .subquery()
+    )
+    completed, failed = (chosen.c.status == status.value for status in (RunStatus.COMPLETED, RunStatus.FAILED))
+    groups = chosen.c.day, chosen.c.template_id
+    counts = func.count(), func.count().filter(completed), func.count().filter(failed)
+    query = select(*groups, *counts, func.sum(chosen.c.seconds).filter(completed)).group_by(*groups).order_by(*groups)
+    return all_rows(connection, DayTotals, query)
+
+
+def measure_workspaces(connection: Connection, workspaces: list[str], lately_seconds: float) -> Measures:
+    """Of the runs that have ended, only those of the last `lately_seconds` are timed and counted by template."""
+
+    def measure(table: Table, value: ColumnElement[Any], *by: str, where: Any = True) -> Samples:
+        keys = [table.c.workspace_id, *(table.c[name] for name in by)]
+        query = select(*keys, value).where(table.c.workspace_id.in_(workspaces), where).group_by(*keys)
+        found = {tuple(row[:-1]): float(row[-1]) for row in connection.execute(query)}
+        return found if by else {(workspace,): 0.0 for workspace in workspaces} | found
+
+    now, count = time.time(), func.count()
+    lately = (runs.c.finished_at > now - lately_seconds) & ~runs.c.dry_run
+    return Measures(
+        _runs_by_status(connection, workspaces),
+        measure(runs, count, "template_id", "status", where=lately),
+        measure(runs, func.max(runs.c.finished_at - runs.c.created_at), "template_id", where=lately),
+        measure(runs, now - func.min(runs.c.created_at), where=runs.c.status == RunStatus.QUEUED.value),
+        measure(waits, count, "kind", where=waits.c.open),
+        measure(outbox, count),
+        measure(month_totals, func.sum(month_totals.c.nanos) / 1e9),
+    )
+
+
+def _runs_by_status(connection: Connection, workspaces: list[str]) -> Samples:
+    """One by one, since each count is then a stretch of an index."""
+    count = select(func.count()).select_from(runs)
+    return {
+        (workspace, status.value): connection.scalar(count.filter_by(workspace_id=workspace, status=status.value)) or 0
+        for workspace in workspaces
+        for status in RunStatus
+    }

@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, select, update
 
-from ..engine.event_types import ENDINGS
+from ..engine.event_types import ENDINGS, exact_paths, matches, values_at
 from ..engine.jsondata import Json, encode
-from ..engine.matching import exact_paths, matches, values_at
 from .database import all_rows, first_row
 from .tables.runs import PipelineRun, StoredWait, waits
 from .tables.triggers import events, firings

@@ -9,8 +9,8 @@ from ..engine.scheduler.commands import Turn
 from ..engine.scheduler.progress import RunStatus, StepStatus
 from . import outbox, runs
 from .database import all_rows, first_row, insert
-from .locked_versions import VersionCache
 from .tables.runs import PipelineRun, StoredWait, nodes, waits
+from .versions import VersionCache
 
 
 def add(connection: Connection, workspace: str, run_id: str, step_id: str, turn: Turn, wait: Wait) -> StoredWait:

@@ -19,9 +19,8 @@ from ..engine.validation.wording import Problem, problems_in
 from ..formats.documents import load_document
 from ..formats.registry import read_pipeline
 from ..settings import Settings
-from .cases import Case, CasesFile, Expectation, Mock
+from .cases import Case, CaseResult, CasesFile, Expectation, Mock, run_case
 from .files import pipeline_beside
-from .runner import CaseResult, run_case
 
 _KEYS = {key for model in (CasesFile, Case, Expectation, Mock) for key in keys_of(model)}
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")

@@ -1,11 +1,11 @@
-"""Who may call a workspace, and who did what."""
+"""Tokens, the audit log and secrets. A secret goes in, and is never read back."""
 
 from typing import Literal
 
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from ...control.access import tokens
+from ...control.access import secrets, tokens
 from ...control.callers import ROLES
 from ...engine.definition import Spec
 from ...engine.durations import iso
@@ -13,7 +13,8 @@ from ...engine.jsondata import Json
 from ...engine.secret_names import without_keys
 from ...store import access
 from ...store.tables.access import StoredAuditEntry, Token
-from ..routing import Admin, Limit, NumberCursor, Page, TheServices, Viewer, page_of, workspace_router
+from ...store.vault import secret_names
+from ..routing import Admin, Editor, Limit, NumberCursor, Page, TheServices, Viewer, page_of, workspace_router
 
 router = workspace_router("access")
 
@@ -97,3 +98,33 @@ async def list_audit(
         return AuditEntry(at=iso(row.at), actor=row.actor, action=row.action, subject=about, details=row.details)
 
     return page_of(rows, limit, view, lambda row: row.id)
+
+
+class SecretValue(Spec):
+    value: str = Field(max_length=100_000, repr=False)
+
+
+class NamedSecret(TypedDict):
+    name: str
+
+
+class SecretView(NamedSecret):
+    updatedAt: str
+
+
+@router.get("/secrets")
+async def list_secrets(services: TheServices, caller: Editor) -> Page[SecretView]:
+    rows = await services.database.read(secret_names, caller.workspace)
+    return {"items": [{"name": row.name, "updatedAt": iso(row.updated_at)} for row in rows], "next": None}
+
+
+@router.put("/secrets/{name}")
+async def set_secret(services: TheServices, caller: Admin, name: str, given: SecretValue) -> NamedSecret:
+    """It holds from the next step that starts, in open runs too."""
+    await services.transact(secrets.set_secret, services.vault, caller.workspace, name, given.value)
+    return {"name": name}
+
+
+@router.delete("/secrets/{name}", status_code=204)
+async def delete_secret(services: TheServices, caller: Admin, name: str) -> None:
+    await services.transact(secrets.delete_secret, caller.workspace, name)

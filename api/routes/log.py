@@ -8,20 +8,7 @@ from typing import Annotated
 from fastapi import Header, Path, Query
 from fastapi.responses import StreamingResponse
 
-from ...control.runs.log_views import (
-    LogChunk,
-    LogUpdate,
-    NodeDetail,
-    NodeView,
-    RunOutline,
-    child_nodes,
-    log_chunk,
-    node_detail,
-    run_outline,
-    tree,
-    update_since,
-    whole_text,
-)
+from ...control.runs import log_views
 from ...control.runs.sent_secrets import shown_of_run
 from ...control.services import Services
 from ...engine.jsondata import encode
@@ -45,12 +32,12 @@ async def get_tree(
     id: str,
     limit: Limit = 5000,
     cursor: Annotated[str, Query(pattern=r"^(([0-9a-f]{8})+(\.([0-9a-f]{8})+)*)?$")] = "",
-) -> Page[NodeView]:
+) -> Page[log_views.NodeView]:
     """Depth first, through loops and child runs."""
     run = await services.database.read(runs.find, caller.workspace, id)
     after = [bytes.fromhex(part) for part in cursor.split(".") if part]
-    found, last = await services.database.read(tree, run.id, after, limit)
-    more = len(found) == limit and (await services.database.read(tree, run.id, last, 1))[0]
+    found, last = await services.database.read(log_views.tree, run.id, after, limit)
+    more = len(found) == limit and (await services.database.read(log_views.tree, run.id, last, 1))[0]
     found = await shown_of_run(services, run, found)
     return {"items": found, "next": ".".join(part.hex() for part in last) if more else None}
 
@@ -58,9 +45,9 @@ async def get_tree(
 @router.get("/runs/{id}/nodes/{seq}")
 async def get_node(
     services: TheServices, caller: Viewer, id: str, seq: Annotated[int, Path(ge=1, lt=2**31)]
-) -> NodeDetail:
+) -> log_views.NodeDetail:
     run = await services.database.read(runs.find, caller.workspace, id)
-    return await shown_of_run(services, run, await services.database.read(node_detail, run, seq))
+    return await shown_of_run(services, run, await services.database.read(log_views.node_detail, run, seq))
 
 
 @router.get("/runs/{id}/logs")
@@ -72,12 +59,12 @@ async def get_logs(
     seq: Seq = None,
     limit: Limit = 1000,
     cursor: NumberCursor = None,
-) -> Page[LogChunk]:
+) -> Page[log_views.LogChunk]:
     """Chunks of text, in the order written."""
     run = await services.database.read(runs.find, caller.workspace, id)
     filters = {name: value for name, value in (("step_id", step_id), ("seq", seq)) if value}
     rows, more = await services.database.read(nodes.log_page, run.id, cursor or 0, limit, **filters)
-    chunks = await shown_of_run(services, run, [log_chunk(row) for row in rows])
+    chunks = await shown_of_run(services, run, [log_views.log_chunk(row) for row in rows])
     return {"items": chunks, "next": str(rows[-1].id) if more else None}
 
 
@@ -103,7 +90,7 @@ async def _follow(services: Services, run: PipelineRun, seen: tuple[int, int, in
         async for _ in changes:
             more = True
             while more:
-                update = await services.database.read(update_since, run.id, seen)
+                update = await services.database.read(log_views.update_since, run.id, seen)
                 update.nodes = await shown_of_run(services, run, update.nodes)
                 update.chunks = await shown_of_run(services, run, update.chunks)
                 seen, more = update.seen, update.more
@@ -121,7 +108,7 @@ async def _follow(services: Services, run: PipelineRun, seen: tuple[int, int, in
                 return
 
 
-def _events(update: LogUpdate) -> Iterator[bytes]:
+def _events(update: log_views.LogUpdate) -> Iterator[bytes]:
     """A node's text, and the nodes under it, come after it opens and before it closes."""
     yield from (_event("node", node) for node in update.nodes if node["status"] in OPEN_STEP)
     yield from (_event("log", chunk) for chunk in update.chunks)
@@ -139,9 +126,9 @@ def _event(name: str, data: object) -> bytes:
 
 
 @router.get("/runs/{id}/outline")
-async def get_run_outline(services: TheServices, caller: Viewer, id: str) -> RunOutline:
+async def get_run_outline(services: TheServices, caller: Viewer, id: str) -> log_views.RunOutline:
     """The run and its steps, without its input and state."""
-    return await services.database.read(run_outline, services, caller.workspace, id)
+    return await services.database.read(log_views.run_outline, services, caller.workspace, id)
 
 
 @router.get("/runs/{id}/nodes")
@@ -153,27 +140,27 @@ async def list_nodes(
     status: StepStatus | None = None,
     limit: Limit = 100,
     cursor: Seq = None,
-) -> Page[NodeView]:
+) -> Page[log_views.NodeView]:
     """One level of the tree: the nodes directly under `parent`, or the top-level steps."""
     run = await services.database.read(runs.find, caller.workspace, id)
-    found = await services.database.read(child_nodes, run.id, parent, status, cursor or 0, limit + 1)
+    found = await services.database.read(log_views.child_nodes, run.id, parent, status, cursor or 0, limit + 1)
     return page_of(await shown_of_run(services, run, found), limit, lambda node: node, lambda node: node["seq"])
 
 
 @router.get("/runs/{id}/logs/tail")
 async def get_log_tail(
     services: TheServices, caller: Viewer, id: str, seq: Seq = None, cursor: NumberCursor = None
-) -> Page[LogChunk]:
+) -> Page[log_views.LogChunk]:
     """The end of the text. `next` leads back, to what came before."""
     run = await services.database.read(runs.find, caller.workspace, id)
     rows, earlier = await services.database.read(nodes.log_tail, run.id, seq, cursor)
-    chunks = await shown_of_run(services, run, [log_chunk(row) for row in rows])
+    chunks = await shown_of_run(services, run, [log_views.log_chunk(row) for row in rows])
     return {"items": chunks, "next": None if earlier is None else str(earlier)}
 
 
 @router.get("/runs/{id}/logs/text", response_class=StreamingResponse)
 async def download_log(services: TheServices, caller: Viewer, id: str, seq: Seq = None) -> StreamingResponse:
     run = await services.database.read(runs.find, caller.workspace, id)
-    text = whole_text(services, run, seq)
+    text = log_views.whole_text(services, run, seq)
     headers = {"Content-Disposition": f'attachment; filename="{run.id}.log"', "X-Content-Type-Options": "nosniff"}
     return StreamingResponse(text, headers=headers, media_type="text/plain")

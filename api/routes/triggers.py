@@ -1,24 +1,28 @@
-"""Triggers, their firings, and the log of webhook deliveries."""
+"""Triggers with their firings and deliveries, and emitting events."""
 
 from typing import Annotated
 
 from fastapi import Path, Query
 from pydantic import StrictBool
 from sqlalchemy import Connection
+from typing_extensions import TypedDict
 
 from ...control.callers import Permission
+from ...control.events.emitting import emit
 from ...control.pipelines import triggers as rows
 from ...control.runs.sent_secrets import without_secrets
 from ...control.triggers import views, webhooks
 from ...control.triggers.delivery_log import shown_delivery
 from ...control.triggers.firing import Outcome
-from ...control.triggers.table import table_of
-from ...control.triggers.views import DeliveryDetail, DeliveryView, FiringView, TriggerView, VerdictView
-from ...engine.definition import Spec
+from ...control.triggers.table import triggers_in
+from ...control.triggers.views import DeliveryDetail, DeliveryView, FiringView, TriggerView, VerdictView, verdict_view
+from ...engine.definition import Key, Spec
 from ...engine.errors import Conflict, Refused
+from ...engine.jsondata import Json
 from ...engine.validation.wording import listed
 from ...store import triggers
 from ..routing import Admin, Editor, Limit, NumberCursor, Operator, Page, TheServices, Viewer, page_of, workspace_router
+from .runs import DedupeKey
 
 router = workspace_router("triggers")
 
@@ -50,7 +54,7 @@ async def list_triggers(
     def read_page(connection: Connection) -> Page[TriggerView]:
         wanted = {
             f"{trigger.template_id} {trigger.event}": trigger
-            for trigger in table_of(connection, caller.workspace).by_id.values()
+            for trigger in triggers_in(connection, caller.workspace).by_id.values()
             if template_id in (None, trigger.template_id) and type in (None, trigger.spec.type)
         }
         is_admin, names = caller.may(Permission.ADMINISTER), sorted(name for name in wanted if name > cursor)
@@ -125,3 +129,64 @@ async def replay_delivery(services: TheServices, caller: Operator, id: DeliveryI
     if verdict.outcome is not Outcome.STARTED:
         raise Conflict(verdict.reason)
     return views.verdict_view(verdict)
+
+
+class EventRequest(Spec):
+    event: Key
+    payload: dict[str, Json] | None = None
+    dedupe_key: DedupeKey | None = None
+
+
+class EventFiring(VerdictView):
+    templateId: str
+
+
+class EmittedView(TypedDict):
+    id: int
+    duplicate: bool
+    resumed: int
+    firings: list[EventFiring]
+
+
+class EventField(TypedDict):
+    name: str
+    type: str
+    required: bool
+
+
+class EventTypeView(TypedDict):
+    event: str
+    description: str
+    fields: list[EventField]
+    dedupeBy: list[str]
+
+
+@router.post("/events")
+async def emit_event(services: TheServices, caller: Operator, request: EventRequest) -> EmittedView:
+    """Answers once the event, and the runs that it starts, are stored."""
+    emitted = await services.transact(
+        emit, services, caller.workspace, request.event, request.payload or {}, request.dedupe_key
+    )
+    return {
+        "id": emitted.id,
+        "duplicate": emitted.duplicate,
+        "resumed": emitted.resumed,
+        "firings": [{"templateId": one.template_id, **verdict_view(verdict)} for one, verdict in emitted.firings],
+    }
+
+
+@router.get("/event-types")
+async def list_event_types(services: TheServices, caller: Viewer) -> Page[EventTypeView]:
+    """Those whose payloads Stepwell knows. Any other topic works too."""
+    items: list[EventTypeView] = [
+        {
+            "event": event,
+            "description": known.description,
+            "fields": [
+                {"name": name, "type": kind, "required": known.requires(name)} for name, kind in known.fields.items()
+            ],
+            "dedupeBy": known.key_names,
+        }
+        for event, known in services.registry.event_types.items()
+    ]
+    return {"items": items, "next": None}

@@ -5,7 +5,7 @@ from functools import partial
 
 from stepwell import Client
 from stepwell.benchmarks.cases import Figure, adding, milliseconds
-from stepwell.formats.yaml_writing import write_yaml
+from stepwell.formats.yaml_text import write_yaml
 
 
 def measure(stack, scaled):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from ...engine.templates.analysis import Placeholder, needs_of, split_placeholders
-from . import commands
+from . import places
 from .places import Node, Place, Quoting, Refusal, ScriptError, check_syntax, find_places, parse
 
 DOLLAR_VARIABLE = "__stepwell_dollar"
@@ -111,7 +111,7 @@ def _is_plain(marked: _Marked) -> bool:
     """Whether the script is only ordinary commands with ordinary words, in which nothing can be wrong."""
     if not _PLAIN_SCRIPT.fullmatch(marked.text):
         return False
-    return not marked.sources or commands.NOTABLE.isdisjoint(re.findall(r"\$?\w+", re.sub("['\"]", "", marked.text)))
+    return not marked.sources or places.NOTABLE.isdisjoint(re.findall(r"\$?\w+", re.sub("['\"]", "", marked.text)))
 
 
 @lru_cache(maxsize=4096)

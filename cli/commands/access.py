@@ -10,8 +10,7 @@ import typer
 from ...engine.errors import Refused, StepwellError
 from ...engine.limits import REQUEST_BYTES
 from ...engine.secret_names import check_new_name, shown_name
-from ..arguments import AsJson
-from ..calls import Most, connect, listed, listing_group, print_items, print_newest, send
+from ..calls import AsJson, Most, connect, listed, listing_group, print_items, print_newest, send
 from ..output import Record, counted, local_time, note, report
 from ..pipeline_files import read_up_to
 

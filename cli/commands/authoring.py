@@ -10,8 +10,7 @@ import typer
 from ...app import load_registry
 from ...engine.errors import Refused
 from ...testing.files import cases_beside, find_cases, names_cases
-from ..arguments import AsJson, PipelinePaths
-from ..calls import connect
+from ..calls import AsJson, PipelinePaths, connect
 from ..client import route
 from ..output import FAILED, REFUSED, Record, counted, fault_as_json, print_json, say
 from ..pipeline_files import PipelineFile, find_pipelines
@@ -130,7 +129,7 @@ def _print_report(about: Record) -> None:
 
 def _record(run_id: str, paths: list[Path]) -> None:
     from ...engine.definition import PipelineDefinition
-    from ...formats.yaml_writing import write_yaml
+    from ...formats.yaml_text import write_yaml
     from ...testing.cases import case_from_run
 
     with connect() as api:

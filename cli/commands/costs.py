@@ -6,8 +6,7 @@ from typing import Annotated
 import typer
 
 from ...engine.errors import Refused
-from ..arguments import AsJson
-from ..calls import fetch, listed, print_items, send
+from ..calls import AsJson, fetch, listed, print_items, send
 from ..output import Record, report
 
 _FIELDS = {"day": "day", "template": "templateId", "model": "model", "agent": "agentId"}

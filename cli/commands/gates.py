@@ -6,8 +6,7 @@ from typing import Annotated
 import typer
 
 from ...engine.errors import Conflict
-from ..arguments import AsJson, pairs
-from ..calls import connect, listed
+from ..calls import AsJson, connect, listed, pairs
 from ..client import Api, route
 from ..gates import decide, describe_gate
 from ..output import Record, note, print_json, report, say

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ...engine.errors import Refused
-from ..arguments import AsJson
-from ..calls import connect
+from ..calls import AsJson, connect
 from ..output import FAILED, counted, note, print_json, report, say
 
 if TYPE_CHECKING:

@@ -7,8 +7,7 @@ from typing import Annotated
 import typer
 
 from ...engine.errors import Fault, InvalidPipeline, Refused
-from ..arguments import AsJson, PipelinePaths, TemplateId
-from ..calls import connect, fetch, listed, listing_group, print_items, send
+from ..calls import AsJson, PipelinePaths, TemplateId, connect, fetch, listed, listing_group, print_items, send
 from ..client import route
 from ..output import Record, local_time, note, note_faults, print_json, report, say
 from ..pipeline_files import PipelineFile, find_pipelines

@@ -9,8 +9,7 @@ import typer
 from ...app import load_registry
 from ...engine.errors import InvalidPipeline, Refused, suggestion
 from ...formats import SUFFIXES
-from ..arguments import AsJson, DedupeKey, Detach, Verbose, json_object, pairs
-from ..calls import connect
+from ..calls import AsJson, DedupeKey, Detach, Verbose, connect, json_object, pairs
 from ..client import Api, route
 from ..output import Record, note, note_faults
 from ..pipeline_files import PipelineFile

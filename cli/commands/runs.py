@@ -9,8 +9,7 @@ from typing import Annotated
 import typer
 
 from ...engine.errors import Conflict, NotFound, Refused, suggestion
-from ..arguments import AsJson, Detach, RunId, Verbose
-from ..calls import Most, connect, listing_group, print_newest, send
+from ..calls import AsJson, Detach, Most, RunId, Verbose, connect, listing_group, print_newest, send
 from ..client import ENDED, Api, route
 from ..gates import describe_gate
 from ..output import Record, local_time, note, one_line, print_json, print_values, report, say, time_taken

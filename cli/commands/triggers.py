@@ -1,12 +1,11 @@
-"""`stepwell triggers`"""
+"""`stepwell triggers` and `stepwell emit`"""
 
 from typing import Annotated
 
 import typer
 
 from ...engine.errors import NotFound, Refused
-from ..arguments import AsJson, TemplateId
-from ..calls import Most, connect, listing_group, print_items, print_newest, send
+from .. import calls
 from ..client import Api, route
 from ..output import Record, local_time, note, one_line, report
 
@@ -20,68 +19,71 @@ Which = Annotated[
 
 
 def register(app: typer.Typer) -> None:
-    group = listing_group(
+    group = calls.listing_group(
         "See what starts pipelines and why something did not; switch triggers on or off.", list_triggers
     )
     for command in (enable, disable, firings, deliveries, replay, rotate):
         group.command()(command)
     app.add_typer(group, name="triggers")
+    app.command()(emit)
 
 
-def list_triggers(template_id: AnyTemplate = None, as_json: AsJson = False) -> None:
+def list_triggers(template_id: AnyTemplate = None, as_json: calls.AsJson = False) -> None:
     """List triggers, with what came of each one's last firing."""
 
     def row(trigger: Record) -> tuple[str, ...]:
         return trigger["templateId"], trigger["event"], _switch_of(trigger), _details(trigger), _last_firing(trigger)
 
-    with connect() as api:
+    with calls.connect() as api:
         triggers = _triggers(api, template_id)
     if_none = "There are no triggers. A published pipeline lists its own under `triggers`."
-    print_items(triggers, as_json, ("PIPELINE", "TRIGGER", "ENABLED", "DETAILS", "LAST FIRING"), row, if_none)
+    calls.print_items(triggers, as_json, ("PIPELINE", "TRIGGER", "ENABLED", "DETAILS", "LAST FIRING"), row, if_none)
 
 
-def enable(template_id: TemplateId, which: Which = None, as_json: AsJson = False) -> None:
+def enable(template_id: calls.TemplateId, which: Which = None, as_json: calls.AsJson = False) -> None:
     """Switch a trigger on. A schedule does not make up for the time that it was off."""
     _switch(template_id, which, True, as_json)
 
 
-def disable(template_id: TemplateId, which: Which = None, as_json: AsJson = False) -> None:
+def disable(template_id: calls.TemplateId, which: Which = None, as_json: calls.AsJson = False) -> None:
     """Switch a trigger off. Publishing again leaves it off."""
     _switch(template_id, which, False, as_json)
 
 
-def firings(template_id: AnyTemplate = None, limit: Most = None, as_json: AsJson = False) -> None:
+def firings(template_id: AnyTemplate = None, limit: calls.Most = None, as_json: calls.AsJson = False) -> None:
     """List firings: the run that each started, or why it started none."""
 
     def row(one: Record) -> tuple[object, ...]:
         return local_time(one["at"]), one["templateId"] or "", one["event"], one["deliveryId"] or "", _outcome(one)
 
     headings = "WHEN", "PIPELINE", "TRIGGER", "DELIVERY", "OUTCOME"
-    print_newest("/firings", {"templateId": template_id}, limit, as_json, headings, row, "There are no firings.")
+    calls.print_newest("/firings", {"templateId": template_id}, limit, as_json, headings, row, "There are no firings.")
 
 
-def deliveries(template_id: AnyTemplate = None, limit: Most = None, as_json: AsJson = False) -> None:
+def deliveries(template_id: AnyTemplate = None, limit: calls.Most = None, as_json: calls.AsJson = False) -> None:
     """List what webhooks were sent, unverified requests included."""
 
     def row(one: Record) -> tuple[object, ...]:
         return one["id"], local_time(one["at"]), one["templateId"] or "", one["event"] or "", _outcome(one)
 
     headings = "DELIVERY", "WHEN", "PIPELINE", "EVENT", "OUTCOME"
-    print_newest("/deliveries", {"templateId": template_id}, limit, as_json, headings, row, "There are no deliveries.")
+    calls.print_newest(
+        "/deliveries", {"templateId": template_id}, limit, as_json, headings, row, "There are no deliveries."
+    )
 
 
 def replay(
     delivery: Annotated[int, typer.Argument(help="Its number in `stepwell triggers deliveries`.")],
-    as_json: AsJson = False,
+    as_json: calls.AsJson = False,
 ) -> None:
     """Start a run with a webhook delivery from the log."""
-    verdict = send("POST", "deliveries", str(delivery), "replay", needs_stack="the run")
+    verdict = calls.send("POST", "deliveries", str(delivery), "replay", needs_stack="the run")
     report(as_json, verdict, _outcome(verdict))
 
 
-def rotate(template_id: TemplateId, as_json: AsJson = False) -> None:
+def rotate(template_id: calls.TemplateId, as_json: calls.AsJson = False) -> None:
     """Give a pipeline's webhook a new token. The old one stops working at once."""
-    with connect() as api:
+    with calls.connect() as api:
         trigger = api.post(f"/triggers/{_find(api, template_id, 'webhook')['id']}/rotate")
     report(as_json, trigger, trigger["url"])
 
@@ -108,7 +110,7 @@ def _find(api: Api, template_id: str, which: str | None) -> Record:
 
 def _switch(template_id: str, which: str | None, enabled: bool, as_json: bool) -> None:
 
-    with connect() as api:
+    with calls.connect() as api:
         trigger = api.request("PATCH", f"/triggers/{_find(api, template_id, which)['id']}", json={"enabled": enabled})
     report(as_json, trigger, f"{template_id} {trigger['event']}: {'enabled' if enabled else 'disabled'}")
     if enabled and not trigger["templateEnabled"]:
@@ -141,3 +143,23 @@ def _last_firing(trigger: Record) -> str:
 
 def _outcome(verdict: Record) -> str:
     return f"{verdict['outcome']}: {one_line(verdict['reason'] or verdict['runId'], 200)}"
+
+
+def emit(
+    event: Annotated[str, typer.Argument(metavar="EVENT", help="The event's topic.")],
+    typed: Annotated[
+        list[str] | None, typer.Option("-i", metavar="KEY=VALUE", help="One field of the payload, as text.")
+    ] = None,
+    payload: Annotated[
+        str | None,
+        typer.Option("--payload", "--input", metavar="JSON|@FILE", help="The whole payload; -i is laid over it."),
+    ] = None,
+    dedupe_key: calls.DedupeKey = None,
+    as_json: calls.AsJson = False,
+) -> None:
+    """Send an event, to start pipelines or wake steps."""
+    request = calls.given(
+        event=event, payload=calls.json_object("--payload", payload) | calls.pairs("-i", typed), dedupeKey=dedupe_key
+    )
+    answer = calls.send("POST", "events", body=request, needs_stack="the event")
+    report(as_json, answer, f"{event}: already sent with this key" if answer["duplicate"] else f"{event}: sent")

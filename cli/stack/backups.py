@@ -188,9 +188,9 @@ def restore_home(settings: Settings, file: Path, *, move: bool, resume: bool) ->
 def _refuse_repeated_effects(store: Path) -> None:
     from sqlalchemy import URL
 
-    from ...control.runs.recovery import runs_that_may_repeat_effects
+    from ...control.runs.ending import runs_that_may_repeat_effects
     from ...store.database import Database
-    from ...store.locked_versions import VersionCache
+    from ...store.versions import VersionCache
 
     with closing(Database(URL.create("sqlite", database=str(store)).render_as_string())) as database:
         found = database.read_now(runs_that_may_repeat_effects, VersionCache(database))

@@ -17,6 +17,7 @@ from ...engine.jsondata import folded
 from ...store import access
 from ...store.database import Database, advisory_lock
 from ...store.tables.access import Session, Token
+from ...store.vault import Vault
 from ..callers import OWNER, Caller
 from .workspaces import DEFAULT
 
@@ -131,3 +132,9 @@ def _add_session(connection: Connection, caller: Caller, digest: str, proof_dige
     session = Session(token_digest(secret), caller.workspace, digest, proof_digest, time.time() + seconds)
     access.add_session(connection, session)
     return secret
+
+
+def new_webhook_token(vault: Vault) -> dict[str, object]:
+    """The columns that hold the secret part of a webhook's address."""
+    token = secrets.token_hex(24)
+    return {"token_digest": token_digest(token), "sealed_token": vault.seal(token.encode())}

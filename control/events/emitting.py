@@ -7,10 +7,9 @@ from sqlalchemy import Connection
 
 from ...engine.definition import is_trigger_type
 from ...engine.errors import Refused
-from ...engine.event_types import RUN_COMPLETED, RUN_FAILED
+from ...engine.event_types import RUN_COMPLETED, RUN_FAILED, matches
 from ...engine.invocation import Invocation
 from ...engine.jsondata import Json, encode
-from ...engine.matching import matches
 from ...engine.results import EVENT, GATE, Result, Wait
 from ...engine.scheduler.progress import Ending, RunStatus
 from ...engine.triggers import TRIGGERS_CHANGED, EventTrigger
@@ -22,7 +21,7 @@ from ...store.values import RunValues
 from ..runs.sent_secrets import masker_for_steps, workspace_secrets
 from ..services import Services
 from ..triggers.firing import Hold, Occurrence, Outcome, Verdict, fire, record
-from ..triggers.table import Trigger, table_of
+from ..triggers.table import Trigger, triggers_in
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ def emit(
     key = dedupe_key or attempt_key
     if key and (first := events.id_by_key(connection, workspace, event, key)):
         verdict = Verdict(Outcome.DUPLICATE, f"The event {first} had the same dedupe key.")
-        triggers = table_of(connection, workspace).by_event.get(event, ()) if dedupe_key else ()
+        triggers = triggers_in(connection, workspace).by_event.get(event, ()) if dedupe_key else ()
         for trigger in triggers:
             record(connection, trigger, verdict, event_id=first)
         return Emitted(first, duplicate=True, firings=[(trigger, verdict) for trigger in triggers])
@@ -116,7 +115,7 @@ def _dispatch(
     resumed = sum(
         _resume(connection, services, wait, event_id, payload) for wait in listening if matches(wait.details, payload)
     )
-    triggers = table_of(connection, workspace).by_event.get(event, ())
+    triggers = triggers_in(connection, workspace).by_event.get(event, ())
     behind = _pipelines_behind(connection, ended) if ended and triggers else set()
 
     def set_off(trigger: Trigger) -> Verdict:

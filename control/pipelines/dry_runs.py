@@ -29,8 +29,7 @@ from ...store.values import RunValues
 from ...store.vault import secret_names
 from ..runs.starting import Start, Version, add_run, checked_input, given_input, new_run_id, version_to_run
 from ..services import Services
-from ..triggers.rehearsing import rehearsed
-from .offline import OfflineWorker, settings_so_far
+from .offline import OfflineWorker, rehearsed, settings_so_far
 
 _MOST_ITERATIONS = 200_000
 _MOST_OUTPUT_BYTES = 2 * VALUE_BYTES

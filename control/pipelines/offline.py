@@ -1,17 +1,21 @@
-"""Plays a pipeline's bodies without their side effects: pure ones run, and the others only show what they would do."""
+"""Dry runs and cases: a trigger is set off and pure bodies run, while the others only show what they would do."""
 
 import asyncio
+import time
 
 from ...engine.bodies import Body, PipelineBodyRegistry, for_settings
 from ...engine.compiled import Clause
-from ...engine.definition import Step
-from ...engine.errors import StepError, TemplateError
+from ...engine.definition import PipelineDefinition, PipelineTrigger, Step
+from ...engine.durations import iso
+from ...engine.errors import Refused, StepError, TemplateError, suggestion
+from ...engine.event_types import ENDINGS
 from ...engine.invocation import pack_whole
 from ...engine.jsondata import Json, as_text
 from ...engine.results import Result, failure_of
 from ...engine.scheduler.commands import Await
 from ...engine.simulation import SimulatedTurn, one_unknown_item, unknown_output
 from ...engine.templates.analysis import Placeholder, is_template, needs_of, split_placeholders
+from ...engine.triggers import MANUAL, EventTrigger, ManualTrigger, triggers_of
 from ...engine.values import inline
 
 
@@ -106,3 +110,24 @@ def settings_so_far(turn: SimulatedTurn, body: Body) -> dict[str, Json]:
         name: render(setting, placeholders_only=name in body.unrendered) if has_templates(name, setting) else setting
         for name, setting in turn.step.settings.items()
     }
+
+
+class Filtered(Refused):
+    """The trigger does not want this payload."""
+
+
+def rehearsed(
+    definition: PipelineDefinition, event: str, given: dict[str, Json]
+) -> tuple[PipelineTrigger, dict[str, Json]]:
+    """The trigger for `event`, and `given` with what a real firing always has. Raises Filtered or Refused."""
+    triggers = {MANUAL: ManualTrigger(type="manual"), **triggers_of(definition)}
+    if not (trigger := triggers.get(event)):
+        remedy = suggestion(event, triggers) or f"It starts on: {', '.join(triggers)}."
+        raise Refused(f"The pipeline has no trigger for '{event}'. {remedy}")
+    given = trigger.simulated(given, iso(time.time()))
+    reason = trigger.why_no_match(given, to_author=True)
+    if event in ENDINGS and given.get("templateId") == definition.id and isinstance(trigger, EventTrigger):
+        reason = reason or trigger.why_own_ending(given)
+    if reason:
+        raise Filtered(f"The trigger would start no run: {reason}")
+    return trigger, given

@@ -17,10 +17,9 @@ from ...engine.errors import Conflict, Fault, InvalidPipeline, NotFound
 from ...engine.secret_names import USE_A_NAME
 from ...formats.registry import Registry
 from ...store import pipelines, versions
-from ...store.locked_versions import VersionCache
 from ...store.pipelines import StoredPipeline
 from ...store.vault import Vault
-from ...store.versions import SEEDER, PipelineVersion
+from ...store.versions import SEEDER, PipelineVersion, VersionCache
 from ..access import audit
 from ..callers import Caller
 from ..hooks import Hooks

@@ -11,10 +11,12 @@ from ...engine.jsondata import encode
 from ...engine.triggers import TRIGGERS_CHANGED, triggers_of
 from ...store import triggers
 from ...store.database import advisory_lock
+from ..access.tokens import new_webhook_token
 from ..events.emitting import emit_own
 from ..services import Services
 from ..triggers import schedules
-from ..triggers.table import SubscribingTrigger, Trigger, new_token, table_of, trigger_of
+from ..triggers.subscribing import SubscribingTrigger
+from ..triggers.table import Trigger, trigger_of, triggers_in
 
 SetsSwitch = Callable[[PipelineTrigger, PipelineTrigger], bool]
 """Whether a trigger's switch is set to its `enabled`, given the trigger in the old version and in the new."""
@@ -35,7 +37,7 @@ def reconcile_triggers(
         spelt, old = spec.model_dump(mode="json", exclude_defaults=True), had.pop(event, None)
         if old is None:
             place = {"workspace_id": workspace, "template_id": definition.id, "event": event}
-            token = new_token(services.vault) if spec.has_token else {}
+            token = new_webhook_token(services.vault) if spec.has_token else {}
             new = triggers.add(connection, **place, **token, enabled=spec.enabled, spec=spelt)
         else:
             was = trigger_of(old)
@@ -67,7 +69,7 @@ def _notes_on_switch(was: Trigger, spec: PipelineTrigger, enabled: bool) -> Iter
 
 
 def find_trigger(connection: Connection, workspace: str, trigger_id: str) -> Trigger:
-    if trigger := table_of(connection, workspace).by_id.get(trigger_id):
+    if trigger := triggers_in(connection, workspace).by_id.get(trigger_id):
         return trigger
     raise NotFound(f"There is no trigger '{trigger_id}'.")
 
@@ -93,7 +95,7 @@ def rotate_token(connection: Connection, services: Services, workspace: str, tri
         return trigger
     if not trigger.spec.has_token:
         raise Conflict(f"Only a webhook has a token, and this trigger's type is {trigger.spec.type}.")
-    return _change(connection, services, trigger, new_token(services.vault))
+    return _change(connection, services, trigger, new_webhook_token(services.vault))
 
 
 def _change(connection: Connection, services: Services, trigger: Trigger, values: dict[str, object]) -> Trigger:

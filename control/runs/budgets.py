@@ -8,8 +8,8 @@ from sqlalchemy import Connection
 
 from ...store import costs, runs
 from ...store.costs import to_nanos, to_usd
-from ...store.locked_versions import VersionCache
 from ...store.tables.runs import PipelineRun
+from ...store.versions import VersionCache
 
 LARGEST_USD = 1e9
 

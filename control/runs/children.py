@@ -16,8 +16,8 @@ from ...engine.scheduler.progress import RunStatus
 from ...store import runs
 from ...store.blobs import digest_of
 from ...store.database import advisory_lock
-from ...store.locked_versions import VersionCache
 from ...store.tables.runs import PipelineRun
+from ...store.versions import VersionCache
 from ..services import Services
 from .starting import Start, add_retry, add_run, progress_at_end, start_of, take_input, version_of, version_to_run
 

@@ -22,10 +22,10 @@ from ...engine.triggers import MANUAL, triggers_input, triggers_of
 from ...engine.values import Value
 from ...store import nodes, outbox, pipelines, runs
 from ...store.blobs import digest_of
-from ...store.locked_versions import VersionCache, mark_used
 from ...store.tables.runs import PipelineRun
 from ...store.values import RunValues
 from ...store.vault import Vault
+from ...store.versions import VersionCache, mark_used
 from ...workflows.messages import RunRef, RunStart
 from ..hooks import Hooks
 from ..services import Services

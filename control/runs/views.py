@@ -16,7 +16,7 @@ from ...engine.scheduler.progress import Node, RunStatus, StepStatus
 from ...engine.state import Writes, add_writes, fold_all
 from ...engine.values import Value, map_of
 from ...settings import Settings
-from ...store import costs, nodes, runs, statistics
+from ...store import costs, nodes, runs
 from ...store.costs import Spent
 from ...store.tables.runs import PipelineRun
 from ...store.values import shown
@@ -175,5 +175,5 @@ def run_totals(connection: Connection, workspace: str, since: date) -> list[RunT
             "failed": totals.failed,
             "completedSeconds": totals.completed_seconds or 0,
         }
-        for totals in statistics.totals_by_day(connection, workspace, (since - _EPOCH).days)
+        for totals in costs.totals_by_day(connection, workspace, (since - _EPOCH).days)
     ]

@@ -18,14 +18,7 @@ from ...engine.masking.spellings import as_written_in
 from ...store import triggers
 from ...store.tables.triggers import DeliveryRow
 from ...store.vault import Vault
-from ..runs.sent_secrets import (
-    credentials_of,
-    masked_view,
-    masker_for_steps,
-    secrets_in,
-    with_credentials_masked,
-    workspace_secrets,
-)
+from ..runs import sent_secrets
 from .firing import Outcome, Verdict
 from .views import DeliveryDetail, delivery_view
 
@@ -66,14 +59,14 @@ def screen(delivery: Delivery, known: Masker, *, verified: bool = True) -> Scree
     held = known.held_by(body)
     if known.secrets and _MAY_BE_ESCAPED.search(body):
         with suppress(Unreadable):
-            held |= secrets_in(known, delivery.payload(read_xml=True))
+            held |= sent_secrets.secrets_in(known, delivery.payload(read_xml=True))
         held |= {text for secret in held for text in as_written_in(body.decode(errors="replace"), secret)}
-    for_steps = masker_for_steps(known, request, request)
+    for_steps = sent_secrets.masker_for_steps(known, request, request)
     for_steps.add(held)
-    for_views = Masker(for_steps.secrets | credentials_of(request))
+    for_views = Masker(for_steps.secrets | sent_secrets.credentials_of(request))
     if for_views.secrets:
         body = for_views.text(body.decode(errors="surrogateescape")).encode(errors="surrogateescape")
-    headers, query = map(for_views.data, with_credentials_masked(request).values())
+    headers, query = map(for_views.data, sent_secrets.with_credentials_masked(request).values())
     return Screened(delivery, replace(delivery, headers=headers, query=query, body=body), for_views, for_steps)
 
 
@@ -130,15 +123,15 @@ def as_it_came(connection: Connection, vault: Vault, row: DeliveryRow) -> Screen
     delivery, secrets = _delivery_of(row), set[str]()
     if sealed := triggers.original_of(connection, row):
         delivery, secrets = msgspec.msgpack.decode(vault.open(sealed), type=tuple[Delivery, set[str]])
-    screened = screen(delivery, workspace_secrets(connection, vault, row.workspace_id))
+    screened = screen(delivery, sent_secrets.workspace_secrets(connection, vault, row.workspace_id))
     screened.for_steps.add(secrets)
     return screened
 
 
 def shown_delivery(connection: Connection, vault: Vault, workspace: str, delivery_id: int) -> DeliveryDetail:
     row = find_delivery(connection, workspace, delivery_id)
-    screened = screen(_delivery_of(row), workspace_secrets(connection, vault, workspace))
-    view, shown = masked_view(screened.for_views, delivery_view(row)), screened.shown
+    screened = screen(_delivery_of(row), sent_secrets.workspace_secrets(connection, vault, workspace))
+    view, shown = sent_secrets.masked_view(screened.for_views, delivery_view(row)), screened.shown
     body = shown.body.decode(errors="replace")
     return {**view, "method": row.method, "headers": shown.headers, "query": shown.query, "body": body}
 

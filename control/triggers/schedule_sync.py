@@ -37,7 +37,7 @@ from ...workflows.scheduled import TICK_ACTIVITY, TICK_WORKFLOW, ScheduleTick
 from ..jobs import REST_SECONDS, FailureLog
 from ..services import Services
 from .schedules import OVERDUE_SECONDS, tick
-from .table import Trigger, table_of
+from .table import Trigger, triggers_in
 
 _SLOTS_AHEAD = 40
 _LAST_YEAR = 2100
@@ -153,7 +153,7 @@ def _spec_of(schedule: ScheduleTrigger, now: float) -> tuple[ScheduleSpec, float
 
 def _to_check(connection: Connection) -> Sequence[tuple[ScheduleRow, Trigger | None]]:
     rows = triggers.schedules_to_check(connection, _AT_ONCE)
-    return [(row, table_of(connection, row.workspace_id).by_id.get(row.trigger_id)) for row in rows]
+    return [(row, triggers_in(connection, row.workspace_id).by_id.get(row.trigger_id)) for row in rows]
 
 
 def _note_armed(connection: Connection, was: ScheduleRow, rearm_at: float) -> None:

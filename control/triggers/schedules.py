@@ -8,11 +8,11 @@ from ...engine.durations import iso
 from ...engine.inputs import repo_input
 from ...engine.triggers import ScheduleTrigger
 from ...store import pipelines, triggers
-from ...store.locked_versions import VersionCache
+from ...store.versions import VersionCache
 from ..hooks import Hooks
 from ..services import Services
 from .firing import Occurrence, Outcome, Verdict, fire, record
-from .table import Trigger, table_of
+from .table import Trigger, triggers_in
 
 MISSED_AFTER_SECONDS = 60
 OVERDUE_SECONDS = 5
@@ -35,7 +35,7 @@ def tick(connection: Connection, services: Services, trigger_id: str, now: float
     row = triggers.locked_schedule(connection, trigger_id)
     if row is None or row.next_at is None or row.next_at > now:
         return None
-    trigger = table_of(connection, row.workspace_id).by_id[trigger_id]
+    trigger = triggers_in(connection, row.workspace_id).by_id[trigger_id]
     spec = trigger.spec_as(ScheduleTrigger)
     slot, next_at = spec.latest_slot(row.next_at, now), next(spec.slots_after(now), None)
     check_at = row.rearm_at if next_at is None else min(row.rearm_at, next_at + OVERDUE_SECONDS)

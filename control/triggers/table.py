@@ -4,24 +4,17 @@ Each use reads the workspace's stamp in the caller's transaction, so a change ho
 process, whether or not a bus has carried the news.
 """
 
-import secrets
 import threading
-from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NotRequired, TypeVar
+from typing import TypeVar
 
 from cachetools import TTLCache
 from sqlalchemy import Connection
-from typing_extensions import TypedDict
 
 from ...engine.definition import PipelineTrigger, load_trigger
-from ...engine.triggers import MatchingTrigger
 from ...store import triggers
 from ...store.tables.triggers import TriggerRow
-from ...store.vault import Vault
-from ..access.tokens import token_digest
-from ..services import Services
 
 _REFRESH_SECONDS = 60
 
@@ -64,7 +57,7 @@ _tables: TTLCache[str, TriggerTable] = TTLCache(1024, _REFRESH_SECONDS)
 _lock = threading.Lock()
 
 
-def table_of(connection: Connection, workspace: str) -> TriggerTable:
+def triggers_in(connection: Connection, workspace: str) -> TriggerTable:
     stamp = triggers.stamp_of(connection, workspace)
     if stamp is None:
         return TriggerTable()
@@ -75,28 +68,3 @@ def table_of(connection: Connection, workspace: str) -> TriggerTable:
         with _lock:
             _tables[stamp] = table
     return table
-
-
-def new_token(vault: Vault) -> dict[str, object]:
-    """The columns that hold the secret part of a webhook's address."""
-    token = secrets.token_hex(24)
-    return {"token_digest": token_digest(token), "sealed_token": vault.seal(token.encode())}
-
-
-class SubscriptionView(TypedDict):
-    status: Literal["starting", "polling", "listening", "off", "failing"]
-    error: str | None
-    nextPoll: str | None
-    url: NotRequired[str]
-
-
-class SubscribingTrigger(MatchingTrigger):
-    """It subscribes to a service outside. Publishing and switching only change its row, which its feature follows."""
-
-    @abstractmethod
-    def rotate(self, connection: Connection, services: Services, trigger_id: str) -> None:
-        """Gives the service a new address to call."""
-
-    @abstractmethod
-    def show(self, connection: Connection, services: Services, trigger_id: str, with_token: bool) -> SubscriptionView:
-        """How far the subscription has come."""

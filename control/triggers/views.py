@@ -17,7 +17,8 @@ from ...store import pipelines, triggers
 from ...store.tables.triggers import DeliveryRow, DeliverySummary, FiringRow
 from ..services import Services
 from .firing import Outcome, Verdict
-from .table import SubscribingTrigger, SubscriptionView, Trigger
+from .subscribing import SubscribingTrigger, SubscriptionView
+from .table import Trigger
 
 
 class VerdictView(TypedDict):

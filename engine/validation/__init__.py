@@ -7,10 +7,9 @@ from ..errors import Fault, Location
 from ..limits import PIPELINE_STEPS
 from .edges import check_edges, check_ids, warn_of_dead_steps
 from .names import check_names, check_secret_names, warn_of_unrendered
-from .registry import DefinitionRegistry
 from .settings import check_settings
 from .steps import check_globs, check_step
-from .subjects import Findings, subjects_of
+from .subjects import DefinitionRegistry, Findings, subjects_of
 from .triggers import check_inputs, check_triggers, warn_of_events
 
 

@@ -10,9 +10,8 @@ from ..inputs import REPO_KEYS, repo_input
 from ..jsondata import Json
 from ..secret_names import NAME_FIELDS, NOT_A_NAME, USE_A_NAME, is_secret_name, keys_in_template, named_secrets
 from ..templates.analysis import Needs, is_one_placeholder, is_template, may_give_boolean, needs_of, templates_in
-from .registry import DefinitionRegistry
 from .settings import template_fault
-from .subjects import Findings, StepList, Subject
+from .subjects import DefinitionRegistry, Findings, StepList, Subject
 from .wording import described, spelt
 
 _ONLY_IN = {

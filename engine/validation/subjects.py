@@ -1,4 +1,4 @@
-"""What every check works with: the step that it looks at, and the faults found so far."""
+"""What every check works with: the registry, the step that it looks at, and the faults found so far."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
@@ -9,9 +9,10 @@ from operator import eq
 from typing import Literal
 
 from ..bodies import Body, BySettings, PipelineBodyRegistry, for_settings
-from ..definition import Step, StepKind
+from ..compiled import Graph
+from ..definition import PipelineTrigger, Step, StepKind
 from ..errors import Fault, Location, nearest
-from ..graph import Graph
+from ..event_types import EventType
 from ..limits import MOST_FAULTS
 
 # Comparing every bad name with every good one would be quadratic.
@@ -172,3 +173,23 @@ def subjects_of(steps: list[Step], at: Location, registry: PipelineBodyRegistry,
         ids.add(step.id)
         shapes.append(step)
     return StepList(subjects, at, Graph(shapes))
+
+
+class DefinitionRegistry(PipelineBodyRegistry):
+    """Bodies, trigger kinds and event types."""
+
+    def __init__(self, *holders: object) -> None:
+        super().__init__(*holders)
+        self.trigger_kinds: dict[str, type[PipelineTrigger]] = {}
+        self.event_types: dict[str, EventType] = {}
+
+    def add_trigger_kind(self, kind: type[PipelineTrigger]) -> None:
+        """A subclass of a kind that keeps its `type` takes its place."""
+        self.trigger_kinds[kind.type_name()] = kind
+
+    def add_event_types(self, *event_types: EventType) -> None:
+        self.event_types |= {one.name: one for one in event_types}
+
+    def is_from_requests(self, event_type: str) -> bool:
+        kind = self.trigger_kinds.get(event_type)
+        return kind is not None and kind.from_requests

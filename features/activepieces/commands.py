@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ...cli.arguments import AsJson
+from ...cli.calls import AsJson
 from ...cli.output import Record, note, one_line, report
 from ...engine.errors import Refused, StepError
 from ...engine.jsondata import as_text

@@ -24,10 +24,10 @@ from ...engine.scheduler.commands import Turn
 from ...engine.scheduler.progress import OPEN_STEP, RunStatus
 from ...store import blobs, nodes, runs, waits
 from ...store.access import all_workspaces
-from ...store.locked_versions import VersionCache
 from ...store.tables.runs import StoredWait
 from ...store.values import RunValues, ValueStore
 from ...store.vault import Vault
+from ...store.versions import VersionCache
 from ...store.waits import reason_to_stop
 from .catalogue import WEBHOOK
 from .tables import count_answered, has_open_run, sealed_reply, waiting_in_attempt

@@ -7,8 +7,7 @@ from typing import Annotated
 
 import typer
 
-from ...cli.arguments import AsJson, read_document
-from ...cli.calls import delete_record, fetch, given, listed, listing_group, print_items, put_record
+from ...cli import calls
 from ...cli.output import Record, one_line, print_json
 from ...engine.errors import NotFound, Refused
 
@@ -17,18 +16,18 @@ TeamId = Annotated[str, typer.Argument(metavar="ID", help="A team's id.")]
 
 
 def register(app: typer.Typer) -> None:
-    agents = listing_group("Add, change and list agents.", list_agents)
+    agents = calls.listing_group("Add, change and list agents.", list_agents)
     agents.command("show")(show_agent)
     agents.command("set")(set_agent)
     agents.command("delete")(delete_agent)
     app.add_typer(agents, name="agents")
-    teams = listing_group("Group agents into teams.", list_teams)
+    teams = calls.listing_group("Group agents into teams.", list_teams)
     teams.command("set")(set_team)
     teams.command("delete")(delete_team)
     app.add_typer(teams, name="teams")
 
 
-def list_agents(as_json: AsJson = False) -> None:
+def list_agents(as_json: calls.AsJson = False) -> None:
     """List the agents."""
 
     def row(agent: Record) -> tuple[str, str, str]:
@@ -36,12 +35,12 @@ def list_agents(as_json: AsJson = False) -> None:
         return agent["id"], runs_on, one_line(agent["description"] or agent["instructions"] or "", 60)
 
     if_none = "There are none yet: `stepwell agents set ID --model PROVIDER:NAME`."
-    print_items(listed("/agents"), as_json, ("ID", "MODEL", "ABOUT"), row, if_none)
+    calls.print_items(calls.listed("/agents"), as_json, ("ID", "MODEL", "ABOUT"), row, if_none)
 
 
-def show_agent(agent_id: AgentId, as_json: AsJson = False) -> None:
+def show_agent(agent_id: AgentId, as_json: calls.AsJson = False) -> None:
     """Print an agent as JSON, which `set --file` takes."""
-    print_json(fetch("agents", agent_id))
+    print_json(calls.fetch("agents", agent_id))
 
 
 def set_agent(
@@ -55,7 +54,7 @@ def set_agent(
         tuple[float, float] | None, typer.Option(metavar="IN OUT", help="Dollars for a million tokens.")
     ] = None,
     command: Annotated[str | None, typer.Option(metavar="LINE", help="A coding agent that speaks ACP.")] = None,
-    as_json: AsJson = False,
+    as_json: calls.AsJson = False,
 ) -> None:
     """Add or change an agent. A file replaces it whole; an option changes only its own field."""
     fields: Record = {}
@@ -63,21 +62,23 @@ def set_agent(
         fields = _from_file(file, agent_id)
     else:
         with suppress(NotFound):
-            fields = fetch("agents", agent_id)
+            fields = calls.fetch("agents", agent_id)
     try:
         words = None if command is None else shlex.split(command)
     except ValueError as error:
         raise Refused(f"--command cannot be split into words: {error}.") from None
-    fields |= given(
+    fields |= calls.given(
         model=model, instructions=instructions, baseUrl=base_url, apiKeySecret=api_key_secret, command=words
     )
     if price:
         fields["price"] = {"inputPerMTok": price[0], "outputPerMTok": price[1]}
-    put_record("agents", agent_id, {key: fields[key] for key in fields if key not in ("id", "updatedAt")}, as_json)
+    calls.put_record(
+        "agents", agent_id, {key: fields[key] for key in fields if key not in ("id", "updatedAt")}, as_json
+    )
 
 
 def _from_file(file: Path, agent_id: str) -> Record:
-    fields = read_document(file)
+    fields = calls.read_document(file)
     if not isinstance(fields, dict):
         raise Refused(f"{file} must hold an agent's fields, such as `model` and `instructions`.")
     if fields.get("id", agent_id) != agent_id:
@@ -85,31 +86,31 @@ def _from_file(file: Path, agent_id: str) -> Record:
     return fields
 
 
-def delete_agent(agent_id: AgentId, as_json: AsJson = False) -> None:
+def delete_agent(agent_id: AgentId, as_json: calls.AsJson = False) -> None:
     """Delete an agent."""
-    delete_record("agents", agent_id, as_json)
+    calls.delete_record("agents", agent_id, as_json)
 
 
-def list_teams(as_json: AsJson = False) -> None:
+def list_teams(as_json: calls.AsJson = False) -> None:
     """List the teams."""
 
     def row(team: Record) -> tuple[str, str, str]:
         return team["id"], team["leader"] or team["members"][0], ", ".join(team["members"])
 
     if_none = "There are none yet: `stepwell teams set ID AGENT...`."
-    print_items(listed("/teams"), as_json, ("ID", "LEADER", "MEMBERS"), row, if_none)
+    calls.print_items(calls.listed("/teams"), as_json, ("ID", "LEADER", "MEMBERS"), row, if_none)
 
 
 def set_team(
     team_id: TeamId,
     members: Annotated[list[str], typer.Argument(metavar="AGENT...")],
     leader: Annotated[str | None, typer.Option(metavar="AGENT", help="By default the first member.")] = None,
-    as_json: AsJson = False,
+    as_json: calls.AsJson = False,
 ) -> None:
     """Add or replace a team."""
-    put_record("teams", team_id, given(members=members, leader=leader), as_json)
+    calls.put_record("teams", team_id, calls.given(members=members, leader=leader), as_json)
 
 
-def delete_team(team_id: TeamId, as_json: AsJson = False) -> None:
+def delete_team(team_id: TeamId, as_json: calls.AsJson = False) -> None:
     """Delete a team. Its agents stay."""
-    delete_record("teams", team_id, as_json)
+    calls.delete_record("teams", team_id, as_json)

@@ -21,7 +21,7 @@ from ..spaces.service import find_repo
 from ..spaces.tables import ready_worktrees
 from ..spaces.worktrees import Worktrees
 from . import tables
-from .languages import language_of
+from .parsing import language_of
 from .tables import ParsedSymbol, StoredSymbol
 
 _LARGEST_FILE = MB

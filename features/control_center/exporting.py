@@ -5,6 +5,7 @@ import re
 
 from jinja2 import nodes
 
+from ...engine.compiled import Graph, edges_into
 from ...engine.definition import (
     RESERVED,
     PipelineDefinition,
@@ -16,7 +17,6 @@ from ...engine.definition import (
 )
 from ...engine.durations import parse_duration
 from ...engine.errors import Refused
-from ...engine.graph import Graph, edges_into
 from ...engine.jsondata import Json, as_text, with_texts
 from ...engine.templates.analysis import is_template, parse_template, sole_expression, split_placeholders
 from ...engine.validation.wording import listed

@@ -11,8 +11,7 @@ from ...engine.definition import Edge, StepKind
 from ...engine.errors import Fault, Location
 from ...engine.jsondata import Json, as_text
 from ...engine.validation import check_step_count
-from ...engine.validation.registry import DefinitionRegistry
-from ...engine.validation.subjects import Findings
+from ...engine.validation.subjects import DefinitionRegistry, Findings
 from ...engine.validation.wording import listed, problems_in
 from ...formats.documents import parse_document
 from ...formats.format import Format, ReadPipeline

@@ -8,7 +8,6 @@ from ...feature import Feature
 if TYPE_CHECKING:
     from ...control.jobs import Job
     from ...control.services import Services
-    from ...formats.registry import Registry
 
 
 class ForgesFeature(Feature):
@@ -16,15 +15,11 @@ class ForgesFeature(Feature):
     bodies = ("bodies",)
     routes = ("routes", "webhook")
     commands = ("commands",)
-
-    def register(self, registry: "Registry") -> None:
-        from .models import EVENT_TYPES
-
-        registry.add_event_types(*EVENT_TYPES)
+    event_types = ("models",)
 
     def jobs(self, services: "Services") -> Iterator["Job"]:
         from ...control.jobs import Job
-        from .polling import poll_due
+        from .events import poll_due
 
         if services.fires_triggers:
             # A Schedule would put a workflow in Temporal's UI for each poll, and need a job like this to follow the

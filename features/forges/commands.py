@@ -4,8 +4,7 @@ from typing import Annotated
 
 import typer
 
-from ...cli.arguments import AsJson
-from ...cli.calls import fetch, given, listing_group, send
+from ...cli.calls import AsJson, fetch, given, listing_group, send
 from ...cli.output import Record, local_time, print_json, print_table, report, say
 from ...engine.errors import Refused
 

@@ -1,9 +1,13 @@
-"""From a change of a pull request to events.
+"""From news of a pull request to events, and asking GitHub for that news where it cannot reach this machine.
 
 The webhook and polling both come through here, and a change is compared with what is stored. So what arrives twice, by
 either way or out of order, is announced once.
 """
 
+import asyncio
+import time
+from collections.abc import Sequence
+from contextlib import aclosing
 from dataclasses import dataclass, field
 from typing import get_args
 
@@ -12,17 +16,24 @@ from sqlalchemy import Connection
 
 from ...control.events.emitting import Emitted, emit
 from ...control.services import Services
+from ...engine.durations import parse_duration
+from ...engine.errors import StepError
 from ...engine.jsondata import Json
+from ...engine.results import failure_of, shorten
 from ...store.database import advisory_lock
-from ..spaces.tables import Repo
+from ..spaces.tables import Repo, all_repos
 from . import tables
+from .client import GitHubClient
 from .models import Status
 from .pulls import author_of, status_of
-from .tables import StoredPull
+from .service import is_on_github, repository_named
+from .tables import Poll, StoredPull
 
 STATUS_CHANGED = "PullRequestStatusChanged"
 
 _INSIDERS = ("OWNER", "MEMBER", "COLLABORATOR")
+_LONGEST_POLL = 300
+_AT_ONCE = 4
 
 
 class Pull(BaseModel):
@@ -127,3 +138,113 @@ class PullEvents:
         emitted = emit(self.connection, self.services, workspace, event, payload, attempt_key=key)
         if not emitted.duplicate:
             self.emitted.append((event, emitted))
+
+
+@dataclass
+class _Changes:
+    seen_until: str
+    baseline: list[Pull] = field(default_factory=list)
+    changed: list[tuple[Pull, Json, list[Json]]] = field(default_factory=list)
+    """Oldest first, each with all that GitHub says of it and its new approvals."""
+
+
+async def poll_due(services: Services) -> bool:
+    """Whether any workspace polls."""
+    if not (polling := await services.database.read(tables.polling_workspaces)):
+        return False
+    due, gone = await services.database.read(_due, polling)
+    for workspace, name in gone:
+        await services.database.write(tables.delete_polls, workspace, name)
+    slots = asyncio.Semaphore(_AT_ONCE)
+
+    async def poll_in_a_slot(repo: Repo, seconds: float) -> None:
+        async with slots:
+            await _poll(services, repo, seconds)
+
+    await asyncio.gather(*(poll_in_a_slot(*one) for one in due))
+    return True
+
+
+def _due(connection: Connection, polling: Sequence[str]) -> tuple[list[tuple[Repo, float]], list[tuple[str, str]]]:
+    """The repositories to look at, each with its interval; and the polls of those that are registered no more."""
+    due, gone = [], []
+    for workspace in polling:
+        settings = tables.settings_of(connection, workspace)
+        next_at = {poll.repo: poll.next_at for poll in tables.polls_of(connection, workspace)}
+        for repo in all_repos(connection, workspace):
+            if (
+                settings.poll_every
+                and is_on_github(repo, settings)
+                and next_at.pop(repo.full_name.lower(), 0) <= time.time()
+            ):
+                due.append((repo, parse_duration(settings.poll_every)))
+        gone += [(workspace, name) for name in next_at]
+    return due, gone
+
+
+async def _poll(services: Services, repo: Repo, seconds: float) -> None:
+    claim = await services.database.write(tables.claim_poll, repo.workspace_id, repo.full_name.lower(), seconds)
+    if not claim:
+        return
+    try:
+        repository = await services.database.read(repository_named, services.vault, repo.workspace_id, repo.id)
+        client = GitHubClient(repository, wait_for_rate_limit=False)
+        async with asyncio.timeout(_LONGEST_POLL):
+            found = await (_baseline(client) if claim.seen_until is None else _changes(client, claim.seen_until))
+    except (StepError, TimeoutError, KeyError, TypeError, ValueError) as error:
+        failure = failure_of(error)
+        next_at = time.time() + max(seconds, failure.retry_after)
+        await services.database.write(tables.fail_poll, claim, shorten(failure.message), next_at)
+    else:
+        await services.transact(_store, services, repo, claim, found)
+
+
+async def _baseline(client: GitHubClient) -> _Changes:
+    """The first poll only records each status, so that a repository's past sets nothing off."""
+    latest = [pull_from(data) for data in await _updated_since(client, None)]
+    seen_until = latest[0].updated_at if latest else ""
+    still_open = [pull_from(data) async for data in client.items("/pulls", state="open")]
+    return _Changes(seen_until, [*latest, *(pull for pull in still_open if pull.updated_at <= seen_until)])
+
+
+async def _changes(client: GitHubClient, since: str) -> _Changes:
+    found = _Changes(since)
+    for data in reversed(await _updated_since(client, since)):
+        pull, approvals = pull_from(data), []
+        if pull.updated_at > since and pull.status == "open":
+            reviews = [review async for review in client.items(f"/pulls/{pull.number}/reviews")]
+            approvals = [review for review in reviews if is_approval(review) and review["submitted_at"] >= since]
+        found.changed.append((pull, data, approvals))
+        found.seen_until = max(found.seen_until, pull.updated_at)
+    return found
+
+
+def _status_before(events: PullEvents, pull: Pull, data: Json, since: str) -> Status | None:
+    """All that were open at the first poll are stored, so an old one that is not was closed then."""
+    if data["created_at"] > since or (data["created_at"] == since and not events.stored(pull)):
+        return None
+    return pull.status if data.get("closed_at") and data["closed_at"] < since else "closed"
+
+
+async def _updated_since(client: GitHubClient, since: str | None) -> list[Json]:
+    """Newest first. With no time, those of the last second in which there was a change."""
+    found = []
+    async with aclosing(client.items("/pulls", state="all", sort="updated", direction="desc")) as pulls:
+        async for data in pulls:
+            since = data["updated_at"] if since is None else since
+            if data["updated_at"] < since:
+                break
+            found.append(data)
+    return found
+
+
+def _store(connection: Connection, services: Services, repo: Repo, claim: Poll, found: _Changes) -> None:
+    if not tables.finish_poll(connection, claim, found.seen_until):
+        return
+    events = PullEvents(connection, services, repo)
+    for pull in found.baseline:
+        events.remember(pull)
+    for pull, data, approvals in found.changed:
+        events.update(pull, _status_before(events, pull, data, claim.seen_until or ""))
+        for review in approvals:
+            events.approve(pull, review)

@@ -6,8 +6,7 @@ from typing import Annotated
 
 import typer
 
-from ...cli.arguments import AsJson
-from ...cli.calls import delete_record, fetch, given, listed, listing_group, print_items, send
+from ...cli.calls import AsJson, delete_record, fetch, given, listed, listing_group, print_items, send
 from ...cli.output import Record, local_time, note, one_line, print_json, say
 from ...engine.errors import Refused
 

@@ -6,7 +6,6 @@ from ...feature import Feature
 
 if TYPE_CHECKING:
     from ...control.services import Services
-    from ...formats.registry import Registry
 
 
 class OrchestrationFeature(Feature):
@@ -15,11 +14,7 @@ class OrchestrationFeature(Feature):
     routes = ("routes",)
     pages = ("plans",)
     commands = ("commands",)
-
-    def register(self, registry: "Registry") -> None:
-        from .models import EVENT_TYPES
-
-        registry.add_event_types(*EVENT_TYPES)
+    event_types = ("models",)
 
     def attach(self, services: "Services") -> None:
         from .service import follow_ending, follow_retry

@@ -7,8 +7,7 @@ from typing import Annotated
 
 import typer
 
-from ...cli.arguments import AsJson, DedupeKey, read_document
-from ...cli.calls import Most, fetch, given, listing_group, print_newest, send
+from ...cli.calls import AsJson, DedupeKey, Most, fetch, given, listing_group, print_newest, read_document, send
 from ...cli.output import Record, note, one_line, print_json, print_values, report, say, strip_control_codes
 
 PlanId = Annotated[str, typer.Argument(metavar="PLAN", help="A plan's id.")]

@@ -8,8 +8,7 @@ from typing import Annotated
 
 import typer
 
-from ...cli.arguments import AsJson
-from ...cli.calls import listed, listing_group, print_items, send
+from ...cli.calls import AsJson, listed, listing_group, print_items, send
 from ...cli.output import Record, note, print_json, say
 from ...engine.errors import Refused
 from ...engine.limits import MB, REQUEST_BYTES

@@ -8,7 +8,6 @@ from ...feature import Check, Feature
 if TYPE_CHECKING:
     from ...control.jobs import Job
     from ...control.services import Services
-    from ...formats.registry import Registry
     from ...settings import Settings
 
 
@@ -17,11 +16,7 @@ class SpacesFeature(Feature):
     bodies = ("bodies",)
     routes = ("routes",)
     commands = ("commands",)
-
-    def register(self, registry: "Registry") -> None:
-        from .models import EVENT_TYPES
-
-        registry.add_event_types(*EVENT_TYPES)
+    event_types = ("models",)
 
     def attach(self, services: "Services") -> None:
         from .service import git_folders, known_repo

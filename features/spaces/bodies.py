@@ -76,7 +76,7 @@ async def clean_up(
     keep_failed_for: Duration = "7d",
 ) -> Json:
     """Removes the worktrees of a ticket, a pull request or a space, or all; none in use or with unpushed work."""
-    from .cleanup import WorktreeCleanup
+    from .worktrees import WorktreeCleanup
 
     readable = _cleanup_reads(context.step.settings)
 

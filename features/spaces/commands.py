@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ...cli.arguments import AsJson
-from ...cli.calls import delete_record, given, listed, listing_group, print_items, put_record
+from ...cli.calls import AsJson, delete_record, given, listed, listing_group, print_items, put_record
 from ...cli.output import Record
 
 RepoId = Annotated[str, typer.Argument(metavar="ID", help="A short name for the repository.")]

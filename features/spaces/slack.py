@@ -1,6 +1,5 @@
 """Sending text to a Slack-compatible incoming webhook."""
 
-from ...bodies.http.responses import error_for
 from ...engine.jsondata import encode
 
 WEBHOOK_SECRET = "SLACK_WEBHOOK_URL"
@@ -23,6 +22,7 @@ def escaped(text: str, most: int = _MOST_CHARS) -> str:
 async def send(url: str, text: str) -> None:
     """`text` is escaped already. Raises OutcomeUnknown if it may have arrived, and StepError if it has not."""
     from ...bodies.http.client import Exchange
+    from ...bodies.http.responses import error_for
 
     # `parse: none` keeps a bare @channel from becoming a mention.
     content = encode({"text": text, "parse": "none", "unfurl_links": False, "unfurl_media": False})

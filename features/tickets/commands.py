@@ -4,8 +4,7 @@ from typing import Annotated
 
 import typer
 
-from ...cli.arguments import AsJson, DedupeKey, json_object
-from ...cli.calls import Most, fetch, given, listing_group, print_newest, send
+from ...cli.calls import AsJson, DedupeKey, Most, fetch, given, json_object, listing_group, print_newest, send
 from ...cli.output import Record, local_time, one_line, print_json, print_table, print_values, report, say
 from ...engine.errors import Refused
 

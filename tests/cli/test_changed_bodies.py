@@ -10,7 +10,7 @@ from stepwell.app import load_registry
 from stepwell.control.pipelines.outdated_steps import outdated_steps
 from stepwell.engine.compiled import lock
 from stepwell.engine.definition import PipelineDefinition
-from stepwell.store import locked_versions, schema
+from stepwell.store import schema, versions
 from stepwell.store.database import Database
 from stepwell.store.tables.access import workspaces
 from support.steps import each, put, step
@@ -75,7 +75,7 @@ def published(tmp_path):
         for number, steps in enumerate(pipelines):
             locked = lock(PipelineDefinition.model_validate({"id": f"p{number}", "steps": steps}), registry)
             row = {"id": f"p{number}", "name": "", "enabled": True, "built_in": False, "version": 1, "updated_at": 0}
-            digest = locked_versions.put(connection, "default", locked)
+            digest = versions.put(connection, "default", locked)
             connection.execute(pipelines.insert(), row | {"workspace_id": "default", "digest": digest})
 
     def publish(*pipelines, **traits):

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stepwell.cli.arguments import json_object
+from stepwell.cli.calls import json_object
 from stepwell.cli.connection import _Remote
 from stepwell.cli.output import strip_control_codes
 from stepwell.cli.pipeline_files import PipelineFile, find_pipelines
@@ -28,6 +28,12 @@ def test_the_command_loads_nothing_heavy_before_it_needs_to():
     program = "import sys; from stepwell.cli.main import build_app; build_app(); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-P", "-c", program], capture_output=True, text=True, check=True).stdout
     assert not {"pydantic", "httpx2", "rich", "sqlalchemy", "temporalio", "fastapi", "yaml"} & set(loaded.split())
+
+
+def test_reading_a_pipeline_loads_no_store_and_no_client():
+    program = "import sys; from stepwell.app import load_registry; load_registry(); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-P", "-c", program], capture_output=True, text=True, check=True).stdout
+    assert not {"httpx2", "sqlalchemy", "temporalio", "fastapi", "pydantic_ai", "cryptography"} & set(loaded.split())
 
 
 def test_the_homes_token_is_for_the_homes_own_stack_only(tmp_path):

@@ -8,7 +8,7 @@ from stepwell.engine.compiled import CompiledPipeline, lock
 from stepwell.engine.values import map_of
 from stepwell.formats.registry import read_pipeline
 from stepwell.settings import Settings
-from stepwell.store import locked_versions
+from stepwell.store import versions
 from support.cluster import Cluster
 from support.postgres import new_database
 from support.steps import put
@@ -56,9 +56,7 @@ def add_run(services):
     locked = lock(read_pipeline(source, services.registry).require(), services.registry)
 
     def add(connection, workspace, columns):
-        version = starting.Version(
-            workspace, locked_versions.put(connection, workspace, locked), 1, CompiledPipeline(locked)
-        )
+        version = starting.Version(workspace, versions.put(connection, workspace, locked), 1, CompiledPipeline(locked))
         columns = {"event": "manual", "event_depth": 0, "started_by": "test", **columns}
         return starting.add_run(connection, services, version, starting.new_run_id(), map_of({}), None, columns)
 

@@ -1,6 +1,6 @@
 import pytest
 
-from stepwell.engine.matching import matches
+from stepwell.engine.event_types import matches
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from stepwell.engine.errors import Refused
 from stepwell.formats.documents import load_document
 from stepwell.formats.format import Format, ReadPipeline
 from stepwell.formats.registry import export_pipeline, read_pipeline
-from stepwell.formats.yaml_writing import write_yaml
+from stepwell.formats.yaml_text import write_yaml
 
 TRICKY = ["no", "true", "~", "", "1e3", "0o7", "010", "<<", "{{ a }}", "a: b", " a\n", "a\r\nb", "a\u2028b", "a\n\n"]
 BRACKETS = b"[" * 2000 + b"]" * 2000

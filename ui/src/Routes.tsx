@@ -19,7 +19,7 @@ import { Boundary } from "./shell/Boundary";
 
 const EditorPage = lazy(() => import("./editor/EditorPage"));
 
-/** The server must know each first segment too: they are listed in api/routes/pages.py. */
+/** The server must know each first segment too: in api/routes/pages.py, or a feature's `pages`. */
 export function Routes() {
   const [path] = useLocation();
   return (

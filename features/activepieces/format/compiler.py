@@ -12,23 +12,8 @@ from ....engine.errors import TemplateError
 from ....engine.jsondata import Json, as_text
 from ....engine.templates.analysis import needs_of
 from ..catalogue import ACTION, AI_PIECES, APPROVAL, CALL_FLOW, core_action, short_name, state_key
+from . import tree
 from .tokens import expressions_in, names_in, secrets_in, tokens_in
-from .tree import (
-    ALL_MATCH,
-    CHILDREN,
-    CODE,
-    EMPTY,
-    LOOP,
-    LOOP_BODY,
-    NEXT,
-    OUTCOMES,
-    ROUTER,
-    FlowStep,
-    FlowVersion,
-    map_at,
-    option,
-    steps_of,
-)
 
 PREPARE = "flow.prepare"
 
@@ -67,16 +52,16 @@ _Work: TypeAlias = Generator[_Chain, _After, _After]
 """Yields each subtree that it wants compiled and is sent that one's end, so depth costs no stack."""
 
 
-def compile_steps(version: FlowVersion) -> list[dict[str, Json]]:
+def compile_steps(version: tree.FlowVersion) -> list[dict[str, Json]]:
     """The flow must have passed its checks."""
     return _Compiler(version).run()
 
 
 class _Compiler:
-    def __init__(self, version: FlowVersion) -> None:
+    def __init__(self, version: tree.FlowVersion) -> None:
         self._trigger = version["trigger"]
-        self._names = {step["name"] for step in steps_of(version)}
-        settings = [map_at(step, "settings") for step in steps_of(version)]
+        self._names = {step["name"] for step in tree.steps_of(version)}
+        settings = [tree.map_at(step, "settings") for step in tree.steps_of(version)]
         self._words = {word for source in expressions_in(settings) for word in re.findall(r"\w+", source)}
         self._named: set[str] = set()
         self._needs: list[dict[str, Json]] = []
@@ -84,7 +69,7 @@ class _Compiler:
     def run(self) -> list[dict[str, Json]]:
         trigger, main = self._trigger, _Block()
         after = main.add(trigger["name"], _After([]), _named(trigger, "activepieces.trigger", {}))
-        working = [self._chain(trigger.get(NEXT), after, main)]
+        working = [self._chain(trigger.get(tree.NEXT), after, main)]
         ended: _After | None = None
         while working:
             try:
@@ -103,24 +88,30 @@ class _Compiler:
         main.steps[0]["kind"] = "trigger"
         return main.steps
 
-    def _chain(self, step: FlowStep | None, after: _After, block: _Block) -> _Work:
+    def _chain(self, step: tree.FlowStep | None, after: _After, block: _Block) -> _Work:
         while step:
             if step.get("skip") is True:
                 block.add(step["name"], _After(after.edges[:1], True), {**_label(step), "when": False})
             else:
                 block.types[step["name"]] = step["type"]
-                work = self._router if step["type"] == ROUTER else self._loop if step["type"] == LOOP else self._action
+                work = (
+                    self._router
+                    if step["type"] == tree.ROUTER
+                    else self._loop
+                    if step["type"] == tree.LOOP
+                    else self._action
+                )
                 after = yield from work(step, after, block)
-            step = step.get(NEXT)
+            step = step.get(tree.NEXT)
         return after
 
-    def _router(self, step: FlowStep, after: _After, block: _Block) -> _Work:
+    def _router(self, step: tree.FlowStep, after: _After, block: _Block) -> _Work:
         name, settings = step["name"], step["settings"]
-        is_all = settings["executionType"] == ALL_MATCH
+        is_all = settings["executionType"] == tree.ALL_MATCH
         given = self._resolving(step, "branches", settings["branches"]) | {"all": is_all}
         block.add(name, after, {"kind": "router", **_named(step, "activepieces.router", given)})
         ends: list[Json] = []
-        for number, child in enumerate(step[CHILDREN], 1):
+        for number, child in enumerate(step[tree.CHILDREN], 1):
             if child:
                 edges: list[Json] = [{"step": name, "route": str(number)}]
                 if is_all and ends:
@@ -130,14 +121,14 @@ class _Compiler:
                 ends += end.edges
         return _joined(f"{name}.end", [name, *ends], block)
 
-    def _loop(self, step: FlowStep, after: _After, block: _Block) -> _Work:
+    def _loop(self, step: tree.FlowStep, after: _After, block: _Block) -> _Work:
         name, inner = step["name"], _Block()
         key, carrier = state_key(name), self._carrier(name)
         items = self._resolving(step, "items", step["settings"].get("items"))
         after = block.add(
             f"{name}.items", after, {"bodyKey": "activepieces.items", "with": items, "outputKey": carrier}
         )
-        yield step.get(LOOP_BODY), _After([]), inner
+        yield step.get(tree.LOOP_BODY), _After([]), inner
         each = {"kind": "forEach", "items": f"{{{{ {carrier}.entries }}}}", "itemKey": key, "concurrency": 1}
         work = {"steps": inner.steps} if inner.steps else {"bodyKey": "pipeline.set", "with": {"value": {}}}
         after = block.add(name, after, {**_label(step), **each, **work, "outputKey": carrier, "reducer": "append"})
@@ -156,13 +147,13 @@ class _Compiler:
             spare += "_"
         return spare
 
-    def _action(self, step: FlowStep, after: _After, block: _Block) -> _Work:
+    def _action(self, step: tree.FlowStep, after: _After, block: _Block) -> _Work:
         name, fields = step["name"], self._work_of(step)
-        if option(step, "retryOnFailure"):
+        if tree.option(step, "retryOnFailure"):
             fields["retryPolicy"] = _RETRY
         if isinstance(step.get("idempotent"), bool):
             fields["idempotent"] = step["idempotent"]
-        if goes_on := option(step, "continueOnFailure"):
+        if goes_on := tree.option(step, "continueOnFailure"):
             fields["continueOnFail"] = True
         after = block.add(name, after, fields)
         own = {"outputKey": fields["outputKey"]}
@@ -177,15 +168,15 @@ class _Compiler:
             return after
         error = {"bodyKey": "activepieces.error", "with": {"step": name}}
         failed = block.add(f"{name}.error", _After([{"step": name, "outcome": "failed"}]), error | own)
-        outcomes = map_at(step, OUTCOMES)
+        outcomes = tree.map_at(step, tree.OUTCOMES)
         after = yield outcomes.get("onSuccess"), after, block
         failed = yield outcomes.get("onFailure"), failed, block
         return _joined(f"{name}.end", [*after.edges, *failed.edges], block)
 
-    def _work_of(self, step: FlowStep) -> dict[str, Json]:
+    def _work_of(self, step: tree.FlowStep) -> dict[str, Json]:
         settings = step["settings"]
-        given = self._resolving(step, "input", map_at(settings, "input"))
-        if step["type"] == CODE:
+        given = self._resolving(step, "input", tree.map_at(settings, "input"))
+        if step["type"] == tree.CODE:
             source = settings["sourceCode"]
             package = {"packageJson": source.get("packageJson") or "{}"}
             self._needs.append({"step": step["name"], **package})
@@ -202,9 +193,9 @@ class _Compiler:
                 self._needs.append({"step": step["name"], **piece, "input": chosen})
             return _named(step, core.body_key, piece | given)
         self._needs.append({"step": step["name"], **piece})
-        return _named(step, ACTION, {**piece, **given, "propertySettings": map_at(settings, "propertySettings")})
+        return _named(step, ACTION, {**piece, **given, "propertySettings": tree.map_at(settings, "propertySettings")})
 
-    def _resolving(self, step: FlowStep, setting: str, value: Json) -> dict[str, Json]:
+    def _resolving(self, step: tree.FlowStep, setting: str, value: Json) -> dict[str, Json]:
         """A setting that holds expressions, beside the steps that they name."""
         named = names_in(value) & self._names
         self._named |= named
@@ -213,11 +204,11 @@ class _Compiler:
         return {setting: value, "steps": sorted(named)}
 
 
-def _label(step: FlowStep) -> dict[str, Json]:
+def _label(step: tree.FlowStep) -> dict[str, Json]:
     return {"label": step["displayName"]} if isinstance(step.get("displayName"), str) else {}
 
 
-def _named(step: FlowStep, body_key: str, settings: dict[str, Json]) -> dict[str, Json]:
+def _named(step: tree.FlowStep, body_key: str, settings: dict[str, Json]) -> dict[str, Json]:
     return {**_label(step), "bodyKey": body_key, "with": settings, "outputKey": state_key(step["name"])}
 
 
@@ -227,11 +218,15 @@ def _joined(step_id: str, ends: list[Json], block: _Block) -> _After:
     return block.add(step_id, after, {}) if len(ends) > _MOST_EDGES else after
 
 
-def compile_starts(trigger: FlowStep) -> dict[str, Json]:
+def compile_starts(trigger: tree.FlowStep) -> dict[str, Json]:
     """Its `triggers` and `inputs`. Any flow can also be started by hand. Raises ValueError with the cause."""
-    settings = map_at(trigger, "settings")
-    piece, name, given = short_name(settings.get("pieceName")), settings.get("triggerName"), map_at(settings, "input")
-    if trigger["type"] == EMPTY or piece in ("subflows", "manual-trigger"):
+    settings = tree.map_at(trigger, "settings")
+    piece, name, given = (
+        short_name(settings.get("pieceName")),
+        settings.get("triggerName"),
+        tree.map_at(settings, "input"),
+    )
+    if trigger["type"] == tree.EMPTY or piece in ("subflows", "manual-trigger"):
         return {"triggers": [_MANUAL]}
     if piece == "webhook":
         return {"triggers": [_MANUAL, _webhook(given)]}
@@ -264,7 +259,7 @@ def _sole_secret(text: Json) -> str | None:
 
 
 def _webhook(given: dict[str, Json]) -> dict[str, Json]:
-    auth, fields = given.get("authType") or "none", map_at(given, "authFields")
+    auth, fields = given.get("authType") or "none", tree.map_at(given, "authFields")
     if auth == "none":
         return {"type": "webhook", "auth": auth, "catch": {}}
     if str(auth) not in _KEY_FIELDS:
@@ -327,7 +322,7 @@ def _fields(name: str, given: dict[str, Json]) -> list[dict[str, Json]]:
             "required": field.get("required") is True,
             **({"help": as_text(field["description"])} if field.get("description") else {}),
         }
-        for field in map(map_at, given["inputs"] if isinstance(given.get("inputs"), list) else ())
+        for field in map(tree.map_at, given["inputs"] if isinstance(given.get("inputs"), list) else ())
     ]
 
 

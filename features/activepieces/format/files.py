@@ -10,24 +10,8 @@ from hashlib import sha256
 from ....engine.errors import Location
 from ....engine.jsondata import Json
 from ..catalogue import UNARY_OPERATORS, package_of, short_name, version_number
+from . import tree
 from .tokens import expressions_in, free_variables, secrets_in, with_variables_replaced
-from .tree import (
-    CHILDREN,
-    CODE,
-    CONDITION,
-    FALLBACK,
-    FIRST_MATCH,
-    LOOP,
-    PIECE,
-    PIECE_TRIGGER,
-    ROUTER,
-    FlowStep,
-    FlowVersion,
-    conditions_of,
-    map_at,
-    rewrite_settings,
-    steps_of,
-)
 
 LATEST = 22
 
@@ -41,17 +25,17 @@ def place_of_version(data: Json) -> Location | None:
     if isinstance(data.get("flows"), list) and "steps" not in data:
         return ("flows", 0)
     for key in ("template", "version"):
-        if "trigger" in map_at(data, key):
+        if "trigger" in tree.map_at(data, key):
             return (key,)
     # A native file whose `triggers` is misspelt has `steps`, and a look-alike of a flow has `displayName` too.
     return () if "trigger" in data and ("steps" not in data or "displayName" in data) else None
 
 
-def version_in(data: Json) -> FlowVersion:
+def version_in(data: Json) -> tree.FlowVersion:
     """Empty if the wrapper holds none."""
     if (place := place_of_version(data)) == ("flows", 0):
-        return map_at(next(iter(data["flows"]), None))
-    return {} if place is None else map_at(data, *map(str, place))
+        return tree.map_at(next(iter(data["flows"]), None))
+    return {} if place is None else tree.map_at(data, *map(str, place))
 
 
 def name_of(data: Json) -> str:
@@ -61,7 +45,7 @@ def name_of(data: Json) -> str:
 
 def id_of(data: Json) -> str:
     """The flow's external id, by which other flows call it; else its name in lower case, with hyphens."""
-    for given in (map_at(data, "metadata").get("externalId"), data.get("externalId")):
+    for given in (tree.map_at(data, "metadata").get("externalId"), data.get("externalId")):
         if isinstance(given, str) and re.fullmatch(r"\w[\w.-]{0,127}", given):
             return given
     name = name_of(data)
@@ -69,8 +53,8 @@ def id_of(data: Json) -> str:
     return "-".join(words)[:128] or f"flow-{sha256(name.encode(errors='replace')).hexdigest()[:8]}"
 
 
-def pieces_of(version: FlowVersion) -> list[str]:
-    pieces = (map_at(step, "settings").get("pieceName") for step in steps_of(version))
+def pieces_of(version: tree.FlowVersion) -> list[str]:
+    pieces = (tree.map_at(step, "settings").get("pieceName") for step in tree.steps_of(version))
     return list(dict.fromkeys(piece for piece in pieces if isinstance(piece, str)))
 
 
@@ -88,15 +72,17 @@ def wrapped(data: Json) -> dict[str, Json]:
         **others,
         "type": "SHARED",
         "status": "PUBLISHED",
-        "metadata": {**map_at(others, "metadata"), "externalId": id_of(data)},
+        "metadata": {**tree.map_at(others, "metadata"), "externalId": id_of(data)},
         "pieces": pieces_of(version),
         "flows": [version],
     }
 
 
-def derive(version: FlowVersion) -> None:
-    steps = list(steps_of(version))
-    inputs = [(map_at(step, "settings").get("pieceName"), map_at(step, "settings", "input")) for step in steps]
+def derive(version: tree.FlowVersion) -> None:
+    steps = list(tree.steps_of(version))
+    inputs = [
+        (tree.map_at(step, "settings").get("pieceName"), tree.map_at(step, "settings", "input")) for step in steps
+    ]
     auths = (found for _, given in inputs for found in secrets_in(given.get("auth")))
     version["valid"] = all(step.get("valid") is not False or step.get("skip") is True for step in steps)
     version["connectionIds"] = list(dict.fromkeys(found.name for found in auths if found.kind == "connections"))
@@ -105,41 +91,43 @@ def derive(version: FlowVersion) -> None:
     ]
 
 
-def is_complete(step: FlowStep) -> bool:
+def is_complete(step: tree.FlowStep) -> bool:
     """An edited step's `valid`. A piece's own rules are applied when it runs."""
-    kind, settings = step.get("type"), map_at(step, "settings")
-    if kind == CODE:
-        return all(map_at(settings, "sourceCode").get(key) for key in ("code", "packageJson"))
-    if kind == LOOP:
+    kind, settings = step.get("type"), tree.map_at(step, "settings")
+    if kind == tree.CODE:
+        return all(tree.map_at(settings, "sourceCode").get(key) for key in ("code", "packageJson"))
+    if kind == tree.LOOP:
         return bool(settings.get("items"))
-    if kind == ROUTER:
+    if kind == tree.ROUTER:
         return all(
             condition.get("firstValue") not in (None, "")
             and (condition.get("operator") in UNARY_OPERATORS or condition.get("secondValue") not in (None, ""))
-            for condition in conditions_of(settings)
+            for condition in tree.conditions_of(settings)
         )
-    named = "actionName" if kind == PIECE else "triggerName"
-    return kind in (PIECE, PIECE_TRIGGER) and all(settings.get(key) for key in ("pieceName", "pieceVersion", named))
+    named = "actionName" if kind == tree.PIECE else "triggerName"
+    return kind in (tree.PIECE, tree.PIECE_TRIGGER) and all(
+        settings.get(key) for key in ("pieceName", "pieceVersion", named)
+    )
 
 
-def schema_of(version: FlowVersion) -> int:
+def schema_of(version: tree.FlowVersion) -> int:
     given = version.get("schemaVersion")
     return 0 if given is None else int(given) if re.fullmatch(r"[0-9]{1,6}", str(given)) else LATEST
 
 
-def is_from_2023(version: FlowVersion) -> bool:
+def is_from_2023(version: tree.FlowVersion) -> bool:
     """Before schemas were numbered. No migration reaches back to it."""
     return "configs" in version and "schemaVersion" not in version
 
 
-def migrate(version: FlowVersion) -> bool:
+def migrate(version: tree.FlowVersion) -> bool:
     """Changes it in place. True if its references were left alone, because they are in the new form already."""
     if (schema := schema_of(version)) >= LATEST or is_from_2023(version):
         return False
-    for step in steps_of(version):
+    for step in tree.steps_of(version):
         if step.get("type") == "BRANCH":
             _branch_to_router(step)
-        settings = map_at(step, "settings")
+        settings = tree.map_at(step, "settings")
         if (short_name(settings.get("pieceName")), settings.get("actionName")) == ("http", "return_response"):
             _response_to_webhook(settings)
         if schema < 7 and "inputUiInfo" in settings:
@@ -148,40 +136,40 @@ def migrate(version: FlowVersion) -> bool:
     return _add_output(version)
 
 
-def _branch_to_router(step: FlowStep) -> None:
-    settings = map_at(step, "settings")
-    test = {"branchName": "Branch 1", "branchType": CONDITION, "conditions": settings.pop("conditions", [])}
-    branches = [test, {"branchName": "Otherwise", "branchType": FALLBACK}]
-    step |= {"type": ROUTER, "settings": {**settings, "branches": branches, "executionType": FIRST_MATCH}}
-    step[CHILDREN] = [step.pop("onSuccessAction", None), step.pop("onFailureAction", None)]
+def _branch_to_router(step: tree.FlowStep) -> None:
+    settings = tree.map_at(step, "settings")
+    test = {"branchName": "Branch 1", "branchType": tree.CONDITION, "conditions": settings.pop("conditions", [])}
+    branches = [test, {"branchName": "Otherwise", "branchType": tree.FALLBACK}]
+    step |= {"type": tree.ROUTER, "settings": {**settings, "branches": branches, "executionType": tree.FIRST_MATCH}}
+    step[tree.CHILDREN] = [step.pop("onSuccessAction", None), step.pop("onFailureAction", None)]
 
 
 def _response_to_webhook(settings: dict[str, Json]) -> None:
-    old = map_at(settings, "input")
+    old = tree.map_at(settings, "input")
     is_nested = version_number(settings.get("pieceVersion")) >= (0, 5)
-    body = map_at(old, "body").get("data") if is_nested else old.get("body")
+    body = tree.map_at(old, "body").get("data") if is_nested else old.get("body")
     fields = {"status": old.get("status"), "headers": old.get("headers"), "body": body}
     settings["input"] = {"respond": "stop", "responseType": old.get("body_type") or "json", "fields": fields}
     settings |= {"pieceName": package_of("webhook"), "pieceVersion": "0.1.20"}
 
 
 def _split_ui_info(settings: dict[str, Json]) -> None:
-    info = map_at(settings, "inputUiInfo")
-    customized = map_at(info, "customizedInputs")
-    kinds = {key: {"type": "DYNAMIC" if customized.get(key) else "MANUAL"} for key in map_at(settings, "input")}
+    info = tree.map_at(settings, "inputUiInfo")
+    customized = tree.map_at(info, "customizedInputs")
+    kinds = {key: {"type": "DYNAMIC" if customized.get(key) else "MANUAL"} for key in tree.map_at(settings, "input")}
     settings.setdefault("propertySettings", kinds)
     settings.setdefault("sampleData", {key: value for key, value in info.items() if key != "customizedInputs"})
     del settings["inputUiInfo"]
 
 
-def _add_output(version: FlowVersion) -> bool:
+def _add_output(version: tree.FlowVersion) -> bool:
     """`step_1['a']` becomes `step_1['output']['a']`. Many files misstate their schema, and twice would break them."""
-    names = {str(step.get("name")) for step in steps_of(version)}
+    names = {str(step.get("name")) for step in tree.steps_of(version)}
 
     def is_step(name: str) -> bool:
         return name in names or re.fullmatch(r"trigger|step_[0-9]+", name) is not None
 
-    settings = [{**map_at(step, "settings"), "sourceCode": None} for step in steps_of(version)]
+    settings = [{**tree.map_at(step, "settings"), "sourceCode": None} for step in tree.steps_of(version)]
     is_new = [
         _NEW_STYLE.match(source, variable.end) is not None
         for source in expressions_in(settings)
@@ -190,8 +178,8 @@ def _add_output(version: FlowVersion) -> bool:
     ]
     if all(is_new) and version.pop("migrateReferences", None) is not True:
         return bool(is_new)
-    for step in steps_of(version):
-        rewrite_settings(
+    for step in tree.steps_of(version):
+        tree.rewrite_settings(
             step,
             lambda text: with_variables_replaced(text, lambda name: f"{name}['output']" if is_step(name) else None),
         )

@@ -11,31 +11,17 @@ from typing import NamedTuple
 
 from jinja2 import nodes
 
+from ....engine.compiled import Graph
 from ....engine.definition import PipelineDefinition, StateReducer, Step, StepKind, StepRetryPolicy
 from ....engine.durations import parse_duration
 from ....engine.errors import Refused
-from ....engine.graph import Graph
 from ....engine.jsondata import Json, as_text, with_texts
 from ....engine.templates.analysis import is_template, parse_template
 from ....engine.triggers import ScheduleTrigger, WebhookTrigger
 from ..catalogue import PIECE_VERSIONS, package_of, pinned
 from ..triggers.kinds import PieceTrigger
+from . import tree
 from .files import LATEST, derive
-from .tree import (
-    CHILDREN,
-    CODE,
-    CONDITION,
-    EMPTY,
-    FALLBACK,
-    FIRST_MATCH,
-    LOOP,
-    LOOP_BODY,
-    NEXT,
-    PIECE,
-    PIECE_TRIGGER,
-    ROUTER,
-    FlowStep,
-)
 
 _RETRY = StepRetryPolicy.model_validate({"maxAttempts": 4, "initialDelayMs": 4000})
 _DEEPEST = 20
@@ -55,7 +41,7 @@ class Untranslatable(Exception):
 
 
 class _Chain(NamedTuple):
-    steps: list[FlowStep]
+    steps: list[tree.FlowStep]
     exit: int
     """The number of the join that it leads to, or how it ends."""
 
@@ -72,7 +58,7 @@ def flow_of(definition: PipelineDefinition) -> dict[str, Json]:
         trigger, names = trigger_of(definition)
     first = _Builder(definition).steps_of(definition.steps, names, 0)
     version = {"displayName": definition.name or definition.id, "schemaVersion": str(LATEST), "notes": []}
-    flow = {**version, "trigger": trigger | ({NEXT: first} if first else {})}
+    flow = {**version, "trigger": trigger | ({tree.NEXT: first} if first else {})}
     derive(flow)
     return {"externalId": definition.id, "description": definition.description or "", "version": flow}
 
@@ -90,7 +76,7 @@ class _Builder:
         self._taken = {"trigger"}
         self._writers = Counter(step.output_key for _, step in definition.walk())
 
-    def steps_of(self, steps: list[Step], names: dict[str, str], depth: int) -> FlowStep | None:
+    def steps_of(self, steps: list[Step], names: dict[str, str], depth: int) -> tree.FlowStep | None:
         graph = Graph(steps)
         for number, sources in enumerate(graph.sources):
             is_join = graph.steps[number].kind in (StepKind.JOIN, StepKind.TERMINAL)
@@ -106,7 +92,7 @@ class _Builder:
         return _linked(chain.steps)
 
     def _chain(self, graph: Graph, at: int, names: dict[str, str], depth: int, done: set[int]) -> _Chain:
-        made: list[FlowStep] = []
+        made: list[tree.FlowStep] = []
         own: set[int] = set()
         # A join belongs to the chain that holds all its sources. Any other hands it up.
         while at >= 0 and (not own or own >= graph.sources[at].keys()):
@@ -130,7 +116,7 @@ class _Builder:
 
     def _branching(
         self, graph: Graph, number: int, names: dict[str, str], depth: int, done: set[int]
-    ) -> tuple[list[FlowStep], int]:
+    ) -> tuple[list[tree.FlowStep], int]:
         step, name = graph.steps[number], self._name(graph.steps[number].id)
         if is_gate := step.body_key == "human.gate":
             if step.settings.get("approvers") or step.settings.get("form") or step.continue_on_fail:
@@ -160,13 +146,15 @@ class _Builder:
             raise Untranslatable("its branches do not all meet again at one join")
         condition = {"operator": "BOOLEAN_IS_TRUE", "firstValue": test}
         branches = [
-            {"branchName": routes[0], "branchType": CONDITION, "conditions": [[condition]]},
-            {"branchName": routes[1], "branchType": FALLBACK},
+            {"branchName": routes[0], "branchType": tree.CONDITION, "conditions": [[condition]]},
+            {"branchName": routes[1], "branchType": tree.FALLBACK},
         ]
-        router = stamped(name, step.label or step.id, ROUTER, {"executionType": FIRST_MATCH, "branches": branches})
-        return [*made, router | {CHILDREN: [_linked(chain.steps) for chain in chains]}], next(iter(exits), _FAILS)
+        router = stamped(
+            name, step.label or step.id, tree.ROUTER, {"executionType": tree.FIRST_MATCH, "branches": branches}
+        )
+        return [*made, router | {tree.CHILDREN: [_linked(chain.steps) for chain in chains]}], next(iter(exits), _FAILS)
 
-    def _loop(self, step: Step, names: dict[str, str], depth: int) -> FlowStep:
+    def _loop(self, step: Step, names: dict[str, str], depth: int) -> tree.FlowStep:
         if step.steps and (step.continue_on_fail or step.retry_policy):
             raise Untranslatable("a loop cannot retry or pass over an item that fails")
         name, items = self._name(step.id), translated(step.items, names)
@@ -177,9 +165,11 @@ class _Builder:
         inside = names | {step.item_key: f"{name}['output']['item']", "index": f"({name}['output']['index'] - 1)"}
         body = self.steps_of(step.steps, inside, depth + 1) if step.steps else self._action(step, inside)
         names.pop(step.output_key or "", None)
-        return stamped(name, step.label or step.id, LOOP, {"items": items}) | ({LOOP_BODY: body} if body else {})
+        return stamped(name, step.label or step.id, tree.LOOP, {"items": items}) | (
+            {tree.LOOP_BODY: body} if body else {}
+        )
 
-    def _action(self, step: Step, names: dict[str, str]) -> FlowStep:
+    def _action(self, step: Step, names: dict[str, str]) -> tree.FlowStep:
         name = self._name(step.id)
         made, gives = action_of(step, name, names)
         options = {"continueOnFailure": step.continue_on_fail, "retryOnFailure": step.retry_policy is not None}
@@ -219,9 +209,9 @@ def _ending(graph: Graph, last: Step) -> int:
     return _END
 
 
-def _linked(steps: list[FlowStep]) -> FlowStep | None:
+def _linked(steps: list[tree.FlowStep]) -> tree.FlowStep | None:
     for step, following in pairwise(steps):
-        step[NEXT] = following
+        step[tree.NEXT] = following
     return steps[0] if steps else None
 
 
@@ -298,21 +288,21 @@ def _is_arithmetic(node: nodes.BinExpr) -> bool:
     return node.operator in "-/" or any(isinstance(side, nodes.Const | nodes.Sub | nodes.Div) for side in sides)
 
 
-def stamped(name: str, label: str, kind: str, settings: dict[str, Json]) -> FlowStep:
+def stamped(name: str, label: str, kind: str, settings: dict[str, Json]) -> tree.FlowStep:
     now = datetime.now(UTC).strftime("%Y-%m-%dT00:00:00.000Z")
-    about = {"name": name, "displayName": label, "type": kind, "valid": kind != EMPTY, "lastUpdatedDate": now}
+    about = {"name": name, "displayName": label, "type": kind, "valid": kind != tree.EMPTY, "lastUpdatedDate": now}
     return {**about, "settings": settings}
 
 
 def piece_step(
-    name: str, label: str, piece: str, action: str, input: Json, version: str | None = None, kind: str = PIECE
-) -> FlowStep:
+    name: str, label: str, piece: str, action: str, input: Json, version: str | None = None, kind: str = tree.PIECE
+) -> tree.FlowStep:
     which = {"pieceName": package_of(piece), "pieceVersion": pinned(version or PIECE_VERSIONS[piece])}
-    named = "actionName" if kind == PIECE else "triggerName"
+    named = "actionName" if kind == tree.PIECE else "triggerName"
     return stamped(name, label, kind, {**which, named: action, "input": input, "propertySettings": {}})
 
 
-def trigger_of(definition: PipelineDefinition) -> tuple[FlowStep, dict[str, str]]:
+def trigger_of(definition: PipelineDefinition) -> tuple[tree.FlowStep, dict[str, str]]:
     """With the JavaScript for each name of the input. A pipeline that is only started by hand gets an empty trigger."""
     names = {"input": _INPUT}
     for declared in definition.inputs:
@@ -322,7 +312,7 @@ def trigger_of(definition: PipelineDefinition) -> tuple[FlowStep, dict[str, str]
         )
     own = [trigger for trigger in definition.triggers or () if trigger.type != "manual"]
     if not own:
-        return stamped("trigger", "Select Trigger", EMPTY, {}), names
+        return stamped("trigger", "Select Trigger", tree.EMPTY, {}), names
     trigger, version = own[0], None
     if len(own) > 1:
         raise Untranslatable("a flow has one trigger")
@@ -341,10 +331,10 @@ def trigger_of(definition: PipelineDefinition) -> tuple[FlowStep, dict[str, str]
         input = trigger.props | _auth(trigger.connection)
     else:
         raise Untranslatable(f"its {trigger.type} trigger has no counterpart there; a webhook needs `auth: none`")
-    return piece_step("trigger", "Trigger", piece, name, input, version, PIECE_TRIGGER), names
+    return piece_step("trigger", "Trigger", piece, name, input, version, tree.PIECE_TRIGGER), names
 
 
-def action_of(step: Step, name: str, names: dict[str, str]) -> tuple[FlowStep, str | None]:
+def action_of(step: Step, name: str, names: dict[str, str]) -> tuple[tree.FlowStep, str | None]:
     """With the path, under its output, of what the native step gives; None if it gives something else."""
     label, key, settings = step.label or step.id, step.body_key, step.settings
     if key == "activepieces.code":
@@ -380,10 +370,10 @@ def _auth(connection: str | None) -> dict[str, str]:
     return {"auth": f"{{{{connections['{connection}']}}}}"} if connection else {}
 
 
-def _code(name: str, label: str, code: str, package: str, input: Json) -> FlowStep:
+def _code(name: str, label: str, code: str, package: str, input: Json) -> tree.FlowStep:
     if not isinstance(input, dict):
         raise Untranslatable("its `inputs` are one template")
-    return stamped(name, label, CODE, {"sourceCode": {"code": code, "packageJson": package}, "input": input})
+    return stamped(name, label, tree.CODE, {"sourceCode": {"code": code, "packageJson": package}, "input": input})
 
 
 def _request(settings: dict[str, Json], names: dict[str, str]) -> dict[str, Json]:

@@ -13,41 +13,17 @@ from ....engine.definition import PipelineDefinition
 from ....engine.errors import Fault, InvalidPipeline, Location, suggestion
 from ....engine.jsondata import Json, normalise
 from ....engine.validation import check_step_count
-from ....engine.validation.registry import DefinitionRegistry
+from ....engine.validation.subjects import DefinitionRegistry
 from ....engine.validation.wording import described
 from ....formats.documents import Document, text_of
 from ....formats.format import ReadPipeline
 from ....formats.json_text import json_outline, syntax_fault
 from ....formats.native import read_native
 from ..catalogue import NATIVE_TRIGGERS, NEED_THEIR_SERVER, OPERATORS, core_action, package_of, pinned, short_name
-from . import deep_json
+from . import deep_json, tree
 from .compiler import compile_starts, compile_steps, connection_of
 from .files import id_of, is_from_2023, migrate, name_of, place_of_version, version_in, wrapped
 from .tokens import FORMULA, expressions_in, free_variables, secrets_in
-from .tree import (
-    ACTION_TYPES,
-    ALL_MATCH,
-    CHILDREN,
-    CODE,
-    CONDITION,
-    FALLBACK,
-    FIRST_MATCH,
-    LOOP,
-    NEXT,
-    PIECE,
-    PIECE_TRIGGER,
-    ROUTER,
-    TRIGGER_TYPES,
-    FlowStep,
-    FlowVersion,
-    Slot,
-    Visit,
-    conditions_of,
-    inner_slots,
-    map_at,
-    text_slots,
-    walk,
-)
 
 ACTIVEPIECES = "activepieces"
 
@@ -99,7 +75,7 @@ def _read(data: Json, registry: DefinitionRegistry) -> ReadPipeline:
     faults += check_flow(version, at)
     if any(fault.severity == "error" for fault in faults):
         return ReadPipeline(None, faults, flow_id)
-    visits = list(walk(Slot(version, "trigger"), (*at, "trigger")))
+    visits = list(tree.walk(tree.Slot(version, "trigger"), (*at, "trigger")))
     try:
         starts = compile_starts(version["trigger"])
     except ValueError as error:
@@ -117,12 +93,12 @@ def _read(data: Json, registry: DefinitionRegistry) -> ReadPipeline:
     )
     # These are masked in every step, and a webhook's key reaches none.
     is_webhook = any(trigger["type"] == "webhook" for trigger in starts["triggers"])
-    settings = [map_at(visit.step, "settings") for visit in visits[is_webhook:] if not visit.skipped]
+    settings = [tree.map_at(visit.step, "settings") for visit in visits[is_webhook:] if not visit.skipped]
     secrets = {one.name for one in secrets_in([{**each, "sourceCode": None} for each in settings])}
     return ReadPipeline(definition, faults, flow_id, secrets=secrets)
 
 
-def _optional(data: Json, version: FlowVersion) -> dict[str, Json]:
+def _optional(data: Json, version: tree.FlowVersion) -> dict[str, Json]:
     description = data.get("description") if isinstance(data.get("description"), str) else None
     return {key: value for key, value in (("description", description), ("notes", version.get("notes"))) if value}
 
@@ -143,7 +119,7 @@ def export(definition: PipelineDefinition, source: bytes | None) -> bytes:
     return deep_json.dumps(wrapped(flow_of(definition)))
 
 
-def check_flow(version: FlowVersion, at: Location) -> list[Fault]:
+def check_flow(version: tree.FlowVersion, at: Location) -> list[Fault]:
     if not isinstance(version.get("trigger"), dict):
         return [Fault(at, "The file holds no flow with a `trigger`.", _EXPORT_AGAIN)]
     if "steps" in version:
@@ -152,7 +128,7 @@ def check_flow(version: FlowVersion, at: Location) -> list[Fault]:
     if is_from_2023(version):
         message = "The flow is in Activepieces' format of early 2023, with `${ }` references, which cannot be read."
         return [Fault((*at, "configs"), message, _EXPORT_AGAIN)]
-    visits = list(walk(Slot(version, "trigger"), (*at, "trigger")))
+    visits = list(tree.walk(tree.Slot(version, "trigger"), (*at, "trigger")))
     faults = check_step_count(len(visits))
     names: set[str] = set()
     for visit in () if faults else visits:
@@ -170,15 +146,15 @@ def check_flow(version: FlowVersion, at: Location) -> list[Fault]:
     return faults
 
 
-def _fault_of(visit: Visit, message: str, remedy: str) -> Fault:
+def _fault_of(visit: tree.Visit, message: str, remedy: str) -> Fault:
     return Fault(visit.location, f"Step {str(visit.step.get('name'))[:128]!r}: {message}", remedy)
 
 
-def shape_problems(step: FlowStep, *, is_trigger: bool, skipped: bool = False) -> Iterator[Problem]:
+def shape_problems(step: tree.FlowStep, *, is_trigger: bool, skipped: bool = False) -> Iterator[Problem]:
     name, kind, settings = step.get("name"), step.get("type"), step.get("settings")
     if not isinstance(name, str) or not STEP_NAME.fullmatch(name):
         yield "its name will not do.", "Use up to 100 letters, digits and underscores, and start with no digit."
-    for path, slot in (((NEXT,), Slot(step, NEXT)), *inner_slots(step)):
+    for path, slot in (((tree.NEXT,), tree.Slot(step, tree.NEXT)), *tree.inner_slots(step)):
         if not isinstance(slot.get(), dict | None):
             yield f"`{path[0]}` holds something that is no step.", "Write a step there, or null."
     if skipped and not is_trigger:
@@ -186,11 +162,11 @@ def shape_problems(step: FlowStep, *, is_trigger: bool, skipped: bool = False) -
     for key, value in _switches(step).items():
         if not isinstance(value, bool | None):
             yield f"`{key}` must be true or false, not {described(value)}.", "Write it without quotes."
-    if kind not in (known := TRIGGER_TYPES if is_trigger else ACTION_TYPES):
+    if kind not in (known := tree.TRIGGER_TYPES if is_trigger else tree.ACTION_TYPES):
         what = f"{kind[:128]!r} is not a type" if isinstance(kind, str) else "it has no `type`"
         yield f"{what} that Stepwell can run here.", f"The types are {', '.join(known)}."
     elif not isinstance(settings, dict):
-        if kind != TRIGGER_TYPES[0]:
+        if kind != tree.TRIGGER_TYPES[0]:
             yield "it has no `settings`.", _EXPORT_AGAIN
     else:
         try:
@@ -198,32 +174,32 @@ def shape_problems(step: FlowStep, *, is_trigger: bool, skipped: bool = False) -
         except ValueError as error:
             yield f"its settings cannot be kept: {error}.", "Change them."
             return
-        if kind == ROUTER:
+        if kind == tree.ROUTER:
             yield from _router_problems(step, settings)
         elif not isinstance(settings.get("input"), dict | None):
             yield "its `input` is not a map.", "Write it as `{}` if it is empty."
 
 
-def _switches(step: FlowStep) -> dict[str, Json]:
-    options = map_at(step, "settings", "errorHandlingOptions")
+def _switches(step: tree.FlowStep) -> dict[str, Json]:
+    options = tree.map_at(step, "settings", "errorHandlingOptions")
     return {
         **{key: step.get(key) for key in ("skip", "idempotent")},
-        **{key: map_at(options, key).get("value") for key in ("retryOnFailure", "continueOnFailure")},
+        **{key: tree.map_at(options, key).get("value") for key in ("retryOnFailure", "continueOnFailure")},
     }
 
 
-def _router_problems(step: FlowStep, settings: dict[str, Json]) -> Iterator[Problem]:
-    branches, children = settings.get("branches"), step.get(CHILDREN)
-    if settings.get("executionType") not in (FIRST_MATCH, ALL_MATCH):
-        yield "its `executionType` is unknown.", f"Write {FIRST_MATCH} or {ALL_MATCH}."
+def _router_problems(step: tree.FlowStep, settings: dict[str, Json]) -> Iterator[Problem]:
+    branches, children = settings.get("branches"), step.get(tree.CHILDREN)
+    if settings.get("executionType") not in (tree.FIRST_MATCH, tree.ALL_MATCH):
+        yield "its `executionType` is unknown.", f"Write {tree.FIRST_MATCH} or {tree.ALL_MATCH}."
     if not isinstance(branches, list) or not isinstance(children, list) or len(children) > len(branches):
         yield "its `children` do not match its `branches`.", "List one child, or null, for each branch."
         return
     for number, branch in enumerate(branches, 1):
-        kind, groups = map_at(branch).get("branchType"), map_at(branch).get("conditions")
-        if kind not in (CONDITION, FALLBACK):
-            yield f"branch {number} has no known `branchType`.", f"Write {CONDITION} or {FALLBACK}."
-        elif kind == CONDITION and not (isinstance(groups, list) and all(_is_group(group) for group in groups)):
+        kind, groups = tree.map_at(branch).get("branchType"), tree.map_at(branch).get("conditions")
+        if kind not in (tree.CONDITION, tree.FALLBACK):
+            yield f"branch {number} has no known `branchType`.", f"Write {tree.CONDITION} or {tree.FALLBACK}."
+        elif kind == tree.CONDITION and not (isinstance(groups, list) and all(_is_group(group) for group in groups)):
             yield f"the `conditions` of branch {number} are not a list of lists of conditions.", _EXPORT_AGAIN
 
 
@@ -231,22 +207,22 @@ def _is_group(group: Json) -> bool:
     return isinstance(group, list) and all(isinstance(condition, dict) for condition in group)
 
 
-def _obstacles(visit: Visit) -> Iterator[Problem]:
+def _obstacles(visit: tree.Visit) -> Iterator[Problem]:
     """What keeps a step of the right shape from running."""
-    kind, settings = visit.step["type"], map_at(visit.step, "settings")
-    if kind in (PIECE, PIECE_TRIGGER):
-        yield from _piece_obstacles(settings, "actionName" if kind == PIECE else "triggerName")
-    elif kind == CODE and not isinstance(map_at(settings, "sourceCode").get("code"), str):
+    kind, settings = visit.step["type"], tree.map_at(visit.step, "settings")
+    if kind in (tree.PIECE, tree.PIECE_TRIGGER):
+        yield from _piece_obstacles(settings, "actionName" if kind == tree.PIECE else "triggerName")
+    elif kind == tree.CODE and not isinstance(tree.map_at(settings, "sourceCode").get("code"), str):
         yield "it has no `sourceCode.code`.", _EXPORT_AGAIN
-    elif kind == LOOP and len(visit.loops) >= LOOP_DEPTH:
+    elif kind == tree.LOOP and len(visit.loops) >= LOOP_DEPTH:
         yield f"loops may be nested {LOOP_DEPTH} deep, and this one is past that limit.", "Move it to a subflow."
-    elif kind == ROUTER:
-        for operator in (condition.get("operator") for condition in conditions_of(settings)):
+    elif kind == tree.ROUTER:
+        for operator in (condition.get("operator") for condition in tree.conditions_of(settings)):
             if operator not in OPERATORS:
                 remedy = suggestion(str(operator)[:128], OPERATORS) or "Choose one for each condition."
                 yield f"{str(operator)[:128]!r} is not an operator.", remedy
     resolved = [settings.get(key) for key in ("input", "items", "branches")]
-    if any(FORMULA in slot.get() for slot in text_slots(resolved)):
+    if any(FORMULA in slot.get() for slot in tree.text_slots(resolved)):
         yield "it uses a formula, which Stepwell cannot evaluate.", "Write it as JavaScript inside `{{ }}`."
     for source in expressions_in(resolved):
         if "iterations" in source and any(one.name in visit.loops for one in free_variables(source)):
@@ -259,12 +235,15 @@ def _piece_obstacles(settings: dict[str, Json], named: str) -> Iterator[Problem]
         return
     piece, action, version = settings["pieceName"], settings[named], settings.get("pieceVersion")
     if core_action(piece, action) or (named == "triggerName" and short_name(piece) in NATIVE_TRIGGERS):
-        if map_at(settings, "input").get("webSearch") is True or map_at(settings, "input").get("use_proxy") is True:
+        if (
+            tree.map_at(settings, "input").get("webSearch") is True
+            or tree.map_at(settings, "input").get("use_proxy") is True
+        ):
             yield "Stepwell has no `webSearch` or `use_proxy` for it.", "Switch that off."
     elif short_name(piece) in NEED_THEIR_SERVER:
         yield f"{action[:128]} of {piece} needs an Activepieces server.", _DO_WITHOUT
     else:
         try:
-            package_of(piece), pinned(str(version)), connection_of(map_at(settings, "input"))
+            package_of(piece), pinned(str(version)), connection_of(tree.map_at(settings, "input"))
         except ValueError as error:
             yield f"{error}.", "Correct the step's settings."

@@ -8,7 +8,7 @@ from base64 import b64encode
 from collections.abc import Container, Iterator, Mapping
 from typing import TYPE_CHECKING, Literal
 
-from ....control.triggers.table import SubscribingTrigger, SubscriptionView
+from ....control.triggers.subscribing import SubscribingTrigger, SubscriptionView
 from ....engine.definition import Duration, Key, Spec, Word
 from ....engine.deliveries import Delivery, Unreadable
 from ....engine.errors import Fault
@@ -52,10 +52,10 @@ class PieceTrigger(SubscribingTrigger):
                 yield Fault((key,), f"{error}.", _PIECE_REMEDY)
 
     def rotate(self, connection: "Connection", services: "Services", trigger_id: str) -> None:
-        from ....control.triggers.table import new_token
+        from ....control.access.tokens import new_webhook_token
         from ..tables import change_subscription
 
-        change_subscription(connection, new_token(services.vault), trigger_id=trigger_id)
+        change_subscription(connection, new_webhook_token(services.vault), trigger_id=trigger_id)
 
     def show(
         self, connection: "Connection", services: "Services", trigger_id: str, with_token: bool

@@ -7,15 +7,17 @@ from enum import Enum, auto
 import msgspec
 from sqlalchemy import Connection
 
+from ....control.access.tokens import new_webhook_token
 from ....control.services import Services
-from ....control.triggers.table import SubscriptionView, Trigger, new_token, trigger_of
+from ....control.triggers.subscribing import SubscriptionView
+from ....control.triggers.table import Trigger, trigger_of
 from ....engine.durations import iso
 from ....engine.errors import Conflict
 from ....engine.jsondata import Json, encode
 from ....engine.triggers import ScheduleTrigger
 from ....store.tables.triggers import TriggerRow
 from ....store.vault import Vault
-from .. import tables as queries
+from .. import tables
 
 POLLING, WEBHOOK = "POLLING", "WEBHOOK"
 _USUAL_TIMING = {"every": "5m"}
@@ -118,12 +120,12 @@ def next_slot(timing: dict[str, str], after: float) -> float | None:
 
 
 def find_subscriptions(connection: Connection, /, **filters: str) -> list[Subscription]:
-    rows = queries.subscriptions_where(connection, **filters)
-    current = queries.subscribed_triggers(connection, **filters)
+    rows = tables.subscriptions_where(connection, **filters)
+    current = tables.subscribed_triggers(connection, **filters)
     return [_subscription(row, *current.get(row.trigger_id, (None, False))) for row in rows]
 
 
-def _subscription(row: queries.SubscriptionRow, trigger: TriggerRow | None, pipeline_enabled: bool) -> Subscription:
+def _subscription(row: tables.SubscriptionRow, trigger: TriggerRow | None, pipeline_enabled: bool) -> Subscription:
     return Subscription(
         row.trigger_id,
         row.workspace_id,
@@ -139,13 +141,13 @@ def _subscription(row: queries.SubscriptionRow, trigger: TriggerRow | None, pipe
 
 def subscribe(connection: Connection, vault: Vault, trigger: TriggerRow) -> None:
     place = {"trigger_id": trigger.id, "workspace_id": trigger.workspace_id, "template_id": trigger.template_id}
-    queries.add_subscription(connection, **place, **new_token(vault), revision=0, state=State())
+    tables.add_subscription(connection, **place, **new_webhook_token(vault), revision=0, state=State())
 
 
 def save(connection: Connection, subscription: Subscription) -> None:
     """Raises Conflict if another process has saved it since it was read, as it may once a lease has run out."""
     values = {"revision": subscription.revision + 1, "state": subscription.state}
-    if not queries.change_subscription(connection, values, trigger_id=subscription.id, revision=subscription.revision):
+    if not tables.change_subscription(connection, values, trigger_id=subscription.id, revision=subscription.revision):
         raise Conflict("Another process has taken this trigger over.")
 
 

@@ -33,7 +33,7 @@ from ....engine.results import failure_of, shorten
 from ....store import triggers
 from ....store.blobs import digest_of
 from ....store.leases import leased
-from .. import tables as queries
+from .. import tables
 from ..key_values import HeldBackValues, Scope, StoredValues
 from ..node.connections import StoredConnections
 from ..node.pieces import Caller, Declared, Piece, completed, load_piece
@@ -172,7 +172,7 @@ class SubscriptionTask:
         await (self._succeed() if was_ready else self._save())
 
     async def _forget(self) -> None:
-        await self._services.database.write(queries.remove_subscription, self._subscription.id)
+        await self._services.database.write(tables.remove_subscription, self._subscription.id)
 
     async def _poll(self) -> None:
         began = time.time()
@@ -203,7 +203,7 @@ class SubscriptionTask:
             record(connection, now.trigger, verdict.masked(masker), key)
         self._hooks.held_back.commit(connection)
         if delivery:
-            queries.remove_delivery(connection, delivery.id)
+            tables.remove_delivery(connection, delivery.id)
 
     async def _succeed(self, also: Callable[[Connection], None] | None = None) -> None:
         state = self._state
@@ -224,12 +224,12 @@ class SubscriptionTask:
     def _postpone(self, connection: Connection, delivery: InboxRow, message: str) -> None:
         failures = delivery.failures + 1
         if failures >= _TRIES_TO_DELIVER:
-            queries.remove_delivery(connection, delivery.id)
+            tables.remove_delivery(connection, delivery.id)
             self._record_refusal(
                 connection, f"A request is dropped, as the piece has failed on it for a day: {message}"
             )
             return
-        queries.postpone_delivery(connection, delivery.id, failures, self._retry_at(failures))
+        tables.postpone_delivery(connection, delivery.id, failures, self._retry_at(failures))
         if failures == 1:
             self._record_refusal(connection, f"The piece failed on a request, and will be given it again: {message}")
 
@@ -399,6 +399,6 @@ def _is_handshake(rule: Mapping[str, Json], request: dict[str, Json]) -> bool:
 
 
 def _store_request(connection: Connection, subscription: Subscription, dedupe_key: str | None, sealed: bytes) -> None:
-    if queries.count_deliveries(connection, subscription.id) >= MOST_WAITING:
+    if tables.count_deliveries(connection, subscription.id) >= MOST_WAITING:
         raise Unavailable(f"{MOST_WAITING:,} requests to this webhook are waiting to be read, which is the limit.")
-    queries.add_delivery(connection, subscription.workspace, subscription.id, dedupe_key, sealed)
+    tables.add_delivery(connection, subscription.workspace, subscription.id, dedupe_key, sealed)

@@ -13,7 +13,7 @@ from stepwell.control.pipelines.history import find_version
 from stepwell.control.pipelines.publishing import publish_source
 from stepwell.control.pipelines.triggers import switch_trigger
 from stepwell.control.sources import Upload, prepare
-from stepwell.control.triggers.table import table_of
+from stepwell.control.triggers.table import triggers_in
 from stepwell.features.agents import service as records
 from stepwell.features.agents.tables import agents
 from stepwell.features.built_ins import service as seeding
@@ -84,7 +84,7 @@ def home(tmp_path, monkeypatch):
 
 
 def switches(connection, workspace="default"):
-    return {(one.template_id, one.event): one for one in table_of(connection, workspace).by_id.values()}
+    return {(one.template_id, one.event): one for one in triggers_in(connection, workspace).by_id.values()}
 
 
 def test_an_upgrade_reaches_only_unedited_pipelines_and_keeps_the_switches(home):

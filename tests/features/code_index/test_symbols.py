@@ -1,7 +1,6 @@
 import pytest
 
-from stepwell.features.code_index.languages import language_of
-from stepwell.features.code_index.parsing import symbols_in
+from stepwell.features.code_index.parsing import language_of, symbols_in
 from support.agents import space
 from support.model_server import ModelServer, Say, ask
 from support.repos import commit, git, new_repo
