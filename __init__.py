@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .client import Client
-    from .engine.bodies import body
-    from .engine.context import StepContext, StepResult, Suspend
+    from .engine.bodies import StepContext, StepResult, Suspend, body
     from .engine.errors import Refused, StepError, StepwellError
 
 __all__ = ["Client", "Refused", "StepContext", "StepError", "StepResult", "StepwellError", "Suspend", "body"]
@@ -14,9 +13,9 @@ __all__ = ["Client", "Refused", "StepContext", "StepError", "StepResult", "Stepw
 # Imported on first use, so that `stepwell --help` pays for none of them.
 _HOMES = {
     "body": ".engine.bodies",
-    "StepContext": ".engine.context",
-    "StepResult": ".engine.context",
-    "Suspend": ".engine.context",
+    "StepContext": ".engine.bodies",
+    "StepResult": ".engine.bodies",
+    "Suspend": ".engine.bodies",
     "StepError": ".engine.errors",
     "StepwellError": ".engine.errors",
     "Refused": ".engine.errors",

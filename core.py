@@ -23,7 +23,7 @@ class Core(Feature):
         "access costs editing health home log pages runs sessions templates triggers versions webhooks",
     )
     pages = ("sign-in", "w", "approvals", "runs", "templates", "triggers", "settings")
-    commands = _within("cli.commands", "access authoring costs gates home pipelines run runs triggers")
+    commands = _within("cli.commands", "access authoring costs home pipelines run runs triggers")
 
     def attach(self, services: "Services") -> None:
         from .activities.processes.watchdog import WATCHDOG

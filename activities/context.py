@@ -13,8 +13,8 @@ from pathlib import Path
 
 from ..control.services import Services
 from ..control.spending import Charge, Spending
+from ..engine.bodies import Service, Stream
 from ..engine.compiled import CompiledPipeline
-from ..engine.context import Service, Stream
 from ..engine.errors import StepError
 from ..engine.invocation import Invocation, preview
 from ..engine.jsondata import Json, decode

@@ -12,7 +12,7 @@ from ..control.callers import Actor
 from ..control.events.emitting import emit
 from ..control.runs.children import call_child
 from ..control.services import Services
-from ..engine.context import StepResult, Suspend
+from ..engine.bodies import StepResult, Suspend
 from ..engine.errors import Refused, StepError
 from ..engine.invocation import pack_whole
 from ..engine.jsondata import Json

@@ -11,7 +11,7 @@ from ..engine.durations import iso
 from ..engine.secret_names import without_keys
 from ..store.pipelines import StoredPipeline
 from ..store.versions import PipelineVersion, VersionCache
-from .problems import FaultView, fault_views
+from .server import FaultView, fault_views
 
 _ABOUT_REVISION = "The template's revision when it was opened, or `new` if it must not exist yet. If stale: 409."
 

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from ..engine.bodies import Settings, body
-from ..engine.context import StepContext, StepResult, Suspend
+from ..engine.bodies import Settings, StepContext, StepResult, Suspend, body
 from ..engine.definition import Key, Word
 from ..engine.durations import parse_duration
 from ..engine.errors import Fault, StepError

@@ -9,8 +9,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, StrictBool
 
-from ..engine.bodies import Settings, body
-from ..engine.context import StepContext, StepResult
+from ..engine.bodies import Settings, StepContext, StepResult, body
 from ..engine.definition import Spec, Word
 from ..engine.errors import Fault, StepError, TemplateError
 from ..engine.jsondata import Json, as_text, folded

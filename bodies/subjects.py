@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..engine.bodies import Settings
-from ..engine.context import StepContext, StepResult
+from ..engine.bodies import Settings, StepContext, StepResult
 from ..engine.jsondata import Json, as_text
 
 

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from pydantic.json_schema import SkipJsonSchema
 
-from ..engine.bodies import Settings, body
-from ..engine.context import StepContext, StepResult, Suspend
+from ..engine.bodies import Settings, StepContext, StepResult, Suspend, body
 from ..engine.definition import Key, PipelineInput
 from ..engine.errors import Fault
 from ..engine.gates import APPROVED, REJECTED

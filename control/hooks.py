@@ -6,8 +6,8 @@ from pathlib import Path
 
 from sqlalchemy import Connection, Select
 
+from ..engine.bodies import StepContext
 from ..engine.compiled import CompiledPipeline
-from ..engine.context import StepContext
 from ..engine.inputs import KnownRepo
 from ..engine.scheduler.progress import Ending
 from ..store.tables.runs import PipelineRun

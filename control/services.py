@@ -14,8 +14,7 @@ from sqlalchemy.exc import OperationalError
 from ..engine.errors import Refused
 from ..formats.registry import Registry
 from ..settings import Settings
-from ..store import schema
-from ..store.database import Database
+from ..store.database import Database, upgrade_schema
 from ..store.runlog import RunLog
 from ..store.values import ValueStore
 from ..store.vault import Vault, create_private_file
@@ -62,7 +61,7 @@ class Services:
 
     def open_store(self) -> None:
         try:
-            self.database.write_now(schema.upgrade)
+            self.database.write_now(upgrade_schema)
             self.database.write_now(tie_to_home, self.settings)
             self.database.write_now(ensure_default_workspace, self.hooks)
         except OperationalError as error:

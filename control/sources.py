@@ -15,9 +15,8 @@ from ..engine.compiled import SCHEMA_VERSION, LockedVersion, PipelineFile, lock
 from ..engine.definition import Identifier
 from ..engine.errors import Fault, InvalidPipeline, Refused
 from ..formats.documents import load_document
-from ..formats.format import NATIVE, ReadPipeline
+from ..formats.format import NATIVE, ReadPipeline, agents_in
 from ..formats.registry import Registry, read_pipeline
-from ..formats.uses import agents_in
 from ..store import blobs, versions
 from ..store.database import advisory_lock
 from ..store.tables.pipelines import Derived

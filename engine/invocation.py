@@ -8,9 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn
 
-from .bodies import Body
+from .bodies import Body, Service, StepResult, Stream, Suspend
 from .compiled import Clause, CompiledPipeline, clause_of
-from .context import Service, StepResult, Stream, Suspend
 from .definition import Step
 from .durations import parse_duration
 from .errors import StepError, suggestion

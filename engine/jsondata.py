@@ -6,7 +6,6 @@ from decimal import Decimal
 from typing import Any, TypeAlias
 
 import msgspec
-from pydantic_core import from_json, to_json
 
 from .limits import JSON_DEPTH, MB, VALUE_BYTES
 
@@ -58,6 +57,9 @@ def parse(text: bytes | str) -> Json:
 
 def normalise(thing: object) -> tuple[Json, bytes]:
     """A fresh copy of a Python object as plain JSON, with its encoding. Raises ValueError with the cause."""
+    # Late, so that `--help` and reading a document load no pydantic.
+    from pydantic_core import from_json, to_json
+
     try:
         raw = to_json(thing, inf_nan_mode="constants")
     except ValueError as error:

@@ -6,8 +6,8 @@ One stands as a reference to nothing, so the scheduler folds and passes it on as
 from collections.abc import Callable, Mapping
 from typing import Protocol
 
+from .bodies import Stream
 from .compiled import Clause, CompiledPipeline
-from .context import Stream
 from .definition import StateReducer, Step, StepKind
 from .errors import StepError
 from .invocation import Invocation, check_schema

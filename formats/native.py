@@ -31,9 +31,8 @@ from ..engine.validation.settings import setting_names
 from ..engine.validation.subjects import DefinitionRegistry, Findings
 from ..engine.validation.wording import described, listed, problems_in
 from .documents import parse_document
-from .format import ReadPipeline
+from .format import ReadPipeline, uses_in_faulty
 from .spellings import restore_spellings
-from .uses import uses_in_faulty
 
 _LISTS: dict[str, type[Spec]] = {
     "steps": Step,

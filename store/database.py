@@ -1,6 +1,7 @@
 """The connection to the store. Queries are plain functions of a connection, run through `read` or `write`."""
 
 import asyncio
+import pkgutil
 import threading
 import zlib
 from collections.abc import Callable, Iterator, Mapping
@@ -8,13 +9,15 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from queue import Empty, SimpleQueue
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
-from sqlalchemy import Connection, Executable, Table, create_engine, event, func, make_url, select
+from sqlalchemy import Connection, Executable, Table, create_engine, event, func, inspect, make_url, select, text
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, OperationalError
 
 from ..engine.errors import Refused
+from . import migrations
+from .migrations import versions
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -23,6 +26,8 @@ _Job = tuple[Callable[[Connection], Any], Future[Any]]
 _DEADLOCK = "40P01"
 _THREADS = 8
 _JOBS_A_COMMIT = 200
+if TYPE_CHECKING:
+    from alembic.config import Config
 
 
 class Database:
@@ -191,3 +196,26 @@ def advisory_lock(connection: Connection, *name: str, shared: bool = False) -> N
     if connection.dialect.name != "sqlite":
         lock = func.pg_advisory_xact_lock_shared if shared else func.pg_advisory_xact_lock
         connection.execute(select(lock(zlib.crc32("\n".join(name).encode()))))
+
+
+def alembic_config(connection: Connection) -> "Config":
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", migrations.__path__[0].replace("%", "%%"))
+    return config
+
+
+def upgrade_schema(connection: Connection) -> None:
+    """Revisions are numbered, and their files are named `rNNNN_what.py`, so an up-to-date store needs no Alembic."""
+    advisory_lock(connection, "schema")
+    known = {module.name.partition("_")[0].removeprefix("r") for module in pkgutil.iter_modules(versions.__path__)}
+    current = None
+    if inspect(connection).has_table("alembic_version"):
+        current = connection.scalar(text("SELECT version_num FROM alembic_version"))
+    if current and current not in known:
+        raise Refused(f"The database has schema {current}, from a newer Stepwell than this one. Upgrade Stepwell.")
+    if current != max(known):
+        from alembic.command import upgrade as run_upgrade
+
+        run_upgrade(alembic_config(connection), "head")

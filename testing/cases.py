@@ -9,9 +9,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, StrictBool, model_validator
 
 from ..control.pipelines.offline import Filtered, OfflineWorker, rehearsed, runs_offline, settings_so_far
-from ..engine.bodies import PipelineBodyRegistry, for_settings
+from ..engine.bodies import PipelineBodyRegistry, StepResult, Suspend, for_settings
 from ..engine.compiled import CompiledPipeline
-from ..engine.context import StepResult, Suspend
 from ..engine.definition import PipelineDefinition, Spec, Step, Word
 from ..engine.durations import iso
 from ..engine.errors import OutcomeUnknown, Refused, StepError

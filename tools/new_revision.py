@@ -13,7 +13,7 @@ from alembic.migration import MigrationContext
 from sqlalchemy import False_, True_, create_engine
 
 from stepwell.app import full_metadata
-from stepwell.store.schema import alembic_config
+from stepwell.store.database import alembic_config
 from stepwell.store.tables import Packed, Serial
 
 VERSIONS = Path(__file__).parent.parent / "store" / "migrations" / "versions"

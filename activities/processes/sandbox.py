@@ -17,7 +17,7 @@ import psutil
 from sqlalchemy import make_url
 
 from ...control.services import Services
-from ...engine.context import StepContext
+from ...engine.bodies import StepContext
 from ...engine.errors import StepError
 from ..context import WorkerContext
 

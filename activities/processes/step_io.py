@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-from ...engine.context import StepContext
+from ...engine.bodies import StepContext
 from ...engine.errors import StepError
 from ...engine.jsondata import Json, as_text
 from ...engine.limits import MB, VALUE_BYTES

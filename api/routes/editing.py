@@ -11,8 +11,8 @@ from ...engine.definition import Identifier, Key, PipelineDefinition, Spec
 from ...engine.errors import NotFound
 from ...engine.jsondata import Json
 from ...formats.format import NATIVE
-from ..problems import FaultView, fault_views
 from ..routing import TheServices, Viewer, workspace_router
+from ..server import FaultView, fault_views
 
 router = workspace_router("editor")
 

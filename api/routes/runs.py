@@ -9,8 +9,7 @@ from pydantic import Field, SkipValidation, StrictBool
 from typing_extensions import TypedDict
 
 from ...control.callers import Permission
-from ...control.gates.deciding import Decision, decide
-from ...control.gates.views import GateView, waiting_gates
+from ...control.gates.deciding import Decision, GateView, decide, waiting_gates
 from ...control.pipelines.dry_runs import dry_run
 from ...control.runs import ending, starting, views
 from ...control.runs.budgets import LARGEST_USD

@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from ...engine import jsondata
-from ...engine.bodies import Settings, body
-from ...engine.context import StepContext
+from ...engine.bodies import Settings, StepContext, body
 from ...engine.definition import Word
 from ...engine.errors import Fault, OutcomeUnknown, StepError, TemplateError
 from ...engine.jsondata import Json, as_text

@@ -10,8 +10,7 @@ from urllib.parse import quote, urlencode
 from pydantic import Field
 
 from ...engine import jsondata
-from ...engine.bodies import Settings, body
-from ...engine.context import StepContext
+from ...engine.bodies import Settings, StepContext, body
 from ...engine.errors import Fault, StepError
 from ...engine.jsondata import Json, as_text
 from ...engine.limits import MB, VALUE_BYTES

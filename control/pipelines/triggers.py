@@ -14,7 +14,7 @@ from ...store.database import advisory_lock
 from ..access.tokens import new_webhook_token
 from ..events.emitting import emit_own
 from ..services import Services
-from ..triggers import schedules
+from ..triggers import firing
 from ..triggers.subscribing import SubscribingTrigger
 from ..triggers.table import Trigger, trigger_of, triggers_in
 
@@ -48,7 +48,7 @@ def reconcile_triggers(
                 continue
             new = triggers.change(connection, old.id, spec=spelt, enabled=enabled)
         changed = True
-        schedules.follow(connection, trigger_of(old) if old else None, trigger_of(new))
+        firing.follow(connection, trigger_of(old) if old else None, trigger_of(new))
     for old in had.values():
         triggers.remove(connection, old.id)
         triggers.retire_schedule(connection, old.id)
@@ -82,7 +82,7 @@ def switch_trigger(
     if trigger.enabled == enabled:
         return trigger
     switched = _change(connection, services, trigger, {"enabled": enabled})
-    schedules.follow(connection, trigger, switched)
+    firing.follow(connection, trigger, switched)
     return switched
 
 

@@ -3,7 +3,7 @@
 import msgspec
 from sqlalchemy import Connection
 
-from ...engine.context import Suspend
+from ...engine.bodies import Suspend
 from ...engine.definition import PipelineDefinition, PipelineInput
 from ...engine.errors import Conflict, Refused
 from ...engine.inputs import with_spellings

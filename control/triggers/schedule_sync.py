@@ -36,7 +36,7 @@ from ...workflows.messages import summary
 from ...workflows.scheduled import TICK_ACTIVITY, TICK_WORKFLOW, ScheduleTick
 from ..jobs import REST_SECONDS, FailureLog
 from ..services import Services
-from .schedules import OVERDUE_SECONDS, tick
+from .firing import OVERDUE_SECONDS, tick
 from .table import Trigger, triggers_in
 
 _SLOTS_AHEAD = 40

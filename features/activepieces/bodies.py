@@ -9,8 +9,7 @@ from functools import partial
 from typing import Any
 
 from ...bodies.http.request import is_idempotent
-from ...engine.bodies import Preview, Settings, body
-from ...engine.context import StepContext, StepResult
+from ...engine.bodies import Preview, Settings, StepContext, StepResult, body
 from ...engine.definition import STEP_ERRORS, Key, Word
 from ...engine.errors import Fault, StepError
 from ...engine.jsondata import Json, as_text, type_name

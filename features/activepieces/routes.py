@@ -13,9 +13,9 @@ from fastapi.responses import HTMLResponse, PlainTextResponse
 from pydantic import Field
 from starlette.exceptions import HTTPException
 
-from ...api.problems import fault_views
 from ...api.routes.webhooks import deliver_webhook
 from ...api.routing import Editor, LimitedRoute, TheServices, Viewer, workspace_router
+from ...api.server import fault_views
 from ...api.version_views import Revision, set_etag
 from ...control.pipelines.history import WHICH_VERSION
 from ...control.services import Services

@@ -12,8 +12,8 @@ from ...control.gates.deciding import Decision, decide_without_token
 from ...control.runs.sent_secrets import masker_for_steps, workspace_secrets
 from ...control.runs.starting import Start, start_run, version_to_run
 from ...control.services import Services
+from ...engine.bodies import Suspend
 from ...engine.compiled import CompiledPipeline
-from ...engine.context import Suspend
 from ...engine.durations import parse_duration
 from ...engine.errors import Conflict, NotFound, Refused, StepError
 from ...engine.gates import APPROVED, REJECTED

@@ -12,7 +12,7 @@ from ...activities.excerpts import head
 from ...activities.processes.sandbox import Confinement
 from ...control.services import Services
 from ...control.spending import Charge, Spending, add_charge
-from ...engine.context import StepContext
+from ...engine.bodies import StepContext
 from ...engine.jsondata import Json, decode, encode
 from . import tables
 from .checkout import Checkout

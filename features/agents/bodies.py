@@ -6,8 +6,7 @@ from dataclasses import replace
 from typing import Literal
 
 from ...bodies.bash.script import SPACE_KEY
-from ...engine.bodies import Settings, body
-from ...engine.context import StepContext
+from ...engine.bodies import Settings, StepContext, body
 from ...engine.definition import Count, Identifier, Key
 from ...engine.errors import Fault, StepError, TemplateError
 from ...engine.jsondata import Json, as_text

@@ -39,7 +39,7 @@ from pydantic_ai.usage import RequestUsage
 from ...activities.excerpts import head
 from ...bodies.http.responses import decode_body, may_pass
 from ...control.spending import Charge, Spending
-from ...engine.context import StepContext
+from ...engine.bodies import StepContext
 from ...engine.durations import parse_duration
 from ...engine.errors import StepError
 from ...engine.jsondata import Json, as_text, parse

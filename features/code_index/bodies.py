@@ -1,8 +1,7 @@
 """`code.index`."""
 
 from ...bodies.subjects import Subjects, also_writing
-from ...engine.bodies import body
-from ...engine.context import StepContext, StepResult
+from ...engine.bodies import StepContext, StepResult, body
 from ...engine.errors import StepError
 
 _TO_INDEX = Subjects(repoId=["repo_id"], path=["repo_local_path"])

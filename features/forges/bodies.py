@@ -14,8 +14,7 @@ from pydantic import Field
 
 from ...bodies.bash.script import SPACE_KEY
 from ...bodies.subjects import also_writing
-from ...engine.bodies import Settings, body
-from ...engine.context import StepContext, StepResult
+from ...engine.bodies import Settings, StepContext, StepResult, body
 from ...engine.definition import Count, Identifier, Key
 from ...engine.errors import Fault, StepError
 from ...engine.jsondata import Json, as_text

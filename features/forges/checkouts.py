@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable, Collection, Mapping
 from pathlib import Path
 
 from ...activities.processes.sandbox import COMMITTER
-from ...engine.context import StepContext
+from ...engine.bodies import StepContext
 from ...engine.errors import StepError
 from ...engine.jsondata import Json
 from ...engine.masking.masker import Masker

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import TypeAdapter, ValidationError
 
 from ...bodies.subjects import Subjects, also_writing
-from ...engine.bodies import body
-from ...engine.context import StepContext, StepResult
+from ...engine.bodies import StepContext, StepResult, body
 from ...engine.definition import Key
 from ...engine.errors import StepError
 from ...engine.jsondata import Json, as_text, parse

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
 
-from ...engine.bodies import Settings, body
-from ...engine.context import StepContext, StepResult
+from ...engine.bodies import Settings, StepContext, StepResult, body
 from ...engine.definition import STEP_ERRORS, Identifier
 from ...engine.errors import Fault, StepError
 from ...engine.jsondata import Json, as_text

@@ -15,7 +15,7 @@ from ...control.runs.ending import request_cancel
 from ...control.runs.starting import Start, start_run
 from ...control.services import Services
 from ...control.sources import Upload, prepare
-from ...engine.context import StepResult, Suspend
+from ...engine.bodies import StepResult, Suspend
 from ...engine.durations import iso
 from ...engine.errors import Conflict, Forbidden, NotFound, Refused, suggestion
 from ...engine.jsondata import Json, encode

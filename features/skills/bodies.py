@@ -1,8 +1,7 @@
 """`skills.analyze`."""
 
 from ...bodies.subjects import Subjects, also_writing
-from ...engine.bodies import body
-from ...engine.context import StepContext, StepResult
+from ...engine.bodies import StepContext, StepResult, body
 from ...engine.event_types import EventType
 
 _SUBJECT = Subjects(slug=["slug", "skill_slug"])

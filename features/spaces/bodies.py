@@ -5,8 +5,7 @@ from datetime import UTC, datetime
 
 from ...bodies.bash.script import SPACE_KEY
 from ...bodies.subjects import Subjects, also_writing
-from ...engine.bodies import Settings, body
-from ...engine.context import StepContext, StepResult
+from ...engine.bodies import Settings, StepContext, StepResult, body
 from ...engine.definition import Duration, Identifier, Key
 from ...engine.durations import parse_duration
 from ...engine.errors import StepError

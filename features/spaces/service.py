@@ -8,7 +8,7 @@ from ...activities.step_services import StepService, failing_if_refused
 from ...control.callers import Actor
 from ...control.events.emitting import emit
 from ...control.services import Services
-from ...engine.context import StepContext
+from ...engine.bodies import StepContext
 from ...engine.errors import Conflict, NotFound, StepError
 from ...engine.inputs import KnownRepo
 from ...engine.jsondata import Json

@@ -4,8 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
-from ...engine.bodies import body
-from ...engine.context import StepContext, StepResult
+from ...engine.bodies import StepContext, StepResult, body
 from ...engine.jsondata import Json
 from . import models
 

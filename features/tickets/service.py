@@ -11,7 +11,7 @@ from ...activities.step_services import StepService, answer_wait, open_wait
 from ...control.callers import Actor
 from ...control.events.emitting import emit
 from ...control.services import Services
-from ...engine.context import StepResult, Suspend
+from ...engine.bodies import StepResult, Suspend
 from ...engine.durations import iso
 from ...engine.errors import Conflict, NotFound, TooLarge
 from ...engine.jsondata import Json, check_size, encode

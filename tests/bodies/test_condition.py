@@ -4,12 +4,12 @@ from types import SimpleNamespace
 import pytest
 
 from stepwell.bodies import condition as module
-from stepwell.engine.bodies import PipelineBodyRegistry, for_settings
+from stepwell.engine.bodies import for_settings
 from stepwell.engine.errors import StepError
 from stepwell.engine.templates.renderer import TemplateRenderer
-from stepwell.formats.registry import read_pipeline
+from stepwell.formats.registry import Registry, read_pipeline
 
-REGISTRY = PipelineBodyRegistry(module)
+REGISTRY = Registry(module)
 BODY = REGISTRY["pipeline.condition"]
 
 

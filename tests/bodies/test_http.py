@@ -13,7 +13,7 @@ from stepwell.bodies.http.request import fill_url
 from stepwell.engine.errors import OutcomeUnknown, StepError
 from stepwell.engine.templates.renderer import TemplateRenderer
 from support.context import DirectContext, body_of
-from support.mock_server import HANG_UP, MockServer, Reply
+from support.servers.mock_server import HANG_UP, MockServer, Reply
 
 ACCENTS = "café → 日本 🚀"
 

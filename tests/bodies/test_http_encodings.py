@@ -11,8 +11,8 @@ from stepwell.bodies.http import request as http
 from stepwell.engine.errors import StepError
 from support.context import DirectContext
 from support.flows import piece, run_flow
-from support.mock_server import MockServer, Reply
-from support.model_server import ModelServer, ask
+from support.servers.mock_server import MockServer, Reply
+from support.servers.model_server import ModelServer, ask
 
 try:
     from compression import zstd

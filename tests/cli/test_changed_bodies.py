@@ -10,9 +10,10 @@ from stepwell.app import load_registry
 from stepwell.control.pipelines.outdated_steps import outdated_steps
 from stepwell.engine.compiled import lock
 from stepwell.engine.definition import PipelineDefinition
-from stepwell.store import schema, versions
-from stepwell.store.database import Database
+from stepwell.store import versions
+from stepwell.store.database import Database, upgrade_schema
 from stepwell.store.tables.access import workspaces
+from stepwell.store.tables.pipelines import pipelines as table
 from support.steps import each, put, step
 from support.waiting import wait_for
 
@@ -68,7 +69,7 @@ def registry_with(function=add, **traits):
 def published(tmp_path):
     """Stores pipelines, and gives a function that says what a registry finds in them."""
     database = Database(f"sqlite:///{tmp_path}/store.db")
-    database.write_now(schema.upgrade)
+    database.write_now(upgrade_schema)
 
     def store(connection, pipelines, registry):
         connection.execute(workspaces.insert(), {"id": "default", "created_at": 0})
@@ -76,7 +77,7 @@ def published(tmp_path):
             locked = lock(PipelineDefinition.model_validate({"id": f"p{number}", "steps": steps}), registry)
             row = {"id": f"p{number}", "name": "", "enabled": True, "built_in": False, "version": 1, "updated_at": 0}
             digest = versions.put(connection, "default", locked)
-            connection.execute(pipelines.insert(), row | {"workspace_id": "default", "digest": digest})
+            connection.execute(table.insert(), row | {"workspace_id": "default", "digest": digest})
 
     def publish(*pipelines, **traits):
         database.write_now(store, pipelines, registry_with(**traits))

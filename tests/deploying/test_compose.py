@@ -19,9 +19,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from stepwell.activities.processes.conda import CondaProgram
 from stepwell.cli.stack.ports import free_port
 from stepwell.cli.stack.temporal import EmbeddedTemporal, temporal_program
-from support.mock_server import MockServer, Reply
-from support.postgres import new_database
-from support.relay import Relay
+from support.servers.mock_server import MockServer, Reply
+from support.servers.postgres import new_database
+from support.servers.relay import Relay
 from support.stack import Stack
 from support.steps import gate, script, step
 from support.waiting import wait_for

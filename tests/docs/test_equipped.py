@@ -12,11 +12,11 @@ import pytest
 import yaml
 
 from support.agents import results_of, space
-from support.github import TOKEN, GitHub
 from support.manual import ROOT, examples_of, follows, mock_program
-from support.mock_server import MockServer
-from support.model_server import ModelServer, ask, call, in_turn
 from support.repos import git, new_repo
+from support.servers.github import TOKEN, GitHub
+from support.servers.mock_server import MockServer
+from support.servers.model_server import ModelServer, ask, call, in_turn
 from support.stack import Stack, ok
 from support.steps import step
 from support.triggers import emit

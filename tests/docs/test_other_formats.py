@@ -5,8 +5,8 @@ from urllib.parse import parse_qs
 
 from support import flows
 from support.manual import follows
-from support.mock_server import MockServer, Reply
 from support.pieces import STORE, Blog, action, connect, connect_wordpress
+from support.servers.mock_server import MockServer, Reply
 from support.stack import ok
 from support.waiting import wait_for
 

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 from stepwell.cli.stack.temporal import temporal_program
 from support.manual import follows, mock_program
-from support.mock_server import MockServer, Reply
+from support.servers.mock_server import MockServer, Reply
 from support.stack import ok
 from support.steps import script, statuses
 from support.workspaces import set_secret

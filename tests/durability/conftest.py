@@ -10,7 +10,7 @@ from stepwell.formats.registry import read_pipeline
 from stepwell.settings import Settings
 from stepwell.store import versions
 from support.cluster import Cluster
-from support.postgres import new_database
+from support.servers.postgres import new_database
 from support.steps import put
 from support.traces import Traces
 

@@ -11,7 +11,7 @@ import pytest
 
 from support.chaos import Workload
 from support.cluster import TEMPORAL, Cluster
-from support.postgres import new_database
+from support.servers.postgres import new_database
 from support.steps import each, for_each, put, step
 from support.waiting import wait_for
 

@@ -4,7 +4,7 @@ import pytest
 from alembic.command import upgrade
 from sqlalchemy import MetaData, create_engine, select
 
-from stepwell.store import schema
+from stepwell.store.database import alembic_config
 from support.stack import ok
 from support.steps import gate, put, script, step
 
@@ -19,7 +19,7 @@ def put_back(url, revision):
         new.reflect(connection)
         rows = {name: connection.execute(select(table)).mappings().all() for name, table in new.tables.items()}
         new.drop_all(connection)
-        upgrade(schema.alembic_config(connection), revision)
+        upgrade(alembic_config(connection), revision)
         old.reflect(connection)
         for name, table in old.tables.items():
             if rows[name] and name != "alembic_version":

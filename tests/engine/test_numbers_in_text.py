@@ -10,7 +10,7 @@ from stepwell.engine.inputs import converted
 from stepwell.engine.jsondata import as_text
 from stepwell.engine.templates.renderer import TemplateRenderer
 from support.context import DirectContext, body_of
-from support.mock_server import MockServer
+from support.servers.mock_server import MockServer
 
 NUMBERS = pytest.mark.parametrize(
     ("number", "text"),

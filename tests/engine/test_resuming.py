@@ -3,7 +3,7 @@
 import msgspec
 import pytest
 
-from stepwell.engine.context import StepResult, Suspend
+from stepwell.engine.bodies import StepResult, Suspend
 from stepwell.engine.errors import StepError
 from stepwell.engine.invocation import pack_whole
 from stepwell.engine.results import Result

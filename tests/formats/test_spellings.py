@@ -5,7 +5,7 @@ import pytest
 from stepwell.app import load_registry
 from stepwell.formats.registry import read_pipeline
 from stepwell.testing.suites import Suite
-from support.mock_server import MockServer
+from support.servers.mock_server import MockServer
 
 REGISTRY = load_registry()
 FORM = "headers: {content-TYPE: Application/x-www-form-urlencoded; charset=utf-8}"

@@ -2,8 +2,8 @@
 
 import pytest
 
-from support.model_server import ModelServer
 from support.repos import new_repo
+from support.servers.model_server import ModelServer
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import sys
 import uuid
 from pathlib import Path
 
-from support.model_server import Say, ask
+from support.servers.model_server import Say, ask
 from support.stack import ok
 from support.steps import step
 

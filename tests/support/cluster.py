@@ -14,7 +14,7 @@ from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 from temporalio.client import Client
 
 from stepwell.cli.stack.temporal import EmbeddedTemporal
-from support.postgres import free_port
+from support.servers.postgres import free_port
 from support.stack import STEPWELL, Stack
 from support.waiting import wait_for
 

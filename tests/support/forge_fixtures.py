@@ -6,8 +6,8 @@ import pytest
 from sqlalchemy import update
 
 from stepwell.store.tables.triggers import schedules
-from support.github import NAME, TOKEN, GitHub
-from support.model_server import ModelServer
+from support.servers.github import NAME, TOKEN, GitHub
+from support.servers.model_server import ModelServer
 from support.stack import ok
 from support.triggers import store_of
 from support.waiting import wait_for

@@ -4,7 +4,7 @@ import json
 import uuid
 from datetime import datetime
 
-from support.mock_server import Reply
+from support.servers.mock_server import Reply
 from support.stack import ok
 from support.steps import step
 

@@ -35,7 +35,7 @@ class Stack:
         inherited.pop("PYTHONDONTWRITEBYTECODE", None)
         self.env = {**inherited, "STEPWELL_HOME": str(self.home), "STEPWELL_BODIES": TEST_BODIES, **env}
         if os.environ.get("STEPWELL_TEST_DATABASE") == "postgres" and "STEPWELL_DATABASE_URL" not in env:
-            from support.postgres import new_database
+            from support.servers.postgres import new_database
 
             self.env["STEPWELL_DATABASE_URL"] = new_database()
         self.log_file = folder / "stack.log"

@@ -1,4 +1,4 @@
-from support.mock_server import MockServer
+from support.servers.mock_server import MockServer
 from support.stack import ok
 from support.steps import each, fail, for_each, gate, put, script, statuses, step
 

@@ -8,8 +8,8 @@ import pytest
 from playwright.sync_api import expect
 
 from support.browser import PHONE, a_plan, sign_in_link
-from support.github import NAME, TOKEN, GitHub
-from support.model_server import ModelServer, ask
+from support.servers.github import NAME, TOKEN, GitHub
+from support.servers.model_server import ModelServer, ask
 from support.stack import ok
 from support.steps import each, for_each, gate, put, script, step
 from support.workspaces import new_token, new_workspace, set_secret

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ....engine.context import StepContext, StepResult
+from ....engine.bodies import StepContext, StepResult
 from ....engine.errors import OutcomeUnknown, StepError
 from ....engine.jsondata import Json
 from ....engine.limits import ERROR_CHARS

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from ....engine.context import StepContext
+from ....engine.bodies import StepContext
 from ....engine.errors import StepError
 from ....engine.jsondata import Json
 from ...agents.models import AgentRequest

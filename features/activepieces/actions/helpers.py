@@ -13,7 +13,7 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from functools import partial
 from zoneinfo import ZoneInfo
 
-from ....engine.context import StepContext, StepResult
+from ....engine.bodies import StepContext, StepResult
 from ....engine.errors import StepError
 from ....engine.jsondata import Json, parse
 from .javascript import EPOCH, Props, as_json, evaluate, instant_of, stringify

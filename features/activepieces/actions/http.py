@@ -9,7 +9,7 @@ from ....activities.excerpts import head
 from ....bodies.http.client import Exchange
 from ....bodies.http.request import add_query, content_of, header_fields, is_idempotent
 from ....bodies.http.responses import headers_as_sent, read_up_to
-from ....engine.context import StepContext
+from ....engine.bodies import StepContext
 from ....engine.errors import OutcomeUnknown, StepError
 from ....engine.jsondata import Json
 from ....engine.limits import MB, VALUE_BYTES

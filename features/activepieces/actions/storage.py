@@ -2,7 +2,7 @@
 
 from typing import cast
 
-from ....engine.context import StepContext
+from ....engine.bodies import StepContext
 from ....engine.errors import StepError
 from ....engine.jsondata import Json, encode
 from ..key_values import KeyValues, Scope

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from ....bodies.http.request import header_fields
 from ....bodies.waiting import call_pipeline, gate
-from ....engine.context import StepContext, StepResult, Suspend
+from ....engine.bodies import StepContext, StepResult, Suspend
 from ....engine.durations import LONGEST_SECONDS
 from ....engine.gates import APPROVED
 from ....engine.jsondata import Json

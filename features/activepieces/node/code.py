@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
 
 from ....activities.processes.launcher import run_captured
-from ....engine.context import StepContext
+from ....engine.bodies import StepContext
 from ....engine.errors import StepError
 from ....engine.jsondata import Json
 from .host import POOL

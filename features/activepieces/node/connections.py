@@ -14,7 +14,7 @@ from ....activities.cancellation import to_the_end
 from ....activities.context import WorkerContext
 from ....control.services import Services
 from ....engine import jsondata
-from ....engine.context import StepContext
+from ....engine.bodies import StepContext
 from ....engine.errors import StepError
 from ....engine.jsondata import Json
 from ....engine.masking.masker import Masker

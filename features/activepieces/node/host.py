@@ -14,7 +14,7 @@ from typing import IO, NamedTuple, TypeAlias
 
 from ....activities.excerpts import tail
 from ....activities.processes.launcher import Channel, Process, signal_name
-from ....engine.context import Stream
+from ....engine.bodies import Stream
 from ....engine.errors import OutcomeUnknown, StepError, StepwellError
 from ....engine.jsondata import Json, decode, encode
 from ....engine.limits import JSON_DEPTH, MB, VALUE_BYTES

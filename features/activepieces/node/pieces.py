@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 
 from cachetools import LRUCache
 
-from ....engine.context import StepContext, StepResult
+from ....engine.bodies import StepContext, StepResult
 from ....engine.errors import StepError, suggestion
 from ....engine.jsondata import Json
 from ..catalogue import package_of, pinned

@@ -23,7 +23,7 @@ from ....control.services import Services
 from ....control.triggers.delivery_log import without_credentials
 from ....control.triggers.firing import Occurrence, Outcome, Verdict, attempt, record, record_unreadable
 from ....control.triggers.table import Trigger
-from ....engine.context import Stream
+from ....engine.bodies import Stream
 from ....engine.deliveries import Delivery
 from ....engine.errors import Conflict, NotFound, StepError, StepwellError
 from ....engine.jsondata import Json, as_text, decode, encode, normalise, type_name

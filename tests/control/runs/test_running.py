@@ -8,7 +8,7 @@ import httpx2
 import psutil
 import pytest
 
-from support.mock_server import HANG_UP, MockServer, Reply
+from support.servers.mock_server import HANG_UP, MockServer, Reply
 from support.shared import shared_cases
 from support.simulating import assert_expected
 from support.stack import ok

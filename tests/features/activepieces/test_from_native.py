@@ -6,7 +6,7 @@ from stepwell.app import load_registry
 from stepwell.engine.errors import Refused
 from stepwell.formats.registry import export_pipeline, read_pipeline
 from support.flows import outputs, publish
-from support.mock_server import MockServer, Reply
+from support.servers.mock_server import MockServer, Reply
 from support.stack import ok
 from support.steps import each, gate, put, script, step
 

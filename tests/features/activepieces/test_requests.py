@@ -6,7 +6,7 @@ import httpx2
 import pytest
 
 from support.flows import failing, flow, loop, mapper, outputs, piece, publish, trigger, webhook_url
-from support.mock_server import MockServer, Reply
+from support.servers.mock_server import MockServer, Reply
 from support.shared import shared_path
 from support.stack import ok
 from support.waiting import wait_for

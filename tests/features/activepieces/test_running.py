@@ -4,9 +4,9 @@ import pytest
 
 from stepwell.features.activepieces.format.deep_json import dumps
 from support.flows import chain, code, failing, flow, loop, mapper, outputs, piece, publish, router, run_flow, trigger
-from support.mock_server import HANG_UP, MockServer, Reply
-from support.model_server import ModelServer
 from support.pieces import Blog, connect_wordpress
+from support.servers.mock_server import HANG_UP, MockServer, Reply
+from support.servers.model_server import ModelServer
 from support.stack import ok
 from support.steps import statuses
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import psutil
 
 from support.agents import CodingAgent, space
-from support.model_server import CALL_USD, PRICE, ask
+from support.servers.model_server import CALL_USD, PRICE, ask
 from support.waiting import wait_for
 
 ACTIONS = [

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from support.model_server import Say, ask
+from support.servers.model_server import Say, ask
 from support.stack import ok
 from support.steps import each, fail, for_each, put, step
 

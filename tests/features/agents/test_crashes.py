@@ -8,7 +8,7 @@ from sqlalchemy import NullPool, create_engine
 from stepwell.features.agents.model_agent import CUT_SHORT
 from support.agents import CodingAgent, space
 from support.cluster import Cluster
-from support.model_server import ModelServer, Say, ask, call, in_turn
+from support.servers.model_server import ModelServer, Say, ask, call, in_turn
 from support.steps import put, script, step
 from support.waiting import wait_for
 from support.workspaces import set_secret

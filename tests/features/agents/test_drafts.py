@@ -1,5 +1,5 @@
 from support.agents import CodingAgent
-from support.model_server import ask
+from support.servers.model_server import ask
 
 SCHEMA = {"type": "object", "required": ["ship"]}
 TORN = 'A draft:\n```json\n{"ship": true}\n```\nBut the tests fail, so:\n{"ship": false}'

@@ -1,4 +1,4 @@
-from support.model_server import ask, call, in_turn, refusal
+from support.servers.model_server import ask, call, in_turn, refusal
 from support.stack import ok
 from support.steps import for_each, step
 

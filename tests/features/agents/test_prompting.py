@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from support.model_server import CALL_TOKENS, CALL_USD, Say, ask, call, rate_limited, refusal
+from support.servers.model_server import CALL_TOKENS, CALL_USD, Say, ask, call, rate_limited, refusal
 from support.steps import put, step
 
 VERDICT = {"type": "object", "required": ["ok"], "properties": {"ok": {"type": "boolean"}}}

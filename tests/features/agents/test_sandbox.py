@@ -18,8 +18,8 @@ from stepwell.features.agents.checkout_tools import checkout_tools
 from stepwell.features.agents.models import AgentSpec, ToolError
 from stepwell.settings import Settings
 from support.agents import CodingAgent, results_of, space
-from support.model_server import ask
 from support.repos import git
+from support.servers.model_server import ask
 from support.steps import script, step
 
 needs_landlock = pytest.mark.skipif(not can_confine(), reason="this kernel has no Landlock")

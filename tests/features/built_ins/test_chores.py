@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from support.github import NAME
-from support.model_server import call
 from support.repos import commit, git, new_repo
+from support.servers.github import NAME
+from support.servers.model_server import call
 from support.stack import ok
 from support.steps import step
 from support.triggers import emit

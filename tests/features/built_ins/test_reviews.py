@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from support.github import NAME, TOKEN
-from support.model_server import call
 from support.repos import git
+from support.servers.github import NAME, TOKEN
+from support.servers.model_server import call
 from support.stack import ok
 
 BUG = {"severity": "major", "title": "sub adds", "file": "app.py", "line": 1, "detail": "It should subtract."}

@@ -50,7 +50,7 @@ class Home:
         self.files = shutil.copytree(seeding.FOLDER, folder / "templates")
         url = f"sqlite:///{folder / 'stepwell.db'}"
         if os.environ.get("STEPWELL_TEST_DATABASE") == "postgres":
-            from support.postgres import new_database
+            from support.servers.postgres import new_database
 
             url = new_database()
         self._settings = Settings(folder / "home", url)

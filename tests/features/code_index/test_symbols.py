@@ -2,8 +2,8 @@ import pytest
 
 from stepwell.features.code_index.parsing import language_of, symbols_in
 from support.agents import space
-from support.model_server import ModelServer, Say, ask
 from support.repos import commit, git, new_repo
+from support.servers.model_server import ModelServer, Say, ask
 from support.stack import ok
 from support.steps import step
 

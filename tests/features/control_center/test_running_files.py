@@ -1,7 +1,7 @@
 import json
 
 from support.control_center import bash, end, file_of, node, router, start
-from support.model_server import ModelServer
+from support.servers.model_server import ModelServer
 from support.stack import ok
 from support.workspaces import new_workspace, set_secret
 

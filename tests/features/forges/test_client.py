@@ -22,9 +22,9 @@ from stepwell.features.forges.pulls import (
     post_comment,
     post_review,
 )
-from support.github import LONGEST_BODY, NAME, TOKEN, problem
-from support.mock_server import HANG_UP, MockServer, Reply
 from support.repos import git
+from support.servers.github import LONGEST_BODY, NAME, TOKEN, problem
+from support.servers.mock_server import HANG_UP, MockServer, Reply
 from support.steps import step
 from support.workspaces import set_secret
 

@@ -5,7 +5,7 @@ import json
 from sqlalchemy import select
 
 from stepwell.store.tables.triggers import events
-from support.github import NAME, problem
+from support.servers.github import NAME, problem
 from support.stack import ok
 from support.triggers import store_of
 from support.waiting import wait_for

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support.model_server import ModelServer, refusal
+from support.servers.model_server import ModelServer, refusal
 from support.stack import ok
 from support.steps import statuses, step
 from support.waiting import wait_for

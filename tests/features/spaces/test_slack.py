@@ -1,5 +1,5 @@
 from support.agents import space
-from support.mock_server import MockServer, Reply
+from support.servers.mock_server import MockServer, Reply
 from support.stack import ok
 from support.steps import gate, step
 from support.waiting import wait_for

@@ -6,16 +6,16 @@ import psutil
 import pytest
 
 from support.agents import results_of, space
-from support.mock_server import MockServer, Reply
-from support.model_server import ask
-from support.postgres import free_port
 from support.repos import commit, git, new_repo
+from support.servers.mock_server import MockServer, Reply
+from support.servers.model_server import ask
+from support.servers.postgres import free_port
 from support.stack import ok
 from support.steps import put
 from support.waiting import wait_for
 from support.workspaces import set_secret
 
-MCP_SERVER = Path(__file__).parents[2] / "support/mcp_server.py"
+MCP_SERVER = Path(__file__).parents[2] / "support/servers/mcp_server.py"
 
 
 def test_a_chat_space_edits_its_own_worktree_and_runs_no_hook(stack, model, repo, tmp_path):

@@ -1,5 +1,5 @@
 from stepwell import StepContext, StepResult, body
-from stepwell.engine.context import Suspend
+from stepwell.engine.bodies import Suspend
 
 
 @body("test.resuming", idempotent=False)

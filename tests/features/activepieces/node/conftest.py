@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from stepwell.cli.stack.temporal import temporal_program
-from support.registry import Registry
+from support.servers.registry import Registry
 from support.stack import Stack
 
 

@@ -10,8 +10,8 @@ import uvloop
 from stepwell.engine.errors import StepError
 from stepwell.features.activepieces.node.code import run_code
 from support.context import DirectContext
-from support.mock_server import MockServer, Reply
 from support.pieces import BASEROW, action, connect
+from support.servers.mock_server import MockServer, Reply
 
 FETCH = "process.env.NODE_TLS_REJECT_UNAUTHORIZED = '0'; return (await fetch(url)).status"
 HTTPS = """return new Promise((done, fail) => require('https')

@@ -14,7 +14,7 @@ from stepwell.features.activepieces.node import code as code_module
 from stepwell.features.activepieces.node.code import run_code
 from stepwell.features.activepieces.node.host import HostPool
 from support.context import DirectContext
-from support.mock_server import HANG_UP, MockServer, Reply
+from support.servers.mock_server import HANG_UP, MockServer, Reply
 from support.waiting import wait_for
 
 

@@ -6,8 +6,8 @@ from urllib.parse import parse_qsl
 import pytest
 
 from stepwell.features.activepieces.node.connections import Connection
-from support.mock_server import MockServer, Reply
 from support.pieces import connect
+from support.servers.mock_server import MockServer, Reply
 from support.steps import for_each, step
 
 

@@ -6,7 +6,7 @@ import uvloop
 
 from stepwell.engine.errors import StepError
 from stepwell.features.activepieces.node.packages import dependencies_of, installed
-from support.registry import Registry
+from support.servers.registry import Registry
 
 WANTED = {"tiny": "1.0.0"}
 

@@ -6,8 +6,8 @@ import httpx2
 import pytest
 from sqlalchemy import create_engine, text
 
-from support.mock_server import HANG_UP, MockServer
 from support.pieces import FEED, action
+from support.servers.mock_server import HANG_UP, MockServer
 from support.steps import step
 from support.waiting import wait_for
 

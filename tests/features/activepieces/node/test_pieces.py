@@ -8,8 +8,8 @@ import pytest
 from stepwell.app import load_registry
 from stepwell.control.sources import Upload, prepare
 from stepwell.features.activepieces.uploads import examine_upload
-from support.mock_server import HANG_UP, MockServer, Reply
 from support.pieces import BASEROW, FEED, PASSWORD, STORE, WORDPRESS, Blog, action, connect, connect_wordpress
+from support.servers.mock_server import HANG_UP, MockServer, Reply
 from support.steps import fail, for_each, step
 
 POST = {"title": "Hello", "content": "<p>Text</p>"}

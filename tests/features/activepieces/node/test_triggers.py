@@ -6,8 +6,8 @@ import uuid
 import httpx2
 import pytest
 
-from support.mock_server import HANG_UP, MockServer, Reply
 from support.pieces import BASEROW, FEED, PASSWORD, WORDPRESS, Blog, connect, connect_wordpress
+from support.servers.mock_server import HANG_UP, MockServer, Reply
 from support.stack import ok
 from support.steps import put
 from support.waiting import wait_for

@@ -4,7 +4,7 @@ import io
 import json
 import tarfile
 
-from support.mock_server import MockServer, Reply
+from support.servers.mock_server import MockServer, Reply
 
 
 class Registry(MockServer):

@@ -18,7 +18,7 @@ import time
 import uuid
 from dataclasses import dataclass, field
 
-from support.mock_server import MockServer, Reply
+from support.servers.mock_server import MockServer, Reply
 from support.stack import ok
 from support.steps import step
 

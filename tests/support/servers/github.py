@@ -13,8 +13,8 @@ from urllib.parse import urlencode
 
 import httpx2
 
-from support.mock_server import MockServer, Reply
 from support.repos import commit, git, new_repo
+from support.servers.mock_server import MockServer, Reply
 from support.triggers import signature
 
 NAME = "acme/app"
