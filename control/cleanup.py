@@ -39,7 +39,7 @@ class Cleanup:
     async def run(self) -> None:
         """A part that fails holds up no other."""
         failures = []
-        for part in (enforce_retention, delete_unused_versions, _delete_old_events):
+        for part in (enforce_retention, delete_unused_versions, delete_old_events):
             try:
                 await part(self._services)
             except Exception as error:
@@ -82,7 +82,7 @@ async def delete_unused_versions(services: Services) -> None:
             pass
 
 
-async def _delete_old_events(services: Services) -> None:
+async def delete_old_events(services: Services) -> None:
     before = time.time() - _KEEP_SECONDS
     await services.database.write(triggers.delete_spent_keys, before)
     for workspace in await services.database.read(all_workspaces):

@@ -5,7 +5,7 @@ import time
 import pytest
 from sqlalchemy import Table, select
 
-from stepwell.control.cleanup import enforce_retention, forget_old
+from stepwell.control.cleanup import delete_old_events, enforce_retention
 from stepwell.engine.errors import Conflict
 from stepwell.features.activepieces.tables import key_values
 from stepwell.settings import Settings
@@ -51,7 +51,7 @@ def test_a_dedupe_key_holds_for_thirty_days_though_its_run_is_deleted(services, 
     finished(2, dedupe_key="old", created_at=time.time() - 31 * 86_400)
     newest = finished(3), finished(4)
     assert left(services) == ids(*newest)
-    asyncio.run(forget_old(services))
+    asyncio.run(delete_old_events(services))
 
     with pytest.raises(Conflict, match=recent.id):
         services.database.write_now(by_dedupe_key, "default", "any", "recent")
