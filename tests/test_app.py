@@ -9,6 +9,7 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
+import grimp
 import pytest
 
 from stepwell.app import FEATURES, full_metadata
@@ -31,10 +32,15 @@ class BookmarksFeature(Feature):
 feature = BookmarksFeature()
 """,
     "tables.py": """
-from sqlalchemy import Column, String, Table, select
-from ...store.tables import metadata, workspace_column
+from typing import NamedTuple
+from sqlalchemy import Column, String, select
+from ...store.tables import table_of, workspace_column
 
-bookmarks = Table("bookmarks", metadata, workspace_column(primary_key=True), Column("id", String, primary_key=True))
+class Bookmark(NamedTuple):
+    workspace_id: str
+    id: str
+
+bookmarks = table_of("bookmarks", Bookmark, workspace_column(primary_key=True), Column("id", String, primary_key=True))
 
 def add(connection, workspace, id):
     connection.execute(bookmarks.insert(), {"workspace_id": workspace, "id": id})
@@ -90,6 +96,14 @@ def list_features(package, names):
     text, count = re.subn(r"(?ms)^(FEATURES\b.*? = )\[.*?\]", rf"\g<1>{names!r}", app.read_text())
     assert count == 1
     app.write_text(text)
+
+
+def test_a_feature_imports_only_those_before_it():
+    graph = grimp.build_graph("stepwell", cache_dir=None)
+    folders = {name.rpartition(".")[2] for name in graph.find_children("stepwell.features")}
+    assert folders == set(FEATURES)
+    assert not graph.find_illegal_dependencies_for_layers(FEATURES[::-1], containers={"stepwell.features"})
+    assert graph.find_illegal_dependencies_for_layers(FEATURES, containers={"stepwell.features"})
 
 
 def test_with_no_features_the_core_runs_a_file_publishes_and_decides_a_gate(package, home):

@@ -31,9 +31,13 @@ def plain_type(kind: str, item: object, context: object) -> str | bool:
 
 def main(what: str) -> None:
     last = max((path.name[1:5] for path in VERSIONS.glob("r*.py")), default=None)
+    metadata = full_metadata()
+    for table in metadata.tables.values():
+        # Alembic would write the table's row type into the revision.
+        table.info.clear()
     with create_engine("sqlite://").begin() as connection:
         upgrade(alembic_config(connection), "head")
-        changes = produce_migrations(MigrationContext.configure(connection), full_metadata()).upgrade_ops
+        changes = produce_migrations(MigrationContext.configure(connection), metadata).upgrade_ops
     assert changes and not changes.is_empty(), "the revisions already match the tables"
     code = render_python_code(changes, render_item=plain_type, render_as_batch=last is not None)
     body = "\n".join(line for line in code.splitlines() if "###" not in line)

@@ -29,7 +29,7 @@ def mine(emitted, pipeline):
 
 
 def test_each_of_the_sixteen_domain_events_starts_a_run_with_its_payload(own):
-    kinds = [kind for kind in own.items("/event-types") if not kind["event"].startswith(("Run", "CompiledPipeline"))]
+    kinds = [kind for kind in own.items("/event-types") if not kind["event"].startswith(("Run", "Plan"))]
     assert len(kinds) == 16
     triggers = [{"type": "event", "event": kind["event"]} for kind in kinds]
     template = own.publish(put("a", 1), triggers=triggers)
@@ -68,7 +68,7 @@ def test_every_firing_that_starts_nothing_has_its_reason(stack):
     expected = {
         "disabled": on(stack, topic, fields={"enabled": False}),
         "switched off": on(stack, topic, enabled=False),
-        "'a.b' to be 2": on(stack, topic, match={"a.b": 2}),
+        "'a.b' to be another value": on(stack, topic, match={"a.b": 2}),
         "'need' is required": on(stack, topic, fields={"inputs": [{"key": "need", "required": True}]}),
         "cannot render": on(stack, topic, input={"x": "{{ absent }}"}),
     }
