@@ -45,7 +45,10 @@ def victims(cluster, chance, count):
 
 @pytest.mark.parametrize(
     ("shape", "runs", "kills"),
-    [("single", 200, 4), pytest.param("several", 204 * SCALE, 12 * SCALE, marks=LONG)],
+    [
+        pytest.param("single", 200, 4, marks=pytest.mark.timeout(600)),
+        pytest.param("several", 204 * SCALE, 12 * SCALE, marks=LONG),
+    ],
 )
 def test_no_kill_loses_a_run_or_repeats_what_was_recorded(cluster, runs, kills):
     chance, workload = random.Random(SEED), Workload(cluster)

@@ -155,14 +155,14 @@ def test_an_approver_on_a_phone_follows_a_link_signs_in_and_sends_work_back(insi
 
 def test_a_plan_is_approved_in_part(inside, visitor):
     with ModelServer() as model:
-        compiled = a_plan(inside, model.agent(inside))
+        plan = a_plan(inside, model.agent(inside))
         page = visitor.open(f"/w/{inside.workspace}/approvals")
         visitor.link("Move billing").click()
         page.get_by_label("Do port").uncheck()
         expect(page.get_by_label("Do test")).not_to_be_checked()
         visitor.button("Approve 1 part").click()
         expect(page.get_by_label("Do audit")).to_have_count(0)
-        parts = ok(inside.api.get(f"/plans/{compiled['id']}"))["parts"]
+        parts = ok(inside.api.get(f"/plans/{plan['id']}"))["parts"]
         assert [part["key"] for part in parts if part["approved"]] == ["audit"]
         visitor.button("Reject the plan").click()
         visitor.button("Reject").click()
@@ -171,15 +171,13 @@ def test_a_plan_is_approved_in_part(inside, visitor):
 
 def test_a_plan_shows_the_schemas_that_its_agents_will_read(inside, visitor):
     part = {"key": "a", "title": "Look", "description": "Look.", "roleKey": "dev"}
-    compiled = {
+    plan = {
         "goal": "Look about",
         "roles": [{"roleKey": "dev", "existingAgentId": "engineer"}],
         "subTickets": [part | {"expectedOutputSchema": {"description": "Words for the part"}}],
         "synthesis": {"roleKey": "dev", "prompt": "Sum up.", "outputSchema": {"description": "Words for the end"}},
     }
-    page = visitor.open(
-        f"/w/{inside.workspace}/plans/{ok(inside.api.post('/plans', json={'compiled': compiled}))['id']}"
-    )
+    page = visitor.open(f"/w/{inside.workspace}/plans/{ok(inside.api.post('/plans', json={'plan': plan}))['id']}")
     expect(page.get_by_text("Its answer must fit")).to_contain_text(["Words for the end", "Words for the part"])
 
 

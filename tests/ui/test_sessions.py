@@ -116,7 +116,7 @@ def test_an_expired_link_or_session_is_refused(stack, web):
     code = sign_in_link(stack, token).partition("#")[2]
     aged = stack.python(
         "import sys; from stepwell.settings import Settings; from stepwell.store.database import Database\n"
-        "from stepwell.store.tables.sessions import sessions\n"
+        "from stepwell.store.tables.access import sessions\n"
         "change = sessions.update().filter_by(workspace_id=sys.argv[1]).values(expires_at=1)\n"
         "Database(Settings.from_environment().database_url).write_now(lambda connection: connection.execute(change))",
         inside.workspace,
