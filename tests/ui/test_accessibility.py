@@ -22,14 +22,14 @@ def pages(stack):
     run = f"/runs/{inside.ended(inside.start('broken'), 'failed')['id']}"
     inside.api.post(inside.items("/triggers", templateId="broken", type="webhook")[0]["url"], json={})
     [asked] = inside.gates(inside.begin(put("data", [1]), gate("ask", {"prompt": f"# Merge?\n{DIFF}", "form": inputs})))
-    compiled = a_plan(inside, ok(inside.api.put("/agents/dev", json={"model": "openai:gpt-5"}))["id"])
+    plan = a_plan(inside, ok(inside.api.put("/agents/dev", json={"model": "openai:gpt-5"}))["id"])
     ticket = ok(inside.api.post("/tickets", json={"title": "Mend it", "body": "With **care**."}))
     new_token(inside, "maria", "viewer")
     found = {
         "/": "By pipeline",
         "/approvals": "Move billing",
         f"/approvals/{asked['runId']}/{asked['gateId']}": "Earlier outputs",
-        f"/plans/{compiled['id']}": "Do audit",
+        f"/plans/{plan['id']}": "Do audit",
         "/runs": "Suspended",
         run: "Zoom in",
         f"{run}?view=timeline&step=say&tab=log": "loop[0]",
