@@ -104,7 +104,8 @@ def test_a_step_that_waits_for_an_event_gets_a_secret_whole_and_shows_none(insid
 
 
 def test_what_was_stored_in_clear_is_masked_when_it_is_shown(inside):
-    late = "late-Bc61Rr08"
+    # A key of its own, since it stays in the store, which other tests search for theirs.
+    late, old_key = "late-Bc61Rr08", "ak/Hm38+Tq15Wd"
     child = inside.publish(script("told", "echo {{ given }}"), inputs=[{"key": "given"}])
     call = step("call", "flow.callPipeline", {"templateId": child, "input": {"given": "{{ payload.key }}"}})
     steps = (
@@ -117,8 +118,8 @@ def test_what_was_stored_in_clear_is_masked_when_it_is_shown(inside):
     run = {"id": ok(hook.post({"key": late}, {"X-Event-Type": "push"}))["runId"]}
     filtered = ok(hook.post({}, {"X-Event-Type": late}))["deliveryId"]
     old_row = {
-        "query": {"api_key": API_KEY},
-        "headers": {"x-event-type": late, "referer": f"https://example.com/{QUERY}"},
+        "query": {"api_key": old_key},
+        "headers": {"x-event-type": late, "referer": f"https://example.com/?page=2&api_key={quote(old_key)}"},
     }
     with store_of(inside) as store:
         store.write_now(
@@ -127,7 +128,7 @@ def test_what_was_stored_in_clear_is_masked_when_it_is_shown(inside):
     [waiting] = inside.gates(run)
     assert len(places_with([late], seen_by_a_viewer(inside))) > 10
     set_secret(inside, "LATE", late)
-    assert places_with([late, *TRACES], seen_by_a_viewer(inside)) == []
+    assert places_with([late, "Hm38", "Tq15Wd"], seen_by_a_viewer(inside)) == []
     ok(inside.decide(waiting))
     assert "***" in inside.ended(run, "failed")["error"]
     assert places_with([late], seen_by_a_viewer(inside)) == []
