@@ -73,6 +73,7 @@ def load_registry(sources: Iterable[str] = ()) -> "Registry":
 def open_services(settings: "Settings") -> "Services":
     from .control.services import Services
 
+    # A new key must reach every table's sealed columns, and those are found in the metadata.
     full_metadata()
     services = Services(settings, load_registry(settings.bodies))
     for feature in features().values():

@@ -1,4 +1,4 @@
-"""What a pipeline file format provides. A feature adds one to the registry."""
+"""What a pipeline file format provides, and finding the agents and secrets that a pipeline names."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress

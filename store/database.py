@@ -1,4 +1,4 @@
-"""The connection to the store. Queries are plain functions of a connection, run through `read` or `write`."""
+"""The connection to the store, and its upgrade. Queries are functions of a connection, run by `read` or `write`."""
 
 import asyncio
 import pkgutil
