@@ -54,8 +54,8 @@ class _Session:
 
     def __init__(self, work: Assignment, folder: str) -> None:
         self._work, self._folder = work, folder
-        priced = work.agent.price or work.agent.reports_cost
-        self._unpriced = None if priced else "the agent's cost is unknown. Give it a `price`, or `reportsCost: true`"
+        priced = work.agent.price
+        self._unpriced = None if priced else "the agent's cost is unknown. Give it a `price`"
         self._client = AcpClient(work)
         self._process: Process | None = None
         self._closing = AsyncExitStack()

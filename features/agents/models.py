@@ -3,16 +3,34 @@
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeAlias
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, ConfigDict, Field, StrictBool, ValidationError, create_model, model_validator
 
 from ...engine.definition import Count, Duration, Identifier, Spec
+from ...engine.errors import StepError
+from ...engine.hosts import HostPattern
 from ...engine.jsondata import Json
 from ..spaces.models import Mode
 
-_PROVIDERS_WITH_BASE_URL = ("openai-chat", "openai", "openai-responses", "anthropic")
+Api: TypeAlias = Literal["anthropic", "openai", "google"]
+PresetName: TypeAlias = Literal["claude-code", "codex", "gemini", "opencode"]
+APIS: dict[str, Api] = {
+    "anthropic": "anthropic",
+    "openai": "openai",
+    "openai-chat": "openai",
+    "openai-responses": "openai",
+    "google": "google",
+}
+"""By the provider in a model's name. These take a `baseUrl`, and the gateway can price their calls."""
+PRESET_APIS: dict[PresetName, tuple[Api, ...]] = {
+    "claude-code": ("anthropic",),
+    "codex": ("openai",),
+    "gemini": ("google",),
+    "opencode": ("anthropic", "openai", "google"),
+}
+"""What each can speak. With no `model`, it is the first."""
 RESULT_CHARS = 50_000
 
 
@@ -21,7 +39,7 @@ def check_model_name(name: str) -> str:
     if not provider or not model or not name.strip().isprintable():
         raise ValueError("a model is written provider:name, as in anthropic:claude-sonnet-5-5")
     if provider.lower() == "claude-agent":
-        raise ValueError("claude-agent brings tools of its own, which no mode can limit. Give the agent a `command`")
+        raise ValueError("claude-agent brings tools of its own, which no mode can limit. Use the preset claude-code")
     return f"{provider.lower()}:{model}"
 
 
@@ -72,8 +90,9 @@ class McpServer(Program):
 
 
 class AgentSpec(Program):
-    """With `command` it is a coding agent that speaks the Agent Client Protocol; otherwise a model with tools."""
+    """With `preset` or `command` it is a coding agent that speaks the Agent Client Protocol; otherwise a model."""
 
+    preset: PresetName | None = Field(default=None, description="A coding agent that the worker installs.")
     name: str | None = None
     description: str | None = None
     model: ModelName | None = None
@@ -81,12 +100,15 @@ class AgentSpec(Program):
     base_url: WebAddress | None = None
     api_key_secret: SecretName | None = None
     price: Price | None = None
-    reports_cost: StrictBool = Field(default=False, description="The `command` reports its cost, so a budget can hold.")
     tools: list[Literal["read", "search", "edit", "run"]] = ["read", "search", "edit", "run"]
     sandbox: StrictBool = Field(default=True, description="False lets its programs reach all that the worker can.")
     writable_paths: list[Annotated[str, Field(pattern=r"^(/|~/)[^\x00]*$")]] = Field(
         default=[], description="Further files, folders and sockets that its sandbox opens."
     )
+    allow_hosts: list[HostPattern] | None = Field(
+        default=None, description="The hosts that its programs may reach. By default, the public package registries."
+    )
+    web_tools: StrictBool = Field(default=False, description="Lets the provider search and fetch the web for it.")
     mcp_servers: dict[Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9-]{0,23}$")], McpServer] = {}
     max_turns: Count = 50
     max_output_tokens: Count | None = None
@@ -94,6 +116,24 @@ class AgentSpec(Program):
     temperature: Annotated[float, Field(ge=0, le=2)] | None = None
     stream: StrictBool = True
     native_output: StrictBool = Field(default=False, description="Has the provider itself enforce `outputSchema`.")
+    fallback_models: Annotated[list[ModelName], Field(max_length=10)] = Field(
+        default=[], description="Asked in turn while `model` is down or overloaded."
+    )
+    model_settings: dict[str, Json] = Field(default={}, description="For each call, such as `thinking`.")
+    prompt_caching: StrictBool = True
+    context_window: Count | None = Field(default=None, description="In tokens, for a model that is not well known.")
+    stall_timeout: Duration = Field(default="1m", description="How long a stream may be silent.")
+
+    @property
+    def is_coding_agent(self) -> bool:
+        return bool(self.preset or self.command)
+
+    @property
+    def gateway_api(self) -> Api | None:
+        """What a coding agent calls through the gateway. None for one that finds its own way to a model."""
+        if self.model and self.is_coding_agent:
+            return APIS[self.model.partition(":")[0]]
+        return PRESET_APIS[self.preset][0] if self.preset else None
 
     def secret_names(self) -> list[str]:
         servers = self.mcp_servers.values()
@@ -103,19 +143,34 @@ class AgentSpec(Program):
 
     @model_validator(mode="after")
     def _is_of_one_kind(self) -> Self:
-        if self.command and (self.model or self.base_url or self.api_key_secret):
-            raise ValueError("an agent with `command` picks its own model: give it its key in `secretEnv`")
-        if not self.command and (self.secret_env or self.reports_cost):
-            raise ValueError("`secretEnv` and `reportsCost` are for an agent with `command`")
+        if self.preset and self.command:
+            raise ValueError("an agent has either `preset` or `command`")
+        if self.is_coding_agent:
+            self._check_coding_agent()
+        elif self.secret_env:
+            raise ValueError("`secretEnv` is for an agent with `preset` or `command`")
         if self.base_url and self.model:
             check_takes_base_url(self.model)
         return self
 
+    def _check_coding_agent(self) -> None:
+        if self.command and not self.model and (self.base_url or self.api_key_secret):
+            raise ValueError("with `command`, give a `model` too, which tells the gateway whose API it calls")
+        if self.fallback_models or self.model_settings:
+            raise ValueError("`fallbackModels` and `modelSettings` are not for a coding agent, which has its own")
+        spoken = PRESET_APIS[self.preset] if self.preset else tuple(dict.fromkeys(APIS.values()))
+        if self.model and APIS.get(self.model.partition(":")[0]) not in spoken:
+            raise ValueError(f"the `model` of {self.preset or 'a coding agent'} must be one of {' or '.join(spoken)}")
+
 
 def check_takes_base_url(model: str) -> None:
-    if model.partition(":")[0] not in _PROVIDERS_WITH_BASE_URL:
-        known = ", ".join(_PROVIDERS_WITH_BASE_URL)
+    if model.partition(":")[0] not in APIS:
+        known = ", ".join(APIS)
         raise ValueError(f"`baseUrl` goes with the providers {known}. For a compatible server, write openai-chat:NAME")
+
+
+class Outage(StepError):
+    """The provider is down or overloaded, so the next attempt goes on from where this one stopped."""
 
 
 class TeamSpec(Spec):
@@ -184,3 +239,5 @@ class AgentRequest:
     """Tells the agents of one step apart. It must be the same after a crash."""
     tools: Sequence[Tool] = ()
     """On top of the agent's own."""
+    continues: bool = False
+    """Whether it goes on in the conversation that this agent last had in the run."""

@@ -88,10 +88,10 @@ def _is_literal(setting: Json) -> bool:
 
 
 def _why_unpriced(agent: AgentSpec) -> str | None:
-    if agent.price or agent.reports_cost:
+    if agent.price:
         return None
     if agent.command:
-        return "the agent's cost is unknown. Give it a `price`, or `reportsCost: true`"
+        return "the agent's cost is unknown. Give it a `price`"
     if not agent.model or _may_have_list_price(agent.model, agent.base_url):
         return None
     return f"the price of {agent.model} is unknown. Use an agent that has a `price`"
