@@ -2,6 +2,7 @@
 
 import json
 import threading
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from email.message import Message
@@ -33,13 +34,13 @@ class Received:
 @dataclass
 class Reply:
     body: object = b""
-    """Bytes and text go as they are, and anything else as JSON."""
+    """Bytes and text go as they are, an iterator of them piece by piece as it yields, and anything else as JSON."""
     status: int = 200
     headers: dict = field(default_factory=dict)
 
 
 HANG_UP = Reply()
-"""Closes the connection without an answer."""
+"""Closes the connection without an answer; or in the middle of one, if its iterator yields this."""
 
 
 class MockServer:
@@ -76,25 +77,53 @@ class _Handler(BaseHTTPRequestHandler):
 
     def respond(self):
         mock = self.server.mock
-        content = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        request = Received(self.command, self.path, self.headers, content, self.client_address[1])
+        request = Received(self.command, self.path, self.headers, self._content(), self.client_address[1])
         mock.requests.append(request)
         reply = mock.answer(request) if callable(mock.answer) else mock.answer
         if reply is HANG_UP:
             self.close_connection = True
             return
+        if isinstance(reply.body, Iterator):
+            self._send_pieces(reply)
+            return
         body, kind = reply.body, "text/plain"
         if not isinstance(body, str | bytes):
             body, kind = json.dumps(body), "application/json"
-        data = body.encode() if isinstance(body, str) else body
-        self.send_response(reply.status)
-        for name, value in {"Content-Type": kind, "Content-Length": len(data), **reply.headers}.items():
-            self.send_header(name, str(value))
-        self.end_headers()
+        data = _bytes(body)
+        self._send_head(reply, {"Content-Type": kind, "Content-Length": len(data)})
         if self.command != "HEAD":
             self.wfile.write(data)
 
     do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = do_OPTIONS = respond
 
+    def _content(self):
+        if self.headers.get("Transfer-Encoding", "").lower() != "chunked":
+            return self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        content = b""
+        while size := int(self.rfile.readline() or b"0", 16):
+            content += self.rfile.read(size + 2)[:size]
+        self.rfile.readline()
+        return content
+
+    def _send_head(self, reply, usual):
+        self.send_response(reply.status)
+        for name, value in {**usual, **reply.headers}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+
+    def _send_pieces(self, reply):
+        self._send_head(reply, {"Content-Type": "text/plain", "Transfer-Encoding": "chunked"})
+        for piece in reply.body:
+            if piece is HANG_UP:
+                self.close_connection = True
+                return
+            if data := _bytes(piece):
+                self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
+        self.wfile.write(b"0\r\n\r\n")
+
     def log_message(self, *_):
         pass
+
+
+def _bytes(body):
+    return body.encode() if isinstance(body, str) else body
