@@ -26,11 +26,13 @@ class Core(Feature):
     commands = _within("cli.commands", "access authoring costs home pipelines run runs triggers")
 
     def attach(self, services: "Services") -> None:
+        from .activities.processes.sandbox import Sandboxes
         from .activities.processes.watchdog import WATCHDOG
         from .control.events.emitting import emit_ending
 
         services.hooks.run_ended.append(lambda connection, *ended: emit_ending(connection, services, *ended))
         services.hooks.closing.append(WATCHDOG.close)
+        services.sandboxes = partial(Sandboxes, services)
 
     def jobs(self, services: "Services") -> Iterator["Job"]:
         from .control.cleanup import Cleanup, enforce_retention

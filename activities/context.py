@@ -11,6 +11,7 @@ from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
 
+from ..control.rights import Rights, rights_of, variables_refused
 from ..control.services import Services
 from ..control.spending import Charge, Spending
 from ..engine.bodies import Service, Stream
@@ -29,6 +30,7 @@ from ..settings import Settings
 from ..store import blobs, runs
 from ..store.database import Database
 from ..store.runlog import LiveEntry, TextEntry
+from ..store.tables.access import NOBODY_KNOWN, Authors
 from ..store.values import RunValues
 from ..workflows.messages import RunRef
 
@@ -53,13 +55,25 @@ class StepScope:
         """May block. All the pipeline's secrets are masked, since an earlier step may have left one in a file."""
         self.load_secrets(self.compiled.version.secrets)
         if wanted := self.compiled.definition.pass_env:
-            row = self.services.database.read_now(runs.by_id, self.run.id)
-            source = decode(self.services.vault.open(row.environment)) if row and row.environment else os.environ
+            source = self._source_of(wanted)
             self.environment = {name: source[name] for name in wanted if name in source}
             self.values.keep_out_of_history(self.environment.values())
             self.values.masker.add(credentials_in(self.environment))
         names = {name: self.values.resolve(value) for name, value in self._wanted.items()}
         return names | {"secrets": _Secrets(self)}
+
+    def _source_of(self, variables: list[str]) -> Mapping[str, str]:
+        """The values that came with an unlisted run, or else the worker's, which only the owner may hand out."""
+        database, workspace = self.services.database, self.run.workspace
+        row = database.read_now(runs.by_id, self.run.id)
+        if row and row.environment:
+            given: dict[str, str] = decode(self.services.vault.open(row.environment))
+            return given
+        if authors := row.authors if row else NOBODY_KNOWN:
+            rights = database.read_now(rights_of, workspace, authors)
+            if unlisted := rights.unlisted(variables):
+                raise StepError(". ".join(variables_refused(workspace, rights, unlisted)), retry=False)
+        return os.environ
 
     def load_secrets(self, names: list[str]) -> None:
         if names:
@@ -112,6 +126,9 @@ class WorkerContext(Invocation):
         super().__init__(scope.compiled, scope.step, turn, {}, workspace_id=scope.run.workspace, run_id=scope.run.id)
         self.scope = scope
         self.input: Json = None
+        self.other_authors: Authors = ()
+        """Of the records that the step acts on, such as an agent."""
+        self._withheld: list[str] = []
         self._epoch = epoch
         self._progress: Json = None
         self._held: dict[Stream, str] = {}
@@ -136,7 +153,16 @@ class WorkerContext(Invocation):
 
     @property
     def environment(self) -> Mapping[str, str]:
-        return self.scope.environment
+        if not self._withheld:
+            return self.scope.environment
+        return {name: value for name, value in self.scope.environment.items() if name not in self._withheld}
+
+    def withhold(self, rights: Rights) -> None:
+        """Keeps from the rest of the step the variables that these rights do not cover."""
+        if unlisted := rights.unlisted(self.environment):
+            self._withheld += unlisted
+            why, remedy = variables_refused(self.workspace_id, rights, unlisted)
+            self.log(f"{why}, so this step goes without. {remedy}.")
 
     def secret(self, name: str) -> str:
         if (value := self.scope.secret(name)) is None:

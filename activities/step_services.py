@@ -10,6 +10,7 @@ from sqlalchemy import Connection
 
 from ..control.callers import Actor
 from ..control.events.emitting import emit
+from ..control.rights import joined
 from ..control.runs.children import call_child
 from ..control.services import Services
 from ..engine.bodies import StepResult, Suspend
@@ -45,7 +46,8 @@ class StepService:
 
         def as_the_step(connection: Connection) -> T:
             run = runs.find(connection, context.workspace_id, context.run_id)
-            actor = Actor(run.workspace_id, f"run {run.id}", f"step:{context.idempotency_key}", run.event_depth + 1)
+            key, authors = f"step:{context.idempotency_key}", joined(run.authors, context.other_authors)
+            actor = Actor(run.workspace_id, f"run {run.id}", key, run.event_depth + 1, authors)
             return change(connection, self.services, actor, *args, **kwargs)
 
         with failing_if_refused():

@@ -120,6 +120,8 @@ class StepActivities:
             run = await self._services.database.read_inline(runs.by_id, call.run.id)
             is_repeat = run is None or run.finished_at is not None
             self._first_executions[execution] = not is_repeat
+            if run:
+                self._services.run_authors.note(run.id, run.authors)
         if is_repeat:
             raise ApplicationError("the run's workflow was reset or started again", type=REPEATED, non_retryable=True)
 

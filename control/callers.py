@@ -4,7 +4,11 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from ..engine.errors import Forbidden
+from ..store.tables.access import NOBODY_KNOWN, Author, Authors
+from ..store.versions import SEEDER
 
+DEFAULT = "default"
+"""The workspace that always exists."""
 OWNER = "admin"
 """The name of whoever holds the home's own token. No other token may have it."""
 
@@ -31,10 +35,17 @@ class Caller:
     workspace: str
     name: str
     role: str
+    token: str | None = None
+    """The digest of a stored token. Whatever its name, whoever holds one is neither the owner nor the seeder."""
 
     @property
     def owns_home(self) -> bool:
-        return self.name == OWNER
+        return self.token is None and self.name == OWNER
+
+    @property
+    def authors(self) -> Authors:
+        """Of what this caller writes."""
+        return () if self.token is None and self.name in (OWNER, SEEDER) else (Author(self.name, self.token or ""),)
 
     def may(self, permission: Permission) -> bool:
         return permission in ROLES[self.role]
@@ -54,7 +65,9 @@ class Actor:
     """A second change with the same key does nothing."""
     event_depth: int = 0
     """Of the events that its changes emit."""
+    authors: Authors = NOBODY_KNOWN
+    """Of what it writes."""
 
 
 def person(caller: Caller, dedupe_key: str | None = None) -> Actor:
-    return Actor(caller.workspace, caller.name, dedupe_key and f"request:{dedupe_key}")
+    return Actor(caller.workspace, caller.name, dedupe_key and f"request:{dedupe_key}", authors=caller.authors)

@@ -15,12 +15,15 @@ from ..engine.errors import Refused
 from ..formats.registry import Registry
 from ..settings import Settings
 from ..store.database import Database, upgrade_schema
+from ..store.grants import RunAuthors
 from ..store.runlog import RunLog
 from ..store.values import ValueStore
 from ..store.vault import Vault, create_private_file
 from ..store.versions import VersionCache
 from .access.audit import write_audited
-from .access.workspaces import DEFAULT, ensure_default_workspace, tie_to_home
+from .access.trust import OutOfReach
+from .access.workspaces import ensure_default_workspace, tie_to_home
+from .callers import DEFAULT
 from .hooks import Hooks
 from .jobs import FailureLog
 
@@ -38,12 +41,15 @@ _MANY_SENDERS = 8
 
 
 class Services:
+    sandboxes: Callable[[Any], OutOfReach]
+    """Takes a step's context. The core sets it, since sandboxes are a layer above."""
+
     def __init__(self, settings: Settings, registry: Registry) -> None:
         settings.make_home()
         self.settings, self.registry, self.hooks = settings, registry, Hooks()
         self.database, self.vault = Database(settings.database_url), Vault(settings.home / "secret.key")
         self.cache, self.values = VersionCache(self.database), ValueStore(self.database, self.vault)
-        self.changes = Changes()
+        self.changes, self.run_authors = Changes(), RunAuthors()
         self.log = RunLog(self.database, self.changes.notify, FailureLog("log writer").add)
         self.admin_token = create_private_file(settings.token_file, f"sw_{secrets.token_urlsafe(32)}".encode()).decode()
         self.url: str | None = None

@@ -19,9 +19,11 @@ from ..formats.format import NATIVE, ReadPipeline, agents_in
 from ..formats.registry import Registry, read_pipeline
 from ..store import blobs, versions
 from ..store.database import advisory_lock
+from ..store.tables.access import Authors
 from ..store.tables.pipelines import Derived
 from ..store.versions import PipelineVersion
 from .callers import Caller
+from .rights import rights_of
 
 _IDENTIFIER: TypeAdapter[str] = TypeAdapter(Identifier)
 _NO_ID = Fault(
@@ -77,9 +79,17 @@ def prepare(registry: Registry, upload: Upload, template_id: str | None = None) 
 
 
 def store_content(
-    connection: Connection, caller: Caller, prepared: Prepared, earlier_files: Mapping[str, PipelineFile]
+    connection: Connection,
+    caller: Caller,
+    prepared: Prepared,
+    earlier_files: Mapping[str, PipelineFile],
+    authors: Authors | None = None,
 ) -> PipelineVersion:
-    """Stores its files and locked version, so that its digest can be run. With no files, it keeps the earlier ones."""
+    """Stores its files and locked version, so that its digest can be run. With no files, it keeps the earlier ones.
+
+    `authors` is for content that is not the caller's alone.
+    """
+    authors = caller.authors if authors is None else authors
     read, locked, upload = prepared.read, prepared.locked, prepared.upload
     if prepared.files:
         advisory_lock(connection, blobs.PIPELINE_FILES, caller.workspace)
@@ -96,8 +106,20 @@ def store_content(
         else:
             used = files if definition.files else prepared.files
             digest = versions.put(connection, caller.workspace, msgspec.structs.replace(locked, files=used))
+            note_senders(connection, caller.workspace, digest, authors)
     derived = Derived(SCHEMA_VERSION, sorted(secrets), sorted(agents), files, faults)
-    return PipelineVersion(prepared.template_id, digest, read.format, derived, time.time(), caller.name, upload.source)
+    return PipelineVersion(
+        prepared.template_id, digest, read.format, derived, time.time(), caller.name, upload.source, authors=authors
+    )
+
+
+def note_senders(connection: Connection, workspace: str, digest: str, authors: Authors) -> None:
+    """Sending the same bytes again never makes them less trusted."""
+    earlier = versions.senders(connection, workspace, digest)
+    if earlier == authors or not earlier:
+        return
+    if rights_of(connection, workspace, authors).unconfined or not rights_of(connection, workspace, earlier).unconfined:
+        versions.set_senders(connection, workspace, digest, authors)
 
 
 def readable(source: bytes) -> str:

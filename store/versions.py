@@ -7,18 +7,22 @@ from dataclasses import dataclass
 from typing import Any
 
 from cachetools import LRUCache
-from sqlalchemy import Connection, Select, Table, delete, select, update
+from sqlalchemy import Connection, Select, Table, bindparam, delete, select, update
 
 from ..engine.compiled import SCHEMA_VERSION, CompiledPipeline, LockedVersion
 from ..engine.errors import NotFound, Refused
 from ..engine.jsondata import encode
 from .blobs import digest_of
 from .database import Database, upsert
+from .tables.access import NOBODY_KNOWN, Authors
 from .tables.pipelines import Derived, drafts, locked_versions, versions
 
 SEEDER = "(built in)"
 """The author of a shipped version. No token can have this name."""
 _STEPS_CACHED = 50_000
+_AUTHORS = select(versions.c.authors).filter_by(
+    workspace_id=bindparam("workspace"), template_id=bindparam("id"), number=bindparam("number")
+)
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,7 @@ class PipelineVersion:
     """None for the draft."""
     based_on: int | None = None
     restored_from: int | None = None
+    authors: Authors = NOBODY_KNOWN
 
 
 def draft(connection: Connection, workspace: str, template_id: str, *, source: bool = True) -> PipelineVersion | None:
@@ -44,6 +49,11 @@ def draft(connection: Connection, workspace: str, template_id: str, *, source: b
 
 def numbered(connection: Connection, workspace: str, template_id: str, number: int | None) -> PipelineVersion | None:
     return next(_read(connection, _select(versions, workspace, template_id, True).filter_by(number=number)), None)
+
+
+def authors_of(connection: Connection, workspace: str, template_id: str, number: int | None) -> Authors:
+    found: Authors | None = connection.scalar(_AUTHORS, {"workspace": workspace, "id": template_id, "number": number})
+    return NOBODY_KNOWN if found is None else found
 
 
 def page(
@@ -82,6 +92,17 @@ def put(connection: Connection, workspace: str, locked: LockedVersion) -> str:
     used = {"used_at": time.time()}
     upsert(connection, locked_versions, {"workspace_id": workspace, "digest": digest, "locked": locked, **used}, used)
     return digest
+
+
+def senders(connection: Connection, workspace: str, digest: str) -> Authors:
+    """The authors of a locked version, for a run that names it by its digest."""
+    query = select(locked_versions.c.authors).filter_by(workspace_id=workspace, digest=digest)
+    found: Authors | None = connection.scalar(query)
+    return NOBODY_KNOWN if found is None else found
+
+
+def set_senders(connection: Connection, workspace: str, digest: str, authors: Authors) -> None:
+    connection.execute(update(locked_versions).filter_by(workspace_id=workspace, digest=digest).values(authors=authors))
 
 
 def mark_used(connection: Connection, workspace: str, digest: str) -> None:

@@ -77,6 +77,7 @@ async def start_run(
     given = starting.Start(
         caller.name, input, request.input_text, dedupe_key=request.dedupe_key, environment=request.env
     )
+    given.chosen_by = caller.authors
     if request.event and not request.dry_run:
         raise Refused("Only a dry run may name an `event`. A real one starts by hand, or from the trigger itself.")
     if request.dry_run:
@@ -125,9 +126,8 @@ async def retry_run(
     run = await services.transact(
         starting.retry_run,
         services,
-        caller.workspace,
+        caller,
         id,
-        caller.name,
         start=given.start,
         force=bool(given.force),
         environment=given.env,

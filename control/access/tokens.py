@@ -18,8 +18,7 @@ from ...store import access
 from ...store.database import Database, advisory_lock
 from ...store.tables.access import Session, Token
 from ...store.vault import Vault
-from ..callers import OWNER, Caller
-from .workspaces import DEFAULT
+from ..callers import DEFAULT, OWNER, Caller
 
 LINK_SECONDS = 3600
 SESSION_SECONDS = 30 * 86_400
@@ -87,7 +86,7 @@ def _holder(connection: Connection, home_token: str, digest: str) -> Caller | No
     if owner := _owner(home_token, digest):
         return owner
     token = access.live_token(connection, digest)
-    return Caller(token.workspace_id, token.name, token.role) if token else None
+    return Caller(token.workspace_id, token.name, token.role, token.digest) if token else None
 
 
 def _owner(home_token: str, digest: str) -> Caller | None:

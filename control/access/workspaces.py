@@ -11,12 +11,10 @@ from ...settings import Settings
 from ...store import access
 from ...store.database import advisory_lock
 from ...store.vault import create_private_file
-from ..callers import Caller
+from ..callers import DEFAULT, Caller
 from ..hooks import Hooks
 from ..outages import NotYet
 from . import audit
-
-DEFAULT = "default"
 
 
 def create_workspace(connection: Connection, hooks: Hooks, workspace: str, by: Caller | None = None) -> None:

@@ -14,7 +14,7 @@ from ...engine.jsondata import Json
 from ...engine.validation.settings import check_settings
 from ...engine.validation.subjects import Findings, Subject
 from ...store.pipelines import enabled_versions
-from ..access.workspaces import DEFAULT
+from ..callers import DEFAULT
 from ..services import Services
 
 logger = logging.getLogger(__name__)

@@ -1,6 +1,9 @@
 """Drafts, publishing and rolling back.
 
 A `revision` is the pipeline's as an editor last saw it. Given one, a use case changes nothing unless it still holds.
+
+Content keeps its authors through edits and copies. It becomes the caller's alone when they send a whole file, or
+publish a draft at the revision that they have seen, so nobody lends their standing to what they never saw.
 """
 
 import asyncio
@@ -18,13 +21,15 @@ from ...engine.secret_names import USE_A_NAME
 from ...formats.registry import Registry
 from ...store import pipelines, versions
 from ...store.pipelines import StoredPipeline
+from ...store.tables.access import Authors
 from ...store.vault import Vault
 from ...store.versions import SEEDER, PipelineVersion, VersionCache
 from ..access import audit
 from ..callers import Caller
 from ..hooks import Hooks
+from ..rights import command, joined, rights_of, variables_refused
 from ..services import Services
-from ..sources import Prepared, Upload, plain_lines, prepare, store_content
+from ..sources import Prepared, Upload, note_senders, plain_lines, prepare, store_content
 from .history import find_version
 from .triggers import reconcile_triggers
 
@@ -54,7 +59,7 @@ async def prepare_upload(
 
 def save_unlisted(connection: Connection, services: Services, caller: Caller, prepared: Prepared) -> Saved:
     """It can be run by its digest, and changes nothing that is published."""
-    content = _valid(_store(connection, services.vault, caller, prepared, {}))
+    content = _valid(_store(connection, services.vault, caller, prepared, {}, caller.authors))
     _record(connection, caller, "save_unlisted", content)
     return Saved(content, None)
 
@@ -64,7 +69,11 @@ def save_draft(
 ) -> Saved:
     """It may be invalid. If no files come with it, it keeps those of the draft or the version that it edits."""
     pipeline = _unchanged_since(connection, caller, prepared.template_id, revision)
-    content = _store(connection, services.vault, caller, prepared, _files_being_edited(connection, pipeline))
+    edited = find_version(connection, pipeline.workspace_id, pipeline.id, "latest") if pipeline else None
+    files = edited.derived.files if edited else {}
+    builds_on_it = revision is not None or (files and not prepared.files)
+    authors = joined(edited.authors if edited and builds_on_it else (), caller.authors)
+    content = _store(connection, services.vault, caller, prepared, files, authors)
     definition = prepared.read.definition
     return _keep_as_draft(connection, caller, pipeline, content, revision, definition.name if definition else None)
 
@@ -102,8 +111,12 @@ def publish_draft(
     revision: str | None = None,
     *,
     force: bool = False,
+    seen: bool | None = None,
 ) -> Saved:
-    """`force` publishes a draft that was begun before the published version, and so undoes that one's changes."""
+    """`force` publishes a draft that was begun before the published version, and so undoes that one's changes.
+
+    `seen` says whether the caller knows what the draft holds. By default they do if they give the revision.
+    """
     pipeline = _unchanged_since(connection, caller, template_id, revision)
     draft = _valid(find_version(connection, caller.workspace, template_id, "draft"))
     if pipeline and draft.based_on != pipeline.version and not force:
@@ -111,7 +124,10 @@ def publish_draft(
             f"Version {pipeline.version} of '{template_id}' was published after this draft was begun, and publishing "
             "the draft would undo it. Compare the two, and then say force."
         )
-    return _publish(connection, services, caller, pipeline, _copied_by(caller, draft), "publish")
+    content = _copied_by(caller, draft)
+    if revision is not None if seen is None else seen:
+        content = replace(content, authors=caller.authors)
+    return _publish(connection, services, caller, pipeline, content, "publish")
 
 
 def publish_source(
@@ -122,13 +138,17 @@ def publish_source(
     revision: str | None = None,
     *,
     force: bool = False,
+    authors: Authors | None = None,
 ) -> Saved:
-    """With a revision, it is an edit of the draft. With none, a draft that differs from it is left alone."""
+    """With a revision, it is an edit of the draft. With none, a draft that differs from it is left alone.
+
+    `authors` is for a file that Stepwell has made out of what others wrote.
+    """
     if revision is not None:
         save_draft(connection, services, caller, prepared, revision)
-        return publish_draft(connection, services, caller, prepared.template_id, force=force)
+        return publish_draft(connection, services, caller, prepared.template_id, force=force, seen=True)
     pipeline = pipelines.locked(connection, caller.workspace, prepared.template_id)
-    content = _valid(_store(connection, services.vault, caller, prepared, {}))
+    content = _valid(_store(connection, services.vault, caller, prepared, {}, authors))
     return _publish(connection, services, caller, pipeline, content, "publish")
 
 
@@ -151,8 +171,23 @@ def roll_back(
     return _publish(connection, services, caller, pipeline, content, "roll_back")
 
 
+def adopt(connection: Connection, services: Services, caller: Caller, template_id: str, number: int) -> Saved:
+    """Publishes a version again as the caller's own. It goes by number, so that it is the one which they have read."""
+    pipeline = pipelines.locked(connection, caller.workspace, template_id)
+    old = find_version(connection, caller.workspace, template_id, str(number))
+    if pipeline and pipeline.version != number:
+        raise Conflict(f"The published version of '{template_id}' is {pipeline.version}, and not {number}.")
+    content = replace(_copied_by(caller, old), restored_from=number, authors=caller.authors)
+    return _publish(connection, services, caller, pipeline, content, "adopt")
+
+
 def _store(
-    connection: Connection, vault: Vault, caller: Caller, prepared: Prepared, earlier_files: dict[str, PipelineFile]
+    connection: Connection,
+    vault: Vault,
+    caller: Caller,
+    prepared: Prepared,
+    earlier_files: dict[str, PipelineFile],
+    authors: Authors | None,
 ) -> PipelineVersion:
     if any(fault.remedy == USE_A_NAME for fault in prepared.read.faults):
         # Not even as a draft, which everyone in the workspace can read.
@@ -160,7 +195,7 @@ def _store(
     for name, value in prepared.new_secrets.items():
         vault.put_secret(connection, caller.workspace, name, value)
         audit.record(connection, caller, "set_secret", f"secrets/{name}")
-    return store_content(connection, caller, prepared, earlier_files)
+    return store_content(connection, caller, prepared, earlier_files, authors)
 
 
 def _unchanged_since(
@@ -171,10 +206,6 @@ def _unchanged_since(
         change = "already exists" if revision == NEW else "has been changed since you opened it"
         raise Conflict(f"The template '{template_id}' {change}, so nothing was saved. Load it again.")
     return pipeline
-
-
-def _files_being_edited(connection: Connection, pipeline: StoredPipeline | None) -> dict[str, PipelineFile]:
-    return find_version(connection, pipeline.workspace_id, pipeline.id, "latest").derived.files if pipeline else {}
 
 
 def _keep_as_draft(
@@ -213,9 +244,14 @@ def _publish(
     current = versions.numbered(connection, workspace, template_id, pipeline.version) if pipeline else None
     changed: dict[str, object] = {}
     is_upgrade = content.created_by == SEEDER
-    if current and _same(current, content):
+    rights = rights_of(connection, workspace, content.authors)
+    if current and _same(current, content) and not _widens(connection, workspace, current.authors, content.authors):
         version = current
     else:
+        if unlisted := rights.unlisted(compiled.definition.pass_env):
+            why, remedy = variables_refused(workspace, rights, unlisted)
+            raise InvalidPipeline([Fault(("passEnv",), f"{why}.", f"{remedy}.")])
+        note_senders(connection, workspace, content.digest, content.authors)
         # A draft holds on to files that it does not list just now; a version has only those that its runs get.
         derived = msgspec.structs.replace(content.derived, files=compiled.version.files)
         version = replace(content, number=(current.number or 0) + 1 if current else 1, derived=derived)
@@ -244,8 +280,22 @@ def _publish(
     notes += _notes(pipeline, compiled.definition)
     notes += reconcile_triggers(connection, services, workspace, compiled.definition, sets_switch)
     created = version is not current
+    if created and not rights.unconfined and ((current and not current.authors) or not caller.authors):
+        notes.append(_now_confined(workspace, version, rights.whose))
     _record(connection, caller, action, version, created=created)
     return Saved(version, pipeline, created, tuple(notes))
+
+
+def _widens(connection: Connection, workspace: str, old: Authors, new: Authors) -> bool:
+    if not (old and new):
+        return bool(old)
+    return rights_of(connection, workspace, new).unconfined and not rights_of(connection, workspace, old).unconfined
+
+
+def _now_confined(workspace: str, version: PipelineVersion, whose: str) -> Fault:
+    adopting = command(workspace, "trust", "adopt", version.template_id, str(version.number))
+    message = f"Version {version.number} runs confined, since {whose} had a hand in it."
+    return Fault((), message, f"Once the owner has read it, {adopting} makes it the owner's.", "warning")
 
 
 def _sets_the_switch(
@@ -289,7 +339,8 @@ def _valid(content: PipelineVersion) -> PipelineVersion:
 
 
 def _copied_by(caller: Caller, old: PipelineVersion) -> PipelineVersion:
-    return replace(old, number=None, based_on=None, restored_from=None, created_at=time.time(), created_by=caller.name)
+    copy = replace(old, number=None, based_on=None, restored_from=None, created_at=time.time(), created_by=caller.name)
+    return replace(copy, authors=joined(old.authors, caller.authors))
 
 
 def _record(connection: Connection, caller: Caller, action: str, version: PipelineVersion, **more: bool) -> None:

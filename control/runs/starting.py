@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 
 from ...engine.compiled import CompiledPipeline
 from ...engine.definition import PipelineDefinition
-from ...engine.errors import Conflict, NotFound, Refused, TemplateError
+from ...engine.errors import Conflict, Forbidden, NotFound, Refused, TemplateError
 from ...engine.inputs import check_input, from_typed_text
 from ...engine.jsondata import Json, as_text, decode, encode
 from ...engine.masking.masker import Masker
@@ -20,14 +20,17 @@ from ...engine.scheduler.rewind import progress_from_log, rewind
 from ...engine.templates.renderer import TemplateRenderer
 from ...engine.triggers import MANUAL, triggers_input, triggers_of
 from ...engine.values import Value
-from ...store import nodes, outbox, pipelines, runs
+from ...store import nodes, outbox, pipelines, runs, versions
 from ...store.blobs import digest_of
+from ...store.tables.access import Authors
 from ...store.tables.runs import PipelineRun
 from ...store.values import RunValues
 from ...store.vault import Vault
 from ...store.versions import VersionCache, mark_used
 from ...workflows.messages import RunRef, RunStart
+from ..callers import Caller
 from ..hooks import Hooks
+from ..rights import joined, rights_of, trusting
 from ..services import Services
 from .budgets import set_run_budget
 
@@ -43,6 +46,7 @@ class Version:
     number: int | None
     """None if it is unlisted."""
     compiled: CompiledPipeline
+    authors: Authors
 
 
 @dataclass
@@ -62,6 +66,8 @@ class Start:
     """A trigger starts it."""
     is_call: bool = False
     """Another run calls it, so no trigger's `input` applies."""
+    chosen_by: Authors = ()
+    """Who picked an unlisted version and its environment. The run may do no more than they, whoever wrote it."""
 
 
 def new_run_id() -> str:
@@ -76,7 +82,7 @@ def version_to_run(
         compiled = cache.read(connection, workspace, digest)
         if compiled.definition.id != template_id:
             raise Refused(f"That digest is a version of '{compiled.definition.id}', not of '{template_id}'.")
-        return Version(workspace, digest, None, compiled)
+        return Version(workspace, digest, None, compiled, versions.senders(connection, workspace, digest))
     pipeline = pipelines.find(connection, workspace, template_id)
     if not pipeline.enabled:
         raise Conflict(
@@ -84,12 +90,14 @@ def version_to_run(
         )
     if not pipeline.digest:
         raise Conflict(f"The template '{template_id}' has no published version.")
-    return Version(workspace, pipeline.digest, pipeline.version, cache.read(connection, workspace, pipeline.digest))
+    compiled = cache.read(connection, workspace, pipeline.digest)
+    authors = versions.authors_of(connection, workspace, template_id, pipeline.version)
+    return Version(workspace, pipeline.digest, pipeline.version, compiled, authors)
 
 
 def version_of(connection: Connection, cache: VersionCache, run: PipelineRun) -> Version:
     compiled = cache.read(connection, run.workspace_id, run.digest)
-    return Version(run.workspace_id, run.digest, run.template_version, compiled)
+    return Version(run.workspace_id, run.digest, run.template_version, compiled, run.authors)
 
 
 def start_run(
@@ -105,6 +113,8 @@ def start_run(
     Raises Refused, having written nothing.
     """
     version = version_to_run(connection, services.cache, workspace, template_id, digest)
+    if digest:
+        version = replace(version, authors=joined(version.authors, start.chosen_by))
     environment = sealed_environment(services.vault, version, start.environment)
     # Trying a file with a key must not make the published pipeline's start with that key a duplicate.
     key = start.dedupe_key and (f"unlisted\n{start.dedupe_key}" if digest else start.dedupe_key)
@@ -221,6 +231,7 @@ def add_run(
         "call_depth": 0,
         "dry_run": False,
         "created_at": time.time(),
+        "authors": version.authors,
     }
     run = runs.add(connection, {**row, **columns}, input, progress)
     services.runs_opened += 1
@@ -250,9 +261,8 @@ def start_of(connection: Connection, services: Services, run: PipelineRun) -> Ru
 def retry_run(
     connection: Connection,
     services: Services,
-    workspace: str,
+    caller: Caller,
     run_id: str,
-    by: str,
     *,
     start: str | None = None,
     force: bool = False,
@@ -260,6 +270,7 @@ def retry_run(
     budget_usd: float | None = None,
 ) -> PipelineRun:
     """A new run, on the same version and directory, that keeps what the old one finished."""
+    workspace = caller.workspace
     if not (old := runs.locked(connection, runs.find(connection, workspace, run_id).id)):
         raise NotFound(f"There is no run '{run_id}'.")
     if old.dry_run:
@@ -271,10 +282,12 @@ def retry_run(
         # The later run has gone further, so going on from this one would do that work a second time.
         remedy = "Wait for it to end." if latest.finished_at is None else "Retry that one, or say force."
         raise Conflict(f"Run {old.id} has been retried already, as {latest.id}, which is {latest.status}. {remedy}")
+    if old.template_version is None and not set(caller.authors) <= set(old.authors):
+        environment = _environment_from_another(connection, caller, old, environment)
     sealed = sealed_environment(
         services.vault, version_of(connection, services.cache, old), environment, old.environment
     )
-    columns = {"started_by": by, "environment": sealed}
+    columns = {"started_by": caller.name, "environment": sealed}
     run = add_retry(connection, services, old, new_run_id(), columns, start=start, force=force)
     for retried in services.hooks.run_retried:
         retried(connection, old, run)
@@ -282,6 +295,21 @@ def retry_run(
         set_run_budget(connection, run, budget_usd)
     outbox.post(connection, workspace, run.id, "start")
     return run
+
+
+def _environment_from_another(
+    connection: Connection, caller: Caller, run: PipelineRun, environment: Mapping[str, str] | None
+) -> Mapping[str, str] | None:
+    """A value for PATH or BASH_ENV is as good as a script."""
+    rights = rights_of(connection, run.workspace_id, caller.authors)
+    if rights.unconfined or not rights_of(connection, run.workspace_id, run.authors).unconfined:
+        return environment
+    if environment:
+        raise Forbidden(
+            f"Run {run.id} is not confined, so {caller.name} may not give it new values for {', '.join(environment)}. "
+            f"Retry it with those unset, or have the owner run {trusting(run.workspace_id, rights)}."
+        )
+    return None
 
 
 def add_retry(

@@ -87,9 +87,9 @@ async def apply_operation(
         await _edit(services, caller, flow_id, kind, given, revision)
         return
     flow = await open_flow(services.database, caller.workspace, flow_id)
-    revision = flow.pipeline.revision if revision is None else revision
+    seen, revision = revision is not None, flow.pipeline.revision if revision is None else revision
     if kind == "LOCK_AND_PUBLISH":
-        await services.transact(_publish, services, caller, flow, revision, _Publish.read(given).status)
+        await services.transact(_publish, services, caller, flow, revision, _Publish.read(given).status, seen)
     elif kind == "USE_AS_DRAFT":
         if not re.fullmatch(WHICH_VERSION, which := str(_Older.read(given).version_id)):
             raise Refused("request.versionId must be the number of a locked version.")
@@ -151,13 +151,13 @@ async def _save(services: Services, caller: Caller, file: dict[str, Json], flow_
 
 
 def _publish(
-    connection: Connection, services: Services, caller: Caller, flow: Flow, revision: str, status: Status
+    connection: Connection, services: Services, caller: Caller, flow: Flow, revision: str, status: Status, seen: bool
 ) -> None:
     steps = steps_of(flow.version)
     if unfinished := [str(step.get("name")) for step in steps if step.get("valid") is False and not step.get("skip")]:
         raise Refused(f"Only a valid flow is published. Finish or skip these steps: {', '.join(unfinished[:20])}.")
     if flow.pipeline.has_draft:
-        publishing.publish_draft(connection, services, caller, flow.pipeline.id, revision)
+        publishing.publish_draft(connection, services, caller, flow.pipeline.id, revision, seen=seen)
     _switch(connection, caller, flow.pipeline.id, status == "ENABLED")
 
 

@@ -102,8 +102,10 @@ class FlowRuns:
                 raise Refused("A secret can only be passed to a flow that is waited for. Switch waitForResponse on.")
             given = Start(f"run {self._run.id}", input, event_depth=depth, dedupe_key=self._context.idempotency_key)
             # What a file or a draft starts is unlisted too, so that it leaves the published stored values alone.
-            is_unlisted = runs.began_unlisted(connection, self._run.family)
-            digest = version_to_run(connection, services.cache, workspace, template_id).digest if is_unlisted else None
+            digest = None
+            if runs.began_unlisted(connection, self._run.family):
+                published = version_to_run(connection, services.cache, workspace, template_id)
+                digest, given.chosen_by = published.digest, published.authors
             return str(start_run(connection, services, workspace, template_id, given, digest)[0].id)
 
         try:

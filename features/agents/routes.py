@@ -50,12 +50,12 @@ async def get_agent(services: TheServices, caller: Viewer, id: str) -> AgentView
 async def put_agent(services: TheServices, caller: Editor, id: NewId, request: AgentSpec) -> AgentView:
     """Adds the agent, or replaces it whole."""
     refuse_keys(request.model_dump())
-    return _agent(await services.transact(service.put_agent, caller.workspace, id, request))
+    return _agent(await services.transact(service.put_agent, caller.workspace, id, request, caller.authors))
 
 
 @router.delete("/agents/{id}", status_code=204)
 async def delete_agent(services: TheServices, caller: Editor, id: str) -> None:
-    await services.transact(service.delete_agent, caller.workspace, id)
+    await services.transact(service.delete_agent, caller.workspace, id, caller.authors)
 
 
 @router.get("/teams")
@@ -71,7 +71,7 @@ async def get_team(services: TheServices, caller: Viewer, id: str) -> TeamView:
 
 @router.put("/teams/{id}")
 async def put_team(services: TheServices, caller: Editor, id: NewId, request: TeamSpec) -> TeamView:
-    return _team(await services.transact(service.put_team, caller.workspace, id, request))
+    return _team(await services.transact(service.put_team, caller.workspace, id, request, caller.authors))
 
 
 @router.delete("/teams/{id}", status_code=204)

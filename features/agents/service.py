@@ -1,29 +1,63 @@
-"""A workspace's agents and teams."""
+"""A workspace's agents and teams, and who may write and use one that reaches further than the sandbox does."""
+
+from pathlib import Path
 
 from sqlalchemy import Connection, Table
 
 from ...activities.step_services import StepService, failing_if_refused
-from ...engine.errors import Conflict, NotFound, suggestion
-from ...engine.jsondata import Json
+from ...control.access.trust import Trust
+from ...control.rights import Rights, allowing, command, rights_of, trusting
+from ...engine.errors import Conflict, Forbidden, NotFound, suggestion
 from ...store.database import advisory_lock
+from ...store.grants import PATH
+from ...store.tables.access import Authors
 from . import tables
 from .models import AgentSpec, TeamSpec
 from .tables import Record, agents, teams
 
 
+def owners_fields(spec: AgentSpec) -> list[str]:
+    """Those that are set, of the fields that only the owner may set."""
+    is_set = {
+        "sandbox: false": not spec.sandbox,
+        "writablePaths": spec.writable_paths,
+        # An empty list only narrows.
+        "allowHosts": spec.allow_hosts,
+        "webTools": spec.web_tools,
+        "secretEnv": any(program.secret_env for program in (spec, *spec.mcp_servers.values())),
+    }
+    return [f"`{name}`" for name, value in is_set.items() if value]
+
+
+def _require_owner(connection: Connection, workspace: str, by: Authors, spec: AgentSpec, what: str) -> None:
+    if (fields := owners_fields(spec)) and not (rights := rights_of(connection, workspace, by)).unconfined:
+        remedy = f"The owner can do it, or allow it with {trusting(workspace, rights)}."
+        raise Forbidden(f"Only the owner may {what} {', '.join(fields)}. {remedy}")
+
+
+def _require_changeable(connection: Connection, workspace: str, by: Authors, agent_id: str) -> None:
+    """What an editor widened before that took the owner is of no use, so an editor may mend it."""
+    advisory_lock(connection, "teams", workspace)
+    old = tables.record_by_id(connection, agents, workspace, agent_id)
+    if by and old and rights_of(connection, workspace, old.authors).unconfined:
+        _require_owner(connection, workspace, by, AgentSpec.model_validate(old.spec), f"change '{agent_id}', which has")
+
+
 def put_agent(
-    connection: Connection, workspace: str, agent_id: str, spec: AgentSpec, *, replace: bool = True
+    connection: Connection, workspace: str, agent_id: str, spec: AgentSpec, by: Authors = (), *, replace: bool = True
 ) -> Record:
     """Without `replace`, an agent that exists stays as it is."""
-    tables.save_record(connection, agents, workspace, agent_id, spec, replace=replace)
+    _require_changeable(connection, workspace, by, agent_id)
+    _require_owner(connection, workspace, by, spec, "give an agent")
+    tables.save_record(connection, agents, workspace, agent_id, spec, by, replace=replace)
     return find(connection, agents, workspace, agent_id)
 
 
-def put_team(connection: Connection, workspace: str, team_id: str, spec: TeamSpec) -> Record:
+def put_team(connection: Connection, workspace: str, team_id: str, spec: TeamSpec, by: Authors) -> Record:
     advisory_lock(connection, "teams", workspace)
     for agent_id in filter(None, (*spec.members, spec.leader)):
         find(connection, agents, workspace, agent_id)
-    tables.save_record(connection, teams, workspace, team_id, spec, replace=True)
+    tables.save_record(connection, teams, workspace, team_id, spec, by, replace=True)
     return find(connection, teams, workspace, team_id)
 
 
@@ -35,8 +69,8 @@ def find(connection: Connection, table: Table, workspace: str, record_id: str) -
     raise NotFound(f"There is no {table.name.removesuffix('s')} '{record_id}'. {remedy}")
 
 
-def delete_agent(connection: Connection, workspace: str, agent_id: str) -> None:
-    advisory_lock(connection, "teams", workspace)
+def delete_agent(connection: Connection, workspace: str, agent_id: str, by: Authors) -> None:
+    _require_changeable(connection, workspace, by, agent_id)
     find(connection, agents, workspace, agent_id)
     for team in tables.records(connection, teams, workspace):
         if agent_id in (*team.spec["members"], team.spec.get("leader")):
@@ -50,12 +84,52 @@ def delete_team(connection: Connection, workspace: str, team_id: str) -> None:
 
 
 class AgentRecords(StepService):
+    """A step that takes a record may from then on do no more than those who wrote the record."""
+
     async def agent(self, agent_id: str) -> AgentSpec:
-        return AgentSpec.model_validate(await self._spec(agents, agent_id))
+        record, trust = await self._record(agents, agent_id), self.context.service(Trust)
+        spec = AgentSpec.model_validate(record.spec)
+        if owners_fields(spec):
+            with failing_if_refused():
+                await self.services.database.read(_require_usable, record, spec, await trust.authors())
+        await trust.take_on(record.authors)
+        for url in filter(None, (spec.base_url, *(server.url for server in spec.mcp_servers.values()))):
+            await trust.check_url(url)
+        return spec
 
     async def team(self, team_id: str) -> TeamSpec:
-        return TeamSpec.model_validate(await self._spec(teams, team_id))
+        record = await self._record(teams, team_id)
+        await self.context.service(Trust).take_on(record.authors)
+        return TeamSpec.model_validate(record.spec)
 
-    async def _spec(self, table: Table, record_id: str) -> Json:
+    async def _record(self, table: Table, record_id: str) -> Record:
         with failing_if_refused():
-            return (await self.services.database.read(find, table, self.context.workspace_id, record_id)).spec
+            return await self.services.database.read(find, table, self.context.workspace_id, record_id)
+
+
+def _require_usable(connection: Connection, record: Record, spec: AgentSpec, steps_authors: Authors) -> None:
+    workspace = record.workspace_id
+    if not (writers := rights_of(connection, workspace, record.authors)).unconfined:
+        raise Forbidden(
+            f"The agent '{record.id}' has {', '.join(owners_fields(spec))}, which only the owner may set, and "
+            f"{writers.whose} wrote it. Once the owner has read it, {command(workspace, 'agents', 'set', record.id)} "
+            "makes it the owner's."
+        )
+    if (rights := rights_of(connection, workspace, steps_authors)).unconfined:
+        return
+    # Its hosts and keys are ones that a confined script has too, but its files are not.
+    unlisted = [path for path in spec.writable_paths if not _is_listed(path, rights)]
+    if not spec.sandbox:
+        has, remedy = "`sandbox: false`", trusting(workspace, rights)
+    elif unlisted:
+        has, remedy = "`writablePaths`", allowing(workspace, PATH, unlisted)
+    else:
+        return
+    raise Forbidden(
+        f"The agent '{record.id}' has {has}, so a step that {rights.whose} had a hand in may not use it. "
+        f"The owner can allow it with {remedy}."
+    )
+
+
+def _is_listed(path: str, rights: Rights) -> bool:
+    return any(map(Path(path).expanduser().resolve().is_relative_to, rights.paths))

@@ -9,6 +9,7 @@ from ...engine.definition import Spec
 from ...engine.jsondata import Json
 from ...store.database import all_rows, first_row, insert
 from ...store.tables import Packed, metadata, table_of, workspace_column
+from ...store.tables.access import Authors, authors_column
 
 
 class Record(NamedTuple):
@@ -18,11 +19,12 @@ class Record(NamedTuple):
     id: str
     spec: dict[str, Json]
     updated_at: float
+    authors: Authors
 
 
 def _records(name: str) -> Table:
     keys = workspace_column(primary_key=True), Column("id", String, primary_key=True)
-    return table_of(name, Record, *keys, Column("spec", Packed(), nullable=False))
+    return table_of(name, Record, *keys, Column("spec", Packed(), nullable=False), authors_column())
 
 
 agents = _records("agents")
@@ -60,9 +62,10 @@ def records(
 
 
 def save_record(
-    connection: Connection, table: Table, workspace: str, record_id: str, spec: Spec, *, replace: bool
+    connection: Connection, table: Table, workspace: str, record_id: str, spec: Spec, authors: Authors, *, replace: bool
 ) -> None:
-    changed = {"spec": spec.model_dump(mode="json", exclude_unset=True, exclude_none=True), "updated_at": time.time()}
+    fields = spec.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+    changed = {"spec": fields, "updated_at": time.time(), "authors": authors}
     statement = insert(connection, table).values(workspace_id=workspace, id=record_id, **changed)
     if replace:
         connection.execute(statement.on_conflict_do_update(index_elements=table.primary_key, set_=changed))

@@ -15,6 +15,7 @@ from sqlalchemy import Connection
 
 from ...engine.errors import NotFound, Refused
 from ...engine.jsondata import Json
+from ...store.tables.access import Authors
 from ..agents import service as agent_service
 from ..agents.models import AgentSpec
 from ..agents.tables import agents, delete_records, record_by_id, records
@@ -130,6 +131,10 @@ def resolve_terms(connection: Connection, workspace: str, terms: Terms) -> dict[
     return {"hire": hire, "space": space}
 
 
+def authors_of_terms(connection: Connection, workspace: str, terms: Terms) -> Authors:
+    return agent_service.find(connection, agents, workspace, terms.hire_like).authors if terms.hire_like else ()
+
+
 def require_existing_agents(connection: Connection, workspace: str, proposal: Proposal) -> None:
     for role in proposal.roles:
         if role.existing_agent_id:
@@ -150,7 +155,9 @@ def create(connection: Connection, plan: PlanRow, proposal: Proposal) -> dict[st
         if hire := role.hire_spec:
             spec = {"name": hire.title, "description": f"Hired for the plan {plan.id}."}
             spec |= {"instructions": hire.instructions, **plan.terms["hire"]}
-            agent_service.put_agent(connection, plan.workspace_id, agent_id, AgentSpec.model_validate(spec))
+            agent_service.put_agent(
+                connection, plan.workspace_id, agent_id, AgentSpec.model_validate(spec), plan.authors
+            )
         role_settings[role.role_key] = {"agentId": agent_id, **place}
     return role_settings
 

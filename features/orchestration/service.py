@@ -11,6 +11,7 @@ from ...control.access import audit
 from ...control.callers import Actor, Caller
 from ...control.events.emitting import emit
 from ...control.pipelines.publishing import publish_source
+from ...control.rights import joined
 from ...control.runs.ending import request_cancel
 from ...control.runs.starting import Start, start_run
 from ...control.services import Services
@@ -151,6 +152,7 @@ def propose(connection: Connection, services: Services, actor: Actor, proposal: 
         "awaits_approval": True,
         "key": actor.key,
         "proposed_by": actor.name,
+        "authors": joined(actor.authors, compiling.authors_of_terms(connection, workspace, terms)),
         "proposed_at": time.time(),
         "approvals": [],
         "failed_parts": [],
@@ -245,7 +247,7 @@ def _start(connection: Connection, services: Services, caller: Caller, plan: Pla
     role_settings = compiling.create(connection, plan, proposal)
     compiled = compile_plan(plan.id, proposal, _approved_parts(plan), role_settings)
     prepared = prepare(services.registry, Upload(encode(compiled.pipeline)))
-    publish_source(connection, services, caller, prepared)
+    publish_source(connection, services, caller, prepared, authors=plan.authors)
     pipelines.set_enabled(connection, workspace, prepared.template_id, True)
     run, _ = start_run(connection, services, workspace, prepared.template_id, Start(caller.name, compiled.input))
     # It is good for this one run, and for retries of it.

@@ -7,6 +7,7 @@ from sqlalchemy import Column, Connection, Index, String, select, update
 from ...engine.jsondata import Json
 from ...store.database import all_rows, first_row
 from ...store.tables import Packed, Serial, table_of
+from ...store.tables.access import Authors, authors_column
 from .models import Approval, PlanStatus
 
 
@@ -32,6 +33,8 @@ class PlanRow(NamedTuple):
     terms: dict[str, Json]
     proposal: dict[str, Json]
     deliverable: Json
+    authors: Authors
+    """Of the pipeline or the request that proposed it. An approval does not change whose it is."""
 
 
 class PlanSummaryRow(NamedTuple):
@@ -61,6 +64,7 @@ orchestrations = table_of(
     Column("terms", Packed(), nullable=False),
     Column("proposal", Packed(), nullable=False),
     Column("deliverable", Packed()),
+    authors_column(),
     Index(None, "workspace_id", "number"),
     Index(None, "workspace_id", "status", "number"),
     Index(None, "workspace_id", "awaits_approval", "number"),

@@ -1,6 +1,6 @@
 """The home, its workspaces, and what is private to each."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from sqlalchemy import Column, Double, Index, LargeBinary, PrimaryKeyConstraint, String, Table
 
@@ -27,6 +27,36 @@ class Token(NamedTuple):
 
 
 tokens = table_of("tokens", Token, PrimaryKeyConstraint("digest"))
+
+
+class Author(NamedTuple):
+    """Someone other than the owner who had a hand in a version, a run or a record."""
+
+    name: str
+    token: str
+    """Its digest. A name is free again once its token is revoked, so it does not say who someone is."""
+
+
+Authors: TypeAlias = tuple[Author, ...]
+"""Empty for what is the owner's alone."""
+NOBODY_KNOWN: Authors = (Author("someone unknown", ""),)
+
+
+def authors_column() -> Column[Any]:
+    """A row that names none is not the owner's."""
+    return Column("authors", Packed(Authors), nullable=False, server_default='[["someone unknown",""]]')
+
+
+class Grant(NamedTuple):
+    """Something that the owner allows in a workspace."""
+
+    workspace_id: str
+    kind: str
+    value: str
+    created_at: float
+
+
+grants = table_of("grants", Grant, PrimaryKeyConstraint("workspace_id", "kind", "value"))
 
 secrets = Table(
     "secrets",

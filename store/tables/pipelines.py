@@ -8,6 +8,7 @@ from ...engine.compiled import LockedVersion, PipelineFile
 from ...engine.errors import Fault
 from ...engine.values import Data
 from . import Packed, metadata, workspace_column
+from .access import authors_column
 
 
 class Derived(Data):
@@ -27,6 +28,7 @@ def _content_columns() -> list[Column[Any]]:
         Column("created_by", String, nullable=False),
         Column("derived", Packed(Derived), nullable=False, server_default="{}"),
         Column("source", LargeBinary, nullable=False),
+        authors_column(),
     ]
 
 
@@ -77,4 +79,6 @@ locked_versions = Table(
     # When it was last saved, or run as an unlisted version.
     Column("used_at", Double, nullable=False, server_default="0"),
     Column("locked", Packed(LockedVersion), nullable=False),
+    # Of all who have sent these very bytes, the most trusted. They count only for a run by digest.
+    authors_column(),
 )

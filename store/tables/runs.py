@@ -9,6 +9,7 @@ from ...engine.results import Result
 from ...engine.scheduler.progress import Node, RunProgress
 from ...engine.values import Value
 from . import Packed, Serial, metadata, table_of, workspace_column
+from .access import Authors, authors_column
 
 
 class PipelineRun(NamedTuple):
@@ -46,6 +47,8 @@ class PipelineRun(NamedTuple):
     started_at: float | None
     finished_at: float | None
     environment: bytes | None
+    authors: Authors
+    """Fixed at its start, so that nothing that is published later changes whose it is."""
 
 
 runs = table_of(
@@ -55,6 +58,7 @@ runs = table_of(
     Column("id", String, nullable=False, unique=True),
     Column("dry_run", Boolean, nullable=False, server_default=false()),
     Column("parent_run_id", String, index=True),
+    authors_column(),
     Index(None, "workspace_id", "number"),
     Index(None, "workspace_id", "template_id", "number"),
     Index(None, "workspace_id", "finished_at"),
