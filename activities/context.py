@@ -13,7 +13,7 @@ from pathlib import Path
 
 from ..control.rights import Rights, rights_of, variables_refused
 from ..control.services import Services
-from ..control.spending import Charge, Spending
+from ..control.spending import Spending
 from ..engine.bodies import Service, Stream
 from ..engine.compiled import CompiledPipeline
 from ..engine.errors import StepError
@@ -31,6 +31,7 @@ from ..store import blobs, runs
 from ..store.database import Database
 from ..store.runlog import LiveEntry, TextEntry
 from ..store.tables.access import NOBODY_KNOWN, Authors
+from ..store.tables.costs import Charge
 from ..store.values import RunValues
 from ..workflows.messages import RunRef
 

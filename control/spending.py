@@ -3,49 +3,44 @@
 import re
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import UTC, datetime
-from decimal import Decimal
 
 from sqlalchemy import Connection
 
 from ..engine.errors import StepError
 from ..engine.invocation import Invocation
 from ..engine.jsondata import Json
-from ..store import costs, runs, waits
+from ..store import costs, events, runs, waits
 from ..store.costs import ALL_ATTEMPTS, WHOLE_RUN, to_nanos, to_usd
 from ..store.database import advisory_lock
+from ..store.tables.costs import Charge, Payer
 from ..store.tables.runs import PipelineRun
 from .events.emitting import emit
 from .runs.budgets import Budget, budgets_over, this_month
 from .services import Services
 
 _MONTHLY_WARNING_PERCENT = 80
+_CROSSED = "BudgetThresholdCrossed"
 _NANOS_A_CENT = 10**7
 _ITEM_OR_ROUND = re.compile(r"\[\d+\]|#\d+")
 
 
-@dataclass(frozen=True)
-class Charge:
-    usd: Decimal | None
-    """None if the price is unknown."""
-    input_tokens: int = 0
-    output_tokens: int = 0
-    model: str | None = None
-    agent_id: str | None = None
+def payer_of(context: Invocation) -> Payer:
+    step = context.compiled.definition.id, context.step.id, context.turn.path, context.attempt
+    return Payer(context.workspace_id, context.run_id, *step)
 
 
-def add_charge(connection: Connection, services: Services, context: Invocation, charge: Charge) -> None:
-    workspace = context.workspace_id
+def add_charge(connection: Connection, services: Services, payer: Payer, charge: Charge) -> None:
+    workspace = payer.workspace_id
     advisory_lock(connection, "spending", workspace)
     nanos, tokens = to_nanos(charge.usd or 0), charge.input_tokens + charge.output_tokens
     row = {
         "workspace_id": workspace,
         "at": time.time(),
         "day": datetime.now(UTC).date().isoformat(),
-        "charged_run": context.run_id,
-        "template_id": context.compiled.definition.id,
-        "step_id": context.step.id,
+        "charged_run": payer.run_id,
+        "template_id": payer.template_id,
+        "step_id": payer.step_id,
         "agent_id": charge.agent_id,
         "model": charge.model,
         "input_tokens": charge.input_tokens,
@@ -54,13 +49,16 @@ def add_charge(connection: Connection, services: Services, context: Invocation, 
     }
     costs.add_charge(connection, row)
     costs.add_to_month(connection, workspace, this_month(), nanos)
-    place: tuple[str, int] | None = context.turn.path, context.attempt
-    depth = 0
-    for run in runs.with_callers(connection, context.run_id):
+    place: tuple[str, int] | None = payer.path, payer.attempt
+    for run in runs.with_callers(connection, payer.run_id):
         costs.add_to_run(connection, run, _totals_around(place), nanos, tokens, unpriced=charge.usd is None)
-        place, depth = _called_from(connection, run), run.event_depth
-    for budget in budgets_over(connection, services.cache, workspace, context.run_id):
-        _announce_crossing(connection, services, context, budget, nanos, depth + 1)
+        place = _called_from(connection, run)
+    for budget in budgets_over(connection, services.cache, workspace, payer.run_id):
+        before = budget.spent - nanos
+        if before < budget.limit <= budget.spent:
+            announce(connection, services, payer, budget, is_hard_stop=True)
+        elif budget.scope == "workspace" and before < budget.limit * _MONTHLY_WARNING_PERCENT // 100 <= budget.spent:
+            announce(connection, services, payer, budget, is_hard_stop=False)
 
 
 def _totals_around(place: tuple[str, int] | None) -> Iterator[tuple[str, int]]:
@@ -82,26 +80,24 @@ def _called_from(connection: Connection, run: PipelineRun) -> tuple[str, int] | 
     return (wait.path, int(wait.id.rpartition(".")[2])) if wait else None
 
 
-def _announce_crossing(
-    connection: Connection, services: Services, context: Invocation, budget: Budget, added: int, depth: int
-) -> None:
-    marks = [budget.limit] if budget.scope == "run" else [budget.limit, budget.limit * _MONTHLY_WARNING_PERCENT // 100]
-    if not any(budget.spent - added < mark <= budget.spent for mark in marks):
-        return
+def announce(connection: Connection, services: Services, payer: Payer, budget: Budget, *, is_hard_stop: bool) -> None:
+    """Once for each budget and limit, however many calls it refuses."""
     payload: dict[str, Json] = {
         "scope_type": budget.scope,
         "scope_id": budget.id,
         "spent_cents": round(budget.spent / _NANOS_A_CENT),
         "budget_cents": round(budget.limit / _NANOS_A_CENT),
-        "is_hard_stop": budget.spent >= budget.limit,
+        "is_hard_stop": is_hard_stop,
         "spent_usd": to_usd(budget.spent),
         "budget_usd": to_usd(budget.limit),
-        "run_id": context.run_id,
-        "template_id": context.compiled.definition.id,
+        "run_id": payer.run_id,
+        "template_id": payer.template_id,
     }
     # A key of its own, or the stop would pass for a duplicate while a run that the warning started is open.
-    key = f"{budget.scope}/{budget.id}/{this_month()}/{budget.limit}/{budget.spent}"
-    emit(connection, services, context.workspace_id, "BudgetThresholdCrossed", payload, key, depth)
+    key = f"{budget.scope}/{budget.account}/{this_month()}/{budget.limit}/{is_hard_stop}"
+    if not events.id_by_key(connection, payer.workspace_id, _CROSSED, key):
+        depth = max((run.event_depth for run in runs.with_callers(connection, payer.run_id)), default=0)
+        emit(connection, services, payer.workspace_id, _CROSSED, payload, key, depth + 1)
 
 
 class Spending:
@@ -113,8 +109,8 @@ class Spending:
         for budget in services.database.read_now(budgets_over, services.cache, context.workspace_id, context.run_id):
             if unpriced:
                 raise StepError(f"{budget} cannot be kept, since {unpriced}", fatal=True)
-            if budget.spent >= budget.limit:
+            if budget.left <= 0:
                 raise StepError(budget.refusal(), fatal=True)
 
     def add(self, charge: Charge) -> None:
-        self._services.database.write_now(add_charge, self._services, self._context, charge)
+        self._services.database.write_now(add_charge, self._services, payer_of(self._context), charge)

@@ -5,11 +5,21 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Select, Table, bindparam, delete, func, select
+from sqlalchemy import ColumnElement, Connection, Select, Table, bindparam, delete, func, select, update
 
 from ..engine.scheduler.progress import RunStatus
 from .database import all_rows, first_row, upsert
-from .tables.costs import CostTotal, charges, cost_totals, month_totals, monthly_budgets, run_budgets
+from .leases import new_expiry
+from .tables.costs import (
+    CostTotal,
+    Reservation,
+    charges,
+    cost_totals,
+    month_totals,
+    monthly_budgets,
+    reservations,
+    run_budgets,
+)
 from .tables.runs import PipelineRun, outbox, runs, waits
 
 WHOLE_RUN = ""
@@ -73,6 +83,29 @@ def add_to_run(
     _add_to(connection, run_budgets, _account_key(run), nanos=nanos)
 
 
+def hold(connection: Connection, workspace: str, month: str, of_runs: Iterable[PipelineRun], nanos: int) -> None:
+    _add_to(connection, month_totals, {"workspace_id": workspace, "month": month}, nanos=0, held_nanos=nanos)
+    for run in of_runs:
+        _add_to(connection, run_budgets, _account_key(run), nanos=0, held_nanos=nanos)
+
+
+def reservations_in(connection: Connection, workspace: str) -> list[Reservation]:
+    return all_rows(connection, Reservation, select(reservations).filter_by(workspace_id=workspace))
+
+
+def add_reservation(connection: Connection, reservation: Reservation) -> None:
+    connection.execute(reservations.insert(), reservation._asdict())
+
+
+def renew_reservations(connection: Connection, ids: list[str]) -> None:
+    connection.execute(update(reservations).where(reservations.c.id.in_(ids)).values(expires_at=new_expiry()))
+
+
+def delete_reservation(connection: Connection, reservation_id: str) -> bool:
+    """Whether it was there."""
+    return bool(connection.execute(delete(reservations).filter_by(id=reservation_id)).rowcount)
+
+
 def _add_to(connection: Connection, table: Table, row: Mapping[str, object], **amounts: int) -> None:
     """Adds to a row's counters, making the row if need be."""
     upsert(connection, table, {**row, **amounts}, {name: table.c[name] + amount for name, amount in amounts.items()})
@@ -117,19 +150,22 @@ def _account_key(run: PipelineRun) -> dict[str, str]:
     return {"run_id": run.family, "call_key": run.call_key or "", "workspace_id": run.workspace_id}
 
 
-def account(connection: Connection, run: PipelineRun) -> tuple[int, int | None]:
-    """What the run and its retries have spent, and the limit if a retry has set one."""
-    query = select(run_budgets.c.nanos, run_budgets.c.limit_nanos).filter_by(**_account_key(run))
-    spent, limit = connection.execute(query).first() or (0, None)
-    return spent, limit
+def account(connection: Connection, run: PipelineRun) -> tuple[int, int, int | None]:
+    """What the run and its retries have spent, what is held, and the limit if a retry has set one."""
+    query = select(run_budgets.c.nanos, run_budgets.c.held_nanos, run_budgets.c.limit_nanos)
+    spent, held, limit = connection.execute(query.filter_by(**_account_key(run))).first() or (0, 0, None)
+    return spent, held, limit
 
 
 def set_run_limit(connection: Connection, run: PipelineRun, nanos: int) -> None:
     upsert(connection, run_budgets, {**_account_key(run), "nanos": 0, "limit_nanos": nanos}, {"limit_nanos": nanos})
 
 
-def of_month(connection: Connection, workspace: str, month: str) -> int:
-    return connection.scalar(select(month_totals.c.nanos).filter_by(workspace_id=workspace, month=month)) or 0
+def of_month(connection: Connection, workspace: str, month: str) -> tuple[int, int]:
+    """What is spent, and what is held."""
+    query = select(month_totals.c.nanos, month_totals.c.held_nanos).filter_by(workspace_id=workspace, month=month)
+    spent, held = connection.execute(query).first() or (0, 0)
+    return spent, held
 
 
 def monthly_limit(connection: Connection, workspace: str) -> int | None:

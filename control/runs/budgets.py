@@ -12,28 +12,40 @@ from ...store.tables.runs import PipelineRun
 from ...store.versions import VersionCache
 
 LARGEST_USD = 1e9
+WORKSPACE_ACCOUNT = ""
 
 
 @dataclass(frozen=True)
 class Budget:
     scope: Literal["run", "workspace"]
     id: str
+    account: str
+    """The same for a run and its retries."""
     limit: int
     spent: int
+    held: int
+
+    @property
+    def left(self) -> int:
+        return self.limit - self.spent - self.held
 
     def __str__(self) -> str:
         return f"the {'budget' if self.scope == 'run' else 'monthly budget'} of {_dollars(self.limit)}"
 
-    def refusal(self) -> str:
+    def refusal(self, needed: int = 0) -> str:
         if self.scope == "run":
             remedy = f"To go on, retry the run {self.id} with a larger budgetUsd, which counts what is spent already"
         else:
             remedy = "To go on, raise it with `stepwell costs budget USD`, and retry the run"
-        return f"{self} is spent ({_dollars(self.spent)} so far). {remedy}"
+        facts = [f"{_dollars(self.spent)} so far"]
+        facts += [f"up to {_dollars(self.held)} more for calls that were cut off"] if self.held else []
+        facts += [f"and the next call could cost {_dollars(needed)}"] if needed and self.left > 0 else []
+        state = "too small" if self.left == self.limit > 0 else "spent"
+        return f"{self} is {state} ({', '.join(facts)}). {remedy}"
 
 
 def _dollars(nanos: int) -> str:
-    whole, _, cents = f"{to_usd(nanos):,.9f}".rstrip("0").partition(".")
+    whole, _, cents = f"{to_usd(nanos):,.{4 if nanos >= 10**7 else 9}f}".rstrip("0").partition(".")
     return f"${whole}.{cents:0<2}"
 
 
@@ -41,13 +53,17 @@ def this_month() -> str:
     return datetime.now(UTC).strftime("%Y-%m")
 
 
+def account_of(run: PipelineRun) -> str:
+    return f"{run.family}/{run.call_key or ''}"
+
+
 def budget_of_run(connection: Connection, cache: VersionCache, run: PipelineRun) -> Budget | None:
-    spent, limit = costs.account(connection, run)
+    spent, held, limit = costs.account(connection, run)
     if limit is None:
         if (usd := cache.read(connection, run.workspace_id, run.digest).definition.budget_usd) is None:
             return None
         limit = _limit(usd)
-    return Budget("run", run.id, limit, spent)
+    return Budget("run", run.id, account_of(run), limit, spent, held)
 
 
 def _limit(usd: float) -> int:
@@ -55,12 +71,15 @@ def _limit(usd: float) -> int:
 
 
 def spent_this_month(connection: Connection, workspace: str) -> int:
-    return costs.of_month(connection, workspace, this_month())
+    return costs.of_month(connection, workspace, this_month())[0]
 
 
 def budget_of_month(connection: Connection, workspace: str) -> Budget | None:
-    limit = costs.monthly_limit(connection, workspace)
-    return None if limit is None else Budget("workspace", workspace, limit, spent_this_month(connection, workspace))
+    if (limit := costs.monthly_limit(connection, workspace)) is None:
+        return None
+    return Budget(
+        "workspace", workspace, WORKSPACE_ACCOUNT, limit, *costs.of_month(connection, workspace, this_month())
+    )
 
 
 def budgets_over(connection: Connection, cache: VersionCache, workspace: str, run_id: str) -> list[Budget]:

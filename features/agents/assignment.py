@@ -1,36 +1,46 @@
 """One agent's work on one prompt: all that a back end is given, with its journal and its transcript."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from difflib import unified_diff
 from pathlib import Path
 from typing import Self
 
 from sqlalchemy import Connection
 
 from ...activities.context import WorkerContext
-from ...activities.excerpts import head
+from ...activities.excerpts import head, tail
 from ...activities.processes.sandbox import Confinement
 from ...control.services import Services
-from ...control.spending import Charge, Spending, add_charge
+from ...control.spending import Spending, add_charge, payer_of
 from ...engine.bodies import StepContext
 from ...engine.jsondata import Json, decode, encode
+from ...store.tables.costs import Charge
 from . import tables
 from .checkout import Checkout
 from .models import AgentRequest, AgentSpec, Program
 
 _EXCERPT_CHARS = 2_000
+_SHOWN_CHARS = 20_000
+"""Of one command, its output or one diff. The rest is not lost to the agent, only to the log."""
+_LARGEST_DIFF_CHARS = 1_000_000
 
 
 class Transcript:
     """Writes whole lines, since a model speaks in scraps of words. A `label` tells agents in one log apart."""
 
-    def __init__(self, context: StepContext, label: str = "") -> None:
+    def __init__(self, context: WorkerContext, label: str = "") -> None:
         self._context = context
         self._prefix = f"[{label}] " if label else ""
         self._held: list[str] = []
+        self._output = ""
+        """What the command has printed and the log does not have yet."""
+        self._shown = self._left_out = 0
 
     def say(self, text: str) -> None:
         """The model's own words, as they come."""
+        self._end_output()
         lines, ended, rest = text.rpartition("\n")
         if ended:
             self._context.write("stdout", "".join([self._prefix, *self._held, lines, ended]))
@@ -39,6 +49,7 @@ class Transcript:
             self._held.append(rest)
 
     def end_line(self) -> None:
+        self._end_output()
         if self._held:
             self.say("\n")
 
@@ -49,13 +60,46 @@ class Transcript:
     def excerpt(self, heading: str, text: str) -> None:
         self.note(f"{heading}: {head(text, _EXCERPT_CHARS)}")
 
+    def command(self, text: str) -> None:
+        self.note(f"$ {head(text, _SHOWN_CHARS)}")
+
+    def output(self, text: str) -> None:
+        """Of the last command, as it comes. Of a long output the log gets the start at once, and the end at its end."""
+        if self._held:
+            self.end_line()
+        self._output += text
+        if not self._left_out:
+            lines = self._output[: self._output.rfind("\n", 0, _SHOWN_CHARS - self._shown) + 1]
+            self._context.write("log", lines)
+            self._output, self._shown = self._output[len(lines) :], self._shown + len(lines)
+        if (excess := len(self._output) - _SHOWN_CHARS) > 0:
+            self._output, self._left_out = self._output[excess:], self._left_out + excess
+
+    def _end_output(self) -> None:
+        if self._output:
+            end = tail(self._output, _SHOWN_CHARS // 4)
+            if missing := self._left_out + max(len(self._output.rstrip()) - len(end), 0):
+                self._context.log(f"[{missing:,} characters are left out here.]")
+            self._context.log(end)
+        self._output, self._shown, self._left_out = "", 0, 0
+
+    def diff(self, path: str, old: str | None, new: str) -> None:
+        """With no `old`, the file is new."""
+        if len(old or "") + len(new) > _LARGEST_DIFF_CHARS:
+            self.note(f"Edited {path}, which is too large to compare.")
+            return
+        # First, since the signs in front of its lines would keep a secret of several lines from being known.
+        before, after = (self._context.scope.values.masker.text(text).splitlines() for text in (old or "", new))
+        lines = unified_diff(before, after, "/dev/null" if old is None else path, path, lineterm="")
+        self.note(f"Edited {path}\n" + head("\n".join(lines), _SHOWN_CHARS))
+
 
 class Journal:
-    """What one agent has done in one attempt. A step that runs again after a crash reads it, and does not pay twice."""
+    """What one agent has done on one prompt. A step that goes on after a crash or an outage reads it."""
 
     def __init__(self, services: Services, context: WorkerContext, conversation: str, entries: dict[str, Json]) -> None:
-        self._services, self._context, self._conversation = services, context, conversation
-        self.entries = entries
+        self._services, self._context = services, context
+        self.key, self.entries = conversation, entries
 
     @classmethod
     async def open(cls, services: Services, context: WorkerContext, conversation: str) -> Self:
@@ -71,8 +115,8 @@ class Journal:
 
         def store(connection: Connection) -> bytes | None:
             if charge:
-                add_charge(connection, services, context, charge)
-            place = context.workspace_id, context.run_id, self._conversation, name
+                add_charge(connection, services, payer_of(context), charge)
+            place = context.workspace_id, context.run_id, self.key, name
             return tables.add_journal_entry(connection, *place, sealed)
 
         # What has been paid for is stored even if the step is cancelled just now.
@@ -92,6 +136,12 @@ class Assignment:
     checkout: Checkout | None
     read_only: bool
     confinement: Confinement
+    agents_md: str
+    earlier: Json
+    """What the last step of this conversation remembered. None in a new one."""
+    remember: Callable[[Json], Awaitable[None]]
+    is_remembered: bool
+    """Whether a later step may continue the conversation."""
 
     @property
     def acp_model(self) -> str:

@@ -13,7 +13,7 @@ from ...engine.jsondata import Json, as_text
 from ...engine.limits import LOOP_ITEMS
 from ...engine.templates.analysis import needs_of_all, templates_in
 from ..spaces.models import Mode
-from .models import AgentRequest, ModelName, ToolError, tool_of
+from .models import AgentRequest, ModelName, Session, ToolError, tool_of
 
 
 def check_who(settings: Settings) -> Iterator[Fault]:
@@ -54,13 +54,14 @@ async def prompt_agent(
     space_id: str | None = None,
     mode: Mode | None = None,
     conversation_title: str | None = None,
+    session: Session = "new",
 ) -> Json:
     """Asks an agent, or a bare model. Gives its answer: text, or with `outputSchema` a checked value."""
     from .dispatch import AgentDispatchPort
 
     schema, space = context.step.output_schema, _space(context, space_id)
     request = AgentRequest(_text(prompt), agent_id, model, instructions, schema, space, mode, conversation_title)
-    return await context.service(AgentDispatchPort).dispatch(request)
+    return await context.service(AgentDispatchPort).dispatch(replace(request, session=session))
 
 
 @body("team.dispatch", reads=[SPACE_KEY])
@@ -72,6 +73,7 @@ async def dispatch_team(
     space_id: str | None = None,
     mode: Mode | None = None,
     conversation_title: str | None = None,
+    session: Session = "new",
 ) -> Json:
     """Asks every member, and gives their answers in the team's order; or asks the leader, who may ask the others."""
     from .dispatch import AgentDispatchPort
@@ -79,7 +81,8 @@ async def dispatch_team(
 
     dispatcher, records = context.service(AgentDispatchPort), context.service(AgentRecords)
     team = await records.team(team_id)
-    asked = AgentRequest(_text(prompt), space_id=_space(context, space_id), mode=mode, conversation=conversation_title)
+    space = _space(context, space_id)
+    asked = AgentRequest(_text(prompt), space_id=space, mode=mode, conversation=conversation_title, session=session)
     if dispatch_mode == "allParallel":
         schema = _schema_of_each(context)
         requests = [replace(asked, agent_id=member, slot=member, schema=schema) for member in team.members]
@@ -90,7 +93,7 @@ async def dispatch_team(
     async def ask_member(member: str, prompt: str, call_id: str) -> str:
         if member not in others:
             raise ToolError(f"{member} is not one of: {', '.join(others)}")
-        request = replace(asked, prompt=prompt, agent_id=member, slot=f"{member} {call_id}")
+        request = replace(asked, prompt=prompt, agent_id=member, slot=f"{member} {call_id}", session="new")
         return as_text(await dispatcher.dispatch(request))
 
     roles = [(member, (await records.agent(member)).description) for member in others]
@@ -130,6 +133,7 @@ async def prompt_for_each(
     space_id: str | None = None,
     mode: Mode | None = None,
     conversation_title: str | None = None,
+    session: Session = "new",
 ) -> list[Json]:
     """Asks an agent once for each item of a list in the state. Gives the answers in the order of the items."""
     from .dispatch import AgentDispatchPort
@@ -145,9 +149,7 @@ async def prompt_for_each(
         if len(items) > LOOP_ITEMS:
             raise StepError(f"{iterable_key} has more items than the limit of {LOOP_ITEMS:,}", retry=False)
         prompts = (context.render_with(prompt, {item_key: item, "index": index}) for index, item in enumerate(items))
-        return [
-            AgentRequest(_text(text), agent_id, model, None, schema, space, mode, conversation_title, f"item {index}")
-            for index, text in enumerate(prompts)
-        ]
+        asked = AgentRequest("", agent_id, model, None, schema, space, mode, conversation_title, session=session)
+        return [replace(asked, prompt=_text(text), slot=f"item {index}") for index, text in enumerate(prompts)]
 
     return await context.service(AgentDispatchPort).dispatch_all(await asyncio.to_thread(requests), concurrency)

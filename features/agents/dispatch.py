@@ -2,14 +2,17 @@
 
 import asyncio
 import hashlib
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from importlib import import_module
 
 from ...activities.processes.sandbox import Confinement
 from ...activities.step_services import StepService
+from ...control.spending import Spending
 from ...engine.errors import StepError
 from ...engine.jsondata import Json, as_text, encode
+from ...store.leases import leased
 from ..code_index.service import SymbolIndex
 from ..spaces.git import Git
 from ..spaces.models import WRITING_MODE, Space
@@ -17,7 +20,9 @@ from ..spaces.service import SpaceService
 from .assignment import Assignment, Journal, Transcript
 from .checkout import Checkout
 from .checkout_tools import checkout_tools, symbol_tools
+from .conversations import Conversation
 from .models import AgentRequest, AgentSpec, check_model_name, check_takes_base_url
+from .pricing import UNMETERED, is_metered
 from .service import AgentRecords
 
 
@@ -27,30 +32,27 @@ class AgentDispatchPort(StepService):
         context = self.context
         records, spaces = context.service(AgentRecords), context.service(SpaceService)
         agent = await records.agent(request.agent_id) if request.agent_id else AgentSpec()
-        model = None if agent.command else self._model_of(request, agent)
+        model = None if agent.is_coding_agent else self._model_of(request, agent)
         space = await spaces.find(request.space_id) if request.space_id else None
         # Before the first line of the log, so that it is masked there too.
         for name in agent.secret_names():
             await asyncio.to_thread(context.secret, name)
-        transcript, who = Transcript(context, request.slot), request.agent_id or model or ""
-        key = f"{context.opening_id}/{request.slot}"
-        journal = await Journal.open(self.services, context, key)
-        if journal.entries:
-            transcript.note("Going on from where this step was interrupted.")
-        else:
-            where = f"in the space {space.id}" if space else "with no space"
-            transcript.excerpt(f"Prompt for {who}, {where}", request.prompt)
-        title = request.conversation or context.step.label or context.step.id
-        if space:
-            await spaces.record(space.id, title, f"{key}/prompt", None, request.prompt)
-        work = await self._assign(request, agent, space, journal, transcript)
-        try:
+        if not is_metered(agent):
+            await asyncio.to_thread(context.service(Spending).check, UNMETERED)
+        who, title = request.agent_id or model or "", request.conversation or context.step.label or context.step.id
+        async with self._assigned(request, agent, space) as work:
+            if work.journal.entries:
+                work.transcript.note("Going on from where this step was interrupted.")
+            else:
+                where = f"in the space {space.id}" if space else "with no space"
+                work.transcript.excerpt(f"Prompt for {who}, {where}", request.prompt)
+            if request.session == "continue":
+                work.transcript.note("The conversation goes on." if work.earlier else "The conversation begins here.")
+            if space:
+                await spaces.record(space.id, title, f"{work.journal.key}/prompt", None, request.prompt)
             answer = await _run(work, model)
-        finally:
-            transcript.end_line()
-            await work.confinement.aclose()
         if space:
-            await spaces.record(space.id, title, f"{key}/answer", who, as_text(answer))
+            await spaces.record(space.id, title, f"{work.journal.key}/answer", who, as_text(answer))
         return answer
 
     async def dispatch_all(self, requests: Sequence[AgentRequest], concurrency: int) -> list[Json]:
@@ -87,15 +89,19 @@ class AgentDispatchPort(StepService):
             raise StepError(message, retry=first.retry, retry_after=first.retry_after, fatal=first.fatal)
         return answers
 
-    async def _assign(
-        self, request: AgentRequest, agent: AgentSpec, space: Space | None, journal: Journal, transcript: Transcript
-    ) -> Assignment:
+    @asynccontextmanager
+    async def _assigned(
+        self, request: AgentRequest, agent: AgentSpec, space: Space | None
+    ) -> AsyncIterator[Assignment]:
         await _load("answers")
         from .answers import schema_instructions
 
+        context, transcript = self.context, Transcript(self.context, request.slot)
         read_only = any(mode not in (None, WRITING_MODE) for mode in (space and space.mode, request.mode))
         if space and read_only and request.mode == WRITING_MODE:
             transcript.note(f"The space's mode is {space.mode}, and a step cannot widen it.")
+        # A command could write whatever an edit can.
+        read_only = read_only or "edit" not in agent.tools
         checkout = _checkout_of(space, read_only) if space and space.checkouts else None
         about = None
         if space and checkout:
@@ -104,15 +110,35 @@ class AgentDispatchPort(StepService):
             about += " You can read it, but not change it." if read_only else ""
         parts = agent.instructions, request.instructions, about, schema_instructions(request.schema)
         # A coding agent always has tools of its own, and with no checkout there is no place where it may use them.
-        read_only = read_only or bool(agent.command and not checkout)
+        read_only = read_only or (agent.is_coding_agent and not checkout)
         instructions = "\n\n".join(filter(None, parts))
         git_folders = partial(self.context.service(Git).folders_of, space.repositories if space else {})
         confinement = Confinement(
             self.context, git_folders, read_only, agent.sandbox, request.agent_id, agent.writable_paths
         )
-        return Assignment(
-            self.context, request, agent, instructions, journal, transcript, checkout, read_only, confinement
-        )
+        conversation = Conversation(self.services, context, request, agent)
+        async with AsyncExitStack() as stack:
+            if agent.is_coding_agent and request.session == "continue":
+                # Its session is a file of its own, which two processes must not write at once.
+                await stack.enter_async_context(leased(self.services.database, context.workspace_id, conversation.name))
+            journal = await stack.enter_async_context(conversation.journal())
+            stack.push_async_callback(confinement.aclose)
+            stack.callback(transcript.end_line)
+            yield Assignment(
+                context,
+                request,
+                agent,
+                instructions,
+                journal,
+                transcript,
+                checkout,
+                read_only,
+                confinement,
+                agents_md="",
+                earlier=await conversation.earlier(),
+                remember=partial(conversation.remember, journal),
+                is_remembered=conversation.is_remembered,
+            )
 
     def _model_of(self, request: AgentRequest, agent: AgentSpec) -> str:
         if not (model := request.model or agent.model or self.services.settings.model):

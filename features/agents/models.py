@@ -7,15 +7,17 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, ConfigDict, Field, StrictBool, ValidationError, create_model, model_validator
+from pydantic.alias_generators import to_camel, to_snake
 
 from ...engine.definition import Count, Duration, Identifier, Spec
-from ...engine.errors import StepError
+from ...engine.errors import StepError, suggestion
 from ...engine.hosts import HostPattern
 from ...engine.jsondata import Json
 from ..spaces.models import Mode
 
 Api: TypeAlias = Literal["anthropic", "openai", "google"]
 PresetName: TypeAlias = Literal["claude-code", "codex", "gemini", "opencode"]
+Session: TypeAlias = Literal["new", "continue"]
 APIS: dict[str, Api] = {
     "anthropic": "anthropic",
     "openai": "openai",
@@ -32,6 +34,13 @@ PRESET_APIS: dict[PresetName, tuple[Api, ...]] = {
 }
 """What each can speak. With no `model`, it is the first."""
 RESULT_CHARS = 50_000
+_EFFORTS = ("minimal", "low", "medium", "high", "xhigh", "max")
+# None of these changes a call's price, or has the provider reach out.
+_MODEL_SETTINGS = (
+    *("thinking", "effort", "thinking_summary", "top_p", "top_k", "seed", "stop_sequences", "parallel_tool_calls"),
+    *("presence_penalty", "frequency_penalty", "anthropic_thinking", "anthropic_effort", "google_thinking_config"),
+    *("openai_reasoning_effort", "openai_reasoning_summary", "openai_text_verbosity"),
+)
 
 
 def check_model_name(name: str) -> str:
@@ -41,6 +50,18 @@ def check_model_name(name: str) -> str:
     if provider.lower() == "claude-agent":
         raise ValueError("claude-agent brings tools of its own, which no mode can limit. Use the preset claude-code")
     return f"{provider.lower()}:{model}"
+
+
+def _model_settings(given: dict[str, Json]) -> dict[str, Json]:
+    for name, value in given.items():
+        if to_snake(name) not in _MODEL_SETTINGS:
+            known = [to_camel(one) for one in _MODEL_SETTINGS]
+            raise ValueError(f"`{name}` is no setting. {suggestion(name, known) or 'They are: ' + ', '.join(known)}")
+        if name in ("thinking", "effort") and value not in _EFFORTS and (name == "effort" or type(value) is not bool):
+            raise ValueError(f"`{name}` is {'true, false, or ' * (name == 'thinking')}one of {', '.join(_EFFORTS)}")
+    if "effort" in given and given.get("thinking", True) is not True:
+        raise ValueError("`effort` says how hard the model thinks, so `thinking` can only be true beside it")
+    return given
 
 
 def _web_address(url: str) -> str:
@@ -119,7 +140,9 @@ class AgentSpec(Program):
     fallback_models: Annotated[list[ModelName], Field(max_length=10)] = Field(
         default=[], description="Asked in turn while `model` is down or overloaded."
     )
-    model_settings: dict[str, Json] = Field(default={}, description="For each call, such as `thinking`.")
+    model_settings: Annotated[dict[str, Json], AfterValidator(_model_settings)] = Field(
+        default={}, description="For each call, such as `thinking`."
+    )
     prompt_caching: StrictBool = True
     context_window: Count | None = Field(default=None, description="In tokens, for a model that is not well known.")
     stall_timeout: Duration = Field(default="1m", description="How long a stream may be silent.")
@@ -239,5 +262,4 @@ class AgentRequest:
     """Tells the agents of one step apart. It must be the same after a crash."""
     tools: Sequence[Tool] = ()
     """On top of the agent's own."""
-    continues: bool = False
-    """Whether it goes on in the conversation that this agent last had in the run."""
+    session: Session = "new"

@@ -1,9 +1,11 @@
 """What tokens cost: by the agent's own `price`, or else by genai-prices, which is slow to import."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from decimal import Decimal
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Connection, Table
 
@@ -17,9 +19,15 @@ from .models import AgentSpec, Price
 from .tables import agents, teams
 
 if TYPE_CHECKING:
-    from genai_prices.types import AbstractUsage
+    from genai_prices.types import AbstractUsage, ModelInfo, Provider
 
 _MILLION = 10**6
+# As in anthropic/claude-haiku-4-5, or bedrock/us.anthropic.claude-haiku-4-5.
+_PROXY_PREFIX = re.compile(r"^(.*/)?(([a-z]+\.)?anthropic\.)?")
+UNMETERED = (
+    "an agent with `command` can spend past it, unless its only key is the gateway's. "
+    "Give it a `model` and no `secretEnv`, use a `preset`, or say that it is free with a `price` of 0"
+)
 _ASKING_BODIES = ("conversation.promptAgent", "flow.forEach", "team.dispatch")
 
 
@@ -35,22 +43,45 @@ def at_price(price: Price, input: int, output: int, cache_read: int = 0, cache_w
     return Decimal(total) / _MILLION
 
 
-def at_list_price(usage: "AbstractUsage", model: str, provider: str, url: str | None) -> Decimal | None:
-    """The address comes first, since many services speak one provider's protocol at prices of their own."""
-    from genai_prices import calc_price
+@dataclass(frozen=True)
+class Tariff:
+    """What one model's tokens cost."""
 
-    if url:
-        with suppress(LookupError, ValueError):
-            return calc_price(usage, model, provider_api_url=url).total_price
-    with suppress(LookupError, ValueError):
-        return calc_price(usage, model, provider_id=provider).total_price
+    cost: Callable[["AbstractUsage"], Decimal]
+    context_window: int | None = None
+
+
+def tariff_of(model: str, provider: str, url: str | None, price: Price | None = None) -> Tariff | None:
+    """None if the price is unknown. May block, while the prices load."""
+    listed = _listed(model, provider, url)
+    window = listed[1].context_window if listed else None
+
+    def at_own_price(usage: Any) -> Decimal:
+        assert price
+        cached = usage.cache_read_tokens, usage.cache_write_tokens
+        return at_price(price, usage.input_tokens, usage.output_tokens, *cached)
+
+    if price:
+        return Tariff(at_own_price, window)
+    if not listed:
+        return None
+    seller, info = listed
+    return Tariff(lambda usage: info.calc_price(usage, seller).total_price, window)
+
+
+def _listed(model: str, provider: str, url: str | None) -> "tuple[Provider, ModelInfo] | None":
+    """The address comes first, since many services speak one provider's protocol at prices of their own.
+
+    Behind a proxy that has no prices of its own, a model has its maker's, whichever protocol the proxy speaks.
+    """
+    from genai_prices.data_snapshot import get_snapshot
+
+    bare = _PROXY_PREFIX.sub("", model)
+    places = [(model, None, url)] if url else []
+    for name, provider_id, address in (*places, (model, provider, None), (bare, provider, None), (bare, None, None)):
+        with suppress(LookupError):
+            return get_snapshot().find_provider_model(name, None, provider_id, address)
     return None
-
-
-def has_list_price(model: str, provider: str, url: str | None) -> bool:
-    from genai_prices import Usage
-
-    return at_list_price(Usage(input_tokens=1, output_tokens=1), model, provider, url) is not None
 
 
 def refuse_unpriced(connection: Connection, workspace: str, compiled: CompiledPipeline, event: str) -> None:
@@ -87,11 +118,17 @@ def _is_literal(setting: Json) -> bool:
     return isinstance(setting, str) and "{" not in setting and setting.isprintable()
 
 
+def is_metered(agent: AgentSpec) -> bool:
+    """Whether every model call that it can pay for passes through Stepwell."""
+    is_free = agent.price is not None and not at_price(agent.price, 1, 1)
+    return not agent.command or is_free or bool(agent.model and not agent.secret_env)
+
+
 def _why_unpriced(agent: AgentSpec) -> str | None:
+    if not is_metered(agent):
+        return UNMETERED
     if agent.price:
         return None
-    if agent.command:
-        return "the agent's cost is unknown. Give it a `price`"
     if not agent.model or _may_have_list_price(agent.model, agent.base_url):
         return None
     return f"the price of {agent.model} is unknown. Use an agent that has a `price`"
@@ -103,4 +140,4 @@ def _may_have_list_price(model: str, base_url: str | None) -> bool:
     protocol, _, name = (part.strip() for part in model.partition(":"))
     # Without an address, only the worker knows which service will answer.
     providers = [protocol.partition("-")[0]] if base_url else [provider.id for provider in get_snapshot().providers]
-    return any(has_list_price(name, provider, base_url) for provider in providers)
+    return any(_listed(name, provider, base_url) for provider in providers)

@@ -1,10 +1,11 @@
 """What was spent, and what may be. Money is in billionths of a dollar, so that sums are exact."""
 
+from decimal import Decimal
 from typing import NamedTuple
 
 from sqlalchemy import BigInteger, Column, Double, Index, PrimaryKeyConstraint, String, Table
 
-from . import Serial, metadata, table_of, workspace_column
+from . import Packed, Serial, metadata, table_of, workspace_column
 
 # One row for each paid call. These stay when their run is deleted.
 charges = Table(
@@ -58,6 +59,8 @@ run_budgets = Table(
     Column("nanos", BigInteger, nullable=False),
     # Set by a retry, in place of the pipeline's own budget.
     Column("limit_nanos", BigInteger),
+    # What calls whose end nobody saw may have cost beyond their estimate. It counts against a budget.
+    Column("held_nanos", BigInteger, nullable=False, server_default="0"),
 )
 
 month_totals = Table(
@@ -66,6 +69,7 @@ month_totals = Table(
     workspace_column(primary_key=True),
     Column("month", String, primary_key=True),
     Column("nanos", BigInteger, nullable=False),
+    Column("held_nanos", BigInteger, nullable=False, server_default="0"),
 )
 
 monthly_budgets = Table(
@@ -73,4 +77,50 @@ monthly_budgets = Table(
     metadata,
     workspace_column(primary_key=True),
     Column("limit_nanos", BigInteger, nullable=False),
+)
+
+
+class Payer(NamedTuple):
+    """The attempt that a charge belongs to."""
+
+    workspace_id: str
+    run_id: str
+    template_id: str
+    step_id: str
+    path: str
+    attempt: int
+
+
+class Charge(NamedTuple):
+    usd: Decimal | None
+    """None if the price is unknown."""
+    input_tokens: int = 0
+    output_tokens: int = 0
+    model: str | None = None
+    agent_id: str | None = None
+
+
+class Reservation(NamedTuple):
+    """The most that a model call which is under way can cost."""
+
+    id: str
+    workspace_id: str
+    accounts: list[str]
+    """Of the budgets that it counts against."""
+    nanos: int
+    payer: Payer
+    estimate: Charge
+    """What is charged if its worker dies."""
+    holder: str
+    expires_at: float
+
+
+reservations = table_of(
+    "reservations",
+    Reservation,
+    PrimaryKeyConstraint("id"),
+    Column("accounts", Packed(list[str]), nullable=False),
+    Column("nanos", BigInteger, nullable=False),
+    Column("payer", Packed(Payer), nullable=False),
+    Column("estimate", Packed(Charge), nullable=False),
 )

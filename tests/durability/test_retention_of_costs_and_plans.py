@@ -2,7 +2,6 @@ import asyncio
 import json
 import time
 from decimal import Decimal
-from types import SimpleNamespace
 
 import pytest
 from sqlalchemy import select
@@ -13,9 +12,10 @@ from stepwell.control.pipelines import publishing
 from stepwell.control.runs.budgets import spent_this_month
 from stepwell.control.runs.starting import Start, start_run
 from stepwell.control.sources import Attachment, Upload, prepare
-from stepwell.control.spending import Charge, add_charge
+from stepwell.control.spending import add_charge
 from stepwell.engine.errors import NotFound
 from stepwell.store import costs, retention, runs
+from stepwell.store.tables.costs import Charge, Payer
 from stepwell.store.tables.pipelines import locked_versions
 from stepwell.store.tables.runs import blobs
 from support.steps import put
@@ -23,11 +23,9 @@ from support.steps import put
 
 def test_cost_totals_outlive_the_runs_that_spent_them(services, add_run):
     old, *_ = [add_run(status="completed", finished_at=at) for at in (1, 2, 3)]
-    context = SimpleNamespace(workspace_id="default", run_id=old.id, attempt=1, turn=SimpleNamespace(path="a"))
-    context.compiled = services.cache.get_now("default", old.digest)
-    context.step = context.compiled.steps["a"]
+    payer = Payer("default", old.id, "any", "a", "a", 1)
     services.database.write_now(
-        add_charge, services, context, Charge(model="any:model", input_tokens=7, output_tokens=3, usd=Decimal("0.25"))
+        add_charge, services, payer, Charge(model="any:model", input_tokens=7, output_tokens=3, usd=Decimal("0.25"))
     )
     asyncio.run(enforce_retention(services))
     assert services.database.read_now(runs.by_id, old.id) is None
