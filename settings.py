@@ -39,6 +39,10 @@ class Settings:
     traces: bool = False
     worker_metrics: str | None = None
     """The address at which the process serves Temporal's own figures for Prometheus."""
+    sandbox_paths: tuple[Path, ...] = ()
+    """What every sandbox on this worker may read, beside the system and its toolchains."""
+    closed_ports: tuple[int, ...] = ()
+    """Those of Temporal's that Stepwell cannot know, and others that no confined program may reach."""
 
     @classmethod
     def from_environment(cls) -> "Settings":
@@ -62,6 +66,8 @@ class Settings:
             log_level=_choice("STEPWELL_LOG_LEVEL", cls.log_level, "info", "error"),
             traces=bool(otlp_endpoint) and env.get("OTEL_TRACES_EXPORTER", "").strip().lower() != "none",
             worker_metrics=env.get("STEPWELL_WORKER_METRICS") or None,
+            sandbox_paths=_paths("STEPWELL_SANDBOX_PATHS"),
+            closed_ports=_ports("STEPWELL_CLOSED_PORTS"),
         )
 
     @property
@@ -85,6 +91,15 @@ class Settings:
     def stack_file(self) -> Path:
         """Where a running stack records its addresses, as JSON with `url` and `temporalAddress`."""
         return self.home / "stack.json"
+
+    @property
+    def sandbox_off_file(self) -> Path:
+        """While it is there, nothing is confined."""
+        return self.home / "sandbox-off"
+
+    def homes_directory(self, directory_id: str) -> Path:
+        """The HOME and the temporary folders of a run's agents and confined scripts."""
+        return self.home / "homes" / directory_id
 
     def run_directory(self, directory_id: str) -> Path:
         return self.home / "runs" / directory_id
@@ -135,3 +150,18 @@ def _count(name: str, default: int) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise Refused(f"{name} must be a whole number from 1, not {text!r}")
     return int(text)
+
+
+def _paths(name: str) -> tuple[Path, ...]:
+    entries = filter(None, map(str.strip, os.environ.get(name, "").split(os.pathsep)))
+    paths = tuple(Path(os.path.expanduser(entry)) for entry in entries)  # noqa: PTH111 (never raises)
+    if relative := [path for path in paths if not path.is_absolute()]:
+        raise Refused(f"{name} must be whole paths with `{os.pathsep}` between them, and {relative[0]} is not one")
+    return paths
+
+
+def _ports(name: str) -> tuple[int, ...]:
+    entries = os.environ.get(name, "").replace(",", " ").split()
+    if wrong := [entry for entry in entries if not entry.isdecimal() or not 0 < int(entry) < 2**16]:
+        raise Refused(f"{name} must be ports from 1 to 65535 with commas between them, and {wrong[0]!r} is not one")
+    return tuple(map(int, entries))

@@ -1,4 +1,4 @@
-"""Installs a program from conda-forge into the user's cache, once."""
+"""Installs programs from conda-forge into the user's cache, once."""
 
 import shutil
 import sys
@@ -14,24 +14,33 @@ from ..locks import FileLock
 @dataclass(frozen=True)
 class CondaProgram:
     name: str
-    """Of its file."""
+    """Of its folder in the cache, and of its program unless `programs` names them."""
     title: str
-    package: str
+    package: str | tuple[str, ...]
     megabytes: int
     remedy: str
     """For when it cannot be installed."""
+    programs: tuple[str, ...] = ()
+
+    @property
+    def path(self) -> Path:
+        """Where its first program is, once it is installed. The others are beside it."""
+        return user_cache_path("stepwell") / self.name / "bin" / (self.programs or (self.name,))[0]
+
+    @property
+    def is_installed(self) -> bool:
+        return all(self.path.with_name(name).exists() for name in self.programs or (self.name,))
 
     def installed(self) -> Path:
-        """Blocks while this or another process installs it."""
-        cache = user_cache_path("stepwell")
-        program = cache / self.name / "bin" / self.name
-        if not program.exists():
+        """Gives `path`. Blocks while this or another process installs it."""
+        if not self.is_installed:
+            cache = user_cache_path("stepwell")
             cache.mkdir(parents=True, exist_ok=True)
             with FileLock(cache / "install.lock") as lock:
                 lock.acquire()
-                if not program.exists():
+                if not self.is_installed:
                     self._install(cache)
-        return program
+        return self.path
 
     def _install(self, cache: Path) -> None:
         """Builds the folder under another name, so that an interrupted install never passes for a whole one."""
@@ -45,7 +54,7 @@ class CondaProgram:
         # In a thread of its own, since the caller may have a running event loop.
         thread = ThreadPoolExecutor(1)
         try:
-            thread.submit(asyncio.run, self._fetch(work)).result()
+            thread.submit(asyncio.run, self._fetch(work, cache / self.name)).result()
         except Exception as error:
             raise StepwellError(f"Could not install {self.title} from conda-forge: {error}\n{self.remedy}") from None
         finally:
@@ -54,12 +63,20 @@ class CondaProgram:
         (work / "prefix").rename(cache / self.name)
         shutil.rmtree(work, ignore_errors=True)
 
-    async def _fetch(self, work: Path) -> None:
+    async def _fetch(self, work: Path, destination: Path) -> None:
+        """Packages write their own folder into scripts and libraries, so they are told where it will be."""
         import rattler
 
         progress = sys.stderr.isatty()
         gateway = rattler.Gateway(cache_dir=work / "index", show_progress=progress)
+        packages = [self.package] if isinstance(self.package, str) else list(self.package)
         records = await rattler.solve(
-            ["conda-forge"], [self.package], gateway=gateway, virtual_packages=rattler.VirtualPackage.detect()
+            ["conda-forge"], packages, gateway=gateway, virtual_packages=rattler.VirtualPackage.detect()
         )
-        await rattler.install(records, work / "prefix", cache_dir=work / "packages", show_progress=progress)
+        await rattler.install(
+            records,
+            work / "prefix",
+            cache_dir=work / "packages",
+            alternative_target_prefix=destination,
+            show_progress=progress,
+        )

@@ -1,7 +1,7 @@
 """The one way to start a program for a step: in a session of its own, of which nothing is left behind.
 
 `run_process` and `run_captured` run one to its end, and `open_process` talks to one on its stdin and stdout. All are
-built on `Process`, which a pool of warm processes uses directly.
+built on `Process`, which a pool of warm processes uses directly. Each takes a `Sandbox` to start the program in.
 """
 
 import asyncio
@@ -11,9 +11,9 @@ import signal
 import socket
 import subprocess
 import threading
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import asynccontextmanager, closing, suppress
+from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import IO, Any, Literal, NamedTuple, TypeAlias
@@ -21,6 +21,7 @@ from typing import IO, Any, Literal, NamedTuple, TypeAlias
 from ...engine.errors import StepError
 from ...engine.limits import MB
 from ..cancellation import to_the_end
+from .bubblewrap import Confined, Sandbox
 from .watchdog import WATCHDOG, session_members, signal_session
 
 Channel: TypeAlias = Literal["stdout", "stderr"]
@@ -47,7 +48,7 @@ class Process:
     """A program and all that it starts. It belongs to no event loop, and whoever makes one calls `stop` or `kill`.
 
     Its environment is `env`, over the little of the worker's that programs need. If the worker dies, the watchdog
-    kills it.
+    kills it. Outside a sandbox, a process that calls `setsid` is no longer a part of it.
     """
 
     def __init__(
@@ -61,26 +62,34 @@ class Process:
         stderr: int = subprocess.PIPE,
         pass_fds: Sequence[int] = (),
         lock: StepLock | None = None,
+        sandbox: Sandbox | None = None,
     ) -> None:
         inherited = {name: os.environ[name] for name in os.environ if name in _INHERITED or name.startswith("LC_")}
         variables = {"PATH": os.defpath, **inherited, **env}
-        try:
-            # Popen uses vfork, where the event loop's own spawning would copy a large worker's page tables.
-            self._child = child = subprocess.Popen(
-                argv,
-                bufsize=0,
-                env={name.encode(): value.encode(errors="surrogateescape") for name, value in variables.items()},
-                cwd=cwd,
-                stdin=stdin,
-                stdout=stdout,
-                stderr=stderr,
-                pass_fds=(*pass_fds, lock.descriptor) if lock else pass_fds,
-                start_new_session=True,
-            )
-        except (ValueError, OSError) as error:
-            raise _cannot_start(argv[0], cwd, error) from None
-        self._session, self.stdin = child.pid, child.stdin
-        outputs: dict[Channel, IO[bytes] | None] = {"stdout": child.stdout, "stderr": child.stderr}
+        held = [lock.descriptor] if lock else []
+        self._program, self._cwd = argv[0], cwd
+        self._confined: Confined | None = None
+        with self._starting():
+            environment = {name.encode(): value.encode(errors="surrogateescape") for name, value in variables.items()}
+            if sandbox:
+                self._confined = Confined(sandbox, argv, environment, cwd, (stdin, stdout, stderr), pass_fds, held)
+                self._child, pipes = self._confined.child, self._confined.pipes
+            else:
+                # Popen uses vfork, where the event loop's own spawning would copy a large worker's page tables.
+                self._child = child = subprocess.Popen(
+                    argv,
+                    bufsize=0,
+                    env=environment,
+                    cwd=cwd,
+                    stdin=stdin,
+                    stdout=stdout,
+                    stderr=stderr,
+                    pass_fds=(*pass_fds, *held),
+                    start_new_session=True,
+                )
+                pipes = [child.stdin, child.stdout, child.stderr]
+        self._session, self.stdin = self._child.pid, pipes[0]
+        outputs: dict[Channel, IO[bytes] | None] = {"stdout": pipes[1], "stderr": pipes[2]}
         self.outputs = {channel: pipe for channel, pipe in outputs.items() if pipe}
         """Those that are pipes. They do not block, and are the owner's to read and to close."""
         try:
@@ -93,11 +102,18 @@ class Process:
 
     @property
     def is_alive(self) -> bool:
-        return self._child.poll() is None
+        return not self._confined.ended.done() if self._confined else self._child.poll() is None
+
+    async def started(self) -> None:
+        """A program in a sandbox is found to be missing only later. This raises the StepError, and so does `exited`."""
+        if self._confined:
+            with self._starting():
+                await asyncio.wrap_future(self._confined.started)
 
     async def exited(self) -> int:
         """Gives the exit code, or minus the signal that killed the program. A cancel stops only the waiting."""
-        return await asyncio.wrap_future(self._reaped)
+        with self._starting():
+            return await asyncio.wrap_future(self._confined.ended if self._confined else self._reaped)
 
     async def wait(self, seconds: float) -> int | None:
         """As `exited`. None if it still runs after that long."""
@@ -108,6 +124,11 @@ class Process:
 
     async def wait_for_session(self, seconds: float) -> None:
         """Waits that long at most for all that it has started to end too."""
+        if self._confined:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await asyncio.wrap_future(self._confined.empty)
+            return
         loop = asyncio.get_running_loop()
         deadline, pause = loop.time() + seconds, 0.002
         while session_members(self._session) and loop.time() < deadline:
@@ -117,27 +138,50 @@ class Process:
     async def stop(self) -> None:
         """SIGTERM, and soon SIGKILL, for the whole session. A cancel waits, so that it cannot leave one running."""
         try:
-            if signal_session(self._session, signal.SIGTERM):
+            if self._signal(signal.SIGTERM):
                 await to_the_end(self._kill_after_grace())
         finally:
             WATCHDOG.forget(self._session)
-            self._child.poll()
+            if not self._confined:
+                self._child.poll()
 
     def kill(self) -> None:
         """SIGKILL for the whole session, at once and from any thread."""
-        signal_session(self._session, signal.SIGKILL)
-        self._child.wait()
+        self._signal(signal.SIGKILL)
+        if self._confined:
+            self._confined.empty.result()
+        else:
+            self._child.wait()
         WATCHDOG.forget(self._session)
+
+    def _signal(self, number: int) -> bool:
+        """Returns whether anything was running."""
+        if not self._confined:
+            return signal_session(self._session, number)
+        if self._confined.empty.done():
+            return False
+        if number == signal.SIGKILL:
+            signal_session(self._session, number)
+        elif number == signal.SIGTERM:
+            self._confined.terminate()
+        return True
+
+    @contextmanager
+    def _starting(self) -> Iterator[None]:
+        try:
+            yield
+        except (ValueError, OSError) as error:
+            raise _cannot_start(self._program, self._cwd, error) from None
 
     async def _kill_after_grace(self) -> None:
         loop = asyncio.get_running_loop()
         try:
             # A stopped process handles no signal until it goes on.
-            signal_session(self._session, signal.SIGCONT)
+            self._signal(signal.SIGCONT)
             await self.wait_for_session(_TERM_SECONDS)
         finally:
             deadline = loop.time() + _KILL_SECONDS
-            while signal_session(self._session, signal.SIGKILL) and loop.time() < deadline:
+            while self._signal(signal.SIGKILL) and loop.time() < deadline:
                 await asyncio.sleep(0.005)
 
     @cached_property
@@ -156,7 +200,7 @@ def _cannot_start(program: str, cwd: Path | str, error: ValueError | OSError) ->
     if error.errno == errno.E2BIG:
         cause = "its environment or arguments are larger than the system allows (128 KiB for one, on Linux)"
         return StepError(f"cannot start {program}: {cause}", retry=False)
-    place = f" in {cwd}" if str(error.filename) == str(cwd) else ""
+    place = f" in {cwd}" if str(error.filename) in (str(cwd), str(Path(cwd).absolute())) else ""
     return StepError(f"cannot start {program}{place}: {error.strerror}")
 
 
@@ -173,12 +217,13 @@ async def run_process(
     on_output: OnOutput,
     stdin: bytes = b"",
     lock: StepLock | None = None,
+    sandbox: Sandbox | None = None,
 ) -> int:
     """Returns the exit code, or minus the signal that killed the program.
 
     The session is ended however this returns: also on a cancel, and if `on_output` raises.
     """
-    process = Process(argv, env=env, cwd=cwd, stdin=subprocess.PIPE, lock=lock)
+    process = Process(argv, env=env, cwd=cwd, stdin=subprocess.PIPE, lock=lock, sandbox=sandbox)
     with closing(_Pipes(process, stdin, on_output)) as pipes:
         exited = asyncio.create_task(process.exited())
         try:
@@ -200,10 +245,14 @@ class Captured(NamedTuple):
     stderr: str
 
 
-async def run_captured(argv: Sequence[str], *, env: Mapping[str, str], cwd: Path | str, stdin: bytes = b"") -> Captured:
+async def run_captured(
+    argv: Sequence[str], *, env: Mapping[str, str], cwd: Path | str, stdin: bytes = b"", sandbox: Sandbox | None = None
+) -> Captured:
     """As `run_process`, for a tool of Stepwell's own, whose output is wanted whole and is not logged."""
     output = {"stdout": bytearray(), "stderr": bytearray()}
-    code = await run_process(argv, env=env, cwd=cwd, stdin=stdin, on_output=lambda to, data: output[to].extend(data))
+    code = await run_process(
+        argv, env=env, cwd=cwd, stdin=stdin, sandbox=sandbox, on_output=lambda to, data: output[to].extend(data)
+    )
     return Captured(code, bytes(output["stdout"]), output["stderr"].decode(errors="replace"))
 
 
@@ -215,15 +264,22 @@ class OpenProcess(NamedTuple):
 
 @asynccontextmanager
 async def open_process(
-    argv: Sequence[str], *, env: Mapping[str, str], cwd: Path | str, stderr: IO[Any]
+    argv: Sequence[str], *, env: Mapping[str, str], cwd: Path | str, stderr: IO[Any], sandbox: Sandbox | None = None
 ) -> AsyncIterator[OpenProcess]:
     """A program that speaks a protocol on its stdin and stdout. Its session is ended on the way out."""
     async with _stream() as (their_stdin, _, stdin), _stream() as (their_stdout, stdout, _):
         with their_stdin, their_stdout:
             process = Process(
-                argv, env=env, cwd=cwd, stdin=their_stdin.fileno(), stdout=their_stdout.fileno(), stderr=stderr.fileno()
+                argv,
+                env=env,
+                cwd=cwd,
+                stdin=their_stdin.fileno(),
+                stdout=their_stdout.fileno(),
+                stderr=stderr.fileno(),
+                sandbox=sandbox,
             )
         try:
+            await process.started()
             yield OpenProcess(process, stdin, stdout)
         finally:
             await process.stop()

@@ -1,44 +1,41 @@
-"""What a confined program may reach: a script, an agent's, or git, whose settings an agent may have written."""
+"""Prepares the programs of a step that is confined: their files, their network, their HOME and their variables."""
 
 import asyncio
-import json
+import hashlib
 import os
+import re
 import shutil
-import sys
 import tempfile
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
-from functools import cache, cached_property
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, TextIO, TypeAlias
+from typing import NamedTuple, TextIO
 
-import psutil
-from sqlalchemy import make_url
-
+from ...control.folders import remove_tree
 from ...control.services import Services
 from ...engine.bodies import StepContext
 from ...engine.errors import StepError
+from ...engine.hosts import host_rules
+from ..cancellation import to_the_end
 from ..context import WorkerContext
+from . import ports
+from .bubblewrap import Sandbox
+from .listeners import LOOPBACK, Handler, Listener
+from .mounts import Access, Identity, Mount, Traced, View, identity_of, is_within, trace
+from .private import hide_sockets, private_places
+from .probe import OPT_OUT, ability
+from .proxy import HostProxy
+from .toolchains import is_code, program_files, toolchains
 
-_LOGINS = (
-    *(".ssh", ".gnupg", ".netrc", ".git-credentials", ".config/git/credentials", ".config/gh", ".pgpass"),
-    *(".aws", ".azure", ".config/gcloud", ".kube", ".docker", ".config/temporalio", ".npmrc", ".pypirc"),
-)
-_DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts", "shm")
-# Never `config`, `hooks` or `info`, which name programs that git would run outside any sandbox.
-_COMMITS_GO_TO = ("objects", "refs", "reftable", "logs", "lfs", "rr-cache")
-_WEB_PORTS = (80, 443)
+__all__ = ["COMMITTER", "Confinement", "Launch", "Mount", "Sandbox", "Sandboxes", "git_environment"]
+
 COMMITTER = {"user.name": "Stepwell", "user.email": "stepwell@localhost", "commit.gpgSign": "false"}
 _GIT_CONFIG = {"core.hooksPath": os.devnull, "core.fsmonitor": "false", "gc.auto": "0", "maintenance.auto": "false"}
-NO_SANDBOX = (
-    "this worker cannot confine programs, which takes Linux with Landlock. "
-    "To let them reach all that the worker's user can, set `sandbox: false`"
-)
-
-
-GitFolders: TypeAlias = Mapping[Path, Path]
-"""For each worktree, the git folder of its repository."""
+_FIRST_PORT = 61080
+"""Above those that the kernel hands out, and none that a project's own servers are likely to want."""
+_NOT_BY_PROXY = f"{LOOPBACK},localhost,::1"
+_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
+_OFF = "The sandbox is off for this home, so this step is not confined. `stepwell sandbox on` turns it on."
 
 
 def git_environment(config: Mapping[str, str] | None = None) -> dict[str, str]:
@@ -50,156 +47,277 @@ def git_environment(config: Mapping[str, str] | None = None) -> dict[str, str]:
     return environment
 
 
-@cache
-def can_confine() -> bool:
-    import landlockpy
-
-    try:
-        return landlockpy.supported()
-    except OSError:  # A container's seccomp profile may refuse the call.
-        return False
-
-
-@dataclass(frozen=True)
-class Sandbox:
-    hidden: tuple[Path, ...]
-    """All else may be read."""
-    readable: tuple[Path, ...]
-    writable: tuple[Path, ...]
-    closed_ports: tuple[int, ...] | None = None
-    """None: all."""
-
-    def writing(self, *paths: Path) -> "Sandbox":
-        return replace(self, writable=(*self.writable, *paths))
-
-    def around(self, command: Sequence[str]) -> list[str]:
-        """The command, confined if this system can do that."""
-        if not can_confine():
-            return list(command)
-        import landlockpy
-
-        program, libraries = Path(__file__).with_name("confining.py"), Path(landlockpy.__file__).parents[1]
-        rules = json.dumps(asdict(self), default=str)
-        return [sys.executable, "-I", "-S", str(program), rules, str(libraries), *command]
-
-
 class Sandboxes:
-    """Of a step's workspace. A method that is not async blocks."""
+    """What holds for every sandbox of a step. Its methods block."""
 
     def __init__(self, services: Services, context: WorkerContext) -> None:
-        self._services, self._context = services, context
-        self._settings, self._workspace = services.settings, context.workspace_id
+        self.settings, self._context = services.settings, context
 
-    async def git_folders_of(self, space_id: str | None) -> GitFolders:
-        return await self._services.hooks.space_git_folders(self._context, space_id) if space_id else {}
-
-    def for_worktrees(self, git_folders: GitFolders, *, writable: bool) -> Sandbox:
-        skills = self._settings.home / "skills" / self._workspace
-        readable = skills.resolve(), *git_folders, *git_folders.values()
-        sandbox = Sandbox(tuple(self._hidden()), readable, tuple(Path("/dev", name) for name in _DEVICES))
-        for worktree, git_folder in git_folders.items() if writable else ():
-            (git_folder / "logs").mkdir(exist_ok=True)
-            own = _folders_of(worktree, git_folder)
-            sandbox = sandbox.writing(worktree, *own, *(git_folder / name for name in _COMMITS_GO_TO))
-        return sandbox
-
-    def home_of(self, agent_id: str | None) -> Path:
-        """For its programs' caches and sessions. In the user's own home they could plant what others run."""
-        home = self._settings.home / "agent-homes" / self._workspace / (agent_id or ".unnamed")
-        home.mkdir(parents=True, exist_ok=True)
-        return home
+    @property
+    def homes(self) -> Path:
+        return self.settings.homes_directory(self._context.scope.run.directory)
 
     def temporal_ports(self) -> tuple[int, ...]:
-        """Whoever reaches Temporal can decide a gate. The embedded server has several ports, and picks some itself."""
-        named = (self._settings.temporal_address or "").rpartition(":")[2]
-        ports = {int(named)}.difference(_WEB_PORTS) if named.isdecimal() else set()
-        folder = str((self._settings.home / "temporal").resolve())
-        for pid in psutil.pids():
-            with suppress(psutil.Error):
-                if (process := psutil.Process(pid)).cwd() == folder:
-                    ports |= {one.laddr.port for one in process.net_connections() if one.status == psutil.CONN_LISTEN}
-        return tuple(ports)
+        return tuple(ports.temporal_ports(self.settings))
 
-    def _hidden(self) -> Iterator[Path]:
-        home, database = self._settings.home, make_url(self._settings.database_url)
-        places = [home, *home.iterdir(), Path("/dev"), Path("/run/secrets"), *(Path.home() / name for name in _LOGINS)]
-        if database.get_backend_name() == "sqlite":
-            places += [Path(f"{database.database}{ending}") for ending in ("", "-wal", "-shm")]
-        real = {Path(os.path.realpath(place)) for place in places if os.path.lexists(place)}
-        return (place for place in real if home not in place.parents)
+    def is_temporal(self, host: str, port: int) -> bool:
+        named = (self.settings.temporal_address or "").lower().rpartition("://")[2]
+        return named == f"{host}:{port}" or port in ports.temporal_ports(self.settings)
 
+    def hides(self, path: Path, mounts: Iterable[Mount] = ()) -> bool:
+        """Whether code that is confined, and given these mounts, may not read a real path."""
+        view = self.view()
+        for mount in mounts:
+            view.show(trace(mount.path))
+        return not view.shows(str(path))
 
-def _folders_of(worktree: Path, git_folder: Path) -> Iterator[Path]:
-    """Where git keeps its head and index. The worktree's own `.git` says so too, but an agent can rewrite that."""
-    wanted = str(worktree.resolve() / ".git")
-    for pointer in git_folder.glob("worktrees/*/gitdir"):
-        with suppress(OSError, ValueError):
-            if pointer.is_file() and os.path.realpath(pointer.parent / pointer.read_text().rstrip("\n")) == wanted:
-                yield pointer.parent
+    def view(self, command: Sequence[str] = ()) -> View:
+        """Before any mount. It has the program of the command, and the scripts that its arguments name."""
+        view, private = toolchains().view.copy(), View({})
+        private.hide(private_places(self.settings))
+        view.hide([Path.home()])
+        view.places |= private.places
+        for word in command:
+            traced = trace(word) if word.startswith("/") else None
+            if traced and not view.shows(traced.real) and is_code(Path(word)):
+                for part in filter(None, map(trace, program_files(Path(word)))):
+                    if not any(is_within(part.real, place) for place in private.places):
+                        view.show(part)
+        hide_sockets(view)
+        for path in (*self.settings.sandbox_paths, self.settings.home / "skills" / self._context.workspace_id):
+            view.show(trace(path))
+        return view
 
 
 class Launch(NamedTuple):
+    """What to give the launcher."""
+
     command: list[str]
     environment: dict[str, str]
+    sandbox: Sandbox | None = None
 
 
-@dataclass
 class Confinement:
-    """Prepares the programs of one script or one agent: its commands, its MCP servers, or the coding agent itself."""
+    """Prepares the programs of one script or one agent: its commands, its MCP servers, or the coding agent itself.
 
-    context: StepContext
-    git_folders: Callable[[], Awaitable[GitFolders]]
-    """Of the checkout. It is called only once a program is started."""
-    read_only: bool = False
-    confined: bool = True
-    agent_id: str | None = None
-    writable_paths: Sequence[str] = ()
+    They get a network of their own, with a proxy to `allow_hosts`; or with `open_network` the host's, less Temporal.
+    A `home_name` gives them a HOME that lasts for the run and its retries.
+    """
+
+    def __init__(
+        self,
+        context: StepContext,
+        mounts: Sequence[Mount],
+        *,
+        confined: bool = True,
+        home_name: str | None = None,
+        allow_hosts: Sequence[str] | None = None,
+        open_network: bool = False,
+        note: Callable[[str], None] | None = None,
+    ) -> None:
+        self._sandboxes = context.service(Sandboxes)
+        self._mounts, self._wanted, self._home_name = mounts, confined, home_name
+        self._allow_hosts, self._open_network = allow_hosts, open_network
+        self._write_note, self._noted = note or context.log, set[str]()
+        self._listeners: list[Listener] = []
+        self._folders: list[Mount] = []
 
     @property
-    def may_launch(self) -> bool:
-        return not self.confined or can_confine()
+    def is_confined(self) -> bool:
+        return self._wanted and not self._is_opted_out
 
-    @cached_property
-    def _scratch(self) -> tempfile.TemporaryDirectory[str]:
-        return tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+    async def may_launch(self) -> bool:
+        return await self.refusal() is None
 
-    async def aclose(self) -> None:
-        if "_scratch" in vars(self):
-            await asyncio.to_thread(self._scratch.cleanup)
+    async def refusal(self) -> str | None:
+        """Why this worker can start none of its programs, with the remedy."""
+        return await asyncio.to_thread(self._refusal)
+
+    async def home(self) -> Path:
+        """Its programs can put links in it, so follow none there."""
+        _ = self._scratch
+        return await asyncio.to_thread(self._home)
 
     def empty_folder(self) -> str:
-        return tempfile.mkdtemp(dir=self._scratch.name)
+        """Programs that are prepared later may write in it."""
+        folder = tempfile.mkdtemp(dir=self._scratch, prefix="folder-")
+        self._folders.append(Mount(Path(folder), writable=True))
+        return folder
 
     def log_file(self) -> TextIO:
-        """For a program's stderr, where the program may open it again as /dev/stderr."""
-        return Path(self.empty_folder(), "stderr").open("a+", errors="replace")
+        """For a program's stderr, which the program may open again as /dev/stderr."""
+        descriptor, name = tempfile.mkstemp(dir=self._scratch, prefix="log-")
+        os.close(descriptor)
+        return Path(name).open("a+", errors="replace")
+
+    async def serve(self, handler: Handler) -> str:
+        """The address at which programs that are prepared later reach the handler."""
+        if self._has_own_network:
+            _ = self._proxy_port
+            port = self._listen(handler)
+        else:
+            self._listeners.append(listener := Listener.on_the_host(handler))
+            port = listener.port
+        return f"http://{LOOPBACK}:{port}"
 
     async def program(
-        self, command: Sequence[str], variables: Mapping[str, str], readable: Sequence[Path] = ()
+        self, command: Sequence[str], variables: Mapping[str, str], mounts: Sequence[Mount] = ()
     ) -> Launch:
-        """What to give the launcher. Its environment has a name to commit under."""
-        if not self.may_launch:
-            raise StepError(f"cannot start {command[0]}: {NO_SANDBOX}", retry=False)
-        environment = git_environment(COMMITTER)
-        if not shutil.which(command[0], path=variables.get("PATH")):
+        """Its environment has a name to commit under. Raises StepError, with the remedy, if it cannot be confined."""
+        proxy_port, _ = self._proxy_port if self._has_own_network else None, self._scratch
+        return await to_the_end(asyncio.to_thread(self._program, list(command), variables, mounts, proxy_port))
+
+    async def own_tool(self, command: Sequence[str]) -> Launch:
+        """For Stepwell's own git in a checkout: confined with no network where the system can, and else plain."""
+
+        def prepare() -> Launch:
+            if self._is_opted_out or not (bubblewrap := ability().bubblewrap):
+                return Launch(list(command), git_environment())
+            view = self._sandboxes.view()
+            identities = self._mount(view, self._mounts)
+            sandbox = Sandbox(bubblewrap, tuple(view.arguments()[0]), identities)
+            return Launch(list(command), {**git_environment(), "HOME": "/tmp", "TMPDIR": "/tmp"}, sandbox)
+
+        return await asyncio.to_thread(prepare)
+
+    async def aclose(self) -> None:
+        async def close() -> None:
+            await asyncio.gather(*(listener.aclose() for listener in self._listeners))
+            if "_scratch" in vars(self):
+                await asyncio.to_thread(remove_tree, self._scratch)
+
+        if self._listeners or "_scratch" in vars(self):
+            await to_the_end(close())
+
+    @cached_property
+    def _is_opted_out(self) -> bool:
+        return self._sandboxes.settings.sandbox_off_file.exists()
+
+    @property
+    def _has_own_network(self) -> bool:
+        return self.is_confined and not self._open_network
+
+    @cached_property
+    def _scratch(self) -> Path:
+        """Lasts for the attempt. No sandbox has this folder itself, so no program can replace what is in it."""
+        (homes := self._sandboxes.homes).mkdir(parents=True, exist_ok=True)
+        return Path(tempfile.mkdtemp(dir=homes, prefix="attempt-"))
+
+    @cached_property
+    def _proxy_port(self) -> int:
+        try:
+            proxy = HostProxy(host_rules(self._allow_hosts), self._sandboxes.is_temporal, self._write_note)
+        except ValueError as error:
+            raise StepError(f"allowHosts: {error}", retry=False) from None
+        self._listeners += [Listener(port, handler) for port, handler in proxy.forwarded_ports().items()]
+        return self._listen(proxy.serve)
+
+    def _listen(self, handler: Handler) -> int:
+        taken = {listener.port for listener in self._listeners}
+        port = next(port for port in range(_FIRST_PORT, 2**16) if port not in taken)
+        self._listeners.append(Listener(port, handler))
+        return port
+
+    def _note(self, text: str) -> None:
+        if text not in self._noted:
+            self._noted.add(text)
+            self._write_note(text)
+
+    def _refusal(self) -> str | None:
+        if not self.is_confined:
+            return None
+        obstacle = ability().obstacle or (self._open_network and ports.why_ports_stay_open())
+        return f"this worker cannot confine programs: {obstacle}. {OPT_OUT}" if obstacle else None
+
+    def _home(self) -> Path:
+        home = self._scratch / "home"
+        if self._home_name is not None:
+            readable = re.sub(r"[^A-Za-z0-9_-]", "_", self._home_name)[:24]
+            digest = hashlib.sha256(self._home_name.encode(errors="replace")).hexdigest()[:12]
+            home = self._sandboxes.homes / f"{readable}.{digest}"
+        home.mkdir(mode=0o700, exist_ok=True)
+        return home
+
+    def _program(
+        self, command: list[str], variables: Mapping[str, str], mounts: Sequence[Mount], proxy_port: int | None
+    ) -> Launch:
+        if refusal := self._refusal():
+            raise StepError(f"cannot start {command[0]}: {refusal}", retry=False)
+        home = self._home()
+        # pip installs there, since it can write no toolchain.
+        path = f"{os.environ.get('PATH', os.defpath)}{os.pathsep}{home}/.local/bin"
+        own = {**git_environment(COMMITTER), **toolchains().variables, "HOME": str(home), "PATH": path}
+        is_relative = "/" in command[0] and not command[0].startswith("/")
+        if not is_relative and not shutil.which(command[0], path=variables.get("PATH", path)):
             remedy = "Install it on the worker, or correct the agent's `command`"
             raise StepError(f"cannot start {command[0]}: there is no such program. {remedy}", retry=False)
-        if not self.confined:
-            return Launch(list(command), {**environment, **variables})
-        sandboxes, scratch = self.context.service(Sandboxes), self._scratch.name
-        home = await asyncio.to_thread(sandboxes.home_of, self.agent_id)
-        granted = (Path(os.path.realpath(os.path.expanduser(path))) for path in self.writable_paths)  # noqa: PTH111
-        sandbox = (await self._sandbox(writable=not self.read_only)).writing(home, Path(scratch), *granted)
-        ports = await asyncio.to_thread(sandboxes.temporal_ports)
-        sandbox = replace(sandbox, readable=(*sandbox.readable, *readable), closed_ports=ports)
+        if not self.is_confined:
+            if self._wanted:
+                self._note(_OFF)
+            return Launch(command, {**own, **_workers_proxy(), **variables})
+        view, temporary = self._sandboxes.view(command), self._scratch / "tmp"
+        temporary.mkdir(exist_ok=True)
+        identities = self._mount(view, [*self._mounts, *mounts, *self._folders, Mount(home, writable=True)])
+        self._note_hidden_arguments(view, command)
+        arguments, lasting = view.arguments(str(temporary))
+        network = ports.open_network(ports.closed_ports(self._sandboxes.settings)) if self._open_network else None
+        listeners = () if network else tuple(self._listeners)
+        sandbox = Sandbox(ability().bubblewrap or "", tuple(arguments), identities, listeners, network)
         # Claude Code does not follow TMPDIR.
-        own = {"HOME": str(home), "TMPDIR": scratch, "CLAUDE_CODE_TMPDIR": scratch}
-        return Launch(sandbox.around(command), {**environment, **own, **variables})
+        own |= dict.fromkeys(("TMPDIR", "CLAUDE_CODE_TMPDIR"), lasting or "/tmp")
+        return Launch(command, {**own, **_for_java(home, proxy_port), **_own_proxy(proxy_port), **variables}, sandbox)
 
-    async def reading_git(self, *arguments: str) -> Launch:
-        """Confined too, since a command beside it may turn a folder into a link just as git comes to it."""
-        return Launch((await self._sandbox(writable=False)).around(["git", *arguments]), git_environment())
+    def _mount(self, view: View, mounts: Sequence[Mount]) -> tuple[Identity, ...]:
+        found: list[tuple[Mount, Traced]] = []
+        for mount in mounts:
+            if traced := trace(os.path.expanduser(mount.path)):  # noqa: PTH111 (never raises)
+                found.append((mount, traced))
+            else:
+                self._note(f"{mount.path} is not on this worker, so the sandbox does not have it.")
+        # The owner may have moved a part of the home, such as `spaces`, to another disk. Below those, steps write.
+        home = self._sandboxes.settings.home
+        parts = [str(part.resolve()) for part in home.iterdir()] if any(traced.links for _, traced in found) else []
+        written = [*parts, *(traced.real for mount, traced in found if mount.writable)]
+        identities = []
+        for mount, traced in found:
+            for link in traced.links:
+                if any(is_within(link.rpartition("/")[0], folder) for folder in written):
+                    cause = (
+                        f"{link} is a link in a folder that a step can write. Remove it, or name its target"
+                    )
+                    raise StepError(f"cannot open {mount.path} to a sandbox: {cause}", retry=False)
+            if not (identity := identity_of(traced.real)):
+                raise StepError(f"{mount.path} was replaced while its sandbox was being made")
+            identities.append(identity)
+            view.show(traced, Access.WRITE if mount.writable else Access.READ)
+        return tuple(identities)
 
-    async def _sandbox(self, *, writable: bool) -> Sandbox:
-        sandboxes = self.context.service(Sandboxes)
-        return await asyncio.to_thread(sandboxes.for_worktrees, await self.git_folders(), writable=writable)
+    def _note_hidden_arguments(self, view: View, command: Sequence[str]) -> None:
+        for word in command:
+            traced = trace(word) if word.startswith("/") and not word.startswith(("/dev/", "/proc/")) else None
+            if traced and view.places.get(traced.real) is not Access.OWN and not view.shows(traced.real):
+                remedy = "The owner can list it in the agent's `writablePaths`, or in STEPWELL_SANDBOX_PATHS"
+                self._note(f"The sandbox hides {word}, which the command names. {remedy}.")
+
+
+def _own_proxy(port: int | None) -> dict[str, str]:
+    if port is None:
+        return {}
+    names = (*_PROXIES, "YARN_HTTP_PROXY", "YARN_HTTPS_PROXY")
+    return dict.fromkeys(names, f"http://{LOOPBACK}:{port}") | dict.fromkeys(("NO_PROXY", "no_proxy"), _NOT_BY_PROXY)
+
+
+def _workers_proxy() -> dict[str, str]:
+    if not (proxies := {name: os.environ[name] for name in _PROXIES if name in os.environ}):
+        return {}
+    direct = ",".join(filter(None, (os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), _NOT_BY_PROXY)))
+    return proxies | dict.fromkeys(("NO_PROXY", "no_proxy"), direct)
+
+
+def _for_java(home: Path, proxy_port: int | None) -> dict[str, str]:
+    """Java follows neither HOME nor HTTPS_PROXY."""
+    options = [] if " " in str(home) else [f"-Duser.home={home}"]
+    for scheme in ("http", "https") if proxy_port else ():
+        options += [f"-D{scheme}.proxyHost={LOOPBACK}", f"-D{scheme}.proxyPort={proxy_port}"]
+    maven = [*options, "-Daether.connector.http.useSystemProperties=true"]
+    return {"GRADLE_OPTS": " ".join(options), "MAVEN_OPTS": " ".join(maven)}

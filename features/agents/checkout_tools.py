@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from ...activities.processes.launcher import run_process
-from ...activities.processes.sandbox import NO_SANDBOX, Launch
+from ...activities.processes.sandbox import Launch
 from ...bodies.bash.places import bash_path
 from ...engine.errors import StepError
 from ..code_index.service import SymbolIndex
@@ -23,9 +23,6 @@ _KEPT_BYTES = RESULT_CHARS // 2 - 200
 
 def checkout_tools(work: Assignment, checkout: Checkout) -> list[Tool]:
     tools, wanted = _Tools(work, checkout), set(work.agent.tools)
-    if "run" in wanted and checkout.writable and not work.confinement.may_launch:
-        work.transcript.note(f"It is offered no commands, since {NO_SANDBOX}.")
-        wanted.remove("run")
     reading = {"read": (tools.list_files, tools.read_file), "search": (tools.search,)}
     writing = {"edit": (tools.write_file, tools.edit_file), "run": (tools.run_command,)} if checkout.writable else {}
     return [
@@ -97,8 +94,8 @@ class _Tools:
         place = self._checkout.locate(path).relative_to(self._checkout.root)
         # git follows no link, leaves out its own files and ignored ones, and can be stopped on a slow pattern.
         options = "--no-index", "--exclude-standard", "--no-color", "--no-textconv", "-I", "-n", "-E"
-        grep = await self._confinement.reading_git(
-            "--literal-pathspecs", "grep", *options, "-e", pattern, "--", str(place)
+        grep = await self._confinement.own_tool(
+            ["git", "--literal-pathspecs", "grep", *options, "-e", pattern, "--", str(place)]
         )
         code, output = await self._run(grep)
         if code > 1:
@@ -145,7 +142,9 @@ class _Tools:
             del end[:-_KEPT_BYTES]
 
         try:
-            code = await run_process(launch.command, env=launch.environment, cwd=self._checkout.root, on_output=take)
+            code = await run_process(
+                launch.command, env=launch.environment, cwd=self._checkout.root, on_output=take, sandbox=launch.sandbox
+            )
         except StepError as error:
             raise ToolError(str(error)) from None
         missing = size - len(start) - len(end)

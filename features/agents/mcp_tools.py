@@ -121,7 +121,9 @@ async def stdio_transport(
     launch: Launch, folder: str, errors: TextIO
 ) -> AsyncIterator[tuple[ObjectReceiveStream[SessionMessage], ObjectSendStream[SessionMessage]]]:
     """JSON-RPC, a message a line. The SDK's `stdio_client` would start the program unknown to the watchdog."""
-    async with open_process(launch.command, env=launch.environment, cwd=folder, stderr=errors) as server:
+    async with open_process(
+        launch.command, env=launch.environment, cwd=folder, stderr=errors, sandbox=launch.sandbox
+    ) as server:
         to_client, incoming = create_memory_object_stream[SessionMessage]()
         outgoing, from_client = create_memory_object_stream[SessionMessage]()
 

@@ -1,0 +1,180 @@
+"""Which of the machine's files a sandbox has, and the arguments that tell bubblewrap so.
+
+A sandbox starts empty. Paths are strings here, since this runs for every command and pathlib would triple its time.
+"""
+
+# ruff: noqa: PTH109, PTH115
+
+import errno
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+_MOST_LINKS = 40
+TEMPORARY = ("/tmp", "/var/tmp")
+_MADE_ANEW = {"/dev": "--dev", "/proc": "--proc"}
+
+Identity: TypeAlias = tuple[str, int, int]
+"""A path, with its device and inode."""
+
+
+class Mount(NamedTuple):
+    """A file or folder that a sandbox has at its own path. Whatever lies in a writable one is writable too."""
+
+    path: Path
+    writable: bool
+
+
+class Access(Enum):
+    HIDDEN = auto()
+    READ = auto()
+    WRITE = auto()
+    OWN = auto()
+    """The sandbox has one of its own there."""
+
+
+class Traced(NamedTuple):
+    real: str
+    links: dict[str, str]
+    """Those on the way, each with its target."""
+
+
+def trace(path: str | Path) -> Traced | None:
+    """None if nothing is there."""
+    real, links, followed = "", {}, 0
+    waiting = (str(path) if str(path).startswith("/") else f"{os.getcwd()}/{path}").split("/")[::-1]
+    while waiting:
+        if (name := waiting.pop()) == "..":
+            real = real.rpartition("/")[0]
+        elif name not in ("", "."):
+            try:
+                links[f"{real}/{name}"] = target = os.readlink(f"{real}/{name}")
+            except ValueError:
+                return None
+            except OSError as error:
+                if error.errno != errno.EINVAL:
+                    return None
+                real = f"{real}/{name}"
+                continue
+            if (followed := followed + 1) > _MOST_LINKS:
+                return None
+            real = "" if target.startswith("/") else real
+            waiting += reversed(target.split("/"))
+    return Traced(real or "/", links)
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def identity_of(real: str) -> Identity | None:
+    """None if the path has gone, or has a link on it by now."""
+    try:
+        descriptor = os.open(real, os.O_PATH)
+    except OSError:
+        return None
+    try:
+        found = os.fstat(descriptor)
+        return (real, found.st_dev, found.st_ino) if os.readlink(f"/proc/self/fd/{descriptor}") == real else None
+    finally:
+        os.close(descriptor)
+
+
+@dataclass
+class View:
+    """Real paths, each with what holds for all below it, down to the next one."""
+
+    places: dict[str, Access] = field(default_factory=lambda: dict.fromkeys((*_MADE_ANEW, *TEMPORARY), Access.OWN))
+    links: dict[str, str] = field(default_factory=dict)
+    """Those that lead to a place. They are made anew where their own folder is hidden."""
+
+    def copy(self) -> "View":
+        return View(dict(self.places), dict(self.links))
+
+    def show(self, traced: Traced | None, access: Access = Access.READ) -> None:
+        if traced and self.places.get(traced.real) is not Access.WRITE:
+            self.places[traced.real] = access
+        self.links |= traced.links if traced else {}
+
+    def hide(self, paths: Iterable[str | Path]) -> None:
+        for traced in filter(None, map(trace, paths)):
+            if traced.real != "/" and self.places.get(traced.real) is not Access.OWN:
+                self.places[traced.real] = Access.HIDDEN
+
+    def shows(self, real: str) -> bool:
+        return _nearest(self.places, real)[1] in (Access.READ, Access.WRITE)
+
+    def arguments(self, temporary: str | None = None) -> tuple[list[str], str | None]:
+        """Also gives where the sandbox has the folder `temporary`, which outlasts it."""
+        made: dict[str, Access] = {}
+        arguments, closed, lasting = [], [] if self.shows("/") else ["/"], []
+        for path in sorted({*self.places, *self.links}, key=lambda path: path.split("/")):
+            above, around = _nearest(made, path)
+            access = self.places.get(path)
+            in_temporary = around is Access.OWN and above in TEMPORARY
+            if in_temporary and access is not Access.HIDDEN and (top := next(_between(above, path), None)):
+                # Otherwise a write beside the mount would seem to work, and be lost.
+                arguments += ["--tmpfs", top]
+                made[top], above, around = Access.HIDDEN, top, Access.HIDDEN
+                closed.append(top)
+            if path in self.links:
+                if around is Access.HIDDEN or in_temporary:
+                    arguments += ["--symlink", self.links[path], path]
+                continue
+            assert access
+            if access is Access.OWN:
+                # A program could put a link where the next sandbox is to mount something.
+                if path in TEMPORARY and temporary and not self._has_any_below(path):
+                    arguments += ["--bind", temporary, path]
+                    lasting.append(path)
+                else:
+                    arguments += [_MADE_ANEW.get(path, "--tmpfs"), path]
+            elif _changes_nothing(access, around) or (mode := _mode_of(path)) is None:
+                continue
+            elif access is Access.HIDDEN:
+                # A mount point cannot be renamed. A folder above could be, and the next sandbox would not hide it.
+                for folder in _between(above, path) if around is Access.WRITE else ():
+                    arguments += ["--bind", folder, folder]
+                    made[folder] = Access.WRITE
+                arguments += ["--tmpfs", path] if stat.S_ISDIR(mode) else ["--ro-bind", os.devnull, path]
+                closed += [path] if stat.S_ISDIR(mode) else []
+            elif access is Access.WRITE:
+                arguments += ["--dev-bind" if above == "/dev" else "--bind", path, path]
+            else:
+                arguments += ["--ro-bind", path, path]
+            made[path] = access
+        return [*arguments, *(word for path in closed for word in ("--remount-ro", path))], next(iter(lasting), None)
+
+    def _has_any_below(self, folder: str) -> bool:
+        shown = (path for path, access in self.places.items() if access is not Access.HIDDEN)
+        return any(path.startswith(f"{folder}/") for paths in (shown, self.links) for path in paths)
+
+
+def _changes_nothing(access: Access, around: Access) -> bool:
+    """Nothing is shown anew below a writable folder, where a program could have put a link in the way."""
+    return around in (access, Access.OWN if access is Access.HIDDEN else Access.WRITE)
+
+
+def _nearest(places: dict[str, Access], path: str) -> tuple[str, Access]:
+    while path and path not in places:
+        path = path.rpartition("/")[0]
+    return path or "/", places.get(path or "/", Access.HIDDEN)
+
+
+def _between(folder: str, path: str) -> Iterator[str]:
+    """From the top down, less the two themselves."""
+    end = len(folder)
+    while (end := path.find("/", end + 1)) != -1:
+        yield path[:end]
+
+
+def _mode_of(path: str) -> int | None:
+    try:
+        mode = os.lstat(path).st_mode
+    except OSError:
+        return None
+    return None if stat.S_ISLNK(mode) else mode
