@@ -4,9 +4,10 @@ RUN python -m venv /opt/stepwell \
     && /opt/stepwell/bin/pip install --no-cache-dir --constraint /source/constraints.txt '/source[postgres,otel]'
 
 FROM python:3.11-slim-trixie
-# What steps use: scripts, checkouts, and Activepieces' code and pieces.
+# What steps use: scripts, checkouts, the sandbox, and Activepieces' code and pieces.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ca-certificates curl gh git jq nodejs npm openssh-client \
+    && apt-get install --yes --no-install-recommends \
+        bubblewrap ca-certificates curl gh git jq nodejs npm openssh-client \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --create-home --uid 10001 stepwell \
     && install --directory --owner stepwell --group stepwell --mode 700 /var/lib/stepwell

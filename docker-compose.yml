@@ -7,6 +7,13 @@ x-stepwell: &stepwell
   restart: unless-stopped
   # A stopping worker finishes every step that is not idempotent.
   stop_grace_period: 15m
+  # Docker's defaults deny bubblewrap its namespaces, its mounts and a /proc of its own. It needs no capability.
+  security_opt:
+    - seccomp=unconfined
+    - apparmor=unconfined
+    - systempaths=unconfined
+    - no-new-privileges=true
+  cap_drop: [ALL]
   env_file:
     - {path: stepwell.env, required: false}
   volumes:
@@ -86,6 +93,8 @@ services:
       POSTGRES_SEEDS: postgres
       POSTGRES_USER: temporal
       BIND_ON_IP: 0.0.0.0
+      # Turns its HTTP API off. Stepwell does not use it, and it could answer a gate.
+      FRONTEND_HTTP_PORT: "0"
       # It can never be changed afterwards.
       NUM_HISTORY_SHARDS: "16"
       DYNAMIC_CONFIG_FILE_PATH: /deploy/temporal-settings.yaml
@@ -113,7 +122,9 @@ services:
       TEMPORAL_ADDRESS: temporal:7233
       # It asks for no sign-in, and a signal sent from it could answer a gate.
       TEMPORAL_DISABLE_WRITE_ACTIONS: "true"
-    ports: ["127.0.0.1:${TEMPORAL_UI_PORT:-8233}:8080"]
+      # A port that every sandbox closes, in place of 8080.
+      TEMPORAL_UI_PORT: "8233"
+    ports: ["127.0.0.1:${TEMPORAL_UI_PORT:-8233}:8233"]
     depends_on:
       temporal: *healthy
 

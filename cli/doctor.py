@@ -47,6 +47,7 @@ def findings() -> Iterator[Finding]:
         "published steps": _published_steps,
         "Temporal": _temporal,
         "bash": _bash,
+        "sandbox": _sandbox,
     }
     for subject, check in checks.items():
         try:
@@ -57,6 +58,9 @@ def findings() -> Iterator[Finding]:
             yield from (Finding(subject, "problem", detail) for detail in problems.args)
         except (StepwellError, OSError) as error:
             yield Finding(subject, "problem", str(error))
+    if (old := settings.home / "agent-homes").is_dir():
+        advice = "An agent's HOME now belongs to its run. Take out what you need, and delete it"
+        yield Finding("agents' homes", "note", f"{old} is no longer used, and no sandbox shows it. {advice}")
     yield from (Finding(*check) for feature in features().values() for check in feature.checks(settings))
 
 
@@ -64,6 +68,15 @@ def _bash(_: Settings) -> str:
     if not (program := shutil.which("bash")):
         raise Refused("not on PATH, so no script can run")
     return program
+
+
+def _sandbox(settings: Settings) -> str:
+    """No problem where it is missing, since the owner's own steps do not need it."""
+    from ..activities.processes.probe import condition
+
+    if (found := condition(settings)).state != "on":
+        raise _Note(f"{found.state}: {found.detail}")
+    return found.detail
 
 
 def _home(settings: Settings) -> str:

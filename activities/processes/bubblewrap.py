@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -110,7 +110,7 @@ class Confined:
         ]
         # None of the program's variables: LD_PRELOAD among them would run its code in bubblewrap, outside.
         variables = {name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ}
-        start = partial(
+        start: Callable[[], subprocess.Popen[Any]] = partial(
             subprocess.Popen,
             command,
             env=variables,

@@ -140,8 +140,13 @@ class View:
                 for folder in _between(above, path) if around is Access.WRITE else ():
                     arguments += ["--bind", folder, folder]
                     made[folder] = Access.WRITE
-                arguments += ["--tmpfs", path] if stat.S_ISDIR(mode) else ["--ro-bind", os.devnull, path]
-                closed += [path] if stat.S_ISDIR(mode) else []
+                if not stat.S_ISDIR(mode):
+                    arguments += ["--ro-bind", os.devnull, path]
+                elif self._has_any_below(path):
+                    arguments += ["--tmpfs", path]
+                    closed.append(path)
+                else:
+                    arguments += ["--perms", "0", "--tmpfs", path]
             elif access is Access.WRITE:
                 arguments += ["--dev-bind" if above == "/dev" else "--bind", path, path]
             else:
@@ -151,7 +156,8 @@ class View:
 
     def _has_any_below(self, folder: str) -> bool:
         shown = (path for path, access in self.places.items() if access is not Access.HIDDEN)
-        return any(path.startswith(f"{folder}/") for paths in (shown, self.links) for path in paths)
+        start = f"{folder}/"
+        return any(path.startswith(start) for paths in (shown, self.links) for path in paths)
 
 
 def _changes_nothing(access: Access, around: Access) -> bool:

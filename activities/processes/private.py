@@ -10,6 +10,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from cachetools import TTLCache, cached
+from platformdirs import user_cache_path
 from sqlalchemy import make_url
 
 from ...settings import Settings
@@ -24,7 +25,11 @@ _LOGINS = (
     *(".gradle/gradle.properties", ".cache/huggingface/token", ".claude", ".claude.json", ".codex", ".gemini"),
     *(".config/opencode", ".local/share/opencode", ".config/github-copilot"),
 )
-_OF_THE_MACHINE = ("/run", "/run/secrets", "/run/credentials", "/var/lib/postgresql", "/etc/systemd/system")
+_OF_THE_MACHINE = (
+    *("/run", "/run/secrets", "/run/credentials", "/var/lib/postgresql"),
+    # Where a service's variables are written down.
+    *("/etc/systemd/system", "/etc/supervisor", "/etc/stepwell", "/etc/stepwell.env", "/etc/default/stepwell"),
+)
 _BESIDE_THE_WORKER = (".env", "stepwell.env")
 _DATABASE_FILES = ("passfile", "sslkey")
 _NAME_A_KEY = (
@@ -47,6 +52,8 @@ def private_places(settings: Settings) -> Iterator[str | Path]:
     yield from (value for name in _NAME_A_KEY if (value := os.environ.get(name)))
     if cargo := os.environ.get("CARGO_HOME"):
         yield from (f"{cargo}/credentials", f"{cargo}/credentials.toml")
+    # The owner's code steps are bundled there.
+    yield user_cache_path("stepwell") / "npm"
     account = str(Path.home())
     yield from (f"{account}/{name}" for name in _LOGINS)
     yield from (*_OF_THE_MACHINE, *_BESIDE_THE_WORKER, *_closed_to_others("/etc"))
@@ -69,7 +76,9 @@ def _database_files(database_url: str) -> tuple[str, ...]:
     url = make_url(database_url)
     if url.get_backend_name() == "sqlite":
         return tuple(f"{url.database}{ending}" for ending in ("", "-wal", "-shm", "-journal"))
-    return tuple(path for name in _DATABASE_FILES for path in url.normalized_query.get(name, ()))
+    hosts = (host for listed in url.normalized_query.get("host", ()) for host in listed.split(","))
+    sockets = (host for host in (*hosts, os.environ.get("PGHOST", "")) if host.startswith("/"))
+    return *sockets, *(path for name in _DATABASE_FILES for path in url.normalized_query.get(name, ()))
 
 
 @cached(TTLCache(1, _KEPT_SECONDS), lock=threading.Lock())

@@ -1,6 +1,7 @@
 """Finds bubblewrap, tries once whether it works here, and says what to do where it does not."""
 
 import asyncio
+import logging
 import shutil
 import subprocess
 import sys
@@ -8,12 +9,14 @@ import threading
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from ...engine.errors import StepwellError
+from ...settings import Settings
 from .bubblewrap import Sandbox
 from .conda import CondaProgram
 from .launcher import Process
+from .ports import why_ports_stay_open
 from .toolchains import toolchains
 
 OPT_OUT = "Or the owner lets all steps of this home reach what Stepwell's account can, with `stepwell sandbox off`"
@@ -60,18 +63,43 @@ class _Probe:
         """Blocks the first time. A failure is kept for a short while only, so a remedy needs no restart."""
         with self._mutex:
             if not self._found.bubblewrap and time.monotonic() >= self._good_until:
-                self._found, self._good_until = probe(install=True), time.monotonic() + _ASK_AGAIN_SECONDS
+                self._found, self._good_until = _probe(install=True), time.monotonic() + _ASK_AGAIN_SECONDS
             return self._found
 
 
 ability = _Probe()
 
 
-def probe(*, install: bool) -> Ability:
+class Condition(NamedTuple):
+    state: Literal["on", "off", "limited", "unavailable"]
+    detail: str
+
+
+def condition(settings: Settings) -> Condition:
+    """For people to read. It blocks, and installs nothing."""
+    if settings.sandbox_off_file.exists():
+        effect = "agents and editors' steps reach all that Stepwell's account can, its keys included"
+        return Condition("off", f"{effect}. `stepwell sandbox on` turns it on")
+    found = _probe(install=False)
+    if found.obstacle:
+        return Condition("unavailable", f"steps that need confining are refused, since {found.obstacle}. {OPT_OUT}")
+    if obstacle := why_ports_stay_open():
+        return Condition("limited", f"agents work, but editors' programs are refused, since {obstacle}. {OPT_OUT}")
+    later = "user namespaces are allowed, and bubblewrap is installed from conda-forge when a step needs it"
+    return Condition("on", f"it works, with {found.bubblewrap}" if found.bubblewrap else later)
+
+
+def warn_unless_on(settings: Settings) -> None:
+    """For a worker's start, so that whoever runs it hears before a step is refused."""
+    if (found := condition(settings)).state != "on":
+        logging.getLogger(__name__).warning("The sandbox is %s: %s.", *found)
+
+
+def _probe(*, install: bool) -> Ability:
     if sys.platform != "linux":
         return Ability(None, "a sandbox takes Linux. Run the worker in a Linux machine, or with docker-compose.yml")
     failures = []
-    for program in filter(None, (shutil.which("bwrap"), _BUBBLEWRAP.is_installed and str(_BUBBLEWRAP.path))):
+    for program in filter(None, (shutil.which("bwrap"), str(_BUBBLEWRAP.path) if _BUBBLEWRAP.is_installed else None)):
         if not (failure := _failure_of(program)):
             return Ability(program)
         failures.append(failure)
@@ -84,7 +112,9 @@ def probe(*, install: bool) -> Ability:
     try:
         program = str(_BUBBLEWRAP.installed())
     except (StepwellError, OSError) as error:
-        return Ability(None, _remedy(failures[0]) if failures else str(error).replace("\n", ". "))
+        return Ability(
+            None, _remedy(failures[0]) if failures else f"bubblewrap is missing. {error}".replace("\n", ". ")
+        )
     return Ability(None, _remedy(failure)) if (failure := _failure_of(program)) else Ability(program)
 
 
@@ -115,7 +145,7 @@ def _remedy(cause: str) -> str:
         return _FOR_UBUNTU
     return (
         f"{cause}. Allow the worker user namespaces and a /proc of its own: under systemd, take RestrictNamespaces, "
-        f"ProtectKernelTunables and ProtectProc out of its unit. In a container: {_FOR_CONTAINERS}"
+        f"ProtectKernelTunables and ProtectKernelLogs out of its unit. In a container: {_FOR_CONTAINERS}"
     )
 
 

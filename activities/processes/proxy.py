@@ -130,7 +130,8 @@ class HostProxy:
             remedy = f'To allow it, the owner adds it to `allowHosts`, as in [{DEFAULTS}, "{entry}"].'
             raise _TurnedAway(403, f"The sandbox turned away {target}. {remedy}")
         if await asyncio.to_thread(self._is_closed, *target):
-            raise _TurnedAway(403, f"The sandbox turned away {target}: no list opens a port of Temporal's.")
+            cause = "no list opens a port of Temporal's, or one behind which Stepwell's own data lies open"
+            raise _TurnedAway(403, f"The sandbox turned away {target}: {cause}.")
         try:
             async with asyncio.timeout(_CONNECT_SECONDS):
                 addresses = await _addresses(target, rules, needed=not upstream)

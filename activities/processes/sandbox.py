@@ -20,12 +20,12 @@ from ..cancellation import to_the_end
 from ..context import WorkerContext
 from . import ports
 from .bubblewrap import Sandbox
+from .contents import Contents
 from .listeners import LOOPBACK, Handler, Listener
-from .mounts import Access, Identity, Mount, Traced, View, identity_of, is_within, trace
-from .private import hide_sockets, private_places
+from .mounts import Mount, trace
 from .probe import OPT_OUT, ability
 from .proxy import HostProxy
-from .toolchains import is_code, program_files, toolchains
+from .toolchains import toolchains
 
 __all__ = ["COMMITTER", "Confinement", "Launch", "Mount", "Sandbox", "Sandboxes", "git_environment"]
 
@@ -55,38 +55,28 @@ class Sandboxes:
 
     @property
     def homes(self) -> Path:
-        return self.settings.homes_directory(self._context.scope.run.directory)
+        """A trigger has no run."""
+        if scope := getattr(self._context, "scope", None):
+            return self.settings.homes_directory(scope.run.directory)
+        return Path(tempfile.gettempdir())
 
     def temporal_ports(self) -> tuple[int, ...]:
         return tuple(ports.temporal_ports(self.settings))
 
-    def is_temporal(self, host: str, port: int) -> bool:
+    def is_closed(self, host: str, port: int) -> bool:
+        """To all confined code, whatever its list says."""
         named = (self.settings.temporal_address or "").lower().rpartition("://")[2]
-        return named == f"{host}:{port}" or port in ports.temporal_ports(self.settings)
+        return named == f"{host}:{port}" or port in ports.closed_ports(self.settings)
 
     def hides(self, path: Path, mounts: Iterable[Mount] = ()) -> bool:
         """Whether code that is confined, and given these mounts, may not read a real path."""
-        view = self.view()
+        view = self.contents().view
         for mount in mounts:
             view.show(trace(mount.path))
         return not view.shows(str(path))
 
-    def view(self, command: Sequence[str] = ()) -> View:
-        """Before any mount. It has the program of the command, and the scripts that its arguments name."""
-        view, private = toolchains().view.copy(), View({})
-        private.hide(private_places(self.settings))
-        view.hide([Path.home()])
-        view.places |= private.places
-        for word in command:
-            traced = trace(word) if word.startswith("/") else None
-            if traced and not view.shows(traced.real) and is_code(Path(word)):
-                for part in filter(None, map(trace, program_files(Path(word)))):
-                    if not any(is_within(part.real, place) for place in private.places):
-                        view.show(part)
-        hide_sockets(view)
-        for path in (*self.settings.sandbox_paths, self.settings.home / "skills" / self._context.workspace_id):
-            view.show(trace(path))
-        return view
+    def contents(self) -> Contents:
+        return Contents(self.settings, self._context.workspace_id)
 
 
 class Launch(NamedTuple):
@@ -173,9 +163,9 @@ class Confinement:
         def prepare() -> Launch:
             if self._is_opted_out or not (bubblewrap := ability().bubblewrap):
                 return Launch(list(command), git_environment())
-            view = self._sandboxes.view()
-            identities = self._mount(view, self._mounts)
-            sandbox = Sandbox(bubblewrap, tuple(view.arguments()[0]), identities)
+            contents = self._sandboxes.contents()
+            identities = contents.mount(self._mounts, self._note)
+            sandbox = Sandbox(bubblewrap, tuple(contents.view.arguments()[0]), identities)
             return Launch(list(command), {**git_environment(), "HOME": "/tmp", "TMPDIR": "/tmp"}, sandbox)
 
         return await asyncio.to_thread(prepare)
@@ -206,7 +196,7 @@ class Confinement:
     @cached_property
     def _proxy_port(self) -> int:
         try:
-            proxy = HostProxy(host_rules(self._allow_hosts), self._sandboxes.is_temporal, self._write_note)
+            proxy = HostProxy(host_rules(self._allow_hosts), self._sandboxes.is_closed, self._write_note)
         except ValueError as error:
             raise StepError(f"allowHosts: {error}", retry=False) from None
         self._listeners += [Listener(port, handler) for port, handler in proxy.forwarded_ports().items()]
@@ -246,58 +236,27 @@ class Confinement:
         home = self._home()
         # pip installs there, since it can write no toolchain.
         path = f"{os.environ.get('PATH', os.defpath)}{os.pathsep}{home}/.local/bin"
-        own = {**git_environment(COMMITTER), **toolchains().variables, "HOME": str(home), "PATH": path}
+        own = {**git_environment(COMMITTER), "HOME": str(home), "PATH": path}
         is_relative = "/" in command[0] and not command[0].startswith("/")
-        if not is_relative and not shutil.which(command[0], path=variables.get("PATH", path)):
+        if not (program := command[0] if is_relative else shutil.which(command[0], path=variables.get("PATH", path))):
             remedy = "Install it on the worker, or correct the agent's `command`"
             raise StepError(f"cannot start {command[0]}: there is no such program. {remedy}", retry=False)
         if not self.is_confined:
             if self._wanted:
                 self._note(_OFF)
-            return Launch(command, {**own, **_workers_proxy(), **variables})
-        view, temporary = self._sandboxes.view(command), self._scratch / "tmp"
+            return Launch(command, {**own, **toolchains().variables, **_workers_proxy(), **variables})
+        contents, temporary = self._sandboxes.contents(), self._scratch / "tmp"
         temporary.mkdir(exist_ok=True)
-        identities = self._mount(view, [*self._mounts, *mounts, *self._folders, Mount(home, writable=True)])
-        self._note_hidden_arguments(view, command)
-        arguments, lasting = view.arguments(str(temporary))
+        identities = contents.mount([*self._mounts, *mounts, *self._folders, Mount(home, writable=True)], self._note)
+        contents.show_command(program, command[1:], self._note)
+        arguments, lasting = contents.view.arguments(str(temporary))
         network = ports.open_network(ports.closed_ports(self._sandboxes.settings)) if self._open_network else None
         listeners = () if network else tuple(self._listeners)
         sandbox = Sandbox(ability().bubblewrap or "", tuple(arguments), identities, listeners, network)
         # Claude Code does not follow TMPDIR.
         own |= dict.fromkeys(("TMPDIR", "CLAUDE_CODE_TMPDIR"), lasting or "/tmp")
-        return Launch(command, {**own, **_for_java(home, proxy_port), **_own_proxy(proxy_port), **variables}, sandbox)
-
-    def _mount(self, view: View, mounts: Sequence[Mount]) -> tuple[Identity, ...]:
-        found: list[tuple[Mount, Traced]] = []
-        for mount in mounts:
-            if traced := trace(os.path.expanduser(mount.path)):  # noqa: PTH111 (never raises)
-                found.append((mount, traced))
-            else:
-                self._note(f"{mount.path} is not on this worker, so the sandbox does not have it.")
-        # The owner may have moved a part of the home, such as `spaces`, to another disk. Below those, steps write.
-        home = self._sandboxes.settings.home
-        parts = [str(part.resolve()) for part in home.iterdir()] if any(traced.links for _, traced in found) else []
-        written = [*parts, *(traced.real for mount, traced in found if mount.writable)]
-        identities = []
-        for mount, traced in found:
-            for link in traced.links:
-                if any(is_within(link.rpartition("/")[0], folder) for folder in written):
-                    cause = (
-                        f"{link} is a link in a folder that a step can write. Remove it, or name its target"
-                    )
-                    raise StepError(f"cannot open {mount.path} to a sandbox: {cause}", retry=False)
-            if not (identity := identity_of(traced.real)):
-                raise StepError(f"{mount.path} was replaced while its sandbox was being made")
-            identities.append(identity)
-            view.show(traced, Access.WRITE if mount.writable else Access.READ)
-        return tuple(identities)
-
-    def _note_hidden_arguments(self, view: View, command: Sequence[str]) -> None:
-        for word in command:
-            traced = trace(word) if word.startswith("/") and not word.startswith(("/dev/", "/proc/")) else None
-            if traced and view.places.get(traced.real) is not Access.OWN and not view.shows(traced.real):
-                remedy = "The owner can list it in the agent's `writablePaths`, or in STEPWELL_SANDBOX_PATHS"
-                self._note(f"The sandbox hides {word}, which the command names. {remedy}.")
+        own |= {**contents.variables, **_for_java(home, proxy_port), **_own_proxy(proxy_port)}
+        return Launch(command, {**own, **variables}, sandbox)
 
 
 def _own_proxy(port: int | None) -> dict[str, str]:

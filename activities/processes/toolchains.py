@@ -11,7 +11,7 @@ from typing import NamedTuple
 from cachetools import TTLCache, cached
 from platformdirs import user_cache_path
 
-from .mounts import View, trace
+from .mounts import Access, View, trace
 
 _SYSTEM = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt", "/sys", "/nix/store"),
@@ -21,7 +21,7 @@ _OF_THE_DISTRIBUTION = ("/usr/bin", "/usr/sbin", "/bin", "/sbin")
 _PROGRAM_FOLDERS = ("bin", "sbin", "shims", "condabin")
 # Any of these says that a folder is a toolchain and nothing else: a venv, conda, pyenv, asdf, brew, Node, Java, Go.
 _MARKS = ("pyvenv.cfg", "conda-meta", "versions", "installs", "Cellar", "include/node", "include/jni.h", "pkg/tool")
-_BESIDE_PROGRAMS = ("lib", "lib64", "libexec", "include")
+_BESIDE_PROGRAMS = ("lib", "lib64", "libexec", "include", "pyvenv.cfg")
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".sh", ".jar")
 # These look in HOME, which is another in a sandbox.
 _MANAGERS = {
@@ -57,25 +57,27 @@ def _toolchains(search_path: str, home: Path, cache: Path, named: tuple[tuple[st
     variables |= named
     with suppress(OSError):
         cache.mkdir(parents=True, exist_ok=True)
-    places = [*map(Path, (*_SYSTEM, sys.prefix, sys.base_prefix, *variables.values())), cache]
+    places = [*map(Path, (sys.prefix, sys.base_prefix, *variables.values())), cache]
     places += program_files(Path(sys.executable))
     for folder in dict.fromkeys(map(Path, search_path.split(os.pathsep))):
         if folder.is_absolute() and str(folder) not in _OF_THE_DISTRIBUTION:
             places += _toolchain_of(folder)
             with suppress(OSError):
-                links = [path for path in folder.iterdir() if path.is_symlink() and _is_program(path)]
+                links = [path for path in folder.iterdir() if path.is_symlink() and is_program(path)]
                 places += [place for link in links for place in program_files(link)]
     view = View()
-    for place in dict.fromkeys(places):
-        traced = trace(place) if place.is_absolute() else None
-        if traced and traced.real not in view.places and not _holds_more(Path(traced.real)):
-            view.show(traced)
-        elif traced:
-            view.links |= traced.links
-    for real in [real for real in view.places if view.shows(real) and view.shows(real.rpartition("/")[0])]:
-        # Below the account's home, which may itself be below /opt, each has to be shown again.
-        if not Path(real).is_relative_to(home.resolve()):
-            del view.places[real]
+    for path in _SYSTEM:
+        view.show(trace(path))
+    # It may be below /opt.
+    if (account := trace(home)) and account.real not in view.places:
+        view.hide([home])
+    system = view.copy()
+    for traced in filter(None, (trace(place) for place in dict.fromkeys(places) if place.is_absolute())):
+        view.links |= {link: target for link, target in traced.links.items() if not system.shows(link)}
+        # A folder may be in Stepwell's home, which is hidden later.
+        is_new = not view.shows(traced.real) or Path(traced.real).is_dir()
+        if is_new and traced.real not in view.places and not _holds_more(Path(traced.real)):
+            view.places[traced.real] = Access.READ
     return Toolchains(view, variables)
 
 
@@ -95,12 +97,17 @@ def program_files(program: Path) -> Iterator[Path]:
                 yield from _toolchain_of(Path(python.real).parent)
 
 
-def is_code(path: Path) -> bool:
-    return _is_program(path) or (path.resolve().suffix in _SCRIPTS and os.path.isfile(path))  # noqa: PTH113 (never raises)
+def is_program(real: Path) -> bool:
+    """By its first bytes too, since on a Windows disk every file counts as executable."""
+    with suppress(OSError):
+        if os.access(real, os.X_OK) and real.is_file():
+            with real.open("rb") as file:
+                return file.read(4).startswith((b"\x7fELF", b"#!"))
+    return False
 
 
-def _is_program(path: Path) -> bool:
-    return os.access(path, os.X_OK) and path.is_file()
+def is_script(real: Path) -> bool:
+    return (real.suffix in _SCRIPTS and real.is_file()) or is_program(real)
 
 
 def _toolchain_of(programs: Path) -> list[Path]:

@@ -1,13 +1,15 @@
 """The tools with which a model reads, searches, edits and runs commands in a checkout."""
 
 import asyncio
+import codecs
 import os
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from ...activities.processes.launcher import run_process
+from ...activities.processes.launcher import Channel, OnOutput, run_process, signal_name
 from ...activities.processes.sandbox import Launch
 from ...bodies.bash.places import bash_path
 from ...engine.errors import StepError
@@ -21,16 +23,29 @@ _MOST_SYMBOLS = 50
 _KEPT_BYTES = RESULT_CHARS // 2 - 200
 
 
-def checkout_tools(work: Assignment, checkout: Checkout) -> list[Tool]:
+async def checkout_tools(work: Assignment, checkout: Checkout) -> list[Tool]:
     tools, wanted = _Tools(work, checkout), set(work.agent.tools)
-    reading = {"read": (tools.list_files, tools.read_file), "search": (tools.search,)}
-    writing = {"edit": (tools.write_file, tools.edit_file), "run": (tools.run_command,)} if checkout.writable else {}
+    if "run" in wanted and (obstacle := await _why_no_commands(work)):
+        work.transcript.note(f"It is offered no commands, since {obstacle}.")
+        wanted.remove("run")
+    groups = {
+        "read": (tools.list_files, tools.read_file),
+        "search": (tools.search,),
+        "edit": (tools.write_file, tools.edit_file) if checkout.writable else (),
+        "run": (tools.run_command,),
+    }
     return [
-        tool_of(function, repeatable=group in reading)
-        for group, functions in (reading | writing).items()
+        tool_of(function, repeatable=group in ("read", "search"))
+        for group, functions in groups.items()
         for function in functions
         if group in wanted
     ]
+
+
+async def _why_no_commands(work: Assignment) -> str | None:
+    if work.reviewing and not work.confinement.is_confined:
+        return "its sandbox is off, and nothing else would keep a command from writing"
+    return await work.confinement.refusal()
 
 
 async def symbol_tools(index: SymbolIndex, space_id: str) -> list[Tool]:
@@ -59,6 +74,7 @@ async def symbol_tools(index: SymbolIndex, space_id: str) -> list[Tool]:
 class _Tools:
     def __init__(self, work: Assignment, checkout: Checkout) -> None:
         self._confinement, self._variables, self._checkout = work.confinement, work.agent.env, checkout
+        self._transcript = work.transcript
 
     async def list_files(self, path: str = ".") -> str:
         """Lists the files under a folder of the checkout, the nearest first."""
@@ -98,13 +114,17 @@ class _Tools:
             ["git", "--literal-pathspecs", "grep", *options, "-e", pattern, "--", str(place)]
         )
         code, output = await self._run(grep)
-        if code > 1:
+        if code not in (0, 1):
             raise ToolError(output.strip())
         return output or "No line matches."
 
     async def write_file(self, path: str, content: str) -> str:
         """Makes or replaces a file of the checkout."""
+        old = None
+        with suppress(ToolError):
+            old = self._checkout.read(path)
         self._checkout.write(path, content)
+        self._transcript.diff(path, old, content)
         return f"Wrote {path}."
 
     async def edit_file(self, path: str, old: str, new: str) -> str:
@@ -117,24 +137,34 @@ class _Tools:
             raise ToolError(f"`old` is not in {path}")
         if count > 1:
             raise ToolError(f"`old` is in {path} {count} times. Give more of the text around it")
-        self._checkout.write(path, text.replace(old, new))
+        self._checkout.write(path, edited := text.replace(old, new))
+        self._transcript.diff(path, text, edited)
         return f"Edited {path}."
 
     async def run_command(self, command: str) -> str:
         """Runs a bash command at the top of the checkout. Gives its output and its exit code.
 
-        Write only in the checkout, $HOME and $TMPDIR.
-        An error of git's about packed-refs.lock does not stop a commit.
+        It can write only in $HOME, in $TMPDIR and, unless that is read-only, in the checkout.
+        What it starts in the background ends with it, so start a server in the same command that uses it.
         """
-        code, output = await self._run(await self._confinement.program([bash_path(), "-c", command], self._variables))
-        return f"{output.rstrip()}\n[exit code {code}]".lstrip("\n")
+        self._transcript.command(command)
+        decoders = defaultdict[str, codecs.IncrementalDecoder](lambda: codecs.getincrementaldecoder("utf-8")("replace"))
+        launch = await self._confinement.program([bash_path(), "-c", command], self._variables)
+        code, output = await self._run(launch, lambda to, data: self._transcript.output(decoders[to].decode(data)))
+        ending = f"[killed by {signal_name(code)}]" if code < 0 else f"[exit code {code}]"
+        if code:
+            self._transcript.note(ending)
+        self._transcript.end_line()
+        return f"{output.rstrip()}\n{ending}".lstrip("\n")
 
-    async def _run(self, launch: Launch) -> tuple[int, str]:
+    async def _run(self, launch: Launch, show: OnOutput | None = None) -> tuple[int, str]:
         """Of a long output it keeps the start and the end."""
         start, end, size = bytearray(), bytearray(), 0
 
-        def take(_: str, data: bytes) -> None:
+        def take(channel: Channel, data: bytes) -> None:
             nonlocal size
+            if show:
+                show(channel, data)
             size += len(data)
             room = _KEPT_BYTES - len(start)
             start.extend(data[:room])

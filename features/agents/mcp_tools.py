@@ -19,6 +19,7 @@ from ...activities.excerpts import tail
 from ...activities.processes.launcher import open_process
 from ...activities.processes.sandbox import Launch
 from ...bodies.http.responses import decode_body
+from ...control.access.trust import Trust
 from ...engine.errors import StepError
 from ...engine.jsondata import Json, as_text
 from .assignment import Assignment
@@ -35,11 +36,11 @@ async def mcp_tools(work: Assignment) -> AsyncIterator[list[Tool]]:
     async with AsyncExitStack() as stack:
         tools: list[Tool] = []
         for name, server in work.agent.mcp_servers.items():
-            if work.read_only and not server.read_only_tools:
+            if work.reviewing and not server.read_only_tools:
                 work.transcript.note(f"The MCP server {name} has no `readOnlyTools`, so it is left out here.")
                 continue
             client, listed = await stack.enter_async_context(_connected(work, name, server))
-            allowed = [one for one in listed if not work.read_only or one.name in server.read_only_tools]
+            allowed = [one for one in listed if not work.reviewing or one.name in server.read_only_tools]
             tools += [_tool(work, client, name, one, one.name in server.read_only_tools) for one in allowed]
         yield tools
 
@@ -49,6 +50,8 @@ async def _connected(work: Assignment, name: str, server: McpServer) -> AsyncIte
     """The client lives in a task of its own, so that its task group neither wraps nor cancels the step's work."""
     ready: asyncio.Future[tuple[Client, list[Listed]]] = asyncio.get_running_loop().create_future()
     done = asyncio.Event()
+    if server.url:
+        await work.context.service(Trust).check_url(server.url)
     variables = await work.variables_of(server)
     token = await work.secret(server.token_secret) if server.token_secret else None
 
@@ -57,9 +60,11 @@ async def _connected(work: Assignment, name: str, server: McpServer) -> AsyncIte
             transport: Any
             if server.url:
                 headers = {"Authorization": f"Bearer {token}"} if token else {}
-                http = httpx2.AsyncClient(
-                    headers=headers, timeout=httpx2.Timeout(None, connect=10), event_hooks={"response": [decode_body]}
-                )
+                hooks: dict[str, list[Any]] = {
+                    "request": [work.context.service(Trust).check_request],
+                    "response": [decode_body],
+                }
+                http = httpx2.AsyncClient(headers=headers, timeout=httpx2.Timeout(None, connect=10), event_hooks=hooks)
                 transport = streamable_http_client(server.url, http_client=await stack.enter_async_context(http))
             else:
                 # Not in the checkout, where `npx` or `python -m` would run whatever a pull request put there.
@@ -81,9 +86,11 @@ async def _connected(work: Assignment, name: str, server: McpServer) -> AsyncIte
             endings: list[asyncio.Future[Any]] = [ready, task]
             await asyncio.wait(endings, timeout=_START_SECONDS, return_when=asyncio.FIRST_COMPLETED)
             if not ready.done():
-                cause = _cause(task.exception()) if task.done() else f"no answer in {_START_SECONDS} s"
+                error = _innermost(task.exception()) if task.done() else None
+                cause = _cause(error) if error else f"no answer in {_START_SECONDS} s"
                 errors.seek(0)
-                raise StepError(f"the MCP server {name} did not start: {cause}\n{tail(errors.read(), 1500)}".strip())
+                message = f"the MCP server {name} did not start: {cause}\n{tail(errors.read(), 1500)}".strip()
+                raise StepError(message, retry=error.retry if isinstance(error, StepError) else True)
             yield ready.result()
         finally:
             done.set()
@@ -92,15 +99,17 @@ async def _connected(work: Assignment, name: str, server: McpServer) -> AsyncIte
             await asyncio.gather(task, return_exceptions=True)
 
 
-def _cause(error: BaseException | None) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    return str(error) or type(error).__name__
+def _innermost(error: BaseException | None) -> BaseException | None:
+    return _innermost(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
+def _cause(error: BaseException) -> str:
+    return str(inner := _innermost(error)) or type(inner).__name__
 
 
 def _tool(work: Assignment, client: Client, server: str, listed: Listed, reads_only: bool) -> Tool:
     async def call(arguments: dict[str, Json], _: str) -> str:
-        if work.read_only:
+        if work.reviewing:
             check_paths(arguments, work.checkout)
         try:
             result = await client.call_tool(listed.name, arguments)
