@@ -23,9 +23,9 @@ class FileLock:
             return False
         return True
 
-    async def wait(self) -> None:
+    async def wait(self, *, shared: bool = False) -> None:
         """As `acquire`, for an event loop. It polls, since a thread that waited for the lock could not be cancelled."""
-        while not self.try_acquire():
+        while not self.try_acquire(shared=shared):
             await asyncio.sleep(_POLL_SECONDS)
 
     def release(self) -> None:

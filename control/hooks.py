@@ -1,8 +1,10 @@
 """`Hooks`: where the core lets features in. A list is called in the order of `app.FEATURES`, the core's own first."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal, Protocol, TypeAlias
 
 from sqlalchemy import Connection, Select
 
@@ -13,9 +15,46 @@ from ..engine.scheduler.progress import Ending
 from ..store.tables.runs import PipelineRun
 from .sources import Prepared
 
+Writer: TypeAlias = Literal["stranger", "agent", "script", "editor"]
+"""Who may have written in a checkout, besides the owner: a pull request's author, an agent, a script in the sandbox of
+agents, or a step that somebody else published."""
 
-async def _no_git_folders(context: StepContext, space_id: str) -> dict[Path, Path]:
-    return {}
+
+class Checkout(Protocol):
+    """As a script needs it."""
+
+    path: Path
+    workspace_id: str
+    space_id: str
+    writable: bool
+
+    @property
+    def borrowed(self) -> Path:
+        """The objects that its git reads."""
+
+    async def prepare(self) -> None:
+        """Before anything below."""
+
+    def writers(self) -> tuple[Writer, ...]:
+        """The least trusted first."""
+
+    def kept_from_others(self) -> AbstractAsyncContextManager[bool]:
+        """Whether only the owner has written there. Nobody else begins to until the block ends."""
+
+    def written_by(self, writer: Writer | None) -> AbstractAsyncContextManager[None]:
+        """Around a script that may write there. None is the owner."""
+
+
+class CheckoutFinder(Protocol):
+    @property
+    def folder(self) -> Path:
+        """Every checkout is below it."""
+
+    async def for_script(self, paths: Collection[Path], space_id: str | None) -> Sequence[Checkout]:
+        """Those that these real paths are in, of any workspace, and those of the space."""
+
+    def shell_test(self) -> str:
+        """A bash command that succeeds if the real path in $1 is in a checkout that others may have written."""
 
 
 @dataclass
@@ -41,5 +80,5 @@ class Hooks:
     """For an input of the type `repo`."""
     repo_ids: Callable[[Connection, str], list[str]] = lambda connection, workspace: []
     """For a schedule that runs once for each repository."""
-    space_git_folders: Callable[[StepContext, str], Awaitable[dict[Path, Path]]] = _no_git_folders
-    """For a script's sandbox: each worktree of a space, with the git folder of its repository."""
+    checkouts: Callable[[StepContext], CheckoutFinder | None] = lambda context: None
+    """For a script, which is confined in one that somebody else wrote."""

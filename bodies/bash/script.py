@@ -2,8 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias
@@ -12,6 +11,7 @@ from ...engine import jsondata
 from ...engine.bodies import Settings, StepContext, body
 from ...engine.definition import Word
 from ...engine.errors import Fault, OutcomeUnknown, StepError, TemplateError
+from ...engine.hosts import HostPattern
 from ...engine.jsondata import Json, as_text
 from ...engine.templates.analysis import placeholders_in
 from ..outputs import is_kept, off_loop_if_large
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 Parse: TypeAlias = Literal["text", "json", "lines", "result"]
 SPACE_KEY = "pipeline_space_id"
-"""The state's key for the run's space, whose checkout a sandbox opens."""
+"""The state's key for the run's space, whose checkouts `sandbox: true` opens."""
 _SCRIPT_VARIABLE = "__stepwell_script"
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
@@ -52,6 +52,8 @@ def _placeholders(script: Json) -> list[str]:
 
 
 def _check(settings: Settings) -> Iterator[Fault]:
+    if settings.get("sandbox") is False and settings.get("allowHosts") is not None:
+        yield Fault(("allowHosts",), "With `sandbox: false` a script reaches every host.", "Remove one of the two.")
     if isinstance(script := settings.get("script"), str):
         try:
             check_script(script)
@@ -74,47 +76,44 @@ async def bash_script(
     cwd: str = ".",
     parse: Parse = "text",
     strict: bool = True,
-    sandbox: bool = False,
+    sandbox: bool | None = None,
+    allow_hosts: list[HostPattern] | None = None,
 ) -> Json:
-    """Runs `script` in bash, with `-eo pipefail` unless `strict` is false. A placeholder's value is never code."""
+    """Runs `script` in bash, with `-eo pipefail` unless `strict` is false. A placeholder's value is never code.
+
+    It is confined in a checkout that an agent or a stranger wrote, and if someone other than the owner published it.
+    """
     from ...activities.processes.launcher import Channel, run_process, signal_name
     from ...activities.processes.step_io import Capture, step_lock, step_variables
+    from .confining import Script, ScriptStarter
 
-    def prepare() -> bytes:
-        return bash_input(compile_script(script), ctx.render)
+    def prepare() -> tuple[Compiled, dict[str, Json], bytes]:
+        compiled = compile_script(script)
+        values = {slot.source: ctx.render(slot.source) for slot in compiled.slots}
+        return compiled, values, bash_input(compiled, values.__getitem__)
 
-    stdin = await (asyncio.to_thread(prepare) if "{{" in script else off_loop_if_large(len(script), prepare))
+    preparing = asyncio.to_thread(prepare) if "{{" in script else off_loop_if_large(len(script), prepare)
+    compiled, values, stdin = await preparing
     needed = is_kept(ctx.step) or parse == "json"
     channels: tuple[Channel, ...] = ("stdout", "stderr") if parse == "result" else ("stdout",)
-    capture = Capture(ctx, channels if needed else ())
-    bash, variables = bash_arguments(ctx.step.id, strict=strict), step_variables(ctx, env or {})
-    async with step_lock(ctx) as lock, _launch(ctx, bash, variables, sandbox=sandbox) as (argv, environment):
+    capture, directory = Capture(ctx, channels if needed else ()), ctx.run_dir / Path(cwd).expanduser()
+    space_id = as_text(ctx.read(SPACE_KEY) or "") if sandbox else None
+    given = Script(compiled, values, step_variables(ctx, env or {}), directory, sandbox, allow_hosts, space_id)
+    bash = partial(bash_arguments, ctx.step.id, strict=strict)
+    async with step_lock(ctx) as lock, ctx.service(ScriptStarter).prepared(given, bash) as (launch, hint):
         try:
-            directory = ctx.run_dir / Path(cwd).expanduser()
-            code = await run_process(argv, env=environment, cwd=directory, on_output=capture, stdin=stdin, lock=lock)
+            start = partial(run_process, launch.command, env=launch.environment, sandbox=launch.sandbox)
+            code = await start(cwd=directory, on_output=capture, stdin=stdin, lock=lock)
+        except StepError as error:
+            raise StepError(f"{error}{hint}", retry=error.retry) if hint else error from None
         finally:
             capture.finish()
     if code < 0:
         raise OutcomeUnknown(f"the script was killed by {signal_name(code)}{capture.last_output()}")
     if code and parse != "result":
-        raise StepError(f"the script failed with exit code {code}{capture.last_output()}")
+        raise StepError(f"the script failed with exit code {code}{capture.last_output()}{hint}")
     size = sum(len(capture.held(channel) or b"") for channel in channels)
     return await off_loop_if_large(size, lambda: _output(capture, parse, code, needed=needed))
-
-
-@asynccontextmanager
-async def _launch(
-    ctx: StepContext, bash: list[str], variables: dict[str, str], *, sandbox: bool
-) -> AsyncIterator[tuple[list[str], dict[str, str]]]:
-    if not sandbox:
-        yield bash, variables
-        return
-    from ...activities.processes.sandbox import Confinement, Sandboxes
-
-    space_id = ctx.read(SPACE_KEY)
-    git_folders = partial(ctx.service(Sandboxes).git_folders_of, as_text(space_id) if space_id else None)
-    async with aclosing(Confinement(ctx, git_folders)) as confinement:
-        yield await confinement.program(bash, variables, [ctx.run_dir.absolute()])
 
 
 def _output(capture: "Capture", parse: Parse, code: int, *, needed: bool) -> Json:
@@ -144,9 +143,9 @@ def _stdout(data: bytearray | None, *, needed: bool) -> str | None:
         raise StepError(f"the script's stdout is not UTF-8 at byte {error.start}. {remedy}", retry=False) from None
 
 
-def bash_arguments(name: str, *, strict: bool) -> list[str]:
-    """`name` is what bash calls the script in its messages."""
-    return [bash_path(), *(("-eo", "pipefail") if strict else ()), "-c", _LOADER, name]
+def bash_arguments(name: str, first: str = "", *, strict: bool) -> list[str]:
+    """`name` is what bash calls the script in its messages. `first` is code to begin with, on one line."""
+    return [bash_path(), *(("-eo", "pipefail") if strict else ()), "-c", first + _LOADER, name]
 
 
 def bash_input(script: Compiled, render: Callable[[str], Json]) -> bytes:

@@ -1,11 +1,10 @@
 """Finds the definitions in a git repository's files, in each language that the index knows.
 
-It is a program of its own, since a parser holds the interpreter's lock and cannot be stopped. It takes a JSON list
-of [path, blob] on stdin, and prints a list with the symbols of each.
+It is a program of its own, since a parser holds the interpreter's lock and cannot be stopped. It takes on stdin a line
+with a JSON list of paths, and what `git cat-file --batch` prints for them. It prints a list with the symbols of each.
 """
 
 import json
-import subprocess
 import sys
 from dataclasses import dataclass
 from functools import cache
@@ -196,11 +195,9 @@ def symbols_in(source: bytes, language: Language) -> list[Symbol]:
 
 
 def main() -> None:
-    files = json.load(sys.stdin)
-    asked = "".join(f"{blob}\n" for _, blob in files).encode()
-    blobs = subprocess.run(["git", "cat-file", "--batch"], input=asked, stdout=subprocess.PIPE, check=True).stdout
+    paths, blobs = json.loads(sys.stdin.buffer.readline()), sys.stdin.buffer.read()
     answers, at = [], 0
-    for path, _ in files:
+    for path in paths:
         start = blobs.index(b"\n", at) + 1
         end = start + int(blobs[at:start].split()[2])
         language = language_of(path)

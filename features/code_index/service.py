@@ -1,5 +1,6 @@
 """Keeping the symbol index of a repository, and searching it."""
 
+import io
 import json
 import sys
 from collections import Counter
@@ -11,15 +12,14 @@ from sqlalchemy import Connection
 
 from ...activities.excerpts import tail
 from ...activities.processes.launcher import run_captured
-from ...activities.processes.sandbox import git_environment
 from ...activities.step_services import StepService
 from ...engine.errors import NotFound, StepError
 from ...engine.jsondata import Json
 from ...engine.limits import MB
 from ..spaces.git import Git
 from ..spaces.service import find_repo
+from ..spaces.sources import Sources
 from ..spaces.tables import ready_worktrees
-from ..spaces.worktrees import Worktrees
 from . import tables
 from .parsing import language_of
 from .tables import ParsedSymbol, StoredSymbol
@@ -54,16 +54,17 @@ def search_registered(
 class SymbolIndex(StepService):
     async def update(self, repo: str) -> Json:
         """Brings the index of a repository, named as a space names it, up to date. Gives a summary."""
-        context, database, git = self.context, self.services.database, self.context.service(Git)
-        source = await context.service(Worktrees).source_named(repo)
+        context, database = self.context, self.services.database
+        source = await context.service(Sources).named(repo)
+        git, folder = context.service(Git).of(source.folders), source.folders.own
         key = {"workspace_id": context.workspace_id, "repo": source.repo_id or str(source.repository)}
-        found = await _source_files(git, source.repository, source.commit)
+        found = await _source_files(git, folder, source.commit)
         files = [file for file in found if file.can_be_indexed]
         async with git.locked(Path("symbols", context.workspace_id, key["repo"].lstrip("/"))):
             known = await database.read(tables.indexed_blobs, key)
             changed, done = [file for file in files if known.pop(file.path, None) != file.blob], 0
             for batch in _batches(changed):
-                each = zip(batch, await _parse_files(source.repository, batch), strict=True)
+                each = zip(batch, await _parse_files(git, folder, batch), strict=True)
                 parsed = [(file.path, file.blob, symbols) for file, symbols in each]
                 await database.write(tables.replace_files, key, [file.path for file in batch], parsed)
                 context.progress(done := done + len(batch), len(changed), "files parsed")
@@ -118,15 +119,13 @@ def _batches(files: Iterable[SourceFile]) -> Iterator[list[SourceFile]]:
         yield batch
 
 
-async def _parse_files(repository: Path, files: list[SourceFile]) -> list[list[ParsedSymbol]]:
+async def _parse_files(git: Git, repository: Path, files: list[SourceFile]) -> list[list[ParsedSymbol]]:
     """For each file, its symbols."""
-    # -P: nothing is imported from the repository, which is the working directory.
-    done = await run_captured(
-        [sys.executable, "-P", "-m", f"{__package__}.parsing"],
-        env=git_environment(),
-        cwd=repository,
-        stdin=json.dumps([(file.path, file.blob) for file in files]).encode(),
-    )
+    given = io.BytesIO()
+    given.write(json.dumps([file.path for file in files]).encode() + b"\n")
+    await git.run_into(given, repository, "cat-file", "--batch", stdin="".join(f"{file.blob}\n" for file in files))
+    parser = [sys.executable, "-P", "-m", f"{__package__}.parsing"]
+    done = await run_captured(parser, env={}, cwd=repository.anchor, stdin=given.getvalue())
     if done.code:
         raise StepError(f"the parser ended with code {done.code}: {tail(done.stderr, 1000)}")
     symbols: list[list[ParsedSymbol]] = json.loads(done.stdout)

@@ -24,7 +24,7 @@ from .models import TOKEN_SECRET, Repository
 from .verdicts import Finding, review_level, verdict_of
 
 if TYPE_CHECKING:
-    from ..spaces.tables import Worktree
+    from ..spaces.clone import Clone
     from .client import GitHubClient
     from .service import GitHub
 
@@ -107,9 +107,9 @@ async def create_space(
     ready_timeout_ms: Count | None = None,
     path_output_key: Key = "repo_local_path",
 ) -> StepResult:
-    """Opens a conversation, with a git worktree of each repository. Only the mode `chat` may write. Gives its id.
+    """Opens a conversation, with a clone of each repository. Only the mode `chat` may write. Gives its id.
 
-    With `pr`, its one worktree is the head of the run's pull request; with `github`, that repository's default branch.
+    With `pr`, its one checkout is the head of the run's pull request; with `github`, that repository's default branch.
     """
     from ..agents.service import AgentRecords
     from ..spaces.service import SpaceService
@@ -212,8 +212,8 @@ async def commit(context: StepContext, message: Text, space_id: str | None = Non
     """Commits whatever is uncommitted in a space. Gives {sha, diff}, and fails if the space has no changes at all."""
     from .checkouts import commit_all
 
-    worktree, message = await _worktree(context, space_id, None), _github(context).for_public(message)
-    return await commit_all(context, worktree, message)
+    checkout, message = await _checkout(context, space_id, None), _github(context).for_public(message)
+    return await commit_all(context, checkout, message)
 
 
 @body("github.push", reads=[_REPO_KEY, SPACE_KEY], secrets=_TOKEN)
@@ -228,14 +228,14 @@ async def push(
     from .checkouts import push_commits
 
     repository = (await _client(context, repo)).repository
-    worktree = await _worktree(context, space_id, repository)
-    return await push_commits(context, repository, worktree, branch, allow_secrets or ())
+    checkout = await _checkout(context, space_id, repository)
+    return await push_commits(context, repository, checkout, branch, allow_secrets or ())
 
 
-async def _worktree(context: StepContext, space_id: str | None, repository: Repository | None) -> "Worktree":
+async def _checkout(context: StepContext, space_id: str | None, repository: Repository | None) -> "Clone":
     if not (space := space_id or context.read(SPACE_KEY)):
         raise StepError("there is no space: put a messaging.createSpace step before this one", retry=False)
-    return await _github(context).worktree(as_text(space), repository)
+    return await _github(context).checkout(as_text(space), repository)
 
 
 @body("prReview.comment", reads=_REVIEW_READS, writes=["comment_review_id", "commented_at"], secrets=_TOKEN)

@@ -15,9 +15,12 @@ from ...engine.bodies import StepContext
 from ...engine.errors import StepError
 from ...engine.jsondata import Json
 from ...engine.masking.masker import Masker
-from ..spaces.git import Git, GitFailed, login_for
+from ..spaces.clone import Clone
+from ..spaces.git import OBJECT_ID, Git, GitFailed, login_for
 from ..spaces.models import Space
-from ..spaces.tables import Worktree
+from ..spaces.objects import folders_of
+from ..spaces.plain_files import write_text
+from ..spaces.stores import Source
 from .client import GitHubClient
 from .models import Repository
 from .pulls import author_of, cut
@@ -26,11 +29,12 @@ from .verdicts import LEVEL_BRIEFS, review_level
 
 DIFF_CHARS = 120_000
 _FILE_LIST_CHARS = 20_000
-_SHA = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 # A pull request's own .gitattributes could name a filter of this machine's, or hide a file from a diff or a search.
 _ATTRIBUTES = "* -filter !diff\n"
 # Coding agents start the programs that these name, as soon as they open a folder. They are in the diff all the same.
 _AGENT_SETTINGS = (".claude", ".codex", ".cursor", ".gemini", ".opencode", ".mcp.json", "opencode.json*")
+# And they obey these. They are given the AGENTS.md of the branch that the pull request targets.
+_AGENT_INSTRUCTIONS = ("agents.md", "agents.override.md", "claude.md", "claude.local.md", "gemini.md")
 
 OpenSpace = Callable[[str | None], Awaitable[Space]]
 """Opens the step's space with no checkout, under this id unless the step names one."""
@@ -39,12 +43,11 @@ OpenSpace = Callable[[str | None], Awaitable[Space]]
 async def _fetch_pull(git: Git, repository: Repository, clone: Path, pull: Json) -> tuple[str, str]:
     """Gives the commit that it branched from, and its head. By their ids, so a push meanwhile changes nothing."""
     base, head = commits = pull["base"]["sha"], pull["head"]["sha"]
-    if not all(map(_SHA.fullmatch, commits)):
+    if not all(map(OBJECT_ID.fullmatch, commits)):
         raise StepError("GitHub's answer names no commits", retry=False)
     await git.fetch_commits(repository.clone_url, clone, {base, head}, repository.clone_token)
     async with git.locked(clone):
-        if not (clone / "info" / "attributes").exists():
-            await _configure_for_untrusted_code(git, clone)
+        await _configure_for_untrusted_code(git, clone)
     try:
         return await git.run(clone, "merge-base", base, head), head
     except GitFailed:
@@ -52,10 +55,12 @@ async def _fetch_pull(git: Git, repository: Repository, clone: Path, pull: Json)
 
 
 async def _configure_for_untrusted_code(git: Git, clone: Path) -> None:
-    """Every worktree of the clone inherits this."""
-    (clone / "info").mkdir(exist_ok=True)
-    any_case = (re.sub("[a-z]", lambda found: f"[{found[0]}{found[0].upper()}]", name) for name in _AGENT_SETTINGS)
-    (clone / "info" / "sparse-checkout").write_text("/*\n" + "".join(f"!{name}\n" for name in any_case))
+    """Every checkout of the clone inherits this."""
+    left_out = *_AGENT_SETTINGS, *_AGENT_INSTRUCTIONS
+    any_case = (re.sub("[a-z]", lambda found: f"[{found[0]}{found[0].upper()}]", name) for name in left_out)
+    write_text(clone / "info" / "sparse-checkout", "/*\n" + "".join(f"!{name}\n" for name in any_case))
+    if (clone / "info" / "attributes").exists():
+        return
     # A link is checked out as a file that holds its target, so that no program follows one out of the checkout.
     for setting in ("core.sparseCheckout true", "core.sparseCheckoutCone false", "core.symlinks false"):
         await git.run(clone, "config", *setting.split())
@@ -85,11 +90,15 @@ async def open_pull_space(
     github, git, level = context.service(GitHub), context.service(Git), review_level(context.read("review_level"))
     repository, pull = client.repository, await client.get(f"/pulls/{number}")
     clone = github.clone_of(repository, for_pulls=True)
-    base, head = await _fetch_pull(git, repository, clone, pull)
+    base, head = await _fetch_pull(await github.git_for(repository), repository, clone, pull)
+    target, name = pull["base"]["sha"], f"refs/remotes/origin/{pull['base']['ref']}"
+    refs = {name: target} if await git.holds(clone, "check-ref-format", name) else {}
+    folders = await asyncio.to_thread(folders_of, clone)
+    source = Source(repository.id, repository.full_name, clone, head, folders, ("stranger",), target, refs)
     # A later attempt may find a newer head, and then needs a space of its own.
     space = await open_space(hashlib.sha256(f"{context.idempotency_key} {head}".encode()).hexdigest()[:16])
-    space = await github.check_out(space, repository, clone, head)
-    if (await github.worktree(space.id, repository)).base_commit != head:
+    space = await github.check_out(space, repository, source)
+    if (await github.checkout(space.id, repository)).row.base_commit != head:
         raise StepError(f"the space {space.id} holds another commit than #{number}. Leave out `spaceId`", retry=False)
     diff, is_whole = await _changes(git, clone, base, head)
     about = f"Title: {pull['title']}\nAuthor: {author_of(pull)}\nInto: {pull['base']['ref']}"
@@ -111,63 +120,58 @@ async def open_branch_space(context: StepContext, open_space: OpenSpace, name: s
     github, git = context.service(GitHub), context.service(Git)
     repository = (await github.client(name)).repository
     clone, branch = github.clone_of(repository, for_pulls=False), repository.default_branch
-    await git.fetch(repository.clone_url, clone, token=repository.clone_token)
+    await (await github.git_for(repository)).fetch(repository.clone_url, clone, token=repository.clone_token)
     if not (commit := await git.commit_of(clone, f"refs/remotes/origin/{branch}" if branch else "refs/stepwell/head")):
         raise StepError(f"{repository.full_name} has no {f'branch {branch}' if branch else 'commits'}", retry=False)
-    return await github.check_out(await open_space(None), repository, clone, commit)
+    source = Source(repository.id, repository.full_name, clone, commit, await asyncio.to_thread(folders_of, clone))
+    return await github.check_out(await open_space(None), repository, source)
 
 
-async def _git_in(context: StepContext, worktree: Worktree) -> Git:
-    git = context.service(Git)
-    return git.confined(await git.sandbox_for(Path(worktree.path), Path(worktree.repository)))
-
-
-async def commit_all(context: StepContext, worktree: Worktree, message: str) -> dict[str, Json]:
-    git, path, base = await _git_in(context, worktree), Path(worktree.path), worktree.base_commit
-    await git.run(path, "add", "--all")
-    if await git.run(path, "status", "--porcelain", "--ignore-submodules=dirty"):
-        await git.run(path, "commit", "--quiet", f"--message={message}", config=COMMITTER)
-    if not await git.run(path, "diff", "--name-only", base, "HEAD", "--"):
+async def commit_all(context: StepContext, checkout: Clone, message: str) -> dict[str, Json]:
+    git, inside, path = context.service(Git), checkout.inside(writing=True), checkout.path
+    async with checkout.written_by(None):
+        await inside.run(path, "add", "--all")
+        if await inside.run(path, "status", "--porcelain", "--ignore-submodules=dirty"):
+            await inside.run(path, "commit", "--quiet", f"--message={message}", config=COMMITTER)
+        # From the store, so that no setting in the checkout changes what a person is shown.
+        store, base, sha = checkout.store.path, checkout.row.base_commit, await checkout.head()
+    if not await git.run(store, "diff", "--name-only", base, sha, "--"):
         raise StepError("nothing in the checkout was changed", retry=False)
-    sha = await git.run(path, "rev-parse", "HEAD")
-    return {"sha": sha, "diff": (await _changes(context.service(Git), Path(worktree.repository), base, sha))[0]}
+    return {"sha": sha, "diff": (await _changes(git, store, base, sha))[0]}
 
 
 async def push_commits(
-    context: StepContext, repository: Repository, worktree: Worktree, branch: str, allowed: Collection[str]
+    context: StepContext, repository: Repository, checkout: Clone, branch: str, allowed: Collection[str]
 ) -> str:
     """Never by force, and no secret but those that are `allowed`. Gives the commit."""
-    git, url, clone = context.service(Git), repository.clone_url, Path(worktree.repository)
+    github, url, store = context.service(GitHub), repository.clone_url, checkout.store.path
+    git = await github.git_for(repository)
+    if not await git.holds(store, "check-ref-format", f"refs/heads/{branch}"):
+        raise StepError(f"{branch!r} cannot name a branch", retry=False)
+    sha = await checkout.head()
+    secrets = {name: value for name, value in (await github.secrets()).items() if name not in allowed}
+    with tempfile.TemporaryDirectory() as scratch:
+        await _refuse_secrets(git, store, Path(scratch), f"{checkout.row.base_commit}..{sha}", secrets)
+    # The account's settings must add no tags, which the store has from the source.
+    pushing = "push", "--quiet", "--no-follow-tags", "--recurse-submodules=no", "--", url, f"{sha}:refs/heads/{branch}"
     try:
-        await git.run(clone, "check-ref-format", f"refs/heads/{branch}")
-    except GitFailed:
-        raise StepError(f"{branch!r} cannot name a branch", retry=False) from None
-    sha = await (await _git_in(context, worktree)).run(Path(worktree.path), "rev-parse", "HEAD")
-    secrets = {name: value for name, value in (await context.service(GitHub).secrets()).items() if name not in allowed}
-    with tempfile.TemporaryDirectory() as folder:
-        # It borrows the worktree's commits, and none of the settings or refs that an agent may have written there.
-        await git.run(scratch := Path(folder), "init", "--quiet", "--bare", "--template=")
-        (scratch / "objects/info/alternates").write_text(f"{await git.folder_of(clone)}/objects\n")
-        await _refuse_secrets(git, scratch, f"{worktree.base_commit}..{sha}", secrets)
-        login = login_for(url, repository.clone_token)
-        try:
-            await git.run(scratch, "push", "--quiet", "--", url, f"{sha}:refs/heads/{branch}", config=login)
-        except GitFailed as error:
-            if "[rejected]" not in str(error):
-                raise
-            cause = f"the branch {branch} has other commits on GitHub, which this would drop"
-            raise StepError(f"{cause}. Delete it there, or push to another", retry=False) from None
+        await git.run(store, *pushing, config=login_for(url, repository.clone_token) | {"protocol.allow": "user"})
+    except GitFailed as error:
+        if "[rejected]" not in str(error):
+            raise
+        cause = f"the branch {branch} has other commits on GitHub, which this would drop"
+        raise StepError(f"{cause}. Delete it there, or push to another", retry=False) from None
     # By this, cleaning up knows that the work is safe.
-    await git.run(clone, "update-ref", f"refs/remotes/stepwell/{sha}", sha)
+    await git.run(store, "update-ref", f"refs/remotes/stepwell/{sha}", sha)
     return sha
 
 
-async def _refuse_secrets(git: Git, scratch: Path, commits: str, secrets: Mapping[str, str]) -> None:
+async def _refuse_secrets(git: Git, store: Path, scratch: Path, commits: str, secrets: Mapping[str, str]) -> None:
     """Looks at each commit's message and added lines, so a secret that a later commit removes counts too."""
     log, added = scratch / "log.patch", scratch / "added"
     options = "--format=format:%w(0,1,1)%B", "--text", "--unified=0", "--diff-merges=first-parent", "--find-renames"
     plain = "--no-ext-diff", "--no-textconv", "--no-color"
-    await git.run(scratch, "log", *options, *plain, f"--output={log}", commits, "--")
+    await git.run(store, "log", *options, *plain, f"--output={log}", commits, "--")
 
     def first_found() -> str | None:
         with log.open("rb") as lines, added.open("w+b") as file:

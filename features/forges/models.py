@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 from urllib.parse import urlsplit
 
 from pydantic import field_validator
@@ -12,6 +12,9 @@ from ...engine.durations import parse_duration
 from ...engine.errors import StepError
 from ...engine.event_types import EventType
 from ..spaces.models import PUBLIC_API, ApiUrl
+
+if TYPE_CHECKING:
+    from ...store.tables.access import Authors
 
 TOKEN_SECRET = "GITHUB_TOKEN"
 _FULL_NAME = re.compile(r"[\w-]{1,100}/(?!\.\.?$)[\w.-]{1,100}", re.ASCII)
@@ -72,6 +75,8 @@ class Repository:
     """None if it is not registered."""
     default_branch: str | None = None
     """None: the one that GitHub names."""
+    authors: "Authors" = ()
+    """Of its record."""
 
 
 class GitHubSettings(Spec):

@@ -3,6 +3,7 @@
 import asyncio
 import re
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -10,6 +11,7 @@ from urllib.parse import urlsplit
 from sqlalchemy import Connection
 
 from ...activities.step_services import StepService
+from ...control.access.trust import Trust
 from ...control.callers import Actor, Caller
 from ...control.runs.starting import Start, start_run
 from ...control.services import Services
@@ -22,10 +24,14 @@ from ...store import runs
 from ...store.blobs import digest_of
 from ...store.vault import Vault, secret_names
 from ...store.versions import SEEDER
+from ..spaces.checkouts import Checkouts
+from ..spaces.clone import Clone
+from ..spaces.git import Git
 from ..spaces.models import WRITING_MODE, Space
 from ..spaces.service import SpaceService
-from ..spaces.tables import Repo, Worktree, ready_worktrees, repo_by_name
-from ..spaces.worktrees import Source, Worktrees
+from ..spaces.sources import Sources
+from ..spaces.stores import Source
+from ..spaces.tables import Repo, repo_by_name
 from . import tables
 from .client import GitHubClient
 from .models import TOKEN_SECRET, GitHubSettings, Repository, is_full_name, web_url
@@ -79,7 +85,7 @@ def repository_named(
     token, home = token_in(api_secret), f"{web_url(api_url)}/"
     clone_url = (repo and repo.clone_url) or f"{home}{full_name}.git"
     clone_token = token_in(own_secret) or (token if clone_url.startswith(home) else None)
-    known = (repo.id, repo.default_branch) if repo else (None, None)
+    known = (repo.id, repo.default_branch, repo.authors) if repo else (None, None, ())
     shown_secret = api_secret if api_secret and is_secret_name(api_secret) else "NAME"
     return Repository(full_name, api_url, clone_url, shown_secret, token, clone_token, *known)
 
@@ -93,7 +99,22 @@ class GitHub(StepService):
     async def client(self, name: str) -> GitHubClient:
         """For a registered repository's id or full name, or any `owner/name`. Its tokens are masked from then on."""
         services, workspace, masker = self.services, self.context.workspace_id, self.context.scope.values.masker
-        return GitHubClient(await services.database.read(repository_named, services.vault, workspace, name, masker))
+        repository = await services.database.read(repository_named, services.vault, workspace, name, masker)
+        # So that requests go only where the record's author may send them.
+        await self.context.service(Trust).take_on(repository.authors)
+        return GitHubClient(repository)
+
+    async def is_an_editors(self, repository: Repository) -> bool:
+        sources = self.context.service(Sources)
+        return await sources.is_an_editors(repository.id or "", repository.authors, repository.clone_url)
+
+    async def git_for(self, repository: Repository) -> Git:
+        """To fetch or push with. The account's own logins serve the owner, and what the owner has registered."""
+        git, trust = self.context.service(Git), self.context.service(Trust)
+        if not await self.is_an_editors(repository) and (repository.id or (await trust.rights()).unconfined):
+            return git
+        await trust.check_url(repository.clone_url)
+        return git.without_logins()
 
     def for_public(self, text: str) -> str:
         """Masked, as it may be shown in public."""
@@ -105,17 +126,18 @@ class GitHub(StepService):
         folder = self.services.settings.home / "repos" / self.context.workspace_id
         return folder / ("pulls" if for_pulls else "github") / name
 
-    async def check_out(self, space: Space, repository: Repository, clone: Path, commit: str) -> Space:
-        """Gives the space a worktree at this commit, unless it has one of that clone."""
-        source = Source(repository.id, repository.full_name, clone, commit)
-        await self.context.service(Worktrees).add(space.id, source, writable=space.mode == WRITING_MODE)
+    async def check_out(self, space: Space, repository: Repository, source: Source) -> Space:
+        """Gives the space a checkout, unless it has one of that repository."""
+        if await self.is_an_editors(repository):
+            source = replace(source, writers=(*source.writers, "editor"))
+        await self.context.service(Checkouts).add(space.id, source, writable=space.mode == WRITING_MODE)
         return await self.context.service(SpaceService).find(space.id)
 
-    async def worktree(self, space_id: str, repository: Repository | None) -> Worktree:
-        """The space's worktree of this repository, or its only one."""
-        made = await self.services.database.read(ready_worktrees, self.context.workspace_id, space_id)
+    async def checkout(self, space_id: str, repository: Repository | None) -> Clone:
+        """The space's checkout of this repository, or its only one."""
+        made = await self.context.service(Checkouts).of_space(space_id)
         if repository and len(made) > 1:
-            made = [one for one in made if one.repo_name.casefold() == repository.full_name.casefold()]
+            made = [one for one in made if one.row.repo_name.casefold() == repository.full_name.casefold()]
         if len(made) != 1:
             of = f" of {repository.full_name}" if repository else ""
             raise StepError(f"the space {space_id} has {len(made)} checkouts{of}, and this needs one", retry=False)

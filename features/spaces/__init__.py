@@ -1,4 +1,4 @@
-"""Repositories, and spaces: a conversation, a mode and the worktrees that its agents see."""
+"""Repositories, and spaces: a conversation, a mode and the checkouts that its agents see."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -19,12 +19,13 @@ class SpacesFeature(Feature):
     event_types = ("models",)
 
     def attach(self, services: "Services") -> None:
-        from .service import git_folders, known_repo
+        from .checkouts import Checkouts
+        from .service import known_repo
         from .tables import all_repos, delete_rows_of_runs
 
         services.hooks.find_repo = known_repo
         services.hooks.repo_ids = lambda connection, workspace: [repo.id for repo in all_repos(connection, workspace)]
-        services.hooks.space_git_folders = git_folders
+        services.hooks.checkouts = lambda context: context.service(Checkouts)
         services.hooks.runs_deleted.append(delete_rows_of_runs)
 
     def jobs(self, services: "Services") -> Iterator["Job"]:

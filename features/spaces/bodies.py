@@ -1,4 +1,4 @@
-"""Bodies that post in a space and remove worktrees. `messaging.createSpace` knows GitHub, so it is in `forges`."""
+"""Bodies that post in a space and remove checkouts. `messaging.createSpace` knows GitHub, so it is in `forges`."""
 
 import asyncio
 from datetime import UTC, datetime
@@ -74,8 +74,8 @@ async def clean_up(
     space_id: str | None = None,
     keep_failed_for: Duration = "7d",
 ) -> Json:
-    """Removes the worktrees of a ticket, a pull request or a space, or all; none in use or with unpushed work."""
-    from .worktrees import WorktreeCleanup
+    """Removes the checkouts of a ticket, a pull request or a space, or all; none in use or with unpushed work."""
+    from .cleanup import CheckoutCleanup
 
     readable = _cleanup_reads(context.step.settings)
 
@@ -95,4 +95,4 @@ async def clean_up(
         raise StepError(f"the step's settings name nothing to clean up. {remedy}", retry=False)
     else:
         name, scope = "sweep", CleanupScope(None, {}, parse_duration(keep_failed_for))
-    return {"scope": name, **await context.service(WorktreeCleanup).clean(scope)}
+    return {"scope": name, **await context.service(CheckoutCleanup).clean(scope)}

@@ -3,24 +3,27 @@
 import asyncio
 import base64
 import hashlib
+import io
 import os
 import re
-import shutil
 import time
-from collections.abc import AsyncIterator, Iterable, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from contextlib import aclosing, asynccontextmanager
 from copy import copy
+from functools import partial
 from pathlib import Path
-from typing import Self
+from typing import IO, Self
 
 from ...activities.context import WorkerContext
 from ...activities.excerpts import tail
 from ...activities.locks import FileLock
-from ...activities.processes.launcher import run_captured
-from ...activities.processes.sandbox import Sandbox, Sandboxes, git_environment
+from ...activities.processes.launcher import run_process
+from ...activities.processes.sandbox import Confinement, Mount, git_environment
 from ...control.services import Services
 from ...engine.errors import StepError
+from .objects import Folders
 
+OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 FETCHED = "stepwell-fetched"
 """A file in each of Stepwell's clones, as old as its last fetch."""
 # How the worker's machine reaches a remote. An agent's commands get none of these.
@@ -28,6 +31,10 @@ _FOR_REMOTES = (
     *("SSH_AUTH_SOCK", "GIT_SSH_COMMAND", "GIT_SSL_CAINFO", "SSL_CERT_FILE"),
     *("HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "https_proxy", "http_proxy", "no_proxy"),
 )
+_NO_LOGINS = {"HOME": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ALLOW_PROTOCOL": "http:https"}
+_LONGEST = 900
+"""Seconds. Where a file of git's has been made a pipe, git would wait for ever."""
+_ERROR_BYTES = 8_000
 _COMMIT_REFS = "refs/stepwell/commits/"
 """Each is named by when it was fetched, and its commit."""
 _FETCHED_AT = re.compile(r"/([0-9]+)-")
@@ -44,37 +51,73 @@ class GitFailed(StepError):
 
 
 class Git:
+    """As it is made, it is for a repository that only Stepwell or the owner writes."""
+
     def __init__(self, services: Services, context: WorkerContext) -> None:
         self._context, self._locks = context, services.settings.home / "repos" / ".locks"
-        self._sandbox: Sandbox | None = None
+        self._mounts: Sequence[Mount] | None = None
+        self._config: dict[str, str] = {}
+        self._variables = {name: os.environ[name] for name in _FOR_REMOTES if name in os.environ}
 
-    def confined(self, sandbox: Sandbox) -> Self:
-        """For a worktree, where an agent may have named a program in git's settings."""
+    def confined(self, mounts: Sequence[Mount], git_folder: Path, work_tree: Path | None = None) -> Self:
+        """With no network, for a repository in whose settings someone else may have named a program."""
         git = copy(self)
-        git._sandbox = sandbox
+        git._mounts = mounts
+        git._variables = {"GIT_DIR": str(git_folder)} | ({"GIT_WORK_TREE": str(work_tree)} if work_tree else {})
         return git
 
-    async def sandbox_for(self, worktree: Path, repository: Path) -> Sandbox:
-        """One in which the worktree may be changed. `repository` must come from Stepwell's own records."""
-        folders = await self.folders_of({worktree: repository})
-        return await asyncio.to_thread(self._context.service(Sandboxes).for_worktrees, folders, writable=True)
+    def of(self, folders: Folders, *more: Mount, writing: bool = False) -> Self:
+        """To be run in one of these folders."""
+        if not folders.foreign:
+            return self
+        read = (folder for folder in (folders.own, *folders.objects) if not folder.is_relative_to(folders.common))
+        return self.confined([Mount(folders.common, writing), *(Mount(one, False) for one in read), *more], Path())
 
-    async def run(self, folder: Path, *arguments: str, config: Mapping[str, str] | None = None) -> str:
+    def without_logins(self) -> Self:
+        """The account's keys, credential helpers and .netrc are not offered to a remote, nor can it lead elsewhere."""
+        git = copy(self)
+        git._variables = {name: value for name, value in self._variables.items() if "SSH" not in name} | _NO_LOGINS
+        git._config = {"http.followRedirects": "false"}
+        return git
+
+    async def run(self, folder: Path, *arguments: str, config: Mapping[str, str] | None = None, stdin: str = "") -> str:
         """What git prints. Raises GitFailed."""
-        command = self._sandbox.around(["git", *arguments]) if self._sandbox else ["git", *arguments]
-        environment = {name: os.environ[name] for name in _FOR_REMOTES if name in os.environ} | git_environment(config)
-        done = await run_captured(command, env=environment, cwd=folder)
-        if done.code:
-            raise GitFailed(f"git {arguments[0]} failed: {tail(done.stderr, 1500)}")
-        return os.fsdecode(done.stdout).rstrip("\n")
+        printed = io.BytesIO()
+        await self.run_into(printed, folder, *arguments, config=config, stdin=stdin)
+        return os.fsdecode(printed.getvalue()).rstrip("\n")
 
-    async def folder_of(self, repository: Path) -> Path:
-        """Where git keeps what all the repository's worktrees share."""
-        return Path(await self.run(repository, "rev-parse", "--path-format=absolute", "--git-common-dir"))
+    async def run_into(
+        self, file: IO[bytes], folder: Path, *arguments: str, config: Mapping[str, str] | None = None, stdin: str = ""
+    ) -> None:
+        errors, command = bytearray(), ["git", *arguments]
+        variables = self._variables | git_environment({**self._config, **(config or {})})
 
-    async def folders_of(self, repositories: Mapping[Path, Path]) -> dict[Path, Path]:
-        """Takes each worktree's repository, and gives each worktree's git folder."""
-        return {worktree: await self.folder_of(repository) for worktree, repository in repositories.items()}
+        def take(channel: str, data: bytes) -> None:
+            if channel == "stdout":
+                file.write(data)
+            else:
+                errors[:] = (errors + data)[-_ERROR_BYTES:]
+
+        start = partial(run_process, cwd=folder, stdin=os.fsencode(stdin), on_output=take)
+        if self._mounts is None:
+            code = await start(command, env=variables)
+        else:
+            try:
+                async with aclosing(Confinement(self._context, self._mounts)) as place, asyncio.timeout(_LONGEST):
+                    launch = await place.own_tool(command)
+                    code = await start(launch.command, env=launch.environment | variables, sandbox=launch.sandbox)
+            except TimeoutError:
+                raise StepError(f"git {arguments[0]} did not end within {_LONGEST} s in {folder}") from None
+        if code:
+            raise GitFailed(f"git {arguments[0]} failed: {tail(errors.decode(errors='replace'), 1500)}")
+
+    async def holds(self, folder: Path, *arguments: str) -> bool:
+        """For a command that answers by its exit code."""
+        try:
+            await self.run(folder, *arguments)
+        except GitFailed:
+            return False
+        return True
 
     async def fetch(self, url: str, clone: Path, *refspecs: str, token: str | None = None) -> None:
         """Into a bare clone, made if need be; by default the branches and HEAD, under refs/remotes/origin."""
@@ -95,7 +138,7 @@ class Git:
         )
 
     async def forget_commits(self, clone: Path, fetched_before: float) -> bool:
-        """Whether there were any. A worktree keeps its own commit."""
+        """Whether there were any. A checkout has links of its own to the objects."""
         names = (await self.run(clone, "for-each-ref", "--format=%(refname)", _COMMIT_REFS)).split()
         old = [name for name in names if not (when := _FETCHED_AT.search(name)) or int(when[1]) < fetched_before]
         for name in old:
@@ -104,24 +147,9 @@ class Git:
 
     async def commit_of(self, repository: Path, *names: str) -> str | None:
         """The commit of the first of these names that has one."""
-        await self.run(repository, "rev-parse", "--git-dir")
-        for name in names:
-            try:
-                return await self.run(repository, "rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
-            except GitFailed:
-                continue
-        return None
-
-    async def add_worktree(self, repository: Path, path: Path, commit: str, branch: str | None) -> None:
-        """Replaces whatever an interrupted call left at `path`. With no branch, the head is detached."""
-        async with self.locked(repository):
-            await asyncio.to_thread(shutil.rmtree, path, ignore_errors=True)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            if branch and not await self.commit_of(repository, f"refs/heads/{branch}"):
-                await self.run(repository, "branch", "--no-track", "--", branch, commit)
-            # Forced twice, since an interrupted call leaves its worktree registered and locked.
-            head = ("--", str(path), branch) if branch else ("--detach", "--", str(path), commit)
-            await self.run(repository, "worktree", "add", "--quiet", "--force", "--force", *head)
+        asked = "".join(f"{name}^{{commit}}\n" for name in names)
+        answers = await self.run(repository, "cat-file", "--batch-check=%(objectname)", stdin=asked)
+        return next(filter(OBJECT_ID.fullmatch, answers.splitlines()), None)
 
     @asynccontextmanager
     async def locked(self, repository: Path) -> AsyncIterator[None]:

@@ -13,6 +13,7 @@ from ...engine.event_types import EventType
 
 Mode: TypeAlias = Literal["chat", "plan", "review"]
 WRITING_MODE: Mode = "chat"
+BRANCH_PREFIX = "stepwell/"
 PUBLIC_API = "https://api.github.com"
 _API_URL = re.compile(r"https?://[\w.\[\]:-]+(/[\w.~-]+)*", re.ASCII)
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
@@ -91,9 +92,9 @@ class Message:
 
 @dataclass(frozen=True)
 class CleanupScope:
-    """With neither a space nor anything to be about, it is every worktree."""
+    """With neither a space nor anything to be about, it is every checkout."""
 
     space_id: str | None
     about: dict[str, str]
-    """What the input or the state of a run that used the worktree holds."""
+    """What the input or the state of a run that used the checkout holds."""
     keep_failed_seconds: float = 0

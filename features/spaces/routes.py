@@ -125,7 +125,7 @@ async def get_repo(services: TheServices, caller: Viewer, id: str) -> RepoView:
 @router.put("/repos/{id}")
 async def put_repo(services: TheServices, caller: Editor, id: NewId, request: RepoSpec) -> RepoView:
     """Registers the repository, which emits RepoAdded, or replaces its record."""
-    return _repo(await services.transact(service.put_repo, services, caller.workspace, id, request))
+    return _repo(await services.transact(service.put_repo, services, caller.workspace, id, request, caller.authors))
 
 
 @router.delete("/repos/{id}", status_code=204)

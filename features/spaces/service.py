@@ -1,4 +1,4 @@
-"""Registering repositories; and spaces: a conversation, a mode, and the worktrees that its agents see."""
+"""Registering repositories; and spaces: a conversation, a mode, and the checkouts that its agents see."""
 
 from pathlib import Path
 
@@ -8,7 +8,6 @@ from ...activities.step_services import StepService, failing_if_refused
 from ...control.callers import Actor
 from ...control.events.emitting import emit
 from ...control.services import Services
-from ...engine.bodies import StepContext
 from ...engine.errors import Conflict, NotFound, StepError
 from ...engine.inputs import KnownRepo
 from ...engine.jsondata import Json
@@ -16,24 +15,27 @@ from ...engine.results import shorten
 from ...engine.secret_names import refuse_keys
 from ...store import runs
 from ...store.database import advisory_lock
+from ...store.tables.access import Authors
 from . import tables
-from .git import Git
+from .checkouts import Checkouts
 from .models import WRITING_MODE, Message, Mode, RepoSpec, Space
+from .sources import Sources
 from .tables import Repo, StoredMessage, StoredSpace
-from .worktrees import Worktrees
 
 _DEFAULT_MODE: Mode = "review"
 _PREVIEW_CHARS = 200
 
 
-def put_repo(connection: Connection, services: Services, workspace: str, repo_id: str, spec: RepoSpec) -> Repo:
+def put_repo(
+    connection: Connection, services: Services, workspace: str, repo_id: str, spec: RepoSpec, by: Authors
+) -> Repo:
     refuse_keys(spec.model_dump())
     advisory_lock(connection, "repos", workspace)
     columns = spec.model_dump(by_alias=False) | {"full_name": spec.full_name or repo_id}
     for name in (repo_id, columns["full_name"]):
         if (other := tables.repo_by_name(connection, workspace, name)) and other.id != repo_id:
             raise Conflict(f"The name '{name}' is taken by the repository '{other.id}'.")
-    if tables.save_repo(connection, workspace, repo_id, columns):
+    if tables.save_repo(connection, workspace, repo_id, {**columns, "authors": by}):
         payload = {"repo_id": repo_id, "repo_local_path": spec.local_path, "repo_name": columns["full_name"]}
         emit(connection, services, workspace, "RepoAdded", {"workspace_id": workspace, **payload})
     return find_repo(connection, workspace, repo_id)
@@ -46,7 +48,7 @@ def find_repo(connection: Connection, workspace: str, name: str) -> Repo:
 
 
 def delete_repo(connection: Connection, workspace: str, name: str) -> None:
-    """Its files and worktrees stay."""
+    """Its files and checkouts stay."""
     tables.delete_repo(connection, find_repo(connection, workspace, name))
 
 
@@ -86,7 +88,7 @@ def post_message(
 
 
 def delete_space(connection: Connection, services: Services, workspace: str, space_id: str) -> None:
-    """Its worktrees stay, with their records, since they may hold work."""
+    """Its checkouts stay, with their records, since they may hold work."""
     space = find_space(connection, workspace, space_id)
     run = runs.by_id(connection, space.opened_by_run) if space.opened_by_run else None
     if run and run.finished_at is None:
@@ -105,15 +107,15 @@ class SpaceService(StepService):
         repo_names: list[str],
         all_repos: bool,
     ) -> Space:
-        """Makes the space and its worktrees, or as much of them as is missing. With no id, it is this step's own."""
-        services, context, worktrees = self.services, self.context, self.context.service(Worktrees)
+        """Makes the space and its checkouts, or as much of them as is missing. With no id, it is this step's own."""
+        services, context, finder = self.services, self.context, self.context.service(Sources)
         space_id = space_id or context.idempotency_key[:16]
-        sources = [await worktrees.source_named(text) for text in repo_names]
+        sources = [await finder.named(text) for text in repo_names]
         if len({(one.repository, one.commit) for one in sources}) > len({one.repository for one in sources}):
-            raise StepError("a space has one worktree of a repository. Open a space for each branch", retry=False)
+            raise StepError("a space has one checkout of a repository. Open a space for each branch", retry=False)
         for repo in await services.database.read(tables.all_repos, context.workspace_id) if all_repos else ():
             if all(source.repo_id != repo.id for source in sources):
-                sources.append(await worktrees.source_of(repo))
+                sources.append(await finder.of(repo))
         with failing_if_refused():
             space = await services.transact(self._add, space_id, name, mode, agent_ids)
         if mode and mode != space.mode:
@@ -122,7 +124,7 @@ class SpaceService(StepService):
                 raise StepError(f"the space {space_id} may write, and its mode is fixed. {remedy}", retry=False)
             context.log(f"The space {space_id} keeps its mode, {space.mode}.")
         for source in sources:
-            await worktrees.add(space_id, source, writable=space.mode == WRITING_MODE)
+            await context.service(Checkouts).add(space_id, source, writable=space.mode == WRITING_MODE)
         return await self.find(space_id)
 
     def _add(
@@ -171,8 +173,3 @@ class SpaceService(StepService):
 
     def _label(self, text: str) -> str:
         return shorten(self._mask(text))
-
-
-async def git_folders(context: StepContext, space_id: str) -> dict[Path, Path]:
-    space = await context.service(SpaceService).find(space_id)
-    return await context.service(Git).folders_of(space.repositories)

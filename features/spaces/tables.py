@@ -23,7 +23,7 @@ from ...engine.jsondata import Json
 from ...engine.results import GATE
 from ...store.database import advisory_lock, all_rows, first_row, insert
 from ...store.tables import Packed, Serial, metadata, table_of, workspace_column
-from ...store.tables.access import secrets
+from ...store.tables.access import Authors, authors_column, secrets
 from ...store.tables.runs import runs, waits
 from ...store.waits import is_waiting
 from .models import Message, Mode
@@ -39,6 +39,7 @@ class Repo(NamedTuple):
     token_secret: str | None
     api_url: str | None
     created_at: float
+    authors: Authors
 
 
 class StoredSpace(NamedTuple):
@@ -61,7 +62,7 @@ class Worktree(NamedTuple):
     """None for a repository that was named by its path."""
     repo_name: str
     repository: str
-    """The folder of the repository that the worktree belongs to."""
+    """The folder of the repository that it was cloned from."""
     branch: str | None
     """None where the head is detached, as it is in a read-only space."""
     base_commit: str
@@ -109,6 +110,7 @@ repos = table_of(
     Repo,
     workspace_column(primary_key=True),
     Column("id", String, primary_key=True),
+    authors_column(),
 )
 
 spaces = table_of(
@@ -121,7 +123,7 @@ spaces = table_of(
     sqlite_autoincrement=True,
 )
 
-# Every worktree that Stepwell made. A row is written before its folder, and outlives its run and its space.
+# Every checkout that Stepwell made. A row is written before its folder, and outlives its run and its space.
 worktrees = table_of(
     "worktrees", Worktree, Column("path", String, primary_key=True), Index(None, "workspace_id", "space_id")
 )
@@ -175,7 +177,7 @@ def all_repos(connection: Connection, workspace: str) -> list[Repo]:
     return all_rows(connection, Repo, select(repos).filter_by(workspace_id=workspace).order_by(repos.c.id))
 
 
-def save_repo(connection: Connection, workspace: str, repo_id: str, columns: dict[str, str | None]) -> bool:
+def save_repo(connection: Connection, workspace: str, repo_id: str, columns: dict[str, Json]) -> bool:
     """Whether it is new."""
     if connection.execute(update(repos).filter_by(workspace_id=workspace, id=repo_id).values(columns)).rowcount:
         return False
@@ -238,6 +240,11 @@ def worktrees_of(connection: Connection, workspace: str, space_id: str | None) -
 
 def ready_worktrees(connection: Connection, workspace: str, space_id: str) -> list[Worktree]:
     return [worktree for worktree in worktrees_of(connection, workspace, space_id) if worktree.ready]
+
+
+def latest_worktrees(connection: Connection, workspace: str, repository: str) -> list[Worktree]:
+    query = select(worktrees).filter_by(workspace_id=workspace, repository=repository, ready=True)
+    return all_rows(connection, Worktree, query.order_by(worktrees.c.created_at.desc()).limit(3))
 
 
 def has_worktree(connection: Connection, repository: str) -> bool:

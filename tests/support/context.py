@@ -1,9 +1,16 @@
 """A `StepContext` for calling a body directly, with no worker."""
 
+import asyncio
 import uuid
+from functools import partial
+from types import SimpleNamespace
 
 import uvloop
 
+from stepwell.bodies.bash.confining import ScriptStarter
+from stepwell.control.access.trust import Trust
+from stepwell.control.hooks import Hooks
+from stepwell.control.rights import OWNERS
 from stepwell.engine.bodies import PipelineBodyRegistry
 from stepwell.engine.definition import Step
 from stepwell.engine.templates.renderer import TemplateRenderer
@@ -47,6 +54,10 @@ class DirectContext:
         self.reported.append((done, total, message))
 
     def service(self, kind):
+        if kind is ScriptStarter:
+            return kind(SimpleNamespace(hooks=Hooks()), self)
+        if kind is Trust:
+            return SimpleNamespace(rights=partial(asyncio.sleep, 0, OWNERS))
         return self._services[kind]
 
     def logged(self, stream):

@@ -21,7 +21,7 @@ def upgrade() -> None:
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("workspace_id", "kind", "value"),
     )
-    for table in ("agents", "drafts", "orchestrations", "plans", "runs", "teams", "versions"):
+    for table in ("agents", "drafts", "orchestrations", "plans", "repos", "runs", "teams", "versions"):
         unknown = '[["someone unknown",""]]'
         op.add_column(table, sa.Column("authors", sa.LargeBinary(), server_default=unknown, nullable=False))
     _authors_of_pipelines()
@@ -84,7 +84,7 @@ def _authors_of_runs() -> None:
 
 def _authors_of_records() -> None:
     """Only the audit log says who wrote one. One that it does not name was shipped, or hired for a plan."""
-    for table, action in (("agents", "put_agent"), ("teams", "put_team")):
+    for table, action in (("agents", "put_agent"), ("repos", "put_repo"), ("teams", "put_team")):
         _run(f"UPDATE {table} SET authors = :owners", owners=_OWNERS)
         last = (
             f"FROM audit WHERE audit.workspace_id = {table}.workspace_id AND audit.action = '{action}' "

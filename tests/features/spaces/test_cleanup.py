@@ -35,8 +35,17 @@ def test_a_sweep_keeps_whatever_holds_work_or_is_needed(own, origin):
     git(paths["pushed"], "push", "--quiet", str(origin), "HEAD:refs/heads/work")
     (paths["edited"] / "a.txt").write_text("changed")
     (paths["untracked"] / "new.txt").write_text("new")
-    git(paths["locked"], "worktree", "lock", ".")
-    git(paths["idle"], "worktree", "add", "--quiet", "--detach", str(foreign := paths["idle"].parents[1] / "mine"))
+    (paths["locked"] / ".git/locked").touch()
+    [clone] = (own.home / "repos" / own.workspace).glob("*.git")
+    git(
+        clone,
+        "worktree",
+        "add",
+        "--quiet",
+        "--detach",
+        str(foreign := paths["idle"].parents[1] / "mine"),
+        "origin/main",
+    )
     own.run(*rooms("failed"), fail("boom"), status="failed")
     own.run(*rooms("busy"))
     own.gates(waiting := own.begin(*rooms("busy"), gate()))
