@@ -6,6 +6,7 @@ from support.servers.model_server import Say, ask
 from support.stack import ok
 from support.steps import each, fail, for_each, put, step
 
+SHORT = {"maxOutputTokens": 20}
 ON_CROSSING = [{"type": "event", "event": "BudgetThresholdCrossed"}]
 
 
@@ -76,18 +77,17 @@ def test_a_budget_with_an_unpriced_model_that_is_named_outright_refuses_the_star
 def test_a_budget_holds_across_branches_and_children_whatever_they_tolerate(own, model):
     own.publish(put("a", 1), id="alert", triggers=ON_CROSSING)
     tolerant = {"continueOnFail": True, "retryPolicy": {"maxAttempts": 3, "initialDelayMs": 0}}
-    spending = for_each(list(range(20)), ask("spend", model.agent(own)), concurrency=1, **tolerant)
+    spending = for_each(list(range(20)), ask("spend", model.agent(own, **SHORT)), concurrency=1, **tolerant)
     calling = step("call", "flow.callPipeline", {"templateId": own.publish(spending)}, after=[], **tolerant)
     run = own.run(spending, calling, budgetUsd=0.1, status="failed")
     assert "the budget of $0.10 is spent" in run["error"]
-    # The other branch may have had one call under way.
-    assert len(model.calls) in (10, 11)
+    assert len(model.calls) == 10
     [event] = crossings(own)
     assert (event["scope_id"], event["budget_cents"], event["is_hard_stop"]) == (run["id"], 10, True)
 
 
 def test_a_retry_counts_on_from_what_is_spent(stack, model):
-    agent = model.agent(stack)
+    agent = model.agent(stack, **SHORT)
     run = stack.run(*(ask(name, agent) for name in "abcde"), budgetUsd=0.02, status="failed")
     run = stack.ended(ok(stack.retry(run)), "failed")
     assert (len(model.calls), run["costUsd"]) == (2, 0)
@@ -98,7 +98,7 @@ def test_a_retry_counts_on_from_what_is_spent(stack, model):
 
 def test_a_monthly_budget_warns_and_then_stops_every_run(own, model):
     own.publish(put("a", 1), id="alert", triggers=ON_CROSSING)
-    agent = model.agent(own)
+    agent = model.agent(own, **SHORT)
     ok(own.api.put("/budget", json={"monthlyUsd": 0.05}))
     own.run(*(ask(name, agent) for name in "abcd"))
     run = own.run(ask("a", agent), ask("b", agent), status="failed")
