@@ -16,6 +16,7 @@ from functools import partial
 import uvloop
 from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
 
+from stepwell.activities.processes.probe import warn_unless_on
 from stepwell.activities.reporting import Reporter
 from stepwell.activities.run_activities import RunActivities
 from stepwell.activities.steps import HEARTBEAT_SECONDS, StepActivities
@@ -136,6 +137,7 @@ async def _serve(settings: Settings, queues: Sequence[str], only: bool) -> None:
     await worker.start()
     tell(settings, f"Working for Temporal at {address}.")
     services.spawn(warn_of_outdated_steps(services, queues if only else [settings.task_queue, *queues]))
+    services.spawn(asyncio.to_thread(warn_unless_on, settings))
     waits = [asyncio.create_task(work) for work in (asked_to_stop.wait(), worker.stopped())]
     done, _ = await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
     await worker.drain(settings.drain_seconds)

@@ -134,7 +134,10 @@ class Assignment:
     journal: Journal
     transcript: Transcript
     checkout: Checkout | None
+    reviewing: bool
+    """Whether the mode is `review` or `plan`."""
     read_only: bool
+    """Whether the checkout is mounted so."""
     confinement: Confinement
     agents_md: str
     earlier: Json

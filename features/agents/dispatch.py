@@ -6,15 +6,16 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from importlib import import_module
+from pathlib import Path
 
-from ...activities.processes.sandbox import Confinement
+from ...activities.processes.sandbox import Confinement, Mount
 from ...activities.step_services import StepService
 from ...control.spending import Spending
 from ...engine.errors import StepError
 from ...engine.jsondata import Json, as_text, encode
 from ...store.leases import leased
 from ..code_index.service import SymbolIndex
-from ..spaces.git import Git
+from ..spaces.checkouts import Checkouts
 from ..spaces.models import WRITING_MODE, Space
 from ..spaces.service import SpaceService
 from .assignment import Assignment, Journal, Transcript
@@ -97,44 +98,46 @@ class AgentDispatchPort(StepService):
         from .answers import schema_instructions
 
         context, transcript = self.context, Transcript(self.context, request.slot)
-        read_only = any(mode not in (None, WRITING_MODE) for mode in (space and space.mode, request.mode))
-        if space and read_only and request.mode == WRITING_MODE:
+        reviewing = any(mode not in (None, WRITING_MODE) for mode in (space and space.mode, request.mode))
+        if space and reviewing and request.mode == WRITING_MODE:
             transcript.note(f"The space's mode is {space.mode}, and a step cannot widen it.")
         # A command could write whatever an edit can.
-        read_only = read_only or "edit" not in agent.tools
+        read_only = reviewing or "edit" not in agent.tools
         checkout = _checkout_of(space, read_only) if space and space.checkouts else None
-        about = None
-        if space and checkout:
-            about = f"You work in a checkout of {', '.join(space.checkouts)}."
-            about += " Each has a folder in it." if len(space.checkouts) > 1 else ""
-            about += " You can read it, but not change it." if read_only else ""
+        about = _about(space, read_only) if space and checkout else None
         parts = agent.instructions, request.instructions, about, schema_instructions(request.schema)
-        # A coding agent always has tools of its own, and with no checkout there is no place where it may use them.
-        read_only = read_only or (agent.is_coding_agent and not checkout)
-        instructions = "\n\n".join(filter(None, parts))
-        git_folders = partial(self.context.service(Git).folders_of, space.repositories if space else {})
-        confinement = Confinement(
-            self.context, git_folders, read_only, agent.sandbox, request.agent_id, agent.writable_paths
-        )
-        conversation = Conversation(self.services, context, request, agent)
+        conversation, checkouts = Conversation(self.services, context, request, agent), context.service(Checkouts)
         async with AsyncExitStack() as stack:
             if agent.is_coding_agent and request.session == "continue":
                 # Its session is a file of its own, which two processes must not write at once.
                 await stack.enter_async_context(leased(self.services.database, context.workspace_id, conversation.name))
             journal = await stack.enter_async_context(conversation.journal())
+            mounts = [Mount(Path(path), writable=True) for path in agent.writable_paths]
+            if space and checkout:
+                mounts += await stack.enter_async_context(checkouts.opened(space, writable=not read_only))
+            confinement = Confinement(
+                context,
+                mounts,
+                confined=agent.sandbox,
+                home_name=f"agent {request.agent_id}" if request.agent_id else None,
+                allow_hosts=agent.allow_hosts,
+                note=transcript.note,
+            )
             stack.push_async_callback(confinement.aclose)
             stack.callback(transcript.end_line)
             yield Assignment(
                 context,
                 request,
                 agent,
-                instructions,
+                "\n\n".join(filter(None, parts)),
                 journal,
                 transcript,
                 checkout,
-                read_only,
-                confinement,
-                agents_md="",
+                reviewing=reviewing,
+                # A coding agent always has tools of its own, and with no checkout there is no place to use them.
+                read_only=read_only or (agent.is_coding_agent and not checkout),
+                confinement=confinement,
+                agents_md=await checkouts.agents_md(space) if space and checkout else "",
                 earlier=await conversation.earlier(),
                 remember=partial(conversation.remember, journal),
                 is_remembered=conversation.is_remembered,
@@ -152,6 +155,12 @@ class AgentDispatchPort(StepService):
         except ValueError as error:
             raise StepError(f"STEPWELL_MODEL is {model}, but {error}", retry=False) from None
         return model
+
+
+def _about(space: Space, read_only: bool) -> str:
+    about = f"You work in a checkout of {', '.join(space.checkouts)}."
+    about += " Each has a folder in it." if len(space.checkouts) > 1 else ""
+    return about + (" You can read it, but not change it." if read_only else "")
 
 
 def _checkout_of(space: Space, read_only: bool) -> Checkout:
@@ -172,7 +181,7 @@ async def _run(work: Assignment, model: str | None) -> Json:
     await _load("model_agent")
     from .model_agent import run_model_agent
 
-    tools = [*(checkout_tools(work, work.checkout) if work.checkout else ()), *work.request.tools]
+    tools = [*(await checkout_tools(work, work.checkout) if work.checkout else ()), *work.request.tools]
     if work.request.space_id and "search" in work.agent.tools:
         tools += await symbol_tools(work.context.service(SymbolIndex), work.request.space_id)
     if not work.agent.mcp_servers:

@@ -11,6 +11,7 @@ import h11
 import httpx2
 import msgspec
 
+from ...activities.cancellation import to_the_end
 from ...activities.excerpts import head
 from ...bodies.http.responses import decode_body, error_for, may_pass, read_up_to
 from ...engine.durations import parse_duration
@@ -157,7 +158,7 @@ class Gateway:
         finally:
             calling.cancel()
             hung_up.cancel()
-            await asyncio.wait([calling])
+            await to_the_end(asyncio.wait([calling]))
         return None if calling.cancelled() else calling.result()
 
     def _plan(self, kind: type[ModelRequest], path: str, body: bytearray) -> tuple[ModelRequest, PlannedCall]:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from genai_prices import Usage
 
-from ...control.reservations import Granted, Quote, Reservations
+from ...activities.reservations import Granted, Quote, Reservations
 from ...engine.jsondata import Json
 from ...store.tables.costs import Charge
 from .assignment import Assignment

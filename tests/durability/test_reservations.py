@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 from sqlalchemy import update
 
-from stepwell.control.reservations import Quote, Reservations, choose_output_limit
+from stepwell.activities.reservations import Quote, Reservations, choose_output_limit
 from stepwell.control.runs.budgets import budget_of_month, set_monthly_budget
 from stepwell.engine.errors import StepError
 from stepwell.store import costs

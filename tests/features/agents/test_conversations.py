@@ -12,7 +12,8 @@ from stepwell.features.agents.pricing import tariff_of
 from support.agents import space
 from support.repos import new_repo
 from support.servers.mock_server import Reply
-from support.servers.model_server import ModelServer, Say, ask, call, in_turn, refusal
+from support.servers.model_server import ModelServer, Say, ask, call, in_turn, rate_limited, refusal
+from support.stack import ok
 from support.steps import each
 from support.workspaces import set_secret
 
@@ -57,10 +58,13 @@ def test_which_conversation_goes_on_does_not_depend_on_which_branch_ends_first(s
 
 
 def test_a_retry_after_an_outage_resumes_where_it_was(stack, model, repo):
-    down = refusal(529, "Overloaded", **{"Retry-After": "0.01"})
-    model.script = [call("read_file", path="notes.txt"), *[down] * 10, "Done."]
+    down = rate_limited(900)
+    model.script = [call("read_file", path="notes.txt"), down, "Done."]
+    run = stack.run(space(repo), ask("a", model.agent(stack)), status="failed")
+    stack.ended(ok(stack.retry(run)))
+    model.script += [model.script[0], *[refusal(529, "Overloaded")] * 4, "Done."]
     run = stack.run(space(repo), ask("a", model.agent(stack), retryPolicy=AGAIN))
-    assert (run["steps"]["a"]["attempts"], model.calls[-1].tool_results) == (2, ["plain words\n"])
+    assert run["steps"]["a"]["attempts"] == 2 and [asked.turn for asked in model.calls] == [1, 2, 2, 1, 2, 2, 2, 2, 2]
 
 
 def test_caching_cuts_the_cost_of_sixteen_turns_to_a_quarter(stack, reading):

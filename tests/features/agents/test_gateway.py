@@ -103,7 +103,7 @@ def through(model, tmp_path):
         services.database.write_now(set_monthly_budget, "default", budget)
 
         async def main():
-            async with open_gateway(work) as gateway, httpx2.AsyncClient(trust_env=False, timeout=60) as client:
+            async with open_gateway(work) as gateway, httpx2.AsyncClient(trust_env=False, timeout=20) as client:
                 login = {"authorization": f"Bearer {gateway.key}"}
 
                 def post(path=path, headers=login, send=client.request, **changes):
@@ -171,7 +171,7 @@ def test_an_answer_that_the_budget_cut_short_fails_the_step(through, model, api)
 @every_api
 @pytest.mark.parametrize("how", ["cut", "hang_up", "stall", "agent leaves"])
 def test_a_stream_that_is_cut_is_charged(through, model, api, how):
-    held = {"hold": threading.Event(), "hold_after": 10**6}
+    held = {"hold": threading.Event(), "hold_after": 200}
     model.script = [Say("word " * 400, thinking=3, **({how: True} if how in ("cut", "hang_up") else held))]
 
     async def scenario(gateway, post):
@@ -179,7 +179,7 @@ def test_a_stream_that_is_cut_is_charged(through, model, api, how):
             try:
                 seen = 0
                 async for chunk in response.aiter_text():
-                    if (seen := seen + chunk.count("data:")) > 280 and how == "agent leaves":
+                    if (seen := seen + chunk.count("data:")) >= 200 and how == "agent leaves":
                         return
             except httpx2.RemoteProtocolError:
                 pass

@@ -13,6 +13,9 @@ from weakref import WeakKeyDictionary
 
 from sqlalchemy import Connection
 
+from ..control.runs.budgets import WORKSPACE_ACCOUNT, Budget, account_of, budgets_over, this_month
+from ..control.services import Services
+from ..control.spending import add_charge, announce, payer_of
 from ..engine.errors import StepError
 from ..engine.invocation import Invocation
 from ..store import costs, runs
@@ -20,9 +23,7 @@ from ..store.costs import to_nanos
 from ..store.database import Database, advisory_lock
 from ..store.leases import Renewer, new_expiry, process_name
 from ..store.tables.costs import Charge, Payer, Reservation
-from .runs.budgets import WORKSPACE_ACCOUNT, Budget, account_of, budgets_over, this_month
-from .services import Services
-from .spending import add_charge, announce, payer_of
+from .cancellation import to_the_end
 
 AMPLE_OUTPUT_TOKENS = 16_384
 """Few answers are longer, and few models refuse it as a limit."""
@@ -95,8 +96,11 @@ class Reservations:
             try:
                 yield granted
             finally:
-                # What has been paid for is stored even if the step is cancelled just now.
-                await asyncio.shield(self._services.transact(_settle, self._services, granted))
+                await self._end(granted)
+
+    async def _end(self, granted: Granted) -> None:
+        """What has been paid for is stored before the step ends, even if it is cancelled just now."""
+        await to_the_end(self._services.transact(_settle, self._services, granted))
 
     async def _wait_for_room(self, quote: Quote) -> Granted:
         pause, has_waited = 0.02, False
@@ -106,8 +110,8 @@ class Reservations:
                 answer = await asyncio.shield(asking)
             except asyncio.CancelledError:
                 # Or it would pass for the call of a dead worker.
-                if isinstance(answer := await asking, Granted):
-                    await self._services.transact(_settle, self._services, answer)
+                if isinstance(answer := await to_the_end(asking, raise_cancel=False), Granted):
+                    await self._end(answer)
                 raise
             if isinstance(answer, Granted):
                 return answer
