@@ -3,7 +3,6 @@
 import re
 import shutil
 import subprocess
-import sys
 import tempfile
 from contextlib import closing
 from pathlib import Path
@@ -12,11 +11,11 @@ import pytest
 import yaml
 
 from support.agents import results_of, space
-from support.manual import ROOT, examples_of, follows, mock_program
+from support.manual import examples_of, follows
 from support.repos import git, new_repo
 from support.servers.github import TOKEN, GitHub
 from support.servers.mock_server import MockServer
-from support.servers.model_server import ModelServer, ask, call, in_turn
+from support.servers.model_server import ModelServer, ask, call, in_turn, refusal
 from support.stack import Stack, ok
 from support.steps import step
 from support.triggers import emit
@@ -82,29 +81,25 @@ def model(provider):
 
 
 @follows("docs/agents.md")
-def test_agents_answer_from_a_provider_a_server_of_ones_own_and_a_program(follow, own, model, tmp_path):
+def test_agents_answer_from_a_provider_and_a_server_of_ones_own(follow, own, model):
     with follow(own) as page:
-        model.script = ['"bug"', "It has one.", "I am local."]
+        model.script = ['"bug"', "It has one.", "I am local.", refusal(529, "Overloaded"), "I thought."]
         assert page.run("id: sort", {"text": "It crashes."})["state"] == {"kind": "bug"}
 
-        # The mock notes its prompts beside its script, and may write only in its own home.
-        (tmp_path / "actions.json").write_text('[[["say", "I code."]]]')
-        speak = f"exec {sys.executable} -P {ROOT}/tests/support/acp_agent.py ~/actions.json"
-        program = f"cp {tmp_path}/actions.json ~ && {speak}"
-        page.swap("gemini", mock_program(tmp_path / "gemini", f'[ "$GEMINI_API_KEY" = its-key ] && {program}'))
-        set_secret(own, "GEMINI_API_KEY", "its-key")
-        page.save("command:", "coder.yaml")
+        page.save("model:", "thinker.yaml")
         page.swap("http://localhost:8080", model.url)
         for _ in range(3):
             page.type("stepwell agents set")
-        run = own.run(*(ask(name, name) for name in ("reviewer", "local", "coder")))
-        assert run["state"] == {"reviewer": "It has one.", "local": "I am local.", "coder": "I code."}
+        run = own.run(*(ask(name, name) for name in ("reviewer", "local", "thinker")))
+        assert run["state"] == {"reviewer": "It has one.", "local": "I am local.", "thinker": "I thought."}
         assert [(asked.json["model"], "Look for bugs." in asked.instructions) for asked in model.calls[1:]] == [
             ("claude-sonnet-5-5", True),
             ("qwen3", False),
+            ("claude-sonnet-5-5", False),
+            ("claude-haiku-4-5", False),
         ]
-        [prompts] = own.home.glob("agent-homes/**/actions.prompts")
-        assert "Keep changes small." in prompts.read_text()
+        page.run("id: draft")
+        assert model.calls[-1].user_messages == ["Outline a guide to our API.", "Write part 1.", "Write part 2."]
 
 
 @follows("docs/cost.md")
