@@ -78,6 +78,8 @@ def _toolchains(search_path: str, home: Path, cache: Path, named: tuple[tuple[st
         is_new = not view.shows(traced.real) or Path(traced.real).is_dir()
         if is_new and traced.real not in view.places and not _holds_more(Path(traced.real)):
             view.places[traced.real] = Access.READ
+    # With these hooks, pyenv fails every `pip install` in the end, as it cannot write its shims anew.
+    view.hide(place.parent / "pyenv.d/exec" for place in places if place.name == "shims")
     return Toolchains(view, variables)
 
 
