@@ -158,14 +158,14 @@ class ModelRequest:
 
     def _is_attachment(self, part: dict[str, Json], name: str) -> bool:
         """If it is one, this measures it. A provider fetches one that is given by its address, from anywhere."""
-        is_text = part.get("type") in ("text", "content")
+        is_text = name == "source" and part.get("type") in ("text", "content")
         if name not in ("source", "imageUrl", "inlineData", "fileData", "inputAudio") or is_text:
             return False
-        part = {to_camel(key): value for key, value in part.items()}
-        address = str(part.get("url") or part.get("fileUri") or "data:")
-        if not address.startswith("data:"):
+        given = [(to_camel(key), str(value)) for key, value in part.items() if key != "data"]
+        if any(key in ("url", "fileUri") and not value.startswith("data:") for key, value in given):
             self._reach_out("the request has the provider fetch an address")
-        if str(part.get("mediaType") or part.get("mimeType") or address.removeprefix("data:")).startswith("image/"):
+        kinds = [value.removeprefix("data:") for key, value in given if key in ("url", "mediaType", "mimeType")]
+        if kinds and all(kind.startswith("image/") for kind in kinds):
             self.size.add_tokens(str(part), _IMAGE_TOKENS)
         else:
             self.has_unseen_input = True

@@ -56,7 +56,9 @@ def add_run(services):
     locked = lock(read_pipeline(source, services.registry).require(), services.registry)
 
     def add(connection, workspace, columns):
-        version = starting.Version(workspace, versions.put(connection, workspace, locked), 1, CompiledPipeline(locked))
+        version = starting.Version(
+            workspace, versions.put(connection, workspace, locked), 1, CompiledPipeline(locked), ()
+        )
         columns = {"event": "manual", "event_depth": 0, "started_by": "test", **columns}
         return starting.add_run(connection, services, version, starting.new_run_id(), map_of({}), None, columns)
 

@@ -75,8 +75,7 @@ def test_caching_cuts_the_cost_of_sixteen_turns_to_a_quarter(stack, reading):
         fields = {"model": "anthropic:claude-sonnet-5-5", "baseUrl": model.url, "promptCaching": caching}
         costs.append(stack.run(space(repo), ask("a", model.agent(stack, price=None, **fields)))["costUsd"])
         assert len(model.calls) == 16 and costs[-1] == pytest.approx(model.billed.usd(2, 10, 0.1, 2.5))
-    print(costs)
-    assert costs[1] < costs[0] / 4
+    assert costs == pytest.approx([1.48, 0.30], abs=0.01)
 
 
 @pytest.mark.parametrize("known", [True, False])

@@ -222,9 +222,10 @@ def test_the_provider_does_not_reach_out_for_the_agent_unless_allowed(through, m
     _, _, body, web_tool, _ = APIS[api]
     address = "https://example.com/?what-it-read"
     image = {"type": "image", "source": {"type": "url", "url": address}}
+    disguised = {"type": "text", "url": address}
     fetching = {
         "anthropic": {"messages": [{"role": "user", "content": [{"type": "tool_result", "content": [image]}]}]},
-        "chat": {"messages": [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": address}}]}]},
+        "chat": {"messages": [{"role": "user", "content": [{"type": "image_url", "image_url": disguised}]}]},
         "responses": {"input": [{"role": "user", "content": [{"type": "input_file", "file_url": address}]}]},
         "google": {"contents": [{"parts": [{"file_data": {"file_uri": address}}]}]},
     }[api]
