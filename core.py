@@ -20,12 +20,13 @@ class Core(Feature):
     bodies = _within("bodies", "basic condition waiting bash.script http.request")
     routes = _within(
         "api.routes",
-        "access costs editing health home log pages runs sessions templates triggers versions webhooks",
+        "access costs editing health home log pages runs sessions templates triggers trust versions webhooks",
     )
     pages = ("sign-in", "w", "approvals", "runs", "templates", "triggers", "settings")
-    commands = _within("cli.commands", "access authoring costs home pipelines run runs triggers")
+    commands = _within("cli.commands", "access authoring costs home pipelines run runs sandbox triggers trust")
 
     def attach(self, services: "Services") -> None:
+        from .activities.processes.ports import closed_ports
         from .activities.processes.sandbox import Sandboxes
         from .activities.processes.watchdog import WATCHDOG
         from .control.events.emitting import emit_ending
@@ -33,6 +34,7 @@ class Core(Feature):
         services.hooks.run_ended.append(lambda connection, *ended: emit_ending(connection, services, *ended))
         services.hooks.closing.append(WATCHDOG.close)
         services.sandboxes = partial(Sandboxes, services)
+        services.closed_ports = partial(closed_ports, services.settings)
 
     def jobs(self, services: "Services") -> Iterator["Job"]:
         from .control.cleanup import Cleanup, enforce_retention

@@ -4,13 +4,14 @@ import gzip
 import hashlib
 import os
 import shutil
+import stat
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from ..engine.errors import StepError
 from ..engine.masking.masker import Masker
@@ -30,9 +31,11 @@ def keep_artifacts(context: WorkerContext) -> None:
     services, run, masker = context.scope.services, context.scope.run, context.scope.values.masker
     folder = services.settings.artifact_directory(run.family)
     rows: list[dict[str, Any]] = []
-    for name, file in dict(_matches(context)).items():
+    directory = context.run_dir.resolve()
+    for name, inside in dict(_matches(context, directory)).items():
         masker.refuse_in_name("the name of an artifact", name)
-        kept = _keep_copy(file, folder, masker)
+        with _opened(directory, inside, name) as source:
+            kept = _keep_copy(source, folder, masker)
         if note := _NOTES.get(kept.suffix):
             context.log(f"The artifact {name} {note}.")
         place = {"run_id": run.id, "workspace_id": run.workspace, "step_id": context.step.id, "name": name}
@@ -41,23 +44,54 @@ def keep_artifacts(context: WorkerContext) -> None:
         services.database.write_now(runs.put_artifacts, rows)
 
 
-def _matches(context: WorkerContext) -> Iterator[tuple[str, Path]]:
-    directory = context.run_dir
+def _matches(context: WorkerContext, directory: Path) -> Iterator[tuple[str, Path]]:
+    """Each file's name, and where in the directory it really is."""
+
+    def inside(path: Path) -> Path:
+        if (real := Path(os.path.realpath(path))).is_relative_to(directory):
+            return real.relative_to(directory)
+        # Not the whole name, whose end may be that of a file which the step may not see.
+        links = (one for one in (*reversed(path.parents), path) if directory in one.parents and one.is_symlink())
+        named = next((_name_of(link, directory) for link in links), glob)
+        raise StepError(f"the artifact {named} is a link to a file outside the run's directory", retry=False)
+
+    def files_of(match: Path) -> Iterable[Path]:
+        if not match.is_dir():
+            return [match]
+        inside(match)
+        return match.rglob("*")
+
     for glob in context.step.artifacts:
-        found = (file for match in directory.glob(glob) for file in (match.rglob("*") if match.is_dir() else [match]))
+        found = (file for match in directory.glob(glob) for file in files_of(match))
         if not (files := [file for file in found if file.is_file()]):
             context.log(f"No file matches the artifact {glob}")
         for file in files:
-            name = os.fsencode(file.relative_to(directory)).decode(errors="replace")
-            if not file.resolve().is_relative_to(directory.resolve()):
-                raise StepError(f"the artifact {name} is a link to a file outside the run's directory", retry=False)
-            yield name, file
+            yield _name_of(file, directory), inside(file)
 
 
-def _keep_copy(file: Path, folder: Path, masker: Masker) -> Path:
+def _name_of(path: Path, directory: Path) -> str:
+    return os.fsencode(path.relative_to(directory)).decode(errors="replace")
+
+
+@contextmanager
+def _opened(directory: Path, inside: Path, name: str) -> Iterator[BinaryIO]:
+    """Follows no link, since a step beside this one may have put one in the file's way since it was found."""
+    with ExitStack() as stack:
+        stack.callback(os.close, at := os.open(directory, os.O_DIRECTORY))
+        try:
+            for part in inside.parts:
+                stack.callback(os.close, at := os.open(part, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=at))
+        except OSError as error:
+            raise StepError(f"the artifact {name} cannot be read: {error.strerror}", retry=False) from None
+        if not stat.S_ISREG(os.fstat(at).st_mode):
+            raise StepError(f"the artifact {name} is no longer a plain file", retry=False)
+        yield stack.enter_context(os.fdopen(at, "rb", closefd=False))
+
+
+def _keep_copy(source: BinaryIO, folder: Path, masker: Masker) -> Path:
     """Gives the copy that is offered for download."""
     folder.mkdir(parents=True, exist_ok=True)
-    with file.open("rb") as source, tempfile.NamedTemporaryFile(dir=folder, delete=False) as copy:
+    with tempfile.NamedTemporaryFile(dir=folder, delete=False) as copy:
         shutil.copyfileobj(source, copy)
         copy.seek(0)
         kept = folder / hashlib.file_digest(copy, "sha256").hexdigest()

@@ -186,6 +186,7 @@ Operator = Annotated[Caller, Depends(_AllowedTo(Permission.OPERATE))]
 Approver = Annotated[Caller, Depends(_AllowedTo(Permission.DECIDE))]
 Editor = Annotated[Caller, Depends(_AllowedTo(Permission.EDIT))]
 Admin = Annotated[Caller, Depends(_AllowedTo(Permission.ADMINISTER))]
+WorkspaceOwner = Annotated[Caller, Depends(_AllowedTo(Permission.OWN))]
 SignedIn = Annotated[Caller, Depends(_signed_in)]
 Owner = Annotated[Caller, Depends(_owner)]
 

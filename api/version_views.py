@@ -7,10 +7,12 @@ from typing_extensions import TypedDict
 
 from ..control.callers import Caller
 from ..control.pipelines.publishing import Saved
+from ..control.rights import is_confined, trusted_tokens
+from ..control.services import Services
 from ..engine.durations import iso
 from ..engine.secret_names import without_keys
 from ..store.pipelines import StoredPipeline
-from ..store.versions import PipelineVersion, VersionCache
+from ..store.versions import PipelineVersion
 from .server import FaultView, fault_views
 
 _ABOUT_REVISION = "The template's revision when it was opened, or `new` if it must not exist yet. If stale: 409."
@@ -32,6 +34,8 @@ class VersionView(TypedDict):
     restoredFrom: int | None
     createdAt: str
     createdBy: str
+    authors: list[str]
+    confined: bool
 
 
 class SavedView(VersionView):
@@ -56,7 +60,8 @@ def set_etag(response: Response, pipeline: StoredPipeline) -> None:
     response.headers["ETag"] = f'"{pipeline.revision}"'
 
 
-def version_view(version: PipelineVersion) -> VersionView:
+def version_view(version: PipelineVersion, trusted: frozenset[str]) -> VersionView:
+    """`trusted` is the workspace's `trusted_tokens`."""
     derived = version.derived
     return {
         "id": version.template_id,
@@ -74,13 +79,15 @@ def version_view(version: PipelineVersion) -> VersionView:
         "restoredFrom": version.restored_from,
         "createdAt": iso(version.created_at),
         "createdBy": version.created_by,
+        "authors": [author.name for author in version.authors],
+        "confined": is_confined(version.authors, trusted),
     }
 
 
-async def saved_view(cache: VersionCache, caller: Caller, saved: Saved, response: Response) -> SavedView:
+async def saved_view(services: Services, caller: Caller, saved: Saved, response: Response) -> SavedView:
     version, pipeline = saved.version, saved.pipeline
-    compiled = await cache.get(caller.workspace, version.digest) if version.digest else None
-    view = version_view(version)
+    compiled = await services.cache.get(caller.workspace, version.digest) if version.digest else None
+    view = version_view(version, await services.database.read_inline(trusted_tokens, caller.workspace))
     view["faults"] += fault_views(saved.notes)
     if pipeline:
         set_etag(response, pipeline)

@@ -4,6 +4,7 @@ import math
 import os
 from collections import deque
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path, PurePath
 from typing import Annotated, Literal
 
@@ -240,13 +241,15 @@ def _any_file_exists(node: FileExists, ctx: StepContext) -> bool:
     paths = [as_text(ctx.render(path)) for path in (*node.paths, node.path) if path is not None]
     if problem := next(filter(None, map(_path_problem, paths)), None):
         raise StepError(problem, retry=False)
-    base = ctx.run_dir
+    from ..control.access.trust import Trust
+
+    base, check = ctx.run_dir, partial(ctx.service(Trust).check_path_now, writing=False)
     if node.base_key is not None:
         named = _look_up(node.base_key, ctx)
         # Answering "no such file" for a checkout that is not there would skip an audit and call it passed.
-        if not isinstance(named, str) or not named or not (base := base / named).is_dir():
+        if not isinstance(named, str) or not named or not check(base := base / named).is_dir():
             raise StepError(f"`baseKey` '{node.base_key}' holds {described(named)}, which is not a directory")
-    if any((base / path).exists() for path in paths):
+    if any(check(base / path).exists() for path in paths):
         return True
     return node.recursive and _found_below(base, {PurePath(path).name for path in paths})
 

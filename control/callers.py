@@ -19,10 +19,12 @@ class Permission(StrEnum):
     DECIDE = "decide gates"
     EDIT = "change pipelines"
     ADMINISTER = "administer the workspace"
+    OWN = "widen what steps may reach"
+    """No role has it."""
 
 
 ROLES: dict[str, frozenset[Permission]] = {
-    "admin": frozenset(Permission),
+    "admin": frozenset(Permission) - {Permission.OWN},
     "editor": frozenset({Permission.VIEW, Permission.OPERATE, Permission.EDIT}),
     "operator": frozenset({Permission.VIEW, Permission.OPERATE}),
     "approver": frozenset({Permission.VIEW, Permission.DECIDE}),
@@ -48,11 +50,14 @@ class Caller:
         return () if self.token is None and self.name in (OWNER, SEEDER) else (Author(self.name, self.token or ""),)
 
     def may(self, permission: Permission) -> bool:
-        return permission in ROLES[self.role]
+        return self.owns_home or permission in ROLES[self.role]
 
     def require(self, permission: Permission) -> None:
-        if not self.may(permission):
-            raise Forbidden(f"The token '{self.name}' has the role {self.role}, which may not {permission}.")
+        if self.may(permission):
+            return
+        if permission is Permission.OWN:
+            raise Forbidden(f"Only the home's own token, in $STEPWELL_HOME/token, may {permission}.")
+        raise Forbidden(f"The token '{self.name}' has the role {self.role}, which may not {permission}.")
 
 
 @dataclass(frozen=True)

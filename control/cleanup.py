@@ -1,7 +1,6 @@
 """Deletes what has grown old: as a process starts, and every hour on one worker, by a Temporal Schedule."""
 
 import asyncio
-import shutil
 import time
 from contextlib import suppress
 from datetime import timedelta
@@ -20,6 +19,7 @@ from temporalio.client import (
 from ..store import retention, triggers
 from ..store.access import all_workspaces
 from ..workflows.scheduled import CLEANUP_ACTIVITY, CLEANUP_WORKFLOW
+from .folders import remove_tree
 from .services import Services
 
 _HOUR = timedelta(hours=1)
@@ -71,8 +71,10 @@ async def enforce_retention(services: Services) -> None:
 def _delete(services: Services, workspace: str, families: list[str]) -> None:
     deleted = services.database.write_now(retention.delete_families, workspace, families, services.hooks.runs_deleted)
     for family, directories in deleted.items():
-        for path in (services.settings.artifact_directory(family), *map(services.settings.run_directory, directories)):
-            shutil.rmtree(path, ignore_errors=True)
+        remove_tree(services.settings.artifact_directory(family))
+        for directory in directories:
+            remove_tree(services.settings.run_directory(directory))
+            remove_tree(services.settings.homes_directory(directory))
 
 
 async def delete_unused_versions(services: Services) -> None:

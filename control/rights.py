@@ -48,6 +48,15 @@ def rights_of(connection: Connection, workspace: str, authors: Authors) -> Right
     return Rights(False, frozenset(values(grants.VARIABLE)), tuple(map(Path, values(grants.PATH))), untrusted)
 
 
+def trusted_tokens(connection: Connection, workspace: str) -> frozenset[str]:
+    """For a list, which asks `is_confined` of many."""
+    return frozenset(grant.value for grant in grants.of_workspace(connection, workspace) if grant.kind == grants.EDITOR)
+
+
+def is_confined(authors: Authors, trusted: frozenset[str]) -> bool:
+    return any(author.token not in trusted for author in authors)
+
+
 def joined(*several: Iterable[Author]) -> Authors:
     return tuple(dict.fromkeys(author for authors in several for author in authors))
 

@@ -4,7 +4,7 @@ import asyncio
 import secrets
 import time
 from collections import defaultdict
-from collections.abc import AsyncGenerator, Callable, Coroutine, Iterable, Iterator
+from collections.abc import AsyncGenerator, Callable, Collection, Coroutine, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
@@ -42,7 +42,8 @@ _MANY_SENDERS = 8
 
 class Services:
     sandboxes: Callable[[Any], OutOfReach]
-    """Takes a step's context. The core sets it, since sandboxes are a layer above."""
+    """Takes a step's context. The core sets this and the next, since sandboxes are a layer above."""
+    closed_ports: Callable[[], Collection[int]]
 
     def __init__(self, settings: Settings, registry: Registry) -> None:
         settings.make_home()

@@ -19,7 +19,7 @@ from ..formats.format import NATIVE, ReadPipeline, agents_in
 from ..formats.registry import Registry, read_pipeline
 from ..store import blobs, versions
 from ..store.database import advisory_lock
-from ..store.tables.access import Authors
+from ..store.tables.access import NOBODY_KNOWN, Authors
 from ..store.tables.pipelines import Derived
 from ..store.versions import PipelineVersion
 from .callers import Caller
@@ -58,6 +58,8 @@ class Prepared:
     files: dict[str, PipelineFile]
     new_secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
     """What was taken out of the file, by the name that stands in its place."""
+    authors: Authors = NOBODY_KNOWN
+    """For a hook that runs something which the file names."""
 
 
 def prepare(registry: Registry, upload: Upload, template_id: str | None = None) -> Prepared:

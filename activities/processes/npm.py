@@ -1,4 +1,7 @@
-"""npm packages, installed with their scripts off. Each set of dependencies has a folder in the user's cache."""
+"""npm packages, installed with their scripts off. Each set of dependencies has a folder in the user's cache.
+
+Those of someone other than the owner are installed in a sandbox, into a folder of their workspace's.
+"""
 
 import asyncio
 import hashlib
@@ -17,19 +20,32 @@ from ...engine.errors import StepError, StepwellError
 from ..excerpts import tail
 from ..locks import FileLock
 from .conda import CondaProgram
+from .confined_tools import Confined, run_tool
 from .launcher import run_captured
+from .sandbox import Mount
 
 _FOR_NPM = re.compile(r"npm_.*|node_auth_token|(https?|no)_proxy", re.IGNORECASE)
+_PROXY = re.compile(r"(https?|no)_proxy", re.IGNORECASE)
+_WAY_TO_THE_REGISTRY = re.compile(r"(@[\w.-]+:)?registry|(https-|no)?proxy|cafile")
+_LOGIN_IN_URL = re.compile(r"(?<=://)[^/]*@")
 _NPM_SETTINGS = {"ignore_scripts": "true", "allow_git": "none", "update_notifier": "false", "loglevel": "error"}
 _NPM_SECONDS = 600
 _OLDEST = 20
+BUNDLES = "bundles"
 NODE = CondaProgram("node", "Node", "nodejs 22.*", 45, f"Check the network, or put Node {_OLDEST} or later on PATH.")
 
 
-async def installed(dependencies: Mapping[str, str], log: Callable[[str], object], node: "Node | None" = None) -> Path:
+async def installed(
+    dependencies: Mapping[str, str],
+    log: Callable[[str], object],
+    node: "Node | None" = None,
+    *,
+    confined: Confined | None = None,
+) -> Path:
     """The folder that holds their node_modules. It appears whole or not at all."""
     manifest = jsondata.encode({"private": True, "dependencies": dict(sorted(dependencies.items()))})
-    folder = user_cache_path("stepwell") / "npm" / hashlib.sha256(manifest).hexdigest()[:32]
+    packages = confined.packages if confined else user_cache_path("stepwell") / "npm"
+    folder = packages / hashlib.sha256(manifest).hexdigest()[:32]
     if folder.is_dir():
         return folder
     folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -48,7 +64,9 @@ async def installed(dependencies: Mapping[str, str], log: Callable[[str], object
                 names = ", ".join(map("@".join, dependencies.items()))
                 log(f"Installing {names} from npm, once.")
                 arguments = ["install", "--ignore-scripts", "--no-audit", "--no-fund", "--legacy-peer-deps"]
-                await _npm([*arguments, "--prefix", name], draft, f"cannot install {names}", node)
+                await _npm([*arguments, "--prefix", name], draft, f"cannot install {names}", node, confined)
+            # This fails if the install has left anything of that name, such as a link.
+            (draft / BUNDLES).mkdir()
             draft.rename(folder)
     return folder
 
@@ -61,13 +79,27 @@ async def newest_version(package: str) -> str:
     return version
 
 
-async def _npm(arguments: Sequence[str], folder: Path, failure: str, node: "Node | None" = None) -> str:
-    node = node or await find_node()
-    environment = node.environment() | {name: value for name, value in os.environ.items() if _FOR_NPM.fullmatch(name)}
-    environment |= {f"npm_config_{name}": value for name, value in _NPM_SETTINGS.items()}
+async def _way_to_the_registry(empty: Path) -> dict[str, str]:
+    """A sandbox has neither the account's .npmrc nor the worker's variables. It gets these, and no login."""
+    known = jsondata.parse(await _npm(["config", "list", "--json"], empty, "cannot read npm's settings"))
+    return {
+        name: _LOGIN_IN_URL.sub("", value) if name.endswith("registry") else value
+        for name, value in known.items()
+        if _WAY_TO_THE_REGISTRY.fullmatch(name) and value and isinstance(value, str)
+    }
+
+
+async def _npm(
+    arguments: Sequence[str], folder: Path, failure: str, node: "Node | None" = None, confined: Confined | None = None
+) -> str:
+    node, passed = node or await find_node(), _PROXY if confined else _FOR_NPM
+    environment = node.environment() | {name: value for name, value in os.environ.items() if passed.fullmatch(name)}
+    settings = await _way_to_the_registry(folder) if confined else {}
+    environment |= {f"npm_config_{name}": value for name, value in (settings | _NPM_SETTINGS).items()}
+    mounts = [Mount(folder, writable=True), *([Mount(Path(settings["cafile"]), False)] if "cafile" in settings else ())]
     try:
         async with asyncio.timeout(_NPM_SECONDS):
-            code, printed, said = await run_captured([node.npm, *arguments], env=environment, cwd=folder)
+            code, printed, said = await run_tool(confined, [node.npm, *arguments], environment, folder, mounts)
     except TimeoutError:
         raise StepError(f"{failure}: npm did not finish in {_NPM_SECONDS} s") from None
     if not code:

@@ -6,7 +6,8 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from ...control.access import secrets, tokens
-from ...control.callers import ROLES
+from ...control.callers import Permission
+from ...control.rights import rights_of
 from ...engine.definition import Spec
 from ...engine.durations import iso
 from ...engine.jsondata import Json
@@ -39,6 +40,7 @@ class CallerView(TypedDict):
     name: str
     role: str
     permissions: list[str]
+    confined: bool
 
 
 class AuditEntry(TypedDict):
@@ -54,9 +56,16 @@ def _token_view(token: Token) -> TokenView:
 
 
 @router.get("/me")
-async def get_caller(caller: Viewer) -> CallerView:
-    permissions = sorted(permission.name.lower() for permission in ROLES[caller.role])
-    return {"workspace": caller.workspace, "name": caller.name, "role": caller.role, "permissions": permissions}
+async def get_caller(services: TheServices, caller: Viewer) -> CallerView:
+    """`confined` says how the pipelines that this token publishes run."""
+    rights = await services.database.read(rights_of, caller.workspace, caller.authors)
+    return {
+        "workspace": caller.workspace,
+        "name": caller.name,
+        "role": caller.role,
+        "permissions": sorted(permission.name.lower() for permission in Permission if caller.may(permission)),
+        "confined": not rights.unconfined,
+    }
 
 
 @router.get("/tokens")

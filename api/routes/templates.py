@@ -11,6 +11,7 @@ from typing_extensions import TypedDict
 from ...control.pipelines import publishing
 from ...control.pipelines.outdated_steps import OutdatedStep, outdated_steps
 from ...control.pipelines.publishing import prepare_upload
+from ...control.rights import trusted_tokens
 from ...control.sources import Attachment, Upload
 from ...engine.definition import Spec
 from ...engine.durations import iso
@@ -86,16 +87,14 @@ async def save_template(
     """
     if publish and unlisted:
         raise Refused("Say publish=true or unlisted=true, not both.")
-    prepared = await prepare_upload(
-        services.registry, services.hooks, caller.workspace, await _upload(request, file), id
-    )
+    prepared = await prepare_upload(services, caller, await _upload(request, file), id, is_edit=revision is not None)
     if unlisted:
         saved = await services.transact(publishing.save_unlisted, services, caller, prepared)
     elif publish:
         saved = await services.transact(publishing.publish_source, services, caller, prepared, revision, force=force)
     else:
         saved = await services.transact(publishing.save_draft, services, caller, prepared, revision)
-    return await saved_view(services.cache, caller, saved, response)
+    return await saved_view(services, caller, saved, response)
 
 
 async def _upload(request: Request, name: str | None) -> Upload:
@@ -133,13 +132,14 @@ async def get_template(services: TheServices, caller: Viewer, id: str, response:
         compiled = services.cache.read(connection, caller.workspace, pipeline.digest) if pipeline.digest else None
         published = versions.numbered(connection, caller.workspace, id, pipeline.version)
         draft = versions.draft(connection, caller.workspace, id, source=False)
+        trusted = trusted_tokens(connection, caller.workspace)
         set_etag(response, pipeline)
         return {
             **template_view(pipeline),
             "passEnv": compiled.definition.pass_env if compiled else [],
             "definition": without_pasted_keys(compiled.version.definition) if compiled else None,
-            "published": version_view(published) if published else None,
-            "draft": version_view(draft) if draft else None,
+            "published": version_view(published, trusted) if published else None,
+            "draft": version_view(draft, trusted) if draft else None,
         }
 
     return await services.database.read(detail)

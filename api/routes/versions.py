@@ -10,6 +10,7 @@ from typing_extensions import TypedDict
 
 from ...control.pipelines import history, publishing
 from ...control.pipelines.history import WHICH_VERSION, find_version
+from ...control.rights import trusted_tokens
 from ...control.sources import readable
 from ...engine.definition import Count, Spec
 from ...engine.jsondata import Json
@@ -64,7 +65,8 @@ async def list_versions(
 ) -> Page[VersionView]:
     """The draft, and then the locked versions, newest first."""
     rows = await services.database.read(history.list_versions, caller.workspace, id, cursor, limit + 1)
-    return page_of(rows, limit, lambda row: version_view(row[1]), lambda row: row[0])
+    trusted = await services.database.read(trusted_tokens, caller.workspace)
+    return page_of(rows, limit, lambda row: version_view(row[1], trusted), lambda row: row[0])
 
 
 @router.get("/templates/{id}/versions/{version}")
@@ -80,7 +82,7 @@ async def get_version(
         compiled = services.cache.read(connection, caller.workspace, found.digest) if found.digest else None
         set_etag(response, pipeline)
         return {
-            **version_view(found),
+            **version_view(found, trusted_tokens(connection, caller.workspace)),
             "source": without_keys(readable(found.source), history.hidden_from(caller, found)),
             "definition": without_pasted_keys(compiled.version.definition) if compiled else None,
             "revision": pipeline.revision,
@@ -120,7 +122,9 @@ async def diff_versions(
     """A unified diff of the source and of its files."""
     found = await services.database.read(history.compare, caller.workspace, id, old, new)
     diff = without_keys(found.text, await asyncio.to_thread(history.hidden_from, caller, found.old, found.new))
-    return {"old": version_view(found.old) if found.old else None, "new": version_view(found.new), "diff": diff}
+    trusted = await services.database.read(trusted_tokens, caller.workspace)
+    before = version_view(found.old, trusted) if found.old else None
+    return {"old": before, "new": version_view(found.new, trusted), "diff": diff}
 
 
 @router.post("/templates/{id}/publish")
@@ -136,7 +140,7 @@ async def publish_draft(
     saved = await services.transact(
         publishing.publish_draft, services, caller, id, revision, force=bool(given and given.force)
     )
-    return await saved_view(services.cache, caller, saved, response)
+    return await saved_view(services, caller, saved, response)
 
 
 @router.delete("/templates/{id}/draft", status_code=204)
@@ -150,7 +154,7 @@ async def use_as_draft(
 ) -> SavedView:
     """Begins the draft afresh, as a copy of this version."""
     saved = await services.transact(publishing.use_as_draft, caller, id, version, revision)
-    return await saved_view(services.cache, caller, saved, response)
+    return await saved_view(services, caller, saved, response)
 
 
 @router.post("/templates/{id}/rollback")
@@ -166,4 +170,4 @@ async def roll_back(
     saved = await services.transact(
         publishing.roll_back, services, caller, id, given.version if given else None, revision
     )
-    return await saved_view(services.cache, caller, saved, response)
+    return await saved_view(services, caller, saved, response)

@@ -3,14 +3,16 @@
 import asyncio
 import logging
 import ssl
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import cache
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 
 import httpx2
 
+from ...activities.processes.ports import closed_ports
 from ...engine.errors import OutcomeUnknown, StepError
+from ...settings import Settings
 from .responses import decode_body
 
 CONNECT_SECONDS = 30.0
@@ -24,12 +26,28 @@ _clients: dict[tuple[asyncio.AbstractEventLoop, bool], httpx2.AsyncClient] = {}
 logging.getLogger("httpx2").setLevel(logging.WARNING)
 
 
+async def _refuse_closed_ports(request: httpx2.Request) -> None:
+    """For an address in a secret or a record, which others than the owner can write, and no service has there."""
+    port = request.url.port
+    if port and port in await asyncio.to_thread(lambda: closed_ports(Settings.from_environment())):
+        cause = "which is Temporal's or otherwise closed to all but the owner's own steps"
+        raise StepError(f"the address has the port {port}, {cause}. Put that service on another port", retry=False)
+
+
 class Exchange:
-    """A request and the redirects that follow from it."""
+    """A request and the redirects that follow from it. `check` may refuse each, just before it is sent."""
 
     def __init__(
-        self, method: str, url: str, headers: dict[str, str], content: bytes | None, *, show_path: bool
+        self,
+        method: str,
+        url: str,
+        headers: dict[str, str],
+        content: bytes | None,
+        *,
+        show_path: bool,
+        check: Callable[[httpx2.Request], Awaitable[None]] = _refuse_closed_ports,
     ) -> None:
+        self._check = check
         try:
             merged = httpx2.Headers(_DEFAULT_HEADERS, encoding="utf-8")
             merged.update(httpx2.Headers(headers, encoding="utf-8"))
@@ -53,6 +71,7 @@ class Exchange:
         request = self._request
         try:
             for _ in range(_REDIRECTS + 1):
+                await self._check(request)
                 request.extensions = {"timeout": timeout.as_dict(), "trace": self._trace}
                 response = await self._send(request, idempotent=idempotent)
                 try:

@@ -49,7 +49,7 @@ def publish(paths: PipelinePaths, as_json: AsJson = False) -> None:
             published.append({**pipeline, "file": str(file.path)})
             note_faults(pipeline)
             outcome = "published as" if pipeline["created"] else "unchanged at"
-            (note if as_json else say)(f"{pipeline['id']}: {outcome} version {pipeline['version']}")
+            (note if as_json else say)(f"{pipeline['id']}: {outcome} version {pipeline['version']}{_how(pipeline)}")
         if api.server.idle and api.listening() & {pipeline["id"] for pipeline in published}:
             note("No stack runs, so no trigger fires yet. Start `stepwell up`, and leave it running.")
     if faults:
@@ -112,7 +112,8 @@ def list_versions(template_id: TemplateId, as_json: AsJson = False) -> None:
 
 
 def _row(version: Record) -> tuple[str, ...]:
-    remark = f"version {version['restoredFrom']} again" if version["restoredFrom"] else ""
+    again = f"version {version['restoredFrom']} again" if version["restoredFrom"] else ""
+    remark = ", ".join(filter(None, (again, "confined" if version["confined"] else "")))
     digest = version["digest"][:12] if version["valid"] else "invalid"
     return version["version"] or "draft", digest, local_time(version["createdAt"]), version["createdBy"], remark
 
@@ -139,7 +140,7 @@ def rollback(
     as_json: AsJson = False,
 ) -> None:
     """Publish an earlier version again, under a new number. Open runs keep theirs."""
-    _report(send("POST", "templates", template_id, "rollback", body={"version": version}), as_json)
+    report_saved(send("POST", "templates", template_id, "rollback", body={"version": version}), as_json)
 
 
 def draft(
@@ -147,7 +148,7 @@ def draft(
 ) -> None:
     """Save a file as its pipeline's draft, even if it has faults."""
     with connect() as api:
-        _report(PipelineFile(file).upload(api), as_json)
+        report_saved(PipelineFile(file).upload(api), as_json)
 
 
 def publish_draft(
@@ -156,7 +157,7 @@ def publish_draft(
     as_json: AsJson = False,
 ) -> None:
     """Publish the draft."""
-    _report(send("POST", "templates", template_id, "publish", body={"force": force}), as_json)
+    report_saved(send("POST", "templates", template_id, "publish", body={"force": force}), as_json)
 
 
 def discard(template_id: TemplateId, as_json: AsJson = False) -> None:
@@ -165,7 +166,7 @@ def discard(template_id: TemplateId, as_json: AsJson = False) -> None:
     report(as_json, {"id": template_id}, f"{template_id}: draft discarded")
 
 
-def _report(saved: Record, as_json: bool) -> None:
+def report_saved(saved: Record, as_json: bool) -> None:
     note_faults(saved)
     if saved["version"] is None:
         outcome = "saved as the draft" if saved["valid"] else "saved as the draft, which is invalid"
@@ -173,4 +174,8 @@ def _report(saved: Record, as_json: bool) -> None:
         outcome = f"version {saved['restoredFrom']} published again, as version {saved['version']}"
     else:
         outcome = f"{'published as' if saved['created'] else 'unchanged at'} version {saved['version']}"
-    report(as_json, saved, f"{saved['id']}: {outcome}")
+    report(as_json, saved, f"{saved['id']}: {outcome}{_how(saved)}")
+
+
+def _how(version: Record) -> str:
+    return ", which runs confined" if version["confined"] and version["version"] else ""

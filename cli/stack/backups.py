@@ -3,7 +3,9 @@
 import gzip
 import io
 import os
+import re
 import sqlite3
+import stat
 import tarfile
 import tempfile
 import time
@@ -22,8 +24,9 @@ from .home_locks import HomeLocks
 from .temporal import database_of
 
 _MANIFEST = "backup.json"
-_NOT_COPIED = ("locks", "stack.*", "temporal", "stepwell.db*")
-"""What tells of running processes, and the databases, which are copied by SQLite itself."""
+_SHARED = re.compile(r"(repos|spaces/[^/]+/\.stores)/")
+_NOT_COPIED = ("locks", "stack.*", "temporal", "stepwell.db*", "homes/*/attempt-*", "npm")
+"""What tells of running processes, the databases, which SQLite itself copies, and what can be installed again."""
 _QUIET_WITHIN_SECONDS = 60
 _DRAFT = ".restoring-"
 _RUNS_NAMED = 20
@@ -89,12 +92,11 @@ def _try_backup(settings: Settings, work: Path, file: Path, *, is_up: bool) -> i
             archive.addfile(heading, io.BytesIO(manifest))
             for original, copy in copies.items():
                 archive.add(copy, str(original.relative_to(settings.home)))
+            git_objects: dict[tuple[int, int], str] = {}
             for path in _files(settings, store):
                 # Retention may remove an old run's files meanwhile.
                 with suppress(FileNotFoundError):
-                    # Files that share an inode are then stored whole, so that an archive needs no hard links.
-                    archive.dereference = not path.is_symlink()
-                    archive.add(path, str(path.relative_to(settings.home)), recursive=False)
+                    _add(archive, path, str(path.relative_to(settings.home)), git_objects)
         if is_up and not before.items() <= _open_runs(settings.database_file).items():
             return None
         draft.flush()
@@ -102,6 +104,21 @@ def _try_backup(settings: Settings, work: Path, file: Path, *, is_up: bool) -> i
         os.link(draft.name, work / "whole")
     (work / "whole").rename(file)
     return len(before)
+
+
+def _add(archive: tarfile.TarFile, path: Path, name: str, git_objects: dict[tuple[int, int], str]) -> None:
+    """Files that share an inode are stored whole, but for git's objects, which every checkout of a repository has."""
+    found = path.lstat()
+    inode = (found.st_dev, found.st_ino) if stat.S_ISREG(found.st_mode) and _SHARED.match(name) else None
+    archive.dereference = not stat.S_ISLNK(found.st_mode)
+    if inode and inode in git_objects and found.st_nlink > 1:
+        link = archive.gettarinfo(path, name)
+        link.type, link.linkname, link.size = tarfile.LNKTYPE, git_objects[inode], 0
+        archive.addfile(link)
+        return
+    archive.add(path, name, recursive=False)
+    if inode and found.st_nlink > 1:
+        git_objects[inode] = name
 
 
 def _copy_databases(settings: Settings, work: Path) -> dict[Path, Path]:
@@ -124,16 +141,16 @@ def _copy_databases(settings: Settings, work: Path) -> dict[Path, Path]:
 def _files(settings: Settings, store: Path) -> Iterator[Path]:
     """Less the directories of runs that began after the databases were copied."""
     with _connect(store) as connection:
-        known = {settings.run_directory(name) for (name,) in connection.execute("SELECT directory FROM runs")}
+        known = {name for (name,) in connection.execute("SELECT directory FROM runs")}
     left_out = {path for pattern in _NOT_COPIED for path in settings.home.glob(pattern)}
-    runs = settings.home / "runs"
+    of_runs = settings.home / "runs", settings.home / "homes"
     folders = [settings.home]
     while folders:
         folder, entries = folders.pop(), []
         with suppress(FileNotFoundError):
             entries = sorted(folder.iterdir())
         for path in entries:
-            if path in left_out or (folder == runs and path not in known):
+            if path in left_out or (folder in of_runs and path.name not in known):
                 continue
             if path.is_symlink() or path.is_file():
                 yield path
@@ -171,7 +188,7 @@ def restore_home(settings: Settings, file: Path, *, move: bool, resume: bool) ->
         with tempfile.TemporaryDirectory(dir=home, prefix=_DRAFT) as folder:
             draft = Path(folder)
             manifest = _unpack(file, draft)
-            if manifest.home != str(home) and any(draft.glob("spaces/*/*/*")) and not move:
+            if manifest.home != str(home) and any(draft.glob("spaces/*/[!.]*/*")) and not move:
                 raise Refused(
                     f"The backup has agents' checkouts, which name their place in {manifest.home}. Set STEPWELL_HOME "
                     "to that folder. With --move it is restored here, and runs must not go on in those checkouts."
@@ -218,6 +235,10 @@ def _unpack(file: Path, draft: Path) -> Manifest:
 
 def _inside_only(member: tarfile.TarInfo, folder: str) -> tarfile.TarInfo:
     """A run's symbolic links may point anywhere, but nothing is written through one. All becomes this user's."""
-    if not (member.isfile() or member.isdir() or member.issym()):
+    if member.islnk():
+        target = os.path.relpath(os.path.realpath(Path(folder, member.linkname)), os.path.realpath(folder))
+        if not (_SHARED.match(member.name) and _SHARED.match(target)):
+            raise tarfile.SpecialFileError(member)
+    elif not (member.isfile() or member.isdir() or member.issym()):
         raise tarfile.SpecialFileError(member)
     return tarfile.tar_filter(member, folder).replace(uid=os.getuid(), gid=os.getgid(), uname="", gname="")

@@ -54,10 +54,14 @@ def create_token(connection: Connection, workspace: str, name: str, role: str) -
 def revoke_token(connection: Connection, workspace: str, name: str) -> None:
     """The name is free again, which is how a person's token is replaced."""
     advisory_lock(connection, "tokens", workspace)
-    if not (token := _named(connection, workspace, name)):
-        hint = suggestion(name[:200], (other.name for other in access.live_tokens(connection, workspace)))
-        raise NotFound(f"There is no token named '{name}'. {hint}".rstrip())
-    access.revoke_token(connection, token.digest)
+    access.revoke_token(connection, find_token(connection, workspace, name).digest)
+
+
+def find_token(connection: Connection, workspace: str, name: str) -> Token:
+    if token := _named(connection, workspace, name):
+        return token
+    hint = suggestion(name[:200], (other.name for other in access.live_tokens(connection, workspace)))
+    raise NotFound(f"There is no token named '{name}'. {hint}".rstrip())
 
 
 def _named(connection: Connection, workspace: str, name: str) -> Token | None:

@@ -2,9 +2,9 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from urllib.parse import urlsplit
 
 from ...engine.errors import StepError
@@ -22,11 +22,13 @@ _FOLDERS_OF_A_WORKSPACE = ("spaces", "skills")
 
 
 class OutOfReach(Protocol):
-    """What confined code is kept from. Its methods block."""
+    """What confined code is kept from. It blocks."""
 
-    def temporal_ports(self) -> Collection[int]: ...
+    def hides(self, path: Path, mounts: Iterable[Any]) -> bool: ...
 
-    def hides(self, path: Path) -> bool: ...
+
+class _Shown(NamedTuple):
+    path: Path
 
 
 class ServicesUsed(Protocol):
@@ -34,6 +36,7 @@ class ServicesUsed(Protocol):
     database: Database
     run_authors: grants.RunAuthors
     sandboxes: Callable[[Any], OutOfReach]
+    closed_ports: Callable[[], Collection[int]]
 
 
 class RunningStep(Protocol):
@@ -92,10 +95,9 @@ class Trust:
         shared = () if writing else (home / name / self._workspace for name in _FOLDERS_OF_A_WORKSPACE)
         if any(real.is_relative_to(os.path.realpath(own)) for own in (self._context.run_dir, *shared)):
             return real
-        hides = self._services.sandboxes(self._context).hides
-        is_in_home = real.is_relative_to(os.path.realpath(home))
+        listed = [_Shown(one) for one in rights.paths if real.is_relative_to(one)]
         # To list a folder is not to list the logins that lie below it.
-        if not is_in_home and any(real.is_relative_to(one) and (hides(one) or not hides(real)) for one in rights.paths):
+        if listed and not self._services.sandboxes(self._context).hides(real, listed):
             return real
         # As it was written: where a link leads is not for this step to learn.
         named = os.path.normpath(self._context.run_dir / path)
@@ -118,9 +120,9 @@ class Trust:
             port = None
         if port is None or parts.scheme not in _DEFAULT_PORTS:
             raise StepError(f"a step by {rights.whose} may reach only http:// and https:// addresses", retry=False)
-        if port in await asyncio.to_thread(self._services.sandboxes(self._context).temporal_ports):
+        if port in await asyncio.to_thread(self._services.closed_ports):
             raise StepError(
-                f"a step by {rights.whose} may not reach port {port}, which is one of Temporal's. "
+                f"a step by {rights.whose} may not reach port {port}, which is Temporal's or otherwise closed. "
                 f"The owner can allow it with {trusting(self._workspace, rights)}",
                 retry=False,
             )

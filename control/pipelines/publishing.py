@@ -18,7 +18,6 @@ from ...engine.definition import PipelineDefinition, PipelineTrigger
 from ...engine.durations import iso
 from ...engine.errors import Conflict, Fault, InvalidPipeline, NotFound
 from ...engine.secret_names import USE_A_NAME
-from ...formats.registry import Registry
 from ...store import pipelines, versions
 from ...store.pipelines import StoredPipeline
 from ...store.tables.access import Authors
@@ -26,7 +25,6 @@ from ...store.vault import Vault
 from ...store.versions import SEEDER, PipelineVersion, VersionCache
 from ..access import audit
 from ..callers import Caller
-from ..hooks import Hooks
 from ..rights import command, joined, rights_of, variables_refused
 from ..services import Services
 from ..sources import Prepared, Upload, note_senders, plain_lines, prepare, store_content
@@ -49,12 +47,19 @@ class Saved:
 
 
 async def prepare_upload(
-    registry: Registry, hooks: Hooks, workspace: str, upload: Upload, template_id: str | None = None
+    services: Services, caller: Caller, upload: Upload, template_id: str | None = None, *, is_edit: bool = False
 ) -> Prepared:
-    prepared = await asyncio.to_thread(prepare, registry, upload, template_id)
-    for examine in hooks.file_uploaded:
-        prepared = await examine(workspace, prepared)
+    prepared = await asyncio.to_thread(prepare, services.registry, upload, template_id)
+    edited = await services.database.read(_latest, caller.workspace, prepared.template_id) if is_edit else None
+    prepared = replace(prepared, authors=joined(edited.authors if edited else (), caller.authors))
+    for examine in services.hooks.file_uploaded:
+        prepared = await examine(caller.workspace, prepared)
     return prepared
+
+
+def _latest(connection: Connection, workspace: str, template_id: str) -> PipelineVersion | None:
+    exists = pipelines.by_id(connection, workspace, template_id)
+    return find_version(connection, workspace, template_id, "latest") if exists else None
 
 
 def save_unlisted(connection: Connection, services: Services, caller: Caller, prepared: Prepared) -> Saved:
@@ -69,7 +74,7 @@ def save_draft(
 ) -> Saved:
     """It may be invalid. If no files come with it, it keeps those of the draft or the version that it edits."""
     pipeline = _unchanged_since(connection, caller, prepared.template_id, revision)
-    edited = find_version(connection, pipeline.workspace_id, pipeline.id, "latest") if pipeline else None
+    edited = _latest(connection, caller.workspace, prepared.template_id)
     files = edited.derived.files if edited else {}
     builds_on_it = revision is not None or (files and not prepared.files)
     authors = joined(edited.authors if edited and builds_on_it else (), caller.authors)

@@ -36,7 +36,7 @@ def call_child(
         raise Conflict("The run has ended.")
     child_id = digest_of(context.opening_id.encode())[: len(parent.id)]
     if not (child := runs.by_id(connection, child_id)):
-        start = Start(f"run {parent.id}", input, masker=masker, is_call=True)
+        start = Start(f"run {parent.id}", input, masker=masker, is_call=True, input_by=parent.authors)
         child = _add(connection, services, context, parent, child_id, template_id, start, spellings)
     return Suspend(CHILD_RUN, topic=child.id, details=msgspec.to_builtins(start_of(connection, services, child)))
 

@@ -1,5 +1,6 @@
 """Starting or retrying a run. Once its row is committed it will run, once: the outbox sees to that."""
 
+import re
 import time
 import uuid
 from collections.abc import Mapping
@@ -11,7 +12,7 @@ from sqlalchemy import Connection
 from ...engine.compiled import CompiledPipeline
 from ...engine.definition import PipelineDefinition
 from ...engine.errors import Conflict, Forbidden, NotFound, Refused, TemplateError
-from ...engine.inputs import check_input, from_typed_text
+from ...engine.inputs import check_input, from_typed_text, repo_input
 from ...engine.jsondata import Json, as_text, decode, encode
 from ...engine.masking.masker import Masker
 from ...engine.scheduler.machine import reached_steps
@@ -22,7 +23,7 @@ from ...engine.triggers import MANUAL, triggers_input, triggers_of
 from ...engine.values import Value
 from ...store import nodes, outbox, pipelines, runs, versions
 from ...store.blobs import digest_of
-from ...store.tables.access import Authors
+from ...store.tables.access import NOBODY_KNOWN, Authors
 from ...store.tables.runs import PipelineRun
 from ...store.values import RunValues
 from ...store.vault import Vault
@@ -30,7 +31,7 @@ from ...store.versions import VersionCache, mark_used
 from ...workflows.messages import RunRef, RunStart
 from ..callers import Caller
 from ..hooks import Hooks
-from ..rights import joined, rights_of, trusting
+from ..rights import command, joined, rights_of, trusting
 from ..services import Services
 from .budgets import set_run_budget
 
@@ -68,6 +69,7 @@ class Start:
     """Another run calls it, so no trigger's `input` applies."""
     chosen_by: Authors = ()
     """Who picked an unlisted version and its environment. The run may do no more than they, whoever wrote it."""
+    input_by: Authors = NOBODY_KNOWN
 
 
 def new_run_id() -> str:
@@ -165,6 +167,7 @@ def take_input(
     """Checks and stores a run's input. Gives it, and the key of the queue that it puts the run in."""
     definition = version.compiled.definition
     input = checked_input(connection, services.hooks, version, start)
+    _refuse_path_from_another(connection, services.hooks, version, start, input)
     for check in services.hooks.run_starting:
         check(connection, version.workspace, version.compiled, start.event)
     queue_key = None
@@ -179,6 +182,30 @@ def take_input(
     packed = values.pack_entries(input)
     values.save(connection)
     return packed, queue_key
+
+
+def _refuse_path_from_another(
+    connection: Connection, hooks: Hooks, version: Version, start: Start, input: dict[str, Json]
+) -> None:
+    """A built-in, or any pipeline of the owner's, would check out whichever repository of the machine it is told to."""
+    definition, workspace = version.compiled.definition, version.workspace
+    if not start.input_by or not repo_input(definition):
+        return
+    for declared in (one for one in definition.inputs if one.type == "repo"):
+        name = input.get(declared.key, "").strip()
+        is_path = name.startswith(("/", "~")) or ".." in re.split("[/@]", name)
+        written = declared.default, *((trigger.input or {}).get(declared.key) for trigger in definition.triggers or ())
+        if not is_path or name in written or hooks.find_repo(connection, workspace, name):
+            continue
+        if (
+            rights_of(connection, workspace, version.authors).unconfined
+            and not rights_of(connection, workspace, start.input_by).unconfined
+        ):
+            raise Forbidden(
+                f"The input '{declared.key}' is a path on the worker, which only the owner may give to this pipeline, "
+                "by hand or in its file. Name a registered repository: the owner adds one with "
+                f"{command(workspace, 'repos', 'add', 'ID', '--path', name[:1000])}."
+            )
 
 
 def sealed_environment(

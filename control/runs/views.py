@@ -21,6 +21,7 @@ from ...store.costs import Spent
 from ...store.tables.runs import PipelineRun
 from ...store.values import shown
 from ..callers import Caller, Permission
+from ..rights import rights_of
 from ..services import Services
 from .sent_secrets import masked_view, masker_of_run, with_credentials_masked
 
@@ -61,6 +62,7 @@ class RunView(RunSummary):
     state: dict[str, Json]
     steps: dict[str, StepView]
     passEnv: list[str]
+    confined: bool
 
 
 class RunTotals(TypedDict):
@@ -121,6 +123,7 @@ def run_view(connection: Connection, services: Services, run: PipelineRun) -> Ru
         "state": shown(connection, *owner, state or state_so_far(compiled, latest)),
         "steps": steps,
         "passEnv": compiled.definition.pass_env,
+        "confined": not rights_of(connection, run.workspace_id, run.authors).unconfined,
     }
     return masked_view(masker_of_run(connection, services.vault, services.registry, run), view)
 

@@ -38,15 +38,15 @@ def show(name: Name, as_json: AsJson = False) -> None:
 
 
 async def _load(name: str) -> "Piece":
+    from ...activities.processes.npm import newest_version
     from .catalogue import package_of
-    from .node.packages import newest_version
     from .node.pieces import load_piece
 
     rest, _, version = name[1:].partition("@")
     package = package_of(name[:1] + rest)
     if version in ("", "latest"):
         version = await newest_version(package)
-    return await load_piece("", package, version, lambda _, text: note(text, end=""))
+    return await load_piece("", package, version, lambda _, text: note(text, end=""), None)
 
 
 def _summary(piece: "Piece") -> Record:

@@ -143,9 +143,8 @@ async def _edit(services: Services, caller: Caller, flow_id: str, kind: str, giv
 
 
 async def _save(services: Services, caller: Caller, file: dict[str, Json], flow_id: str | None, revision: str) -> str:
-    prepared = await prepare_upload(
-        services.registry, services.hooks, caller.workspace, Upload(await asyncio.to_thread(_source_of, file)), flow_id
-    )
+    upload = Upload(await asyncio.to_thread(_source_of, file))
+    prepared = await prepare_upload(services, caller, upload, flow_id, is_edit=True)
     await services.transact(publishing.save_draft, services, caller, prepared, revision)
     return prepared.template_id
 

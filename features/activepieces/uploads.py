@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from sqlalchemy import Connection
 
@@ -21,6 +22,9 @@ from ...formats.documents import text_of
 from ...store.vault import secret_names
 from .format.reading import ACTIVEPIECES
 
+if TYPE_CHECKING:
+    from ...activities.processes.confined_tools import Confined
+
 _PIECE, _CODE = "activepieces.piece", "activepieces.code"
 _CHECK_SECONDS = 90
 _STRING = r'"(?:[^"\\]++|\\.)*+"'
@@ -32,7 +36,7 @@ async def examine_upload(services: Services, workspace: str, prepared: Prepared)
     if prepared.read.format == ACTIVEPIECES:
         # A flow checks its pieces itself, in its first step.
         return await asyncio.to_thread(_without_credentials, services, workspace, prepared)
-    faults = await _faults_of_packages(workspace, prepared)
+    faults = await _faults_of_packages(services, workspace, prepared)
     return await asyncio.to_thread(_with_faults, prepared, faults) if faults else prepared
 
 
@@ -85,16 +89,18 @@ def _with_credentials_as_variables(text: str, variable_for: Callable[[str], str]
     return _AUTH_FIELDS.sub(lambda fields: _CREDENTIAL.sub(replaced, fields[0]), text)
 
 
-async def _faults_of_packages(workspace: str, prepared: Prepared) -> list[Fault]:
+async def _faults_of_packages(services: Services, workspace: str, prepared: Prepared) -> list[Fault]:
     """A step on a queue of its own is left out: its worker may have another registry."""
     definition = prepared.read.definition
     steps = [(at, step) for at, step in definition.walk() if _installs(step) and not step.queue] if definition else []
     if not steps:
         return []
+    from ...activities.processes.confined_tools import confined_outside_runs
     from .node.code import errors_of
 
+    confined = await confined_outside_runs(services, workspace, prepared.authors, lambda _: None)
     deadline = asyncio.get_running_loop().time() + _CHECK_SECONDS
-    errors = await errors_of(partial(_check, workspace, step, deadline) for _, step in steps)
+    errors = await errors_of(partial(_check, workspace, confined, step, deadline) for _, step in steps)
     return [_fault(at, step, error) for (at, step), error in zip(steps, errors, strict=True) if error]
 
 
@@ -102,17 +108,20 @@ def _installs(step: Step) -> bool:
     return step.body_key == _PIECE or (step.body_key == _CODE and bool(step.settings.get("dependencies")))
 
 
-async def _check(workspace: str, step: Step, deadline: float) -> None:
-    from .node.packages import installed
+async def _check(workspace: str, confined: "Confined | None", step: Step, deadline: float) -> None:
+    from ...activities.processes.npm import installed
     from .node.pieces import completed, load_piece
 
+    if confined and (refusal := await confined.refusal()):
+        # The worker may be on another machine.
+        raise StepError(refusal)
     given = step.settings
     try:
         async with asyncio.timeout_at(deadline):
             if step.body_key == _CODE:
-                await installed(given["dependencies"], lambda _: None)
+                await installed(given["dependencies"], lambda _: None, confined=confined)
                 return
-            piece = await load_piece(workspace, given["piece"], as_text(given["version"]), lambda *_: None)
+            piece = await load_piece(workspace, given["piece"], as_text(given["version"]), lambda *_: None, confined)
     except TimeoutError:
         raise StepError(f"npm did not finish in {_CHECK_SECONDS} s") from None
     if not is_template(action := as_text(given["action"])):

@@ -6,7 +6,7 @@ from sqlalchemy import Connection, Table
 
 from ...activities.step_services import StepService, failing_if_refused
 from ...control.access.trust import Trust
-from ...control.rights import Rights, allowing, command, rights_of, trusting
+from ...control.rights import Rights, allowing, command, joined, rights_of, trusting
 from ...engine.errors import Conflict, Forbidden, NotFound, suggestion
 from ...store.database import advisory_lock
 from ...store.grants import PATH
@@ -97,10 +97,16 @@ class AgentRecords(StepService):
             await trust.check_url(url)
         return spec
 
+    async def has_agent(self, agent_id: str) -> bool:
+        return bool(await self.services.database.read(tables.record_by_id, agents, self.context.workspace_id, agent_id))
+
     async def team(self, team_id: str) -> TeamSpec:
-        record = await self._record(teams, team_id)
-        await self.context.service(Trust).take_on(record.authors)
-        return TeamSpec.model_validate(record.spec)
+        """Its agents' authors are taken on at once, since each agent can give the others their work."""
+        record, trust = await self._record(teams, team_id), self.context.service(Trust)
+        team = TeamSpec.model_validate(record.spec)
+        members = [await self._record(agents, one) for one in filter(None, (*team.members, team.leader))]
+        await trust.take_on(joined(*(one.authors for one in (record, *members))))
+        return team
 
     async def _record(self, table: Table, record_id: str) -> Record:
         with failing_if_refused():

@@ -10,7 +10,7 @@ from ...api.routing import Editor, Limit, NumberCursor, Operator, Page, TheServi
 from ...engine.definition import Key, Spec
 from ...engine.durations import iso
 from ...engine.secret_names import shown_name
-from . import service, tables
+from . import registering, service, tables
 from .models import Message, Mode, RepoSpec
 from .tables import Repo, StoredMessage, StoredSpace, Worktree
 
@@ -125,13 +125,13 @@ async def get_repo(services: TheServices, caller: Viewer, id: str) -> RepoView:
 @router.put("/repos/{id}")
 async def put_repo(services: TheServices, caller: Editor, id: NewId, request: RepoSpec) -> RepoView:
     """Registers the repository, which emits RepoAdded, or replaces its record."""
-    return _repo(await services.transact(service.put_repo, services, caller.workspace, id, request, caller.authors))
+    return _repo(await services.transact(registering.put_repo, services, caller, id, request))
 
 
 @router.delete("/repos/{id}", status_code=204)
 async def delete_repo(services: TheServices, caller: Editor, id: str) -> None:
     """Only the record goes: no file is touched."""
-    await services.transact(service.delete_repo, caller.workspace, id)
+    await services.transact(registering.delete_repo, caller, id)
 
 
 @router.get("/spaces")

@@ -14,6 +14,7 @@ MAKE = """
 echo first >> notes; mkdir empty; ln notes same; ln -s /bin/sh shell; mkfifo pipe
 printf '#!/bin/sh\\necho tool' > tool; chmod +x tool
 """
+PACKS = "repos/default/app.git/objects/pack", "spaces/default/.stores/s/app/objects/pack"
 USE = "test -d empty -a -L shell; echo $(cat notes same) $(./tool) $(printf %s {{ secrets.KEY }} | wc -c)"
 
 
@@ -27,6 +28,10 @@ def original(tmp_path_factory):
             script("make", MAKE, artifacts=["notes"]), gate(), script("use", USE, idempotent=False)
         )
         made.until(made.waiting, "suspended")
+        for store in PACKS:
+            (made.home / store).parent.mkdir(parents=True)
+        (made.home / PACKS[0]).write_text("objects")
+        (made.home / PACKS[1]).hardlink_to(made.home / PACKS[0])
         made.archive = made.folder / "backup.tar.gz"
         assert json.loads(made.cli("backup", made.archive, "--json").stdout)["openRuns"] == 1
         yield made
@@ -46,6 +51,7 @@ def test_a_run_at_a_gate_goes_on_in_the_restored_home_with_its_files_and_secrets
     shutil.rmtree(original.home / "runs" / original.waiting["id"])
 
     assert "1 open run" in other.cli("restore", original.archive).stdout
+    assert (other.home / PACKS[1]).read_text() == "objects" and (other.home / PACKS[1]).samefile(other.home / PACKS[0])
     other.up()
     assert other.token == original.token
     ok(other.decide(other.gates(original.waiting)[0]))

@@ -5,10 +5,12 @@ from alembic.command import upgrade
 from sqlalchemy import MetaData, create_engine, select
 
 from stepwell.store.database import alembic_config
+from support.servers.model_server import ask
 from support.stack import ok
-from support.steps import gate, put, script, step
+from support.steps import fail, gate, put, script, step
+from support.workspaces import signed_in_as
 
-RELEASED = ["0001"]
+RELEASED = ["0001", "0002"]
 
 
 def put_back(url, revision):
@@ -30,13 +32,42 @@ def put_back(url, revision):
     engine.dispose()
 
 
+def leave_work_of_several(owner):
+    """Gives a check that each thing is still whose it was, which those releases tell only by names."""
+    earlier = signed_in_as(owner, "ana")
+    runs = {"earlier": earlier.begin(gate())}
+    ok(owner.api.delete("/tokens/ana"))
+    ana = signed_in_as(owner, "ana")
+    for name, who in (("owner", owner), ("ana", ana)):
+        runs[name] = owner.start(who.publish(gate(), id=name))
+        failed = who.ended(who.start(name, digest=who.unlisted(name, fail("no"))), "failed")
+        runs[f"{name}'s file"], runs[f"{name}'s retry"] = failed, ok(owner.retry(failed))
+    temporal = f"http://{owner.addresses['temporalAddress']}"
+    ok(ana.api.put("/agents/ana", json={"model": "openai-chat:a", "baseUrl": temporal}))
+
+    def confined():
+        return {name for name, run in runs.items() if owner.get(run)["confined"]}
+
+    def check():
+        assert confined() == {"earlier", "ana", "ana's file", "ana's retry"}
+        authors = [
+            ok(owner.api.get(f"/templates/{name}"))["published"]["authors"] for name in ("owner", "ana", "pr_review")
+        ]
+        assert authors == [[], ["ana"], []]
+        assert "a step by ana may not reach" in owner.run(ask("work", "ana"), status="failed")["error"]
+        ok(owner.api.post("/trust/allow", json={"editors": ["ana"]}))
+        assert confined() == {"earlier"}
+
+    return check
+
+
 @pytest.mark.parametrize("revision", RELEASED)
 def test_finished_runs_are_whole_and_waiting_ones_go_on(new_stack, database_url, revision):
     stack = new_stack(STEPWELL_DATABASE_URL=database_url).up()
     finished = stack.run(script("say", "echo kept >&2; echo 1"))
     paid = step("paid", "flow.waitForEvent", {"event": "paid", "match": {"order": 7}}, outputKey="paid", after=[])
     waiting = stack.until(stack.begin(gate(), paid, put("both", "{{ paid.sum }}", after=["ask", "paid"])), "suspended")
-    log = stack.tree(finished)
+    log, check_authors = stack.tree(finished), leave_work_of_several(stack)
     stack.stop()
 
     put_back(database_url, revision)
@@ -47,6 +78,7 @@ def test_finished_runs_are_whole_and_waiting_ones_go_on(new_stack, database_url,
         log,
         "kept\n1\n",
     )
+    check_authors()
     ok(stack.decide(*stack.gates(waiting)))
     for order in (8, 7):
         ok(stack.api.post("/events", json={"event": "paid", "payload": {"order": order, "sum": 10 * order}}))

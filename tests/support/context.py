@@ -1,8 +1,6 @@
 """A `StepContext` for calling a body directly, with no worker."""
 
-import asyncio
 import uuid
-from functools import partial
 from types import SimpleNamespace
 
 import uvloop
@@ -10,10 +8,10 @@ import uvloop
 from stepwell.bodies.bash.confining import ScriptStarter
 from stepwell.control.access.trust import Trust
 from stepwell.control.hooks import Hooks
-from stepwell.control.rights import OWNERS
 from stepwell.engine.bodies import PipelineBodyRegistry
 from stepwell.engine.definition import Step
 from stepwell.engine.templates.renderer import TemplateRenderer
+from stepwell.store.grants import RunAuthors
 
 
 class DirectContext:
@@ -22,6 +20,7 @@ class DirectContext:
     attempt = 1
     opening_id = "opening-1"
     may_return = False
+    other_authors = ()
 
     def __init__(self, run_dir, names=None, *, secrets=None, environment=None, services=None, key=None, **step):
         """`step` takes a step's fields, spelt as in a file."""
@@ -57,7 +56,9 @@ class DirectContext:
         if kind is ScriptStarter:
             return kind(SimpleNamespace(hooks=Hooks()), self)
         if kind is Trust:
-            return SimpleNamespace(rights=partial(asyncio.sleep, 0, OWNERS))
+            owners = SimpleNamespace(run_authors=RunAuthors(), database=None)
+            owners.run_authors.note(self.run_id, ())
+            return kind(owners, self)
         return self._services[kind]
 
     def logged(self, stream):

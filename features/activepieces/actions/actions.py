@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from ....activities.processes.confined_tools import confined_step
 from ....engine.bodies import StepContext, StepResult
 from ....engine.errors import OutcomeUnknown, StepError
 from ....engine.jsondata import Json
@@ -80,9 +81,10 @@ async def _check(context: StepContext, need: dict[str, Json]) -> None:
     elif "connection" in need:
         await context.service(StepConnections).read(need["connection"])
     elif "packageJson" in need:
-        await install_for_code(need["packageJson"], context.log)
+        await install_for_code(context, need["packageJson"])
     elif not core_action(need["piece"], need["action"]):
-        piece = await load_piece(context.workspace_id, need["piece"], need["version"], context.write)
+        confined = await confined_step(context)
+        piece = await load_piece(context.workspace_id, need["piece"], need["version"], context.write, confined)
         piece.find("action", need["action"])
     elif any(expressions_in(need["input"])):
         return

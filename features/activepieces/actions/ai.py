@@ -1,7 +1,5 @@
 """The AI piece's text actions, answered by the workspace's agents."""
 
-from contextlib import suppress
-
 from ....engine.bodies import StepContext
 from ....engine.errors import StepError
 from ....engine.jsondata import Json
@@ -25,7 +23,7 @@ async def who_answers(context: StepContext, props: Props) -> tuple[str | None, s
         await records.agent(props.text("agentId"))
         return props.text("agentId"), None
     provider = (props.fields("provider") if isinstance(given, dict) else props).text("provider", "").lower()
-    with suppress(StepError):
+    if await records.has_agent(provider):
         await records.agent(provider)
         return provider, None
     return None, f"{provider}:{props.text('model')}" if provider in _PROVIDERS else None

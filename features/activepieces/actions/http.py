@@ -9,6 +9,7 @@ from ....activities.excerpts import head
 from ....bodies.http.client import Exchange
 from ....bodies.http.request import add_query, content_of, header_fields, is_idempotent
 from ....bodies.http.responses import headers_as_sent, read_up_to
+from ....control.access.trust import Trust
 from ....engine.bodies import StepContext
 from ....engine.errors import OutcomeUnknown, StepError
 from ....engine.jsondata import Json
@@ -43,7 +44,7 @@ async def send_request(context: StepContext, props: Props) -> Json:
     while True:
         tries += 1
         # The path may be a part of a secret, which would not be masked.
-        exchange = Exchange(method, url, fields, content, show_path=False)
+        exchange = Exchange(method, url, fields, content, show_path=False, check=context.service(Trust).check_request)
         try:
             response = await _send(exchange, props, idempotent)
         except StepError as error:

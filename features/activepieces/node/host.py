@@ -1,4 +1,7 @@
-"""Warm Node processes. Each takes one call at a time, as lines of JSON on a socket, for one workspace and packages."""
+"""Warm Node processes. Each takes one call at a time, as lines of JSON on a socket, for one workspace and packages.
+
+One that is confined serves a single call, since its sandbox holds one run's directory.
+"""
 
 import asyncio
 import codecs
@@ -13,18 +16,21 @@ from pathlib import Path
 from typing import IO, NamedTuple, TypeAlias
 
 from ....activities.excerpts import tail
+from ....activities.processes.confined_tools import Confined
 from ....activities.processes.launcher import Channel, Process, signal_name
+from ....activities.processes.npm import find_node
+from ....activities.processes.sandbox import Launch, Mount
 from ....engine.bodies import Stream
 from ....engine.errors import OutcomeUnknown, StepError, StepwellError
 from ....engine.jsondata import Json, decode, encode
 from ....engine.limits import JSON_DEPTH, MB, VALUE_BYTES
-from .packages import Node, find_node
 
 Write: TypeAlias = Callable[[Stream, str], None]
 Callbacks: TypeAlias = Mapping[str, Callable[..., Awaitable[Json]]]
 """What the JavaScript may ask for while it runs, by name."""
 
 _SCRIPT = Path(__file__).with_name("host.cjs")
+_OPTIONS = "--enable-source-maps", "--no-deprecation"
 _BLOCK = 256 * 1024
 _TAIL_CHARS = 1_000
 _EXIT_SECONDS = 2
@@ -43,12 +49,12 @@ class Thrown(StepError):
 class Host:
     """It holds on to no event loop between calls."""
 
-    def __init__(self, node: Node) -> None:
+    def __init__(self, launch: Launch) -> None:
         self.reusable = False
         self._socket, theirs = socket.socketpair()
         with theirs:
-            argv = [node.program, "--enable-source-maps", "--no-deprecation", str(_SCRIPT), str(theirs.fileno())]
-            self._process = Process(argv, env=node.environment(), cwd="/", pass_fds=[theirs.fileno()])
+            argv, passed = [*launch.command, str(theirs.fileno())], [theirs.fileno()]
+            self._process = Process(argv, env=launch.environment, cwd="/", pass_fds=passed, sandbox=launch.sandbox)
         self._socket.setblocking(False)
         self._received = bytearray()
 
@@ -155,6 +161,24 @@ class _Output:
                 self.last_errors = (self.last_errors + text)[-4 * _TAIL_CHARS :]
 
 
+async def _plain_launch() -> Launch:
+    node = await find_node()
+    return Launch([node.program, *_OPTIONS, str(_SCRIPT)], node.environment())
+
+
+@asynccontextmanager
+async def _confined_host(confined: Confined, packages: Path, directory: Path | None) -> AsyncIterator[Host]:
+    mounts = [Mount(_SCRIPT.parent, writable=False), Mount(packages, writable=False)]
+    mounts += [Mount(directory, writable=True), *confined.listed] if directory else []
+    plain = await _plain_launch()
+    async with confined.launch(plain.command, plain.environment, mounts) as launch:
+        host = Host(launch)
+        try:
+            yield host
+        finally:
+            host.kill()
+
+
 class _Idle(NamedTuple):
     host: Host
     purpose: Hashable
@@ -174,13 +198,19 @@ class HostPool:
         self._is_sweeping = False
 
     @asynccontextmanager
-    async def host(self, purpose: Hashable) -> AsyncIterator[Host]:
+    async def host(
+        self, purpose: Hashable, confined: Confined | None, packages: Path, directory: Path | None = None
+    ) -> AsyncIterator[Host]:
         """A process that is left in the middle of a call, as by a cancel, is killed."""
         await self._take_place()
         host = None
         try:
-            host = self._take_idle(purpose) or Host(await find_node())
-            yield host
+            if confined:
+                async with _confined_host(confined, packages, directory) as own:
+                    yield own
+            else:
+                host = self._take_idle(purpose) or Host(await _plain_launch())
+                yield host
         finally:
             if host and not host.reusable:
                 host.kill()

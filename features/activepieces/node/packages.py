@@ -1,33 +1,14 @@
-"""npm packages, installed with their scripts off. Each set of dependencies has a folder in the user's cache."""
+"""The npm packages that a code step names."""
 
-import asyncio
-import hashlib
-import os
 import re
-import shutil
-import tempfile
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
 
-from platformdirs import user_cache_path
-
-from ....activities.excerpts import tail
-from ....activities.locks import FileLock
-from ....activities.processes.conda import CondaProgram
-from ....activities.processes.launcher import run_captured
 from ....engine import jsondata
-from ....engine.errors import StepError, StepwellError
+from ....engine.errors import StepError
 from ....engine.jsondata import Json
 from ..catalogue import PACKAGE_NAME
 
 # A path would read the worker's files, and a git address runs its scripts whatever npm is told.
 _FROM_THE_REGISTRY = re.compile(rf"(?:npm:{PACKAGE_NAME.pattern}@)?(?!\.)[\w.^~<>=*|+ -]*(?<!\.tgz)(?<!\.tar)(?<!\.gz)")
-_FOR_NPM = re.compile(r"npm_.*|node_auth_token|(https?|no)_proxy", re.IGNORECASE)
-_NPM_SETTINGS = {"ignore_scripts": "true", "allow_git": "none", "update_notifier": "false", "loglevel": "error"}
-_NPM_SECONDS = 600
-_OLDEST = 20
-_NODE = CondaProgram("node", "Node", "nodejs 22.*", 45, f"Check the network, or put Node {_OLDEST} or later on PATH.")
 
 
 def dependencies_of(package_json: Json) -> dict[str, str]:
@@ -48,99 +29,3 @@ def dependencies_of(package_json: Json) -> dict[str, str]:
             given = f"{name} has {str(version)[:128]!r}"
             raise StepError(f'a dependency needs a version from the registry, as in "1.2.3", and {given}', retry=False)
     return wanted
-
-
-async def installed(dependencies: Mapping[str, str], log: Callable[[str], object]) -> Path:
-    """The folder that holds their node_modules. It appears whole or not at all."""
-    manifest = jsondata.encode({"private": True, "dependencies": dict(sorted(dependencies.items()))})
-    folder = user_cache_path("stepwell") / "npm" / hashlib.sha256(manifest).hexdigest()[:32]
-    if folder.is_dir():
-        return folder
-    folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with FileLock(folder.with_suffix(".lock")) as lock:
-        await lock.wait()
-        if folder.is_dir():
-            return folder
-        for interrupted in folder.parent.glob(f"{folder.name}.draft-*"):
-            await asyncio.to_thread(shutil.rmtree, interrupted, ignore_errors=True)
-        with tempfile.TemporaryDirectory(
-            dir=folder.parent, prefix=f"{folder.name}.draft-", ignore_cleanup_errors=True
-        ) as name:
-            draft = Path(name)
-            (draft / "package.json").write_bytes(manifest)
-            if dependencies:
-                names = ", ".join(map("@".join, dependencies.items()))
-                log(f"Installing {names} from npm, once.")
-                arguments = ["install", "--ignore-scripts", "--no-audit", "--no-fund", "--legacy-peer-deps"]
-                await _npm([*arguments, "--prefix", name], draft, f"cannot install {names}")
-            draft.rename(folder)
-    return folder
-
-
-async def newest_version(package: str) -> str:
-    with tempfile.TemporaryDirectory() as empty:
-        version = (await _npm(["view", package, "version"], Path(empty), f"cannot find {package}")).strip()
-    if not version:
-        raise StepError(f"the registry marks no version of {package} as the latest. Name a version", retry=False)
-    return version
-
-
-async def _npm(arguments: Sequence[str], folder: Path, failure: str) -> str:
-    node = await find_node()
-    environment = node.environment() | {name: value for name, value in os.environ.items() if _FOR_NPM.fullmatch(name)}
-    environment |= {f"npm_config_{name}": value for name, value in _NPM_SETTINGS.items()}
-    try:
-        async with asyncio.timeout(_NPM_SECONDS):
-            code, printed, said = await run_captured([node.npm, *arguments], env=environment, cwd=folder)
-    except TimeoutError:
-        raise StepError(f"{failure}: npm did not finish in {_NPM_SECONDS} s") from None
-    if not code:
-        return printed.decode(errors="replace")
-    if re.search(r"code (E404|ETARGET)", said):
-        missing = re.search(r"resource '(\S+)'|'(\S+)' is not in|found for (\S+)\.", said)
-        what = next(filter(None, missing.groups())) if missing else "such package or version"
-        raise StepError(f"{failure}: the npm registry has no {what}", retry=False)
-    raise StepError(f"{failure}: {tail(said, 1_000)}")
-
-
-@dataclass(frozen=True)
-class Node:
-    program: str
-    npm: str
-
-    def environment(self) -> dict[str, str]:
-        """Naming a private authority in NODE_EXTRA_CA_CERTS is the one way to trust its certificates."""
-        environment = {"PATH": f"{Path(self.program).parent}{os.pathsep}{_path()}"}
-        if authorities := os.environ.get("NODE_EXTRA_CA_CERTS"):
-            environment["NODE_EXTRA_CA_CERTS"] = str(Path(authorities).absolute())
-        return environment
-
-
-_found: dict[str, Node] = {}
-"""By the PATH that was searched."""
-
-
-def _path() -> str:
-    return os.environ.get("PATH", os.defpath)
-
-
-async def find_node() -> Node:
-    if (path := _path()) not in _found:
-        _found[path] = await _find(path)
-    return _found[path]
-
-
-async def _find(path: str) -> Node:
-    program, npm = shutil.which("node", path=path), shutil.which("npm", path=path)
-    if program and npm and await _major_version(program) >= _OLDEST:
-        return Node(program, npm)
-    try:
-        installed = await asyncio.to_thread(_NODE.installed)
-    except StepwellError as error:
-        raise StepError(str(error)) from None
-    return Node(str(installed), str(installed.with_name("npm")))
-
-
-async def _major_version(program: str) -> int:
-    done = await run_captured([program, "--version"], env={}, cwd="/")
-    return int(found[1]) if (found := re.match(rb"v(\d+)\.", done.stdout)) else 0

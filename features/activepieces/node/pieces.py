@@ -7,6 +7,8 @@ from typing import Literal, TypeAlias
 
 from cachetools import LRUCache
 
+from ....activities.processes.confined_tools import Confined, confined_step
+from ....activities.processes.npm import installed
 from ....engine.bodies import StepContext, StepResult
 from ....engine.errors import StepError, suggestion
 from ....engine.jsondata import Json
@@ -15,7 +17,6 @@ from ..key_values import KeyValues, StoredValues
 from ..service import Pauses
 from .connections import StepConnections, StoredConnections
 from .host import POOL, Thrown, Write
-from .packages import installed
 
 Declared: TypeAlias = dict[str, Json]
 """An action or a trigger, as the piece describes it."""
@@ -43,6 +44,7 @@ class Piece:
     version: str
     folder: Path
     description: dict[str, Json]
+    confined: Confined | None
 
     def __str__(self) -> str:
         return f"{self.name}@{self.version}"
@@ -62,7 +64,7 @@ class Piece:
         callbacks = {"get": store.get, "put": store.put, "delete": store.delete, "connection": connection_named}
         place = {"folder": str(self.folder), "name": self.name, "directory": str(caller.directory.absolute())}
         who = {"workspace": caller.workspace, "flow": store.flow_id, "step": caller.name}
-        async with POOL.host((caller.workspace, self.folder)) as host:
+        async with POOL.host((caller.workspace, self.folder), self.confined, self.folder, caller.directory) as host:
             # Only now, since a token could run out during the wait for a process.
             auth = await self._auth(caller, declared, connection, request["props"].get("auth"))
             return await host.call(request | place | who | {"auth": auth}, caller.write, callbacks)  # type: ignore[arg-type]
@@ -78,21 +80,21 @@ class Piece:
         return written_out or None
 
 
-async def load_piece(workspace: str, piece: str, version: str, write: Write) -> Piece:
+async def load_piece(workspace: str, piece: str, version: str, write: Write, confined: Confined | None) -> Piece:
     """Installs it if need be."""
     try:
         name, version = package_of(piece), pinned(version)
     except ValueError as error:
         raise StepError(str(error), retry=False) from None
-    folder = await installed({name: version}, lambda line: write("log", f"{line}\n"))
+    folder = await installed({name: version}, lambda line: write("log", f"{line}\n"), confined=confined)
     if not (description := _descriptions.get(folder)):
-        async with POOL.host((workspace, folder)) as host:
+        async with POOL.host((workspace, folder), confined, folder) as host:
             try:
                 description = await host.call({"call": "describe", "folder": str(folder), "name": name}, write, {})
             except Thrown as error:
                 raise StepError(f"{name}@{version} cannot be loaded: {error}", retry=False) from None
         _descriptions[folder] = description
-    return Piece(name, version, folder, description)
+    return Piece(name, version, folder, description, confined)
 
 
 async def run_action(
@@ -112,7 +114,7 @@ async def run_action(
     """
     store, secrets, pauses = context.service(KeyValues), context.service(StepConnections), context.service(Pauses)
     caller = Caller(context.workspace_id, context.step.id, context.run_dir, context.write, store, secrets)
-    loaded = await load_piece(context.workspace_id, piece, version, context.write)
+    loaded = await load_piece(context.workspace_id, piece, version, context.write, await confined_step(context))
     declared = loaded.find("action", action)
     request = {
         "call": "action",

@@ -1,6 +1,7 @@
 """A subscription: how far a piece has been told what its trigger's row says, and what is to be done next."""
 
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -14,9 +15,12 @@ from ....control.triggers.table import Trigger, trigger_of
 from ....engine.durations import iso
 from ....engine.errors import Conflict
 from ....engine.jsondata import Json, encode
-from ....engine.triggers import ScheduleTrigger
+from ....engine.triggers import ScheduleTrigger, triggers_of
+from ....store import pipelines, versions
+from ....store.tables.access import NOBODY_KNOWN, Authors
 from ....store.tables.triggers import TriggerRow
 from ....store.vault import Vault
+from ....store.versions import VersionCache
 from .. import tables
 
 POLLING, WEBHOOK = "POLLING", "WEBHOOK"
@@ -27,6 +31,8 @@ _TOLD_TO_THE_PIECE = {"piece", "version", "trigger", "props", "connection"}
 class State(msgspec.Struct):
     told: dict[str, Json] | None = None
     """What `onEnable` was given. It is set before the call, so that one which is cut short is undone too."""
+    told_by: Authors = NOBODY_KNOWN
+    """Of the version that `told` came from, which may have been replaced by the time the piece is disabled."""
     is_ready: bool = False
     """Whether `onEnable` has returned."""
     keeps_cursor: bool = False
@@ -137,6 +143,19 @@ def _subscription(row: tables.SubscriptionRow, trigger: TriggerRow | None, pipel
         trigger_of(trigger) if trigger else None,
         is_on=bool(trigger and trigger.enabled and pipeline_enabled),
     )
+
+
+def authors_of(
+    connection: Connection, cache: VersionCache, subscription: Subscription, settings: Mapping[str, Json]
+) -> Authors:
+    """Whose a call into the piece with these settings is."""
+    pipeline = pipelines.by_id(connection, subscription.workspace, subscription.template_id)
+    if pipeline and pipeline.digest:
+        # From the version itself, since the trigger's row may have been read before it was published.
+        specs = triggers_of(cache.read(connection, pipeline.workspace_id, pipeline.digest).definition).values()
+        if any(encode(settings) == encode(spec.model_dump(include=_TOLD_TO_THE_PIECE)) for spec in specs):
+            return versions.authors_of(connection, pipeline.workspace_id, pipeline.id, pipeline.version)
+    return subscription.state.told_by if encode(settings) == encode(subscription.state.told) else NOBODY_KNOWN
 
 
 def subscribe(connection: Connection, vault: Vault, trigger: TriggerRow) -> None:

@@ -16,6 +16,7 @@ from pathlib import Path
 from sqlalchemy import Connection
 from sqlalchemy.exc import OperationalError
 
+from ....activities.processes.confined_tools import confined_outside_runs
 from ....control.access.tokens import token_digest
 from ....control.jobs import FailureLog
 from ....control.runs.sent_secrets import masker_for_steps
@@ -39,7 +40,17 @@ from ..node.connections import StoredConnections
 from ..node.pieces import Caller, Declared, Piece, completed, load_piece
 from ..tables import PIECE, InboxRow, next_delivery, unsubscribed_triggers, with_due_deliveries
 from .kinds import flow_request
-from .subscriptions import POLLING, WEBHOOK, Subscription, Task, find_subscriptions, next_slot, save, subscribe
+from .subscriptions import (
+    POLLING,
+    WEBHOOK,
+    Subscription,
+    Task,
+    authors_of,
+    find_subscriptions,
+    next_slot,
+    save,
+    subscribe,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -71,8 +82,11 @@ class TriggerHooks:
         self._printed: list[str] = []
 
     async def load(self) -> tuple[Piece, Declared]:
-        settings = self._settings
-        piece = await load_piece(self._subscription.workspace, settings["piece"], settings["version"], self._write)
+        services, subscription, settings = self._services, self._subscription, self._settings
+        authors = await services.database.read(authors_of, services.cache, subscription, settings)
+        subscription.state.told_by, workspace = authors, subscription.workspace
+        confined = await confined_outside_runs(services, workspace, authors, partial(self._write, "log"))
+        piece = await load_piece(workspace, settings["piece"], settings["version"], self._write, confined)
         return piece, piece.find("trigger", settings["trigger"])
 
     async def call(self, hook: str, **context: Json) -> dict[str, Json]:

@@ -15,6 +15,7 @@ WHO_MAY = {
     "DECIDE": {"admin", "approver"},
     "EDIT": {"admin", "editor"},
     "ADMINISTER": {"admin"},
+    "OWN": set(),
 }
 ABOVE_WORKSPACES = {
     "GET /api/workspaces": WHO_MAY["VIEW"],
@@ -30,7 +31,8 @@ OPEN = rf"GET /healthz|POST /api/sign-in-links|(POST|DELETE) /api/session|{BY_SI
 PAGES = "stepwell.api.routes.pages"
 # What a route must ask for. The first that matches holds; a route that none matches is held to what it declares.
 PROMISED = {
-    r"GET /secrets": "EDIT",
+    r"GET /(secrets|trust)": "EDIT",
+    r"POST /(trust/.*|templates/.*/adopt)": "OWN",
     r"\w+ /(secrets|tokens|audit)\b.*|POST /triggers/\{id\}/rotate|PUT /budget|PATCH /github": "ADMINISTER",
     r"POST /runs/\{id\}/gates/.*|POST /plans/\{id\}/(approve|reject)": "DECIDE",
     r"POST /(templates/\{id\}/runs|runs/\{id\}/(cancel|retry)|events)": "OPERATE",

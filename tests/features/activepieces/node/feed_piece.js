@@ -81,6 +81,19 @@ const collect = {
   },
 };
 
+const fs = require('node:fs');
+const places = { path: { type: 'SHORT_TEXT', required: true }, mark: { type: 'SHORT_TEXT' } };
+const sees = { name: 'sees', props: places, run: async (context) => fs.existsSync(context.propsValue.path) };
+
+const sight = {
+  name: 'sight',
+  type: 'POLLING',
+  props: places,
+  onEnable: async (context) => context.setSchedule({ intervalMs: 1000 }),
+  onDisable: (context) => fs.promises.writeFile(context.propsValue.mark, '').catch(() => {}),
+  run: async (context) => [{ path: context.propsValue.path, sees: await sees.run(context) }],
+};
+
 const app = { name: 'app', type: 'APP_WEBHOOK' };
 
-exports.feed = { actions: () => ({ finish, ask, nap, collect }), triggers: () => ({ poll, hook, app }) };
+exports.feed = { actions: () => ({ finish, ask, nap, collect, sees }), triggers: () => ({ poll, hook, app, sight }) };

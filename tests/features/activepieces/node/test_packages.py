@@ -4,8 +4,9 @@ import threading
 import pytest
 import uvloop
 
+from stepwell.activities.processes.npm import installed
 from stepwell.engine.errors import StepError
-from stepwell.features.activepieces.node.packages import dependencies_of, installed
+from stepwell.features.activepieces.node.packages import dependencies_of
 from support.servers.registry import Registry
 
 WANTED = {"tiny": "1.0.0"}
