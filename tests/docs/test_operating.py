@@ -28,6 +28,10 @@ def test_a_workspace_gets_a_person_and_secrets_and_keeps_an_audit_log(follow, st
         editor = page.shell("stepwell tokens create ana --role editor").ends().out.strip()
         tidy = json.dumps({"id": "tidy", "steps": [put("a", 1)]})
         ok(stack.client(editor, workspace).post("/templates?publish=true", content=tidy))
+        page.type("stepwell trust allow --variable", "stepwell trust allow --editor")
+        assert page.type("stepwell trust").out.split()[3::2] == ["DEPLOY_REGION", "/srv/reports", "ana"]
+        page.type("stepwell trust withdraw")
+        assert page.type("stepwell trust adopt").out == "tidy: version 1 published again, as version 2\n"
         assert re.search(r"ana +publish +templates/tidy", page.type("stepwell audit").out)
 
         page.type("stepwell secrets set DEPLOY_KEY", input="the-deploy-key\n")
