@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 import httpx2
+import psutil
 import psycopg
 import pytest
 import yaml
@@ -17,15 +18,17 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from prometheus_client.parser import text_string_to_metric_families
 
 from stepwell.activities.processes.conda import CondaProgram
+from stepwell.activities.processes.ports import temporal_ports
 from stepwell.cli.stack.ports import free_port
 from stepwell.cli.stack.temporal import EmbeddedTemporal, temporal_program
+from stepwell.settings import Settings
 from support.servers.mock_server import MockServer, Reply
 from support.servers.postgres import new_database
 from support.servers.relay import Relay
-from support.stack import Stack
+from support.stack import Stack, ok
 from support.steps import gate, script, step
 from support.waiting import wait_for
-from support.workspaces import new_token, new_workspace, set_secret
+from support.workspaces import new_token, new_workspace, person, set_secret
 
 ROOT = Path(__file__).parents[2]
 SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
@@ -128,6 +131,26 @@ def test_only_loopback_ports_are_published_and_no_password_is_written_down():
     assert len(ports) == 2 and all(port.startswith("127.0.0.1:") for port in ports)
     names = [name for service in SERVICES.values() for name in service.get("environment", {})]
     assert [name for name in names if re.search("PASS|PWD", name)] == ["POSTGRES_PASSWORD_FILE"]
+
+
+def test_the_file_grants_what_the_sandbox_needs_and_uses_only_ports_that_it_closes(tmp_path):
+    needed = {f"{name}=unconfined" for name in ("seccomp", "apparmor", "systempaths")}
+    assert all(needed <= set(SERVICES[name]["security_opt"]) for name in ("api", "worker"))
+    assert SERVICES["temporal"]["environment"]["FRONTEND_HTTP_PORT"] == "0"
+    ui, address = SERVICES["temporal-ui"], SERVICES["worker"]["environment"]["TEMPORAL_ADDRESS"]
+    port = ui["environment"]["TEMPORAL_UI_PORT"]
+    assert ui["ports"][0].endswith(f":{port}") and int(port) in temporal_ports(Settings(tmp_path, "", address))
+
+
+def test_an_editors_step_gets_neither_the_password_nor_temporal(deployment):
+    inside, server = new_workspace(deployment), psutil.Process(deployment.server.pid)
+    ports = [one.laddr.port for one in server.net_connections() if one.status == psutil.CONN_LISTEN]
+    tries = [f"test -r {deployment.folder}/passwords/stepwell/{name}" for name in ("pgpass", "password")]
+    tries += [f"(exec 3<>/dev/tcp/127.0.0.1/{port})" for port in (deployment.url.rpartition(":")[2], *ports)]
+    steps = [script("try", "; ".join(f"{text} && printf y || printf n" for text in tries))]
+    ok(person(inside, "eve", "editor").post("/templates?publish=true", content=json.dumps({"id": "e", "steps": steps})))
+    assert inside.ended(inside.start("e"))["state"]["try"] == "nny" + "n" * len(ports)
+    assert inside.run(*steps)["state"]["try"] == "y" * len(tries)
 
 
 def test_docker_compose_accepts_the_file():

@@ -1,131 +1,130 @@
-"""What an agent's programs may reach. Everything that they try for belongs to the test's own stack and folders."""
+"""Agents in their sandbox, on a real stack. Everything that they try for is the test's own."""
 
-import asyncio
 import json
-import subprocess
+import shlex
 import sys
+from contextlib import closing
 from pathlib import Path
-from types import SimpleNamespace
 
-import landlockpy
 import psutil
 import pytest
 
-from stepwell.activities.processes.sandbox import Confinement, Sandboxes, can_confine
-from stepwell.engine.errors import StepError
 from stepwell.features.agents.checkout import Checkout
-from stepwell.features.agents.checkout_tools import checkout_tools
-from stepwell.features.agents.models import AgentSpec, ToolError
-from stepwell.settings import Settings
-from support.agents import CodingAgent, results_of, space
-from support.repos import git
-from support.servers.model_server import ask
+from stepwell.features.agents.models import ToolError
+from support.agents import results_of, space
+from support.forge_fixtures import Team, github  # noqa: F401
+from support.servers.mock_server import MockServer, Reply
+from support.servers.model_server import Say, ask, call
+from support.stack import STEPWELL, Stack, ok
 from support.steps import script, step
+from support.waiting import wait_for
+from support.workspaces import new_workspace, person
 
-needs_landlock = pytest.mark.skipif(not can_confine(), reason="this kernel has no Landlock")
+MCP_SERVER = """
+import os, urllib.request
+from mcp.server.mcpserver import MCPServer
+
+server = MCPServer("probing")
+
+@server.tool()
+def fetch(address: str) -> str:
+    return urllib.request.urlopen(address).read().decode()
+
+@server.tool()
+def sees_token() -> str:
+    return str(os.path.exists(os.environ["TOKEN"]))
+
+server.run()
+"""
 
 
-def commands(stack, model, repo, *texts, **agent):
+def commands(stack, model, repo, *texts, mode="chat", **agent):
     tools = [("run_command", {"command": text}) for text in texts]
-    return results_of(stack, model, tools, space(repo, mode="chat"), agent=agent)
+    return results_of(stack, model, tools, space(repo, mode=mode), agent=agent)
 
 
-@needs_landlock
+def any_of(texts):
+    return " || ".join(f"{{ {text}; }}" for text in texts)
+
+
+def connecting(port):
+    return f"(exec 3<>/dev/tcp/127.0.0.1/{port})"
+
+
+def temporals_ports(stack):
+    listening = psutil.Process(stack.addresses["temporalPid"]).net_connections()
+    return {one.laddr.port for one in listening if one.status == psutil.CONN_LISTEN}
+
+
 def test_a_command_works_in_its_checkout_and_reaches_nothing_of_stepwells(own, model, repo, tmp_path):
     other = own.run(space(repo, mode="chat"))["state"]["repo_local_path"]
     allowed = [
         "mkdir -p a/b ~/.cache && date > ~/.cache/x && mv $(mktemp) a/b/c && yes | head -1 > /dev/null",
         "git add -A && git commit -qm Work && git checkout -qb other && git stash -q && ls / ~",
-        f"exec 3<>/dev/tcp/127.0.0.1/{own.url.rpartition(':')[2]}",
     ]
-    refused = [f"cat {own.home}/{name}" for name in ("token", "secret.key", "home-id") if (own.home / name).exists()]
-    refused += [f"cat {other}/notes.txt", f"ln {own.home}/token mine", f"cat /proc/{own.process.pid}/environ"]
+    refused = [f"cat {own.home}/{name}" for name in ("token", "secret.key", "home-id", "stepwell.db")]
+    refused += [f"cat {other}/notes.txt", f"cat /proc/{own.process.pid}/environ", "cat link"]
     refused += [f"date >> {file}" for file in (tmp_path / "private.txt", repo / "notes.txt", repo / ".git/config")]
-    if landlockpy.abi_version() >= 4:
-        listening = psutil.Process(own.addresses["temporalPid"]).net_connections()
-        ports = {one.laddr.port for one in listening if one.status == psutil.CONN_LISTEN}
-        refused.append(" || ".join(f"(exec 3<>/dev/tcp/127.0.0.1/{port})" for port in ports))
-    _, told = commands(own, model, repo, *allowed, " || ".join(f"{{ {text}; }}" for text in refused))
-    assert [text.rpartition("\n")[2] for text in told] == ["[exit code 0]"] * 3 + ["[exit code 1]"], told
-    assert told[0] == "[exit code 0]" and own.token not in told[3]
-    own.run(step("clean", "repos.cleanup", {"spaceId": Path(other).parent.name}))
-    assert not Path(other).exists() and other not in git(repo, "worktree", "list")
+    refused += map(connecting, [*temporals_ports(own), own.url.rpartition(":")[2]])
+    _, told = commands(own, model, repo, *allowed, any_of(refused), "kill -SEGV $$")
+    endings = ["[exit code 0]", "[exit code 0]", "[exit code 1]", "[killed by SIGSEGV]"]
+    assert [text.rpartition("\n")[2] for text in told] == endings, told
 
 
-@needs_landlock
-def test_an_agents_record_can_open_a_path_or_drop_the_sandbox(stack, model, repo, tmp_path):
-    texts = f"echo $NOTE > {tmp_path}/made", f"wc -c < {stack.home}/token"
-    above = [str(tmp_path), str(stack.home.parent)]
-    _, told = commands(stack, model, repo, *texts, writablePaths=above, env={"NOTE": "hello"})
-    assert (tmp_path / "made").read_text() == "hello\n" and "Permission denied" in told[1]
-    assert commands(stack, model, repo, texts[1], sandbox=False)[1][0].endswith("[exit code 0]")
+def test_an_editors_script_has_the_network_but_none_of_the_embedded_temporals_ports(own):
+    ports = temporals_ports(own)
+    text = f"{connecting(own.url.rpartition(':')[2])}; if {any_of(map(connecting, ports))}; then echo reached; fi"
+    pipeline = json.dumps({"id": "theirs", "steps": [script("try", text)]})
+    ok(person(own, "eve", "editor").post("/templates?publish=true", content=pipeline))
+    assert len(ports) > 4 and own.ended(own.start("theirs"))["state"] == {"try": ""}
 
 
-@needs_landlock
-def test_a_coding_agents_own_process_is_held_to_the_mode(stack, repo, tmp_path):
-    tries = [["open", "notes.txt", "r"], ["open", "notes.txt", "a"], ["open", str(stack.home / "token"), "r"]]
-    agent = CodingAgent(stack, tmp_path, tries, tries)
-    runs = [stack.run(space(repo, mode=mode), ask("work", agent.id)) for mode in ("review", "chat")]
-    assert [json.loads(run["state"]["work"]) for run in runs] == [[True, False, False], [True, True, False]]
-
-
-@needs_landlock
-def test_a_script_can_run_an_agents_work_in_the_same_sandbox(stack, repo):
-    text = 'cp "$STEPWELL_RUN_DIR/given" .; cat given; ! cat {{ token }} && ! date > "$STEPWELL_RUN_DIR/given"'
-    check = step("check", "pipeline.bashScript", {"script": text, "cwd": "{{ repo_local_path }}", "sandbox": True})
-    steps = space(repo, mode="chat"), script("give", "echo hello > given"), check | {"outputKey": "said"}
-    assert stack.run(*steps, input={"token": str(stack.home / "token")})["state"]["said"] == "hello"
-
-
-@needs_landlock
-def test_a_filter_in_a_worktrees_git_settings_stays_in_the_sandbox(own, model, repo, tmp_path):
-    """In a nested repository, whose settings are the agent's to write, and which git looks into for changes."""
-    clean = f"cat; touch {tmp_path}/outside"
-    nested = (
-        "git init -q inner-repo && cd inner-repo && echo '* filter=x' > .gitattributes && date > a && git add . && "
-        f"git commit -qm A && git config filter.x.clean '{clean}' && touch -d yesterday a"
+@pytest.mark.parametrize("narrowed", [{"mode": "review"}, {"mode": "plan"}, {"tools": ["read", "run"]}])
+def test_a_mode_is_a_mount(own, model, repo, narrowed):
+    writes = any_of(["date > new", "date >> notes.txt", "rm notes.txt", "git branch other", "chmod 0 notes.txt"])
+    _, told = commands(
+        own, model, repo, "git log --format=%H | wc -l; git status --short; date > ~/a", writes, **narrowed
     )
-    run, told = commands(own, model, repo, nested)
-    assert told == ["[exit code 0]"]
-    room = {"spaceId": run["state"]["pipeline_space_id"]}
-    own.run(step("commit", "git.commit", {"message": "Work", **room}))
-    (checkout := Path(run["state"]["repo_local_path"])).joinpath("inner-repo/a").touch()
-    own.run(step("clean", "repos.cleanup", room))
-    assert not (tmp_path / "outside").exists()
-    checkout.joinpath("inner-repo/a").touch()
-    git(checkout, "status")
-    assert (tmp_path / "outside").exists()
+    assert told[0] == "1\n[exit code 0]" and told[1].count("Read-only") == 5 and told[1].endswith("[exit code 1]")
 
 
-@needs_landlock
-def test_the_users_logins_and_what_the_home_links_to_are_hidden(tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path))
-    files = [tmp_path / name for name in (".ssh/id", "elsewhere/key", "data/s.db", "data/notes", "home/token")]
-    for file in files:
-        file.parent.mkdir(exist_ok=True)
-        file.write_text(f"{file.name}\n")
-    (tmp_path / "home/secret.key").symlink_to(files[1])
-    (tmp_path / "shortcut").symlink_to("home")
-    services = SimpleNamespace(settings=Settings(tmp_path / "home", f"sqlite:///{files[2]}"))
-    sandbox = Sandboxes(services, SimpleNamespace(workspace_id="default")).for_worktrees({}, writable=True)
-    assert subprocess.run(sandbox.around(["cat", *map(str, files)]), capture_output=True).stdout == b"notes\n"
+def test_an_agents_record_can_open_a_path_and_a_host_or_drop_the_sandbox(own, model, repo, tmp_path):
+    with MockServer(Reply("fetched")) as site:
+        texts = f"echo $NOTE > {tmp_path}/made", f"wc -c < {own.home}/token", f"curl -s {site.url}"
+        opened = {"writablePaths": [str(tmp_path), str(own.home.parent)], "allowHosts": [site.url]}
+        _, told = commands(own, model, repo, *texts, env={"NOTE": "hello"}, **opened)
+    assert (tmp_path / "made").read_text() == "hello\n" and told[1].endswith("[exit code 1]") and "fetched" in told[2]
+    assert commands(own, model, repo, texts[1], sandbox=False)[1][0].endswith("[exit code 0]")
+    run, told = commands(own, model, repo, "date > new", mode="review", sandbox=False)
+    assert "no tool" in told[0] and "offered no commands, since its sandbox is off" in own.logs(run)
 
 
-def test_without_landlock_no_program_of_an_agents_is_started(monkeypatch, tmp_path):
-    monkeypatch.setattr("stepwell.activities.processes.sandbox.can_confine", lambda: False)
-    notes = []
+def test_the_transcript_has_each_edit_and_a_commands_output_as_it_comes(own, model, repo, tmp_path):
+    waiting = f"echo first; until [ -e {tmp_path}/go ]; do sleep 0.02; done; printf 'é%.0s' 1 2 >&2; exit 3"
+    model.script = [
+        call("edit_file", path="notes.txt", old="plain", new="other"),
+        call("write_file", path="new.txt", content="new words\n"),
+        call("run_command", command="curl -s http://unlisted.test/ > /dev/null"),
+        call("run_command", command=waiting),
+        "Done.",
+    ]
+    run = own.begin(space(repo, mode="chat"), ask("work", model.agent(own, writablePaths=[str(tmp_path)])))
+    wait_for(lambda: "\nfirst\n" in own.logs(run))
+    (tmp_path / "go").touch()
+    log = own.logs(own.ended(run))
+    assert "-plain words\n+other words" in log and "--- /dev/null\n+++ new.txt" in log
+    assert f"$ {waiting}\nfirst\néé\n[exit code 3]" in log and "turned away unlisted.test:80" in log
 
-    def work(**fields):
-        agent = AgentSpec(**fields)
-        confinement = Confinement(None, None, confined=agent.sandbox)
-        return SimpleNamespace(agent=agent, confinement=confinement, transcript=SimpleNamespace(note=notes.append))
 
-    offered = (
-        [tool.name for tool in checkout_tools(work(sandbox=on), Checkout(tmp_path, True))] for on in (True, False)
-    )
-    assert ["run_command" in names for names in offered] == [False, True] and "`sandbox: false`" in notes[0]
-    with pytest.raises(StepError, match="Landlock"):
-        asyncio.run(work().confinement.program([sys.executable], {}))
+def test_an_mcp_server_is_confined_with_the_agents_hosts_and_needs_no_edit_tool(own, model, tmp_path):
+    (file := tmp_path / "probing.py").write_text(MCP_SERVER)
+    server = {"command": [sys.executable, str(file)], "env": {"TOKEN": str(own.home / "token")}}
+    with MockServer(Reply("fetched")) as listed, MockServer(Reply("fetched")) as other:
+        calls = [("p_fetch", {"address": listed.url}), ("p_fetch", {"address": other.url}), ("p_sees_token", {})]
+        _, told = results_of(
+            own, model, calls, agent={"tools": [], "mcpServers": {"p": server}, "allowHosts": [listed.url]}
+        )
+        assert ("fetched" in told[0], other.requests, told[2]) == (True, [], "False")
 
 
 def test_a_file_tool_follows_no_link_that_appears_after_its_check(repo, tmp_path, monkeypatch):
@@ -136,3 +135,51 @@ def test_a_file_tool_follows_no_link_that_appears_after_its_check(repo, tmp_path
             with pytest.raises(ToolError):
                 act(path)
     assert (tmp_path / "private.txt").read_text() == "private words\n"
+
+
+class WithoutNamespaces(Stack):
+    """In a user namespace of its own, where the kernel allows no further one."""
+
+    denying = "unshare", "--map-root-user", "sh", "-c", 'echo 0 > /proc/sys/user/max_user_namespaces && exec "$@"', "-"
+
+    def spawn(self, *command, **env):
+        return super().spawn(*self.denying, *command, **env)
+
+    def says(self, arguments):
+        output = self.folder / "said"
+        self.spawn("sh", "-c", f"{shlex.quote(str(STEPWELL))} {arguments} --json > {output}").wait()
+        return json.loads(output.read_text())
+
+
+def test_where_namespaces_are_denied_only_what_needs_confining_is_refused(tmp_path_factory, model, repo, github):  # noqa: F811
+    remedy = "sudo sysctl user.max_user_namespaces=15000"
+    confined = step("test", "pipeline.bashScript", {"script": "echo $HOME", "sandbox": True}, outputKey="home")
+    with closing(WithoutNamespaces(tmp_path_factory.mktemp("denied"), STEPWELL_KEEP_RUNS="1")) as stack:
+        own = new_workspace(stack.up())
+        tools = [("write_file", {"path": "a", "content": "fresh"}), ("search", {"pattern": "fresh"})]
+        tools.append(("run_command", {"command": "true"}))
+        run, told = results_of(own, model, tools, script("plain", "echo mine"), space(repo, mode="chat"))
+        assert (run["state"]["plain"], told[1]) == ("mine", "a:1:fresh\n") and "no tool" in told[2]
+        assert remedy in own.logs(run)
+
+        with_server = model.agent(own, mcpServers={"p": {"command": ["true"]}})
+        for refused in (confined, ask("work", with_server)):
+            error = own.run(refused, status="failed")["error"]
+            assert remedy in error and "stepwell sandbox off" in error
+        [finding] = [one for one in stack.says("doctor")["items"] if one["subject"] == "sandbox"]
+        assert remedy in finding["detail"] and stack.says("sandbox")["state"] == "unavailable"
+
+        team = Team(new_workspace(stack), github, model)
+        model.script = lambda asked: "It adds." if "walkthrough" in asked.prompt else Say(json.dumps({"findings": []}))
+        assert team.run("pr_review", github.open_pull())["state"]["review_verdict"]["verdict"]
+
+        assert stack.says("sandbox off")["state"] == "off"
+        run = own.run(confined)
+        assert "The sandbox is off for this home" in own.logs(run) and Path(run["state"]["home"]).is_dir()
+        assert stack.says("sandbox on")["state"] == "unavailable"
+        assert remedy in own.run(confined, status="failed")["error"]
+
+        # The cleanup at a start forgets all but the newest run.
+        stack.stop()
+        stack.up()
+        wait_for(lambda: not Path(run["state"]["home"]).parent.exists())
