@@ -21,18 +21,17 @@ class Contents:
         self.view, self._private = shared.copy(), View()
         self._private.hide(private_places(settings))
         self.view.places |= self._private.places
-        hide_sockets(self.view)
+        self._missing = [path for path in settings.sandbox_paths if not trace(path)]
         for path in (*settings.sandbox_paths, settings.home / "skills" / workspace):
             self.view.show(trace(path))
+        hide_sockets(self.view)
         self._writable: list[str] = []
 
     def mount(self, mounts: Sequence[Mount], note: Callable[[str], None]) -> tuple[Identity, ...]:
-        found: list[tuple[Mount, Traced]] = []
-        for mount in mounts:
-            if traced := trace(os.path.expanduser(mount.path)):  # noqa: PTH111 (never raises)
-                found.append((mount, traced))
-            else:
-                note(f"{mount.path} is not on this worker, so the sandbox does not have it.")
+        looked_up = [(mount, trace(os.path.expanduser(mount.path))) for mount in mounts]  # noqa: PTH111 (never raises)
+        found = [(mount, traced) for mount, traced in looked_up if traced]
+        for path in (*self._missing, *(mount.path for mount, traced in looked_up if not traced)):
+            note(f"{path} is not on this worker, so the sandbox does not have it.")
         self._writable += [traced.real for mount, traced in found if mount.writable]
         identities = []
         for mount, traced in found:

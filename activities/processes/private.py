@@ -66,7 +66,8 @@ def hide_sockets(view: View) -> None:
     except OSError:
         return
     for traced in filter(None, map(trace, map(os.fsdecode, bound))):
-        if view.shows(traced.real):
+        # A program names its socket as it sees the files, and so could have any folder hidden from the others.
+        if view.shows(traced.real) and traced.real not in view.places and Path(traced.real).is_socket():
             folder = traced.real.rpartition("/")[0]
             view.hide([traced.real if folder in view.places else folder])
 

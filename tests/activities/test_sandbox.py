@@ -96,6 +96,13 @@ def test_private_places_stay_hidden_below_a_path_that_the_owner_lists(tmp_path, 
     assert readable(step, files[1:], Mount(account / ".ssh", False)) == [".ssh/id", "skills/default/mine"]
 
 
+def test_the_whole_disk_or_a_missing_path_can_be_listed(step, tmp_path_factory):
+    [token], [other] = write(step.settings.home, "token"), write(tmp_path_factory.mktemp("other"), "a")
+    listed = [Mount(path, True) for path in (Path("/"), tmp_path_factory.getbasetemp(), other.with_name("absent"))]
+    assert readable(step, [token, other], *listed) == ["a"]
+    assert step.notes == [f"{listed[2].path} is not on this worker, so the sandbox does not have it."]
+
+
 def test_of_the_accounts_home_only_toolchains_and_the_program_are_shown(step, account, monkeypatch):
     says = '#!/bin/sh\ncat "$(dirname "$(readlink -f "$0")")/{}"\n'.format
     write(account, ".manager/shims/managed", text=says("../versions/1/data"))
@@ -137,6 +144,9 @@ def test_a_socket_in_a_folder_that_is_shown_cannot_be_reached_unless_it_is_liste
             server.listen()
         assert step.bash(script).stdout.split() == ["False", "False"]
         assert step.bash(script, Mount(paths[1], True)).stdout.split() == ["False", "True"]
+        # What the kernel lists is a name, and something else may have that name by now.
+        paths[1].unlink()
+        assert readable(step, write(folder, "run/b")) == ["run/b"]
 
 
 def test_no_link_that_a_step_made_is_followed(step, tmp_path):
