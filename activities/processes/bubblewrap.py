@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -50,7 +51,7 @@ class Sandbox:
 
 
 class Confined:
-    """A program in its sandbox. Of all that runs there, only the first process is in bubblewrap's session."""
+    """A program in its sandbox. The first process there never leaves bubblewrap's session, which the watchdog knows."""
 
     def __init__(
         self,
@@ -177,7 +178,12 @@ def _running() -> Future[T]:
 
 def _in_memory(data: bytes, closing: ExitStack) -> int:
     """A file, since any user can read a command line."""
-    closing.callback(os.close, descriptor := os.memfd_create("stepwell"))
+    if hasattr(os, "memfd_create"):
+        descriptor = os.memfd_create("stepwell")
+    else:  # Python was built for an old C library.
+        with tempfile.TemporaryFile(dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None) as unnamed:
+            descriptor = os.dup(unnamed.fileno())
+    closing.callback(os.close, descriptor)
     with open(descriptor, "wb", closefd=False) as file:
         file.write(data)
     os.lseek(descriptor, 0, os.SEEK_SET)

@@ -59,8 +59,8 @@ def _spawn(argv: list[bytes], environment: dict[bytes, bytes], streams: list[int
         argv,
         environment,
         file_actions=[(posix.POSIX_SPAWN_DUP2, descriptor, number) for number, descriptor in enumerate(streams)],
-        # In bubblewrap's own group, `kill 0` would reach out of the sandbox.
-        setsid=True,
+        # In bubblewrap's own group, `kill 0` would reach out of the sandbox. conda's Python has no `setsid` here.
+        setpgroup=0,
         # Python ignores these, and the program would inherit that.
         setsigdef=(_signal.SIGPIPE, _signal.SIGXFSZ),
     )

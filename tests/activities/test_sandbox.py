@@ -189,7 +189,10 @@ def test_a_named_home_lasts_for_its_run_and_tmp_for_the_attempt(step, tmp_path):
     assert not homes.exists() and kept.exists() and kept.parent.stat().st_mode & 0o777 == 0o500
 
 
-def test_values_reach_the_program_alone(step):
+@pytest.mark.parametrize("lacking", ["nothing", "memfd_create"])
+def test_values_reach_the_program_alone(step, lacking, monkeypatch):
+    monkeypatch.delattr(os, lacking, raising=False)
+
     async def look():
         async with step.confinement() as confinement:
             launch = await confinement.program(["sh", "-c", 'echo "$KEY"; read _'], {"KEY": "hush", "LD_PRELOAD": "x"})
