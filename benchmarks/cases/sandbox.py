@@ -10,7 +10,7 @@ from stepwell.activities.processes.sandbox import Mount
 from support.confining import Step, run_in
 from support.stack import ok
 from support.steps import step
-from support.workspaces import person
+from support.workspaces import new_token
 
 from . import Figure, milliseconds
 
@@ -41,7 +41,7 @@ def measure(stack, scaled):
     added = [uvloop.run(_added_to_a_command(stack.folder, count)) for count in sizes]
     yield Figure("The sandbox, for an agent's command", added, "ms", 25, sizes, "in a row")
 
-    editor = person(stack.up(), "editor", "editor")
+    editor = stack.up().client(new_token(stack, "editor", "editor"))
 
     def each_step(name, api, length, **settings):
         steps = [step(f"s{n}", "pipeline.bashScript", {"script": "echo $$", **settings}) for n in range(length)]
