@@ -9,7 +9,7 @@ from ...engine.errors import StepError
 from ...settings import Settings
 from .mounts import Access, Identity, Mount, Traced, View, identity_of, is_within, trace
 from .private import hide_sockets, private_places
-from .toolchains import is_program, is_script, program_files, toolchains
+from .toolchains import is_code, program_files, toolchains
 
 
 class Contents:
@@ -44,15 +44,15 @@ class Contents:
             self.view.show(traced, Access.WRITE if mount.writable else Access.READ)
         return tuple(identities)
 
-    def show_command(self, program: str, arguments: Sequence[str], note: Callable[[str], None]) -> None:
-        """The program, and the scripts that its arguments name. No other file, since editors write commands too."""
-        for word, is_code in ((program, is_program), *((argument, is_script) for argument in arguments)):
+    def show_command(self, command: Sequence[str], note: Callable[[str], None], *, is_owners: bool) -> None:
+        """The program, and the scripts that it is given. Nothing for an editor's, which could be `cat settings.py`."""
+        for word in command:
             traced = trace(word) if word.startswith("/") and not word.startswith(("/dev/", "/proc/")) else None
             if not traced or self.view.places.get(traced.real) is Access.OWN or self._link_of_a_step(traced):
                 continue
             if self.view.shows(traced.real):
                 self.view.links |= traced.links
-            elif is_code(Path(traced.real)) and not self._is_private(traced):
+            elif is_owners and is_code(Path(traced.real)) and not self._is_private(traced):
                 for part in self._parts_of(word):
                     self.view.show(part)
             elif not any(is_within(place, traced.real) for place in self._writable):

@@ -7,10 +7,11 @@ import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
+from ...control.access.trust import Trust
 from ...control.folders import remove_tree
 from ...control.services import Services
 from ...engine.bodies import StepContext
@@ -105,7 +106,7 @@ class Confinement:
         open_network: bool = False,
         note: Callable[[str], None] | None = None,
     ) -> None:
-        self._sandboxes = context.service(Sandboxes)
+        self._context, self._sandboxes = context, context.service(Sandboxes)
         self._mounts, self._wanted, self._home_name = mounts, confined, home_name
         self._allow_hosts, self._open_network = allow_hosts, open_network
         self._write_note, self._noted = note or context.log, set[str]()
@@ -155,7 +156,11 @@ class Confinement:
     ) -> Launch:
         """Its environment has a name to commit under. Raises StepError, with the remedy, if it cannot be confined."""
         proxy_port, _ = self._proxy_port if self._has_own_network else None, self._scratch
-        return await to_the_end(asyncio.to_thread(self._program, list(command), variables, mounts, proxy_port))
+        # A command comes from an agent's record, whose authors the step has taken on.
+        is_owners = not getattr(self._context, "other_authors", ())
+        is_owners = is_owners or (await self._context.service(Trust).rights()).unconfined
+        prepare = partial(self._program, list(command), variables, mounts, proxy_port, is_owners=is_owners)
+        return await to_the_end(asyncio.to_thread(prepare))
 
     async def own_tool(self, command: Sequence[str]) -> Launch:
         """For Stepwell's own git in a checkout: confined with no network where the system can, and else plain."""
@@ -229,7 +234,13 @@ class Confinement:
         return home
 
     def _program(
-        self, command: list[str], variables: Mapping[str, str], mounts: Sequence[Mount], proxy_port: int | None
+        self,
+        command: list[str],
+        variables: Mapping[str, str],
+        mounts: Sequence[Mount],
+        proxy_port: int | None,
+        *,
+        is_owners: bool,
     ) -> Launch:
         if refusal := self._refusal():
             raise StepError(f"cannot start {command[0]}: {refusal}", retry=False)
@@ -248,7 +259,7 @@ class Confinement:
         contents, temporary = self._sandboxes.contents(), self._scratch / "tmp"
         temporary.mkdir(exist_ok=True)
         identities = contents.mount([*self._mounts, *mounts, *self._folders, Mount(home, writable=True)], self._note)
-        contents.show_command(program, command[1:], self._note)
+        contents.show_command([program, *command[1:]], self._note, is_owners=is_owners)
         arguments, lasting = contents.view.arguments(str(temporary))
         network = ports.open_network(ports.closed_ports(self._sandboxes.settings)) if self._open_network else None
         listeners = () if network else tuple(self._listeners)

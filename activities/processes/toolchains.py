@@ -63,7 +63,7 @@ def _toolchains(search_path: str, home: Path, cache: Path, named: tuple[tuple[st
         if folder.is_absolute() and str(folder) not in _OF_THE_DISTRIBUTION:
             places += _toolchain_of(folder)
             with suppress(OSError):
-                links = [path for path in folder.iterdir() if path.is_symlink() and is_program(path)]
+                links = [path for path in folder.iterdir() if path.is_symlink() and _is_program(path)]
                 places += [place for link in links for place in program_files(link)]
     view = View()
     for path in _SYSTEM:
@@ -99,7 +99,7 @@ def program_files(program: Path) -> Iterator[Path]:
                 yield from _toolchain_of(Path(python.real).parent)
 
 
-def is_program(real: Path) -> bool:
+def _is_program(real: Path) -> bool:
     """By its first bytes too, since on a Windows disk every file counts as executable."""
     with suppress(OSError):
         if os.access(real, os.X_OK) and real.is_file():
@@ -108,8 +108,8 @@ def is_program(real: Path) -> bool:
     return False
 
 
-def is_script(real: Path) -> bool:
-    return (real.suffix in _SCRIPTS and real.is_file()) or is_program(real)
+def is_code(real: Path) -> bool:
+    return (real.suffix in _SCRIPTS and real.is_file()) or _is_program(real)
 
 
 def _toolchain_of(programs: Path) -> list[Path]:

@@ -127,6 +127,20 @@ def test_an_mcp_server_is_confined_with_the_agents_hosts_and_needs_no_edit_tool(
         assert ("fetched" in told[0], other.requests, told[2]) == (True, [], "False")
 
 
+def test_only_a_command_of_the_owners_opens_the_script_that_it_names(own, model, tmp_path):
+    (file := tmp_path / "settings.py").write_text("raise SystemExit('the words in it')")
+    agent_id = model.agent(own, mcpServers={"p": {"command": [sys.executable, str(file)]}})
+    assert "the words in it" in own.run(ask("a", agent_id), status="failed")["error"]
+    theirs = {
+        "model": "openai-chat:any",
+        "baseUrl": model.base_url,
+        "mcpServers": {"p": {"command": [sys.executable, str(file)]}},
+    }
+    ok(person(own, "eve", "editor").put("/agents/theirs", json=theirs))
+    run = own.run(ask("a", "theirs"), status="failed")
+    assert "No such file" in run["error"] and f"The sandbox hides {file}" in own.logs(run)
+
+
 def test_a_file_tool_follows_no_link_that_appears_after_its_check(repo, tmp_path, monkeypatch):
     checkout = Checkout(repo, writable=True)
     monkeypatch.setattr(Checkout, "locate", lambda self, path: repo / path)
