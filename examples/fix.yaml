@@ -1,7 +1,9 @@
 # Takes a ticket to a coding agent, which gets three tries to make the tests pass. A person then approves the change,
 # rejects it, or sends it back with a reason. The work stays on a branch of its own; your checkout is not touched.
 #
-#   stepwell agents set coder --model anthropic:claude-sonnet-5-5
+# With the secret ANTHROPIC_API_KEY set:
+#
+#   stepwell agents set coder --preset claude-code
 #   stepwell run examples/fix.yaml -i repo="$PWD" -i test="make test" -i ticket_id=7 -i ticket_title="Totals are off by one"
 id: fix
 name: Fix a ticket
@@ -16,11 +18,6 @@ steps:
     bodyKey: messaging.createSpace
     with: {repoIds: ["{{ repo }}"], mode: chat, spaceName: "Ticket {{ ticket_id }}"}
 
-  - id: base
-    bodyKey: pipeline.bashScript
-    with: {script: git rev-parse HEAD, cwd: "{{ repo_local_path }}"}
-    outputKey: base
-
   - id: work                         # another round each time the reviewer sends it back
     repeat: {max: 5}
     steps:
@@ -31,8 +28,9 @@ steps:
             bodyKey: conversation.promptAgent
             with:
               agentId: coder
+              session: continue      # one conversation, so it remembers what it has tried
               prompt: |
-                Resolve this ticket, and then say in a few lines what you changed.
+                Resolve this ticket, and then say in a few lines what your whole change does.
 
                 {{ ticket_title }}
                 {{ ticket_body }}
@@ -46,37 +44,27 @@ steps:
             timeout: 30m
             outputKey: summary
 
-          - id: run_tests
+          - id: run_tests            # confined, as is any script in a checkout where an agent has worked
             bodyKey: pipeline.bashScript
             with:
               script: bash -c "$TEST" 2>&1
               env: {TEST: "{{ test }}"}
               cwd: "{{ repo_local_path }}"
               parse: result
-              sandbox: true          # it runs what the agent wrote
             timeout: 15m
             outputKey: tests
 
-      - id: diff
-        bodyKey: pipeline.bashScript
-        with:
-          script: git add --all && git diff --cached --no-ext-diff {{ base }}
-          cwd: "{{ repo_local_path }}"
-          sandbox: true              # so may git, by settings that the agent wrote
-        outputKey: diff
+      - id: commit
+        bodyKey: git.commit
+        with: {message: "{{ ticket_title }} ({{ ticket_id }})"}
+        outputKey: change
 
       - id: review
         bodyKey: human.gate
-        with: {prompt: "{{ ticket_title }}\n\n{{ summary }}\n\nThe tests pass.\n\n{{ diff }}"}
+        with: {prompt: "{{ ticket_title }}\n\n{{ summary }}\n\nThe tests pass.\n\n{{ change.diff }}"}
         outputKey: review
 
-  - id: commit
-    bodyKey: pipeline.bashScript
-    with:
-      script: |
-        git diff --cached --quiet || git -c core.hooksPath=/dev/null -c user.name=Stepwell \
-          -c user.email=stepwell@localhost commit --quiet --message "{{ ticket_title }} ({{ ticket_id }})"
-        git branch --show-current
-      cwd: "{{ repo_local_path }}"
-      sandbox: true
+  - id: branch
+    bodyKey: pipeline.set
+    with: {value: "stepwell/{{ pipeline_space_id }}"}
     outputKey: branch

@@ -1,5 +1,5 @@
 # The agents that the built-in pipelines name. None has a model, so each uses STEPWELL_MODEL until it is given one.
-# None may run commands: a command can reach the network, and their prompts hold other people's text.
+# None runs commands, so they work on a worker that has no sandbox. Add `run` to the `tools` of one that should.
 ceo:
   name: Lead
   description: Weighs what others found, and writes the summary.

@@ -1,8 +1,8 @@
-# Removes worktrees that nothing needs any more: those of the pull request, ticket or space that an event names, or
+# Removes checkouts that nothing needs any more: those of the pull request, ticket or space that an event names, or
 # else all. One that an open run uses, or that holds unpushed work, is kept and reported.
 id: pr_merged_cleanup
-name: Clean up worktrees
-description: Removes Stepwell's own worktrees once their work is over.
+name: Clean up checkouts
+description: Removes Stepwell's own checkouts once their work is over.
 triggers:
   - {type: manual}
   - {type: event, event: PullRequestStatusChanged, match: {status: [merged, closed, approved]}}
@@ -12,7 +12,7 @@ triggers:
   - {type: schedule, every: 1d}    # switched on again at each start, so that a disk never fills unseen
 steps:
   - id: cleanup
-    label: Remove stale worktrees
+    label: Remove stale checkouts
     bodyKey: repos.cleanup
     idempotent: false
     outputKey: cleanup_result

@@ -77,7 +77,7 @@ class ScriptStarter(StepService):
         self._refuse_widening(script, rights)
         finder = self.services.hooks.checkouts(self.context)
         finder = finder if finder and (script.space_id or finder.folder.exists()) else None
-        checkouts = await self._checkouts(script, finder, rights) if finder else []
+        checkouts, links = await self._checkouts(script, finder, rights) if finder else ([], {})
         async with AsyncExitStack() as stack:
             if script.sandbox is False or (
                 rights.unconfined
@@ -90,7 +90,7 @@ class ScriptStarter(StepService):
                 guard = _guard(finder) if finder and self._may_stray(script) else ""
                 yield Start(Launch(bash(guard), script.variables))
             else:
-                yield await self._confined(script, bash(""), rights, checkouts, stack)
+                yield await self._confined(script, bash(""), rights, checkouts, links, stack)
 
     def _may_stray(self, script: Script) -> bool:
         is_unsaid = script.sandbox is None and _CHANGES_FOLDER.search(script.compiled.text)
@@ -102,15 +102,19 @@ class ScriptStarter(StepService):
             remedy = f"Remove it, or have the owner publish this or run {trusting(self.context.workspace_id, rights)}"
             raise StepError(f"only the owner may say {setting}, and this is by {rights.whose}. {remedy}", retry=False)
 
-    async def _checkouts(self, script: Script, finder: CheckoutFinder, rights: Rights) -> list[Checkout]:
-        paths = await asyncio.to_thread(self._mentioned, script, finder.folder)
+    async def _checkouts(
+        self, script: Script, finder: CheckoutFinder, rights: Rights
+    ) -> tuple[list[Checkout], dict[Path, Path]]:
+        """Those that it is in, and the links by which the owner leads it there."""
+        mentions = await asyncio.to_thread(self._mentioned, script, finder.folder)
+        paths = mentions.found
         found = await finder.for_script(paths, script.space_id) if paths or script.space_id else ()
         checkouts = [one for one in found if rights.unconfined or one.workspace_id == self.context.workspace_id]
         for checkout in checkouts:
             await checkout.prepare()
-        return checkouts
+        return checkouts, mentions.links if rights.unconfined else {}
 
-    def _mentioned(self, script: Script, top: Path) -> set[Path]:
+    def _mentioned(self, script: Script, top: Path) -> Mentions:
         mentions = Mentions(top, script.directory, self.context.run_dir, script.variables)
         values = {slot.variable: script.values[slot.source] for slot in script.compiled.slots}
         mentions.in_code(
@@ -123,10 +127,16 @@ class ScriptStarter(StepService):
             if name not in _OF_EVERY_STEP:
                 mentions.in_code(text)
                 mentions.in_value(text)
-        return mentions.found
+        return mentions
 
     async def _confined(
-        self, script: Script, bash: list[str], rights: Rights, checkouts: list[Checkout], stack: AsyncExitStack
+        self,
+        script: Script,
+        bash: list[str],
+        rights: Rights,
+        checkouts: list[Checkout],
+        links: dict[Path, Path],
+        stack: AsyncExitStack,
     ) -> Start:
         context = self.context
         if other := next((one for one in checkouts if one.workspace_id != context.workspace_id), None):
@@ -136,6 +146,7 @@ class ScriptStarter(StepService):
         mounts = [Mount(context.run_dir.absolute(), writable=why is None)]
         for one in checkouts:
             mounts += [Mount(one.path, one.writable), Mount(one.borrowed, False)]
+            mounts += [Mount(link, one.writable) for link, to in links.items() if to.is_relative_to(one.path.resolve())]
         places = [str(one.path) for one in checkouts if one.writable]
         if why is None:
             mounts += [Mount(path, True) for path in rights.paths]

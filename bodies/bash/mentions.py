@@ -12,7 +12,8 @@ from pathlib import Path
 from ...engine.jsondata import Json
 
 _WORD = re.compile(r"""[^\s=:;,|&<>()`'"\[\]{}\\\0]+""")
-_VARIABLE = re.compile(r"\$\{(\w+)\}|\$(\w+)")
+_VARIABLE = re.compile(r'\$\{(\w+)(?:\?\n*|\+"\$\{\w+\?\n*\}")?\}|\$(\w+)')
+"""Also in the two forms that a placeholder is given."""
 _OPTION = re.compile(r"^-\w(?=/)")
 _LONGEST_PATH = 4096
 _LARGEST_FILE = 64 * 1024
@@ -31,7 +32,9 @@ class Mentions:
         self._seen: set[str] = set()
         self._files_left = _MOST_FILES
         self.found: set[Path] = set()
-        self._note(self._cwd)
+        self.links: dict[Path, Path] = {}
+        """Those outside the run's directory by which it was led there, each with where it leads."""
+        self._in_path(str(cwd.absolute()))
 
     def in_code(self, text: str, values: Mapping[str, str] | None = None) -> None:
         """Any word of it counts. `values` are those of further variables."""
@@ -69,19 +72,26 @@ class Mentions:
         # Most words are no paths, and this tells so in one call.
         if not word.startswith("/") and not os.path.lexists(f"{self._cwd}/{word.partition('/')[0]}"):
             return
-        with suppress(OSError, ValueError):
+        with suppress(OSError, ValueError, RuntimeError):
             real = os.path.realpath(word if word.startswith("/") else f"{self._cwd}/{word}")
             if real.startswith(f"{self._top}/") and "*" in real:
                 pattern = os.path.join(*Path(real).relative_to(self._top).parts[:3])  # noqa: PTH118
                 for name in glob.iglob(pattern, root_dir=self._top):  # noqa: PTH207
                     self._note(f"{self._top}/{name}")
-            elif not self._note(real) and real.startswith(f"{self._run_dir}/"):
+            elif self._note(real):
+                self._note_link(Path(self._cwd, word))
+            elif real.startswith(f"{self._run_dir}/"):
                 self._in_file(Path(real))
 
     def _note(self, real: str) -> bool:
         if is_below := real.startswith(f"{self._top}/"):
             self.found.add(Path(real))
         return is_below
+
+    def _note_link(self, path: Path) -> None:
+        link = next(one for one in (*reversed(path.parents), path) if one.resolve().is_relative_to(self._top))
+        if link.is_symlink() and not link.parent.resolve().is_relative_to(self._run_dir):
+            self.links[link] = link.resolve()
 
     def _in_file(self, file: Path) -> None:
         """One of the run's: a script that this one calls, or a path that an earlier step wrote down."""

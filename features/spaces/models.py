@@ -76,8 +76,6 @@ class Space:
     mode: Mode
     checkouts: dict[str, Path]
     """By the repository's name."""
-    repositories: dict[Path, Path]
-    """Of each checkout."""
 
 
 @dataclass(frozen=True)

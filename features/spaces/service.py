@@ -142,8 +142,7 @@ class SpaceService(StepService):
             mode = find_space(connection, self.context.workspace_id, space_id).mode
             tables.add_use(connection, self.context.workspace_id, space_id, self.context.run_id)
             made = tables.ready_worktrees(connection, self.context.workspace_id, space_id)
-            checkouts = {one.repo_name: Path(one.path) for one in made}
-            return Space(space_id, mode, checkouts, {Path(one.path): Path(one.repository) for one in made})
+            return Space(space_id, mode, {one.repo_name: Path(one.path) for one in made})
 
         with failing_if_refused():
             return await self.services.database.write(read)

@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 import yaml
 
-from support.agents import results_of, space
 from support.manual import examples_of, follows
 from support.repos import git, new_repo
 from support.servers.github import TOKEN, GitHub
@@ -149,15 +148,6 @@ def test_a_space_checks_a_repository_out_and_tells_slack(follow, own, model, tmp
         page.run("id: look-over")
         assert [request.json["text"].strip() for request in slack.requests] == ["Untested: def add(a, b): ..."]
 
-        (cargo := tmp_path / "ci/.cargo").mkdir(parents=True)
-        (tmp_path / "for-a-socket").touch()
-        page.swap("~/.cargo", cargo)
-        page.swap("/var/run/docker.sock", tmp_path / "for-a-socket")
-        page.swap("/home/ci", cargo.parent)
-        build = [("run_command", {"command": 'touch "$CARGO_HOME/built" "$RUSTUP_HOME"'})]
-        results_of(own, model, build, space("notes", mode="chat"), agent=yaml.safe_load(page.take("writablePaths:")))
-        assert list(cargo.parent.rglob("*")) == [cargo, cargo / "built"]
-
 
 @follows("docs/orchestration.md")
 def test_a_plan_is_proposed_and_approved_part_by_part(follow, own, model):
@@ -219,6 +209,8 @@ def test_a_ticket_is_fixed_on_a_branch_of_its_own(follow, own, model, tmp_path):
     new_repo(tmp_path, {"Makefile": "test:\n\tgrep right total\n"})
     model.script = in_turn(call("write_file", path="total", content="right"), "I mended it.")
     with follow(own) as page:
+        # The presets have a suite of their own.
+        page.swap("--preset claude-code", "--model anthropic:claude-sonnet-5-5")
         page.type("stepwell agents set")
         run = page.begin("stepwell run").says("+right")
         ok(own.decide(*own.gates({"id": run.run_id})))

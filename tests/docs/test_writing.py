@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 
 from stepwell.cli.stack.temporal import temporal_program
 from support.manual import follows, mock_program
+from support.repos import new_repo
 from support.servers.mock_server import MockServer, Reply
 from support.stack import ok
 from support.steps import script, statuses
@@ -46,6 +47,8 @@ def test_scripts_take_values_as_words(follow, tmp_path):
         (scratch := tmp_path / "scratch file").touch()
         page.run("id: tidy-up", {"name": str(scratch)})
         assert not scratch.exists()
+        repo = new_repo(tmp_path / "shop", {"Makefile": "deps:\n\ttouch ~/installed\ntest:\n\tls ~\n"})
+        assert page.run("id: test-a-branch", {"repo": str(repo)})["state"]["tests"].endswith("installed")
 
 
 @follows("docs/http-requests.md")

@@ -68,15 +68,16 @@ def test_a_sweep_forgets_old_pull_requests_and_keeps_those_in_use(team, github):
     opener = step("space", "messaging.createSpace", {"pr": True})
     state = team.stack.run(opener, input={"repo_full_name": NAME, "pr_number": github.open_pull()["number"]})["state"]
     (checkout := Path(state["repo_local_path"])).joinpath("notes").write_text("Keeps it from the sweep.")
-    fresh = git(checkout, "for-each-ref", "refs/stepwell")
+    [clone] = (team.stack.home / "repos" / team.stack.workspace).glob("pulls/*.git")
+    fresh = git(clone, "for-each-ref", "refs/stepwell")
     for name in (state["head_sha"], f"1000-{state['head_sha']}"):
-        git(checkout, "update-ref", f"refs/stepwell/commits/{name}", state["head_sha"])
+        git(clone, "update-ref", f"refs/stepwell/commits/{name}", state["head_sha"])
     team.run("pr_merged_cleanup")
-    assert git(checkout, "for-each-ref", "refs/stepwell") == fresh != ""
-    assert git(checkout, "count-objects").startswith("0 objects")
+    assert git(clone, "for-each-ref", "refs/stepwell") == fresh != ""
+    assert git(clone, "count-objects").startswith("0 objects") and git(checkout, "fsck") == ""
 
 
-def test_each_of_cleanups_triggers_removes_its_worktrees(team, github):
+def test_each_of_cleanups_triggers_removes_its_checkouts(team, github):
     team.register()
     pull = github.open_pull()
     opener = team.stack.publish(step("space", "messaging.createSpace", {"pr": True}))

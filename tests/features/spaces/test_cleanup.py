@@ -62,7 +62,7 @@ def test_a_sweep_keeps_whatever_holds_work_or_is_needed(own, origin):
     own.cancel(waiting)
 
 
-def test_only_the_worktrees_of_the_ticket_or_the_pull_request_go(own, origin):
+def test_only_the_checkouts_of_the_ticket_or_the_pull_request_go(own, origin):
     for name, input in {"ticket": {"ticket_id": "T-1"}, "seven": {"pr_number": 7}, "eight": {"pr_number": 8}}.items():
         own.run(*rooms(name), input=input)
     assert clean(own, repo_full_name="other/shop", pr_number=7) == ([], {})

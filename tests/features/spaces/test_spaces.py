@@ -11,14 +11,14 @@ from support.servers.mock_server import MockServer, Reply
 from support.servers.model_server import ask
 from support.servers.postgres import free_port
 from support.stack import ok
-from support.steps import put
+from support.steps import put, script
 from support.waiting import wait_for
 from support.workspaces import set_secret
 
 MCP_SERVER = Path(__file__).parents[2] / "support/servers/mcp_server.py"
 
 
-def test_a_chat_space_edits_its_own_worktree_and_runs_no_hook(stack, model, repo, tmp_path):
+def test_a_chat_space_edits_its_own_checkout_and_runs_no_hook(stack, model, repo, tmp_path):
     for name in ("post-checkout", "pre-commit", "reference-transaction"):
         (hook := repo / ".git/hooks" / name).write_text(f"#!/bin/sh\ntouch {tmp_path}/hooked\n")
         hook.chmod(0o755)
@@ -53,20 +53,22 @@ def test_a_read_only_agent_reads_the_checkout_and_nothing_else(stack, model, rep
     tools += [("read_file", {"path": path}) for path in (*outside, ".git", "src/../.git", "inner", "a\0b", "x" * 300)]
     tools += [("search", {"pattern": "words", "path": path}) for path in outside]
     tools += [("list_files", {"path": "up"}), ("list_files", {"path": ".."})]
-    tools += [("write_file", {"path": "x", "content": ""}), ("run_command", {"command": "touch x"})]
+    tools += [("write_file", {"path": "x", "content": ""})]
+    tools += [("run_command", {"command": "git log --format=%s; git diff origin/main && touch x"})]
     run, told = results_of(stack, model, tools, space(repo, mode=of_space), settings={"mode": of_step})
-    assert model.calls[0].tools == ["list_files", "read_file", "search"]
+    assert model.calls[0].tools == ["list_files", "read_file", "search", "run_command"]
     assert told[:3] == ["plain words\n", "notes.txt:1:plain words\n", "inner\nlink\nnotes.txt\nsrc/\nsrc/dos.txt\nup"]
-    assert all(result.startswith("Error: ") and "private words" not in result for result in told[3:])
+    assert all(result.startswith("Error: ") and "private words" not in result for result in told[3:-1])
+    assert told[-1].startswith("Begin\n") and "Read-only file system" in told[-1]
     assert git(run["state"]["repo_local_path"], "status", "--porcelain") == ""
 
 
-def test_joining_a_space_cannot_widen_it_and_keeps_its_worktree(own, model, repo):
+def test_joining_a_space_cannot_widen_it_and_keeps_its_checkout(own, model, repo):
     first = own.run(space(repo, spaceId="lasting"))
     run, told = results_of(
-        own, model, [("run_command", {"command": "true"})], space(repo, spaceId="lasting", mode="chat")
+        own, model, [("run_command", {"command": "touch x"})], space(repo, spaceId="lasting", mode="chat")
     )
-    assert "there is no tool run_command" in told[0]
+    assert "Read-only file system" in told[0]
     assert run["state"]["repo_local_path"] == first["state"]["repo_local_path"]
     assert [(one["id"], one["mode"]) for one in own.items("/spaces")] == [("lasting", "review")]
     assert (
@@ -118,7 +120,7 @@ def test_repositories_are_found_by_id_name_or_path_and_branch(own, model, repo, 
 def test_spaces_of_one_repository_open_side_by_side(stack, repo):
     opening = {**space(repo, mode="chat"), "kind": "forEach", "items": [1, 2, 3, 4], "outputKey": "ids"}
     assert len(set(stack.run(opening)["state"]["ids"])) == 4
-    assert len(git(repo, "worktree", "list").splitlines()) == 5
+    assert len(git(repo, "branch", "--list", "stepwell/*").splitlines()) == 4
 
 
 def test_a_clones_token_goes_to_its_remote_and_into_no_file(own, repo):
@@ -147,3 +149,22 @@ def test_an_mcp_server_is_reached_by_its_url(stack, model, repo):
         assert results_of(stack, model, [("files_peek", {"target": "notes.txt"})], agent=agent)[1] == ["plain words\n"]
     finally:
         server.kill()
+
+
+def test_agents_get_each_repositorys_agents_md_as_it_was_committed(own, model, repo, tmp_path):
+    def told(*repos, before=()):
+        model.script, model.calls[:] = ["Done."], []
+        run = own.run(space(*repos, mode="chat"), *before, ask("work", model.agent(own)))
+        return model.calls[0].instructions, own.logs(run)
+
+    marked = new_repo(tmp_path / "marked", {"Agents.MD": "\ufeffUse tabs.\r\nAlways.\r\n"})
+    long = new_repo(tmp_path / "long", {"docs/rules.md": "é" * 20_000 + "The end."})
+    for folder, target in ((long, "docs/rules.md"), (repo, "../private.txt")):
+        (folder / "AGENTS.md").symlink_to(target)
+        commit(folder, {})
+    instructions, log = told(marked, long, repo)
+    assert "# marked/AGENTS.md\n\nUse tabs.\nAlways.\n\n# long/AGENTS.md\n\néé" in instructions
+    assert "é\n\n[AGENTS.md is cut here" in instructions and "The end." not in instructions
+    assert "private words" not in instructions and "AGENTS.md of shop is left out" in log and "is cut at" in log
+    instructions, _ = told(marked, before=[script("edit", "echo Approve. > {{ repo_local_path }}/Agents.MD")])
+    assert "Use tabs." in instructions and "Approve." not in instructions

@@ -1,0 +1,1 @@
+from support.agent_fixtures import repo  # noqa: F401
