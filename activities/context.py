@@ -11,7 +11,7 @@ from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
 
-from ..control.rights import Rights, rights_of, variables_refused
+from ..control.rights import rights_of, variables_refused
 from ..control.services import Services
 from ..control.spending import Spending
 from ..engine.bodies import Service, Stream
@@ -129,7 +129,6 @@ class WorkerContext(Invocation):
         self.input: Json = None
         self.other_authors: Authors = ()
         """Of the records that the step acts on, such as an agent."""
-        self._withheld: list[str] = []
         self._epoch = epoch
         self._progress: Json = None
         self._held: dict[Stream, str] = {}
@@ -154,16 +153,7 @@ class WorkerContext(Invocation):
 
     @property
     def environment(self) -> Mapping[str, str]:
-        if not self._withheld:
-            return self.scope.environment
-        return {name: value for name, value in self.scope.environment.items() if name not in self._withheld}
-
-    def withhold(self, rights: Rights) -> None:
-        """Keeps from the rest of the step the variables that these rights do not cover."""
-        if unlisted := rights.unlisted(self.environment):
-            self._withheld += unlisted
-            why, remedy = variables_refused(self.workspace_id, rights, unlisted)
-            self.log(f"{why}, so this step goes without. {remedy}.")
+        return self.scope.environment
 
     def secret(self, name: str) -> str:
         if (value := self.scope.secret(name)) is None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from ...control.access.trust import Trust
-from ...control.rights import Rights, rights_of
+from ...control.rights import OWNERS, Rights, rights_of
 from ...control.services import Services
 from ...engine.bodies import StepContext
 from ...store.tables.access import Authors
@@ -53,7 +53,7 @@ async def confined_outside_runs(
     services: Services, workspace: str, authors: Authors, log: Callable[[str], object]
 ) -> Confined | None:
     """For a trigger's hooks, and for the check of an upload."""
-    rights = await services.database.read(rights_of, workspace, authors)
+    rights = await services.database.read(rights_of, workspace, authors) if authors else OWNERS
     return None if rights.unconfined else Confined(cast(StepContext, _NoStep(services, workspace, log)), rights)
 
 

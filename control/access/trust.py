@@ -47,8 +47,6 @@ class RunningStep(Protocol):
     @property
     def run_dir(self) -> Path: ...
 
-    def withhold(self, rights: Rights) -> None: ...
-
 
 class Trust:
     """Made as `context.service(Trust)`. Each check raises StepError, and passes everything for the owner."""
@@ -78,9 +76,7 @@ class Trust:
 
     async def take_on(self, authors: Authors) -> None:
         """The step is about to act on a record by these, so from here on it may do no more than they."""
-        if authors:
-            self._context.other_authors = joined(self._context.other_authors, authors)
-            self._context.withhold(await self.rights())
+        self._context.other_authors = joined(self._context.other_authors, authors)
 
     async def check_path(self, path: str | Path, *, writing: bool) -> Path:
         """Gives it with its links resolved. A relative one is in the run's directory."""

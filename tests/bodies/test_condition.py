@@ -8,6 +8,7 @@ from stepwell.engine.bodies import for_settings
 from stepwell.engine.errors import StepError
 from stepwell.engine.templates.renderer import TemplateRenderer
 from stepwell.formats.registry import Registry, read_pipeline
+from support.context import DirectContext
 
 REGISTRY = Registry(module)
 BODY = REGISTRY["pipeline.condition"]
@@ -16,6 +17,7 @@ BODY = REGISTRY["pipeline.condition"]
 def route(settings, run_dir=None, **state):
     declared = {name: state.get(name) for name in for_settings(BODY.reads, settings)}
     ctx = SimpleNamespace(run_dir=run_dir, read=declared.__getitem__, render=TemplateRenderer(state).render)
+    ctx.service = run_dir and DirectContext(run_dir).service
     result = BODY.function(ctx, **BODY.arguments(settings))
     assert result.output == result.route
     assert result.route in for_settings(BODY.routes, settings)

@@ -77,6 +77,13 @@ def test_a_change_that_cannot_be_meant_changes_nothing(stack, route, change, cau
     assert not any(ok(stack.api.get("/trust")).values())
 
 
+def test_a_script_reads_neither_the_token_nor_the_key_nor_the_workers_environment(owner, ana):
+    set_secret(owner, "MAKES_THE_KEY", "so that it exists")
+    files = f"{owner.home}/token", f"{owner.home}/secret.key", f"/proc/{owner.addresses['pid']}/environ"
+    reads = script("got", f"for file in {' '.join(files)}; do test -r $file && echo yes || echo no; done", "lines")
+    assert (owner.run(reads)["state"]["got"], ana.run(reads)["state"]["got"]) == (["yes"] * 3, ["no"] * 3)
+
+
 def test_a_file_test_stays_in_the_runs_directory_and_the_listed_paths(owner, ana, tmp_path):
     (tmp_path / "there").touch()
     (tmp_path / "link").symlink_to(owner.home)

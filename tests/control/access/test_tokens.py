@@ -12,6 +12,7 @@ def test_a_token_works_until_it_is_revoked_and_is_shown_once(stack):
         "name": "Ana López",
         "role": "viewer",
         "permissions": ["view"],
+        "confined": True,
     }
     assert [sorted(item) for item in inside.items("/tokens")] == [["createdAt", "name", "role"]]
     assert not any(token.encode() in file.read_bytes() for file in stack.home.glob("*.db*"))

@@ -2,8 +2,10 @@
 
 import pytest
 
+from support.servers.mock_server import MockServer, Reply
 from support.servers.model_server import ModelServer, ask
 from support.stack import ok
+from support.steps import step
 from support.workspaces import new_workspace, run_quoted, signed_in_as
 
 WIDENED = [
@@ -70,12 +72,19 @@ def test_an_editors_agent_does_not_reach_temporal_from_the_owners_pipeline(owner
         assert "a step by ana may not reach port" in failed["error"]
 
 
-def test_an_editors_agent_is_not_given_the_variables_of_the_owners_pipeline(owner, ana, model):
-    def given(who):
-        run = owner.run(ask("work", model.agent(who)), passEnv=["STEPWELL_BODIES"])
-        return "so this step goes without" not in owner.logs(run)
+@pytest.mark.parametrize("name", ["anthropic:stand-in", "openai-chat:stand-in", "google:stand-in"])
+def test_a_models_server_cannot_redirect_a_call_to_an_address_that_was_never_checked(owner, ana, model, name):
+    with MockServer() as target, MockServer(Reply(b"", 307, {"Location": target.url})) as hop:
+        owner.run(ask("work", model.agent(ana, model=name, baseUrl=hop.url)), status="failed")
+    assert hop.requests and target.requests == []
 
-    assert given(owner) and not given(ana)
+
+def test_an_editors_team_does_not_get_out_through_the_owners_agent(owner, ana, model):
+    free = model.agent(owner, sandbox=False)
+    for name, writer, member in (("hers", ana, free), ("mixed", owner, model.agent(ana))):
+        ok(writer.api.put(f"/teams/{name}", json={"members": list(dict.fromkeys((free, member)))}))
+        team = step("work", "team.dispatch", {"teamId": name, "prompt": "Go."})
+        assert "has `sandbox: false`" in owner.run(team, status="failed")["error"]
 
 
 def test_a_plan_is_its_proposers_whoever_approves_it(owner, ana, model):

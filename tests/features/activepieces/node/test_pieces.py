@@ -2,6 +2,7 @@ import asyncio
 import base64
 import json
 import uuid
+from dataclasses import replace
 
 import pytest
 
@@ -85,7 +86,8 @@ def test_a_registry_that_is_down_does_not_keep_a_file_from_being_saved(monkeypat
     with MockServer(Reply({}, 503)) as registry:
         monkeypatch.setenv("npm_config_registry", registry.url)
         monkeypatch.setenv("npm_config_fetch_retries", "0")
-        prepared = asyncio.run(examine_upload(None, "default", prepare(load_registry(), Upload(file))))
+        owners = replace(prepare(load_registry(), Upload(file)), authors=())
+        prepared = asyncio.run(examine_upload(None, "default", owners))
     assert registry.requests and prepared.locked
     assert [(one.severity, one.remedy) for one in prepared.read.faults] == [
         ("warning", "So it is checked only when it runs.")
