@@ -11,8 +11,8 @@ if TYPE_CHECKING:
 
 class AgentsFeature(Feature):
     tables = ("tables",)
-    bodies = ("bodies",)
-    routes = ("routes",)
+    bodies = ("bodies", "checks")
+    routes = ("routes", "check_routes")
     commands = ("commands",)
 
     def attach(self, services: "Services") -> None:

@@ -1,12 +1,14 @@
 """A coding agent that speaks the Agent Client Protocol. Its argument is a JSON file: a list of actions for each prompt.
 
-It notes each prompt in FILE.prompts. An action that gives a result adds it to the answer, which is JSON.
+It notes each prompt in FILE.prompts, and loads no session while there is a FILE.forget.
+An action that gives a result adds it to the answer, which is JSON.
 """
 
 import asyncio
 import json
 import os
 import sys
+import urllib.request
 from pathlib import Path
 
 from acp import PROTOCOL_VERSION, RequestError, run_agent, schema
@@ -17,7 +19,7 @@ OPTIONS = [schema.PermissionOption(option_id=kind, name=kind, kind=kind) for kin
 
 
 class Scripted:
-    prompts = 0
+    prompts, usage = 0, None
 
     def on_connect(self, client):
         self.client = client
@@ -31,12 +33,14 @@ class Scripted:
         return schema.NewSessionResponse(session_id="one")
 
     async def load_session(self, cwd, **_):
+        if SCRIPT.with_suffix(".forget").exists():
+            raise RequestError.resource_not_found("one")
         self.folder, self.loaded = Path(cwd), True
         return schema.LoadSessionResponse()
 
     async def prompt(self, session_id, prompt, **_):
         with PROMPTS.open("a") as file:
-            print(json.dumps({"text": prompt[0].text, "loaded": self.loaded, "pid": os.getpid()}), file=file)
+            print(json.dumps({"text": prompt[0].text, "loaded": self.loaded}), file=file)
         actions = json.loads(SCRIPT.read_text())[len(PROMPTS.read_text().splitlines()) - 1]
         results = []
         for name, *arguments in actions:
@@ -47,6 +51,8 @@ class Scripted:
             results += [] if result is None else [result]
         if results:
             await self.do_say(json.dumps(results))
+        if self.usage:
+            return {"stopReason": "end_turn", "usage": self.usage}
         self.prompts += 1
         usage = schema.CumulativeUsage(total_tokens=120 * self.prompts, output_tokens=20 * self.prompts)
         await self.tell(schema.UsageUpdate(used=1, size=100, cumulative_usage=usage))
@@ -58,18 +64,33 @@ class Scripted:
     async def do_say(self, text):
         await self.tell(schema.AgentMessageChunk(content=schema.TextContentBlock(type="text", text=text)))
 
-    async def do_read(self, path):
+    async def do_borrow(self, path):
+        """Asks the client to read it."""
         return (await self.client.read_text_file(session_id="one", path=str(self.folder / path))).content
 
     async def do_write(self, path, content):
-        await self.client.write_text_file(session_id="one", path=str(self.folder / path), content=content)
+        (self.folder / path).write_text(content)
         return "written"
+
+    async def do_update(self, update):
+        await self.client._conn.send_notification("session/update", {"sessionId": "one", "update": update})
+
+    async def do_usage(self, usage):
+        """For the answer to this prompt, in place of the running totals."""
+        self.usage = usage
+
+    async def do_call_model(self):
+        url, key, model = (os.environ[f"OPENAI_{name}"] for name in ("BASE_URL", "API_KEY", "MODEL"))
+        body = json.dumps({"model": model, "messages": [{"role": "user", "content": "Hi"}]}).encode()
+        request = urllib.request.Request(f"{url}/chat/completions", body, {"Authorization": f"Bearer {key}"})
+        with urllib.request.urlopen(request) as response:
+            return json.load(response)["choices"][0]["message"]["content"]
 
     async def do_open(self, path, mode):
         """By itself, without asking."""
         try:
             (self.folder / path).open(mode).close()
-        except PermissionError:
+        except OSError:
             return False
         return True
 

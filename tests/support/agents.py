@@ -5,6 +5,8 @@ import sys
 import uuid
 from pathlib import Path
 
+import psutil
+
 from support.servers.model_server import Say, ask
 from support.stack import ok
 from support.steps import step
@@ -35,6 +37,13 @@ class CodingAgent:
                 f"/agents/{self.id}", json={"command": command, "writablePaths": [str(self._script.parent)], **fields}
             )
         )
+
+    def forget(self):
+        self._script.with_suffix(".forget").touch()
+
+    @property
+    def is_running(self):
+        return any(str(self._script) in (one.info["cmdline"] or ()) for one in psutil.process_iter(["cmdline"]))
 
     @property
     def prompts(self):

@@ -1,7 +1,6 @@
 import threading
 from pathlib import Path
 
-import psutil
 import pytest
 from sqlalchemy import NullPool, create_engine
 
@@ -62,7 +61,7 @@ def test_a_killed_worker_repeats_one_model_call_at_most_and_no_command(cluster, 
 
     cluster.kill(WORKER)
     killed.set()
-    wait_for(lambda: not is_running(coder.prompts[0]["pid"]))
+    wait_for(lambda: not coder.is_running)
     cluster.revive(WORKER)
 
     five, three, coded = map(cluster.ended, runs)
@@ -73,13 +72,6 @@ def test_a_killed_worker_repeats_one_model_call_at_most_and_no_command(cluster, 
     assert len(interrupted) == 3 and CUT_SHORT in last.tool_results[1]
     assert (coded["state"]["work"], coded["costUsd"]) == ("Pushed.", 3)
     assert coder.prompts[1]["loaded"] and "git push: cut short" in coder.prompts[1]["text"]
-
-
-def is_running(pid):
-    try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 def test_one_setting_gives_a_step_its_model_and_a_secret_comes_before_the_environment(cluster, usual):

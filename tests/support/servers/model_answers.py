@@ -110,7 +110,6 @@ def _anthropic(asked, say):
 
 
 def _responses(asked, say):
-    free_form = {tool["name"] for tool in asked.json.get("tools", ()) if tool["type"] == "custom"}
     items = []
     if say.thinking:
         items.append({"id": f"rs_{next(_ids)}", "type": "reasoning", "summary": [], "encrypted_content": "c2VhbGVk"})
@@ -118,7 +117,8 @@ def _responses(asked, say):
         content = [{"type": "output_text", "text": say.text, "annotations": []}]
         items.append({"id": f"msg_{next(_ids)}", "type": "message", "role": "assistant", "content": content})
     for name, given in say.tools:
-        kind, field = ("custom_tool_call", "input") if name in free_form else ("function_call", "arguments")
+        is_free_form = name in asked.free_form_tools
+        kind, field = ("custom_tool_call", "input") if is_free_form else ("function_call", "arguments")
         ids = {"id": f"fc_{next(_ids)}", "call_id": f"call_{next(_ids)}"}
         items.append({**ids, "type": kind, "name": name, field: arguments_text(given)})
     items = [item | {"status": "completed"} for item in items]

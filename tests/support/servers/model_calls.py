@@ -63,7 +63,10 @@ class Call:
         self.user_messages = _said_by(items, "user")
         system = [self.json.get("instructions"), *_said_by(items, "system", "developer")]
         self.instructions = "\n".join(filter(None, system))
-        self.tools = [tool.get("name", tool["type"]) for tool in self.json.get("tools", ())]
+        listed = [tool for holder in (self.json, *items) for tool in holder.get("tools", ())]
+        tools = [tool for one in listed for tool in one.get("tools", [one])]
+        self.tools = [tool.get("name", tool["type"]) for tool in tools]
+        self.free_form_tools = {tool["name"] for tool in tools if tool["type"] == "custom"}
         self.tool_results = [_text(item["output"]) for item in items if item.get("type", "").endswith("_call_output")]
 
     def _read_contents(self):
