@@ -165,10 +165,6 @@ def _about(space: Space, read_only: bool) -> str:
 
 def _checkout_of(space: Space, read_only: bool) -> Checkout:
     paths = list(space.checkouts.values())
-    for path in paths:
-        if not path.is_dir():
-            remedy = "It was removed, or is on another machine: give the steps of a space one `queue`"
-            raise StepError(f"the checkout {path} of the space {space.id} is not on this worker. {remedy}")
     return Checkout((paths[0] if len(paths) == 1 else paths[0].parent).resolve(), writable=not read_only)
 
 
