@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import cached_property
@@ -23,6 +24,10 @@ from .stores import STORES, Source, Store, spaces_folder
 from .tables import Worktree
 
 _SECONDS_AFTER_A_CANCEL = 3
+_LARGE_INDEX = 100_000
+"""Bytes, for about a thousand files."""
+_PAST_THE_SECOND = 1.02
+"""The clock by which files are dated lags a little."""
 
 
 async def clones_at(services: Services, context: WorkerContext, paths: Collection[Path]) -> list["Clone"]:
@@ -79,6 +84,18 @@ class Clone:
         if row.branch and start == row.base_commit:
             async with git.locked(store.path):
                 await self._move_branch(start)
+        await self._settle_index()
+
+    async def _settle_index(self) -> None:
+        """git distrusts each file that was written in the same second as the index.
+
+        `git add` would store all those again, since it cannot touch the borrowed objects, and Git LFS would fail on
+        them in a read-only checkout. For a few plain files that costs less than the wait.
+        """
+        status = (index := self.path / ".git/index").stat()
+        if status.st_size > _LARGE_INDEX or "filter=lfs" in read_plain(self.real_path / ".gitattributes"):
+            await asyncio.sleep(min(int(status.st_mtime) + _PAST_THE_SECOND - time.time(), _PAST_THE_SECOND))
+            index.touch()
 
     async def prepare(self) -> None:
         """Before any use of a checkout that exists."""

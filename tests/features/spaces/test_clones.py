@@ -146,6 +146,11 @@ def test_a_repository_of_any_make_is_a_source(own, tmp_path, kind):
     assert (run["state"]["work"], git(source, "show", f"{BRANCH}:b")) == ("new", "b")
 
 
+def test_a_first_commit_in_a_large_checkout_stores_only_what_changed(own, tmp_path):
+    large = new_repo(tmp_path / "large", {f"{'long-name-' * 20}{number}": str(number) for number in range(500)})
+    assert own.run(room(large), work("date > a; git add -A; git count-objects"))["state"]["work"].startswith("1 obj")
+
+
 def test_objects_from_another_file_system_are_copied_once(repo, tmp_path):
     if not Path("/dev/shm").is_dir() or Path("/dev/shm").stat().st_dev == tmp_path.stat().st_dev:
         pytest.skip("there is no second file system")
