@@ -117,9 +117,6 @@ class Confinement:
     def is_confined(self) -> bool:
         return self._wanted and not self._is_opted_out
 
-    async def may_launch(self) -> bool:
-        return await self.refusal() is None
-
     async def refusal(self) -> str | None:
         """Why this worker can start none of its programs, with the remedy."""
         return await asyncio.to_thread(self._refusal)
