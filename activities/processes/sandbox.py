@@ -117,6 +117,17 @@ class Confinement:
     def is_confined(self) -> bool:
         return self._wanted and not self._is_opted_out
 
+    def beside(self, name: str, allow_hosts: Sequence[str] | None) -> "Confinement":
+        """With the same mounts, for a program that has keys of its own. In one HOME, the others could plant its code."""
+        return Confinement(
+            self._context,
+            self._mounts,
+            confined=self._wanted,
+            home_name=f"{name} of {self._home_name}",
+            allow_hosts=self._allow_hosts if allow_hosts is None else allow_hosts,
+            note=self._write_note,
+        )
+
     async def refusal(self) -> str | None:
         """Why this worker can start none of its programs, with the remedy."""
         return await asyncio.to_thread(self._refusal)

@@ -120,7 +120,7 @@ class AgentDispatchPort(StepService):
                 mounts,
                 confined=agent.sandbox,
                 home_name=f"agent {request.agent_id}" if request.agent_id else None,
-                allow_hosts=agent.allow_hosts,
+                allow_hosts=agent.sandbox_hosts,
                 note=transcript.note,
             )
             stack.push_async_callback(confinement.aclose)

@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
 from typing import Any, TextIO
 
 import httpx2
@@ -17,7 +17,7 @@ from mcp.types import Tool as Listed
 
 from ...activities.excerpts import tail
 from ...activities.processes.launcher import open_process
-from ...activities.processes.sandbox import Launch
+from ...activities.processes.sandbox import Confinement, Launch
 from ...bodies.http.responses import decode_body
 from ...control.access.trust import Trust
 from ...engine.errors import StepError
@@ -39,14 +39,17 @@ async def mcp_tools(work: Assignment) -> AsyncIterator[list[Tool]]:
             if work.reviewing and not server.read_only_tools:
                 work.transcript.note(f"The MCP server {name} has no `readOnlyTools`, so it is left out here.")
                 continue
-            client, listed = await stack.enter_async_context(_connected(work, name, server))
+            confinement = await stack.enter_async_context(aclosing(work.confinement.beside(name, server.allow_hosts)))
+            client, listed = await stack.enter_async_context(_connected(work, confinement, name, server))
             allowed = [one for one in listed if not work.reviewing or one.name in server.read_only_tools]
             tools += [_tool(work, client, name, one, one.name in server.read_only_tools) for one in allowed]
         yield tools
 
 
 @asynccontextmanager
-async def _connected(work: Assignment, name: str, server: McpServer) -> AsyncIterator[tuple[Client, list[Listed]]]:
+async def _connected(
+    work: Assignment, confinement: Confinement, name: str, server: McpServer
+) -> AsyncIterator[tuple[Client, list[Listed]]]:
     """The client lives in a task of its own, so that its task group neither wraps nor cancels the step's work."""
     ready: asyncio.Future[tuple[Client, list[Listed]]] = asyncio.get_running_loop().create_future()
     done = asyncio.Event()
@@ -68,8 +71,8 @@ async def _connected(work: Assignment, name: str, server: McpServer) -> AsyncIte
                 transport = streamable_http_client(server.url, http_client=await stack.enter_async_context(http))
             else:
                 # Not in the checkout, where `npx` or `python -m` would run whatever a pull request put there.
-                folder = work.confinement.empty_folder()
-                launch = await work.confinement.program(work.command_of(server, folder), variables)
+                folder = confinement.empty_folder()
+                launch = await confinement.program(work.command_of(server, folder), variables)
                 transport = stdio_transport(launch, folder, errors)
             client = await stack.enter_async_context(Client(transport))
             page = await client.list_tools()
@@ -80,7 +83,7 @@ async def _connected(work: Assignment, name: str, server: McpServer) -> AsyncIte
             ready.set_result((client, listed))
             await done.wait()
 
-    with work.confinement.log_file() as errors:
+    with confinement.log_file() as errors:
         task = asyncio.create_task(keep_connected(errors))
         try:
             endings: list[asyncio.Future[Any]] = [ready, task]

@@ -96,6 +96,9 @@ class Program(Spec):
     command: Command | None = None
     env: dict[VariableName, Word] = {}
     secret_env: dict[VariableName, SecretName] = Field(default={}, description="Variables to fill from secrets.")
+    allow_hosts: list[HostPattern] | None = Field(
+        default=None, description="The hosts that it may reach. By default, the public package registries."
+    )
 
 
 class McpServer(Program):
@@ -126,9 +129,6 @@ class AgentSpec(Program):
     writable_paths: list[Annotated[str, Field(pattern=r"^(/|~/)[^\x00]*$")]] = Field(
         default=[], description="Further files, folders and sockets that its sandbox opens."
     )
-    allow_hosts: list[HostPattern] | None = Field(
-        default=None, description="The hosts that its programs may reach. By default, the public package registries."
-    )
     web_tools: StrictBool = Field(default=False, description="Lets the provider search and fetch the web for it.")
     mcp_servers: dict[Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9-]{0,23}$")], McpServer] = {}
     max_turns: Count = 50
@@ -157,6 +157,14 @@ class AgentSpec(Program):
         if self.model and self.is_coding_agent:
             return APIS[self.model.partition(":")[0]]
         return PRESET_APIS[self.preset][0] if self.preset else None
+
+    @property
+    def sandbox_hosts(self) -> list[str] | None:
+        """A coding agent starts its MCP servers itself, so its sandbox must let through their hosts too."""
+        theirs = [host for server in self.mcp_servers.values() for host in server.allow_hosts or ()]
+        if not theirs or not self.is_coding_agent:
+            return self.allow_hosts
+        return [*(["defaults"] if self.allow_hosts is None else self.allow_hosts), *theirs]
 
     def secret_names(self) -> list[str]:
         servers = self.mcp_servers.values()

@@ -18,13 +18,14 @@ from .tables import Record, agents, teams
 
 def owners_fields(spec: AgentSpec) -> list[str]:
     """Those that are set, of the fields that only the owner may set."""
+    programs = spec, *spec.mcp_servers.values()
     is_set = {
         "sandbox: false": not spec.sandbox,
         "writablePaths": spec.writable_paths,
         # An empty list only narrows.
-        "allowHosts": spec.allow_hosts,
+        "allowHosts": any(program.allow_hosts for program in programs),
         "webTools": spec.web_tools,
-        "secretEnv": any(program.secret_env for program in (spec, *spec.mcp_servers.values())),
+        "secretEnv": any(program.secret_env for program in programs),
     }
     return [f"`{name}`" for name, value in is_set.items() if value]
 

@@ -14,6 +14,7 @@ WIDENED = [
     {"allowHosts": ["example.com"]},
     {"webTools": True},
     {"command": ["true"], "secretEnv": {"KEY": "A_KEY"}},
+    {"mcpServers": {"tools": {"command": ["true"], "allowHosts": ["example.com"]}}},
     {"mcpServers": {"tools": {"command": ["true"], "secretEnv": {"KEY": "A_KEY"}}}},
 ]
 

@@ -125,6 +125,9 @@ def test_an_mcp_server_is_confined_with_the_agents_hosts_and_needs_no_edit_tool(
             own, model, calls, agent={"tools": [], "mcpServers": {"p": server}, "allowHosts": [listed.url]}
         )
         assert ("fetched" in told[0], other.requests, told[2]) == (True, [], "False")
+        agent = {"mcpServers": {"p": server | {"allowHosts": [other.url]}}, "allowHosts": [listed.url]}
+        _, told = results_of(own, model, calls[:2], agent=agent)
+        assert ["fetched" in text for text in told] == [False, True]
 
 
 def test_only_a_command_of_the_owners_opens_the_script_that_it_names(own, model, tmp_path):
