@@ -16,10 +16,11 @@ from ...store import runs
 from ...store.values import RunValues
 from . import tables
 from .clone import Clone
-from .converting import forget_worktree, is_converted
+from .converting import forget_worktree
+from .foreign import repository_of
 from .git import FETCHED, OBJECT_ID, Git, GitFailed
 from .models import CleanupScope
-from .objects import Folders, folders_of, is_repository
+from .objects import Folders
 from .plain_files import read_plain, remove_folder
 from .sources import Sources, clone_of
 from .tables import Worktree
@@ -135,7 +136,7 @@ class CheckoutCleanup(StepService):
 
     async def _unpushed(self, clone: Clone, commits: set[str]) -> set[str]:
         """Those of them that the repository has on no remote branch."""
-        if not commits or not (folders := _repository_of(clone)):
+        if not commits or not (folders := await self._repository_of(clone)):
             return commits
         git, asked = self.context.service(Git).of(folders), "".join(f"{commit}\n" for commit in commits)
         there = await git.run(folders.common, "rev-list", "--ignore-missing", "--no-walk", "--stdin", stdin=asked)
@@ -145,7 +146,7 @@ class CheckoutCleanup(StepService):
 
     async def _leave_repository(self, clone: Clone, saved_tip: str | None) -> None:
         """The space's branch goes too, unless it has commits that are nowhere else, or is checked out."""
-        if not (folders := await asyncio.to_thread(_repository_of, clone)):
+        if not (folders := await self._repository_of(clone)):
             return
         git, branch = self.context.service(Git).of(folders, writing=True), clone.row.branch
         async with git.locked(folders.common):
@@ -154,6 +155,13 @@ class CheckoutCleanup(StepService):
                 return
             if tip in (saved_tip, clone.row.base_commit) or not await self._unpushed(clone, {tip}):
                 await git.run(folders.common, "branch", "--delete", "--force", "--", branch)
+
+    async def _repository_of(self, clone: Clone) -> Folders | None:
+        """None if it is gone."""
+        if not clone.store.read("notes.json"):
+            return await repository_of(self.services, clone.row)
+        folders = clone.store.notes().repository
+        return folders if folders.common.is_dir() and folders.common.resolve() == folders.common else None
 
     def _is_about(self, worktree: Worktree, about: dict[str, str]) -> bool:
         """Blocks."""
@@ -196,15 +204,6 @@ class CheckoutCleanup(StepService):
         if any(clone.glob("worktrees/*")) or await self.services.database.read(tables.has_worktree, str(clone)):
             return True
         return bool(await git.run(clone, "--git-dir=.", "for-each-ref", "--count=1", "refs/heads", "refs/stash"))
-
-
-def _repository_of(clone: Clone) -> Folders | None:
-    """None if it is gone."""
-    if is_converted(clone.store) and clone.store.read("notes.json"):
-        folders = clone.store.notes().repository
-        return folders if folders.common.is_dir() and folders.common.resolve() == folders.common else None
-    # With no notes, nothing says who can write there.
-    return folders_of(path)._replace(foreign=True) if is_repository(path := Path(clone.row.repository)) else None
 
 
 def _other_repository(path: Path, index: list[str]) -> str | None:

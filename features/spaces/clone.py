@@ -17,6 +17,7 @@ from ...control.services import Services
 from ...engine.errors import StepError
 from . import tables
 from .converting import convert_worktree, forget_worktree, is_converted
+from .foreign import repository_of
 from .git import OBJECT_ID, Git
 from .objects import keep_lfs_files
 from .plain_files import read_plain, remove_folder
@@ -109,7 +110,8 @@ class Clone:
     async def convert(self) -> None:
         """The caller holds the path's lock."""
         if not is_converted(self.store):
-            await to_the_end(convert_worktree(self._git, self.row, self.real_path, self.store))
+            folders = await repository_of(self._services, self.row)
+            await to_the_end(convert_worktree(self._git, self.row, self.real_path, self.store, folders))
             self._context.log(f"The worktree {self.path} is now a clone of its own, with all its work.")
 
     @asynccontextmanager

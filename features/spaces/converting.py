@@ -14,7 +14,7 @@ from ...activities.processes.sandbox import Mount
 from ...control.hooks import Writer
 from ...engine.errors import StepError
 from .git import Git, GitFailed
-from .objects import Folders, folders_of, is_repository, worktree_records
+from .objects import Folders, worktree_records
 from .plain_files import folder_at, plain_files, read_plain, remove_folder, write_text
 from .stores import Source, Store
 from .tables import Worktree
@@ -36,10 +36,14 @@ def forget_worktree(repository: Folders, path: Path) -> None:
             shutil.rmtree(record.name, dir_fd=records)
 
 
-async def convert_worktree(git: Git, row: Worktree, path: Path, store: Store) -> None:
+async def convert_worktree(git: Git, row: Worktree, path: Path, store: Store, folders: Folders | None) -> None:
+    """`folders` are those of its repository."""
     if not store.path.is_dir():
+        if folders is None:
+            cause = f"the checkout {path} is a worktree of {row.repository}, which is no longer there"
+            raise StepError(f"{cause}. Its files are untouched: put that back, or copy them out", retry=False)
         draft = Store(store.path.with_name(f".{store.path.name}"))
-        await _build(git, row, path, draft, store.objects)
+        await _build(git, row, path, folders, draft, store.objects)
         await asyncio.to_thread(_sync, draft.path)
         draft.path.rename(store.path)
     waiting, repository = store.path / _WAITING, store.notes().repository
@@ -51,15 +55,11 @@ async def convert_worktree(git: Git, row: Worktree, path: Path, store: Store) ->
     await asyncio.to_thread(remove_folder, waiting)
 
 
-async def _build(git: Git, row: Worktree, path: Path, draft: Store, borrowed: Path) -> None:
-    if not is_repository(repository := Path(row.repository)):
-        cause = f"the checkout {path} is a worktree of {repository}, which is no longer there"
-        raise StepError(f"{cause}. Its files are untouched: put the repository back, or copy them out", retry=False)
-    folders = await asyncio.to_thread(folders_of, repository)
-    is_pull = repository.parent.name == "pulls" and repository.parents[2].name == "repos"
+async def _build(git: Git, row: Worktree, path: Path, folders: Folders, draft: Store, borrowed: Path) -> None:
+    is_pull = folders.common.match("repos/*/pulls/*.git")
     # Whether an agent did write was not recorded.
     writers: tuple[Writer, ...] = ("stranger",) if is_pull else ("agent",) if row.branch else ()
-    source = Source(row.repo_id, row.repo_name, repository, row.base_commit, folders, writers)
+    source = Source(row.repo_id, row.repo_name, Path(row.repository), row.base_commit, folders, writers)
     tip = await draft.fill(git, source, row.branch, ())
     top = draft.path / _WAITING
     await draft.make_git_folder(git, top, tip or row.base_commit, row.branch, borrowed)

@@ -56,7 +56,7 @@ class Git:
     def __init__(self, services: Services, context: WorkerContext) -> None:
         self._context, self._locks = context, services.settings.home / "repos" / ".locks"
         self._mounts: Sequence[Mount] | None = None
-        self._config: dict[str, str] = {}
+        self._config = {"safe.bareRepository": "all"}
         self._variables = {name: os.environ[name] for name in _FOR_REMOTES if name in os.environ}
 
     def confined(self, mounts: Sequence[Mount], git_folder: Path, work_tree: Path | None = None) -> Self:
@@ -69,7 +69,9 @@ class Git:
     def of(self, folders: Folders, *more: Mount, writing: bool = False) -> Self:
         """To be run in one of these folders."""
         if not folders.foreign:
-            return self
+            git = copy(self)
+            git._variables = self._variables | {"GIT_DIR": "."}
+            return git
         read = (folder for folder in (folders.own, *folders.objects) if not folder.is_relative_to(folders.common))
         return self.confined([Mount(folders.common, writing), *(Mount(one, False) for one in read), *more], Path())
 
@@ -77,7 +79,7 @@ class Git:
         """The account's keys, credential helpers and .netrc are not offered to a remote, nor can it lead elsewhere."""
         git = copy(self)
         git._variables = {name: value for name, value in self._variables.items() if "SSH" not in name} | _NO_LOGINS
-        git._config = {"http.followRedirects": "false"}
+        git._config = self._config | {"http.followRedirects": "false"}
         return git
 
     async def run(self, folder: Path, *arguments: str, config: Mapping[str, str] | None = None, stdin: str = "") -> str:

@@ -11,13 +11,13 @@ from ...control.access.trust import Trust
 from ...control.hooks import Writer
 from ...control.rights import rights_of, trusting
 from ...engine.errors import StepError
-from ...store import grants
 from ...store.tables.access import Authors
 from . import tables
 from .clone import Clone, clones_at
+from .foreign import checked_folders
 from .git import Git
 from .models import BRANCH_PREFIX
-from .objects import Folders, folders_of, is_repository
+from .objects import folders_of, is_repository
 from .stores import Source, spaces_folder
 from .tables import Repo
 
@@ -86,28 +86,15 @@ class Sources(StepService):
         for clone in await clones_at(self.services, self.context, [path]):
             if clone.real_path == path:
                 return await _of_checkout(clone, repo_id, name, names, branch)
-        folders = await self.folders_of(path, registered=repo_id is not None)
+        is_the_owners = repo_id is not None or (await self.context.service(Trust).rights()).unconfined
+        folders = await checked_folders(self.services, self.context.workspace_id, path, is_the_owners=is_the_owners)
+        if not folders.foreign:
+            # Here git refuses a repository of another user's, unless the account lists it in `safe.directory`.
+            await self.context.service(Git).run(path, "rev-parse", "--git-dir")
         commit = _found(await self.context.service(Git).of(folders).commit_of(folders.own, *names), branch, shown)
         is_agents = path.is_relative_to(spaces_folder(self.services.settings.home).resolve())
         writers: tuple[Writer, ...] = ("agent",) if is_agents else ("editor",) if folders.foreign else _by(branch)
         return Source(repo_id, name, path, commit, folders, writers)
-
-    async def folders_of(self, path: Path, *, registered: bool) -> Folders:
-        """A repository that others can write must not lead git to another."""
-        home, workspace = self.services.settings.home, self.context.workspace_id
-        folders = await asyncio.to_thread(folders_of, path)
-        given = await self.services.database.read(grants.of_workspace, workspace)
-        shared = [Path(grant.value) for grant in given if grant.kind == grants.PATH]
-        is_foreign = any(path.is_relative_to(one) for one in (*shared, spaces_folder(home).resolve()))
-        if not is_foreign and (registered or (await self.context.service(Trust).rights()).unconfined):
-            return folders
-        around = path, *shared, self.context.run_dir.resolve()
-        for folder in (folders.own, folders.common, *folders.objects):
-            is_stepwells = folder.is_relative_to(home.resolve())
-            if not any(folder.is_relative_to(one) for one in ((path, around[-1]) if is_stepwells else around)):
-                cause = f"others than the owner can write in {path}, and its git files lead out of it"
-                raise StepError(f"{cause}. Name the repository that they lead to", retry=False)
-        return folders._replace(foreign=True)
 
 
 async def _of_checkout(clone: Clone, repo_id: str | None, name: str, names: tuple[str, ...], branch: str) -> Source:

@@ -16,6 +16,7 @@ from typing import get_args
 
 import msgspec
 
+from ...activities.cancellation import to_the_end
 from ...control.hooks import Writer
 from ...engine.errors import StepError
 from .git import Git, GitFailed
@@ -135,7 +136,8 @@ class Store:
             self.note_writers(source.writers)
 
         try:
-            await asyncio.to_thread(fill)
+            # A next try must not find this one still at work.
+            await to_the_end(asyncio.to_thread(fill))
         except OSError as error:
             raise StepError(f"the objects of {source.name} cannot be taken over: {error}") from None
         return tip

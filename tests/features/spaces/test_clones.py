@@ -65,7 +65,10 @@ def test_a_persons_commits_on_the_branch_are_never_replaced(own, repo):
         return git(repo, "log", "--format=%s", BRANCH).split(), own.logs(run)
 
     assert again(change("a") + "; exit 1", status="failed")[0] == ["a", "Begin"]
-    assert again("git commit -q --amend -m b")[0] == ["b", "Begin"]
+    assert again(change("x"))[0] == ["x", "a", "Begin"]
+    assert again(f"{change('y')}; {change('z')}")[0][0] == "z"
+    assert again("git reset -q --hard HEAD^")[0][0] == "y"
+    assert again("git reset -q --hard HEAD~2; git commit -q --amend -m b")[0] == ["b", "Begin"]
     git(repo, "checkout", "-q", BRANCH)
     subjects, log = again(change("c"))
     assert subjects == ["b", "Begin"] and f"checked out in {repo}" in log

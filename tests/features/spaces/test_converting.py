@@ -10,7 +10,10 @@ from pathlib import Path
 import pytest
 import uvloop
 
-from stepwell.features.spaces.clone import Clone
+from stepwell.features.spaces.converting import convert_worktree
+from stepwell.features.spaces.git import Git
+from stepwell.features.spaces.objects import folders_of
+from stepwell.features.spaces.stores import Store
 from stepwell.features.spaces.tables import Worktree
 from support.agents import space
 from support.confining import Step
@@ -46,6 +49,7 @@ def test_a_worktree_goes_on_as_a_clone_with_all_that_was_under_way(own, repo, tm
     git(repo, "-c", "protocol.file.allow=always", "submodule", "add", "--quiet", str(library))
     commit(repo, {}, "Library")
     rooms = {name: space(repo, name=name, spaceId=name, mode="chat", pathOutputKey=name) for name in "abc"}
+    rooms["b"]["with"]["repoIds"] = ["{{ a }}"]
     paths = {name: Path(path) for name, path in own.run(*rooms.values())["state"].items() if name in rooms}
     for name, path in paths.items():
         as_a_worktree(path, repo, f"stepwell/{name}")
@@ -87,9 +91,10 @@ def test_a_crash_at_any_point_of_the_change_loses_nothing(repo, tmp_path, monkey
         row = Worktree(
             str(checkout), "default", name, "run", None, "shop", str(repo), f"stepwell/{name}", base, True, 0
         )
-        clone = Clone(None, context, row)
+        store = Store(checkout.parents[1] / ".stores" / name / "shop")
+        convert = partial(convert_worktree, context.service(Git), row, checkout, store, folders_of(repo))
 
-        def dying(real, *arguments, calls=calls, point=point, store=clone.store.path, **options):
+        def dying(real, *arguments, calls=calls, point=point, store=store.path, **options):
             # The store is built out of sight, so one death there stands for all.
             if not point or (store.exists() and next(calls) >= point - 1):
                 raise Died
@@ -98,8 +103,8 @@ def test_a_crash_at_any_point_of_the_change_loses_nothing(repo, tmp_path, monkey
         with monkeypatch.context() as patch:
             for function in ("rename", "replace", "unlink", "rmdir"):
                 patch.setattr(os, function, partial(dying, getattr(os, function)))
-            died = uvloop.run(dies_in(clone.prepare()))
-        uvloop.run(clone.prepare())
+            died = uvloop.run(dies_in(convert()))
+        uvloop.run(convert())
         assert (checkout / ".git").is_dir() and state_of(checkout) == before, point
         git(repo, "stash", "clear")
         if not died:

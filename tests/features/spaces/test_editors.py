@@ -62,6 +62,7 @@ def test_the_accounts_git_login_serves_only_the_owner_and_what_they_register(new
         (account := tmp_path / "account").mkdir()
         helper = f"!f() {{ echo username=x-access-token; echo password={TOKEN}; }}; f"
         git(account, "config", "--file", ".gitconfig", "credential.helper", helper)
+        git(account, "config", "--file", ".gitconfig", "safe.bareRepository", "explicit")
         cache = Path.home() / ".cache"
         stack = new_stack(HOME=str(account), XDG_CACHE_HOME=str(cache)).up()
         ok(stack.api.patch("/github", json={"apiUrl": github.api_url}))
