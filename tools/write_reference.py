@@ -32,6 +32,8 @@ VARIABLES = {
     "STEPWELL_DATABASE_URL": "A `postgresql://` URL. Default: SQLite in the home",
     "STEPWELL_SECRET_KEY": "The keys that encrypt secrets, newest first. Default: `secret.key` in the home",
     "STEPWELL_BUS_URL": "Valkey or Redis, for events from outside",
+    "STEPWELL_SANDBOX_PATHS": "Further paths that every sandbox may read, separated by `:`",
+    "STEPWELL_CLOSED_PORTS": "Further ports that others' steps may not reach, separated by commas",
     "STEPWELL_KEEP_RUNS": f"Finished runs that a workspace keeps. Default: {Settings.keep_runs:,}",
     "STEPWELL_MAX_STEPS": f"Steps that one worker runs at once. Default: {Settings.max_steps}",
     "STEPWELL_DRAIN_TIMEOUT": f"What a stopping worker gives idempotent steps. Default: {Settings.drain_seconds}s",

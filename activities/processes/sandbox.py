@@ -118,7 +118,7 @@ class Confinement:
         return self._wanted and not self._is_opted_out
 
     def beside(self, name: str, allow_hosts: Sequence[str] | None) -> "Confinement":
-        """With the same mounts, for a program that has keys of its own. In one HOME, the others could plant its code."""
+        """With the same mounts, for a program with keys of its own. In one HOME, the others could plant its code."""
         return Confinement(
             self._context,
             self._mounts,
@@ -170,11 +170,13 @@ class Confinement:
         prepare = partial(self._program, list(command), variables, mounts, proxy_port, is_owners=is_owners)
         return await to_the_end(asyncio.to_thread(prepare))
 
-    async def own_tool(self, command: Sequence[str]) -> Launch:
+    async def own_tool(self, command: Sequence[str], *, needs_sandbox: bool = False) -> Launch:
         """For Stepwell's own git in a checkout: confined with no network where the system can, and else plain."""
 
         def prepare() -> Launch:
             if self._is_opted_out or not (bubblewrap := ability().bubblewrap):
+                if needs_sandbox and (refusal := self._refusal()):
+                    raise StepError(f"cannot start {command[0]}: {refusal}", retry=False)
                 return Launch(list(command), git_environment())
             contents = self._sandboxes.contents()
             identities = contents.mount(self._mounts, self._note)

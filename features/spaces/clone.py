@@ -11,6 +11,7 @@ from pathlib import Path
 from ...activities.cancellation import to_the_end
 from ...activities.context import WorkerContext
 from ...activities.locks import FileLock
+from ...activities.processes.probe import ability
 from ...activities.processes.sandbox import Mount
 from ...control.hooks import Writer
 from ...control.services import Services
@@ -24,6 +25,8 @@ from .plain_files import read_plain, remove_folder
 from .stores import STORES, Source, Store, spaces_folder
 from .tables import Worktree
 
+_EXPOSED = "open-to-programs"
+"""Notes that a confined program could write its .git. Where none can run, only file tools write, and never there."""
 _SECONDS_AFTER_A_CANCEL = 3
 _LARGE_INDEX = 100_000
 """Bytes, for about a thousand files."""
@@ -66,7 +69,8 @@ class Clone:
 
     def inside(self, *, writing: bool) -> Git:
         """The only git that may run in `path`."""
-        return self._git.confined(self.mounts(writing=writing), self.path / ".git", self.path)
+        mounts, is_exposed = self.mounts(writing=writing), self.store.read(_EXPOSED) is not None
+        return self._git.confined(mounts, self.path / ".git", self.path, needs_sandbox=is_exposed)
 
     async def make(self, source: Source, others: Sequence[Store]) -> None:
         """Replaces whatever an interrupted call left. The caller holds the path's lock."""
@@ -126,6 +130,8 @@ class Clone:
         """None is the owner. However the block ends, the space's branch is carried back."""
         if writer:
             self.store.note_writers([writer])
+            if (await asyncio.to_thread(ability)).bubblewrap:
+                self.store.write(_EXPOSED, "")
             with FileLock(self.store.path / "in-use") as lock:
                 if not lock.try_acquire():
                     self._context.log(f"Waiting for a script that works in {self.path} with no sandbox.")

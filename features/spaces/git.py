@@ -56,13 +56,16 @@ class Git:
     def __init__(self, services: Services, context: WorkerContext) -> None:
         self._context, self._locks = context, services.settings.home / "repos" / ".locks"
         self._mounts: Sequence[Mount] | None = None
+        self._needs_sandbox = False
         self._config = {"safe.bareRepository": "all"}
         self._variables = {name: os.environ[name] for name in _FOR_REMOTES if name in os.environ}
 
-    def confined(self, mounts: Sequence[Mount], git_folder: Path, work_tree: Path | None = None) -> Self:
+    def confined(
+        self, mounts: Sequence[Mount], git_folder: Path, work_tree: Path | None = None, *, needs_sandbox: bool = False
+    ) -> Self:
         """With no network, for a repository in whose settings someone else may have named a program."""
         git = copy(self)
-        git._mounts = mounts
+        git._mounts, git._needs_sandbox = mounts, needs_sandbox
         git._variables = {"GIT_DIR": str(git_folder)} | ({"GIT_WORK_TREE": str(work_tree)} if work_tree else {})
         return git
 
@@ -106,7 +109,7 @@ class Git:
         else:
             try:
                 async with aclosing(Confinement(self._context, self._mounts)) as place, asyncio.timeout(_LONGEST):
-                    launch = await place.own_tool(command)
+                    launch = await place.own_tool(command, needs_sandbox=self._needs_sandbox)
                     code = await start(launch.command, env=launch.environment | variables, sandbox=launch.sandbox)
             except TimeoutError:
                 raise StepError(f"git {arguments[0]} did not end within {_LONGEST} s in {folder}") from None

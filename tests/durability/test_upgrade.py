@@ -2,9 +2,11 @@
 
 import pytest
 from alembic.command import upgrade
-from sqlalchemy import MetaData, create_engine, select
+from sqlalchemy import MetaData, NullPool, create_engine, select, text
 
 from stepwell.store.database import alembic_config
+from support.agents import space
+from support.repos import new_repo
 from support.servers.model_server import ask
 from support.stack import ok
 from support.steps import fail, gate, put, script, step
@@ -68,9 +70,14 @@ def test_finished_runs_are_whole_and_waiting_ones_go_on(new_stack, database_url,
     paid = step("paid", "flow.waitForEvent", {"event": "paid", "match": {"order": 7}}, outputKey="paid", after=[])
     waiting = stack.until(stack.begin(gate(), paid, put("both", "{{ paid.sum }}", after=["ask", "paid"])), "suspended")
     log, check_authors = stack.tree(finished), leave_work_of_several(stack)
+    ok(stack.api.put("/repos/mine", json={"localPath": str(new_repo(stack.folder / "mine", {"a": "a"}))}))
+    ok(stack.api.put("/agents/old", json={}))
     stack.stop()
 
     put_back(database_url, revision)
+    with create_engine(database_url, poolclass=NullPool).begin() as store:
+        spec = {"spec": b'{"command": ["true"], "reportsCost": true}'}
+        store.execute(text("UPDATE agents SET spec = :spec WHERE id = 'old'"), spec)
     stack.up()
 
     assert (stack.get(finished)["state"], stack.tree(finished), stack.logs(finished)) == (
@@ -79,6 +86,8 @@ def test_finished_runs_are_whole_and_waiting_ones_go_on(new_stack, database_url,
         "kept\n1\n",
     )
     check_authors()
+    assert ok(stack.api.get("/agents/old"))["command"] == ["true"]
+    stack.run(space("mine", mode="chat"))
     ok(stack.decide(*stack.gates(waiting)))
     for order in (8, 7):
         ok(stack.api.post("/events", json={"event": "paid", "payload": {"order": order, "sum": 10 * order}}))

@@ -66,12 +66,27 @@ def test_a_killed_worker_repeats_one_model_call_at_most_and_no_command(cluster, 
 
     five, three, coded = map(cluster.ended, runs)
     assert [asked.turn for asked in model.calls if asked.prompt == "in a call"] == [1, 2, 3, 3, 4, 5]
-    assert (five["state"]["work"], five["costUsd"], five["steps"]["work"]["attempts"]) == ("Five.", 0.05, 1)
+    assert (five["state"]["work"], five["steps"]["work"]["attempts"]) == ("Five.", 1)
+    # Five calls, and the input of the one that was lost.
+    assert 0.056 <= five["costUsd"] < 0.06
     assert [Path(run["state"]["repo_local_path"], "ledger").read_text().count("ran") for run in (five, three)] == [4, 2]
     *_, last = interrupted = [asked for asked in model.calls if asked.prompt == "in a command"]
     assert len(interrupted) == 3 and CUT_SHORT in last.tool_results[1]
     assert (coded["state"]["work"], coded["costUsd"]) == ("Pushed.", 3)
     assert coder.prompts[1]["loaded"] and "git push: cut short" in coder.prompts[1]["text"]
+
+
+def test_a_call_that_a_killed_worker_never_saw_end_counts_against_the_budget(cluster):
+    with ModelServer(
+        [Say(thinking=9000, hold=threading.Event()), Say(thinking=9000, tools=[("again", {})])], honest=True
+    ) as model:
+        agent = model.agent(cluster, price={"inputPerMTok": 1, "outputPerMTok": 10}, maxOutputTokens=10_000)
+        run = cluster.begin(ask("work", agent), budgetUsd=0.3)
+        wait_for(lambda: model.calls)
+        cluster.kill(WORKER)
+        cluster.revive(WORKER)
+        assert "more for calls that were cut off" in cluster.ended(run, "failed")["error"]
+        assert 0.27 < model.billed.usd(1, 10) <= 0.3
 
 
 def test_one_setting_gives_a_step_its_model_and_a_secret_comes_before_the_environment(cluster, usual):

@@ -200,3 +200,13 @@ def test_where_namespaces_are_denied_only_what_needs_confining_is_refused(tmp_pa
         stack.stop()
         stack.up()
         wait_for(lambda: not Path(run["state"]["home"]).parent.exists())
+
+        # As after a reboot that undoes the remedy: what a confined command wrote may name a program for git to run.
+        stack.stop()
+        denying, stack.denying = stack.denying, ()
+        command = [("run_command", {"command": "date > made"})]
+        room = results_of(stack.up(), model, command, space(repo, mode="chat"))[0]["state"]["pipeline_space_id"]
+        stack.stop()
+        stack.denying = denying
+        commit = step("commit", "git.commit", {"message": "Work", "spaceId": room})
+        assert remedy in stack.up().run(commit, status="failed")["error"]

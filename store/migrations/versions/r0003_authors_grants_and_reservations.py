@@ -1,4 +1,4 @@
-"""Adds authors and grants, and works out the authors of what is stored from who made it."""
+"""Adds authors, grants and reservations, and works out the authors of what is stored from who made it."""
 
 import json
 from typing import Any
@@ -27,6 +27,8 @@ def upgrade() -> None:
     _authors_of_pipelines()
     _authors_of_runs()
     _authors_of_records()
+    _add_reservations()
+    _forget_reports_cost()
 
 
 def _run(statement: str, **values: object) -> sa.CursorResult[Any]:
@@ -92,3 +94,31 @@ def _authors_of_records() -> None:
         )
         _by_name(table, f"(SELECT audit.actor {last})", f"(SELECT audit.at {last})")
     _copy("agents", "orchestrations other WHERE other.id = substr(agents.id, 1, 14)")
+
+
+def _add_reservations() -> None:
+    op.create_table(
+        "reservations",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("workspace_id", sa.String(), nullable=False),
+        sa.Column("accounts", sa.LargeBinary(), nullable=False),
+        sa.Column("nanos", sa.BigInteger(), nullable=False),
+        sa.Column("payer", sa.LargeBinary(), nullable=False),
+        sa.Column("estimate", sa.LargeBinary(), nullable=False),
+        sa.Column("holder", sa.String(), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    with op.batch_alter_table("month_totals", schema=None) as batch_op:
+        batch_op.add_column(sa.Column("held_nanos", sa.BigInteger(), server_default="0", nullable=False))
+
+    with op.batch_alter_table("run_budgets", schema=None) as batch_op:
+        batch_op.add_column(sa.Column("held_nanos", sa.BigInteger(), server_default="0", nullable=False))
+
+
+def _forget_reports_cost() -> None:
+    """No budget rests on an agent's own word."""
+    store, query = op.get_bind(), sa.text("UPDATE agents SET spec = :spec WHERE workspace_id = :workspace AND id = :id")
+    for workspace, agent_id, packed in store.execute(sa.text("SELECT workspace_id, id, spec FROM agents")).all():
+        if (spec := json.loads(bytes(packed))).pop("reportsCost", None) is not None:
+            store.execute(query, {"spec": json.dumps(spec).encode(), "workspace": workspace, "id": agent_id})
