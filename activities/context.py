@@ -183,6 +183,11 @@ class WorkerContext(Invocation):
             shown, self._held[stream] = self.scope.values.masker.stream(self._held.get(stream, "") + text)
             self._log(stream, shown)
 
+    def end_passage(self, stream: Stream) -> None:
+        """Shows what was held back in case it began a secret, which would otherwise come after other streams' text."""
+        with self._logging:
+            self._log(stream, self.scope.values.masker.text(self._held.pop(stream, "")))
+
     def end_log(self) -> None:
         with self._logging:
             for stream, text in self._held.items():

@@ -22,14 +22,15 @@ _VALUE_CHARS = 4000
 Record = dict[str, Any]
 """An object as the API gives it."""
 
-_COLOURS_AND_MOVES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
+# Colours and moves; titles and links; character sets, as `tput sgr0` prints, and the saving of the cursor.
+_TERMINAL_CODES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-~]|[78=>M])")
 # Control characters, and those that reorder text on the screen.
 _UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def strip_control_codes(text: str) -> str:
     """Text from a run, with nothing left in it that a terminal would act on."""
-    return _UNSAFE.sub("\ufffd", _COLOURS_AND_MOVES.sub("", text).replace("\r\n", "\n").replace("\r", "\n"))
+    return _UNSAFE.sub("\ufffd", _TERMINAL_CODES.sub("", text).replace("\r\n", "\n").replace("\r", "\n"))
 
 
 def one_line(text: str, width: int) -> str:

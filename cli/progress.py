@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import TYPE_CHECKING
 
+from .log_text import LOOKS, lines_of
 from .output import Record, counted, note, one_line, strip_control_codes, time_taken
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ _QUEUED_SECONDS = 2
 """Every run is queued for an instant, which is not worth a line."""
 
 Line = tuple[str, str]
-"""A status, which gives the colour, and the text."""
+"""A status or a kind of log line, which gives the colour, and the text."""
 
 
 @dataclass
@@ -83,9 +84,7 @@ class Progress:
         elif kind == "log":
             self._tails[data["seq"]] = (self._tails.get(data["seq"], "") + data["text"])[-_TAIL_CHARS:]
             if self._verbose:
-                self._lines += [
-                    ("log", f"  {data['path']} │ {line}") for line in strip_control_codes(data["text"]).splitlines()
-                ]
+                self._lines += [(look, f"  {data['path']} │ {line}") for look, line in lines_of(data)]
         elif kind == "run":
             self.status = data["status"]
 
@@ -219,7 +218,7 @@ def _styled(lines: list[Line]) -> "Text":
     from rich.text import Text
 
     def styled(status: str, line: str) -> Text:
-        text = Text(strip_control_codes(line), "" if status in _STYLES else "dim")
+        text = Text(strip_control_codes(line), "" if status in _STYLES else LOOKS.get(status, "dim"))
         text.stylize(_STYLES.get(status, ""), 0, 1)
         return text
 

@@ -16,7 +16,8 @@ from .jsondata import Json, as_text
 from .templates.analysis import templates_in
 
 Service = TypeVar("Service")
-Stream = Literal["stdout", "stderr", "log"]
+Stream = Literal["stdout", "stderr", "log", "command", "output", "diff"]
+"""The last three are parts of an agent's transcript, which no printed text can pass for."""
 Function = TypeVar("Function", bound=Callable[..., Any])
 T = TypeVar("T")
 Settings: TypeAlias = Mapping[str, Json]

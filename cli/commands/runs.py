@@ -12,6 +12,7 @@ from ...engine.errors import Conflict, NotFound, Refused, suggestion
 from ..calls import AsJson, Detach, Most, RunId, Verbose, connect, listed, listing_group, pairs, print_newest, send
 from ..client import ENDED, Api, route
 from ..gates import decide, describe_gate
+from ..log_text import print_chunks
 from ..output import Record, local_time, note, one_line, print_json, print_values, report, say, time_taken
 
 _PAGE = 200
@@ -114,28 +115,12 @@ def logs(
         else:
             chunks = api.items(route("runs", run_id, "logs"), stepId=step)
         if not as_json:
-            _print_chunks(chunks, labelled=step is None)
+            print_chunks(chunks, labelled=step is None)
         elif follow:
             for chunk in chunks:
                 print_json(chunk, indent=None)
         else:
             print_json({"items": list(chunks)})
-
-
-def _print_chunks(chunks: Iterable[Record], *, labelled: bool) -> None:
-    """A chunk may end in the middle of a line, which the same step's next chunk carries on."""
-    unfinished = None
-    for chunk in chunks:
-        source = (chunk["seq"], chunk["attempt"], chunk["stream"])
-        attempt = f" (attempt {chunk['attempt']})" if chunk["attempt"] > 1 else ""
-        label = f"{chunk['path']}{attempt} │ " if labelled else ""
-        lead = "" if unfinished == source else f"\n{label}" if unfinished else label
-        text = chunk["text"].replace("\r\n", "\n").replace("\r", "\n")
-        ends_line = text.endswith("\n")
-        say(lead + text.removesuffix("\n").replace("\n", f"\n{label}"), end="\n" if ends_line else "")
-        unfinished = None if ends_line else source
-    if unfinished:
-        say()
 
 
 def download(

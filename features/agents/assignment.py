@@ -14,7 +14,7 @@ from ...activities.excerpts import head, tail
 from ...activities.processes.sandbox import Confinement
 from ...control.services import Services
 from ...control.spending import Spending, add_charge, payer_of
-from ...engine.bodies import StepContext
+from ...engine.bodies import StepContext, Stream
 from ...engine.jsondata import Json, decode, encode
 from ...store.tables.costs import Charge
 from . import tables
@@ -28,7 +28,10 @@ _LARGEST_DIFF_CHARS = 1_000_000
 
 
 class Transcript:
-    """Writes whole lines, since a model speaks in scraps of words. A `label` tells agents in one log apart."""
+    """Writes whole lines, since a model speaks in scraps of words. A `label` tells agents in one log apart.
+
+    Each kind of part has a stream of its own, by which the pages and the command know it.
+    """
 
     def __init__(self, context: WorkerContext, label: str = "") -> None:
         self._context = context
@@ -37,13 +40,27 @@ class Transcript:
         self._output = ""
         """What the command has printed and the log does not have yet."""
         self._shown = self._left_out = 0
+        self._stream: Stream | None = None
+
+    def _write(self, stream: Stream, text: str) -> None:
+        if not text:
+            return
+        if self._stream and self._stream != stream:
+            self._context.end_passage(self._stream)
+        self._stream = stream
+        self._context.write(stream, text)
+
+    def _write_whole(self, stream: Stream, text: str) -> None:
+        self.end_line()
+        self._write(stream, f"{text}\n")
+        self._context.end_passage(stream)
 
     def say(self, text: str) -> None:
         """The model's own words, as they come."""
         self._end_output()
         lines, ended, rest = text.rpartition("\n")
         if ended:
-            self._context.write("stdout", "".join([self._prefix, *self._held, lines, ended]))
+            self._write("stdout", "".join([self._prefix, *self._held, lines, ended]))
             self._held.clear()
         if rest:
             self._held.append(rest)
@@ -54,14 +71,13 @@ class Transcript:
             self.say("\n")
 
     def note(self, text: str) -> None:
-        self.end_line()
-        self._context.log(self._prefix + text)
+        self._write_whole("log", self._prefix + text)
 
     def excerpt(self, heading: str, text: str) -> None:
         self.note(f"{heading}: {head(text, _EXCERPT_CHARS)}")
 
     def command(self, text: str) -> None:
-        self.note(f"$ {head(text, _SHOWN_CHARS)}")
+        self._write_whole("command", f"{self._prefix}$ {head(text, _SHOWN_CHARS)}")
 
     def output(self, text: str) -> None:
         """Of the last command, as it comes. Of a long output the log gets the start at once, and the end at its end."""
@@ -70,7 +86,7 @@ class Transcript:
         self._output += text
         if not self._left_out:
             lines = self._output[: self._output.rfind("\n", 0, _SHOWN_CHARS - self._shown) + 1]
-            self._context.write("log", lines)
+            self._write("output", lines)
             self._output, self._shown = self._output[len(lines) :], self._shown + len(lines)
         if (excess := len(self._output) - _SHOWN_CHARS) > 0:
             self._output, self._left_out = self._output[excess:], self._left_out + excess
@@ -79,8 +95,8 @@ class Transcript:
         if self._output:
             end = tail(self._output, _SHOWN_CHARS // 4)
             if missing := self._left_out + max(len(self._output.rstrip()) - len(end), 0):
-                self._context.log(f"[{missing:,} characters are left out here.]")
-            self._context.log(end)
+                self._write("log", f"[{missing:,} characters are left out here.]\n")
+            self._write("output", f"{end}\n")
         self._output, self._shown, self._left_out = "", 0, 0
 
     def diff(self, path: str, old: str | None, new: str) -> None:
@@ -91,7 +107,9 @@ class Transcript:
         # First, since the signs in front of its lines would keep a secret of several lines from being known.
         before, after = (self._context.scope.values.masker.text(text).splitlines() for text in (old or "", new))
         lines = unified_diff(before, after, "/dev/null" if old is None else path, path, lineterm="")
-        self.note(f"Edited {path}\n" + head("\n".join(lines), _SHOWN_CHARS))
+        self.note(f"Edited {path}")
+        if changes := head("\n".join(lines), _SHOWN_CHARS):
+            self._write_whole("diff", changes)
 
 
 class Journal:
