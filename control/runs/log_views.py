@@ -18,6 +18,7 @@ from ...store.costs import NOTHING, Spent
 from ...store.nodes import StoredNode
 from ...store.tables.runs import PipelineRun, StoredChunk
 from ...store.values import shown
+from ..rights import rights_of
 from ..services import Services
 from .sent_secrets import masked_view, masker_of_run, shown_of_run
 from .views import RunSummary, attempts_of, run_summary
@@ -68,6 +69,8 @@ class RunOutline(RunSummary):
     """One for each step reached. In a loop: the one that failed the run, else an open one, else the last."""
     cause: NodeView | None
     retriedAs: str | None
+    confinedBy: list[str]
+    """Those of its authors whom the owner does not trust. With none, it is not confined."""
 
 
 class LogChunk(TypedDict):
@@ -219,6 +222,7 @@ def run_outline(connection: Connection, services: Services, workspace: str, run_
         "nodes": _node_views(connection, run.id, rows),
         "cause": _node_views(connection, run.id, [cause])[0] if cause else None,
         "retriedAs": retry.id if retry else None,
+        "confinedBy": list(dict.fromkeys(one.name for one in rights_of(connection, workspace, run.authors).untrusted)),
     }
     return masked_view(masker_of_run(connection, services.vault, services.registry, run), outline)
 

@@ -44,6 +44,7 @@ def pages(stack):
         "/settings": "New agent",
         "/settings/repositories": "No repositories yet",
         "/settings/tokens": "maria",
+        "/settings/trust": "Fully trusted editors",
         "/settings/audit": "Create token",
     }
     return {f"/w/{inside.workspace}{address}": words for address, words in found.items()}

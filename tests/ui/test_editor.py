@@ -319,3 +319,22 @@ def test_a_flow_operation_that_cannot_be_applied_names_the_cause(stack, given, c
     answer = stack.api.post("/editor/flow?id=any", json=given)
     assert answer.is_client_error
     assert cause in answer.text
+
+
+def test_a_session_and_a_scripts_sandbox_are_set_and_unset_stays_unset(visitor):
+    source = (
+        "id: ID\nsteps:\n  - {id: ask, bodyKey: conversation.promptAgent, with: {prompt: Go.}}\n"
+        "  - {id: test, bodyKey: pipeline.bashScript, with: {script: make, sandbox: false}}\n"
+    )
+    editing = Editing(visitor, source)
+    editing.select("ask")
+    editing.settings.get_by_label("Session").select_option("continue")
+    editing.select("test")
+    sandbox = editing.settings.get_by_label("Sandbox")
+    expect(sandbox).to_have_value("false")
+    sandbox.select_option(label="Not set")
+    editing.fill("Allow hosts", "[defaults, github.com]")
+    assert [step["with"] for step in editing.saved()["definition"]["steps"]] == [
+        {"prompt": "Go.", "session": "continue"},
+        {"script": "make", "allowHosts": ["defaults", "github.com"]},
+    ]

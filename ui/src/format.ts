@@ -41,6 +41,7 @@ export const slot = (iso: string) => slots.format(new Date(iso));
 export const moment = (iso: string) => moments.format(new Date(iso));
 export const count = (number: number) => number.toLocaleString("en");
 export const counted = (number: number, noun: string) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+export const listed = (names: string[]) => new Intl.ListFormat("en-GB").format(new Set(names));
 export const shortId = (id: string) => id.slice(0, 8);
 export const capitalised = (text: string) => text.charAt(0).toUpperCase() + text.slice(1);
 

@@ -1,5 +1,5 @@
 import { ChevronLeft, CircleAlert, CircleCheck, Info, type LucideIcon, TriangleAlert } from "lucide-react";
-import type { ComponentProps, ReactNode } from "react";
+import { type ComponentProps, type ReactNode, useState } from "react";
 import { Link } from "wouter";
 import { Button } from "./controls";
 
@@ -49,6 +49,18 @@ export function Section({ title, actions, children }: { title: string; actions?:
       </div>
       {children}
     </section>
+  );
+}
+
+export function Fold({ name, open, children }: { name: string; open?: boolean; children: ReactNode }) {
+  // It must not close under the hand that clears its last setting.
+  const [wasOpen, setWasOpen] = useState(open);
+  if (open && !wasOpen) setWasOpen(true);
+  return (
+    <details className="settings-fold" open={wasOpen}>
+      <summary>{name}</summary>
+      <div className="stack">{children}</div>
+    </details>
   );
 }
 

@@ -1,7 +1,8 @@
 import { ArrowUp, Copy, Plus, Trash2 } from "lucide-react";
 import { Button, Field, IconButton, Switch } from "../components/controls";
+import { Fold } from "../components/layout";
 import { branchesOf, type Place, placeAfter, subtreesOf, type Tree, withoutSubtrees } from "./flowTree";
-import { type Change, Fold, type Schema, SchemaFields } from "./SchemaFields";
+import { type Change, type Schema, SchemaFields } from "./SchemaFields";
 import { type Data, type Location, read, rewritten, setAt, valueAt, written } from "./yamlText";
 
 /** Applies one of Activepieces' operations. The request is made from the tree as it is by then. */

@@ -1,8 +1,9 @@
 /** A form made from a JSON Schema. */
 import { Plus, X } from "lucide-react";
-import { createContext, type ReactNode, use, useState } from "react";
+import { createContext, type ReactNode, use } from "react";
 import { asText, parseJson, toJson } from "../api/json";
 import { Button, Field, IconButton } from "../components/controls";
+import { Fold } from "../components/layout";
 import { capitalised } from "../format";
 import { Typed } from "./Typed";
 import { dataOf, isData, type Location, listOf, read, readTyped, valueAt, written } from "./yamlText";
@@ -148,18 +149,6 @@ function Group({ name, open, at, children }: { name: string; open?: boolean; at:
         <IconButton icon={X} label={`Remove ${name.toLowerCase()}`} onClick={() => onChange(at, undefined)} />
       )}
     </div>
-  );
-}
-
-export function Fold({ name, open, children }: { name: string; open?: boolean; children: ReactNode }) {
-  // It must not close under the hand that clears its last setting.
-  const [wasOpen, setWasOpen] = useState(open);
-  if (open && !wasOpen) setWasOpen(true);
-  return (
-    <details className="settings-fold" open={wasOpen}>
-      <summary>{name}</summary>
-      <div className="stack">{children}</div>
-    </details>
   );
 }
 

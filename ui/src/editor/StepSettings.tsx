@@ -2,11 +2,12 @@ import { keepPreviousData, useQuery } from "@tanstack/react-query";
 import { Plus, Unlink } from "lucide-react";
 import type { Schemas } from "../api/client";
 import { Button, Field, IconButton } from "../components/controls";
+import { Fold } from "../components/layout";
 import type { After } from "../graph/definition";
 import { Coded } from "./Coded";
 import { type NativeEdits, routeOf, routesQuery } from "./nativeEdits";
 import { descendantsOf, listAround, type Outline, type Placed, siblingsOf } from "./outline";
-import { type Change, Fold, type Schema, SchemaFields } from "./SchemaFields";
+import { type Change, type Schema, SchemaFields } from "./SchemaFields";
 import type { Spot } from "./stepEdits";
 import { Typed } from "./Typed";
 import { dataOf } from "./yamlText";
@@ -33,6 +34,25 @@ const HELP: Record<string, string> = {
   timeout: "As in 30s, 10m or 24h.",
   idempotent: "False if its effect must never be applied twice.",
 };
+
+const SESSION = { session: "With continue, the agent still knows what it read and said in an earlier step or round." };
+const HELP_OF_BODY: Record<string, Record<string, string>> = {
+  "conversation.promptAgent": SESSION,
+  "team.dispatch": SESSION,
+  "flow.forEach": SESSION,
+  "pipeline.bashScript": {
+    sandbox:
+      "Not set, it is confined where that is needed. True always confines it. False never does, and is the owner's to say.",
+    allowHosts: "A list such as [defaults, github.com], which confines it to those hosts. Only the owner may give one.",
+  },
+};
+
+function settingsOf({ key, settings }: Schemas["Catalogue"]["bodies"][number]): Schema {
+  const schema: Schema = settings;
+  const help = Object.entries(HELP_OF_BODY[key] ?? {});
+  const helped = help.map(([name, description]) => [name, { ...schema.properties?.[name], description }]);
+  return { ...schema, properties: { ...schema.properties, ...Object.fromEntries(helped) } };
+}
 
 function stepSchema({ $defs }: Schema): Schema {
   const fields = Object.entries($defs?.Step?.properties ?? {});
@@ -115,7 +135,7 @@ export function StepSettings(props: Props) {
       <Field label="Id">
         {(control) => <Typed {...control} oneLine text={step.id} commit={(id) => edits.rename(step.id, id.trim())} />}
       </Field>
-      {body && <SchemaFields live schema={body.settings} value={data.with} at={["with"]} onChange={onChange} />}
+      {body && <SchemaFields live schema={settingsOf(body)} value={data.with} at={["with"]} onChange={onChange} />}
       {fields([...(OF_KIND.get(data.kind) ?? []), "outputKey", "when"])}
       {isLoop && (
         <Button small icon={Plus} onClick={() => offerAt({ list: [...step.location, "steps"] })}>

@@ -12,8 +12,9 @@ import { Loaded, More, Notice, Refusal } from "../components/layout";
 import { Tag } from "../components/Status";
 import { toast } from "../components/Toasts";
 import { When } from "../components/time";
-import { counted } from "../format";
+import { counted, listed } from "../format";
 import type { Definition } from "../graph/definition";
+import { useCaller } from "../shell/session";
 import type { Draft, Stored } from "./draft";
 import { FaultNotices } from "./Workbench";
 
@@ -46,8 +47,25 @@ function Refused({ title, base, onClose }: { title: string; base: Stored; onClos
   );
 }
 
+/** The diff leaves out what others wrote in earlier versions, which the publisher takes on too. */
+function TakingOn({ base, authors }: { base: Stored; authors: string[] }) {
+  const published = useGet("/templates/{id}", { path: { id: base.id } }).data?.published;
+  return (
+    <Notice tone="wait">
+      <strong>This draft holds changes by {listed(authors)}.</strong> Publishing makes them yours: they will run
+      unconfined, with all that the worker's account can reach.
+      {published?.confined &&
+        ` That goes for all that it keeps of version ${published.version}, which is confined now, so read the whole source and not only the changes below.`}
+      {base.files.length > 0 && ` Its files become yours too: ${listed(base.files)}.`}
+    </Notice>
+  );
+}
+
 export function PublishDialog({ draft, published, onClose }: Props & { published: number | null }) {
   const { id, base } = draft;
+  const me = useCaller();
+  // A confined author of the caller's own name is an earlier token.
+  const others = me.confined ? [] : base.authors.filter((name) => base.confined || name !== me.name);
   if (!base.valid) return <Refused title="It cannot be published yet" base={base} onClose={onClose} />;
   const isBehind = !base.version && base.basedOn !== published;
   const publish = async () => {
@@ -61,10 +79,11 @@ export function PublishDialog({ draft, published, onClose }: Props & { published
     <FormDialog
       title="Publish these changes?"
       wide
-      verb={isBehind ? "Publish anyway" : "Publish"}
+      verb={isBehind ? "Publish anyway" : others.length ? "Publish as my own" : "Publish"}
       submit={publish}
       onClose={onClose}
     >
+      {others.length > 0 && <TakingOn base={base} authors={others} />}
       {isBehind && (
         <Notice tone="wait">
           Version {published} was published after this draft was begun. What the draft undoes is among the changes
@@ -73,7 +92,10 @@ export function PublishDialog({ draft, published, onClose }: Props & { published
       )}
       <FaultNotices faults={base.faults} />
       <Changes id={id} to="draft" revision={base.revision} />
-      <p className="muted small">New runs and its triggers will use it. Runs that have begun keep their version.</p>
+      <p className="muted small">
+        New runs and its triggers will use it. Runs that have begun keep their version.
+        {me.confined && " It will run confined, as all that you publish does."}
+      </p>
     </FormDialog>
   );
 }
@@ -144,8 +166,10 @@ export function HistoryDialog({ draft, published, onClose }: Props & { published
                 <strong>{item.version ? `Version ${item.version}` : "Draft"}</strong>
                 {item.version && item.version === published && <Tag tone="good">Published</Tag>}
                 {item.restoredFrom && <Tag>as version {item.restoredFrom}</Tag>}
+                {item.confined && <Tag tone="wait">Confined</Tag>}
                 <span className="grow clip muted small">
                   {item.createdBy}, <When at={item.createdAt} />
+                  {item.authors.some((name) => name !== item.createdBy) && `, with work by ${listed(item.authors)}`}
                 </span>
               </button>
             ))}

@@ -1,11 +1,17 @@
 import { createContext, use } from "react";
 import type { Schemas } from "../api/client";
 
-export const Caller = createContext<Schemas["CallerView"]>({ workspace: "", name: "", role: "", permissions: [] });
+export const Caller = createContext<Schemas["CallerView"]>({
+  workspace: "",
+  name: "",
+  role: "",
+  permissions: [],
+  confined: true,
+});
 
 export const useCaller = () => use(Caller);
 
 /** Only decides what is offered. The server checks again. */
-export function useMay(permission: "operate" | "decide" | "edit" | "administer"): boolean {
+export function useMay(permission: "operate" | "decide" | "edit" | "administer" | "own"): boolean {
   return useCaller().permissions.includes(permission);
 }

@@ -1,36 +1,62 @@
 import { Download } from "lucide-react";
-import { useLayoutEffect, useRef } from "react";
+import { memo, useLayoutEffect, useRef } from "react";
 import { api, type Schemas } from "../../api/client";
 import { LIVE, usePages } from "../../api/queries";
+import { Diff } from "../../components/Diff";
 import { Loaded, More, Scroller } from "../../components/layout";
+import "./log.css";
+import { asPrinted, wordForWord } from "./terminal";
 
 type Chunk = Schemas["LogChunk"];
 
-// biome-ignore lint/suspicious/noControlCharactersInRegex: these are a terminal's colours and cursor moves.
-const TERMINAL_CODES = /\x1b\[[0-?]*[ -/]*[@-~]/g;
+type Part = "command" | "output" | "diff" | "spoken" | "remark" | "plain";
+
+/** By its stream and never by its text, so that nothing which is printed can pass for a command or an edit. */
+function partOf({ stream }: Chunk, isAgent: boolean): Part {
+  if (stream === "command" || stream === "output" || stream === "diff") return stream;
+  return !isAgent ? "plain" : stream === "stdout" ? "spoken" : "remark";
+}
 
 /** Chunks that follow on from each other, joined. */
-function passages(chunks: Chunk[], byStream: boolean) {
-  const joined: (Chunk & { isFirst: boolean })[] = [];
+function passages(chunks: Chunk[], isAgent: Props["isAgent"]) {
+  const joined: (Chunk & { key: string; part: Part; isFirst: boolean })[] = [];
+  const begun = new Map<string, number>();
   for (const chunk of chunks) {
     const last = joined.at(-1);
+    const part = partOf(chunk, isAgent(chunk.stepId));
     const goesOn = last?.seq === chunk.seq && last.attempt === chunk.attempt;
-    if (goesOn && (!byStream || last.stream === chunk.stream)) last.text += chunk.text;
-    else joined.push({ ...chunk, isFirst: !goesOn });
+    if (goesOn && last.part === part) last.text += chunk.text;
+    else {
+      // Several may begin in one millisecond.
+      const number = (begun.get(chunk.at) ?? 0) + 1;
+      begun.set(chunk.at, number);
+      joined.push({ ...chunk, key: `${chunk.at} ${number}`, part, isFirst: !goesOn });
+    }
   }
   return joined;
 }
+
+const Passage = memo(({ part, text }: { part: Part; text: string }) =>
+  part === "diff" ? (
+    <Diff text={wordForWord(text)} />
+  ) : (
+    <pre className={`text ${part}`}>{part === "command" ? wordForWord(text) : asPrinted(text)}</pre>
+  ),
+);
 
 type Props = {
   runId: string;
   seq?: number;
   live: boolean;
   /** An agent's own words come on stdout, and are set apart from its prompts and tool calls. */
-  transcript?: boolean;
+  isAgent: (stepId: string) => boolean;
 };
 
+export const asksAnAgent = (bodyKey?: string | null) =>
+  /^(conversation\.|team\.|agent\.|flow\.forEach$)/.test(bodyKey ?? "");
+
 /** The end of a run's text, or of one node's. It follows new text unless the reader has scrolled up. */
-export function Log({ runId, seq, live, transcript = false }: Props) {
+export function Log({ runId, seq, live, isAgent }: Props) {
   const request = { path: { id: runId }, query: { seq } };
   const log = usePages("/runs/{id}/logs/tail", request, { every: live && LIVE, backwards: true });
   const pane = useRef<HTMLDivElement>(null);
@@ -66,11 +92,8 @@ export function Log({ runId, seq, live, transcript = false }: Props) {
         <Loaded query={log}>
           {(chunks) =>
             chunks.length ? (
-              passages(chunks, transcript).map((passage) => (
-                <div
-                  key={`${passage.seq} ${passage.at} ${passage.stream}`}
-                  className={transcript ? (passage.stream === "stdout" ? "spoken" : "muted") : undefined}
-                >
+              passages(chunks, isAgent).map((passage) => (
+                <div key={passage.key}>
                   {passage.isFirst && (!seq || passage.attempt > 1) && (
                     <div className="log-source">
                       {[!seq && passage.path, passage.attempt > 1 && `attempt ${passage.attempt}`]
@@ -78,7 +101,7 @@ export function Log({ runId, seq, live, transcript = false }: Props) {
                         .join(" · ")}
                     </div>
                   )}
-                  <pre className="text">{passage.text.replace(TERMINAL_CODES, "")}</pre>
+                  <Passage part={passage.part} text={passage.text} />
                 </div>
               ))
             ) : (

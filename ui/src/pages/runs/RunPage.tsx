@@ -8,12 +8,12 @@ import { isOpen, Status, Tag } from "../../components/Status";
 import { Elapsed, TimeLeft, When } from "../../components/time";
 import { Value } from "../../components/Value";
 import { costAndTokens } from "../../cost";
-import { counted, shortId } from "../../format";
-import type { Definition } from "../../graph/definition";
+import { counted, listed, shortId } from "../../format";
+import { type Definition, stepsOf } from "../../graph/definition";
 import { at, useQueryString } from "../../shell/address";
 import { gateAddress, headline } from "../approvals/waiting";
 import { Artifacts } from "./Artifacts";
-import { Log } from "./Log";
+import { asksAnAgent, Log } from "./Log";
 import { type Place, useRun } from "./live";
 import { RunActions } from "./RunActions";
 import { RunGraph } from "./RunGraph";
@@ -52,6 +52,7 @@ export function RunPage({ params }: { params: { id: string } }) {
         <>
           <Status status={data.status} pill />
           {data.dryRun && <Tag>Dry run</Tag>}
+          {data.confinedBy.length > 0 && <Tag tone="wait">Confined</Tag>}
         </>
       }
       lead={<RunFacts run={data} />}
@@ -86,6 +87,7 @@ function RunFacts({ run }: { run: Run }) {
         ),
         Duration: run.startedAt && <Elapsed from={run.startedAt} to={run.finishedAt} />,
         Cost: costAndTokens(run),
+        "Confined because": run.confinedBy.length > 0 && `${listed(run.confinedBy)} had a hand in it`,
         "Called by": runLink(run.parentRunId),
         "Retry of": runLink(run.retryOf),
         "Retried as": runLink(run.retriedAs),
@@ -139,7 +141,7 @@ function RunBody({ run, definition }: { run: Run; definition?: Definition }) {
             <RunGraph run={run} definition={definition} selected={stepId} onSelect={(step) => select({ step })} />
           )}
           {view === "timeline" && <Timeline run={run} selected={place} onSelect={selectNode} />}
-          {view === "log" && <Log runId={run.id} live={isOpen(run.status)} />}
+          {view === "log" && <RunLog run={run} definition={definition} />}
           {view === "data" && <RunData run={run} />}
           {view === "artifacts" && (
             <Scroller label="Artifacts" className="pane">
@@ -161,6 +163,15 @@ function RunBody({ run, definition }: { run: Run; definition?: Definition }) {
       </div>
     </>
   );
+}
+
+function RunLog({ run, definition }: { run: Run; definition?: Definition }) {
+  const asking = (definition ? stepsOf(definition) : []).filter(({ bodyKey }) => asksAnAgent(bodyKey));
+  const agents = new Set([
+    ...asking.map(({ id }) => id),
+    ...run.nodes.flatMap((node) => (node.tokens ? node.stepId : [])),
+  ]);
+  return <Log runId={run.id} live={isOpen(run.status)} isAgent={(stepId) => agents.has(stepId)} />;
 }
 
 function WaitingGates({ run }: { run: Run }) {

@@ -15,7 +15,7 @@ import { allSteps, type Definition, stepsOf } from "../../graph/definition";
 import { at, useQueryString } from "../../shell/address";
 import { useMay } from "../../shell/session";
 import { Artifacts } from "./Artifacts";
-import { Log } from "./Log";
+import { asksAnAgent, Log } from "./Log";
 import type { Place } from "./live";
 import { canRetry, RetryDialog, topLevel } from "./RunActions";
 
@@ -56,7 +56,7 @@ export function StepPanel({ run, definition, stepId, place, onSelect, onClose }:
     run.nodes.find((node) => node.stepId === stepId)?.status === "running" ? "log" : "result",
   );
   const tab = TABS.find(([key]) => key === (query.tab ?? firstTab))?.[0] ?? "result";
-  const isAgent = !!node?.tokens || /^(conversation|team)\./.test(step?.bodyKey ?? "");
+  const isAgent = !!node?.tokens || asksAnAgent(step?.bodyKey);
   const tabs = TABS.map(([key, name]) => [key, key === "log" && isAgent ? "Transcript" : name] as const);
   const panel = useRef<HTMLElement>(null);
   // On a phone it is below the graph.
@@ -102,7 +102,7 @@ export function StepPanel({ run, definition, stepId, place, onSelect, onClose }:
             <>
               <Tabs label="Views of the step" options={tabs} value={tab} onChange={(tab) => change({ tab })} />
               {tab === "log" ? (
-                <Log runId={node.runId} seq={node.seq} live={live} transcript={isAgent} />
+                <Log runId={node.runId} seq={node.seq} live={live} isAgent={() => isAgent} />
               ) : (
                 <Scroller label="Details of the step" className="pane">
                   {tab === "result" && <Result node={node} live={live} onSelect={onSelect} />}

@@ -2,15 +2,19 @@ import { useEffect, useRef } from "react";
 import { LIVE, queryClient, useGet } from "../../api/queries";
 import { isOpen } from "../../components/Status";
 
-/** The run, kept fresh while it is open. When it ends, the rest of the page is read one last time. */
-export function useRun(id: string) {
-  const run = useGet("/runs/{id}/outline", { path: { id } }, { every: ({ status }) => isOpen(status) && LIVE });
-  const open = run.data && isOpen(run.data.status);
+/** When a run ends, the rest of the page is read one last time. */
+export function useLastReading(open: boolean | undefined) {
   const wasOpen = useRef(open);
   useEffect(() => {
     if (wasOpen.current && !open) void queryClient.invalidateQueries();
     wasOpen.current = open;
   }, [open]);
+}
+
+/** The run, kept fresh while it is open. */
+export function useRun(id: string) {
+  const run = useGet("/runs/{id}/outline", { path: { id } }, { every: ({ status }) => isOpen(status) && LIVE });
+  useLastReading(run.data && isOpen(run.data.status));
   return run;
 }
 

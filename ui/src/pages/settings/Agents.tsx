@@ -1,100 +1,62 @@
 import { Bot } from "lucide-react";
+import { useState } from "react";
 import { api } from "../../api/client";
-import { isCollection, parseJson, toJson } from "../../api/json";
 import { usePages } from "../../api/queries";
-import { TextArea, TextField } from "../../components/controls";
-import { FormDialog } from "../../components/Dialog";
+import { Button } from "../../components/controls";
 import { When } from "../../components/time";
 import { useMay } from "../../shell/session";
-import { Records, refuseIfTaken } from "./Records";
-
-const IN_THE_FORM = ["model", "instructions", "apiKeySecret", "baseUrl"];
-
-function otherSettings(agent: object = {}): string {
-  const isOther = (name: string) => !["id", "updatedAt", ...IN_THE_FORM].includes(name);
-  const others = Object.entries(agent).filter(([name, value]) => isOther(name) && value !== null);
-  return others.length ? toJson(Object.fromEntries(others), 2) : "";
-}
+import { AgentCheck } from "./AgentCheck";
+import { AgentForm } from "./AgentForm";
+import { PRESETS } from "./agentFields";
+import { Records } from "./Records";
+import "./settings.css";
 
 export function Agents() {
   const agents = usePages("/agents");
+  const [checking, check] = useState<string>();
   return (
-    <Records
-      noun="agent"
-      plural="agents"
-      icon={Bot}
-      about="An agent is a model with instructions, or a coding agent's command. Steps name it by its id."
-      query={agents}
-      nameOf={({ id }) => id}
-      mayChange={useMay("edit")}
-      editable
-      columns={[
-        {
-          name: "Agent",
-          look: "main",
-          cell: ({ id, description, instructions }) => (
-            <>
-              <strong>{id}</strong>
-              <div className="muted small">{description ?? instructions}</div>
-            </>
-          ),
-        },
-        {
-          name: "Runs on",
-          look: "extra muted",
-          cell: ({ model, command }) => model ?? command?.[0] ?? "The default model",
-        },
-        { name: "Changed", look: "extra end muted", cell: ({ updatedAt }) => <When at={updatedAt} /> },
-      ]}
-      removal={{
-        verb: "Delete",
-        warning: "Steps that name it will fail.",
-        remove: ({ id }) => api.delete("/agents/{id}", { path: { id } }),
-      }}
-      form={(agent, close) => (
-        <FormDialog
-          title={agent ? `Change ${agent.id}` : "New agent"}
-          verb="Save"
-          wide
-          onClose={close}
-          submit={async (text) => {
-            if (!agent) refuseIfTaken(text("id"), "id", agents.data);
-            const others = parseJson(text("others").trim() || "{}");
-            if (!isCollection(others)) throw new Error("The other settings must be a JSON object.");
-            const named = Object.fromEntries(IN_THE_FORM.filter(text).map((name) => [name, text(name)]));
-            return api.put("/agents/{id}", { path: { id: text("id") }, body: { ...others, ...named } });
-          }}
-        >
-          <div className="pair">
-            <TextField label="Id" name="id" defaultValue={agent?.id} readOnly={!!agent} />
-            <TextField
-              label="Model"
-              name="model"
-              optional
-              placeholder="provider:name"
-              defaultValue={agent?.model ?? ""}
-            />
-          </div>
-          <TextArea label="Instructions" name="instructions" optional defaultValue={agent?.instructions ?? ""} />
-          <div className="pair">
-            <TextField
-              label="Secret that holds the API key"
-              name="apiKeySecret"
-              optional
-              defaultValue={agent?.apiKeySecret ?? ""}
-            />
-            <TextField label="Base URL" name="baseUrl" optional defaultValue={agent?.baseUrl ?? ""} />
-          </div>
-          <TextArea
-            label="Other settings"
-            name="others"
-            optional
-            className="mono"
-            help="As JSON: price, tools, command, mcpServers and the rest."
-            defaultValue={otherSettings(agent)}
-          />
-        </FormDialog>
-      )}
-    />
+    <>
+      <Records
+        noun="agent"
+        plural="agents"
+        icon={Bot}
+        about="An agent is a model with instructions, or a coding agent such as Claude Code. Steps name it by its id."
+        query={agents}
+        nameOf={({ id }) => id}
+        mayChange={useMay("edit")}
+        editable
+        columns={[
+          {
+            name: "Agent",
+            look: "main",
+            cell: ({ id, description, instructions }) => (
+              <>
+                <strong>{id}</strong>
+                <div className="muted small">{description ?? instructions}</div>
+              </>
+            ),
+          },
+          {
+            name: "Runs on",
+            look: "extra muted",
+            cell: ({ model, preset, command }) =>
+              [preset ? PRESETS[preset] : command?.[0], model].filter(Boolean).join(" · ") || "The default model",
+          },
+          { name: "Changed", look: "extra end muted", cell: ({ updatedAt }) => <When at={updatedAt} /> },
+        ]}
+        removal={{
+          verb: "Delete",
+          warning: "Steps that name it will fail.",
+          remove: ({ id }) => api.delete("/agents/{id}", { path: { id } }),
+        }}
+        action={({ id }) => (
+          <Button small variant="quiet" aria-label={`Check ${id}`} onClick={() => check(id)}>
+            Check
+          </Button>
+        )}
+        form={(agent, close) => <AgentForm agent={agent} existing={agents.data} onClose={close} />}
+      />
+      {checking && <AgentCheck id={checking} onClose={() => check(undefined)} />}
+    </>
   );
 }

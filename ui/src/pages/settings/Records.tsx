@@ -17,6 +17,8 @@ type Props<Row> = {
   /** The dialog that adds one or, given a row, changes it. */
   form: (row: Row | undefined, close: () => void) => ReactNode;
   editable?: boolean;
+  /** What else can be done with one. */
+  action?: (row: Row) => ReactNode;
   removal?: { verb: string; warning: string; remove: (row: Row) => Promise<unknown> };
 };
 
@@ -32,6 +34,7 @@ export function Records<Row>({
   mayChange,
   form,
   editable,
+  action,
   removal,
 }: Props<Row>) {
   const [editing, edit] = useState<{ row?: Row }>();
@@ -42,6 +45,7 @@ export function Records<Row>({
     look: "end",
     cell: (row) => (
       <>
+        {action?.(row)}
         {editable && <IconButton icon={Pencil} label={`Change ${nameOf(row)}`} onClick={() => edit({ row })} />}
         {removal && <IconButton icon={Trash2} label={`${removal.verb} ${nameOf(row)}`} onClick={() => remove(row)} />}
       </>

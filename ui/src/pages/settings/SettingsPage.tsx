@@ -6,12 +6,14 @@ import { Agents } from "./Agents";
 import { Audit } from "./Audit";
 import { Secrets, Tokens, Workspaces } from "./access";
 import { Repositories } from "./Repositories";
+import { Trust } from "./Trust";
 
 const PARTS = [
   { name: "Agents", address: "/settings", needs: "view", View: Agents },
   { name: "Repositories", address: "/settings/repositories", needs: "view", View: Repositories },
   { name: "Secrets", address: "/settings/secrets", needs: "edit", View: Secrets },
   { name: "Tokens", address: "/settings/tokens", needs: "administer", View: Tokens },
+  { name: "Trust", address: "/settings/trust", needs: "edit", View: Trust },
   { name: "Workspaces", address: "/settings/workspaces", needs: "view", View: Workspaces },
   { name: "Audit log", address: "/settings/audit", needs: "administer", View: Audit },
 ];

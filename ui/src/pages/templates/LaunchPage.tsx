@@ -12,6 +12,7 @@ import { LazyGraph } from "../../graph/LazyGraph";
 import { at, useQueryString } from "../../shell/address";
 import { useMay } from "../../shell/session";
 import { RunsTable } from "../runs/RunsTable";
+import { Confined } from "./Confined";
 import "./launch.css";
 import { TemplateSwitch } from "./switches";
 
@@ -35,6 +36,7 @@ export function LaunchPage({ params: { id } }: { params: { id: string } }) {
         )
       }
     >
+      {template.data?.published && <Confined version={template.data.published} />}
       <Loaded query={template}>
         {(template) =>
           definition ? (
