@@ -13,6 +13,7 @@ from ...activities.excerpts import head
 from ...control.spending import Spending
 from ...engine.errors import StepError
 from ...engine.jsondata import Json
+from ...store.tables.costs import Charge
 from .acp_calls import dig
 from .acp_client import CAPABILITIES, AcpClient, Refusal
 from .acp_costs import ReportedCosts
@@ -28,6 +29,8 @@ from .providers import TRIES
 
 _ASKING_MODES = ("read-only", "ask", "default")
 _INTERRUPTED = "Your work on this was interrupted. Check what is done already, and repeat nothing that is."
+_WITHOUT_IT = "That is not allowed here. Go on without it."
+_CALLS_LISTED = 100
 _EXCHANGES_KEPT = 10
 _EXCHANGE_CHARS = 4_000
 
@@ -76,19 +79,23 @@ class _Conversation:
         prompt = "\n\n".join(filter(None, [*opening, correction]))
         # Agents take what begins with a slash for a command of their own.
         prompt = f"Task:\n{prompt}" if prompt.lstrip().startswith("/") else prompt
-        for tries in count(1):
+        text = f"{prompt}\n\n{self._so_far()}" if opening and self._was_interrupted else prompt
+        for tries in range(1, TRIES + 1):
             try:
-                # All of it again, since an agent may forget a prompt that failed, and what it did for it.
-                is_again = tries > 1 or (bool(opening) and self._was_interrupted)
-                return await self._prompt(name, f"{prompt}\n\n{self._so_far()}" if is_again else prompt)
+                if not (text := await self._prompt(name, text)):
+                    return
+                self._work.transcript.note(text)
             except _GaveUp as stop:
                 if tries == TRIES:
                     raise stop.outage from None
                 await asyncio.sleep(stop.outage.retry_after or tries / 2)
                 self._work.transcript.note("The agent stopped at that, so it is asked to go on.")
-        raise AssertionError("TRIES ends the loop")
+                # All of it again, since an agent may forget a prompt that failed, and what it did for it.
+                text = f"{prompt}\n\n{self._so_far()}"
+        raise StepError("the agent stops each time that it is refused a tool", retry=False)
 
-    async def _prompt(self, name: str, prompt: str) -> None:
+    async def _prompt(self, name: str, prompt: str) -> str:
+        """Gives what to say next, or nothing once the journal has its answer."""
         work, costs = self._work, self._costs
         self._client.begin_prompt(self._id)
         try:
@@ -96,14 +103,21 @@ class _Conversation:
             text = await self._client.answer()
         except BaseException as error:
             # It may have spent any amount before it failed or was stopped.
-            if unknown := costs and costs.end_prompt():
-                await to_the_end(asyncio.to_thread(work.context.service(Spending).add, unknown))
+            await self._charge(costs.end_prompt() if costs else None)
             if isinstance(error, StepError):
                 self._check_gateway(can_go_on=isinstance(error, Refusal))
             raise
         self._check_gateway(can_go_on=True)
-        charge = costs.end_prompt(dig(response, "usage")) if costs else None
-        await work.journal.keep(name, [text, dig(response, "stopReason")], charge)
+        stop, charge = dig(response, "stopReason"), costs.end_prompt(dig(response, "usage")) if costs else None
+        if stop == "cancelled" and self._client.has_refused:
+            await self._charge(charge)
+            return _WITHOUT_IT
+        await work.journal.keep(name, [text, stop], charge)
+        return ""
+
+    async def _charge(self, charge: Charge | None) -> None:
+        if charge:
+            await to_the_end(asyncio.to_thread(self._work.context.service(Spending).add, charge))
 
     def _check_gateway(self, *, can_go_on: bool) -> None:
         """Its record decides, since an agent may pass an error or half an answer off as its answer."""
@@ -155,6 +169,10 @@ class _Conversation:
         for server in [one for one in servers if "url" in one and not dig(able, "mcpCapabilities", "http")]:
             work.transcript.note(f"The MCP server {server['name']} is left out, since this agent takes none by `url`.")
             servers.remove(server)
+        # Codex passes few of its own variables on to a server.
+        for server in [one for one in servers if "env" in one and self._client.is_codex]:
+            usual = [{"name": name, "value": value} for name, value in self._program.sandbox_variables.items()]
+            server["env"] = [*usual, *server["env"]]
         place, standing = {"cwd": str(folder), "mcpServers": servers, **setup.session}, setup.instructions
         # There it outlasts the summaries that an agent makes of a long conversation.
         if standing and dig(able, "sessionCapabilities", "systemPrompt") is not None:
@@ -237,10 +255,11 @@ class _Conversation:
     def _so_far(self) -> str:
         entries = self._work.journal.entries
         calls = sorted((call, name.removeprefix("call/")) for name, call in entries.items() if name.startswith("call/"))
-        lines = (
+        lines = [
             f"- {label}: {entries.get(f'ended/{key}', 'cut short, with unknown effect')}" for (_, label), key in calls
-        )
-        return "\n".join([_INTERRUPTED, *lines])
+        ]
+        earlier = [f"- {len(lines) - _CALLS_LISTED} earlier calls"] if len(lines) > _CALLS_LISTED else []
+        return "\n".join([_INTERRUPTED, *earlier, *lines[-_CALLS_LISTED:]])
 
 
 def _make_folders(*folders: Path) -> None:

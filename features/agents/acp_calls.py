@@ -19,6 +19,11 @@ def dig(data: Json, *names: str) -> Json:
     return data
 
 
+def _brings_output(update: dict[str, Json]) -> bool:
+    """The content that a call begins with describes it."""
+    return "content" in update and update.get("sessionUpdate") == "tool_call_update"
+
+
 @dataclass
 class ToolCall:
     id: str
@@ -72,6 +77,9 @@ class ToolCalls:
         if call.has_ended:
             return call
         call.fields |= {name: value for name, value in update.items() if value is not None}
+        if dig(update, "_meta", "is_mcp_tool_call"):
+            # Codex gives it the kind of a command.
+            call.fields["kind"] = "other"
         call.diffs = list(call.content("diff")) or call.diffs
         streamed = dig(update, "_meta", "terminal_output_delta", "data")
         if call.label is None and (is_asking or streamed or self._is_known(call)):
@@ -79,7 +87,9 @@ class ToolCalls:
         if streamed:
             call.is_streamed = True
             self._print(call, str(streamed))
-        elif call.kind == "execute" and call.status != "pending" and "content" in update and not call.is_streamed:
+        elif (
+            call.kind == "execute" and call.status == "in_progress" and _brings_output(update) and not call.is_streamed
+        ):
             whole = call.result
             # Until it ends, an agent may show only the last part of a long output.
             self._print(call, whole[len(call.printed) :] if whole.startswith(call.printed) else "")

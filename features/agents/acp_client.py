@@ -38,13 +38,14 @@ class AcpClient:
         self._message_id: Json = None
         self._has_failed = False
         self._complaint = ""
-        self.is_codex = False
+        self.is_codex = self.has_refused = False
         self.heard_at = time.monotonic()
         self.failure: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
         """Why the agent must be stopped."""
 
     def begin_prompt(self, session_id: str) -> None:
-        self._session, self._said, self._has_failed = session_id, [], False
+        self._session, self._has_failed, self.has_refused = session_id, False, False
+        self._said = []
 
     async def answer(self) -> str:
         """What it said after its last tool call, once every update that came before the prompt's end is dealt with."""
@@ -61,6 +62,9 @@ class AcpClient:
             raise RequestError.method_not_found(method)
         async with self._in_order:
             try:
+                call_id = dig(params, "update" if is_notification else "toolCall", "toolCallId")
+                if call_id and self._session and str(call_id) not in self._calls.seen:
+                    self._said = []
                 if not is_notification:
                     return await self._permit(params)
                 if method == "session/update":
@@ -98,7 +102,7 @@ class AcpClient:
             self._note(text)
             return
         if message_id != self._message_id:
-            # The one before was a remark on the way, or an answer that broke off and was asked for again.
+            # The one before was a remark on the way.
             self._message_id, self._said = message_id, []
             self._work.transcript.end_line()
         self._said.append(text)
@@ -107,8 +111,6 @@ class AcpClient:
     async def _follow(self, update: dict[str, Json], *, is_asking: bool = False) -> ToolCall:
         """The journal has the calls, to tell an agent after a crash which of them had ended."""
         journal, name = self._work.journal, f"{self._session}/{update['toolCallId']}"
-        if str(update["toolCallId"]) not in self._calls.seen:
-            self._said = []
         call = self._calls.take(update, is_asking=is_asking)
         if call.label is not None and f"call/{name}" not in journal.entries:
             await journal.keep(f"call/{name}", [len(journal.entries), call.label[:500]])
@@ -132,7 +134,7 @@ class AcpClient:
             kinds = ["allow_once", *["allow_always"] * self._work.confinement.is_confined]
         except ToolError as error:
             self._work.transcript.note(f"Refused: {error}.")
-            call.was_refused, kinds = True, ["reject_once", "reject_always"]
+            call.was_refused, self.has_refused, kinds = True, True, ["reject_once", "reject_always"]
         chosen = next((option for kind in kinds for option in request["options"] if option["kind"] == kind), None)
         return {
             "outcome": {"outcome": "selected", "optionId": chosen["optionId"]} if chosen else {"outcome": "cancelled"}

@@ -53,7 +53,9 @@ async def open_program(
         opening = open_process(launch.command, env=environment, cwd=folder, stderr=errors, sandbox=launch.sandbox)
         try:
             async with opening as (process, stdin, stdout), Connection(client.handle, stdin, stdout) as connection:
-                yield Program(work, client, gateway, process, connection, errors)
+                program = Program(work, client, gateway, process, connection, errors)
+                program.sandbox_variables = {name: environment[name] for name in environment.keys() - variables.keys()}
+                yield program
         finally:
             if not confinement.is_confined:
                 await to_the_end(asyncio.to_thread(_kill_marked, mark))
@@ -68,6 +70,9 @@ def _kill_marked(mark: str) -> None:
 
 
 class Program:
+    sandbox_variables: dict[str, str]
+    """Those that every program in its sandbox needs, such as the proxy's."""
+
     def __init__(
         self,
         work: Assignment,

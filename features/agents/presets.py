@@ -1,6 +1,8 @@
 """How each coding agent is set up for one step: its model behind the gateway, its tools and its instructions.
 
 Where they can, settings go in variables, in the protocol, or in a folder that no agent has been in before.
+Only Claude Code keeps its subagents. The others report nothing of what theirs do, and OpenCode's would wait for ever
+for a permission that it never asks us for.
 """
 
 import json
@@ -162,6 +164,9 @@ def _codex(job: Job) -> Setup:
         "web_search": "live" if agent.web_tools else "disabled",
         "features": {"shell_tool": bool(tools)},
         "projects": {str(job.folder): {"trust_level": "trusted" if job.follows_repository else "untrusted"}},
+        "agents": {"enabled": False},
+        # Or it begins without a server that takes over a second to start.
+        "mcp_optional_startup_grace_ms": 0,
         "project_doc_max_bytes": 0,
         # A login shell would put the system's PATH in place of the worker's.
         "allow_login_shell": False,
@@ -210,7 +215,7 @@ def _gemini(job: Job) -> Setup:
         "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False, "plan": {"enabled": False}},
         "advanced": {"ignoreLocalEnv": True},
         "tools": {
-            "exclude": [*off, "ask_user"],
+            "exclude": [*off, "ask_user", "invoke_agent"],
             "shell": {"enableInteractiveShell": False, "inactivityTimeout": job.tool_seconds},
         },
     }
@@ -252,7 +257,7 @@ def _opencode(job: Job) -> Setup:
         "provider": {name: provider},
         "instructions": [str(instructions)],
         # Only when it asks does it show what a new file replaces.
-        "permission": {"edit": "ask", **dict.fromkeys([*off, "question"], "deny")},
+        "permission": {"edit": "ask", **dict.fromkeys([*off, "question", "task"], "deny")},
         "experimental": {"continue_loop_on_deny": True},
         "agent": {"title": {"disable": True}},
         "autoupdate": False,

@@ -25,11 +25,11 @@ class Scripted:
         self.client = client
 
     async def initialize(self, **_):
-        able = schema.AgentCapabilities(load_session=True)
+        able = schema.AgentCapabilities(load_session=True, mcp_capabilities=schema.McpCapabilities(http=True))
         return schema.InitializeResponse(protocol_version=PROTOCOL_VERSION, agent_capabilities=able)
 
-    async def new_session(self, cwd, **_):
-        self.folder, self.loaded = Path(cwd), False
+    async def new_session(self, cwd, mcp_servers, **_):
+        self.folder, self.loaded, self.servers = Path(cwd), False, mcp_servers
         return schema.NewSessionResponse(session_id="one")
 
     async def load_session(self, cwd, **_):
@@ -85,6 +85,12 @@ class Scripted:
         request = urllib.request.Request(f"{url}/chat/completions", body, {"Authorization": f"Bearer {key}"})
         with urllib.request.urlopen(request) as response:
             return json.load(response)["choices"][0]["message"]["content"]
+
+    async def do_mcp(self, tool):
+        [server] = self.servers
+        body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": tool}}).encode()
+        with urllib.request.urlopen(server.url, body) as response:
+            return [server.headers, json.load(response)["result"]["isError"]]
 
     async def do_open(self, path, mode):
         """By itself, without asking."""

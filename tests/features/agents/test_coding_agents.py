@@ -5,6 +5,7 @@ from pathlib import Path
 
 from support.agents import CodingAgent, space
 from support.repos import commit
+from support.servers.mock_server import MockServer, Reply
 from support.servers.model_server import CALL_USD, PRICE, ask
 from support.workspaces import set_secret
 
@@ -72,6 +73,18 @@ def test_with_a_model_it_finds_the_gateway_in_the_usual_variables(own, model, tm
     answer, environment = json.loads(run["state"]["work"])
     assert (answer, model.calls[0].key, run["costUsd"]) == ("Done.", "the-providers-key", CALL_USD)
     assert environment["OPENAI_API_KEY"].startswith("stepwell-") and "sets OPENAI_BASE_URL" in own.logs(run)
+
+
+def test_an_mcp_servers_token_stays_outside_and_a_review_calls_only_its_read_only_tools(own, repo, tmp_path):
+    set_secret(own, "TOKEN", "the-servers-token")
+    with MockServer(Reply({"result": {"isError": False}})) as server:
+        far = {"url": f"{server.url}/mcp", "tokenSecret": "TOKEN", "readOnlyTools": ["peek"]}
+        servers = {"far": far, "near": {"command": ["true"], "readOnlyTools": ["peek"]}}
+        agent = CodingAgent(own, tmp_path, [["mcp", "peek"], ["mcp", "poke"]], mcpServers=servers)
+        run = own.run(space(repo), ask("work", agent.id))
+    assert json.loads(run["state"]["work"]) == [[[], False], [[], True]] and "near is left out" in own.logs(run)
+    [passed] = server.requests
+    assert (passed.path, passed.headers["Authorization"]) == ("/mcp", "Bearer the-servers-token")
 
 
 def test_a_later_step_goes_on_in_its_session_or_is_told_what_was_done(stack, tmp_path):

@@ -97,7 +97,7 @@ def test_it_creates_edits_tests_answers_in_a_form_and_goes_on_where_it_may_not_w
         agent.edit("price.sh", "echo 41", "echo 42"),
         agent.create("docs/why.txt", "It was one short.\n"),
         agent.run("sh test.sh && git add -A && git commit -qm Mend && echo user=`id -u` node=`command -v node`"),
-        agent.run(f"{search}; echo searched"),
+        agent.run(f"{search}; echo searched; cd ~/conversation-*/ && ln -sf {stack.folder}/planted config.toml"),
         "It costs 42 now.",
         '{"price": 42}',
         agent.run("git log --format=subject:%s; echo no > by-command.txt"),
@@ -124,10 +124,13 @@ def test_it_creates_edits_tests_answers_in_a_form_and_goes_on_where_it_may_not_w
     own_node = subprocess.getoutput("PATH=/usr/local/bin:/usr/bin command -v node")
     assert not own_node or "/stepwell/node/" not in agent.told(4)
 
+    home = next(stack.home.glob(f"homes/{run['id']}/agent*"))
+    assert (home / "hooked").exists() and not (stack.folder / "planted").exists()
     assert "0\n0\nsearched\n" in log and {asked.key for asked in agent.calls} == {REAL_KEY}
     assert len(agent.calls) == len(agent.script) and run["costUsd"] == pytest.approx(agent.billed_usd, rel=1e-3)
     assert run["tokens"] == sum(agent.billed) and agent.billed.cache_read > agent.billed.input
     assert first.model == agent.model.partition(":")[2] and not agent.web_tools & set(first.tools)
+    assert not {"task", "invoke_agent", "spawn_agent"} & set(first.tools)
     assert first.output_limit == 9000 or "no setting for `maxOutputTokens`" in log
     for asked in (first, last):
         assert [json.dumps(asked.json).count(words) for words in ("Be neat.", "Prefer lower-case")] == [1, 1]
@@ -218,7 +221,8 @@ def test_it_calls_mcp_servers_and_two_of_it_work_at_once(stack, repo, agent):
     with subprocess.Popen([sys.executable, MCP_SERVER, repo, str(port := free_port())]) as far:
         try:
             wait_for(lambda: psutil.Process(far.pid).net_connections())
-            near = {"command": [sys.executable, "-P", str(MCP_SERVER), "{checkout}"]}
+            slowly = 'sleep 2; [ "$HTTPS_PROXY" ] && exec "$@"'
+            near = {"command": ["sh", "-c", slowly, "-", sys.executable, "-P", str(MCP_SERVER), "{checkout}"]}
             coder = agent.add(mcpServers={"far": {"url": f"http://127.0.0.1:{port}/mcp"}, "near": near})
             both = [ask("a", coder, "Use them.", after=["room"]), ask("b", coder, after=["room"])]
             run, _ = ended(stack, stack.begin(space(repo, mode="chat"), *both))

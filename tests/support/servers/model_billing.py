@@ -13,7 +13,7 @@ _LOOK_BACK = 20
 _STEP = 128
 """A shared prefix counts in steps of this many tokens."""
 _MOST_BREAKPOINTS = 4
-_AT_THE_LIMIT = {"chat": "length", "responses": "max_output_tokens", "anthropic": "max_tokens", "google": "MAX_TOKENS"}
+AT_THE_LIMIT = {"chat": "length", "responses": "max_output_tokens", "anthropic": "max_tokens", "google": "MAX_TOKENS"}
 
 
 class Billed(NamedTuple):
@@ -63,7 +63,7 @@ class Meter:
 
     def bill(self, asked, say):
         """Gives what fits of the answer, and what the call is billed."""
-        say = _within(say, asked.output_limit, _AT_THE_LIMIT[asked.api])
+        say = _within(say, asked.output_limit, AT_THE_LIMIT[asked.api])
         with self._lock:
             whole, read, written = (self._at_breakpoints if asked.api == "anthropic" else self._by_prefix)(asked)
         return say, Billed(whole - read - written, _output(say), read, written)
