@@ -21,7 +21,7 @@ def on_a_terminal(stack, *arguments):
     with subprocess.Popen([STEPWELL, *arguments], stdin=subprocess.DEVNULL, stdout=theirs, stderr=theirs, env=env):
         os.close(theirs)
         # Linux ends a terminal with an error.
-        with open(ours, "rb", buffering=0) as terminal, suppress(OSError):
+        with os.fdopen(ours, "rb", buffering=0) as terminal, suppress(OSError):
             while more := terminal.read(65536):
                 shown += more
     return shown.decode()
