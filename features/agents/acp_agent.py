@@ -29,6 +29,9 @@ from .providers import TRIES
 
 _ASKING_MODES = ("read-only", "ask", "default")
 _INTERRUPTED = "Your work on this was interrupted. Check what is done already, and repeat nothing that is."
+_IN_PARTS = (
+    "Your answer was cut short on its way. Give it again from its start, whole, and shorter if it was very long."
+)
 _WITHOUT_IT = "That is not allowed here. Go on without it."
 _CALLS_LISTED = 100
 _EXCHANGES_KEPT = 10
@@ -92,7 +95,9 @@ class _Conversation:
                 self._work.transcript.note("The agent stopped at that, so it is asked to go on.")
                 # All of it again, since an agent may forget a prompt that failed, and what it did for it.
                 text = f"{prompt}\n\n{self._so_far()}"
-        raise StepError("the agent stops each time that it is refused a tool", retry=False)
+        if text == _WITHOUT_IT:
+            raise StepError("the agent stops each time that it is refused a tool", retry=False)
+        raise StepError("the agent's answer was cut short each time. Raise its `maxOutputTokens`, or ask for less")
 
     async def _prompt(self, name: str, prompt: str) -> str:
         """Gives what to say next, or nothing once the journal has its answer."""
@@ -109,6 +114,8 @@ class _Conversation:
             raise
         self._check_gateway(can_go_on=True)
         stop, charge = dig(response, "stopReason"), costs.end_prompt(dig(response, "usage")) if costs else None
+        if stop == "end_turn" and self._client.is_answer_in_doubt:
+            return _IN_PARTS
         if stop == "cancelled" and self._client.has_refused:
             await self._charge(charge)
             return _WITHOUT_IT
@@ -196,7 +203,7 @@ class _Conversation:
             installed = await install(agent.preset, work.transcript.note)
         if taken := sorted(variables.keys() & setup.variables.keys()):
             work.transcript.note(f"Stepwell sets {', '.join(taken)} for this agent, so the record's value is not used.")
-        self._client = AcpClient(work, folder, self._costs)
+        self._client = AcpClient(work, folder, self._costs, self._gateway)
         opening = open_program(work, self._client, self._gateway, installed, variables | setup.variables)
         self._program = await self._closing.enter_async_context(opening)
         return setup

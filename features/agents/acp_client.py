@@ -15,6 +15,7 @@ from .acp_calls import ToolCall, ToolCalls, dig
 from .acp_costs import ReportedCosts
 from .assignment import Assignment
 from .checkout import check_paths
+from .gateway import Gateway
 from .models import ToolError
 from .presets import allowed_tools
 
@@ -28,7 +29,8 @@ class Refusal(StepError):
 
 
 class AcpClient:
-    def __init__(self, work: Assignment, folder: Path, costs: ReportedCosts | None) -> None:
+    def __init__(self, work: Assignment, folder: Path, costs: ReportedCosts | None, gateway: Gateway | None) -> None:
+        self._gateway, self._broken_before = gateway, 0
         self._work, self._costs, self._calls = work, costs, ToolCalls(work.transcript, folder)
         self._tools = allowed_tools(work)
         self._in_order = asyncio.Lock()
@@ -45,7 +47,19 @@ class AcpClient:
 
     def begin_prompt(self, session_id: str) -> None:
         self._session, self._has_failed, self.has_refused = session_id, False, False
-        self._said = []
+        self._begin_answer(self._broken_answers)
+
+    @property
+    def is_answer_in_doubt(self) -> bool:
+        """Whether the model was cut short as it spoke. What an agent then makes of the parts is not to be trusted."""
+        return self._broken_answers > self._broken_before
+
+    @property
+    def _broken_answers(self) -> int:
+        return self._gateway.broken_answers if self._gateway else 0
+
+    def _begin_answer(self, broken_before: int) -> None:
+        self._said, self._broken_before = [], broken_before
 
     async def answer(self) -> str:
         """What it said after its last tool call, once every update that came before the prompt's end is dealt with."""
@@ -57,14 +71,14 @@ class AcpClient:
             return "".join(self._said)
 
     async def handle(self, method: str, params: Json, is_notification: bool) -> Json:
-        self.heard_at = time.monotonic()
+        self.heard_at, broken_before = time.monotonic(), self._broken_answers
         if method != "session/request_permission" and not is_notification:
             raise RequestError.method_not_found(method)
         async with self._in_order:
             try:
                 call_id = dig(params, "update" if is_notification else "toolCall", "toolCallId")
                 if call_id and self._session and str(call_id) not in self._calls.seen:
-                    self._said = []
+                    self._begin_answer(broken_before)
                 if not is_notification:
                     return await self._permit(params)
                 if method == "session/update":

@@ -79,6 +79,8 @@ class Gateway:
         """Good only here, for this step. With the sandbox off, others on the machine can reach the port."""
         self.failure: asyncio.Future[StepError] = asyncio.get_running_loop().create_future()
         """Why the step must end at once."""
+        self.broken_answers = 0
+        """How many have reached the agent only in part, which it may join to the next one or take for whole."""
         self._meter, self._stall_seconds = Meter(work), parse_duration(work.agent.stall_timeout)
         self._slots = asyncio.Semaphore(_MOST_AT_ONCE)
         self._tasks: set[asyncio.Task[None]] = set()
@@ -203,6 +205,9 @@ class Gateway:
             said = f"{request.model} broke off its answer: {self._message_of(request.error)}"
             is_final = OUT_OF_CREDIT.search(str(request.error))
             failure = self._fail(StepError(said, retry=False)) if is_final else Outage(said)
+        self.broken_answers += request.has_tools and bool(
+            request.ending == "length" or (failure and request.streamed_bytes)
+        )
         if request.ending == "length" and call.lowered_limit:
             cause = f"the budget had room for only {call.lowered_limit:,} tokens of the agent's answer"
             failures.append(StepError(f"{cause}. To go on, raise it and retry the run", fatal=True))

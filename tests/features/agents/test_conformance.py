@@ -14,9 +14,10 @@ import pytest
 
 from stepwell.features.agents.providers import TRIES
 from support.agents import space
-from support.real_agents import KEY_SECRET, REAL_AGENTS, REAL_KEY, Codex, Gemini, OpenCode
+from support.real_agents import KEY_SECRET, REAL_AGENTS, REAL_KEY, ClaudeCode, Codex, Gemini, OpenCode
 from support.repos import new_repo
 from support.servers.mock_server import MockServer, Reply
+from support.servers.model_billing import AT_THE_LIMIT
 from support.servers.model_server import Say, ask, refusal
 from support.servers.postgres import free_port
 from support.unprivileged import IS_ROOT, UnprivilegedStack
@@ -148,6 +149,22 @@ def test_one_that_may_only_read_and_search_writes_nothing_and_runs_no_hook(stack
     assert not list(stack.home.glob(f"homes/{run['id']}/*/hooked")) and list(stack.home.glob(f"homes/{run['id']}/*"))
     assert run["state"]["work"] == "Looked." and json.dumps(agent.calls[0].json).count("Prefer lower-case") == 1
     assert isinstance(agent, Codex) or agent.web_tools <= set(agent.calls[0].tools)
+
+
+@pytest.mark.parametrize("kind", [ClaudeCode, OpenCode], ids=lambda kind: kind.preset)
+def test_an_answer_that_came_in_parts_is_asked_for_again(stack, kind):
+    """These two would give only its last part, or the parts joined. The others stop by themselves."""
+
+    def provider(asked):
+        if len(agent.calls) == 1:
+            return Say("Broken, and broken again.", hang_up=True, pause=0.02)
+        if len(agent.calls) == 2:
+            return Say("First half.", finish=AT_THE_LIMIT[asked.api])
+        return "Whole." if "cut short on its way" in json.dumps(asked.json) else "Second half."
+
+    with kind(stack) as agent:
+        agent.says(provider)
+        assert ended(stack, stack.begin(agent.step()))[0]["state"]["work"] == "Whole."
 
 
 def test_a_budget_stops_it_before_the_provider_bills_more(stack, repo, agent):
