@@ -189,6 +189,8 @@ class AgentSpec(Program):
             raise ValueError("with `command`, give a `model` too, which tells the gateway whose API it calls")
         if self.fallback_models or self.model_settings:
             raise ValueError("`fallbackModels` and `modelSettings` are not for a coding agent, which has its own")
+        if self.preset == "codex" and (self.model or "").startswith("openai-chat:"):
+            raise ValueError("codex speaks only OpenAI's Responses API: write openai:NAME, or use the preset opencode")
         spoken = PRESET_APIS[self.preset] if self.preset else tuple(dict.fromkeys(APIS.values()))
         if self.model and APIS.get(self.model.partition(":")[0]) not in spoken:
             raise ValueError(f"the `model` of {self.preset or 'a coding agent'} must be one of {' or '.join(spoken)}")

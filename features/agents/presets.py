@@ -145,8 +145,6 @@ def _claude_code(job: Job) -> Setup:
 
 def _codex(job: Job) -> Setup:
     work, agent, tools = job.work, job.work.agent, allowed_tools(job.work)
-    if (agent.model or "").startswith("openai-chat:"):
-        raise StepError("Codex speaks only OpenAI's Responses API. Write openai:NAME, or use opencode", retry=False)
     if agent.max_output_tokens:
         work.transcript.note("Codex has no setting for `maxOutputTokens`, so it does not apply.")
     if tools and "run" not in tools:
