@@ -4,7 +4,7 @@ import time
 
 import psutil
 
-from . import Figure, adding
+from stepwell.benchmarks.cases import Figure, adding
 
 
 def measure(stack, scaled):

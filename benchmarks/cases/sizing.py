@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from . import Figure, adding
+from stepwell.benchmarks.cases import Figure, adding
 
 _SHORT, _LONG = 1, 21
 

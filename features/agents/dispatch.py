@@ -20,9 +20,9 @@ from ..spaces.models import WRITING_MODE, Space
 from ..spaces.service import SpaceService
 from .assignment import Assignment, Journal, Transcript
 from .checkout import Checkout
-from .checkout_tools import checkout_tools, symbol_tools
 from .conversations import Conversation
 from .models import AgentRequest, AgentSpec, check_model_name, check_takes_base_url
+from .own.checkout_tools import checkout_tools, symbol_tools
 from .pricing import UNMETERED, is_metered
 from .service import AgentRecords
 
@@ -170,20 +170,20 @@ def _checkout_of(space: Space, read_only: bool) -> Checkout:
 
 async def _run(work: Assignment, model: str | None) -> Json:
     if model is None:
-        await _load("acp_agent")
-        from .acp_agent import run_acp_agent
+        await _load("coding.acp_agent")
+        from .coding.acp_agent import run_acp_agent
 
         return await run_acp_agent(work)
-    await _load("model_agent")
-    from .model_agent import run_model_agent
+    await _load("own.model_agent")
+    from .own.model_agent import run_model_agent
 
     tools = [*(await checkout_tools(work, work.checkout) if work.checkout else ()), *work.request.tools]
     if work.request.space_id and "search" in work.agent.tools:
         tools += await symbol_tools(work.context.service(SymbolIndex), work.request.space_id)
     if not work.agent.mcp_servers:
         return await run_model_agent(work, model, tools)
-    await _load("mcp_tools")
-    from .mcp_tools import mcp_tools
+    await _load("own.mcp_tools")
+    from .own.mcp_tools import mcp_tools
 
     async with mcp_tools(work) as more:
         return await run_model_agent(work, model, [*more, *tools])

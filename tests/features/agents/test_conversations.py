@@ -7,7 +7,7 @@ import threading
 import pytest
 from pydantic_ai.messages import ModelRequest, ModelResponse, TextPart, ToolCallPart, ToolReturnPart, UserPromptPart
 
-from stepwell.features.agents.context_window import DROPPED, ContextWindow, content_of
+from stepwell.features.agents.own.context_window import DROPPED, ContextWindow, content_of
 from stepwell.features.agents.pricing import tariff_of
 from support.agents import space
 from support.repos import new_repo

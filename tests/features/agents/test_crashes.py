@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from sqlalchemy import NullPool, create_engine
 
-from stepwell.features.agents.model_agent import CUT_SHORT
+from stepwell.features.agents.own.model_agent import CUT_SHORT
 from support.agents import CodingAgent, space
 from support.cluster import Cluster
 from support.servers.model_server import ModelServer, Say, ask, call, in_turn

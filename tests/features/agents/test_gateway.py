@@ -12,7 +12,7 @@ from stepwell.app import open_services
 from stepwell.control.runs.budgets import budget_of_month, set_monthly_budget
 from stepwell.control.spending import Spending
 from stepwell.engine.errors import StepError
-from stepwell.features.agents.gateway import open_gateway
+from stepwell.features.agents.coding.gateway import open_gateway
 from stepwell.features.agents.models import AgentSpec, Outage
 from stepwell.settings import Settings
 from stepwell.store.costs import to_usd

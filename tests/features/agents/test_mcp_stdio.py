@@ -8,7 +8,7 @@ import uvloop
 from mcp import Client
 
 from stepwell.activities.processes.sandbox import Launch
-from stepwell.features.agents.mcp_tools import stdio_transport
+from stepwell.features.agents.own.mcp_tools import stdio_transport
 from support.waiting import wait_for
 
 SERVER = r"""

@@ -9,14 +9,14 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from ...activities.processes.launcher import Channel, OnOutput, run_process, signal_name
-from ...activities.processes.sandbox import Launch
-from ...bodies.bash.places import bash_path
-from ...engine.errors import StepError
-from ..code_index.service import SymbolIndex
-from .assignment import Assignment
-from .checkout import Checkout
-from .models import RESULT_CHARS, Tool, ToolError, tool_of
+from ....activities.processes.launcher import Channel, OnOutput, run_process, signal_name
+from ....activities.processes.sandbox import Launch
+from ....bodies.bash.places import bash_path
+from ....engine.errors import StepError
+from ...code_index.service import SymbolIndex
+from ..assignment import Assignment
+from ..checkout import Checkout
+from ..models import RESULT_CHARS, Tool, ToolError, tool_of
 
 _MOST_LISTED = 500
 _MOST_SYMBOLS = 50

@@ -15,16 +15,16 @@ from mcp.shared.message import SessionMessage
 from mcp.types import TextContent, jsonrpc_message_adapter
 from mcp.types import Tool as Listed
 
-from ...activities.excerpts import tail
-from ...activities.processes.launcher import open_process
-from ...activities.processes.sandbox import Confinement, Launch
-from ...bodies.http.responses import decode_body
-from ...control.access.trust import Trust
-from ...engine.errors import StepError
-from ...engine.jsondata import Json, as_text
-from .assignment import Assignment
-from .checkout import check_paths
-from .models import McpServer, Tool, ToolError
+from ....activities.excerpts import tail
+from ....activities.processes.launcher import open_process
+from ....activities.processes.sandbox import Confinement, Launch
+from ....bodies.http.responses import decode_body
+from ....control.access.trust import Trust
+from ....engine.errors import StepError
+from ....engine.jsondata import Json, as_text
+from ..assignment import Assignment
+from ..checkout import check_paths
+from ..models import McpServer, Tool, ToolError
 
 _START_SECONDS = 120
 _EXIT_SECONDS = 2

@@ -11,20 +11,18 @@ import h11
 import httpx2
 import msgspec
 
-from ...activities.cancellation import to_the_end
-from ...activities.excerpts import head
-from ...bodies.http.responses import decode_body, error_for, may_pass, read_up_to
-from ...engine.durations import parse_duration
-from ...engine.errors import StepError
-from ...engine.jsondata import Json
-from ...engine.limits import MB
-from .assignment import Assignment
-from .gateway_http import LARGEST_BODY, Exchange
-from .metering import Meter, MeteredCall, PlannedCall
-from .model_apis import ENDPOINTS, BadRequest, ModelRequest
-from .models import Api, Outage
-from .pricing import tariff_of
-from .providers import (
+from ....activities.cancellation import to_the_end
+from ....activities.excerpts import head
+from ....bodies.http.responses import decode_body, error_for, may_pass, read_up_to
+from ....engine.durations import parse_duration
+from ....engine.errors import StepError
+from ....engine.jsondata import Json
+from ....engine.limits import MB
+from ..assignment import Assignment
+from ..metering import Meter, MeteredCall, PlannedCall
+from ..models import Api, Outage
+from ..pricing import tariff_of
+from ..providers import (
     LONGEST_PAUSE_SECONDS,
     OUT_OF_CREDIT,
     SERVICES,
@@ -36,6 +34,8 @@ from .providers import (
     tls,
     usual_key,
 )
+from .gateway_http import LARGEST_BODY, Exchange
+from .model_apis import ENDPOINTS, BadRequest, ModelRequest
 
 _MOST_AT_ONCE = 16
 _MOST_NOTES = 20

@@ -13,12 +13,12 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from ...engine.durations import parse_duration
-from ...engine.errors import StepError
-from ...engine.jsondata import Json
-from .assignment import Assignment
+from ....engine.durations import parse_duration
+from ....engine.errors import StepError
+from ....engine.jsondata import Json
+from ..assignment import Assignment
+from ..models import PresetName, ToolError
 from .gateway import Gateway
-from .models import PresetName, ToolError
 
 
 @dataclass

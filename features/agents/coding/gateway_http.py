@@ -9,7 +9,7 @@ import h11
 import httpx2
 import msgspec
 
-from ...engine.limits import MB
+from ....engine.limits import MB
 from .model_apis import BadRequest
 
 LARGEST_BODY = 32 * MB

@@ -15,17 +15,16 @@ from pydantic_ai.models import Model, ModelRequestParameters, infer_model
 from pydantic_ai.providers import Provider, infer_provider_class
 from pydantic_ai.settings import ModelSettings
 
-from ...activities.excerpts import head
-from ...bodies.http.responses import decode_body, may_pass
-from ...engine.durations import parse_duration
-from ...engine.errors import StepError
-from ...store.tables.costs import Charge
-from .assignment import Assignment
-from .context_window import ContextWindow, content_of
-from .metering import Meter, MeteredCall, PlannedCall, RequestSize
-from .models import APIS, AgentSpec, Outage
-from .pricing import tariff_of
-from .providers import (
+from ....activities.excerpts import head
+from ....bodies.http.responses import decode_body, may_pass
+from ....engine.durations import parse_duration
+from ....engine.errors import StepError
+from ....store.tables.costs import Charge
+from ..assignment import Assignment
+from ..metering import Meter, MeteredCall, PlannedCall, RequestSize
+from ..models import APIS, AgentSpec, Outage
+from ..pricing import tariff_of
+from ..providers import (
     LONGEST_PAUSE_SECONDS,
     SERVICES,
     TRIES,
@@ -36,6 +35,7 @@ from .providers import (
     tls,
     usual_key,
 )
+from .context_window import ContextWindow, content_of
 
 _FIRST_PAUSE_SECONDS = 0.5
 _LEAST_THINKING = 1_024

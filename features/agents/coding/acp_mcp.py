@@ -7,12 +7,12 @@ from contextlib import suppress
 import h11
 import httpx2
 
-from ...control.access.trust import Trust
-from ...engine.jsondata import Json, encode, parse
-from ...engine.limits import MB
+from ....control.access.trust import Trust
+from ....engine.jsondata import Json, encode, parse
+from ....engine.limits import MB
+from ..assignment import Assignment
+from ..providers import tls
 from .acp_calls import dig
-from .assignment import Assignment
-from .providers import tls
 
 _LARGEST_REQUEST = 32 * MB
 _HEADERS = ("accept", "content-type", "content-encoding", "last-event-id", "mcp-")

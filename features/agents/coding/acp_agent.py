@@ -8,24 +8,24 @@ from pathlib import Path
 
 from acp import PROTOCOL_VERSION
 
-from ...activities.cancellation import to_the_end
-from ...activities.excerpts import head
-from ...control.spending import Spending
-from ...engine.errors import StepError
-from ...engine.jsondata import Json
-from ...store.tables.costs import Charge
+from ....activities.cancellation import to_the_end
+from ....activities.excerpts import head
+from ....control.spending import Spending
+from ....engine.errors import StepError
+from ....engine.jsondata import Json
+from ....store.tables.costs import Charge
+from ..answers import Answers, BadAnswer
+from ..assignment import Assignment
+from ..models import Outage
+from ..providers import TRIES
 from .acp_calls import dig
 from .acp_client import CAPABILITIES, AcpClient, Refusal
 from .acp_costs import ReportedCosts
 from .acp_mcp import mcp_servers
 from .acp_program import Program, open_program
-from .answers import Answers, BadAnswer
-from .assignment import Assignment
 from .gateway import Gateway, open_gateway
-from .models import Outage
+from .installing import Installed, install
 from .presets import Job, Setup, allowed_tools, set_up, standing_instructions
-from .presets_installing import Installed, install
-from .providers import TRIES
 
 _ASKING_MODES = ("read-only", "ask", "default")
 _INTERRUPTED = "Your work on this was interrupted. Check what is done already, and repeat nothing that is."

@@ -3,11 +3,11 @@
 from decimal import Decimal
 from typing import NamedTuple
 
-from ...engine.jsondata import Json
-from ...store.tables.costs import Charge
+from ....engine.jsondata import Json
+from ....store.tables.costs import Charge
+from ..assignment import Assignment
+from ..pricing import at_price
 from .acp_calls import dig
-from .assignment import Assignment
-from .pricing import at_price
 
 
 class _Totals(NamedTuple):

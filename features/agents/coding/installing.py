@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ...activities.processes import npm
-from ...activities.processes.conda import CondaProgram
-from ...engine.errors import StepError, StepwellError
-from .models import PresetName
+from ....activities.processes import npm
+from ....activities.processes.conda import CondaProgram
+from ....engine.errors import StepError, StepwellError
+from ..models import PresetName
 
 _RIPGREP = CondaProgram("rg", "ripgrep", "ripgrep", 2, "Check the worker's network.")
 _PROCESSORS = {"x86_64": "x64", "aarch64": "arm64", "arm64": "arm64"}

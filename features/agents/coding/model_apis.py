@@ -9,9 +9,9 @@ from genai_prices import Usage
 from genai_prices.data_snapshot import get_snapshot
 from pydantic.alias_generators import to_camel
 
-from ...engine.jsondata import Json
-from .metering import USABLE_OUTPUT_TOKENS, RequestSize
-from .models import Api
+from ....engine.jsondata import Json
+from ..metering import USABLE_OUTPUT_TOKENS, RequestSize
+from ..models import Api
 
 _IMAGE_TOKENS = 8_000
 _LEAST_THINKING = 1_024

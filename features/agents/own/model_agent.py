@@ -22,13 +22,13 @@ from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.tools import ToolDefinition
 
-from ...engine.durations import parse_duration
-from ...engine.errors import StepError
-from ...engine.jsondata import Json, as_text, parse
-from .answers import Answers, BadAnswer
-from .assignment import Assignment
+from ....engine.durations import parse_duration
+from ....engine.errors import StepError
+from ....engine.jsondata import Json, as_text, parse
+from ..answers import Answers, BadAnswer
+from ..assignment import Assignment
+from ..models import RESULT_CHARS, Tool, ToolError
 from .model_calls import ModelCalls
-from .models import RESULT_CHARS, Tool, ToolError
 
 CUT_SHORT = (
     "This call was interrupted by a restart, so it may have had all, some or none of its effect. "
@@ -57,7 +57,7 @@ class _Conversation:
     def __init__(self, work: Assignment, calls: ModelCalls, tools: dict[str, Tool]) -> None:
         self._work, self._calls, self._tools = work, calls, tools
         self._journal, self._transcript = work.journal, work.transcript
-        earlier = work.earlier["messages"] if work.earlier else []
+        earlier = work.earlier.get("messages", []) if work.earlier else []
         self._messages: list[ModelMessage] = ModelMessagesTypeAdapter.validate_python(earlier)
         notes = work.agents_md and f"The repository's AGENTS.md says:\n\n{work.agents_md}"
         self._instructions = "\n\n".join(filter(None, (notes, work.instructions))) or None
@@ -78,7 +78,8 @@ class _Conversation:
                     self._transcript.note(str(fault))
                     parts = [UserPromptPart(str(fault))]
                 else:
-                    await self._work.remember({"messages": _as_json(self._messages)})
+                    if self._work.is_remembered:
+                        await self._work.remember({"messages": _as_json(self._messages)})
                     return answer
             elif number < most:
                 parts = [await self._result(f"{number}.{at}", call) for at, call in enumerate(response.tool_calls)]

@@ -13,7 +13,7 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 
-from ...engine.jsondata import Json
+from ....engine.jsondata import Json
 
 DROPPED = "[This result was dropped to make room. Call the tool again if you still need it.]"
 _CUT = "\n[Cut here, to fit the context window. Ask for a smaller part.]"

@@ -5,9 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ...activities.excerpts import head
-from ...engine.jsondata import Json, as_text
-from .assignment import Transcript
+from ....activities.excerpts import head
+from ....engine.jsondata import Json, as_text
+from ..assignment import Transcript
 
 _ENDINGS = ("completed", "failed")
 

@@ -9,14 +9,14 @@ from pathlib import Path
 
 from acp import RequestError
 
-from ...engine.errors import StepError
-from ...engine.jsondata import Json
+from ....engine.errors import StepError
+from ....engine.jsondata import Json
+from ..assignment import Assignment
+from ..checkout import check_paths
+from ..models import ToolError
 from .acp_calls import ToolCall, ToolCalls, dig
 from .acp_costs import ReportedCosts
-from .assignment import Assignment
-from .checkout import check_paths
 from .gateway import Gateway
-from .models import ToolError
 from .presets import allowed_tools
 
 CAPABILITIES = {"session": {"notices": {}}, "_meta": {"terminal_output_delta": True}}

@@ -12,18 +12,18 @@ import psutil
 from acp import RequestError
 from acp.connection import Connection
 
-from ...activities.cancellation import to_the_end
-from ...activities.excerpts import head, tail
-from ...activities.processes.launcher import Process, open_process
-from ...activities.processes.sandbox import Mount
-from ...engine.durations import parse_duration
-from ...engine.errors import StepError
-from ...engine.jsondata import Json, as_text
+from ....activities.cancellation import to_the_end
+from ....activities.excerpts import head, tail
+from ....activities.processes.launcher import Process, open_process
+from ....activities.processes.sandbox import Mount
+from ....engine.durations import parse_duration
+from ....engine.errors import StepError
+from ....engine.jsondata import Json, as_text
+from ..assignment import Assignment
+from ..models import Outage
 from .acp_client import AcpClient, Refusal
-from .assignment import Assignment
 from .gateway import Gateway
-from .models import Outage
-from .presets_installing import Installed
+from .installing import Installed
 
 _START_SECONDS = 120
 _EXIT_SECONDS = 1.5

@@ -1,0 +1,1 @@
+"""Coding agents: their presets, the protocol that they speak, and the gateway to their models."""

@@ -1,0 +1,1 @@
+"""Our own agent: a model with tools."""
