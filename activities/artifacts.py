@@ -31,8 +31,7 @@ def keep_artifacts(context: WorkerContext) -> None:
     services, run, masker = context.scope.services, context.scope.run, context.scope.values.masker
     folder = services.settings.artifact_directory(run.family)
     rows: list[dict[str, Any]] = []
-    directory = context.run_dir.resolve()
-    for name, inside in dict(_matches(context, directory)).items():
+    for name, (directory, inside) in _matches(context).items():
         masker.refuse_in_name("the name of an artifact", name)
         with _opened(directory, inside, name) as source:
             kept = _keep_copy(source, folder, masker)
@@ -44,16 +43,28 @@ def keep_artifacts(context: WorkerContext) -> None:
         services.database.write_now(runs.put_artifacts, rows)
 
 
-def _matches(context: WorkerContext, directory: Path) -> Iterator[tuple[str, Path]]:
-    """Each file's name, and where in the directory it really is."""
+def _matches(context: WorkerContext) -> dict[str, tuple[Path, Path]]:
+    """By each file's name: the folder that it must not leave, and where in that it really is."""
+    directory, matches = context.run_dir.resolve(), {}
+    for glob in context.step.artifacts:
+        for top, start in ((directory, directory), *context.artifact_places):
+            if found := {name: (top, inside) for name, inside in _matches_in(top, start, glob)}:
+                matches |= found
+                break
+        else:
+            context.log(f"No file matches the artifact {glob}")
+    return matches
 
+
+def _matches_in(top: Path, start: Path, glob: str) -> Iterator[tuple[str, Path]]:
     def inside(path: Path) -> Path:
-        if (real := Path(os.path.realpath(path))).is_relative_to(directory):
-            return real.relative_to(directory)
+        if (real := Path(os.path.realpath(path))).is_relative_to(top):
+            return real.relative_to(top)
         # Not the whole name, whose end may be that of a file which the step may not see.
-        links = (one for one in (*reversed(path.parents), path) if directory in one.parents and one.is_symlink())
-        named = next((_name_of(link, directory) for link in links), glob)
-        raise StepError(f"the artifact {named} is a link to a file outside the run's directory", retry=False)
+        links = (one for one in (*reversed(path.parents), path) if start in one.parents and one.is_symlink())
+        named = next((_name_of(link, start) for link in links), glob)
+        outside = "the run's directory or the script's checkout"
+        raise StepError(f"the artifact {named} is a link to a file outside {outside}", retry=False)
 
     def files_of(match: Path) -> Iterable[Path]:
         if not match.is_dir():
@@ -61,12 +72,8 @@ def _matches(context: WorkerContext, directory: Path) -> Iterator[tuple[str, Pat
         inside(match)
         return match.rglob("*")
 
-    for glob in context.step.artifacts:
-        found = (file for match in directory.glob(glob) for file in files_of(match))
-        if not (files := [file for file in found if file.is_file()]):
-            context.log(f"No file matches the artifact {glob}")
-        for file in files:
-            yield _name_of(file, directory), inside(file)
+    for file in [file for match in start.glob(glob) for file in files_of(match) if file.is_file()]:
+        yield _name_of(file, start), inside(file)
 
 
 def _name_of(path: Path, directory: Path) -> str:

@@ -127,6 +127,8 @@ class WorkerContext(Invocation):
         super().__init__(scope.compiled, scope.step, turn, {}, workspace_id=scope.run.workspace, run_id=scope.run.id)
         self.scope = scope
         self.input: Json = None
+        self.artifact_places: list[tuple[Path, Path]] = []
+        """Where a glob is tried next if the run's directory has no match: a checkout, and a folder in it."""
         self.other_authors: Authors = ()
         """Of the records that the step acts on, such as an agent."""
         self._epoch = epoch

@@ -175,7 +175,7 @@ def _batches(response: "Response") -> Iterator[tuple[str, list[tuple[str, Record
 def _refusal(endpoint: Endpoint, response: "Response") -> StepwellError:
     answered = f"{endpoint.url} answered {response.status_code} {response.reason_phrase}."
     if response.status_code == 401:
-        return Refused(f"{answered} Set STEPWELL_TOKEN to a token of that server.")
+        return Refused(f"{answered} Set STEPWELL_TOKEN to a token of that server and workspace.")
     response.read()
     if "json" in response.headers.get("content-type", ""):
         problem = response.json()

@@ -1,12 +1,14 @@
 """How far something reaches that others than the owner wrote, and the commands with which the owner widens that."""
 
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from sqlalchemy import Connection
 
+from ..engine.definition import PipelineDefinition
+from ..engine.errors import Fault
 from ..store import grants
 from ..store.tables.access import Author, Authors
 from .callers import DEFAULT
@@ -79,3 +81,23 @@ def variables_refused(workspace: str, rights: Rights, names: list[str]) -> tuple
     """Why, and the remedy."""
     why = f"`passEnv` names {', '.join(names)}, which the owner has not listed for what {rights.whose} wrote"
     return why, f"Use a secret, or have the owner run {allowing(workspace, grants.VARIABLE, names)}"
+
+
+def widening_refused(workspace: str, rights: Rights, sandbox: object, allow_hosts: object) -> tuple[str, str] | None:
+    """Why a script may not have these settings, and the remedy."""
+    if rights.unconfined or (sandbox is not False and allow_hosts is None):
+        return None
+    why = f"only the owner may say `{'sandbox: false' if sandbox is False else 'allowHosts'}`"
+    remedy = f"Remove it, or have the owner publish this or run {trusting(workspace, rights)}"
+    return f"{why}, and this is by {rights.whose}", remedy
+
+
+def beyond_rights(workspace: str, rights: Rights, definition: PipelineDefinition) -> Iterator[Fault]:
+    """What a pipeline asks for outright that its runs would be refused."""
+    if unlisted := rights.unlisted(definition.pass_env):
+        why, remedy = variables_refused(workspace, rights, unlisted)
+        yield Fault(("passEnv",), f"{why}.", f"{remedy}.")
+    for location, step in () if rights.unconfined else definition.walk():
+        settings = step.settings if step.body_key == "pipeline.bashScript" else {}
+        if refused := widening_refused(workspace, rights, settings.get("sandbox"), settings.get("allowHosts")):
+            yield Fault((*location, "with"), f"Step '{step.id}': {refused[0]}.", f"{refused[1]}.")

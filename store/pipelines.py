@@ -10,7 +10,8 @@ from sqlalchemy import Connection, bindparam, delete, exists, select, update
 from ..engine.compiled import LockedVersion
 from ..engine.errors import NotFound, suggestion
 from .database import advisory_lock, all_rows, first_row, upsert
-from .tables.pipelines import drafts, locked_versions, pipelines
+from .tables.access import Authors
+from .tables.pipelines import drafts, locked_versions, pipelines, versions
 
 
 class StoredPipeline(NamedTuple):
@@ -55,14 +56,18 @@ def page(connection: Connection, workspace: str, after: str, limit: int) -> list
     return all_rows(connection, StoredPipeline, query, workspace=workspace)
 
 
-def enabled_versions(connection: Connection, workspace: str | None) -> Iterator[tuple[str, str, LockedVersion]]:
-    """The workspace, id and published version of each enabled pipeline, in one workspace or in all."""
+def enabled_versions(
+    connection: Connection, workspace: str | None
+) -> Iterator[tuple[str, str, LockedVersion, Authors]]:
+    """The workspace, id, published version and authors of each enabled pipeline, in one workspace or in all."""
     is_published = (locked_versions.c.workspace_id == pipelines.c.workspace_id) & (
         locked_versions.c.digest == pipelines.c.digest
     )
-    query = select(pipelines.c.workspace_id, pipelines.c.id, locked_versions.c.locked).join(
-        locked_versions, is_published
+    its_version = select(versions.c.authors).filter_by(
+        workspace_id=pipelines.c.workspace_id, template_id=pipelines.c.id, number=pipelines.c.version
     )
+    columns = pipelines.c.workspace_id, pipelines.c.id, locked_versions.c.locked, its_version.scalar_subquery()
+    query = select(*columns).join_from(pipelines, locked_versions, is_published)
     query = query.where(pipelines.c.enabled).order_by(pipelines.c.workspace_id, pipelines.c.id)
     if workspace:
         query = query.where(pipelines.c.workspace_id == workspace)

@@ -13,7 +13,7 @@ from ...activities.processes.sandbox import Confinement, Launch, Mount
 from ...activities.step_services import StepService
 from ...control.access.trust import Trust
 from ...control.hooks import Checkout, CheckoutFinder, Writer
-from ...control.rights import Rights, trusting
+from ...control.rights import Rights, widening_refused
 from ...engine.errors import StepError
 from ...engine.jsondata import Json
 from .mentions import Mentions
@@ -74,10 +74,13 @@ class ScriptStarter(StepService):
     async def prepared(self, script: Script, bash: Callable[[str], list[str]]) -> AsyncIterator[Start]:
         """`bash` gives the command, for some code to begin with. The script must end within the block."""
         rights = await self.context.service(Trust).rights()
-        self._refuse_widening(script, rights)
+        if refused := widening_refused(self.context.workspace_id, rights, script.sandbox, script.allow_hosts):
+            raise StepError(". ".join(refused), retry=False)
         finder = self.services.hooks.checkouts(self.context)
         finder = finder if finder and (script.space_id or finder.folder.exists()) else None
         checkouts, links = await self._checkouts(script, finder, rights) if finder else ([], {})
+        if self.context.step.artifacts:
+            self.context.artifact_places += await asyncio.to_thread(_places_in, checkouts, script.directory)
         async with AsyncExitStack() as stack:
             if script.sandbox is False or (
                 rights.unconfined
@@ -95,12 +98,6 @@ class ScriptStarter(StepService):
     def _may_stray(self, script: Script) -> bool:
         is_unsaid = script.sandbox is None and _CHANGES_FOLDER.search(script.compiled.text)
         return bool(is_unsaid) and Confinement(self.context, ()).is_confined
-
-    def _refuse_widening(self, script: Script, rights: Rights) -> None:
-        if not rights.unconfined and (script.sandbox is False or script.allow_hosts is not None):
-            setting = "`sandbox: false`" if script.sandbox is False else "`allowHosts`"
-            remedy = f"Remove it, or have the owner publish this or run {trusting(self.context.workspace_id, rights)}"
-            raise StepError(f"only the owner may say {setting}, and this is by {rights.whose}. {remedy}", retry=False)
 
     async def _checkouts(
         self, script: Script, finder: CheckoutFinder, rights: Rights
@@ -174,8 +171,18 @@ class ScriptStarter(StepService):
             return Start(launch)
         limits = f"It can write only {', '.join([*places, '$HOME'])} and $TMPDIR, and {network}"
         context.log(f"Confined, since {why}. {limits}.")
-        remedy = "`allowHosts` and `sandbox: false`" if rights.unconfined else "`stepwell trust allow`"
-        return Start(launch, f"\nIt ran confined, since {why}. {limits}. The owner can widen that with {remedy}.")
+        remedy = "`stepwell trust allow --path PATH`" if is_open else "`allowHosts` or `sandbox: false`"
+        hint = f"\nIt ran confined, since {why}. {limits}. Other files of the account's are hidden"
+        report = (
+            " To keep a report, write it in the checkout and name it in `artifacts`." if places and not is_open else ""
+        )
+        return Start(launch, f"{hint}. The owner can widen that with {remedy}.{report}")
+
+
+def _places_in(checkouts: list[Checkout], directory: Path) -> list[tuple[Path, Path]]:
+    """Each checkout, with the folder in it from which the script's `artifacts` are looked for."""
+    tops, start = [one.path.parent.resolve() / one.path.name for one in checkouts], directory.resolve()
+    return [(top, start if start.is_relative_to(top) else top) for top in tops]
 
 
 def _guard(finder: CheckoutFinder) -> str:

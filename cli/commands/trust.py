@@ -33,6 +33,9 @@ def show(as_json: AsJson = False) -> None:
 def allow(variable: Variables = None, path: Paths = None, editor: Editors = None, as_json: AsJson = False) -> None:
     """Add to the lists. Only the home's own token may."""
     _print(send("POST", "trust", "allow", body=_change(variable, path, editor)), as_json)
+    for one in path or ():
+        missing = "" if one.expanduser().exists() else ", which is not on this machine"
+        note(f"Others' steps can now read and write {one}{missing}. STEPWELL_SANDBOX_PATHS shows a path read-only.")
 
 
 def withdraw(variable: Variables = None, path: Paths = None, editor: Editors = None, as_json: AsJson = False) -> None:

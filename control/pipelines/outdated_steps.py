@@ -1,4 +1,4 @@
-"""Steps of published pipelines that no longer fit their bodies, because a user's body has changed or gone."""
+"""Steps of published pipelines that would fail: a user's body has changed or gone, or a grant is missing."""
 
 import logging
 from collections.abc import Collection, Iterator
@@ -15,6 +15,7 @@ from ...engine.validation.settings import check_settings
 from ...engine.validation.subjects import Findings, Subject
 from ...store.pipelines import enabled_versions
 from ..callers import DEFAULT
+from ..rights import beyond_rights, rights_of
 from ..services import Services
 
 logger = logging.getLogger(__name__)
@@ -26,6 +27,7 @@ class OutdatedStep(TypedDict):
     workspace: str
     templateId: str
     stepId: str
+    """Empty where the whole pipeline asks for more than the owner has allowed."""
     message: str
     """What is wrong and what to do, naming the pipeline and the step."""
 
@@ -39,12 +41,19 @@ def outdated_steps(
     """Of the enabled pipelines, in one workspace or in all. Among `queues`, None is the steps that name none."""
     built_in = {None, *(key for key, body in registry.items() if body.built_in)}
     found: list[OutdatedStep] = []
-    for its_workspace, template_id, locked in enabled_versions(connection, workspace):
-        # Most pipelines have only built-in bodies, and are passed over before the cost of compiling them.
-        if locked.schema_version > SCHEMA_VERSION or built_in.issuperset(_body_keys(locked.definition)):
+    for its_workspace, template_id, locked, authors in enabled_versions(connection, workspace):
+        # Most are the owner's, with only built-in bodies, and are passed over before the cost of compiling them.
+        has_own_bodies = not built_in.issuperset(_body_keys(locked.definition))
+        if locked.schema_version > SCHEMA_VERSION or not (authors or has_own_bodies):
             continue
         where = f"'{template_id}'" if its_workspace == DEFAULT else f"'{template_id}' in the workspace {its_workspace}"
-        for step in CompiledPipeline(locked).steps.values():
+        compiled = CompiledPipeline(locked)
+        for fault in beyond_rights(
+            its_workspace, rights_of(connection, its_workspace, authors or ()), compiled.definition
+        ):
+            message = f"Runs of {where} will fail. {fault.message} {fault.remedy}"
+            found.append({"workspace": its_workspace, "templateId": template_id, "stepId": "", "message": message})
+        for step in compiled.steps.values():
             if step.body_key in built_in or (queues is not None and step.queue not in queues):
                 continue
             if problem := _problem(step, locked, registry):
@@ -64,7 +73,7 @@ async def warn_of_outdated_steps(services: Services, queues: Collection[str] | N
     for one in found[:_MOST_LOGGED]:
         logger.warning("%s", one["message"])
     if len(found) > _MOST_LOGGED:
-        logger.warning("%d steps no longer fit their bodies. `stepwell doctor` lists them all.", len(found))
+        logger.warning("%d published steps may fail. `stepwell doctor` lists them all.", len(found))
 
 
 def _body_keys(holder: dict[str, Json]) -> Iterator[str | None]:

@@ -25,7 +25,7 @@ from ...store.vault import Vault
 from ...store.versions import SEEDER, PipelineVersion, VersionCache
 from ..access import audit
 from ..callers import Caller
-from ..rights import command, joined, rights_of, variables_refused
+from ..rights import beyond_rights, command, joined, rights_of
 from ..services import Services
 from ..sources import Prepared, Upload, note_senders, plain_lines, prepare, store_content
 from .history import find_version
@@ -253,9 +253,8 @@ def _publish(
     if current and _same(current, content) and not _widens(connection, workspace, current.authors, content.authors):
         version = current
     else:
-        if unlisted := rights.unlisted(compiled.definition.pass_env):
-            why, remedy = variables_refused(workspace, rights, unlisted)
-            raise InvalidPipeline([Fault(("passEnv",), f"{why}.", f"{remedy}.")])
+        if faults := list(beyond_rights(workspace, rights, compiled.definition)):
+            raise InvalidPipeline(faults)
         note_senders(connection, workspace, content.digest, content.authors)
         # A draft holds on to files that it does not list just now; a version has only those that its runs get.
         derived = msgspec.structs.replace(content.derived, files=compiled.version.files)

@@ -34,7 +34,7 @@ class Budget:
 
     def refusal(self, needed: int = 0) -> str:
         if self.scope == "run":
-            remedy = f"To go on, retry the run {self.id} with a larger budgetUsd, which counts what is spent already"
+            remedy = f"To go on, give a larger budgetUsd in all: `stepwell runs retry {self.id} --budget USD`"
         else:
             remedy = "To go on, raise it with `stepwell costs budget USD`, and retry the run"
         facts = [f"{_dollars(self.spent)} so far"]

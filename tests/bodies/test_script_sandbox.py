@@ -169,5 +169,28 @@ def test_an_editors_script_keeps_the_network_and_writes_only_what_is_its_own(sta
     after = own.run(bash("after", can(f"cat {own.home}/token"), cwd=run["state"]["repo_local_path"]))
     assert after["state"]["after"] == "n"
     assert "another workspace" in own.run(bash("a", "ls", cwd=foreign), status="failed")["error"]
-    for widening in ({"sandbox": "{{ false }}"}, {"allowHosts": ["example.com"]}):
-        assert "only the owner may say" in editor.run(bash("a", "true", **widening), status="failed")["error"]
+    assert "only the owner may say" in editor.run(bash("a", "true", sandbox="{{ false }}"), status="failed")["error"]
+    for widening in ({"sandbox": False}, {"allowHosts": ["example.com"]}):
+        pipeline = {"id": "wide", "steps": [bash("a", "true", **widening)]}
+        assert "only the owner may say" in editor.api.post("/templates?publish=true", json=pipeline).text
+
+
+def test_a_confined_scripts_artifacts_come_from_its_checkout_and_through_no_link(own, repo):
+    path = "{{ repo_local_path }}"
+    in_folder = bash("a", "echo one > report.log", cwd=f"{path}/src") | {"artifacts": ["*.log"]}
+    at_the_top = bash("b", f"cd {path}; echo two > src/more.txt") | {"artifacts": ["src/more.txt"]}
+    run = own.run(*written(repo), in_folder, at_the_top)
+    kept = [own.api.get(f"/runs/{run['id']}/artifacts/{name}").text for name in ("report.log", "src/more.txt")]
+    assert kept == ["one\n", "two\n"]
+    linking = bash("a", f"ln -s {own.home}/token out.log", cwd=path) | {"artifacts": ["*.log"]}
+    assert "out.log is a link" in own.run(*written(repo), linking, status="failed")["error"]
+
+
+def test_a_published_pipeline_that_lacks_a_grant_is_named_before_it_runs(own, editor):
+    ok(own.api.post("/trust/allow", json={"variables": ["REGION"]}))
+    editor.publish(put("a", 1), id="nightly", passEnv=["REGION"])
+    own.publish(put("a", 1), passEnv=["OTHER"])
+    assert own.items("/outdated-steps") == []
+    ok(own.api.post("/trust/withdraw", json={"variables": ["REGION"]}))
+    [found] = own.items("/outdated-steps")
+    assert found["templateId"] == "nightly" and "trust allow --variable REGION" in found["message"]
