@@ -45,7 +45,8 @@ def keep_artifacts(context: WorkerContext) -> None:
 
 def _matches(context: WorkerContext) -> dict[str, tuple[Path, Path]]:
     """By each file's name: the folder that it must not leave, and where in that it really is."""
-    directory, matches = context.run_dir.resolve(), {}
+    directory = context.run_dir.resolve()
+    matches: dict[str, tuple[Path, Path]] = {}
     for glob in context.step.artifacts:
         for top, start in ((directory, directory), *context.artifact_places):
             if found := {name: (top, inside) for name, inside in _matches_in(top, start, glob)}:

@@ -4,7 +4,7 @@ import asyncio
 import random
 import time
 import uuid
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from decimal import Decimal
@@ -28,6 +28,7 @@ from .cancellation import to_the_end
 AMPLE_OUTPUT_TOKENS = 16_384
 """Few answers are longer, and few models refuse it as a limit."""
 _LONGEST_PAUSE_SECONDS = 0.5
+_LONGEST_DOUBT_SECONDS = 30
 _RENEWERS: WeakKeyDictionary[Database, Renewer] = WeakKeyDictionary()
 
 
@@ -43,6 +44,8 @@ class Quote(NamedTuple):
     takes_any_limit: bool
     """False if `most_output` is only a guess, so that the provider may refuse a limit just below it."""
     estimate: Charge
+    doubt_usd: Decimal = Decimal(0)
+    """For a server that may count more than it is sent. With no room for this much each, its calls go one by one."""
 
     def nanos(self, output: int) -> int:
         return to_nanos(self.input_usd + output * self.usd_per_output_token)
@@ -75,6 +78,7 @@ class Granted:
     """A call that may be sent. Its maker fills in the last two as it ends."""
 
     reservation: Reservation
+    quote: Quote
     output_limit: int
     charge: Charge | None = None
     at_most: Decimal | None = None
@@ -86,12 +90,12 @@ class Reservations:
         self._services, self._context, self._payer = services, context, payer_of(context)
 
     @asynccontextmanager
-    async def reserved(self, quote: Quote) -> AsyncIterator[Granted]:
-        """Waits for room. Raises a fatal StepError if a budget has none."""
+    async def reserved(self, quoting: Callable[[], Quote]) -> AsyncIterator[Granted]:
+        """Waits for room, and asks for a new quote each time. Raises a fatal StepError if a budget has none."""
         database = self._services.database
         if database not in _RENEWERS:
             _RENEWERS[database] = Renewer(database, costs.renew_reservations)
-        granted = await self._wait_for_room(quote)
+        granted = await self._wait_for_room(quoting)
         with _RENEWERS[database].holding(granted.reservation.id):
             try:
                 yield granted
@@ -102,9 +106,10 @@ class Reservations:
         """What has been paid for is stored before the step ends, even if it is cancelled just now."""
         await to_the_end(self._services.transact(_settle, self._services, granted))
 
-    async def _wait_for_room(self, quote: Quote) -> Granted:
-        pause, has_waited = 0.02, False
+    async def _wait_for_room(self, quoting: Callable[[], Quote]) -> Granted:
+        pause, has_waited, doubts_until = 0.02, False, time.monotonic() + _LONGEST_DOUBT_SECONDS
         while True:
+            quote = quoting() if time.monotonic() < doubts_until else quoting()._replace(doubt_usd=Decimal(0))
             asking = asyncio.ensure_future(self._services.transact(_reserve, self._services, self._payer, quote))
             try:
                 answer = await asyncio.shield(asking)
@@ -138,8 +143,11 @@ def _reserve(connection: Connection, services: Services, payer: Payer, quote: Qu
         if budget.left <= 0 or choose_output_limit(quote, budget.left, 0) is None:
             announce(connection, services, payer, budget, is_hard_stop=True)
             return StepError(budget.refusal(quote.nanos(quote.least_output)), fatal=True)
-        reserved = sum(other.nanos for other in under_way if budget.account in other.accounts)
-        if (chosen := choose_output_limit(quote, budget.left, reserved)) is None:
+        beside = [other for other in under_way if budget.account in other.accounts]
+        reserved = sum(other.nanos for other in beside)
+        alike = sum(other.estimate.model == quote.estimate.model for other in beside)
+        is_in_doubt = alike and (alike + 1) * to_nanos(quote.doubt_usd) > budget.left - reserved
+        if is_in_doubt or (chosen := choose_output_limit(quote, budget.left, reserved)) is None:
             full = budget
         else:
             limit = min(limit, chosen)
@@ -150,7 +158,7 @@ def _reserve(connection: Connection, services: Services, payer: Payer, quote: Qu
         uuid.uuid4().hex, payer.workspace_id, accounts, quote.nanos(limit), payer, quote.estimate, me, new_expiry()
     )
     costs.add_reservation(connection, reservation)
-    return Granted(reservation, limit)
+    return Granted(reservation, quote, limit)
 
 
 def _settle(connection: Connection, services: Services, granted: Granted) -> None:

@@ -90,8 +90,12 @@ def problem(
 def _cause(error: Mapping[str, Any]) -> str:
     # In pydantic's words an unknown field is an "extra input", which reads as if it were about a run's.
     message = "this request has no such field" if error["type"] == "extra_forbidden" else error["msg"]
+    if tuple(error["loc"]) == ("body",) and error["type"] == "value_error":
+        return str(message).removeprefix("Value error, ")
     # A place is made of the request's own keys, one of which may be a pasted secret.
-    return f"{without_keys('.'.join(map(str, error['loc'][1:] or error['loc'])))}: {message}"
+    return (
+        f"{without_keys('.'.join(map(str, error['loc'][1:] or error['loc'])))}: {message.removeprefix('Value error, ')}"
+    )
 
 
 def answer_with_problems(app: FastAPI) -> None:

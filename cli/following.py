@@ -175,6 +175,5 @@ def _print_ending(run: Record, last_output: tuple[str, list[str]] | None, *, wit
             note("\n".join([f"\nLast output of {path}:", *(f"  │ {line}" for line in lines)]))
         if run["dryRun"]:
             return
-        note(
-            f"\nAll output:  stepwell runs logs {run['id']}\nTry again:   stepwell runs retry {run['id']} [--from STEP]"
-        )
+        options = "--budget USD" if "--budget USD" in error else "[--from STEP]"
+        note(f"\nAll output:  stepwell runs logs {run['id']}\nTry again:   stepwell runs retry {run['id']} {options}")

@@ -67,6 +67,8 @@ class HostRule(NamedTuple):
         if not (found := _PLACE.fullmatch(f"[{place}]" if address_in(place) else place)):
             raise ValueError(f"{place[:80]!r} is not a host and a port. {_FORMS}")
         host, port = found["host"], found["port"]
+        if host == "default" and port is None:
+            raise ValueError(f"the package registries are `{DEFAULTS}`. For a host called default, give its port")
         if port not in (None, _ANY):
             if not re.fullmatch("[0-9]{1,5}", port) or not 0 < int(port) < 2**16:
                 raise ValueError(f"a port is a number from 1 to 65535, or *, and {port[:20]!r} is not")

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+from cachetools import LRUCache
 from genai_prices import Usage
 
 from ...activities.reservations import Granted, Quote, Reservations
@@ -31,6 +32,8 @@ _HIDDEN_TOKENS_A_SECOND = 300
 """Faster than the models think that keep their thinking to themselves."""
 _WEB_SEARCHES, _TOKENS_A_SEARCH = 8, 25_000
 _REMEMBERED_CALLS = 8
+_ADDED_TOKENS: LRUCache[tuple[str, str | None, str], int] = LRUCache(1024)
+"""By workspace, `baseUrl` and model: how many more tokens than bytes its last call had. A proxy may add a prompt."""
 
 
 class RequestSize:
@@ -117,10 +120,11 @@ class Meter:
         """Waits for room in the budgets. Raises a fatal StepError where the call would not keep to one."""
         work, call = self._work, MeteredCall()
         if planned.tariff is None:
-            await work.check_budget(f"the price of {planned.model} is unknown. Give the agent a `price`")
-        quote = self._quote(planned)
-        async with work.context.service(Reservations).reserved(quote) as granted:
-            call.began = time.monotonic()
+            await work.check_budget(
+                f"the price of {planned.model} is unknown. Check its name, or give the agent a `price`"
+            )
+        async with work.context.service(Reservations).reserved(lambda: self._quote(planned)) as granted:
+            call.began, quote = time.monotonic(), granted.quote
             if granted.output_limit < quote.most_output:
                 call.lowered_limit = granted.output_limit
             try:
@@ -155,14 +159,19 @@ class Meter:
         each = tariff.cost(Usage(input_tokens=most, output_tokens=1)) - tariff.cost(Usage(input_tokens=most))
         most_output = planned.output_limit or window
         least = min(most_output, self._usable + planned.least_thinking)
-        return Quote(input_usd, each, most_output, least, bool(planned.output_limit), self._charge(planned, likely))
+        is_untried = self._work.agent.base_url and self._server(planned) not in _ADDED_TOKENS
+        doubt = tariff.cost(Usage(input_tokens=window)) if is_untried else Decimal(0)
+        estimate = self._charge(planned, likely)
+        return Quote(input_usd, each, most_output, least, bool(planned.output_limit), estimate, doubt)
+
+    def _server(self, planned: PlannedCall) -> tuple[str, str | None, str]:
+        return self._work.context.workspace_id, self._work.agent.base_url, planned.model
 
     def _input_tokens(self, planned: PlannedCall) -> tuple[int, Usage]:
         """The most, and the likely usage. What the provider has counted once is not bounded by its bytes again."""
         size, earlier = planned.size, [one for one in self._counted if one.model == planned.model]
         whole = size.total() + _PROVIDERS_OWN_TOKENS * planned.has_tools
-        # A proxy may add a prompt of its own.
-        added = max((one.tokens - one.size.total() for one in earlier), default=0)
+        added = _ADDED_TOKENS.get(self._server(planned), 0)
         most, likely = max(whole, size.total() + added), Usage(input_tokens=size.total() // BYTES_A_TOKEN)
         for one in earlier:
             if one.tokens + (new := size.beyond(one.size)) <= most:
@@ -177,6 +186,8 @@ class Meter:
         if counted and not planned.searches_web:
             was_cached = bool(usage.cache_read_tokens or usage.cache_write_tokens)
             self._counted.append(_Counted(planned.model, planned.size, counted, was_cached))
+            if not planned.has_unseen_input:
+                _ADDED_TOKENS[self._server(planned)] = counted - planned.size.total()
         if call.ending and counted:
             granted.charge = self._charge(planned, usage)
             return

@@ -193,13 +193,15 @@ class AgentSpec(Program):
             raise ValueError("codex speaks only OpenAI's Responses API: write openai:NAME, or use the preset opencode")
         spoken = PRESET_APIS[self.preset] if self.preset else tuple(dict.fromkeys(APIS.values()))
         if self.model and APIS.get(self.model.partition(":")[0]) not in spoken:
-            raise ValueError(f"the `model` of {self.preset or 'a coding agent'} must be one of {' or '.join(spoken)}")
+            raise ValueError(
+                f"the `model` of {self.preset or 'a coding agent'} must begin with {': or '.join(spoken)}:"
+            )
 
 
 def check_takes_base_url(model: str) -> None:
-    if model.partition(":")[0] not in APIS:
-        known = ", ".join(APIS)
-        raise ValueError(f"`baseUrl` goes with the providers {known}. For a compatible server, write openai-chat:NAME")
+    if (provider := model.partition(":")[0]) not in APIS:
+        remedy = suggestion(provider, APIS) or "For a compatible server, write openai-chat:NAME"
+        raise ValueError(f"`baseUrl` goes with the providers {', '.join(APIS)}, not {provider}. {remedy}")
 
 
 class Outage(StepError):

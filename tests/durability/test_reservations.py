@@ -55,7 +55,7 @@ def test_calls_that_end_in_any_way_never_pass_the_budget(services, of_step):
     async def spend(number):
         with suppress(StepError):
             while True:
-                async with of_step(f"a[{number}]").reserved(QUOTE) as granted:
+                async with of_step(f"a[{number}]").reserved(lambda: QUOTE) as granted:
                     await asyncio.sleep(chance.random() / 100)
                     billed.append(
                         usd := chance.randint(1, 10) * CENT + chance.randint(0, granted.output_limit) * CENT / 100
@@ -73,9 +73,9 @@ def test_calls_that_end_in_any_way_never_pass_the_budget(services, of_step):
 
 def test_a_dead_workers_call_is_charged_and_held_and_put_right_if_it_was_only_frozen(services, of_step):
     async def main():
-        async with of_step("frozen").reserved(QUOTE) as frozen:
+        async with of_step("frozen").reserved(lambda: QUOTE) as frozen:
             services.database.write_now(lambda store: store.execute(update(reservations).values(expires_at=0)))
-            async with of_step("other").reserved(QUOTE):
+            async with of_step("other").reserved(lambda: QUOTE):
                 assert totals(services) == (0.02, 0.28)
             frozen.charge = Charge(5 * CENT, 60, 7)
 

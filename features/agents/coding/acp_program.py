@@ -108,6 +108,7 @@ class Program:
 
     async def _cancel(self, session_id: str, answer: asyncio.Task[Json]) -> None:
         """So that it can put its session in order. It is killed next, whatever it does."""
+        self._work.transcript.note("The agent is told to stop. It may take that for its user's refusal.")
         with suppress(Exception):
             async with asyncio.timeout(_CANCEL_SECONDS):
                 await self._connection.send_notification("session/cancel", {"sessionId": session_id})

@@ -20,6 +20,8 @@ from ..assignment import Assignment
 from ..models import PresetName, ToolError
 from .gateway import Gateway
 
+_ONLY_FOR_MODELS = {"max_turns", "temperature", "stream", "native_output", "prompt_caching"}
+
 
 @dataclass
 class Setup:
@@ -91,6 +93,9 @@ def standing_instructions(work: Assignment, *, with_agents_md: bool = True) -> s
 
 def set_up(job: Job) -> Setup:
     """Blocks."""
+    given = job.work.agent.model_dump(exclude_defaults=True, include=_ONLY_FOR_MODELS)
+    if given:
+        job.work.transcript.note(f"A coding agent has no use for {', '.join(f'`{name}`' for name in given)}.")
     return _PRESETS[job.work.agent.preset](job)
 
 

@@ -76,3 +76,10 @@ def test_an_agent_with_a_key_of_its_own_is_refused_under_a_budget(own):
     assert (refused.status_code, "can spend past it" in refused.text) == (422, True)
     ok(own.api.put("/budget", json={"monthlyUsd": 5}))
     assert "can spend past it" in own.run(ask("a", "own-key"), status="failed")["error"]
+
+
+def test_a_proxy_that_adds_a_long_prompt_is_found_out_by_one_call(stack):
+    with ModelServer([Say("Done.", tokens=(100_000, 2000), pause=0.02)]) as proxy:
+        loop = for_each(list(range(12)), ask("a", sonnet(stack, proxy, maxOutputTokens=2048)), concurrency=8)
+        run = stack.run(loop, budgetUsd=1, status="failed")
+    assert "--budget USD" in run["error"] and 0.6 < proxy.billed.usd(*SONNET) <= 1
