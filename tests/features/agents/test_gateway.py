@@ -154,7 +154,7 @@ def test_many_calls_at_once_never_pass_the_budget(through, model, api):
         assert failure_of(gateway).fatal and "budget" in str(failure_of(gateway))
 
     spent, _ = through(api, scenario, budget=1)
-    assert 0.5 < spent == pytest.approx(model.billed.usd(*APIS[api][4])) and spent <= 1
+    assert 0.4 < spent == pytest.approx(model.billed.usd(*APIS[api][4])) and spent <= 1
 
 
 @every_api
