@@ -160,14 +160,22 @@ class Confinement:
         return f"http://{LOOPBACK}:{port}"
 
     async def program(
-        self, command: Sequence[str], variables: Mapping[str, str], mounts: Sequence[Mount] = ()
+        self,
+        command: Sequence[str],
+        variables: Mapping[str, str],
+        mounts: Sequence[Mount] = (),
+        *,
+        starts: Sequence[str] = (),
     ) -> Launch:
-        """Its environment has a name to commit under. Raises StepError, with the remedy, if it cannot be confined."""
+        """Its environment has a name to commit under. Raises StepError, with the remedy, if it cannot be confined.
+
+        `starts` has the words of the commands that it is told to start, whose files it is shown as it is its own.
+        """
         proxy_port, _ = self._proxy_port if self._has_own_network else None, self._scratch
         # A command comes from an agent's record, whose authors the step has taken on.
         is_owners = not getattr(self._context, "other_authors", ())
         is_owners = is_owners or (await self._context.service(Trust).rights()).unconfined
-        prepare = partial(self._program, list(command), variables, mounts, proxy_port, is_owners=is_owners)
+        prepare = partial(self._program, list(command), variables, mounts, proxy_port, starts, is_owners=is_owners)
         return await to_the_end(asyncio.to_thread(prepare))
 
     async def own_tool(self, command: Sequence[str], *, needs_sandbox: bool = False) -> Launch:
@@ -249,6 +257,7 @@ class Confinement:
         variables: Mapping[str, str],
         mounts: Sequence[Mount],
         proxy_port: int | None,
+        starts: Sequence[str],
         *,
         is_owners: bool,
     ) -> Launch:
@@ -269,7 +278,7 @@ class Confinement:
         contents, temporary = self._sandboxes.contents(), self._scratch / "tmp"
         temporary.mkdir(exist_ok=True)
         identities = contents.mount([*self._mounts, *mounts, *self._folders, Mount(home, writable=True)], self._note)
-        contents.show_command([program, *command[1:]], self._note, is_owners=is_owners)
+        contents.show_command([program, *command[1:], *starts], self._note, is_owners=is_owners)
         arguments, lasting = contents.view.arguments(str(temporary))
         network = ports.open_network(ports.closed_ports(self._sandboxes.settings)) if self._open_network else None
         listeners = () if network else tuple(self._listeners)

@@ -4,8 +4,9 @@ import json
 from functools import partial
 
 from stepwell import Client
-from stepwell.benchmarks.cases import Figure, adding, milliseconds
 from stepwell.formats.yaml_text import write_yaml
+
+from . import Figure, adding, milliseconds
 
 
 def measure(stack, scaled):

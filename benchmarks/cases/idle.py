@@ -4,7 +4,7 @@ import time
 
 import psutil
 
-from stepwell.benchmarks.cases import Figure, adding
+from . import Figure, adding
 
 
 def measure(stack, scaled):

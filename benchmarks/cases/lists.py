@@ -7,7 +7,6 @@ from functools import partial
 
 from sqlalchemy import select
 
-from stepwell.benchmarks.cases import Figure, milliseconds
 from stepwell.store.database import Database
 from stepwell.store.tables.access import audit
 from stepwell.store.tables.costs import charges, cost_totals
@@ -15,6 +14,8 @@ from stepwell.store.tables.runs import nodes, run_data, runs
 from stepwell.store.tables.triggers import deliveries, events, firings
 from support.stack import ok
 from support.steps import step
+
+from . import Figure, milliseconds
 
 _PIPELINES, _DAYS, _BATCH = 20, 30, 5000
 _OF_A_RUN = runs, run_data, nodes, cost_totals, charges, firings, deliveries, events, audit

@@ -7,11 +7,12 @@ import time
 import uvloop
 
 from stepwell.activities.processes.sandbox import Mount
-from stepwell.benchmarks.cases import Figure, milliseconds
 from support.confining import Step, run_in
 from support.stack import ok
 from support.steps import step
 from support.workspaces import new_token
+
+from . import Figure, milliseconds
 
 
 async def _added_to_a_command(folder, count):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from stepwell.benchmarks.cases import Figure, adding
+from . import Figure, adding
 
 _SHORT, _LONG = 1, 21
 

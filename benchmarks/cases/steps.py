@@ -2,9 +2,10 @@
 
 from functools import partial
 
-from stepwell.benchmarks.cases import Figure, milliseconds
 from support.steps import script, step
 from support.waiting import wait_for
+
+from . import Figure, milliseconds
 
 _X = "{{ x | default(0) }}"
 _PUT = {"key": "x", "value": "{{ x | default(0) | int + 1 }}"}

@@ -6,9 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 
-from stepwell.benchmarks.cases import Figure, milliseconds, work_off
 from support.stack import ok
 from support.steps import gate, step
+
+from . import Figure, milliseconds, work_off
 
 
 def measure(stack, scaled):

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from servers import JsonClient
 
-from stepwell.benchmarks.cases import Figure, adding, work_off
+from . import Figure, adding, work_off
 
 _CONNECTIONS = 32
 

@@ -17,7 +17,7 @@ def test_the_built_in_coder_gets_a_preset_and_passes_its_check(follow):
     stack = UnprivilegedStack()
     with ClaudeCode(stack) as claude:
         try:
-            stack.env["ANTHROPIC_BASE_URL"] = claude.url
+            stack.env |= {"ANTHROPIC_BASE_URL": claude.url, "STEPWELL_SANDBOX_PATHS": f"{ROOT}/tests/support"}
             with follow(stack.up()) as page:
                 page.type("stepwell secrets set", input="its-key")
                 page.type("stepwell agents set coder --preset claude-code")

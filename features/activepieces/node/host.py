@@ -29,7 +29,8 @@ Write: TypeAlias = Callable[[Stream, str], None]
 Callbacks: TypeAlias = Mapping[str, Callable[..., Awaitable[Json]]]
 """What the JavaScript may ask for while it runs, by name."""
 
-_SCRIPT = Path(__file__).with_name("host.cjs")
+# Resolved, since in an editable install it is a link, and Node looks for its neighbours beside the target.
+_SCRIPT = Path(__file__).with_name("host.cjs").resolve()
 _OPTIONS = "--enable-source-maps", "--no-deprecation"
 _BLOCK = 256 * 1024
 _TAIL_CHARS = 1_000

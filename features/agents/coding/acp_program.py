@@ -46,7 +46,9 @@ async def open_program(
     # Not in the checkout, where `npx` would run whatever a pull request put there. The session names that.
     folder = confinement.empty_folder()
     mounts = [Mount(path, writable=False) for path in installed.folders]
-    launch = await confinement.program(installed.command, variables, mounts)
+    servers = () if work.reviewing else work.agent.mcp_servers.values()
+    starts = [word for server in servers for word in server.command or ()]
+    launch = await confinement.program(installed.command, variables, mounts, starts=starts)
     path = os.pathsep.join([launch.environment["PATH"], *map(str, installed.path)])
     environment = launch.environment | {"PATH": path} | ({} if confinement.is_confined else {_MARK: mark})
     with confinement.log_file() as errors:
