@@ -3,8 +3,8 @@
 import asyncio
 import hashlib
 import ipaddress
-from collections.abc import AsyncGenerator, Callable, Coroutine, Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, Generic, TypeVar
@@ -14,6 +14,7 @@ from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
+from starlette.types import Receive, Scope, Send
 from typing_extensions import TypedDict
 
 from ..control.access.audit import Intent, auditing
@@ -22,7 +23,8 @@ from ..control.callers import Caller, Permission
 from ..control.services import Services
 from ..engine.errors import Forbidden
 from ..engine.jsondata import Json, parse
-from ..engine.limits import INLINE_BYTES, MB, REQUEST_BYTES
+from ..engine.limits import INLINE_BYTES, MB, REQUEST_BYTES, SMALL_REQUEST_BYTES
+from .bodies import Bodies
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -52,15 +54,43 @@ def page_of(rows: Sequence[R], limit: int, view: Callable[[R], T], cursor: Calla
 
 
 class LimitedRequest(Request):
+    """Its body is read only when a route asks for it, which is after the route has checked the token."""
+
+    def __init__(self, scope: Scope, receive: Receive, largest: int, held: AsyncExitStack) -> None:
+        super().__init__(scope, receive)
+        self._largest, self._held = largest, held
+
+    async def body(self) -> bytes:
+        if not hasattr(self, "_body"):
+            bodies: Bodies = self.app.state.bodies
+            caller: Caller | None = getattr(self.state, "caller", None)
+            async with aclosing(self._chunks()) as chunks:
+                self._body = await bodies.read(chunks, caller.workspace if caller else self.scope["path"], self._held)
+            self.state.is_large = len(self._body) > SMALL_REQUEST_BYTES
+        return self._body
+
     async def stream(self) -> AsyncGenerator[bytes, None]:
-        declared = self.headers.get("content-length", "")
-        size, too_large = 0, HTTPException(413, f"The request is larger than the limit of {REQUEST_BYTES // MB} MB.")
-        if declared.isdecimal() and int(declared) > REQUEST_BYTES:
-            raise too_large
+        body = await self.body()
+        for at in range(0, len(body), SMALL_REQUEST_BYTES):
+            yield body[at : at + SMALL_REQUEST_BYTES]
+            await asyncio.sleep(0)
+        yield b""
+
+    async def _chunks(self) -> AsyncGenerator[bytes, None]:
+        declared, size = self.headers.get("content-length", ""), 0
+        self._check_size(int(declared) if declared.isdecimal() else 0)
         async for chunk in super().stream():
-            if (size := size + len(chunk)) > REQUEST_BYTES:
-                raise too_large
+            self._check_size(size := size + len(chunk))
             yield chunk
+
+    def _check_size(self, size: int) -> None:
+        if size > self._largest:
+            limit = f"{self._largest // MB} MB" if self._largest >= MB else f"{self._largest // 1024} KB"
+            raise HTTPException(413, f"The request is larger than the limit of {limit}.")
+
+    def forget_body(self) -> None:
+        """The request itself lives on until its answer has been sent."""
+        self._body, self.state.json = b"", None
 
     async def json(self) -> Any:
         body = await self.body()
@@ -71,7 +101,20 @@ class LimitedRequest(Request):
         return self.state.json
 
 
+class Later(Response):
+    """An answer that is waited for after the route has returned, so that the request's body and turn are let go."""
+
+    def __init__(self, answer: Callable[[], Awaitable[Response]]) -> None:
+        super().__init__()
+        self._answer = answer
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await (await self._answer())(scope, receive, send)
+
+
 class LimitedRoute(APIRoute):
+    largest_body = REQUEST_BYTES
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
@@ -84,8 +127,11 @@ class LimitedRoute(APIRoute):
                 # `curl -d` calls JSON a form. No cookie is enough to make a request, so the type need not be checked.
                 others = (header for header in scope["headers"] if header[0] != b"content-type")
                 scope["headers"] = [*others, (b"content-type", b"application/json")]
-            async with self.around(request):
-                return await handle(LimitedRequest(scope, request.receive))
+            async with AsyncExitStack() as held:
+                limited = LimitedRequest(scope, request.receive, self.largest_body, held)
+                held.callback(limited.forget_body)
+                async with self.around(request):
+                    return await handle(limited)
 
         return handle_limited
 
@@ -94,6 +140,12 @@ class LimitedRoute(APIRoute):
 
     def around(self, request: Request) -> AbstractAsyncContextManager[None]:
         return nullcontext()
+
+
+class OpenRoute(LimitedRoute):
+    """Anyone may call it, so it takes no body that needs a turn."""
+
+    largest_body = SMALL_REQUEST_BYTES
 
 
 class SignedInRoute(LimitedRoute):

@@ -20,6 +20,7 @@ from ..engine.jsondata import encode
 from ..engine.results import shorten
 from ..engine.secret_names import without_keys
 from ..store.vault import WrongKey
+from .bodies import Bodies
 
 logger = logging.getLogger(__name__)
 
@@ -36,6 +37,7 @@ def create_app(services: Services) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.services = services
+    app.state.bodies = Bodies(services.settings.home)
     answer_with_problems(app)
     for module in modules("routes"):
         app.include_router(module.router)

@@ -10,6 +10,10 @@ JSON_DEPTH = 100
 """Levels of nesting in a value"""
 REQUEST_BYTES = 25 * MB
 """The body of a request or a webhook"""
+SMALL_REQUEST_BYTES = 64 * 1024
+"""A body that never waits for its turn, and the largest that signing in takes"""
+WAITING_REQUEST_BYTES = 1024 * MB
+"""Larger bodies in flight at one server. One workspace or webhook may have half"""
 VALUE_BYTES = 100 * MB
 """One value"""
 LOOP_ITEMS = 100_000

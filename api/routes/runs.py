@@ -1,9 +1,10 @@
 """Starting, finding, cancelling and retrying runs, and deciding their gates. Only a POST decides, so no link can."""
 
+import asyncio
 from datetime import date
 from typing import Annotated
 
-from fastapi import Path, Query
+from fastapi import Path, Query, Request, Response
 from fastapi.responses import FileResponse
 from pydantic import Field, SkipValidation, StrictBool
 from typing_extensions import TypedDict
@@ -14,14 +15,16 @@ from ...control.pipelines.dry_runs import dry_run
 from ...control.runs import ending, starting, views
 from ...control.runs.budgets import LARGEST_USD
 from ...control.runs.views import RunSummary, RunTotals, RunView, run_once_ended
+from ...control.services import Services
 from ...engine.definition import Key, Spec, Word
 from ...engine.errors import Refused
-from ...engine.jsondata import Json
+from ...engine.jsondata import Json, encode
 from ...engine.scheduler.progress import RunStatus
 from ...engine.secret_names import without_pasted_keys
 from ...store import runs
 from ..routing import (
     Approver,
+    Later,
     Limit,
     NumberCursor,
     Operator,
@@ -64,10 +67,28 @@ class ArtifactView(TypedDict):
     stepId: str
 
 
-@router.post("/templates/{id}/runs")
+async def _once_ended(
+    http: Request, services: Services, workspace: str, run_id: str, seconds: float
+) -> RunView | Response:
+    if not (seconds and http.state.is_large):
+        return await run_once_ended(services, workspace, run_id, seconds)
+
+    async def answer() -> Response:
+        view = await run_once_ended(services, workspace, run_id, seconds)
+        return Response(await asyncio.to_thread(encode, view), media_type="application/json")
+
+    return Later(answer)
+
+
+@router.post("/templates/{id}/runs", response_model=RunView)
 async def start_run(
-    services: TheServices, caller: Operator, id: str, request: RunRequest | None = None, wait: WaitSeconds = 0
-) -> RunView:
+    http: Request,
+    services: TheServices,
+    caller: Operator,
+    id: str,
+    request: RunRequest | None = None,
+    wait: WaitSeconds = 0,
+) -> RunView | Response:
     """A `dedupeKey` that has been used starts nothing, and gives the run that used it."""
     request = request or RunRequest()
     if request.digest:
@@ -85,7 +106,7 @@ async def start_run(
         run = await dry_run(services, caller.workspace, id, given, request.digest)
     else:
         run, _ = await services.transact(starting.start_run, services, caller.workspace, id, given, request.digest)
-    return await run_once_ended(services, caller.workspace, run.id, wait)
+    return await _once_ended(http, services, caller.workspace, run.id, wait)
 
 
 @router.get("/runs")
@@ -117,10 +138,15 @@ async def cancel_run(services: TheServices, caller: Operator, id: str, wait: Wai
     return await run_once_ended(services, caller.workspace, run.id, wait)
 
 
-@router.post("/runs/{id}/retry")
+@router.post("/runs/{id}/retry", response_model=RunView)
 async def retry_run(
-    services: TheServices, caller: Operator, id: str, request: RetryRequest | None = None, wait: WaitSeconds = 0
-) -> RunView:
+    http: Request,
+    services: TheServices,
+    caller: Operator,
+    id: str,
+    request: RetryRequest | None = None,
+    wait: WaitSeconds = 0,
+) -> RunView | Response:
     """Answers with the new run."""
     given = request or RetryRequest()
     run = await services.transact(
@@ -133,7 +159,7 @@ async def retry_run(
         environment=given.env,
         budget_usd=given.budget_usd,
     )
-    return await run_once_ended(services, caller.workspace, run.id, wait)
+    return await _once_ended(http, services, caller.workspace, run.id, wait)
 
 
 @router.get("/runs/{id}/artifacts")

@@ -7,9 +7,9 @@ from typing_extensions import TypedDict
 from ...control.access import tokens
 from ...engine.definition import Spec
 from ...engine.errors import Forbidden
-from ..routing import LimitedRoute, TheServices, cookie_name, require_own_page, session_caller
+from ..routing import OpenRoute, TheServices, cookie_name, require_own_page, session_caller
 
-router = APIRouter(prefix="/api", route_class=LimitedRoute, tags=["sessions"])
+router = APIRouter(prefix="/api", route_class=OpenRoute, tags=["sessions"])
 
 
 class SignIn(Spec):

@@ -5,6 +5,7 @@ so no other is asked for.
 """
 
 import asyncio
+from functools import partial
 from html import escape
 from typing import Annotated
 
@@ -14,7 +15,7 @@ from pydantic import Field
 from starlette.exceptions import HTTPException
 
 from ...api.routes.webhooks import deliver_webhook
-from ...api.routing import Editor, LimitedRoute, TheServices, Viewer, workspace_router
+from ...api.routing import Editor, Later, LimitedRoute, TheServices, Viewer, workspace_router
 from ...api.server import fault_views
 from ...api.version_views import Revision, set_etag
 from ...control.pipelines.history import WHICH_VERSION
@@ -144,7 +145,7 @@ async def deliver_and_wait(request: Request, token: str) -> Response:
     receipt = decode((await deliver_webhook(request, token)).body)
     if not receipt["runId"]:
         raise Conflict(f"The request started no run. {receipt['reason']}")
-    return await _reply(request, receipt["runId"], 0)
+    return Later(partial(_reply, request, receipt["runId"], 0))
 
 
 @for_flows.api_route("/resume/{token}", methods=["POST", *_OTHER_METHODS])
@@ -159,7 +160,7 @@ async def resume_flow(request: Request, token: str) -> Response:
         given = {"body": payload, "headers": delivery.headers, "queryParams": delivery.query}
         wait = await wait_of(services, link)
         await services.transact(resume_with, services, wait, given)
-        return await _reply(request, wait.run_id, link.answered + 1)
+        return Later(partial(_reply, request, wait.run_id, link.answered + 1))
     if (action := request.query_params.get("action")) not in ("approve", "disapprove"):
         raise Refused("The link must end in ?action=approve or ?action=disapprove.")
     wait = await wait_of(services, link)
@@ -213,7 +214,7 @@ async def deliver_to_piece(request: Request, token: str) -> Response:
 @for_pieces.post("/piece-callbacks/{token}")
 async def call_back(request: Request, token: str) -> Response:
     """Resumes a step whose piece has paused. The first request decides."""
-    await resume_by_request(request.app.state.services, token, await _as_pieces_take_it(request, token))
+    await resume_by_request(request.app.state.services, token, partial(_as_pieces_take_it, request, token))
     return PlainTextResponse("Your answer has been recorded.\n")
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import aclosing, suppress
 from typing import NamedTuple
 
@@ -231,8 +232,10 @@ def _reply_key(topic: str, number: int) -> str:
     return f"reply.{topic}.{number}"
 
 
-async def resume_by_request(services: Services, token: str, request: dict[str, Json]) -> None:
+async def resume_by_request(services: Services, token: str, read: Callable[[], Awaitable[dict[str, Json]]]) -> None:
+    """The request is `read` only if the token is good."""
     attempt = _content_of(services.vault, _CALLBACK, token, if_unknown="No step waits at this address.").decode()
+    request = await read()
     deadline = time.monotonic() + _EARLY_SECONDS
     while not (wait := await services.database.read(_paused_wait, attempt)):
         if time.monotonic() > deadline:
