@@ -19,7 +19,6 @@ from ..engine.compiled import CompiledPipeline
 from ..engine.errors import StepError
 from ..engine.invocation import Invocation, preview
 from ..engine.jsondata import Json, decode
-from ..engine.limits import MB, STEP_LOG_BYTES
 from ..engine.masking.credentials import credentials_in
 from ..engine.masking.masker import Masker
 from ..engine.results import shorten
@@ -34,6 +33,7 @@ from ..store.tables.access import NOBODY_KNOWN, Authors
 from ..store.tables.costs import Charge
 from ..store.values import RunValues
 from ..workflows.messages import RunRef
+from .attempt_log import AttemptLog
 
 _SHORTEST_PRIVATE_VALUE = 8
 _LARGEST_REPORT = 10**9
@@ -134,7 +134,11 @@ class WorkerContext(Invocation):
         self._epoch = epoch
         self._progress: Json = None
         self._held: dict[Stream, str] = {}
-        self._logged = 0
+        # With no reference to this context, whose values would otherwise be freed only by the cycle collector.
+        place = turn.seq, self.step.id, turn.path, self.attempt
+        self.kept_log = AttemptLog(
+            scope.services.log, self.run_id, lambda stream, text: TextEntry(*place, stream, time.time(), text)
+        )
         self._logging = threading.Lock()
 
     def load_names(self) -> None:
@@ -183,18 +187,19 @@ class WorkerContext(Invocation):
     def write(self, stream: Stream, text: str) -> None:
         with self._logging:
             shown, self._held[stream] = self.scope.values.masker.stream(self._held.get(stream, "") + text)
-            self._log(stream, shown)
+            self.kept_log.add(stream, shown)
 
     def end_passage(self, stream: Stream) -> None:
         """Shows what was held back in case it began a secret, which would otherwise come after other streams' text."""
         with self._logging:
-            self._log(stream, self.scope.values.masker.text(self._held.pop(stream, "")))
+            self.kept_log.add(stream, self.scope.values.masker.text(self._held.pop(stream, "")))
 
     def end_log(self) -> None:
         with self._logging:
             for stream, text in self._held.items():
-                self._log(stream, self.scope.values.masker.text(text))
+                self.kept_log.add(stream, self.scope.values.masker.text(text))
             self._held.clear()
+            self.kept_log.end()
 
     def progress(self, done: float, total: float | None = None, message: str = "") -> None:
         message = shorten(self.scope.values.masker.text(str(message)))
@@ -205,15 +210,6 @@ class WorkerContext(Invocation):
         self.scope.services.log.add(
             self.run_id, LiveEntry(self.turn.seq, {"input": self.input, "progress": self._progress})
         )
-
-    def _log(self, stream: Stream, text: str) -> None:
-        if not text or self._logged > STEP_LOG_BYTES:
-            return
-        self._logged += len(text)
-        if self._logged > STEP_LOG_BYTES:
-            stream, text = "log", f"\nThe log of this attempt stops here, at its limit of {STEP_LOG_BYTES // MB} MB.\n"
-        entry = TextEntry(self.turn.seq, self.step.id, self.turn.path, self.attempt, stream, time.time(), text)
-        self.scope.services.log.add(self.run_id, entry)
 
 
 def run_directory(settings: Settings, database: Database, run: RunRef, compiled: CompiledPipeline) -> Path:

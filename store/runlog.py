@@ -5,6 +5,7 @@ Nodes are keyed by run and sequence number, so writing a batch twice, as a repla
 
 import asyncio
 import struct
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -15,6 +16,7 @@ from sqlalchemy import Connection, and_, bindparam, case, func, or_, select, upd
 from sqlalchemy.exc import SQLAlchemyError
 
 from ..engine.jsondata import Json
+from ..engine.limits import MB
 from ..engine.scheduler.progress import OPEN_STEP, Node, RunStatus, StepStatus
 from .database import Database, insert
 from .tables.runs import log_chunks, nodes, runs
@@ -23,6 +25,11 @@ T = TypeVar("T")
 
 _BATCH_SECONDS = 0.05
 _RETRY_SECONDS = 1
+_BEHIND_BYTES = 4 * MB
+"""Small, since every run that ends waits for all that is queued before it."""
+_FULL_BYTES = 64 * MB
+ENTRY_BYTES = 200
+"""About what a piece of text costs beside its letters."""
 
 
 @dataclass(slots=True)
@@ -80,6 +87,10 @@ def _continues(chunk: list[TextEntry], entry: TextEntry) -> bool:
     return same_place and len(chunk) < 500 and len(last.text) + len(entry.text) < 2_000
 
 
+def _weight(entry: Entry) -> int:
+    return len(entry.text) + ENTRY_BYTES if isinstance(entry, TextEntry) else 0
+
+
 def position_of(node: Node) -> bytes:
     return struct.pack(f">{len(node.trail) + 1}I", *node.trail, node.seq)
 
@@ -99,9 +110,24 @@ class RunLog:
         self._due = asyncio.Event()
         self._woken = False
         self._writing = asyncio.Lock()
+        self._unstored_text = 0
+        self._counting = threading.Lock()
+
+    @property
+    def is_behind(self) -> bool:
+        """Those who write much text, and can wait, should."""
+        return self._unstored_text > _BEHIND_BYTES
+
+    @property
+    def is_full(self) -> bool:
+        """Those who write much text must keep it to themselves."""
+        return self._unstored_text > _FULL_BYTES
 
     def add(self, run_id: str, entry: Entry) -> None:
         """May be called from any thread."""
+        if weight := _weight(entry):
+            with self._counting:
+                self._unstored_text += weight
         self._queue.append((run_id, entry))
         if self._loop and not self._woken:
             self._woken = True
@@ -154,15 +180,21 @@ class RunLog:
     async def _write(self, change: Callable[[Connection], T]) -> T:
         if self._unconfirmed:
             self._on_written(await self._database.write(write_entries, self._unconfirmed, again=True))
+            self._confirm()
         self._unconfirmed = entries = [self._queue.popleft() for _ in range(len(self._queue))]
 
         def write(connection: Connection) -> tuple[list[str], T]:
             return write_entries(connection, entries), change(connection)
 
         run_ids, result = await self._database.write(write)
-        self._unconfirmed = []
+        self._confirm()
         self._on_written(run_ids)
         return result
+
+    def _confirm(self) -> None:
+        stored, self._unconfirmed = sum(_weight(entry) for _, entry in self._unconfirmed), []
+        with self._counting:
+            self._unstored_text -= stored
 
 
 _is_open = runs.c.finished_at.is_(None)

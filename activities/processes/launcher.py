@@ -26,6 +26,8 @@ from .watchdog import WATCHDOG, session_members, signal_session
 
 Channel: TypeAlias = Literal["stdout", "stderr"]
 OnOutput: TypeAlias = Callable[[Channel, bytes], None]
+Pause: TypeAlias = Callable[[Channel], float]
+"""For how many seconds a pipe is to be left unread. Once it is full, the program waits."""
 
 _INHERITED = frozenset({"PATH", "HOME", "LANG", "LANGUAGE", "TZ", "TMPDIR", "USER", "LOGNAME"})
 _BLOCK = 64 * 1024
@@ -218,20 +220,23 @@ async def run_process(
     stdin: bytes = b"",
     lock: StepLock | None = None,
     sandbox: Sandbox | None = None,
+    pause: Pause | None = None,
 ) -> int:
     """Returns the exit code, or minus the signal that killed the program.
 
     The session is ended however this returns: also on a cancel, and if `on_output` raises.
     """
     process = Process(argv, env=env, cwd=cwd, stdin=subprocess.PIPE, lock=lock, sandbox=sandbox)
-    with closing(_Pipes(process, stdin, on_output)) as pipes:
+    with closing(_Pipes(process, stdin, on_output, pause)) as pipes:
         exited = asyncio.create_task(process.exited())
         try:
             endings: list[asyncio.Future[Any]] = [exited, pipes.failure]
             await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
+            pipes.stop_pausing()
             if not pipes.failure.done():
                 await process.wait_for_session(_SETTLE_SECONDS)
         finally:
+            pipes.stop_pausing()
             exited.cancel()
             await process.stop()
     if pipes.failure.done():
@@ -300,16 +305,24 @@ async def _stream() -> AsyncIterator[tuple[socket.socket, asyncio.StreamReader, 
 class _Pipes:
     """Feeds a process its input, and passes its output on as it comes."""
 
-    def __init__(self, process: Process, stdin: bytes, on_output: OnOutput) -> None:
+    def __init__(self, process: Process, stdin: bytes, on_output: OnOutput, pause: Pause | None) -> None:
         assert process.stdin
         self._loop = asyncio.get_running_loop()
         self.failure: asyncio.Future[Exception] = self._loop.create_future()
         """What `on_output` has raised."""
         self._stdin, self._unsent = process.stdin, memoryview(stdin)
         self._outputs, self._on_output = process.outputs, on_output
-        for channel, pipe in self._outputs.items():
-            self._loop.add_reader(pipe.fileno(), self._read, channel)
+        self._pause = pause
+        self._paused: dict[Channel, asyncio.TimerHandle] = {}
+        for channel in self._outputs:
+            self._listen(channel)
         self._loop.add_writer(self._stdin.fileno(), self._write)
+
+    def stop_pausing(self) -> None:
+        """What is still running has only a moment left to write its last lines."""
+        self._pause = None
+        for channel in list(self._paused):
+            self._listen(channel)
 
     def close(self) -> None:
         """Takes what the pipes hold, and does not wait for their end: a daemon may keep them open."""
@@ -330,6 +343,18 @@ class _Pipes:
             self._unsent = memoryview(b"")
         if not self._unsent:
             self._close_stdin()
+
+    def _listen(self, channel: Channel) -> None:
+        if timer := self._paused.pop(channel, None):
+            timer.cancel()
+        self._loop.add_reader(self._outputs[channel].fileno(), self._read_unless_paused, channel)
+
+    def _read_unless_paused(self, channel: Channel) -> None:
+        if self._pause and (seconds := self._pause(channel)) > 0:
+            self._loop.remove_reader(self._outputs[channel].fileno())
+            self._paused[channel] = self._loop.call_later(seconds, self._listen, channel)
+        else:
+            self._read(channel)
 
     def _read(self, channel: Channel) -> bool:
         descriptor = self._outputs[channel].fileno()

@@ -5,6 +5,7 @@ import codecs
 import fcntl
 import hashlib
 import os
+import time
 from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -13,6 +14,7 @@ from ...engine.bodies import StepContext
 from ...engine.errors import StepError
 from ...engine.jsondata import Json, as_text
 from ...engine.limits import MB, VALUE_BYTES
+from ..context import WorkerContext
 from ..excerpts import tail
 from .launcher import Channel, StepLock
 
@@ -21,6 +23,24 @@ _ABOVE_SCRIPTS_OWN = 100
 _CHANNELS: tuple[Channel, ...] = ("stdout", "stderr")
 _TAIL_CHARS = 1_500
 _UNNEEDED_BYTES = MB
+_FLOOD_SHARE = 0.1
+_READ_SECONDS = 0.00003
+"""What the event loop and the system spend on one read, before `Capture` sees it."""
+
+
+class _Floods:
+    """Output that is past the log's limit and is no value is read in a small share of the event loop's time."""
+
+    def __init__(self) -> None:
+        self._taken_until = 0.0
+
+    def next_read(self, spent: float) -> float:
+        """When a reader that has just spent that long may read again. Timers are too coarse for each single read."""
+        self._taken_until = max(self._taken_until, time.monotonic()) + (spent + _READ_SECONDS) / _FLOOD_SHARE
+        return self._taken_until - _POLL_SECONDS
+
+
+_FLOODS = _Floods()
 
 
 def step_variables(ctx: StepContext, extra: Mapping[str, Json]) -> dict[str, str]:
@@ -84,9 +104,20 @@ class Capture:
         self._decoders = {channel: codecs.getincrementaldecoder("utf-8")("backslashreplace") for channel in _CHANNELS}
         self._tails = dict.fromkeys(_CHANNELS, "")
         self._held = {channel: bytearray() for channel in _CHANNELS}
+        self._kept_log = ctx.kept_log if isinstance(ctx, WorkerContext) else None
+        self._next_read = dict.fromkeys(_CHANNELS, 0.0)
+
+    def pause(self, channel: Channel) -> float:
+        if self._kept_log and self._kept_log.should_wait:
+            return _POLL_SECONDS
+        early = self._next_read[channel] - time.monotonic()
+        return early + _POLL_SECONDS / 2 if early > 0 else 0
 
     def __call__(self, channel: Channel, data: bytes) -> None:
+        began = time.thread_time()
         self._log(channel, self._decoders[channel].decode(data))
+        if self._kept_log and self._kept_log.is_full and channel not in self._needed:
+            self._next_read[channel] = _FLOODS.next_read(time.thread_time() - began)
         if (held := self._held.get(channel)) is None:
             return
         held += data

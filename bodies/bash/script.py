@@ -103,7 +103,7 @@ async def bash_script(
     async with step_lock(ctx) as lock, ctx.service(ScriptStarter).prepared(given, bash) as (launch, hint):
         try:
             start = partial(run_process, launch.command, env=launch.environment, sandbox=launch.sandbox)
-            code = await start(cwd=directory, on_output=capture, stdin=stdin, lock=lock)
+            code = await start(cwd=directory, on_output=capture, pause=capture.pause, stdin=stdin, lock=lock)
         except StepError as error:
             raise StepError(f"{error}{hint}", retry=error.retry) if hint else error from None
         finally:
