@@ -16,6 +16,7 @@ from ...engine.jsondata import Json, as_text
 from ...engine.limits import MB, VALUE_BYTES
 from ..context import WorkerContext
 from ..excerpts import tail
+from .held_output import HeldOutput
 from .launcher import Channel, StepLock
 
 _POLL_SECONDS = 0.02
@@ -103,12 +104,14 @@ class Capture:
         self._needed = needed
         self._decoders = {channel: codecs.getincrementaldecoder("utf-8")("backslashreplace") for channel in _CHANNELS}
         self._tails = dict.fromkeys(_CHANNELS, "")
-        self._held = {channel: bytearray() for channel in _CHANNELS}
+        folder = ctx.run_dir.parent
+        self._held = {channel: HeldOutput(folder) for channel in _CHANNELS}
         self._kept_log = ctx.kept_log if isinstance(ctx, WorkerContext) else None
         self._next_read = dict.fromkeys(_CHANNELS, 0.0)
 
     def pause(self, channel: Channel) -> float:
-        if self._kept_log and self._kept_log.should_wait:
+        held = self._held.get(channel)
+        if (held and held.is_behind) or (self._kept_log and self._kept_log.should_wait):
             return _POLL_SECONDS
         early = self._next_read[channel] - time.monotonic()
         return early + _POLL_SECONDS / 2 if early > 0 else 0
@@ -120,11 +123,11 @@ class Capture:
             self._next_read[channel] = _FLOODS.next_read(time.thread_time() - began)
         if (held := self._held.get(channel)) is None:
             return
-        held += data
+        held.add(data)
         if channel not in self._needed:
-            if len(held) > _UNNEEDED_BYTES:
+            if held.size > _UNNEEDED_BYTES:
                 del self._held[channel]
-        elif len(held) > VALUE_BYTES:
+        elif held.size > VALUE_BYTES:
             limit = f"the limit of {VALUE_BYTES // MB} MB for one value"
             raise StepError(f"{channel} is larger than {limit}. Write it to a file instead", retry=False)
 
@@ -132,9 +135,16 @@ class Capture:
         for channel, decoder in self._decoders.items():
             self._log(channel, decoder.decode(b"", final=True))
 
-    def held(self, channel: Channel) -> bytearray | None:
-        """None if it was long and not needed."""
-        return self._held.get(channel)
+    def close(self) -> None:
+        for held in self._held.values():
+            held.close()
+
+    def held_size(self, channel: Channel) -> int:
+        return held.size if (held := self._held.get(channel)) else 0
+
+    def held(self, channel: Channel) -> bytes | bytearray | None:
+        """None if it was long and not needed. May block if it is long."""
+        return held.whole() if (held := self._held.get(channel)) else None
 
     def last_output(self) -> str:
         """To end an error's message with."""

@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias
@@ -100,20 +101,21 @@ async def bash_script(
     space_id = as_text(ctx.read(SPACE_KEY) or "") if sandbox else None
     given = Script(compiled, values, step_variables(ctx, env or {}), directory, sandbox, allow_hosts, space_id)
     bash = partial(bash_arguments, ctx.step.id, strict=strict)
-    async with step_lock(ctx) as lock, ctx.service(ScriptStarter).prepared(given, bash) as (launch, hint):
-        try:
-            start = partial(run_process, launch.command, env=launch.environment, sandbox=launch.sandbox)
-            code = await start(cwd=directory, on_output=capture, pause=capture.pause, stdin=stdin, lock=lock)
-        except StepError as error:
-            raise StepError(f"{error}{hint}", retry=error.retry) if hint else error from None
-        finally:
-            capture.finish()
-    if code < 0:
-        raise OutcomeUnknown(f"the script was killed by {signal_name(code)}{capture.last_output()}")
-    if code and parse != "result":
-        raise StepError(f"the script failed with exit code {code}{capture.last_output()}{hint}")
-    size = sum(len(capture.held(channel) or b"") for channel in channels)
-    return await off_loop_if_large(size, lambda: _output(capture, parse, code, needed=needed))
+    with closing(capture):
+        async with step_lock(ctx) as lock, ctx.service(ScriptStarter).prepared(given, bash) as (launch, hint):
+            try:
+                start = partial(run_process, launch.command, env=launch.environment, sandbox=launch.sandbox)
+                code = await start(cwd=directory, on_output=capture, pause=capture.pause, stdin=stdin, lock=lock)
+            except StepError as error:
+                raise StepError(f"{error}{hint}", retry=error.retry) if hint else error from None
+            finally:
+                capture.finish()
+        if code < 0:
+            raise OutcomeUnknown(f"the script was killed by {signal_name(code)}{capture.last_output()}")
+        if code and parse != "result":
+            raise StepError(f"the script failed with exit code {code}{capture.last_output()}{hint}")
+        size = sum(capture.held_size(channel) for channel in channels)
+        return await off_loop_if_large(size, lambda: _output(capture, parse, code, needed=needed))
 
 
 def _output(capture: "Capture", parse: Parse, code: int, *, needed: bool) -> Json:
@@ -133,7 +135,7 @@ def _output(capture: "Capture", parse: Parse, code: int, *, needed: bool) -> Jso
         raise StepError(f"`parse: json` cannot read the script's stdout: {cause}{capture.last_output()}") from None
 
 
-def _stdout(data: bytearray | None, *, needed: bool) -> str | None:
+def _stdout(data: bytes | bytearray | None, *, needed: bool) -> str | None:
     try:
         return None if data is None else data.decode().rstrip("\n")
     except UnicodeDecodeError as error:

@@ -8,6 +8,7 @@ from itertools import takewhile
 import pytest
 
 from stepwell.activities.attempt_log import AttemptLog
+from stepwell.activities.processes.held_output import HeldOutput
 from stepwell.activities.processes.launcher import run_process
 from stepwell.engine.limits import MB
 from stepwell.store.runlog import RunLog, TextEntry
@@ -61,6 +62,17 @@ def test_a_store_that_is_behind_holds_up_and_then_cuts_only_those_who_write_much
         loud[1].add("stdout", "again")
         text, notes = queued(log, 2)
         assert text.endswith("6again") and LEFT_OUT.search(notes)
+
+
+@pytest.mark.parametrize("has_disk", [True, False])
+def test_long_output_waits_on_disk_if_it_can_and_comes_back_whole(tmp_path, has_disk):
+    held, data = HeldOutput(tmp_path if has_disk else tmp_path / "gone"), random.Random(1).randbytes(14 * MB + 5)
+    for at in range(0, len(data), MB):
+        wait_for(lambda: not held.is_behind)
+        held.add(data[at : at + MB])
+    is_same = held.whole() == data
+    assert is_same and (held._saved > 8 * MB) == has_disk
+    held.close()
 
 
 def test_a_paused_program_waits_and_loses_nothing(tmp_path):
