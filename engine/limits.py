@@ -31,7 +31,7 @@ INLINE_BYTES = 64 * 1024
 """A value that travels whole. A larger one lives in the store, and travels by reference"""
 ERROR_CHARS = 4_000
 """Characters of an error's message. A longer one loses its middle"""
-STEP_LOG_BYTES = 8 * MB
+STEP_LOG_BYTES = 64 * MB
 """The log of one attempt, from its beginning. Past that the step goes on, and only the end is kept"""
 STEP_LOG_END_BYTES = 1 * MB
 """The end of a longer log"""

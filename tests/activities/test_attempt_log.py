@@ -30,7 +30,8 @@ def queued(log, seq=1):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_the_beginning_and_the_end_are_kept_and_the_rest_is_counted(seed):
+def test_the_beginning_and_the_end_are_kept_and_the_rest_is_counted(seed, monkeypatch):
+    monkeypatch.setattr("stepwell.activities.attempt_log.STEP_LOG_BYTES", 8 * MB)
     chance, log = random.Random(seed), RunLog(None, None, None)
     kept, whole = attempt(log), []
     for n in range(60):
@@ -90,16 +91,16 @@ def test_a_paused_program_waits_and_loses_nothing(tmp_path):
 def test_a_flood_ends_in_its_last_words_with_its_secret_masked_also_when_cancelled(stack):
     name, secret = unique("KEY").replace("-", "_").upper(), "Zq7-hidden-Wv9-value"
     ok(stack.api.put(f"/secrets/{name}", json={"value": secret}))
-    flood = f"echo first; yes {{{{ secrets.{name} }}}} {'.' * 200} | head -n 60000 || true; echo last words; exit 3"
+    flood = f"echo first; yes {{{{ secrets.{name} }}}} {'.' * 2000} | head -n 35000 || true; echo last words; exit 3"
     failing = stack.begin({"id": "a", "bodyKey": "pipeline.bashScript", "with": {"script": flood}})
     endless = stack.begin({"id": "a", "bodyKey": "pipeline.bashScript", "with": {"script": "yes"}})
     assert stack.ended(failing, "failed")["error"].endswith("last words")
     text = stack.logs(failing)
     assert text.startswith("first\n***") and text.endswith("last words\n") and LEFT_OUT.search(text)
-    assert len(text) < 9.1 * MB and not re.search("Zq7|Wv9", text)
+    assert len(text) < 65.1 * MB and not re.search("Zq7|Wv9", text)
 
-    wait_for(lambda: "reached its limit of 8 MB" in stack.api.get(f"/runs/{endless['id']}/logs/tail").text)
+    wait_for(lambda: "reached its limit of 64 MB" in stack.api.get(f"/runs/{endless['id']}/logs/tail").text)
     stack.run(script("small", "echo hi"))
     stack.cancel(endless)
     stack.ended(endless, "cancelled")
-    wait_for(lambda: stack.logs(endless).endswith("y\n"))
+    wait_for(lambda: "reached its limit" not in stack.api.get(f"/runs/{endless['id']}/logs/tail").text)
