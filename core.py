@@ -38,6 +38,7 @@ class Core(Feature):
 
     def jobs(self, services: "Services") -> Iterator["Job"]:
         from .control.cleanup import Cleanup, enforce_retention
+        from .control.events.pending import PendingFirings
         from .control.jobs import NEVER, Job
         from .control.runs.outbox import OutboxDispatcher
         from .control.runs.reconciling import Reconciler
@@ -52,6 +53,8 @@ class Core(Feature):
         reconciler, cleanup = Reconciler(services, client), Cleanup(services)
         # It is how Temporal is told of anything, and it keeps what Temporal cannot take yet.
         yield Job("outbox", outbox.send_pending, sooner=services.outbox_filled)
+        # It finishes what was stored with an event, also while Temporal is down.
+        yield Job("pending firings", PendingFirings(services).settle_some, sooner=services.job_due["pending firings"])
         # A terminated workflow runs no more code, and a Schedule this frequent would bury the runs in Temporal's UI.
         yield Job("terminated runs", reconciler.check_closed, 3)
         # A Temporal that has lost workflows has lost its Schedules too.

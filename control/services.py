@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import AsyncGenerator, Callable, Collection, Coroutine, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy import Connection
@@ -26,6 +27,7 @@ from .access.workspaces import ensure_default_workspace, tie_to_home
 from .callers import DEFAULT
 from .hooks import Hooks
 from .jobs import FailureLog
+from .rendering.rounds import Renderer
 
 if TYPE_CHECKING:
     from temporalio.client import Client
@@ -63,6 +65,7 @@ class Services:
         self.job_due: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
         """For a feature to wake a job of its own, by a name that it chooses."""
         self.backpressure = Backpressure()
+        self.renderer = Renderer()
         self.runs_opened = 0
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -82,8 +85,13 @@ class Services:
         task.add_done_callback(self._tasks.discard)
 
     async def transact(self, change: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """Runs a use case in one transaction, and then has what it put in the outbox sent."""
-        result = await write_audited(self.database, change, *args, **kwargs)
+        """Runs a use case in one transaction, and then has what it put in the outbox sent.
+
+        One that starts a run with templates is rolled back and run again, so it must give that run the same input.
+        """
+        result: T = await self.renderer.in_rounds(
+            partial(write_audited, self.database), lambda connection: change(connection, *args, **kwargs)
+        )
         self.outbox_filled.set()
         if self.runs_opened >= _OPENS_BETWEEN_RETENTIONS:
             self.runs_opened = 0
@@ -109,6 +117,7 @@ class Services:
         await asyncio.gather(*self._tasks, return_exceptions=True)
         for close in self.hooks.closing:
             await asyncio.to_thread(close)
+        await asyncio.to_thread(self.renderer.close)
         await self.log.flush()
         await asyncio.to_thread(self.database.close)
 

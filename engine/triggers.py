@@ -5,7 +5,7 @@ Their order here is that of the keys in a locked version, and so is part of its 
 
 import math
 import re
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
 from itertools import count, takewhile
@@ -23,7 +23,7 @@ from .event_types import first_mismatch
 from .inputs import check_values, repo_input
 from .jsondata import Json, encode
 from .templates.analysis import needs_of, templates_in
-from .templates.renderer import TemplateRenderer
+from .templates.renderer import Names, TemplateRenderer
 from .validation.wording import listed, spelt
 
 MANUAL, WEBHOOK = "manual", "webhook"
@@ -258,14 +258,16 @@ def secret_name(secret: str) -> str | None:
 
 
 def triggers_input(
-    definition: PipelineDefinition, trigger: PipelineTrigger, given: dict[str, Json], workspace: str
+    definition: PipelineDefinition,
+    trigger: PipelineTrigger,
+    given: dict[str, Json],
+    workspace: str,
+    render: Callable[[Json, Names], Json] = lambda source, names: TemplateRenderer(names).render(source),
 ) -> dict[str, Json]:
     """The trigger's `input`, rendered over the payload and laid over it. Raises Refused."""
     payload = {one.key: one.default for one in definition.inputs if one.default is not None} | given
     try:
-        laid = TemplateRenderer({"input": payload, "payload": payload, **payload, "workspace_id": workspace}).render(
-            trigger.input
-        )
+        laid = render(trigger.input, {"input": payload, "payload": payload, **payload, "workspace_id": workspace})
     except TemplateError as error:
         raise Refused(f"The trigger's input: {error}.") from None
     return {**payload, **laid}

@@ -42,6 +42,11 @@ def id_by_key(connection: Connection, workspace: str, event: str, key: str) -> i
     return event_id
 
 
+def depth_and_payload(connection: Connection, event_id: int) -> tuple[int, dict[str, Json]]:
+    depth, payload = connection.execute(select(events.c.depth, events.c.payload).filter_by(id=event_id)).one()
+    return depth, payload
+
+
 def ending_that_started(connection: Connection, run: PipelineRun) -> Cause | None:
     """If the ending of another run started the first run of this one's family."""
     if not run.event_depth:

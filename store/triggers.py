@@ -45,9 +45,14 @@ from .tables.triggers import (
 _ORIGINALS = "deliveries"
 """The family of blobs that deliveries' encrypted copies are in, each under its delivery's id."""
 _ROWS_A_TRANSACTION = 500
+_PENDING = "pending:"
+"""A pending firing has it for its `run_id`, whose index finds them, and before its key, which holds nothing yet."""
+_IS_PENDING = firings.c.run_id == _PENDING
+_ANY_PENDING = select(firings.c.id).where(_IS_PENDING).limit(1)
 
 _STAMP = select(trigger_stamps.c.stamp).where(trigger_stamps.c.workspace_id == bindparam("workspace"))
 _BY_TOKEN = select(triggers).where(triggers.c.token_digest == bindparam("digest"))
+_BY_ID = select(triggers).filter_by(workspace_id=bindparam("workspace"), id=bindparam("trigger"))
 _ADD_FIRING = firings.insert().returning(firings.c.id)
 _HOLDS_KEY = (firings.c.trigger_id == bindparam("trigger")) & (firings.c.held_key == bindparam("key"))
 _LAST_HOLDER = select(firings.c.run_id).where(_HOLDS_KEY).order_by(firings.c.id.desc()).limit(1)
@@ -58,6 +63,10 @@ _ADD_DELIVERY = deliveries.insert().returning(deliveries.c.id)
 def in_workspace(connection: Connection, workspace: str, **filters: str) -> list[TriggerRow]:
     query = select(triggers).filter_by(workspace_id=workspace, **filters)
     return all_rows(connection, TriggerRow, query.order_by(triggers.c.template_id, triggers.c.event))
+
+
+def by_id(connection: Connection, workspace: str, trigger_id: str) -> TriggerRow | None:
+    return first_row(connection, TriggerRow, _BY_ID, workspace=workspace, trigger=trigger_id)
 
 
 def by_token(connection: Connection, digest: str) -> TriggerRow | None:
@@ -136,6 +145,30 @@ def schedules_to_check(connection: Connection, limit: int) -> list[ScheduleRow]:
 
 def add_firing(connection: Connection, **values: object) -> None:
     connection.execute(_ADD_FIRING, {**values, "created_at": time.time()})
+
+
+def as_pending(key: str | None) -> dict[str, str]:
+    """The columns that mark a firing as pending."""
+    return {"run_id": _PENDING, "held_key": _PENDING + (key or "")}
+
+
+def any_pending(connection: Connection) -> bool:
+    return connection.scalar(_ANY_PENDING) is not None
+
+
+def oldest_pending(connection: Connection, limit: int) -> list[tuple[str, int]]:
+    """Triggers' ids, each with that of its oldest pending firing."""
+    oldest = func.min(firings.c.id)
+    query = select(firings.c.trigger_id, oldest).where(_IS_PENDING).group_by(firings.c.trigger_id)
+    return [(trigger, firing) for trigger, firing in connection.execute(query.order_by(oldest).limit(limit))]
+
+
+def take_pending(connection: Connection, firing_id: int) -> tuple[FiringRow, str | None] | None:
+    """Deletes it, and gives it with its key. None if another has."""
+    row = first_row(
+        connection, FiringRow, delete(firings).filter_by(id=firing_id).where(_IS_PENDING).returning(firings)
+    )
+    return (row, (row.held_key or "").removeprefix(_PENDING) or None) if row else None
 
 
 def count_started_by_key(connection: Connection, trigger_id: str, key: str) -> int:
@@ -220,8 +253,9 @@ def delete_some_old(connection: Connection, workspace: str, before: float) -> in
         select(func.min(runs.c.created_at)).where(runs.c.workspace_id == workspace, IS_OPEN)
     )
     holds_a_key = exists().where(runs.c.id == firings.c.run_id, IS_OPEN)
+    awaited = select(firings.c.event_id).where(_IS_PENDING)
     return (
-        delete_older(events, min(before, oldest_open or before))
-        + delete_older(firings, before, ~holds_a_key)
+        delete_older(events, min(before, oldest_open or before), events.c.id.not_in(awaited))
+        + delete_older(firings, before, ~holds_a_key, firings.c.run_id.is_distinct_from(_PENDING))
         + delete_older(deliveries, before)
     )

@@ -43,11 +43,15 @@ def emit(
     depth: int = 0,
     *,
     attempt_key: str | None = None,
+    at_once: bool = False,
 ) -> Emitted:
     """Stores an event, answers waiting steps and fires triggers. Raises Refused, having written nothing.
 
     A `dedupe_key` holds for as long as the event is kept. Without one, a known type's default key holds for each
     trigger while the run that it started is open. An `attempt_key` only makes this call harmless to repeat.
+
+    A firing that needs a template's value is left pending. `at_once` is for a caller that answers with the runs: its
+    `transact` is then run again with the values, and must emit the same payload.
     """
     if is_trigger_type(event) or event == TRIGGERS_CHANGED:
         raise Refused(f"'{event}' is Stepwell's own, and cannot be emitted. Give the event another name.")
@@ -62,7 +66,9 @@ def emit(
             record(connection, trigger, verdict, event_id=first)
         return Emitted(first, duplicate=True, firings=[(trigger, verdict) for trigger in triggers])
     subject = known.subject_of(payload) if known and not dedupe_key else None
-    occurrence = Occurrence(payload, digest_of(encode(subject)) if subject else None, Hold.WHILE_OPEN, depth)
+    occurrence = Occurrence(
+        payload, digest_of(encode(subject)) if subject else None, Hold.WHILE_OPEN, depth, may_wait=not at_once
+    )
     return _dispatch(connection, services, workspace, event, key, occurrence)
 
 
@@ -77,10 +83,12 @@ def emit_own(
     """For what Stepwell says of itself, such as that a run has `ended`. It is never refused."""
     # It has no key to check, so it need only keep out a step that begins to wait. Runs can then end side by side.
     advisory_lock(connection, "event", workspace, event, shared=True)
-    occurrence = Occurrence(payload)
+    occurrence = Occurrence(payload, may_wait=True)
     if ended:
         cause = events.ending_that_started(connection, ended)
-        occurrence = Occurrence(payload, (cause and cause.held_key) or ended.id, Hold.CHAIN, ended.event_depth + 1)
+        occurrence = Occurrence(
+            payload, (cause and cause.held_key) or ended.id, Hold.CHAIN, ended.event_depth + 1, may_wait=True
+        )
     _dispatch(connection, services, workspace, event, None, occurrence, ended)
 
 

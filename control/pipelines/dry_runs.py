@@ -46,7 +46,9 @@ async def dry_run(
         definition = version.compiled.definition
         _, payload = rehearsed(definition, start.event, given_input(definition, start))
         start = Start(start.by, payload, event=start.event)
-    input = await services.database.read(checked_input, services.hooks, version, start)
+    input = await services.renderer.in_rounds(
+        services.database.read, lambda connection: checked_input(connection, services.hooks, version, start)
+    )
     dry = _DryRun(services, version, inline(input), start.event, _Budget())
     await asyncio.to_thread(dry.run)
     return await services.transact(_store, services, dry, start.by)

@@ -18,7 +18,6 @@ from ...engine.masking.masker import Masker
 from ...engine.scheduler.machine import reached_steps
 from ...engine.scheduler.progress import RunProgress, RunStatus
 from ...engine.scheduler.rewind import progress_from_log, rewind
-from ...engine.templates.renderer import TemplateRenderer
 from ...engine.triggers import MANUAL, triggers_input, triggers_of
 from ...engine.values import Value
 from ...store import nodes, outbox, pipelines, runs, versions
@@ -31,6 +30,7 @@ from ...store.versions import VersionCache, mark_used
 from ...workflows.messages import RunRef, RunStart
 from ..callers import Caller
 from ..hooks import Hooks
+from ..rendering.rounds import rendered
 from ..rights import command, joined, rights_of, trusting
 from ..services import Services
 from .budgets import set_run_budget
@@ -112,7 +112,7 @@ def start_run(
 ) -> tuple[PipelineRun, bool]:
     """The run, and whether it is new: a `dedupe_key` that has been used gives the run that used it.
 
-    Raises Refused, having written nothing.
+    Raises Refused or Unrendered, having written nothing.
     """
     version = version_to_run(connection, services.cache, workspace, template_id, digest)
     if digest:
@@ -142,7 +142,8 @@ def _with_triggers_input(version: Version, start: Start) -> Start:
     trigger = triggers_of(definition).get(start.event) if definition.triggers else None
     if not trigger or not trigger.input:
         return start
-    input = triggers_input(definition, trigger, given_input(definition, start), version.workspace)
+    render = partial(rendered, (version.workspace, definition.id))
+    input = triggers_input(definition, trigger, given_input(definition, start), version.workspace, render)
     return replace(start, input=input, input_text={})
 
 
@@ -174,7 +175,7 @@ def take_input(
     if definition.max_parallel_runs or definition.concurrency_key:
         try:
             names = input | {"input": input, "workspace_id": version.workspace}
-            value = as_text(TemplateRenderer(names).render(definition.concurrency_key or ""))
+            value = as_text(rendered((version.workspace, definition.id), definition.concurrency_key or "", names))
         except TemplateError as error:
             raise Refused(f"concurrencyKey: {error}.") from None
         queue_key = digest_of(encode([version.workspace, definition.id, value]))

@@ -18,6 +18,7 @@ from ...store import pipelines, runs, triggers
 from ...store.database import advisory_lock
 from ...store.versions import VersionCache
 from ..hooks import Hooks
+from ..rendering.rounds import Unrendered, want_next_round
 from ..runs.sent_secrets import masker_for_steps, workspace_secrets
 from ..runs.starting import Start, start_run
 from ..services import Services
@@ -32,6 +33,7 @@ OVERDUE_SECONDS = 5
 
 class Outcome(StrEnum):
     STARTED = "started"
+    PENDING = "pending"
     DUPLICATE = "duplicate"
     FILTERED = "filtered"
     OFF = "off"
@@ -72,6 +74,8 @@ class Occurrence:
     """A replay passes the trigger's switch, its filter and the check for duplicates."""
     masker: Masker | None = None
     """Knows secrets that the payload may hold, besides the workspace's."""
+    may_wait: bool = False
+    """It is a stored event, whose firing can be left pending if it needs a template's value."""
 
 
 def fire(
@@ -84,8 +88,15 @@ def fire(
 
 def attempt(connection: Connection, services: Services, trigger: Trigger, occurrence: Occurrence) -> Verdict:
     """Starts the run, if there is to be one. The caller must `record` the masked verdict in the same transaction."""
-    if not occurrence.replayed_by and (objection := _objection(connection, trigger, occurrence)):
+    if not occurrence.replayed_by and (objection := _objection(trigger, occurrence)):
         return objection
+    return start_unless_held(connection, services, trigger, occurrence)
+
+
+def start_unless_held(connection: Connection, services: Services, trigger: Trigger, occurrence: Occurrence) -> Verdict:
+    key = None if occurrence.replayed_by else occurrence.key
+    if key and (held := _held(connection, trigger, key, occurrence.hold)):
+        return held
     by = occurrence.replayed_by or f"{trigger.spec.type} trigger"
     payload, known = occurrence.payload, workspace_secrets(connection, services.vault, trigger.workspace)
     masker = masker_for_steps(known, payload, payload if services.registry.is_from_requests(trigger.event) else {})
@@ -93,6 +104,10 @@ def attempt(connection: Connection, services: Services, trigger: Trigger, occurr
     start = Start(by, payload, event=trigger.event, event_depth=occurrence.depth, masker=masker, is_fired=True)
     try:
         run, _ = start_run(connection, services, trigger.workspace, trigger.template_id, start)
+    except Unrendered as unrendered:
+        if not (occurrence.may_wait or want_next_round(unrendered)):
+            raise
+        return Verdict(Outcome.PENDING, "Its templates are being rendered.")
     except StepwellError as error:
         return Verdict(Outcome.REFUSED, shorten(masker.text(str(error))))
     return Verdict(Outcome.STARTED, run_id=run.id)
@@ -110,6 +125,8 @@ def record(connection: Connection, trigger: Trigger, verdict: Verdict, key: str 
         "run_id": verdict.run_id,
         "held_key": key if verdict.outcome is Outcome.STARTED else None,
     }
+    if verdict.outcome is Outcome.PENDING:
+        row |= triggers.as_pending(key)
     triggers.add_firing(connection, **row, **origin)
 
 
@@ -120,7 +137,7 @@ def record_unreadable(connection: Connection, workspace: str, what: str, reason:
     )
 
 
-def _objection(connection: Connection, trigger: Trigger, occurrence: Occurrence) -> Verdict | None:
+def _objection(trigger: Trigger, occurrence: Occurrence) -> Verdict | None:
     if not trigger.enabled:
         return Verdict(Outcome.OFF, "The trigger is switched off.")
     if mismatch := trigger.spec.why_no_match(occurrence.payload):
@@ -128,7 +145,7 @@ def _objection(connection: Connection, trigger: Trigger, occurrence: Occurrence)
     if occurrence.depth >= EVENT_DEPTH:
         reason = f"Runs and their events have started each other {EVENT_DEPTH} deep, which is the limit."
         return Verdict(Outcome.REFUSED, reason)
-    return _held(connection, trigger, occurrence.key, occurrence.hold) if occurrence.key else None
+    return None
 
 
 def _held(connection: Connection, trigger: Trigger, key: str, hold: Hold) -> Verdict | None:

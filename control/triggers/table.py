@@ -57,6 +57,11 @@ _tables: TTLCache[str, TriggerTable] = TTLCache(1024, _REFRESH_SECONDS)
 _lock = threading.Lock()
 
 
+def trigger_by_id(connection: Connection, workspace: str, trigger_id: str) -> Trigger | None:
+    row = triggers.by_id(connection, workspace, trigger_id)
+    return trigger_of(row) if row else None
+
+
 def triggers_in(connection: Connection, workspace: str) -> TriggerTable:
     stamp = triggers.stamp_of(connection, workspace)
     if stamp is None:

@@ -99,7 +99,12 @@ def trigger_view(
 
 
 def verdict_view(verdict: Verdict | FiringRow | DeliveryRow | DeliverySummary) -> VerdictView:
-    return {"outcome": Outcome(verdict.outcome), "reason": verdict.reason, "runId": verdict.run_id}
+    outcome = Outcome(verdict.outcome)
+    return {
+        "outcome": outcome,
+        "reason": verdict.reason,
+        "runId": None if outcome is Outcome.PENDING else verdict.run_id,
+    }
 
 
 def firing_view(row: FiringRow) -> FiringView:

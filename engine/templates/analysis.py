@@ -69,6 +69,26 @@ def templates_in(data: Json, location: Location = ()) -> Iterator[tuple[Location
             yield from templates_in(item, (*location, key))
 
 
+def only_looks_up(data: Json) -> bool:
+    """Whether its templates are a few paths and some text, which take no longer than copying what they find."""
+    sources = [source for _, source in templates_in(data)]
+    if sum(map(len, sources)) > 1000 or sum(source.count("{{") for source in sources) > 16:
+        return False
+    return all(map(_only_looks_up, sources))
+
+
+@lru_cache(maxsize=4096)
+def _only_looks_up(source: str) -> bool:
+    simple = (nodes.Output, nodes.TemplateData, nodes.Name, nodes.Getattr, nodes.Getitem, nodes.Const)
+    try:
+        return all(
+            isinstance(node, simple) or (isinstance(node, nodes.Filter) and node.name == "default")
+            for node in parse_template(source).find_all(nodes.Node)
+        )
+    except TemplateError:
+        return False
+
+
 def parse_template(source: str) -> nodes.Template:
     stand_in = _stand_in_for_return(source)
     try:

@@ -78,6 +78,7 @@ class PullEvents:
     connection: Connection
     services: Services
     repo: Repo
+    at_once: bool = False
     emitted: list[tuple[str, Emitted]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -135,7 +136,7 @@ class PullEvents:
             **more,
         }
         key = once and f"github {full_name.lower()}#{pull.number} {once}"
-        emitted = emit(self.connection, self.services, workspace, event, payload, attempt_key=key)
+        emitted = emit(self.connection, self.services, workspace, event, payload, attempt_key=key, at_once=self.at_once)
         if not emitted.duplicate:
             self.emitted.append((event, emitted))
 

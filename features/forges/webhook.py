@@ -63,7 +63,7 @@ def _announce(connection: Connection, services: Services, workspace: str, change
     repo = repo_by_name(connection, workspace, change.repo)
     if not repo or not is_on_github(repo, settings_of(connection, workspace)):
         return Verdict(Outcome.FILTERED, f"{change.repo} is not registered. Use `stepwell github add`.")
-    events = PullEvents(connection, services, repo)
+    events = PullEvents(connection, services, repo, at_once=True)
     if change.approval:
         events.approve(change.pull, change.approval)
     else:

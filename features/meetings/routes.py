@@ -1,6 +1,7 @@
 """Handing in a meeting's transcript, and reading what was made of it."""
 
 import asyncio
+import uuid
 
 from ...api.routing import Editor, Limit, NumberCursor, Operator, Page, TheServices, Viewer, page_of, workspace_router
 from ...engine.errors import Refused
@@ -18,7 +19,8 @@ async def add_meeting(services: TheServices, caller: Operator, request: NewMeeti
         read = await asyncio.to_thread(read_transcript, request.transcript)
     except ValueError as error:
         raise Refused(f"This cannot be read: {error}.") from None
-    return await services.transact(service.add_meeting, services, caller.workspace, request, read)
+    meeting_id = request.id or uuid.uuid4().hex[:12]
+    return await services.transact(service.add_meeting, services, caller.workspace, meeting_id, request, read)
 
 
 @router.get("/meetings")

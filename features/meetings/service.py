@@ -50,15 +50,14 @@ def find_meeting(connection: Connection, workspace: str, meeting_id: str) -> Mee
 
 
 def add_meeting(
-    connection: Connection, services: Services, workspace: str, new: NewMeeting, read: Transcript
+    connection: Connection, services: Services, workspace: str, meeting_id: str, new: NewMeeting, read: Transcript
 ) -> AddedMeeting:
     """A known id gets the new transcript, and keeps its notes until they are written again."""
-    meeting_id = new.id or uuid.uuid4().hex[:12]
     given = new.model_dump(by_alias=False, exclude={"id"}, exclude_none=True) | {"transcript": str(read)}
     tables.save_parts(connection, workspace, meeting_id, given | {"speakers": read.speakers})
     payload = {"workspace_id": workspace, "meeting_id": meeting_id, **given}
     # A key of its own, so that a corrected transcript is written up even while the first still is.
-    emitted = emit(connection, services, workspace, "MeetingRecordingStopped", payload, uuid.uuid4().hex)
+    emitted = emit(connection, services, workspace, "MeetingRecordingStopped", payload, uuid.uuid4().hex, at_once=True)
     started = [verdict.run_id for _, verdict in emitted.firings if verdict.run_id]
     return {**find_meeting(connection, workspace, meeting_id), "runIds": started}
 

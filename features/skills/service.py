@@ -45,7 +45,9 @@ async def put_skill(services: Services, workspace: str, slug: str, new: NewSkill
     skill, digest = await asyncio.to_thread(SkillFolders(services.settings.home, workspace).install, slug, files)
     payload = {"workspace_id": workspace, "slug": slug, "origin": new.origin, "computed_hash": digest}
     # A key of its own: a scan that is still open may have looked before these files were there.
-    emitted = await services.transact(emit, services, workspace, "SkillUpdated", payload, uuid.uuid4().hex)
+    emitted = await services.transact(
+        emit, services, workspace, "SkillUpdated", payload, uuid.uuid4().hex, at_once=True
+    )
     return {**skill, "hash": digest, "runIds": [verdict.run_id for _, verdict in emitted.firings if verdict.run_id]}
 
 
