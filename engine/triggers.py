@@ -29,6 +29,7 @@ from .validation.wording import listed, spelt
 MANUAL, WEBHOOK = "manual", "webhook"
 TRIGGERS_CHANGED = "dag.triggers.changed"
 
+_CLOCK_SLACK_SECONDS = 60
 _SCHEDULE_NAMES = ("plannedAt", "triggerId")
 _WEBHOOK_NAMES = ("payload", "headers", "query", "event")
 _SECRET = re.compile(r"\s*(?:(\w[\w.-]*)|\{\{\s*secrets\.(\w+)\s*\}\})\s*")
@@ -229,6 +230,14 @@ class ScheduleTrigger(PipelineTrigger):
             if moment.timestamp() > after:
                 after = moment.timestamp()
                 yield after
+
+    def is_too_far_ahead(self, next_at: float, now: float) -> bool:
+        """Whether `next_at` passes over slots, as it does once a clock that was ahead has been corrected.
+
+        Those of the coming minute do not count, so that clocks which differ a little fire no slot twice.
+        """
+        soon = now + _CLOCK_SLACK_SECONDS
+        return next_at > soon and next(self.slots_after(soon), next_at) < next_at
 
     def latest_slot(self, first: float, now: float) -> float:
         """The last slot up to `now`, of those from `first` on. It looks back from `now`, so a long gap costs little."""

@@ -22,6 +22,7 @@ from sqlalchemy import (
     update,
 )
 
+from ..engine.jsondata import Json
 from . import blobs
 from .database import all_rows, first_row, upsert
 from .runs import IS_OPEN
@@ -130,6 +131,17 @@ def remove_schedule(connection: Connection, trigger_id: str) -> None:
 
 def locked_schedule(connection: Connection, trigger_id: str) -> ScheduleRow | None:
     return first_row(connection, ScheduleRow, select(schedules).filter_by(trigger_id=trigger_id).with_for_update())
+
+
+def schedule(connection: Connection, trigger_id: str) -> ScheduleRow | None:
+    return first_row(connection, ScheduleRow, select(schedules).filter_by(trigger_id=trigger_id))
+
+
+def schedules_waiting_past(connection: Connection, moment: float) -> list[tuple[ScheduleRow, Json]]:
+    """Those that are on, and have no slot or no check until then. Each comes with its trigger's spec."""
+    query = select(schedules, triggers.c.spec).join(triggers, triggers.c.id == schedules.c.trigger_id)
+    waits = schedules.c.next_at.is_not(None), (schedules.c.next_at > moment) | (schedules.c.check_at > moment)
+    return [(ScheduleRow._make(row[:-1]), row[-1]) for row in connection.execute(query.where(*waits))]
 
 
 def next_schedule_check(connection: Connection) -> float | None:

@@ -5,6 +5,7 @@ clocks change. So it is given the coming slots as dates in UTC, and more before 
 """
 
 import asyncio
+import logging
 import time
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
@@ -29,6 +30,7 @@ from temporalio.client import (
 from temporalio.service import RPCError, RPCStatusCode
 from temporalio.worker import Worker
 
+from ...engine.definition import load_trigger
 from ...engine.triggers import ScheduleTrigger
 from ...store import triggers
 from ...store.tables.triggers import ScheduleRow
@@ -39,6 +41,9 @@ from ..services import Services
 from .firing import OVERDUE_SECONDS, tick
 from .table import Trigger, triggers_in
 
+logger = logging.getLogger(__name__)
+
+_CLOCK_CHECK_SECONDS = 60
 _SLOTS_AHEAD = 40
 _LAST_YEAR = 2100
 """Temporal takes no later date."""
@@ -55,6 +60,7 @@ class ScheduleSync:
         # A queue of their own, so that a process which fires no triggers takes no tick.
         self._queue = f"{services.settings.task_queue}.ticks"
         self._serving = False
+        self._clock_checked = (0.0, float("-inf"))
         self._worker_failures = FailureLog("schedule ticks")
 
     async def keep_in_step(self) -> bool:
@@ -65,11 +71,25 @@ class ScheduleSync:
         if not self._serving:
             self._serving = True
             self._services.spawn(self._serve_ticks())
+        await self._follow_clock()
         while self._serving and next_check <= time.time() and (due := await self._services.database.read(_to_check)):
             results = await asyncio.gather(*(self._check(*one) for one in due), return_exceptions=True)
             if failure := next(filter(None, results), None):
                 raise failure
         return next_check <= time.time() + REST_SECONDS
+
+    async def _follow_clock(self) -> None:
+        """When this machine's clock has gone back, and now and then for the sake of another machine's."""
+        now, (wall, steady) = (time.time(), time.monotonic()), self._clock_checked
+        elapsed, ahead = now[1] - steady, now[0] - wall - (now[1] - steady)
+        if elapsed < _CLOCK_CHECK_SECONDS and abs(ahead) < 1:
+            return
+        for row, next_at in await self._services.database.read(_left_in_the_future):
+            logger.warning("The clock has been set back, so the schedule %s counts its slots from now.", row.name)
+            # Temporal keeps how far a Schedule has come, and would wait for that time again.
+            await self._delete(row.name)
+            await self._services.database.write(_set_back, row, next_at)
+        self._clock_checked = now
 
     async def _serve_ticks(self) -> None:
         try:
@@ -81,8 +101,10 @@ class ScheduleSync:
 
     @activity.defn(name=TICK_ACTIVITY)
     async def _tick(self, trigger_id: str, temporal_time: float) -> str:
-        # Temporal's clock may be a little ahead of this machine's.
-        verdict = await self._services.transact(tick, self._services, trigger_id, max(temporal_time, time.time()))
+        # Temporal's clock may be a little ahead of this machine's. If it is far ahead, the slot is asked for again.
+        now = time.time()
+        now = min(max(temporal_time, now), now + OVERDUE_SECONDS)
+        verdict = await self._services.transact(tick, self._services, trigger_id, now)
         return f"{verdict.outcome}: {verdict.reason or verdict.run_id}" if verdict else "no slot is due"
 
     async def _check(self, row: ScheduleRow, trigger: Trigger | None) -> None:
@@ -154,6 +176,28 @@ def _spec_of(schedule: ScheduleTrigger, now: float) -> tuple[ScheduleSpec, float
 def _to_check(connection: Connection) -> Sequence[tuple[ScheduleRow, Trigger | None]]:
     rows = triggers.schedules_to_check(connection, _AT_ONCE)
     return [(row, triggers_in(connection, row.workspace_id).by_id.get(row.trigger_id)) for row in rows]
+
+
+def _left_in_the_future(connection: Connection) -> list[tuple[ScheduleRow, float | None]]:
+    """Schedules that wait for a time which a wrong clock gave, each with the slot that it should wait for."""
+    now = time.time()
+    found: list[tuple[ScheduleRow, float | None]] = []
+    for row, spelt in triggers.schedules_waiting_past(connection, now + _CLOCK_CHECK_SECONDS):
+        spec = load_trigger(spelt)
+        assert isinstance(spec, ScheduleTrigger) and row.next_at is not None
+        if spec.is_too_far_ahead(row.next_at, now):
+            found.append((row, next(spec.slots_after(now), None)))
+        elif row.check_at > max(row.next_at, now) + _CLOCK_CHECK_SECONDS:
+            found.append((row, row.next_at))
+    return found
+
+
+def _set_back(connection: Connection, was: ScheduleRow, next_at: float | None) -> None:
+    if row := triggers.locked_schedule(connection, was.trigger_id):
+        is_same = (row.revision, row.next_at) == (was.revision, was.next_at)
+        triggers.restart_schedule(
+            connection, row.workspace_id, row.trigger_id, row.name, next_at if is_same else row.next_at
+        )
 
 
 def _note_armed(connection: Connection, was: ScheduleRow, rearm_at: float) -> None:

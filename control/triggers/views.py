@@ -1,8 +1,9 @@
 """Triggers, firings and deliveries as the API shows them."""
 
 import time
+from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from typing import NotRequired
 
 from sqlalchemy import Connection
@@ -76,7 +77,7 @@ def trigger_view(
     pipeline = pipelines.by_id(connection, trigger.workspace, trigger.template_id)
     last = triggers.newest_firings(connection, trigger.workspace, None, 1, trigger_id=trigger.id)
     spec = trigger.spec
-    slots = spec.slots_after(time.time()) if isinstance(spec, ScheduleTrigger) and trigger.enabled else iter(())
+    slots = _coming_slots(connection, trigger.id, spec) if isinstance(spec, ScheduleTrigger) and trigger.enabled else ()
     view: TriggerView = {
         "id": trigger.id,
         "templateId": trigger.template_id,
@@ -96,6 +97,14 @@ def trigger_view(
             view["token"] = token = services.vault.open(trigger.sealed_token).decode()
             view["url"] = f"{services.base_url}/webhooks/{token}"
     return view
+
+
+def _coming_slots(connection: Connection, trigger_id: str, spec: ScheduleTrigger) -> Iterator[float]:
+    """Less those that have fired already, before the clock was set back a little."""
+    now, row = time.time(), triggers.schedule(connection, trigger_id)
+    if row and row.next_at and row.next_at > now and not spec.is_too_far_ahead(row.next_at, now):
+        return chain([row.next_at], spec.slots_after(row.next_at))
+    return spec.slots_after(now)
 
 
 def verdict_view(verdict: Verdict | FiringRow | DeliveryRow | DeliverySummary) -> VerdictView:
