@@ -3,7 +3,7 @@
 import secrets
 import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sqlalchemy import (
@@ -23,6 +23,7 @@ from sqlalchemy import (
 )
 
 from ..engine.jsondata import Json
+from ..engine.scheduler.progress import RunStatus
 from . import blobs
 from .database import all_rows, first_row, upsert
 from .runs import IS_OPEN
@@ -58,6 +59,10 @@ _ADD_FIRING = firings.insert().returning(firings.c.id)
 _HOLDS_KEY = (firings.c.trigger_id == bindparam("trigger")) & (firings.c.held_key == bindparam("key"))
 _LAST_HOLDER = select(firings.c.run_id).where(_HOLDS_KEY).order_by(firings.c.id.desc()).limit(1)
 _HOLDERS = select(func.count()).where(_HOLDS_KEY)
+_PASSED_OVER = "passed over"
+"""In place of a key, so that the index of keys finds a trigger's few among all its firings."""
+_OLDER_HOLDERS = select(firings.c.id).where(_HOLDS_KEY).order_by(firings.c.id.desc()).offset(bindparam("keep"))
+_TRIM = delete(firings).where(firings.c.id.in_(_OLDER_HOLDERS))
 _ADD_DELIVERY = deliveries.insert().returning(deliveries.c.id)
 
 
@@ -157,6 +162,22 @@ def schedules_to_check(connection: Connection, limit: int) -> list[ScheduleRow]:
 
 def add_firing(connection: Connection, **values: object) -> None:
     connection.execute(_ADD_FIRING, {**values, "created_at": time.time()})
+
+
+def add_passed_over(connection: Connection, rows: Sequence[Mapping[str, object]], keep: int) -> None:
+    """Firings of different triggers, each of which keeps its newest `keep` of this sort."""
+    if not rows:
+        return
+    marks = {"held_key": _PASSED_OVER, "created_at": time.time()}
+    connection.execute(firings.insert(), [{**row, **marks} for row in rows])
+    connection.execute(_TRIM, [{"trigger": row["trigger_id"], "key": _PASSED_OVER, "keep": keep} for row in rows])
+
+
+def count_queued(connection: Connection, workspace: str, template_id: str, event: str) -> int:
+    of_trigger = {"workspace_id": workspace, "template_id": template_id, "event": event}
+    query = select(func.count()).select_from(runs).filter_by(status=RunStatus.QUEUED.value, **of_trigger)
+    count: int = connection.execute(query).scalar_one()
+    return count
 
 
 def as_pending(key: str | None) -> dict[str, str]:

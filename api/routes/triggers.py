@@ -14,7 +14,7 @@ from ...control.runs.sent_secrets import without_secrets
 from ...control.triggers import views, webhooks
 from ...control.triggers.delivery_log import shown_delivery
 from ...control.triggers.firing import Outcome
-from ...control.triggers.table import triggers_in
+from ...control.triggers.table import trigger_of
 from ...control.triggers.views import DeliveryDetail, DeliveryView, FiringView, TriggerView, VerdictView, verdict_view
 from ...engine.definition import Key, Spec
 from ...engine.errors import Conflict, Refused
@@ -52,10 +52,11 @@ async def list_triggers(
         raise Refused(f"type: Input should be {known}")
 
     def read_page(connection: Connection) -> Page[TriggerView]:
+        of_one = {} if template_id is None else {"template_id": template_id}
         wanted = {
             f"{trigger.template_id} {trigger.event}": trigger
-            for trigger in triggers_in(connection, caller.workspace).by_id.values()
-            if template_id in (None, trigger.template_id) and type in (None, trigger.spec.type)
+            for trigger in map(trigger_of, triggers.in_workspace(connection, caller.workspace, **of_one))
+            if type in (None, trigger.spec.type)
         }
         is_admin, names = caller.may(Permission.ADMINISTER), sorted(name for name in wanted if name > cursor)
         page = page_of(

@@ -10,6 +10,7 @@ from ...engine.errors import Refused
 from ...engine.event_types import RUN_COMPLETED, RUN_FAILED, matches
 from ...engine.invocation import Invocation
 from ...engine.jsondata import Json, encode
+from ...engine.masking.masker import Masker
 from ...engine.results import EVENT, GATE, Result, Wait
 from ...engine.scheduler.progress import Ending, RunStatus
 from ...engine.triggers import TRIGGERS_CHANGED, EventTrigger
@@ -20,8 +21,8 @@ from ...store.tables.runs import PipelineRun, StoredWait
 from ...store.values import RunValues
 from ..runs.sent_secrets import masker_for_steps, workspace_secrets
 from ..services import Services
-from ..triggers.firing import Hold, Occurrence, Outcome, Verdict, fire, record
-from ..triggers.table import Trigger, triggers_in
+from ..triggers.firing import Hold, Occurrence, Outcome, Verdict, fire, objection_to, record_passed_over
+from ..triggers.table import Trigger, listening_for
 
 
 @dataclass(frozen=True)
@@ -61,10 +62,9 @@ def emit(
     key = dedupe_key or attempt_key
     if key and (first := events.id_by_key(connection, workspace, event, key)):
         verdict = Verdict(Outcome.DUPLICATE, f"The event {first} had the same dedupe key.")
-        triggers = triggers_in(connection, workspace).by_event.get(event, ()) if dedupe_key else ()
-        for trigger in triggers:
-            record(connection, trigger, verdict, event_id=first)
-        return Emitted(first, duplicate=True, firings=[(trigger, verdict) for trigger in triggers])
+        triggers = listening_for(connection, workspace, event) if dedupe_key else ()
+        record_passed_over(connection, firings := [(trigger, verdict) for trigger in triggers], first)
+        return Emitted(first, duplicate=True, firings=firings)
     subject = known.subject_of(payload) if known and not dedupe_key else None
     occurrence = Occurrence(
         payload, digest_of(encode(subject)) if subject else None, Hold.WHILE_OPEN, depth, may_wait=not at_once
@@ -123,17 +123,23 @@ def _dispatch(
     resumed = sum(
         _resume(connection, services, wait, event_id, payload) for wait in listening if matches(wait.details, payload)
     )
-    triggers = triggers_in(connection, workspace).by_event.get(event, ())
+    triggers = listening_for(connection, workspace, event)
     behind = _pipelines_behind(connection, ended) if ended and triggers else set()
+
+    passed_over: list[tuple[Trigger, Verdict]] = []
 
     def set_off(trigger: Trigger) -> Verdict:
         is_own = trigger.enabled and trigger.template_id in behind
-        if is_own and (reason := trigger.spec_as(EventTrigger).why_own_ending(payload)):
-            record(connection, trigger, verdict := Verdict(Outcome.FILTERED, reason), event_id=event_id)
-            return verdict
-        return fire(connection, services, trigger, occurrence, event_id=event_id)
+        reason = trigger.spec_as(EventTrigger).why_own_ending(payload) if is_own else None
+        verdict = Verdict(Outcome.FILTERED, reason) if reason else objection_to(trigger, occurrence)
+        if verdict is None or verdict.outcome is Outcome.REFUSED:
+            return fire(connection, services, trigger, occurrence, event_id=event_id)
+        passed_over.append((trigger, verdict := verdict.masked(Masker())))
+        return verdict
 
-    return Emitted(event_id, resumed=resumed, firings=[(trigger, set_off(trigger)) for trigger in triggers])
+    firings = [(trigger, set_off(trigger)) for trigger in triggers]
+    record_passed_over(connection, passed_over, event_id)
+    return Emitted(event_id, resumed=resumed, firings=firings)
 
 
 def _pipelines_behind(connection: Connection, ended: PipelineRun) -> set[str]:

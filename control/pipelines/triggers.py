@@ -16,7 +16,7 @@ from ..events.emitting import emit_own
 from ..services import Services
 from ..triggers import firing
 from ..triggers.subscribing import SubscribingTrigger
-from ..triggers.table import Trigger, trigger_of, triggers_in
+from ..triggers.table import Trigger, trigger_by_id, trigger_of
 
 SetsSwitch = Callable[[PipelineTrigger, PipelineTrigger], bool]
 """Whether a trigger's switch is set to its `enabled`, given the trigger in the old version and in the new."""
@@ -69,7 +69,7 @@ def _notes_on_switch(was: Trigger, spec: PipelineTrigger, enabled: bool) -> Iter
 
 
 def find_trigger(connection: Connection, workspace: str, trigger_id: str) -> Trigger:
-    if trigger := triggers_in(connection, workspace).by_id.get(trigger_id):
+    if trigger := trigger_by_id(connection, workspace, trigger_id):
         return trigger
     raise NotFound(f"There is no trigger '{trigger_id}'.")
 

@@ -1,6 +1,7 @@
 """A firing: a trigger or a schedule's slot starts a run, or says why not. The record commits with the run."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
@@ -22,10 +23,13 @@ from ..rendering.rounds import Unrendered, want_next_round
 from ..runs.sent_secrets import masker_for_steps, workspace_secrets
 from ..runs.starting import Start, start_run
 from ..services import Services
-from .table import Trigger, triggers_in
+from .table import Trigger, trigger_by_id
 
 RUNS_A_CHAIN = 100
 """Pipelines that start on each other's endings double at each level, so the depth limit alone would come too late."""
+PASSED_OVER_KEPT = 10
+"""For each trigger, of the events that were not for it."""
+QUEUED_A_SCHEDULE = 100
 MISSED_AFTER_SECONDS = 60
 OVERDUE_SECONDS = 5
 """How long a slot waits for Temporal's tick before one is asked for."""
@@ -88,7 +92,7 @@ def fire(
 
 def attempt(connection: Connection, services: Services, trigger: Trigger, occurrence: Occurrence) -> Verdict:
     """Starts the run, if there is to be one. The caller must `record` the masked verdict in the same transaction."""
-    if not occurrence.replayed_by and (objection := _objection(trigger, occurrence)):
+    if not occurrence.replayed_by and (objection := objection_to(trigger, occurrence)):
         return objection
     return start_unless_held(connection, services, trigger, occurrence)
 
@@ -115,6 +119,16 @@ def start_unless_held(connection: Connection, services: Services, trigger: Trigg
 
 def record(connection: Connection, trigger: Trigger, verdict: Verdict, key: str | None = None, **origin: int) -> None:
     """`origin` is an `event_id` or a `delivery_id`."""
+    triggers.add_firing(connection, **_row(trigger, verdict, key), **origin)
+
+
+def record_passed_over(connection: Connection, verdicts: Sequence[tuple[Trigger, Verdict]], event_id: int) -> None:
+    """An event may pass by every trigger of its topic, so only the newest few of these are kept."""
+    rows = [{**_row(trigger, verdict, None), "event_id": event_id} for trigger, verdict in verdicts]
+    triggers.add_passed_over(connection, rows, PASSED_OVER_KEPT)
+
+
+def _row(trigger: Trigger, verdict: Verdict, key: str | None) -> dict[str, str | None]:
     row = {
         "workspace_id": trigger.workspace,
         "trigger_id": trigger.id,
@@ -127,7 +141,7 @@ def record(connection: Connection, trigger: Trigger, verdict: Verdict, key: str 
     }
     if verdict.outcome is Outcome.PENDING:
         row |= triggers.as_pending(key)
-    triggers.add_firing(connection, **row, **origin)
+    return row
 
 
 def record_unreadable(connection: Connection, workspace: str, what: str, reason: str) -> None:
@@ -137,7 +151,7 @@ def record_unreadable(connection: Connection, workspace: str, what: str, reason:
     )
 
 
-def _objection(trigger: Trigger, occurrence: Occurrence) -> Verdict | None:
+def objection_to(trigger: Trigger, occurrence: Occurrence) -> Verdict | None:
     if not trigger.enabled:
         return Verdict(Outcome.OFF, "The trigger is switched off.")
     if mismatch := trigger.spec.why_no_match(occurrence.payload):
@@ -180,7 +194,8 @@ def tick(connection: Connection, services: Services, trigger_id: str, now: float
     row = triggers.locked_schedule(connection, trigger_id)
     if row is None or row.next_at is None or row.next_at > now:
         return None
-    trigger = triggers_in(connection, row.workspace_id).by_id[trigger_id]
+    trigger = trigger_by_id(connection, row.workspace_id, trigger_id)
+    assert trigger
     spec = trigger.spec_as(ScheduleTrigger)
     slot, next_at = spec.latest_slot(row.next_at, now), next(spec.slots_after(now), None)
     check_at = row.rearm_at if next_at is None else min(row.rearm_at, next_at + OVERDUE_SECONDS)
@@ -189,6 +204,10 @@ def tick(connection: Connection, services: Services, trigger_id: str, now: float
         reason = f"The slots from {iso(row.next_at)} to {iso(slot)} were missed, and `catchUp` is skip."
         record(connection, trigger, missed := Verdict(Outcome.MISSED, reason))
         return missed
+    if triggers.count_queued(connection, trigger.workspace, trigger.template_id, trigger.event) >= QUEUED_A_SCHEDULE:
+        reason = f"{QUEUED_A_SCHEDULE} runs of this schedule are queued, the limit, so {iso(slot)} starts none."
+        record(connection, trigger, refused := Verdict(Outcome.REFUSED, reason))
+        return refused
     payload = {"plannedAt": iso(slot), "triggerId": trigger.id}
     verdicts = [
         fire(connection, services, trigger, Occurrence(payload | one))

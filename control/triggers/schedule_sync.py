@@ -39,7 +39,7 @@ from ...workflows.scheduled import TICK_ACTIVITY, TICK_WORKFLOW, ScheduleTick
 from ..jobs import REST_SECONDS, FailureLog
 from ..services import Services
 from .firing import OVERDUE_SECONDS, tick
-from .table import Trigger, triggers_in
+from .table import Trigger, trigger_by_id
 
 logger = logging.getLogger(__name__)
 
@@ -175,7 +175,7 @@ def _spec_of(schedule: ScheduleTrigger, now: float) -> tuple[ScheduleSpec, float
 
 def _to_check(connection: Connection) -> Sequence[tuple[ScheduleRow, Trigger | None]]:
     rows = triggers.schedules_to_check(connection, _AT_ONCE)
-    return [(row, triggers_in(connection, row.workspace_id).by_id.get(row.trigger_id)) for row in rows]
+    return [(row, trigger_by_id(connection, row.workspace_id, row.trigger_id)) for row in rows]
 
 
 def _left_in_the_future(connection: Connection) -> list[tuple[ScheduleRow, float | None]]:

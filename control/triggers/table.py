@@ -1,4 +1,4 @@
-"""A workspace's triggers, held whole in memory, and the base of the kinds that subscribe to a service outside.
+"""A workspace's triggers. Those that listen for an event are held in memory.
 
 Each use reads the workspace's stamp in the caller's transaction, so a change holds for the very next event in every
 process, whether or not a bus has carried the news.
@@ -44,32 +44,22 @@ def trigger_of(row: TriggerRow) -> Trigger:
     )
 
 
-class TriggerTable:
-    def __init__(self, rows: Sequence[TriggerRow] = ()) -> None:
-        self.by_id = {row.id: trigger_of(row) for row in rows}
-        self.by_event: dict[str, list[Trigger]] = {}
-        for trigger in self.by_id.values():
-            self.by_event.setdefault(trigger.event, []).append(trigger)
-
-
-# By stamp. One is never used twice, so a table read in a transaction that is rolled back is never found again.
-_tables: TTLCache[str, TriggerTable] = TTLCache(1024, _REFRESH_SECONDS)
-_lock = threading.Lock()
-
-
 def trigger_by_id(connection: Connection, workspace: str, trigger_id: str) -> Trigger | None:
     row = triggers.by_id(connection, workspace, trigger_id)
     return trigger_of(row) if row else None
 
 
-def triggers_in(connection: Connection, workspace: str) -> TriggerTable:
+# A stamp is never used twice, so a list read in a transaction that is rolled back is never taken for current.
+_listeners: TTLCache[tuple[str, str], tuple[str | None, Sequence[Trigger]]] = TTLCache(1024, _REFRESH_SECONDS)
+_lock = threading.Lock()
+
+
+def listening_for(connection: Connection, workspace: str, event: str) -> Sequence[Trigger]:
     stamp = triggers.stamp_of(connection, workspace)
-    if stamp is None:
-        return TriggerTable()
     with _lock:
-        table = _tables.get(stamp)
-    if table is None:
-        table = TriggerTable(triggers.in_workspace(connection, workspace))
+        held = _listeners.get((workspace, event))
+    if held is None or held[0] != stamp:
+        held = stamp, [trigger_of(row) for row in triggers.in_workspace(connection, workspace, event=event)]
         with _lock:
-            _tables[stamp] = table
-    return table
+            _listeners[workspace, event] = held
+    return held[1]

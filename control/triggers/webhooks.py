@@ -18,7 +18,7 @@ from ..runs.sent_secrets import workspace_secrets
 from ..services import Services
 from .delivery_log import GITHUB_SOURCE, Screened, as_it_came, find_delivery, log_delivery, screen, without_credentials
 from .firing import Occurrence, Outcome, Verdict, attempt, fire, record
-from .table import Trigger, trigger_of, triggers_in
+from .table import Trigger, trigger_by_id, trigger_of
 
 _UNKNOWN = "There is no webhook at this address."
 
@@ -92,7 +92,7 @@ def _store(
     connection: Connection, services: Services, asked: Trigger, screened: Screened, read: dict[str, Json] | Refused
 ) -> tuple[int, Verdict]:
     # A slow sender may have begun before the trigger was changed.
-    trigger = triggers_in(connection, asked.workspace).by_id.get(asked.id)
+    trigger = trigger_by_id(connection, asked.workspace, asked.id)
     if trigger is None or trigger.token_digest != asked.token_digest:
         raise NotFound(_UNKNOWN)
     spec, earlier = trigger.spec_as(WebhookTrigger), asked.spec_as(WebhookTrigger)
@@ -119,7 +119,7 @@ def replay(connection: Connection, services: Services, workspace: str, delivery_
         raise Conflict(f"Delivery {delivery_id} was not verified, so it cannot be replayed.")
     if row.source.startswith(GITHUB_SOURCE):
         raise Conflict(f"Delivery {delivery_id} went to the workspace's GitHub webhook. Redeliver it from GitHub.")
-    if not (trigger := triggers_in(connection, workspace).by_id.get(row.source)):
+    if not (trigger := trigger_by_id(connection, workspace, row.source)):
         raise Conflict(f"The webhook that took delivery {delivery_id} has been removed.")
     screened = as_it_came(connection, services.vault, row)
     input = trigger.spec_as(WebhookTrigger).payload_of(screened.whole)

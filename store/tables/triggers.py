@@ -85,7 +85,7 @@ class FiringRow(NamedTuple):
     reason: str | None
     run_id: str | None
     held_key: str | None
-    """Only on a firing that started a run: what a later one is compared by."""
+    """On a firing that started a run, what a later one is compared by. `store.triggers` marks some others with it."""
     event_id: int | None
     delivery_id: int | None
     created_at: float

@@ -196,3 +196,11 @@ def test_validation_knows_every_field_that_stepwell_itself_sends(own, tmp_path):
         sent = database.read_now(lambda connection: connection.execute(query).all())
     assert len({one.event for one in sent}) >= 7
     assert [(one.event, name) for one in sent for name in one.payload if name not in known[one.event].names] == []
+
+
+def test_a_trigger_keeps_only_the_newest_events_that_it_passed_over(own):
+    picky, off = on(own, "n", match={"n": 0}), on(own, "n", enabled=False)
+    ids = [emit(own, "n", {"n": n})["id"] for n in range(14)]
+    assert [firing["eventId"] for firing in picky.firings()] == ids[:1] + ids[-10:]
+    assert (picky.outcomes(), off.outcomes()) == (["started"] + ["filtered"] * 10, ["off"] * 10)
+    assert "`match` wants 'n'" in picky.trigger()["lastFiring"]["reason"]

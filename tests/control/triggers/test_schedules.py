@@ -10,6 +10,7 @@ from subprocess import CalledProcessError
 import pytest
 from sqlalchemy import update
 
+from stepwell.store.tables.runs import runs
 from stepwell.store.tables.triggers import schedules
 from support.steps import gate, put, step
 from support.triggers import Triggered, store_of
@@ -146,3 +147,18 @@ def test_a_change_holds_for_the_next_event_in_another_process_which_also_serves_
     wait_for(lambda: len(pipeline.runs()) >= 4)
     pipeline.switch(False)
     assert len(set(planned(pipeline))) == len(pipeline.runs())
+
+
+def test_a_schedule_adds_to_its_queue_only_while_that_has_room(new_stack):
+    stack = new_stack().up()
+    pipeline = every_second(stack, gate(), fields={"maxParallelRuns": 1}, enabled=False)
+    stack.gates(stack.start(pipeline.id))
+    queued = [stack.start(pipeline.id) for _ in range(99)]
+    with store_of(stack) as database:
+        as_if_fired = update(runs).where(runs.c.id.in_(run["id"] for run in queued)).values(event="schedule")
+        database.write_now(lambda connection: connection.execute(as_if_fired).rowcount)
+    pipeline.switch(True)
+    wait_for(lambda: "refused" in pipeline.outcomes())
+    assert pipeline.outcomes()[:2] == ["started", "refused"] and "100 runs" in pipeline.firings()[1]["reason"]
+    stack.cancel(queued[0])
+    wait_for(lambda: pipeline.outcomes().count("started") == 2)

@@ -13,12 +13,13 @@ from stepwell.control.pipelines.history import find_version
 from stepwell.control.pipelines.publishing import publish_source
 from stepwell.control.pipelines.triggers import switch_trigger
 from stepwell.control.sources import Upload, prepare
-from stepwell.control.triggers.table import triggers_in
+from stepwell.control.triggers.table import trigger_of
 from stepwell.features.agents import service as records
 from stepwell.features.agents.tables import agents
 from stepwell.features.built_ins import service as seeding
 from stepwell.settings import Settings
 from stepwell.store import pipelines
+from stepwell.store.triggers import in_workspace
 from support.stack import ok
 from support.workspaces import new_workspace
 
@@ -84,7 +85,7 @@ def home(tmp_path, monkeypatch):
 
 
 def switches(connection, workspace="default"):
-    return {(one.template_id, one.event): one for one in triggers_in(connection, workspace).by_id.values()}
+    return {(one.template_id, one.event): one for one in map(trigger_of, in_workspace(connection, workspace))}
 
 
 def test_an_upgrade_reaches_only_unedited_pipelines_and_keeps_the_switches(home):
