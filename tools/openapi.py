@@ -3,9 +3,10 @@
 import json
 import sys
 from pathlib import Path
-from typing import cast
+from types import SimpleNamespace
 
 from stepwell.api.server import create_app
-from stepwell.control.services import Services
+from stepwell.settings import Settings
 
-Path(sys.argv[1]).write_text(json.dumps(create_app(cast(Services, None)).openapi()))
+services = SimpleNamespace(settings=Settings.from_environment())
+Path(sys.argv[1]).write_text(json.dumps(create_app(services).openapi()))
