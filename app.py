@@ -72,7 +72,9 @@ def load_registry(sources: Iterable[str] = ()) -> "Registry":
 
 def open_services(settings: "Settings") -> "Services":
     from .control.services import Services
+    from .control.shortages import raise_descriptor_limit
 
+    raise_descriptor_limit()
     # A new key must reach every table's sealed columns, and those are found in the metadata.
     full_metadata()
     services = Services(settings, load_registry(settings.bodies))
