@@ -55,7 +55,8 @@ def raise_descriptor_limit() -> None:
         if soft == resource.RLIM_INFINITY or soft >= limit:
             return
         with suppress(ValueError, OSError):
-            return resource.setrlimit(resource.RLIMIT_NOFILE, (limit, hard))
+            resource.setrlimit(resource.RLIMIT_NOFILE, (limit, hard))
+            return
 
 
 def step_capacity(settings: Settings) -> int:
