@@ -1,87 +1,92 @@
 """The long forms run with `pytest -n0 -m large -s tests/durability/test_chaos.py`.
 
-CHAOS_SEED picks other kills, and CHAOS_SCALE multiplies the runs and the kills.
+CHAOS_SEED picks other runs and faults, and CHAOS_RUNS is how many runs the longest starts.
 """
 
 import os
 import random
 import time
+from itertools import islice
 
 import pytest
 
 from support.chaos import Workload
+from support.chaos_audit import audit
 from support.cluster import TEMPORAL, Cluster
 from support.servers.postgres import new_database
 from support.steps import each, for_each, put, step
 from support.waiting import wait_for
 
 SEED = int(os.environ.get("CHAOS_SEED", "1"))
-SCALE = int(os.environ.get("CHAOS_SCALE", "1"))
-CONNECTIONS = "the store's connections"
-LONG = pytest.mark.large, pytest.mark.timeout(3600)
+RUNS = int(os.environ.get("CHAOS_RUNS", "10000"))
+LONG = pytest.mark.large, pytest.mark.timeout(7200)
 
 
 @pytest.fixture
 def cluster(tmp_path, shape):
     several = {"apis": 2, "workers": 3, "STEPWELL_DATABASE_URL": new_database()} if shape == "several" else {}
-    made = Cluster(tmp_path, **several)
+    # The audit reads every run.
+    made = Cluster(tmp_path, STEPWELL_KEEP_RUNS="1000000", **several)
     try:
         yield made.up()
     finally:
         made.close()
 
 
-def victims(cluster, chance, count):
-    """Each kind of kill comes up before any comes twice."""
+def faults(cluster, chance):
+    """Each kind comes up before any comes twice."""
     while True:
-        kinds = [[TEMPORAL], [chance.choice(cluster.apis)], [chance.choice(cluster.workers)], cluster.parts]
+        api, worker = chance.choice(cluster.apis), chance.choice(cluster.workers)
+        kinds = [("kill", [TEMPORAL]), ("kill", [api]), ("kill", [worker]), ("kill", cluster.parts)]
+        kinds += [("freeze", [chance.choice(cluster.workers)])]
         if len(cluster.workers) > 1:
-            kinds += [[CONNECTIONS], chance.sample(cluster.parts, 2)]
-        for kind in chance.sample(kinds, len(kinds)):
-            yield kind
-            if not (count := count - 1):
-                return
+            kinds += [("cut the store's connections", []), ("kill", chance.sample(cluster.parts, 2))]
+            kinds += [("freeze", [worker]), ("freeze", [chance.choice([TEMPORAL, api])])]
+        yield from chance.sample(kinds, len(kinds))
 
 
 @pytest.mark.parametrize(
-    ("shape", "runs", "kills"),
+    ("shape", "runs", "count", "longest"),
     [
-        pytest.param("single", 200, 4, marks=pytest.mark.timeout(600)),
-        pytest.param("several", 204 * SCALE, 12 * SCALE, marks=LONG),
+        pytest.param("single", 80, 5, 5, marks=pytest.mark.timeout(600)),
+        pytest.param("several", RUNS, max(9, RUNS // 200), 12, marks=LONG),
     ],
 )
-def test_no_kill_loses_a_run_or_repeats_what_was_recorded(cluster, runs, kills):
-    chance, workload = random.Random(SEED), Workload(cluster)
+def test_no_fault_loses_a_run_or_repeats_what_was_recorded(cluster, runs, count, longest):
+    chance, workload, began = random.Random(SEED), Workload(cluster, SEED, runs, longest), time.monotonic()
     with workload.running():
-        for parts in victims(cluster, chance, kills):
-            workload.want(chance.choices(workload.templates, k=runs // kills))
-            workload.wait_for_steps(chance.randint(5, runs // kills))
-            if parts == [CONNECTIONS]:
+        for fault, parts in islice(faults(cluster, chance), count):
+            workload.go_on(runs // count, chance.randint(5, 30))
+            done = f"{time.monotonic() - began:5.0f} s, {workload.begun:,} starts, {workload.lines:,} steps"
+            print(f"\n{done}: {fault}", *parts, end="", flush=True)
+            if fault == "freeze":
+                workload.freeze(*parts, chance.uniform(8.5, max(9, longest)))
+            elif fault == "kill":
+                cluster.kill(*parts)
+                time.sleep(chance.random())
+                cluster.revive(*cluster.parts)
+            else:
                 others = "datname = current_database() AND pid <> pg_backend_pid()"
                 cluster.sql(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE {others}")
-            else:
-                cluster.kill(*parts)
-            time.sleep(chance.random())
-            cluster.revive(*cluster.parts)
 
-    tally = workload.audit()
-    print(f"\nSeed {SEED}, {kills} kills: {dict(tally)}")
-    assert len(workload.acknowledged) == runs
-    assert tally["repeated"] + tally["unknown"], "the kills fell on running steps"
+    tally = audit(workload)
+    print(f"\nSeed {SEED}, {count} faults in {time.monotonic() - began:.0f} s: {dict(tally)}")
+    assert tally["starts"] == runs
+    assert tally["repeated"] + tally["unknown"], "the faults fell on running steps"
+    assert all(tally[what] for what in ("children", "slow", "cancelled", "retried runs", "retried attempts"))
 
 
 @pytest.mark.parametrize("shape", [pytest.param("several", marks=LONG)])
 def test_a_rolling_restart_repeats_no_step_and_fails_no_run(cluster):
-    workload = Workload(cluster)
+    workload = Workload(cluster, SEED, 200)
     with workload.running():
         for part in (*cluster.workers, *cluster.apis):
-            workload.want(workload.templates * 8)
-            workload.wait_for_steps(30)
+            workload.go_on(40, 30)
             cluster.restart_gently(part)
 
-    tally = workload.audit()
+    tally = audit(workload)
     print(f"\nA rolling restart: {dict(tally)}")
-    assert (len(workload.acknowledged), tally["repeated"], tally["unknown"]) == (200, 0, 0)
+    assert (tally["starts"], tally["repeated"], tally["unknown"]) == (200, 0, 0)
 
 
 @pytest.mark.parametrize("shape", [pytest.param("single", marks=LONG)])

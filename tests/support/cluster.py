@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import signal
 import socket
 import subprocess
@@ -9,7 +10,7 @@ import sys
 from contextlib import suppress
 
 import psutil
-from sqlalchemy import create_engine, text
+from sqlalchemy import NullPool, create_engine, text
 from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 from temporalio.client import Client
 
@@ -22,7 +23,7 @@ TEMPORAL = "temporal"
 
 
 class Cluster(Stack):
-    """Its parts are named `temporal`, `api0`, `api1`, `worker0` and so on."""
+    """Its parts are named `temporal`, `api0`, `api1`, `worker0` and so on. A worker has its name in `PART`."""
 
     def __init__(self, folder, apis=1, workers=1, **env):
         super().__init__(folder, **env)
@@ -31,6 +32,7 @@ class Cluster(Stack):
         self.server = EmbeddedTemporal(folder / "server", ui=False)
         self.ports = {name: free_port() for name in self.apis}
         self.processes = {}
+        self._engine = create_engine(self.database_url, poolclass=NullPool)
 
     @property
     def addresses(self):
@@ -61,7 +63,7 @@ class Cluster(Stack):
             if part in self.apis:
                 self.processes[part] = self.spawn(STEPWELL, "up", "--no-worker", "--port", str(self.ports[part]))
             elif part in self.workers:
-                self.processes[part] = self.spawn(sys.executable, "-m", "stepwell.worker")
+                self.processes[part] = self.spawn(sys.executable, "-m", "stepwell.worker", PART=part)
         for part in set(dead) & set(self.apis):
             wait_for(lambda part=part: self._answers(part), 120)
 
@@ -73,8 +75,12 @@ class Cluster(Stack):
                 self.processes[part].kill()
                 self.processes[part].wait()
 
+    def pid(self, part):
+        return self.server.pid if part == TEMPORAL else self.processes[part].pid
+
     def send(self, part, number):
-        self.processes[part].send_signal(number)
+        if self.is_alive(part):
+            os.kill(self.pid(part), number)
 
     def restart_gently(self, part):
         self.send(part, signal.SIGTERM)
@@ -96,17 +102,13 @@ class Cluster(Stack):
         asyncio.run(delete())
 
     def sql(self, statement, **values):
-        engine = create_engine(self.env.get("STEPWELL_DATABASE_URL", f"sqlite:///{self.home}/stepwell.db"))
-        try:
-            with engine.begin() as connection:
-                result = connection.execute(text(statement), values)
-                return result.all() if result.returns_rows else None
-        finally:
-            engine.dispose()
+        with self._engine.begin() as connection:
+            result = connection.execute(text(statement), values)
+            return result.all() if result.returns_rows else None
 
     def usage(self, part):
         """CPU seconds, and resident megabytes."""
-        process = psutil.Process(self.server.pid if part == TEMPORAL else self.processes[part].pid)
+        process = psutil.Process(self.pid(part))
         return sum(process.cpu_times()[:2]), process.memory_info().rss / 2**20
 
     def close(self):
