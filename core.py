@@ -40,6 +40,7 @@ class Core(Feature):
         from .control.cleanup import Cleanup, enforce_retention
         from .control.events.pending import PendingFirings
         from .control.jobs import NEVER, Job
+        from .control.rendering.steps import TemplateWatch
         from .control.runs.outbox import OutboxDispatcher
         from .control.runs.reconciling import Reconciler
         from .control.triggers.schedule_sync import ScheduleSync
@@ -63,6 +64,8 @@ class Core(Feature):
         yield Job("retention", partial(enforce_retention, services), NEVER, services.retention_due)
         # The memory is this process's own.
         yield Job("value cache", release_memory, 60)
+        # So are the threads.
+        yield Job("template watch", TemplateWatch().stop_slow_ones, 1)
         # Once. A temporary stack, or a laptop's, may never see the hour.
         yield Job("cleanup at start", cleanup.run, NEVER, at_once=True)
         if not services.fires_triggers:

@@ -11,7 +11,8 @@ from typing import Literal
 
 from .bodies import Body, for_settings
 from .definition import Edge, PipelineDefinition, Step, StepKind
-from .jsondata import Json
+from .jsondata import Json, encode
+from .limits import INLINE_BYTES
 from .results import CHILD_RUN
 from .templates.analysis import Needs, needs_of_all, templates_in
 from .values import Data
@@ -169,12 +170,16 @@ def lock(
     return LockedVersion(SCHEMA_VERSION, document, traits, sorted(secrets), dict(sorted((files or {}).items())))
 
 
+def _is_short(settings: Json) -> bool:
+    return len(encode(settings)) <= INLINE_BYTES
+
+
 def _traits(step: Step, body: Body, needs: Needs) -> StepTraits:
     settings = step.settings
     idempotent = for_settings(body.idempotent, settings) if step.idempotent is None else step.idempotent
     if not (for_settings(body.pure, settings) and idempotent) or step.queue or step.artifacts:
         execution = Execution.ACTIVITY
-    elif body.inline and body.built_in and needs.light and step.output_schema is None:
+    elif body.inline and body.built_in and needs.light and step.output_schema is None and _is_short(settings):
         execution = Execution.INLINE
     else:
         execution = Execution.LOCAL

@@ -77,6 +77,12 @@ def normalise(thing: object) -> tuple[Json, bytes]:
     return data, raw
 
 
+def size_in_memory(encoded: bytes) -> int:
+    """About what JSON takes once it is parsed. Signs inside its texts make this too high."""
+    objects = encoded.count(b",") + encoded.count(b"[") + encoded.count(b":") + 2 * encoded.count(b"{")
+    return len(encoded) * (1 if encoded.isascii() else 2) + 48 * objects
+
+
 def check_size(size: int) -> None:
     if size > VALUE_BYTES:
         raise ValueError(f"it is larger than the limit of {VALUE_BYTES // MB} MB for one value")

@@ -14,6 +14,10 @@ SMALL_REQUEST_BYTES = 64 * 1024
 """A body that never waits for its turn, and the largest that signing in takes"""
 WAITING_REQUEST_BYTES = 1024 * MB
 """Larger bodies in flight at one server. One workspace or webhook may have half"""
+SMALL_ANSWER_BYTES = 1 * MB
+"""The values of a run or a step that are shown without waiting for a turn"""
+WAITING_ANSWER_BYTES = 1024 * MB
+"""Larger answers in flight at one server. One workspace may have half, and further ones wait"""
 VALUE_BYTES = 100 * MB
 """One value"""
 LOOP_ITEMS = 100_000
@@ -22,7 +26,11 @@ CALL_DEPTH = 8
 """Levels of pipelines that call pipelines"""
 EVENT_DEPTH = 16
 """Levels of events that start runs that emit events"""
+PENDING_FIRINGS = 10_000
+"""Firings of one trigger that wait for their templates"""
 
+TEMPLATE_SECONDS = 30
+"""Seconds of processor time to render one setting or clause of a step"""
 TEMPLATE_TOKENS = 100_000
 """Names, numbers and signs in one template"""
 MOST_FAULTS = 1_000
@@ -35,3 +43,5 @@ STEP_LOG_BYTES = 64 * MB
 """The log of one attempt, from its beginning. Past that the step goes on, and only the end is kept"""
 STEP_LOG_END_BYTES = 1 * MB
 """The end of a longer log"""
+RUN_LOG_BYTES = 512 * MB
+"""The text of one run's log, as it is stored. Past that the run goes on, and no more is kept"""

@@ -3,20 +3,22 @@
 import threading
 from collections.abc import Iterable
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 from cachetools import TTLCache
 from sqlalchemy import Connection
 
-from ..engine.jsondata import Json, decode, encode, type_name
+from ..engine.jsondata import Json, decode, encode, size_in_memory, type_name
 from ..engine.limits import INLINE_BYTES, MB
 from ..engine.masking.masker import MASK, Masker
-from ..engine.values import Inline, Mapped, Stored, Value, map_of, resolve
+from ..engine.values import Element, Inline, Mapped, Stored, Value, map_of, resolve, size_of
 from . import blobs
 from .database import Database
 from .vault import Vault
 
 _CACHE_BYTES = 256 * MB
 _CACHE_SECONDS = 60
+_BYTES_AN_ENTRY = 1024
 
 
 class Blob(NamedTuple):
@@ -39,21 +41,36 @@ class ValueStore:
         self._cache: TTLCache[tuple[str, str, str], _Loaded] = TTLCache(
             _CACHE_BYTES, _CACHE_SECONDS, getsizeof=lambda loaded: min(loaded.size, _CACHE_BYTES)
         )
-        self._loading = threading.Lock()
+        self._lock = threading.Lock()
+        self._loading: WeakValueDictionary[tuple[str, str, str], threading.Lock] = WeakValueDictionary()
 
     def load(self, workspace: str, family: str, key: str) -> _Loaded:
-        with self._loading:
-            loaded = self._cache.get((workspace, family, key))
+        """Only those who want the same value wait for each other."""
+        place = workspace, family, key
+        with self._lock:
+            if loaded := self._cache.get(place):
+                return loaded
+            loading = self._loading.setdefault(place, threading.Lock())
+        with loading:
+            with self._lock:
+                loaded = self._cache.get(place)
             if loaded is None:
-                raw, sealed = self.database.read_now(blobs.get, workspace, family, key)
-                data, secrets = decode(self.vault.open(raw)) if sealed else (decode(raw), [])
-                loaded = self._cache[workspace, family, key] = _Loaded(data, secrets, len(raw))
+                loaded = self._read(*place)
+                with self._lock:
+                    self._cache[place] = loaded
             return loaded
 
+    def _read(self, workspace: str, family: str, key: str) -> _Loaded:
+        raw, sealed = self.database.read_now(blobs.get, workspace, family, key)
+        raw = self.vault.open(raw) if sealed else raw
+        data, secrets = decode(raw) if sealed else (decode(raw), [])
+        # A few large lists must fit together, or a loop that reads them would parse them again for each item.
+        size = max(len(raw), min(size_in_memory(raw), _CACHE_BYTES // 4))
+        return _Loaded(data, secrets, size + _BYTES_AN_ENTRY)
+
     def release_memory(self) -> None:
-        if self._loading.acquire(blocking=False):
+        with self._lock:
             self._cache.expire()
-            self._loading.release()
 
 
 class RunValues:
@@ -104,6 +121,19 @@ class RunValues:
         loaded = self._store.load(*self._owner, stored.key)
         self.masker.add(loaded.secrets)
         return loaded.data
+
+
+class TooLarge(Exception):
+    def __init__(self, size: int) -> None:
+        super().__init__(f"The values take {size:,} bytes.")
+        self.size = size
+
+
+def check_fit(most_bytes: int | None, *values: Value | None) -> None:
+    """For a caller that wants to know before large values are loaded. Raises TooLarge."""
+    loaded = (value.of if isinstance(value, Element) else value for value in values if value)
+    if most_bytes is not None and (size := sum(map(size_of, loaded))) > most_bytes:
+        raise TooLarge(size)
 
 
 def shown(connection: Connection, workspace: str, family: str, value: Value | None) -> Json:

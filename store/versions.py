@@ -11,7 +11,8 @@ from sqlalchemy import Connection, Select, Table, bindparam, delete, select, upd
 
 from ..engine.compiled import SCHEMA_VERSION, CompiledPipeline, LockedVersion
 from ..engine.errors import NotFound, Refused
-from ..engine.jsondata import encode
+from ..engine.jsondata import encode, size_in_memory
+from ..engine.limits import MB
 from .blobs import digest_of
 from .database import Database, upsert
 from .tables.access import NOBODY_KNOWN, Authors
@@ -19,7 +20,8 @@ from .tables.pipelines import Derived, drafts, locked_versions, versions
 
 SEEDER = "(built in)"
 """The author of a shipped version. No token can have this name."""
-_STEPS_CACHED = 50_000
+_CACHE_BYTES = 256 * MB
+_BYTES_A_STEP = 3000
 _AUTHORS = select(versions.c.authors).filter_by(
     workspace_id=bindparam("workspace"), template_id=bindparam("id"), number=bindparam("number")
 )
@@ -116,13 +118,17 @@ def _missing(digest: str) -> NotFound:
     return NotFound(f"There is no version with the digest {digest}.")
 
 
+def _size_of(compiled: CompiledPipeline) -> int:
+    """At most a quarter of the cache, so that one huge version does not push all the others out."""
+    size = size_in_memory(encode(compiled.version)) + _BYTES_A_STEP * (len(compiled.steps) + 20)
+    return min(size, _CACHE_BYTES // 4)
+
+
 class VersionCache:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._lock = threading.Lock()
-        self._known: LRUCache[tuple[str, str], CompiledPipeline] = LRUCache(
-            _STEPS_CACHED, lambda compiled: len(compiled.steps) + 20
-        )
+        self._known: LRUCache[tuple[str, str], CompiledPipeline] = LRUCache(_CACHE_BYTES, _size_of)
 
     async def get(self, workspace: str, digest: str) -> CompiledPipeline:
         return self._cached(workspace, digest) or await self._database.read(self.read, workspace, digest)

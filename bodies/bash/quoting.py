@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
 
+from ...engine.caching import cached_by_size
 from ...engine.templates.analysis import Placeholder, needs_of, split_placeholders
 from . import places
 from .places import Node, Place, Quoting, Refusal, ScriptError, check_syntax, find_places, parse
@@ -62,7 +62,7 @@ def check_script(script: str) -> None:
         check_syntax(marked.text)
 
 
-@lru_cache(maxsize=1024)
+@cached_by_size(each=4096, per_unit=16)
 def compile_script(script: str) -> Compiled:
     """Keeps every line on its number. Raises ScriptError or TemplateError."""
     marked = _mark(script)
@@ -114,7 +114,7 @@ def _is_plain(marked: _Marked) -> bool:
     return not marked.sources or places.NOTABLE.isdisjoint(re.findall(r"\$?\w+", re.sub("['\"]", "", marked.text)))
 
 
-@lru_cache(maxsize=4096)
+@cached_by_size(each=4096, per_unit=4)
 def _is_sound(text: str, prefix: str, count: int) -> bool:
     try:
         if not count:

@@ -62,6 +62,7 @@ async def request(
 ) -> Json:
     """Sends a request and gives `{status, headers, body}`. 4xx and 5xx fail, unless listed in `okStatuses`."""
     from ...control.access.trust import Trust
+    from ...control.rendering.steps import in_template_thread
     from .client import Exchange
     from .responses import failure_with_excerpt, headers_as_sent, read_up_to
 
@@ -74,7 +75,9 @@ async def request(
     content = await asyncio.to_thread(encode) if isinstance(body, dict) else encode()
     # A secret is masked only where it stands whole, and a path may be a part of one, or an encoded one.
     show_path = "secrets" not in url and not re.fullmatch(r"\s*\{\{[^{]*\}\}\s*", url)
-    address, check = add_query(fill_url(url, ctx.render), query or {}), ctx.service(Trust).check_request
+    fill = partial(fill_url, url, ctx.render)
+    filled = await in_template_thread(fill) if "{{" in url else fill()
+    address, check = add_query(filled, query or {}), ctx.service(Trust).check_request
     exchange = Exchange(method, address, fields, content, show_path=show_path, check=check)
     idempotent = is_idempotent({"method": method}) if ctx.step.idempotent is None else ctx.step.idempotent
     accepted = ok_statuses or []

@@ -1,6 +1,5 @@
 """Dry runs: the real scheduler, no side effects, and a run in the store that shows what each step would do."""
 
-import asyncio
 import time
 from dataclasses import dataclass, field
 from functools import partial
@@ -27,11 +26,13 @@ from ...store.runlog import Entry, TextEntry, write_entries
 from ...store.tables.runs import PipelineRun
 from ...store.values import RunValues
 from ...store.vault import secret_names
+from ..rendering.steps import in_template_thread
 from ..runs.starting import Start, Version, add_run, checked_input, given_input, new_run_id, version_to_run
 from ..services import Services
 from .offline import OfflineWorker, rehearsed, settings_so_far
 
 _MOST_ITERATIONS = 200_000
+_MOST_SECONDS = 120
 _MOST_OUTPUT_BYTES = 2 * VALUE_BYTES
 _MOST_SHOWN_CHARS = 10 * MB
 _SETTING_CHARS = 100_000
@@ -50,7 +51,7 @@ async def dry_run(
         services.database.read, lambda connection: checked_input(connection, services.hooks, version, start)
     )
     dry = _DryRun(services, version, inline(input), start.event, _Budget())
-    await asyncio.to_thread(dry.run)
+    await in_template_thread(dry.run)
     return await services.transact(_store, services, dry, start.by)
 
 
@@ -61,11 +62,21 @@ class _Budget:
     iterations: int = _MOST_ITERATIONS
     output_bytes: int = _MOST_OUTPUT_BYTES
     shown_chars: int = _MOST_SHOWN_CHARS
+    seconds: float = _MOST_SECONDS
+    counted_until: float | None = None
+
+    def count_time(self) -> None:
+        """In the thread that does the work."""
+        now = time.thread_time()
+        self.seconds -= now - (self.counted_until or now)
+        self.counted_until = now
 
     @property
     def spent(self) -> str | None:
         if self.output_bytes < 0:
             return f"{_MOST_OUTPUT_BYTES // MB} MB of outputs"
+        if self.seconds < 0:
+            return f"{_MOST_SECONDS} s of processor time"
         return None if self.iterations > 0 else f"{_MOST_ITERATIONS:,} turns"
 
 
@@ -87,8 +98,10 @@ class _DryRun(OfflineWorker):
         self.registry = self.services.registry
         compiled, workspace = self.version.compiled, self.version.workspace
         self.simulation = Simulation(compiled, self, self.input, event=self.event, now=time.time(), workspace=workspace)
+        self.budget.count_time()
         while self.simulation.finish is None and not self.budget.spent and self.simulation.advance():
             self.budget.iterations -= 1
+            self.budget.count_time()
         self._mention_unset_secrets()
 
     def _mention_unset_secrets(self) -> None:
@@ -141,7 +154,8 @@ class _DryRun(OfflineWorker):
         result.input = preview(result.input, hide) if self.budget.shown_chars > 0 else None
         self.budget.shown_chars -= len(encode(result.input))
         self.budget.output_bytes -= result.inline_bytes
-        if self.budget.output_bytes < 0:
+        self.budget.count_time()
+        if self.budget.output_bytes < 0 or self.budget.seconds < 0:
             raise StepError(f"a dry run stops after {self.budget.spent}", fatal=True)
         return result
 

@@ -8,11 +8,13 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import TypeVar, cast
+from weakref import ref
 
 from cachetools import LRUCache
 from sqlalchemy import Connection
 
 from ...engine.jsondata import Json, encode
+from ...engine.limits import MB
 from ...engine.masking.credentials import (
     SHORTEST_SECRET,
     credentials_in_urls,
@@ -20,7 +22,7 @@ from ...engine.masking.credentials import (
     is_ordinary_words,
     private_parts,
 )
-from ...engine.masking.masker import MASK, Masker
+from ...engine.masking.masker import BYTES_A_LETTER, BYTES_A_SEARCH, MASK, Masker
 from ...engine.triggers import MANUAL
 from ...formats.registry import Registry
 from ...store import runs
@@ -34,9 +36,19 @@ View = TypeVar("View")
 _PARTS_OF_A_REQUEST = ("headers", "query", "queryParams")
 _FREE_TEXT = {"input", "output", "state", "error", "text", "progress", "prompt", "reason", "event", "dedupeKey"}
 _WORD_OR_NUMBER = re.compile(r"[A-Za-z]{1,16}|[\d.]{1,18}")
+_CACHE_BYTES = 64 * MB
 
-_of_workspaces: LRUCache[str, tuple[object, Masker]] = LRUCache(64)
-_of_families: LRUCache[str, tuple[Masker, frozenset[str]]] = LRUCache(4096)
+
+def _weight(each: int, per_letter: int, secrets: frozenset[str]) -> int:
+    return min(each + per_letter * sum(map(len, secrets)), _CACHE_BYTES // 2)
+
+
+_of_workspaces: LRUCache[str, tuple[object, Masker]] = LRUCache(
+    _CACHE_BYTES, lambda kept: _weight(BYTES_A_SEARCH, BYTES_A_LETTER, kept[1].secrets)
+)
+_of_families: LRUCache[str, tuple[ref[Masker], frozenset[str]]] = LRUCache(
+    _CACHE_BYTES, lambda kept: _weight(8192, 4, kept[1])
+)
 _lock = threading.Lock()
 
 
@@ -115,10 +127,10 @@ def masker_of_run(connection: Connection, vault: Vault, registry: Registry, run:
     known = workspace_secrets(connection, vault, run.workspace_id)
     with _lock:
         kept = _of_families.get(run.family)
-    if not kept or kept[0] is not known:
+    if not kept or kept[0]() is not known:
         input = shown(connection, run.workspace_id, run.family, runs.data(connection, first.id, "input")) or {}
         kept = (
-            known,
+            ref(known),
             frozenset(
                 secrets_in(known, input) | credentials_of(input if registry.is_from_requests(first.event) else {})
             ),

@@ -13,10 +13,14 @@ from cachetools import TTLCache
 from sqlalchemy import Connection
 
 from ...engine.definition import PipelineTrigger, load_trigger
+from ...engine.jsondata import encode, size_in_memory
+from ...engine.limits import MB
 from ...store import triggers
 from ...store.tables.triggers import TriggerRow
 
 _REFRESH_SECONDS = 60
+_CACHE_BYTES = 32 * MB
+_BYTES_A_TRIGGER = 2048
 
 Kind = TypeVar("Kind", bound=PipelineTrigger)
 
@@ -50,7 +54,9 @@ def trigger_by_id(connection: Connection, workspace: str, trigger_id: str) -> Tr
 
 
 # A stamp is never used twice, so a list read in a transaction that is rolled back is never taken for current.
-_listeners: TTLCache[tuple[str, str], tuple[str | None, Sequence[Trigger]]] = TTLCache(1024, _REFRESH_SECONDS)
+_listeners: TTLCache[tuple[str, str], tuple[str | None, Sequence[Trigger], int]] = TTLCache(
+    _CACHE_BYTES, _REFRESH_SECONDS, getsizeof=lambda held: min(held[2], _CACHE_BYTES // 2)
+)
 _lock = threading.Lock()
 
 
@@ -59,7 +65,9 @@ def listening_for(connection: Connection, workspace: str, event: str) -> Sequenc
     with _lock:
         held = _listeners.get((workspace, event))
     if held is None or held[0] != stamp:
-        held = stamp, [trigger_of(row) for row in triggers.in_workspace(connection, workspace, event=event)]
+        rows = triggers.in_workspace(connection, workspace, event=event)
+        size = size_in_memory(encode([event, *(row.spec for row in rows)])) + _BYTES_A_TRIGGER * (len(rows) + 1)
+        held = stamp, [trigger_of(row) for row in rows], size
         with _lock:
             _listeners[workspace, event] = held
     return held[1]

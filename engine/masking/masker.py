@@ -4,19 +4,22 @@ import re
 import threading
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property, lru_cache
+from functools import cached_property
 from io import BufferedIOBase
 from itertools import chain
 from typing import IO
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
 
+from ..caching import cached_by_size
 from ..errors import StepError
 from ..jsondata import Json, as_text
 from .credentials import SHORTEST_SECRET, private_parts
 from .spellings import encoded, escaped, in_json
 
 MASK = "***"
+BYTES_A_SEARCH, BYTES_A_LETTER = 256 * 1024, 300
+"""About the memory that a masker takes, and that each letter of its secrets adds."""
 _BLOCK_BYTES = 1 << 20
 _HEAD = 3
 """A log holds back a line that ends in so many first letters of some base64. Fewer would stall many lines."""
@@ -135,7 +138,9 @@ class _Search:
         return min(wrapped, next(self.plain.unfinished(data), len(data)))
 
 
-_search_for = lru_cache(maxsize=64)(_Search)
+@cached_by_size(each=BYTES_A_SEARCH, per_unit=BYTES_A_LETTER, size=lambda secrets: sum(map(len, secrets)))
+def _search_for(secrets: frozenset[str]) -> _Search:
+    return _Search(secrets)
 
 
 class Masker:

@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import islice
 
 from jinja2 import Environment, TemplateSyntaxError, nodes
 
+from ..caching import cached_by_size
 from ..errors import Location, TemplateError, suggestion
 from ..jsondata import Json
 from ..limits import TEMPLATE_TOKENS
@@ -23,7 +23,7 @@ _LIGHT_NODES = (
     *(nodes.Add, nodes.Sub, nodes.Div, nodes.FloorDiv, nodes.Concat),
 )
 _LIGHT_FILTERS = frozenset(
-    ("abs", "count", "d", "default", "first", "float", "int", "last", "length", "lower", "string", "trim", "upper")
+    ("abs", "count", "d", "default", "first", "float", "int", "last", "length", "lower", "string", "upper")
 )
 _NEVER_BOOLEAN = (type(None), nodes.Literal, nodes.Concat, nodes.BinExpr, nodes.Neg, nodes.Pos)
 _SURELY_COMPILES = 18
@@ -31,6 +31,8 @@ _SURELY_COMPILES = 18
 _TOO_DEEP = "the template is nested too deeply. Split it over several steps"
 _LIGHT_CHARS = 2_000
 _LIGHT_TEMPLATES = 100
+_LIGHT_READS = 100
+"""Each may walk and copy all the values that a step has inline."""
 _BUILT_IN_NAMES = frozenset({*SANDBOX.globals, "loop", "caller", "varargs", "kwargs", "null"})
 
 # In a script or a URL only {{ }} is special, so the other delimiters are set to what no such text holds.
@@ -47,6 +49,8 @@ class Needs:
     secrets: frozenset[str] = frozenset()
     light: bool = True
     """Whether it may render inside the workflow."""
+    reads: int = 0
+    """How often it names a value."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +81,7 @@ def only_looks_up(data: Json) -> bool:
     return all(map(_only_looks_up, sources))
 
 
-@lru_cache(maxsize=4096)
+@cached_by_size(each=4096, per_unit=4)
 def _only_looks_up(source: str) -> bool:
     simple = (nodes.Output, nodes.TemplateData, nodes.Name, nodes.Getattr, nodes.Getitem, nodes.Const)
     try:
@@ -126,7 +130,7 @@ def is_one_placeholder(source: str) -> bool:
     return sole_expression(parse_template(source)) is not None
 
 
-@lru_cache(maxsize=1024)
+@cached_by_size(each=4096, per_unit=4)
 def may_give_boolean(source: str) -> bool:
     """Raises TemplateError if the template does not parse."""
     expression = sole_expression(parse_template(source))
@@ -135,7 +139,7 @@ def may_give_boolean(source: str) -> bool:
     return isinstance(expression, nodes.And | nodes.Or) or not isinstance(expression, _NEVER_BOOLEAN)
 
 
-@lru_cache(maxsize=1024)
+@cached_by_size(each=4096, per_unit=16)
 def split_placeholders(text: str) -> tuple[str | Placeholder, ...]:
     """Text in which only `{{ }}` is special, as its literal parts and its placeholders. Raises TemplateError."""
     parts: list[str | Placeholder] = []
@@ -162,7 +166,7 @@ def placeholders_in(text: str) -> list[str]:
     return [part.source for part in split_placeholders(text) if isinstance(part, Placeholder)]
 
 
-@lru_cache(maxsize=16_384)
+@cached_by_size(each=2048, per_unit=8)
 def needs_of(source: str) -> Needs:
     """Raises TemplateError if the template does not parse."""
     _check_length(source)
@@ -173,7 +177,7 @@ def needs_of(source: str) -> Needs:
     light = len(source) <= _LIGHT_CHARS
     tree = parse_template(source)
     pending = [(node, 1) for node in tree.iter_child_nodes()]
-    deepest = 0
+    deepest = reads = 0
     while pending:
         node, depth = pending.pop()
         pending.extend((child, depth + 1) for child in node.iter_child_nodes())
@@ -181,6 +185,7 @@ def needs_of(source: str) -> Needs:
         light = light and _is_light(node)
         if isinstance(node, nodes.Name):
             (loaded if node.ctx == "load" else assigned).add(node.name)
+            reads += 1
         elif isinstance(node, nodes.Macro):
             assigned.add(node.name)
         elif isinstance(node, nodes.Filter | nodes.Test):
@@ -201,7 +206,8 @@ def needs_of(source: str) -> Needs:
             raise TemplateError(_TOO_DEEP) from None
     # A name that the template also assigns, or that jinja2 offers, may still come from the state.
     guarded |= loaded & (assigned | _BUILT_IN_NAMES)
-    return Needs(frozenset(loaded), frozenset(guarded), frozenset(secrets), light and "secrets" not in loaded)
+    light = light and reads <= _LIGHT_READS and "secrets" not in loaded
+    return Needs(frozenset(loaded), frozenset(guarded), frozenset(secrets), light, reads)
 
 
 def _check_length(source: str) -> None:
@@ -219,11 +225,13 @@ def needs_of_all(sources: Iterable[str]) -> Needs:
     each = [needs_of(source) for source in sources]
     if len(each) == 1:
         return each[0]
+    reads = sum(needs.reads for needs in each)
     return Needs(
         names=frozenset().union(*(needs.names for needs in each)),
         guarded=frozenset().union(*(needs.guarded for needs in each)),
         secrets=frozenset().union(*(needs.secrets for needs in each)),
-        light=len(each) <= _LIGHT_TEMPLATES and all(needs.light for needs in each),
+        light=len(each) <= _LIGHT_TEMPLATES and reads <= _LIGHT_READS and all(needs.light for needs in each),
+        reads=reads,
     )
 
 
@@ -256,7 +264,13 @@ def _check_known(node: nodes.Filter | nodes.Test) -> None:
 
 
 def _is_light(node: nodes.Node) -> bool:
-    return node.name in _LIGHT_FILTERS if isinstance(node, nodes.Filter) else isinstance(node, _LIGHT_NODES)
+    if not isinstance(node, nodes.Filter):
+        return isinstance(node, _LIGHT_NODES)
+    if node.name == "trim":
+        # It takes the length of the text times that of the characters to trim.
+        given = node.iter_child_nodes(exclude=("node",))
+        return all(isinstance(one, nodes.Const) for one in given)
+    return node.name in _LIGHT_FILTERS
 
 
 def _root_name(node: nodes.Node | None) -> str | None:

@@ -24,6 +24,9 @@ _ON_TEXT = (
     *("capitalize", "e", "escape", "forceescape", "lower", "safe", "striptags", "title", "trim"),
     *("truncate", "upper", "urlize", "wordcount", "wordwrap"),
 )
+_PLAIN_AS_IT_IS = frozenset((int, bool, type(None)))
+_LARGEST_BITS = 100_000
+"""Far more than can be written out. Arithmetic on a longer number is one slow call, which nothing can interrupt."""
 _WIDTH = re.compile(r"%(?:\([^()]*\))?[-+ #0]*([1-9][0-9]*|\*)?(?:\.([0-9]+|\*))?")
 
 
@@ -36,6 +39,10 @@ def present(value: Any) -> Any:
 
 def plain(value: Any) -> Json:
     """What an expression gave, as JSON. Filters give generators and tuples, and may hide a missing value inside."""
+    if (kind := type(value)) in _PLAIN_AS_IT_IS or (kind is float and math.isfinite(value)):
+        return value
+    if kind is list:
+        return [plain(item) for item in value]
     if isinstance(present(value), str):
         check_size(len(value))
         return str(value)
@@ -92,6 +99,18 @@ def _with_floats_spelt(value: Any) -> Any:
     if isinstance(value, list | tuple | Iterator):
         return [_with_floats_spelt(item) for item in value]
     return _Float(value) if type(value) is float else value
+
+
+def check_bits(bits: int) -> None:
+    if bits > _LARGEST_BITS:
+        raise TemplateError("the number has too many digits")
+
+
+def _no_format(value: Any) -> Any:
+    """For tests that use `%`, which would take text for a format of any width."""
+    if isinstance(value, str):
+        raise TemplateError("text is not a number: convert it with `int`")
+    return value
 
 
 def check_replacement(text: str, old: str, new: str, count: int = -1) -> None:
@@ -158,6 +177,8 @@ def _number_or_fail(convert: Any) -> Function:
             # Whole or not at all, since part of a secret would not be masked.
             shown = _to_json(value)
             raise TemplateError(f"{shown if len(shown) <= 80 else 'a long value'} is not a number")
+        if isinstance(number, int):
+            check_bits(number.bit_length())
         return number
 
     return to_number
@@ -179,8 +200,11 @@ def install(environment: Environment) -> None:
         pprint=lambda value: _to_json(value, 2),
         replace=_replace,
         string=text_of,
+        # Item by item, so that a long sum of lists can be interrupted.
+        sum=_on(lambda items: (item for item in items), filters["sum"]),
         tojson=_to_json,
         urlencode=_on(_with_floats_spelt, filters["urlencode"]),
         xmlattr=_on(_with_floats_spelt, filters["xmlattr"]),
     )
+    tests.update({name: _on(_no_format, tests[name]) for name in ("divisibleby", "even", "odd")})
     tests.update({name: _on(present, tests[name]) for name in TESTS if name not in ("defined", "undefined")})

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from jinja2 import ChainableUndefined, StrictUndefined, Undefined, nodes
+from jinja2 import ChainableUndefined, StrictUndefined, Undefined, nodes, pass_context
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.visitor import NodeTransformer
@@ -66,6 +66,8 @@ class _Sandbox(ImmutableSandboxedEnvironment):
             return filters.formatted(left, right)
         if operator == "+" and isinstance(left, str | list) and isinstance(right, str | list):
             check_size(len(left) + len(right))
+        elif operator == "*" and isinstance(left, int) and isinstance(right, int):
+            filters.check_bits(left.bit_length() + right.bit_length())
         elif operator == "*":
             for sequence, count in ((left, right), (right, left)):
                 if isinstance(sequence, str | list | tuple) and isinstance(count, int):
@@ -89,10 +91,10 @@ class _Adjust(NodeTransformer):
         node.expr2 = node.expr2 or nodes.Const("", lineno=node.lineno)
         return self.generic_visit(node)
 
-    def visit_Concat(self, node: nodes.Concat) -> nodes.Concat:
-        """`~` would spell a list or a boolean as Python does."""
-        parts = [nodes.Filter(self.visit(part), "string", [], [], None, None) for part in node.nodes]
-        return nodes.Concat(parts).set_lineno(node.lineno)  # type: ignore[return-value]
+    def visit_Concat(self, node: nodes.Concat) -> nodes.Node:
+        """`~` would spell a list or a boolean as Python does, and has no limit on its size."""
+        parts = nodes.List([self.visit(part) for part in node.nodes])
+        return nodes.Filter(parts, "join", [], [], None, None).set_lineno(node.lineno)
 
     def visit_Getattr(self, node: nodes.Getattr) -> nodes.Node:
         """`pr.title` is a key, and must not find a method where `pr` turns out to be text."""
@@ -111,6 +113,12 @@ def adjusted(tree: nodes.Template) -> nodes.Template:
     return tree
 
 
-SANDBOX = _Sandbox(undefined=_Missing, finalize=text_of, keep_trailing_newline=True, optimized=False, cache_size=0)
+@pass_context
+def _written(_: Context, value: Any) -> str:
+    """As it takes the context, jinja2 works out no constant while it compiles, to keep in the compiled template."""
+    return text_of(value)
+
+
+SANDBOX = _Sandbox(undefined=_Missing, finalize=_written, keep_trailing_newline=True, optimized=False, cache_size=0)
 SANDBOX.globals = {name: SANDBOX.globals[name] for name in ("range", "dict", "namespace")}
 filters.install(SANDBOX)

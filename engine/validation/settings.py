@@ -1,11 +1,11 @@
 """A step's `with`, against what its body takes."""
 
-from functools import lru_cache
 from typing import Any
 
 from pydantic import ValidationError
 
 from ..bodies import Body, PipelineBodyRegistry
+from ..caching import cached_by_size
 from ..definition import keys_of
 from ..errors import Location, TemplateError
 from ..jsondata import decode
@@ -109,7 +109,7 @@ def _check_by_body(subject: Subject, body: Body, faulty: set[str | int]) -> None
             report(("with", *fault.location), fault.message, fault.remedy or "Correct the setting.")
 
 
-@lru_cache(maxsize=256)
+@cached_by_size(each=4096, per_unit=1)
 def schema_problem(encoded: bytes) -> tuple[Location, str, str] | None:
     """The place, message and remedy of what is wrong with a schema."""
     from jsonschema import Draft202012Validator, SchemaError

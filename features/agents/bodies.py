@@ -1,6 +1,5 @@
 """Bodies that put agents to work."""
 
-import asyncio
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal
@@ -136,6 +135,7 @@ async def prompt_for_each(
     session: Session = "new",
 ) -> list[Json]:
     """Asks an agent once for each item of a list in the state. Gives the answers in the order of the items."""
+    from ...control.rendering.steps import in_template_thread
     from .dispatch import AgentDispatchPort
 
     schema, space = _schema_of_each(context), _space(context, space_id)
@@ -152,4 +152,4 @@ async def prompt_for_each(
         asked = AgentRequest("", agent_id, model, None, schema, space, mode, conversation_title, session=session)
         return [replace(asked, prompt=_text(text), slot=f"item {index}") for index, text in enumerate(prompts)]
 
-    return await context.service(AgentDispatchPort).dispatch_all(await asyncio.to_thread(requests), concurrency)
+    return await context.service(AgentDispatchPort).dispatch_all(await in_template_thread(requests), concurrency)

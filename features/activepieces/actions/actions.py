@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from ....activities.processes.confined_tools import confined_step
+from ....control.rendering.steps import in_template_thread
 from ....engine.bodies import StepContext, StepResult
 from ....engine.errors import OutcomeUnknown, StepError
 from ....engine.jsondata import Json
@@ -107,7 +108,7 @@ async def resolved(context: StepContext, data: Json, steps: list[str]) -> Json:
         known = {name: value for name in steps if (value := context.read(state_key(name))) is not None}
         return Resolver(known, secrets).resolve(data)
 
-    return await asyncio.to_thread(resolve)
+    return await in_template_thread(resolve)
 
 
 @contextmanager

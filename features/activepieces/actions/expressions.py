@@ -4,9 +4,9 @@ import math
 import operator
 import re
 from collections.abc import Callable, Collection, Mapping
-from functools import lru_cache
 from typing import Any
 
+from ....engine.caching import cached_by_size
 from ....engine.errors import StepError
 from ....engine.jsondata import Json, with_texts
 from ....engine.limits import MB, VALUE_BYTES
@@ -106,7 +106,7 @@ def _cell(part: Json, row: int) -> Json:
     return "" if row >= len(part) or part[row] is None else part[row]
 
 
-@lru_cache(maxsize=4096)
+@cached_by_size(each=4096, per_unit=16)
 def _path_of(source: str) -> tuple[str, ...] | None:
     if not (path := _PATH.fullmatch(source)):
         return None
