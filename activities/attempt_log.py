@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 from ..engine.bodies import Stream
 from ..engine.limits import MB, STEP_LOG_BYTES, STEP_LOG_END_BYTES
-from ..store.runlog import ENTRY_BYTES, RunLog, TextEntry
+from ..store.log_text import ENTRY_BYTES
+from ..store.runlog import RunLog, TextEntry
 
 _QUIET_BYTES = 64 * 1024
 """An attempt that has written no more is not why the store is behind, and is never held up or cut for it."""

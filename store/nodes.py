@@ -9,6 +9,7 @@ from sqlalchemy import Connection, Select, bindparam, delete, func, or_, select,
 from ..engine.jsondata import Json
 from ..engine.scheduler.progress import OPEN_STEP, Node, StepStatus
 from .database import all_rows, first_row
+from .log_text import as_written
 from .tables.runs import PipelineRun, StoredChunk, log_chunks, nodes
 
 _of_run = nodes.c.run_id == bindparam("run")
@@ -97,7 +98,7 @@ def log_page(
     query = select(log_chunks).filter_by(run_id=run_id, **filters).where(log_chunks.c.id > after)
     page, size = [], 0
     with connection.execute(query.order_by(log_chunks.c.id).limit(limit).execution_options(yield_per=20)) as rows:
-        for row in map(StoredChunk._make, rows):
+        for row in map(as_written, rows):
             page.append(row)
             size += len(row.text)
             if size >= _LOG_PAGE_BYTES:
@@ -115,7 +116,7 @@ def log_tail(
     found: list[StoredChunk] = []
     size = 0
     with connection.execute(query.execution_options(yield_per=20)) as rows:
-        for row in map(StoredChunk._make, rows):
+        for row in map(as_written, rows):
             if size >= _TAIL_BYTES or len(found) == _TAIL_CHUNKS:
                 return found[::-1], found[-1].id
             found.append(row)

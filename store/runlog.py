@@ -7,7 +7,7 @@ import asyncio
 import struct
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -19,6 +19,7 @@ from ..engine.jsondata import Json
 from ..engine.limits import MB
 from ..engine.scheduler.progress import OPEN_STEP, Node, RunStatus, StepStatus
 from .database import Database, insert
+from .log_text import ENTRY_BYTES, as_stored, within_limit
 from .tables.runs import log_chunks, nodes, runs
 
 T = TypeVar("T")
@@ -28,8 +29,8 @@ _RETRY_SECONDS = 1
 _BEHIND_BYTES = 4 * MB
 """Small, since every run that ends waits for all that is queued before it."""
 _FULL_BYTES = 64 * MB
-ENTRY_BYTES = 200
-"""About what a piece of text costs beside its letters."""
+_CHUNK_CHARS = MB
+"""A reader takes whole chunks."""
 
 
 @dataclass(slots=True)
@@ -249,7 +250,14 @@ def node_row(workspace: str, run_id: str, revision: int, node: Node) -> dict[str
 
 
 def _place_of(entry: TextEntry) -> dict[str, Any]:
-    return {name: getattr(entry, name) for name in ("seq", "step_id", "path", "attempt", "stream", "at")}
+    return {name: getattr(entry, name) for name in ("seq", "step_id", "path", "attempt", "at")}
+
+
+def _text_rows(chunk: list[TextEntry]) -> Iterator[dict[str, Any]]:
+    text = "".join(entry.text for entry in chunk)
+    for at in range(0, len(text), _CHUNK_CHARS):
+        piece = text[at : at + _CHUNK_CHARS].encode(errors="backslashreplace")
+        yield _place_of(chunk[0]) | as_stored(chunk[0].stream, piece)
 
 
 def _has_text(connection: Connection, run_id: str, entry: TextEntry) -> bool:
@@ -274,12 +282,11 @@ def write_entries(connection: Connection, entries: Iterable[tuple[str, Entry]], 
             live_rows += [
                 {"run": run_id, "node": seq, "live": live, "revision": run.revision} for seq, live in batch.live.items()
             ]
-        if again and batch.texts and _has_text(connection, run_id, batch.texts[0][0]):
+        if not batch.texts or (again and _has_text(connection, run_id, batch.texts[0][0])):
             continue
-        for chunk in batch.texts:
-            place = _place_of(chunk[0])
-            text = "".join(entry.text for entry in chunk).encode(errors="backslashreplace")
-            text_rows.append({"workspace_id": run.workspace_id, "run_id": run_id, "text": text, **place})
+        owner = {"workspace_id": run.workspace_id, "run_id": run_id}
+        texts = [owner | row for chunk in batch.texts for row in _text_rows(chunk)]
+        text_rows += within_limit(connection, run_id, texts, again=again)
     for statement, rows in ((_upsert(connection), node_rows), (_SET_LIVE, live_rows), (log_chunks.insert(), text_rows)):
         if rows:
             connection.execute(statement, rows)

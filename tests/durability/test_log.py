@@ -1,6 +1,7 @@
 """The log's writer and the schema, on both databases."""
 
 import asyncio
+import random
 import threading
 
 import pytest
@@ -11,9 +12,11 @@ from sqlalchemy import func, inspect, select
 from sqlalchemy.exc import OperationalError
 
 from stepwell.app import full_metadata
+from stepwell.engine.limits import MB
 from stepwell.engine.scheduler.progress import Node, RunStatus, StepStatus
 from stepwell.store import runs
 from stepwell.store.database import Database
+from stepwell.store.nodes import log_page, log_tail
 from stepwell.store.runlog import LiveEntry, RunLog, StatusEntry, TextEntry, write_entries
 from stepwell.store.tables.runs import log_chunks, nodes
 from support.steps import step
@@ -44,6 +47,41 @@ def test_a_batch_that_a_replay_writes_again_changes_no_node(services, add_run):
     assert len(before) == 2 and rows(services, nodes) == before
     now = services.database.read_now(runs.by_id, run.id)
     assert (now.status, now.started_at) == ("suspended", 10)
+
+
+def test_text_that_repeats_is_stored_small_and_read_as_it_was_written(services, add_run):
+    run = add_run()
+    texts = ["é\n" * 1_500_000, "plain\n", random.Random(1).randbytes(5000).hex()]
+    write(services, run, *(TextEntry(1, "a", "a", 1, "stderr", at, text) for at, text in enumerate(texts)))
+    # A process that knows nothing of compression decodes the column as it is.
+    stored = [chunk.text.decode() for chunk in rows(services, log_chunks)]
+    assert sum(map(len, stored)) < 50_000 and stored[-2:] == texts[-2:]
+    write(services, run, TextEntry(1, "a", "a", 1, "stderr", 9, stored[0]))
+
+    read, more = [], True
+    while more:
+        page, more = services.database.read_now(log_page, run.id, read[-1].id if read else 0, 100)
+        assert sum(len(chunk.text) for chunk in page) < 3 * MB
+        read += page
+    is_same = b"".join(chunk.text for chunk in read).decode() == "".join([*texts, stored[0]])
+    assert is_same and {chunk.stream for chunk in read} == {"stderr"}
+    tail, earlier = services.database.read_now(log_tail, run.id, None, None)
+    assert tail == read[-len(tail) :] and earlier == tail[0].id
+
+
+def test_a_runs_log_ends_at_its_limit_and_each_later_attempt_says_so_once(services, add_run, monkeypatch):
+    monkeypatch.setattr("stepwell.store.log_text.RUN_LOG_BYTES", MB)
+    run, other, chance = add_run(), add_run(), random.Random(1)
+    for seq in (1, 2, 3, 3, 3, 4, 4):
+        write(services, run, TextEntry(seq, "a", "a", 1, "stdout", 1, chance.randbytes(200_000).hex()))
+    write(services, other, TEXT)
+    found = rows(services, log_chunks)
+    assert [(chunk.seq, chunk.stream) for chunk in found] == [
+        *((seq, "stdout") for seq in (1, 2, 3)),
+        *((seq, "log") for seq in (3, 4)),
+        (1, "stdout"),
+    ]
+    assert b"limit of 1 MB" in found[3].text
 
 
 def test_a_batch_whose_commit_was_never_confirmed_is_stored_once(services, add_run):
