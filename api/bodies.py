@@ -12,46 +12,19 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import IO
-from weakref import WeakValueDictionary
 
 from starlette.exceptions import HTTPException
 
 from ..engine.limits import MB, REQUEST_BYTES, SMALL_REQUEST_BYTES, WAITING_REQUEST_BYTES
+from .turns import Turns
 
 logger = logging.getLogger(__name__)
 
 _SILENT_SECONDS = 60
-_LONGEST_TURN_SECONDS = 30
-"""A handler that takes longer is waiting for something else, and must not keep the others waiting too."""
 
 
 def _try_again(why: str) -> HTTPException:
     return HTTPException(503, f"{why} Nothing was stored. Send it again.", {"Retry-After": "5"})
-
-
-class _Turns:
-    """So many bytes at a time. Senders alternate, since only one body of each stands in the queue."""
-
-    def __init__(self, size: int) -> None:
-        self._free = size
-        self._freed = asyncio.Event()
-        self._queue = asyncio.Lock()
-        self._senders: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-
-    async def take(self, sender: str, size: int, held: AsyncExitStack) -> None:
-        async with self._senders.setdefault(sender, asyncio.Lock()), self._queue:
-            while size > self._free:
-                self._freed.clear()
-                await self._freed.wait()
-            self._free -= size
-
-        def give_back() -> None:
-            nonlocal size
-            self._free, size = self._free + size, 0
-            self._freed.set()
-
-        held.callback(give_back)
-        held.callback(asyncio.get_running_loop().call_later(_LONGEST_TURN_SECONDS, give_back).cancel)
 
 
 class _Upload:
@@ -89,7 +62,7 @@ class Bodies:
         self._sizes: Counter[str] = Counter()
         self._unfinished: dict[_Upload, None] = {}
         """Oldest first."""
-        self._middling, self._large = _Turns(8 * MB), _Turns(REQUEST_BYTES)
+        self._middling, self._large = Turns(8 * MB), Turns(REQUEST_BYTES)
 
     async def read(self, chunks: AsyncIterator[bytes], sender: str, held: AsyncExitStack) -> bytes:
         """The whole body, once it is its turn. That lasts until `held` is closed."""

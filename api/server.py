@@ -20,6 +20,7 @@ from ..engine.jsondata import encode
 from ..engine.results import shorten
 from ..engine.secret_names import without_keys
 from ..store.vault import WrongKey
+from .answers import Answers
 from .bodies import Bodies
 
 logger = logging.getLogger(__name__)
@@ -38,6 +39,7 @@ def create_app(services: Services) -> FastAPI:
     )
     app.state.services = services
     app.state.bodies = Bodies(services.settings.home)
+    app.state.answers = Answers(services.database, services.settings.home)
     answer_with_problems(app)
     for module in modules("routes"):
         app.include_router(module.router)

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing
 from typing import Annotated
 
-from fastapi import Header, Path, Query
+from fastapi import Header, Path, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
 from ...control.runs import log_views
@@ -15,6 +15,7 @@ from ...engine.jsondata import encode
 from ...engine.scheduler.progress import OPEN_RUN, OPEN_STEP, StepStatus
 from ...store import nodes, runs
 from ...store.tables.runs import PipelineRun
+from ..answers import answers_of
 from ..routing import Limit, NumberCursor, Page, TheServices, Viewer, page_of, workspace_router
 
 router = workspace_router("log")
@@ -42,12 +43,14 @@ async def get_tree(
     return {"items": found, "next": ".".join(part.hex() for part in last) if more else None}
 
 
-@router.get("/runs/{id}/nodes/{seq}")
+@router.get("/runs/{id}/nodes/{seq}", response_model=log_views.NodeDetail)
 async def get_node(
-    services: TheServices, caller: Viewer, id: str, seq: Annotated[int, Path(ge=1, lt=2**31)]
-) -> log_views.NodeDetail:
+    http: Request, services: TheServices, caller: Viewer, id: str, seq: Annotated[int, Path(ge=1, lt=2**31)]
+) -> log_views.NodeDetail | Response:
     run = await services.database.read(runs.find, caller.workspace, id)
-    return await shown_of_run(services, run, await services.database.read(log_views.node_detail, run, seq))
+    return await answers_of(http).of(
+        caller.workspace, lambda connection, most: log_views.node_detail(connection, services, run, seq, most)
+    )
 
 
 @router.get("/runs/{id}/logs")

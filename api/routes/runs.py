@@ -1,12 +1,12 @@
 """Starting, finding, cancelling and retrying runs, and deciding their gates. Only a POST decides, so no link can."""
 
-import asyncio
 from datetime import date
 from typing import Annotated
 
 from fastapi import Path, Query, Request, Response
 from fastapi.responses import FileResponse
 from pydantic import Field, SkipValidation, StrictBool
+from sqlalchemy import Connection
 from typing_extensions import TypedDict
 
 from ...control.callers import Permission
@@ -14,7 +14,7 @@ from ...control.gates.deciding import Decision, GateView, decide, waiting_gates
 from ...control.pipelines.dry_runs import dry_run
 from ...control.runs import ending, starting, views
 from ...control.runs.budgets import LARGEST_USD
-from ...control.runs.views import RunSummary, RunTotals, RunView, run_once_ended
+from ...control.runs.views import RunSummary, RunTotals, RunView
 from ...control.services import Services
 from ...engine.definition import Key, Spec, Word
 from ...engine.errors import Refused
@@ -22,6 +22,7 @@ from ...engine.jsondata import Json, encode
 from ...engine.scheduler.progress import RunStatus
 from ...engine.secret_names import without_pasted_keys
 from ...store import runs
+from ..answers import answers_of
 from ..routing import (
     Approver,
     Later,
@@ -70,14 +71,18 @@ class ArtifactView(TypedDict):
 async def _once_ended(
     http: Request, services: Services, workspace: str, run_id: str, seconds: float
 ) -> RunView | Response:
-    if not (seconds and http.state.is_large):
-        return await run_once_ended(services, workspace, run_id, seconds)
+    def view(connection: Connection, most_bytes: int | None) -> RunView:
+        return views.run_view(connection, services, runs.find(connection, workspace, run_id), most_bytes)
 
-    async def answer() -> Response:
-        view = await run_once_ended(services, workspace, run_id, seconds)
-        return Response(await asyncio.to_thread(encode, view), media_type="application/json")
+    async def answer() -> RunView | Response:
+        await views.until_ended(services, workspace, run_id, seconds)
+        return await answers_of(http).of(workspace, view)
 
-    return Later(answer)
+    async def encoded_answer() -> Response:
+        given = await answer()
+        return given if isinstance(given, Response) else Response(encode(given), media_type="application/json")
+
+    return Later(encoded_answer) if seconds and getattr(http.state, "is_large", False) else await answer()
 
 
 @router.post("/templates/{id}/runs", response_model=RunView)
@@ -127,15 +132,19 @@ async def list_runs(
     return page_of(rows, limit, lambda run: summaries[run.id], lambda run: run.number)
 
 
-@router.get("/runs/{id}")
-async def get_run(services: TheServices, caller: Viewer, id: str, wait: WaitSeconds = 0) -> RunView:
-    return await run_once_ended(services, caller.workspace, id, wait)
+@router.get("/runs/{id}", response_model=RunView)
+async def get_run(
+    http: Request, services: TheServices, caller: Viewer, id: str, wait: WaitSeconds = 0
+) -> RunView | Response:
+    return await _once_ended(http, services, caller.workspace, id, wait)
 
 
-@router.post("/runs/{id}/cancel")
-async def cancel_run(services: TheServices, caller: Operator, id: str, wait: WaitSeconds = 0) -> RunView:
+@router.post("/runs/{id}/cancel", response_model=RunView)
+async def cancel_run(
+    http: Request, services: TheServices, caller: Operator, id: str, wait: WaitSeconds = 0
+) -> RunView | Response:
     run = await services.transact(ending.cancel_run, services.cache, caller.workspace, id, caller.name)
-    return await run_once_ended(services, caller.workspace, run.id, wait)
+    return await _once_ended(http, services, caller.workspace, run.id, wait)
 
 
 @router.post("/runs/{id}/retry", response_model=RunView)

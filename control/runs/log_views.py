@@ -17,7 +17,7 @@ from ...store import costs, nodes, runs
 from ...store.costs import NOTHING, Spent
 from ...store.nodes import StoredNode
 from ...store.tables.runs import PipelineRun, StoredChunk
-from ...store.values import shown
+from ...store.values import check_fit, shown
 from ..rights import rights_of
 from ..services import Services
 from .sent_secrets import masked_view, masker_of_run, shown_of_run
@@ -137,9 +137,12 @@ def tree(
     return found, last
 
 
-def node_detail(connection: Connection, run: PipelineRun, seq: int) -> NodeDetail:
+def node_detail(
+    connection: Connection, services: Services, run: PipelineRun, seq: int, most_bytes: int | None
+) -> NodeDetail:
     row = _find_node(connection, run.id, seq)
     node = row.entry
+    check_fit(most_bytes, node.output)
     # A kept node repeats the attempts of the run that made them, and its input is there too.
     history: list[AttemptView] = []
     input = node.input if node.input is not None else row.live and row.live["input"]
@@ -153,7 +156,8 @@ def node_detail(connection: Connection, run: PipelineRun, seq: int) -> NodeDetai
         same = nodes.by_path(connection, earlier.id, node) if earlier else None
     output = shown(connection, run.workspace_id, run.family, node.output)
     view = _node_views(connection, run.id, [row])[0]
-    return {**view, "input": input, "output": output, "history": history}
+    detail: NodeDetail = {**view, "input": input, "output": output, "history": history}
+    return masked_view(masker_of_run(connection, services.vault, services.registry, run), detail)
 
 
 def _attempts(connection: Connection, run_id: str, node: Node) -> list[AttemptView]:

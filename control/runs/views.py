@@ -19,7 +19,7 @@ from ...settings import Settings
 from ...store import costs, nodes, runs
 from ...store.costs import Spent
 from ...store.tables.runs import PipelineRun
-from ...store.values import shown
+from ...store.values import check_fit, shown
 from ..callers import Caller, Permission
 from ..rights import rights_of
 from ..services import Services
@@ -108,7 +108,7 @@ def run_summary(services: Services, run: PipelineRun, spent: Spent) -> RunSummar
     }
 
 
-def run_view(connection: Connection, services: Services, run: PipelineRun) -> RunView:
+def run_view(connection: Connection, services: Services, run: PipelineRun, most_bytes: int | None = None) -> RunView:
     """A nested step shows as it is in the item or round that reached it last."""
     compiled = services.cache.read(connection, run.workspace_id, run.digest)
     latest = nodes.latest_of_each_step(connection, run.id)
@@ -116,11 +116,13 @@ def run_view(connection: Connection, services: Services, run: PipelineRun) -> Ru
     steps |= {node.step: StepView(status=node.status, attempts=attempts_of(node), error=node.error) for node in latest}
     state = runs.data(connection, run.id, "state") if run.finished_at else None
     owner = run.workspace_id, run.family
-    input = shown(connection, *owner, runs.data(connection, run.id, "input"))
+    given, state = runs.data(connection, run.id, "input"), state or state_so_far(compiled, latest)
+    check_fit(most_bytes, given, state)
+    input = shown(connection, *owner, given)
     view: RunView = {
         **run_summary(services, run, costs.of_run(connection, run.id)),
         "input": with_credentials_masked(input) if services.registry.is_from_requests(run.event) else input,
-        "state": shown(connection, *owner, state or state_so_far(compiled, latest)),
+        "state": shown(connection, *owner, state),
         "steps": steps,
         "passEnv": compiled.definition.pass_env,
         "confined": not rights_of(connection, run.workspace_id, run.authors).unconfined,
@@ -141,13 +143,17 @@ def state_so_far(compiled: CompiledPipeline, latest: list[Node]) -> Value:
     return map_of(fold_all(writes)[0])
 
 
-async def run_once_ended(services: Services, workspace: str, run_id: str, seconds: float) -> RunView:
-    """The run, as soon as it has ended or when the time is up."""
+async def until_ended(services: Services, workspace: str, run_id: str, seconds: float) -> None:
+    """Or until the time is up."""
     if seconds:
         async with aclosing(services.changes.watch(run_id, seconds)) as changes:
             async for _ in changes:
                 if (await services.database.read_inline(runs.find, workspace, run_id)).finished_at:
                     break
+
+
+async def run_once_ended(services: Services, workspace: str, run_id: str, seconds: float) -> RunView:
+    await until_ended(services, workspace, run_id, seconds)
     return await services.database.read(
         lambda connection: run_view(connection, services, runs.find(connection, workspace, run_id))
     )

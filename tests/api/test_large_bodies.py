@@ -10,11 +10,14 @@ from urllib.parse import urlsplit
 import pytest
 from starlette.exceptions import HTTPException
 
+from stepwell.api.answers import Answers
 from stepwell.api.bodies import Bodies
 from stepwell.engine.limits import MB
+from stepwell.engine.values import Stored
+from stepwell.store.values import check_fit
 from support.stack import ok
-from support.steps import gate
-from support.triggers import Triggered
+from support.steps import gate, put
+from support.triggers import Triggered, store_of
 from support.waiting import wait_for
 
 
@@ -82,6 +85,68 @@ def test_when_there_is_no_room_a_stalled_sender_goes_first_and_then_the_newcomer
             await refused(Bodies(tmp_path / "gone").read(sent(MB), "a", held))
 
     asyncio.run(main())
+
+
+def test_a_body_that_stops_coming_is_refused_and_a_long_turn_passes_on(tmp_path, monkeypatch):
+    monkeypatch.setattr("stepwell.api.turns.LONGEST_TURN_SECONDS", 0.05)
+
+    async def main():
+        bodies = Bodies(tmp_path)
+        async with asyncio.timeout(20), AsyncExitStack() as held:
+            for sender in "ab":
+                assert len(await bodies.read(sent(13 * MB), sender, held)) == 13 * MB
+            monkeypatch.setattr("stepwell.api.bodies._SILENT_SECONDS", 0.05)
+            with pytest.raises(HTTPException) as error:
+                await bodies.read(sent(MB, asyncio.Future), "c", held)
+            assert error.value.status_code == 408
+        assert not bodies._sizes and not bodies._unfinished and bodies._large._free == 25 * MB
+
+    asyncio.run(main())
+
+
+@pytest.mark.parametrize("has_disk", [True, False])
+def test_a_reader_that_stalls_holds_up_only_its_workspace_and_is_cut_off(stack, tmp_path, monkeypatch, has_disk):
+    def view(connection, most_bytes):
+        check_fit(most_bytes, Stored("key", 2 * MB, "text"))
+        return "x" * 2 * MB
+
+    async def main(database):
+        answers, order = Answers(database, tmp_path if has_disk else tmp_path / "gone", 6 * MB), []
+        others_are_done = asyncio.Event()
+
+        async def read(workspace, name):
+            parts = []
+
+            async def send(message):
+                parts.append(message.get("body", b""))
+                if name == "stalled" and len(parts) == 1:
+                    order.append("began")
+                    await others_are_done.wait()
+                    monkeypatch.setattr("stepwell.api.answers._SILENT_SECONDS", 0.05)
+                elif name == "stalled":
+                    await asyncio.Future()
+
+            await (await answers.of(workspace, view))({}, None, send)
+            order.append((name, b"".join(parts) == b'"%b"' % (b"x" * 2 * MB)))
+
+        stalled = asyncio.create_task(read("a", "stalled"))
+        await until(lambda: order)
+        same = asyncio.create_task(read("a", "same"))
+        await read("b", "other")
+        assert await answers.of("a", lambda connection, most_bytes: "small") == "small"
+        others_are_done.set()
+        await asyncio.gather(stalled, same)
+        assert order == ["began", ("other", True), ("stalled", False), ("same", True)]
+
+    with store_of(stack) as database:
+        asyncio.run(main(database))
+
+
+def test_a_large_value_is_shown_whole_in_its_run_and_its_step(stack):
+    run = stack.run(put("big", "{{ 'é' * 2000000 }}"))
+    answers = [stack.api.get(f"/runs/{run['id']}{path}") for path in ("", "/nodes/1")]
+    assert {len(ok(answers[0])["state"]["big"]), len(ok(answers[1])["output"])} == {2_000_000}
+    assert ok(answers[0]).keys() == stack.run(put("small", 1)).keys()
 
 
 def test_webhooks_all_arrive_beside_senders_that_stall_wait_or_have_no_token(stack):

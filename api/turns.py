@@ -1,0 +1,37 @@
+"""Turns at something of which a server has so many bytes."""
+
+import asyncio
+from contextlib import AsyncExitStack
+from weakref import WeakValueDictionary
+
+LONGEST_TURN_SECONDS = 30
+"""A handler that takes longer is waiting for something else, and must not keep the others waiting too."""
+
+
+class Turns:
+    """So many bytes at a time. Senders alternate, since only one request of each stands in the queue."""
+
+    def __init__(self, size: int, *, passes_on: bool = True) -> None:
+        self._size = self._free = size
+        self._passes_on = passes_on
+        self._freed = asyncio.Event()
+        self._queue = asyncio.Lock()
+        self._senders: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    async def take(self, sender: str, size: int, held: AsyncExitStack) -> None:
+        """More than there is goes alone."""
+        size = min(size, self._size)
+        async with self._senders.setdefault(sender, asyncio.Lock()), self._queue:
+            while size > self._free:
+                self._freed.clear()
+                await self._freed.wait()
+            self._free -= size
+
+        def give_back() -> None:
+            nonlocal size
+            self._free, size = self._free + size, 0
+            self._freed.set()
+
+        held.callback(give_back)
+        if self._passes_on:
+            held.callback(asyncio.get_running_loop().call_later(LONGEST_TURN_SECONDS, give_back).cancel)
