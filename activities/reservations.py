@@ -21,7 +21,7 @@ from ..engine.invocation import Invocation
 from ..store import costs, runs
 from ..store.costs import to_nanos
 from ..store.database import Database, advisory_lock
-from ..store.leases import Renewer, new_expiry, process_name
+from ..store.leases import Renewer, has_run_out, new_expiry, process_name
 from ..store.tables.costs import Charge, Payer, Reservation
 from .cancellation import to_the_end
 
@@ -133,7 +133,7 @@ def _reserve(connection: Connection, services: Services, payer: Payer, quote: Qu
     advisory_lock(connection, "spending", payer.workspace_id)
     me, under_way = process_name(), []
     for other in costs.reservations_in(connection, payer.workspace_id):
-        if (other.holder != me and other.payer == payer) or other.expires_at < time.time():
+        if (other.holder != me and other.payer == payer) or has_run_out(other.expires_at):
             costs.delete_reservation(connection, other.id)
             _record(connection, services, other.payer, other.estimate, _beyond_estimate(other))
         else:

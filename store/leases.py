@@ -17,6 +17,7 @@ from sqlalchemy import Connection, delete, select, update
 from sqlalchemy.exc import SQLAlchemyError
 
 from .database import Database, first_row, insert
+from .due import is_due
 from .tables.access import Lease, leases
 
 LEASE_SECONDS = 8
@@ -27,6 +28,10 @@ _LONGEST_PAUSE = 0.25
 
 def new_expiry() -> float:
     return time.time() + LEASE_SECONDS
+
+
+def has_run_out(expires_at: float) -> bool:
+    return is_due(expires_at, LEASE_SECONDS)
 
 
 def process_name(pid: int | None = None) -> str:
@@ -82,7 +87,7 @@ class HolderWatch:
             # Renewed, whatever the two hosts' clocks say.
             self._seen_alive, self._expires_at = time.monotonic(), expires_at
         is_on_this_host = holder.startswith(f"{socket.gethostname()} ")
-        if expires_at > time.time() or (is_on_this_host and _still_runs(holder)):
+        if not has_run_out(expires_at) or (is_on_this_host and _still_runs(holder)):
             self._seen_alive = time.monotonic()
             return False
         # A lease also runs out while the store is down, so a holder that cannot be seen gets time to renew it.

@@ -189,11 +189,20 @@ def any_pending(connection: Connection) -> bool:
     return connection.scalar(_ANY_PENDING) is not None
 
 
+def count_pending(connection: Connection, trigger_id: str) -> int:
+    # Not in the WHERE, which would invite a walk through all the firings that the trigger has ever had.
+    query = select(func.count().filter(firings.c.trigger_id == trigger_id)).where(_IS_PENDING)
+    count: int = connection.execute(query).scalar_one()
+    return count
+
+
 def oldest_pending(connection: Connection, limit: int) -> list[tuple[str, int]]:
-    """Triggers' ids, each with that of its oldest pending firing."""
+    """Triggers' ids, each with that of its oldest pending firing. A long queue comes after a short one."""
     oldest = func.min(firings.c.id)
     query = select(firings.c.trigger_id, oldest).where(_IS_PENDING).group_by(firings.c.trigger_id)
-    return [(trigger, firing) for trigger, firing in connection.execute(query.order_by(oldest).limit(limit))]
+    return [
+        (trigger, firing) for trigger, firing in connection.execute(query.order_by(func.count(), oldest).limit(limit))
+    ]
 
 
 def take_pending(connection: Connection, firing_id: int) -> tuple[FiringRow, str | None] | None:

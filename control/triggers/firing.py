@@ -11,7 +11,7 @@ from ...engine.durations import iso
 from ...engine.errors import StepwellError
 from ...engine.inputs import repo_input
 from ...engine.jsondata import Json
-from ...engine.limits import EVENT_DEPTH
+from ...engine.limits import EVENT_DEPTH, PENDING_FIRINGS
 from ...engine.masking.masker import Masker
 from ...engine.results import shorten
 from ...engine.triggers import ScheduleTrigger
@@ -111,6 +111,9 @@ def start_unless_held(connection: Connection, services: Services, trigger: Trigg
     except Unrendered as unrendered:
         if not (occurrence.may_wait or want_next_round(unrendered)):
             raise
+        if occurrence.may_wait and triggers.count_pending(connection, trigger.id) >= PENDING_FIRINGS:
+            reason = f"{PENDING_FIRINGS:,} firings of this trigger wait for its templates, which is the limit."
+            return Verdict(Outcome.REFUSED, reason)
         return Verdict(Outcome.PENDING, "Its templates are being rendered.")
     except StepwellError as error:
         return Verdict(Outcome.REFUSED, shorten(masker.text(str(error))))

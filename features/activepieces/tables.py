@@ -1,6 +1,5 @@
 """What pieces keep between runs, and what flows look up in the core's tables."""
 
-import time
 from typing import NamedTuple
 
 from sqlalchemy import (
@@ -22,6 +21,7 @@ from sqlalchemy import (
 from ...engine.jsondata import Json
 from ...engine.scheduler.progress import OPEN_RUN
 from ...store.database import all_rows, first_row, insert, upsert
+from ...store.due import due
 from ...store.tables import Packed, Serial, metadata, table_of, workspace_column
 from ...store.tables.access import secrets
 from ...store.tables.pipelines import pipelines
@@ -29,6 +29,7 @@ from ...store.tables.runs import blobs, runs, waits
 from ...store.tables.triggers import TriggerRow, triggers
 from ...store.waits import is_waiting
 
+LONGEST_DELIVERY_WAIT = 3600
 PIECE = "piece"
 
 key_values = Table(
@@ -184,13 +185,15 @@ def add_delivery(connection: Connection, workspace: str, trigger_id: str, key: s
 
 def with_due_deliveries(connection: Connection) -> set[str]:
     return set(
-        connection.scalars(select(piece_inbox.c.trigger_id).where(piece_inbox.c.due_at <= time.time()).distinct())
+        connection.scalars(
+            select(piece_inbox.c.trigger_id).where(due(piece_inbox.c.due_at, LONGEST_DELIVERY_WAIT)).distinct()
+        )
     )
 
 
 def next_delivery(connection: Connection, trigger_id: str) -> InboxRow | None:
-    due = select(piece_inbox).filter_by(trigger_id=trigger_id).where(piece_inbox.c.due_at <= time.time())
-    return first_row(connection, InboxRow, due.order_by(piece_inbox.c.id).limit(1))
+    query = select(piece_inbox).filter_by(trigger_id=trigger_id).where(due(piece_inbox.c.due_at, LONGEST_DELIVERY_WAIT))
+    return first_row(connection, InboxRow, query.order_by(piece_inbox.c.id).limit(1))
 
 
 def postpone_delivery(connection: Connection, delivery_id: int, failures: int, due_at: float) -> None:

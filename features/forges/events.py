@@ -21,6 +21,7 @@ from ...engine.errors import StepError
 from ...engine.jsondata import Json
 from ...engine.results import failure_of, shorten
 from ...store.database import advisory_lock
+from ...store.due import is_due
 from ..spaces.tables import Repo, all_repos
 from . import tables
 from .client import GitHubClient
@@ -171,15 +172,13 @@ def _due(connection: Connection, polling: Sequence[str]) -> tuple[list[tuple[Rep
     due, gone = [], []
     for workspace in polling:
         settings = tables.settings_of(connection, workspace)
-        next_at = {poll.repo: poll.next_at for poll in tables.polls_of(connection, workspace)}
+        polls = {poll.repo: poll for poll in tables.polls_of(connection, workspace)}
         for repo in all_repos(connection, workspace):
-            if (
-                settings.poll_every
-                and is_on_github(repo, settings)
-                and next_at.pop(repo.full_name.lower(), 0) <= time.time()
-            ):
-                due.append((repo, parse_duration(settings.poll_every)))
-        gone += [(workspace, name) for name in next_at]
+            if settings.poll_every and is_on_github(repo, settings):
+                poll, seconds = polls.pop(repo.full_name.lower(), None), parse_duration(settings.poll_every)
+                if not poll or is_due(poll.next_at, seconds if poll.error is None else tables.longest_wait(seconds)):
+                    due.append((repo, seconds))
+        gone += [(workspace, name) for name in polls]
     return due, gone
 
 
@@ -194,7 +193,7 @@ async def _poll(services: Services, repo: Repo, seconds: float) -> None:
             found = await (_baseline(client) if claim.seen_until is None else _changes(client, claim.seen_until))
     except (StepError, TimeoutError, KeyError, TypeError, ValueError) as error:
         failure = failure_of(error)
-        next_at = time.time() + max(seconds, failure.retry_after)
+        next_at = time.time() + min(max(seconds, failure.retry_after), tables.longest_wait(seconds))
         await services.database.write(tables.fail_poll, claim, shorten(failure.message), next_at)
     else:
         await services.transact(_store, services, repo, claim, found)

@@ -3,9 +3,10 @@
 import time
 from typing import NamedTuple
 
-from sqlalchemy import BigInteger, Column, Connection, String, Table, delete, select, update
+from sqlalchemy import BigInteger, Column, Connection, String, Table, case, delete, select, update
 
 from ...store.database import all_rows, first_row, insert, upsert
+from ...store.due import due
 from ...store.tables import metadata, table_of, workspace_column
 from .models import GitHubSettings, Status
 
@@ -70,12 +71,19 @@ def polls_of(connection: Connection, workspace: str) -> list[Poll]:
     return all_rows(connection, Poll, select(github_polls).filter_by(workspace_id=workspace).order_by("repo"))
 
 
+def longest_wait(seconds: float) -> float:
+    """After a poll that failed. GitHub's rate limits last an hour at most."""
+    return max(seconds, 3660)
+
+
 def claim_poll(connection: Connection, workspace: str, repo: str, seconds: float) -> Poll | None:
     """Of several processes, one gets each interval."""
-    now = time.time()
+    now, longest = time.time(), case((github_polls.c.error.is_(None), seconds), else_=longest_wait(seconds))
     statement = insert(connection, github_polls).values(workspace_id=workspace, repo=repo, next_at=now + seconds)
     taking = statement.on_conflict_do_update(
-        index_elements=github_polls.primary_key, set_={"next_at": now + seconds}, where=github_polls.c.next_at <= now
+        index_elements=github_polls.primary_key,
+        set_={"next_at": now + seconds},
+        where=due(github_polls.c.next_at, longest),
     )
     return first_row(connection, Poll, taking.returning(github_polls))
 

@@ -41,7 +41,8 @@ async def _announce_in(services: Services, workspace: str) -> None:
         except StepError as error:
             logger.warning("The gate %s was not announced: %s", gate.id, error)
             if error.retry and tries < _MOST_TRIES:
-                again = time.time() + max(error.retry_after or 0, 2 ** (tries - 1))
+                wait = max(error.retry_after or 0, 2 ** (tries - 1))
+                again = time.time() + min(wait, tables.LONGEST_ANNOUNCEMENT_WAIT)
         await services.database.write(tables.set_announcement_due, gate.id, again)
         if again:
             # The next would meet the same rate limit or outage.

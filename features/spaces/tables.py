@@ -22,11 +22,14 @@ from sqlalchemy import (
 from ...engine.jsondata import Json
 from ...engine.results import GATE
 from ...store.database import advisory_lock, all_rows, first_row, insert
+from ...store.due import due
 from ...store.tables import Packed, Serial, metadata, table_of, workspace_column
 from ...store.tables.access import Authors, authors_column, secrets
 from ...store.tables.runs import runs, waits
 from ...store.waits import is_waiting
 from .models import Message, Mode
+
+LONGEST_ANNOUNCEMENT_WAIT = 3600
 
 
 class Repo(NamedTuple):
@@ -281,7 +284,7 @@ def due_gates(connection: Connection, workspace: str, limit: int) -> list[DueGat
         .join(runs, runs.c.id == waits.c.run_id)
         .outerjoin(gate_announcements, gate_announcements.c.wait_id == waits.c.id)
         .where(waits.c.workspace_id == workspace, waits.c.kind == GATE, is_waiting(), ~runs.c.dry_run)
-        .where(gate_announcements.c.wait_id.is_(None) | (gate_announcements.c.due_at <= time.time()))
+        .where(gate_announcements.c.wait_id.is_(None) | due(gate_announcements.c.due_at, LONGEST_ANNOUNCEMENT_WAIT))
     )
     return all_rows(connection, DueGate, query.order_by(waits.c.opened_at).limit(limit))
 
@@ -296,7 +299,7 @@ def claim_announcement(connection: Connection, gate: DueGate, seconds: float) ->
     now, row = time.time(), {"wait_id": gate.id, "workspace_id": gate.workspace_id, "run_id": gate.run_id}
     statement = insert(connection, gate_announcements).values(**row, tries=1, due_at=now + seconds)
     again = {"tries": gate_announcements.c.tries + 1, "due_at": now + seconds}
-    is_due = gate_announcements.c.due_at <= now
+    is_due = due(gate_announcements.c.due_at, LONGEST_ANNOUNCEMENT_WAIT)
     claim = statement.on_conflict_do_update(index_elements=["wait_id"], set_=again, where=is_due)
     return first_row(connection, int, claim.returning(gate_announcements.c.tries))
 

@@ -42,6 +42,12 @@ def test_the_lease_of_a_silent_holder_passes_to_one_waiter_at_a_time(services, s
     assert hold_in_turn(services.database, 0.05, 0.05, 0.05) == ["in", "out"] * 3
 
 
+def test_a_lease_left_by_a_clock_that_was_ahead_passes_on(services, short_leases):
+    left = {"workspace_id": "default", "name": "the thing", "holder": "dead", "expires_at": time.time() + 7200}
+    services.database.write_now(lambda connection: connection.execute(table.insert(), left).close())
+    assert hold_in_turn(services.database, 0.05) == ["in", "out"]
+
+
 def test_a_holder_whose_clock_is_behind_is_alive_for_as_long_as_it_renews(monkeypatch):
     watch, began = HolderWatch(), time.monotonic()
 

@@ -19,6 +19,7 @@ from ....engine.errors import StepError
 from ....engine.jsondata import Json
 from ....engine.masking.masker import Masker
 from ....engine.secret_names import why_not_set
+from ....store.due import is_too_far_ahead
 from ....store.leases import leased
 from ..tables import locked_secret
 
@@ -159,7 +160,8 @@ def _check_oauth(name: str, value: dict[str, Json]) -> None:
 def _is_due(value: dict[str, Json]) -> bool:
     """A token of unknown age is."""
     life = float(value.get("expires_in") or _USUAL_LIFE_SECONDS)
-    good_until = float(value.get("claimed_at") or 0) + life - min(_MARGIN_SECONDS, life / 2)
+    claimed_at = float(value.get("claimed_at") or 0)
+    good_until = (0 if is_too_far_ahead(claimed_at, 0) else claimed_at) + life - min(_MARGIN_SECONDS, life / 2)
     return bool(_grant(value)) and (not value.get("access_token") or time.time() >= good_until)
 
 

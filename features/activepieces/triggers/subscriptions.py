@@ -17,6 +17,7 @@ from ....engine.errors import Conflict
 from ....engine.jsondata import Json, encode
 from ....engine.triggers import ScheduleTrigger, triggers_of
 from ....store import pipelines, versions
+from ....store.due import is_due, is_too_far_ahead
 from ....store.tables.access import NOBODY_KNOWN, Authors
 from ....store.tables.triggers import TriggerRow
 from ....store.vault import Vault
@@ -24,6 +25,7 @@ from ....store.versions import VersionCache
 from .. import tables
 
 POLLING, WEBHOOK = "POLLING", "WEBHOOK"
+LONGEST_RETRY_WAIT = 300
 _USUAL_TIMING = {"every": "5m"}
 _TOLD_TO_THE_PIECE = {"piece", "version", "trigger", "props", "connection"}
 
@@ -93,14 +95,14 @@ class Subscription:
             timing = {"every": every} if every else timing or _USUAL_TIMING
         if not timing or not state.is_ready:
             return None
-        return next_slot(timing, state.called_at)
+        return time.time() if is_too_far_ahead(state.called_at, 0) else next_slot(timing, state.called_at)
 
     def next_task(self, services: Services, since: float, *, has_deliveries: bool) -> Task | None:
         """A new address counts only if it came with this process, or two servers would fight over a webhook."""
-        state, now = self.state, time.time()
+        state = self.state
         if state.is_ready and self.is_on and has_deliveries:
             return Task.DELIVER
-        if now < state.retry_at and encode(state.failed_for) == encode(self.wanted):
+        if not is_due(state.retry_at, LONGEST_RETRY_WAIT) and encode(state.failed_for) == encode(self.wanted):
             return None
         if state.told is None:
             return Task.ENABLE if self.is_on else None if self.trigger else Task.FORGET
@@ -109,7 +111,7 @@ class Subscription:
         )
         if not state.is_ready or not self.is_as_wanted or (state.kind == WEBHOOK and has_moved):
             return Task.DISABLE
-        if (due := self.next_call) is not None and due <= now:
+        if (due := self.next_call) is not None and due <= time.time():
             return Task.POLL if state.kind == POLLING else Task.RENEW
         return None
 

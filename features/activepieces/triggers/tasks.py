@@ -41,6 +41,7 @@ from ..node.pieces import Caller, Declared, Piece, completed, load_piece
 from ..tables import PIECE, InboxRow, next_delivery, unsubscribed_triggers, with_due_deliveries
 from .kinds import flow_request
 from .subscriptions import (
+    LONGEST_RETRY_WAIT,
     POLLING,
     WEBHOOK,
     Subscription,
@@ -61,8 +62,6 @@ DEDUPE_SECONDS = 30
 _TRIES_TO_DISABLE = 5
 _TRIES_TO_DELIVER = 36
 """With the waits below, about a day."""
-_LONGEST_WAIT = {Task.DELIVER: 3600}
-_USUAL_LONGEST_WAIT = 300
 _AT_ONCE = 8
 """Half of the Node processes, so that slow services leave room for steps."""
 _TASKS_A_LEASE = 100
@@ -248,7 +247,8 @@ class SubscriptionTask:
             self._record_refusal(connection, f"The piece failed on a request, and will be given it again: {message}")
 
     def _retry_at(self, failures: int) -> float:
-        return time.time() + min(1 << min(failures - 1, 20), _LONGEST_WAIT.get(self._task, _USUAL_LONGEST_WAIT))
+        longest = tables.LONGEST_DELIVERY_WAIT if self._task is Task.DELIVER else LONGEST_RETRY_WAIT
+        return time.time() + min(1 << min(failures - 1, 20), longest)
 
     def _record_refusal(self, connection: Connection, reason: str) -> None:
         subscription = self._subscription

@@ -1,7 +1,14 @@
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from itertools import pairwise
 
+from stepwell.app import open_services
+from stepwell.control.events import emitting
+from stepwell.engine.limits import PENDING_FIRINGS
+from stepwell.settings import Settings
+from stepwell.store import triggers
+from stepwell.store.tables.triggers import firings
 from support.stack import ok
 from support.steps import step
 from support.triggers import Triggered, emit, unique
@@ -48,3 +55,21 @@ def test_pending_firings_start_once_and_in_order_after_a_crash(new_stack):
     wait_for(lambda: "pending" not in listener.outcomes())
     assert listener.outcomes() == ["refused", "started", "started"]
     assert [stack.ended(run)["input"] for run in listener.runs()] == [{"n": n, "x": "done"} for n in (1, 2)]
+
+
+def test_a_trigger_has_only_so_many_pending_firings(stack):
+    topic = unique("t")
+    full, other = (Triggered(stack, {"type": "event", "event": topic, "input": {"x": slow_by("n")}}) for _ in "ab")
+    place = {"workspace_id": "default", "trigger_id": full.trigger()["id"], "template_id": full.id, "event": topic}
+    row = {**place, "outcome": "pending", "created_at": 0, **triggers.as_pending(None)}
+    services = open_services(Settings(stack.home, stack.database_url))
+
+    with closing(services.database) as database, database._engine.connect() as connection:
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if database.is_sqlite else "SELECT 1")
+        connection.execute(firings.insert(), [row] * (PENDING_FIRINGS - 1))
+        for expected in ("pending", "refused"):
+            emitted = emitting.emit(connection, services, "default", topic, {"n": 1})
+            outcomes = {trigger.template_id: verdict.outcome for trigger, verdict in emitted.firings}
+            assert outcomes == {full.id: expected, other.id: "pending"}
+        assert triggers.oldest_pending(connection, 1)[0][0] != place["trigger_id"]
+        connection.rollback()

@@ -35,6 +35,7 @@ const LOOKS: Record<string, [Tone, LucideIcon]> = {
   suspended: ["wait", CirclePause],
   proposed: ["wait", CirclePause],
   missed: ["wait", Clock],
+  starting: ["busy", LoaderCircle],
   queued: ["plain", Clock],
   open: ["plain", CircleDot],
   assigned: ["plain", CircleUser],

@@ -96,6 +96,8 @@ function TriggerRow({ trigger }: { trigger: Trigger }) {
                   <>
                     , <Link href={at`/runs/${last.runId}`}>started a run</Link>
                   </>
+                ) : last.outcome === "pending" ? (
+                  ", about to start a run"
                 ) : (
                   `, started nothing: ${last.reason}`
                 )}

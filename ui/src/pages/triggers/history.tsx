@@ -17,7 +17,8 @@ import { useMay } from "../../shell/session";
 type Arrival = Schemas["FiringView"] | Schemas["DeliveryView"];
 
 const COLUMNS: Column<Arrival>[] = [
-  { name: "Outcome", cell: ({ outcome }) => <Status status={outcome} /> },
+  // `pending` has the look of a step that has not begun, while such a firing is being worked on.
+  { name: "Outcome", cell: ({ outcome }) => <Status status={outcome === "pending" ? "starting" : outcome} /> },
   {
     name: "Pipeline",
     look: "main",
