@@ -35,18 +35,18 @@ _BLOCK_BYTES = MB // 4
 class Answers:
     """One for each server."""
 
-    def __init__(self, database: Database, folder: Path, capacity: int = WAITING_ANSWER_BYTES) -> None:
-        self._database, self._folder, self._capacity = database, folder, capacity
+    def __init__(self, folder: Path, capacity: int = WAITING_ANSWER_BYTES) -> None:
+        self._folder, self._capacity = folder, capacity
         self._making, self._sending = Turns(REQUEST_BYTES), Turns(capacity, passes_on=False)
         self._shares: WeakValueDictionary[str, Turns] = WeakValueDictionary()
 
-    async def of(self, workspace: str, view: View[T]) -> T | Response:
+    async def of(self, database: Database, workspace: str, view: View[T]) -> T | Response:
         try:
-            return await self._database.read(view, SMALL_ANSWER_BYTES)
+            return await database.read(view, SMALL_ANSWER_BYTES)
         except TooLarge as large:
-            return _LargeAnswer(partial(self._send, workspace, large.size, view))
+            return _LargeAnswer(partial(self._send, workspace, large.size, partial(database.read_now, view, None)))
 
-    async def _send(self, workspace: str, size: int, view: View[T], send: Send) -> None:
+    async def _send(self, workspace: str, size: int, read: Callable[[], object], send: Send) -> None:
         """It waits for room and is never refused, since it may be the answer to a start that has been stored."""
         async with AsyncExitStack() as held:
             share = self._shares.setdefault(workspace, Turns(self._capacity // 2, passes_on=False))
@@ -54,7 +54,7 @@ class Answers:
             await self._sending.take(workspace, size, held)
             async with AsyncExitStack() as turn:
                 await self._making.take(workspace, size, turn)
-                file, length = await asyncio.to_thread(self._make, view)
+                file, length = await asyncio.to_thread(self._make, read)
             held.push_async_callback(asyncio.to_thread, file.close)
             headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % length)]
             await send({"type": "http.response.start", "status": 200, "headers": headers})
@@ -66,8 +66,8 @@ class Answers:
                     async with asyncio.timeout(_SILENT_SECONDS):
                         await send({"type": "http.response.body", "body": block, "more_body": bool(length)})
 
-    def _make(self, view: View[T]) -> tuple[IO[bytes], int]:
-        data = encode(self._database.read_now(view, None))
+    def _make(self, read: Callable[[], object]) -> tuple[IO[bytes], int]:
+        data = encode(read())
         with suppress(OSError), ExitStack() as on_failure:
             file = on_failure.enter_context(tempfile.TemporaryFile(dir=self._folder))
             file.write(data)

@@ -39,7 +39,7 @@ def create_app(services: Services) -> FastAPI:
     )
     app.state.services = services
     app.state.bodies = Bodies(services.settings.home)
-    app.state.answers = Answers(services.database, services.settings.home)
+    app.state.answers = Answers(services.settings.home)
     answer_with_problems(app)
     for module in modules("routes"):
         app.include_router(module.router)

@@ -49,7 +49,9 @@ async def get_node(
 ) -> log_views.NodeDetail | Response:
     run = await services.database.read(runs.find, caller.workspace, id)
     return await answers_of(http).of(
-        caller.workspace, lambda connection, most: log_views.node_detail(connection, services, run, seq, most)
+        services.database,
+        caller.workspace,
+        lambda connection, most: log_views.node_detail(connection, services, run, seq, most),
     )
 
 

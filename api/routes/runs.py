@@ -76,7 +76,7 @@ async def _once_ended(
 
     async def answer() -> RunView | Response:
         await views.until_ended(services, workspace, run_id, seconds)
-        return await answers_of(http).of(workspace, view)
+        return await answers_of(http).of(services.database, workspace, view)
 
     async def encoded_answer() -> Response:
         given = await answer()

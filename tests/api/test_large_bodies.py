@@ -111,7 +111,7 @@ def test_a_reader_that_stalls_holds_up_only_its_workspace_and_is_cut_off(stack, 
         return "x" * 2 * MB
 
     async def main(database):
-        answers, order = Answers(database, tmp_path if has_disk else tmp_path / "gone", 6 * MB), []
+        answers, order = Answers(tmp_path if has_disk else tmp_path / "gone", 6 * MB), []
         others_are_done = asyncio.Event()
 
         async def read(workspace, name):
@@ -126,14 +126,14 @@ def test_a_reader_that_stalls_holds_up_only_its_workspace_and_is_cut_off(stack, 
                 elif name == "stalled":
                     await asyncio.Future()
 
-            await (await answers.of(workspace, view))({}, None, send)
+            await (await answers.of(database, workspace, view))({}, None, send)
             order.append((name, b"".join(parts) == b'"%b"' % (b"x" * 2 * MB)))
 
         stalled = asyncio.create_task(read("a", "stalled"))
         await until(lambda: order)
         same = asyncio.create_task(read("a", "same"))
         await read("b", "other")
-        assert await answers.of("a", lambda connection, most_bytes: "small") == "small"
+        assert await answers.of(database, "a", lambda connection, most_bytes: "small") == "small"
         others_are_done.set()
         await asyncio.gather(stalled, same)
         assert order == ["began", ("other", True), ("stalled", False), ("same", True)]
