@@ -1,8 +1,11 @@
 """The connection to the store, and its upgrade. Queries are functions of a connection, run by `read` or `write`."""
 
 import asyncio
+import math
 import pkgutil
+import sqlite3
 import threading
+import time
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,6 +16,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy import Connection, Executable, Table, create_engine, event, func, inspect, make_url, select, text
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import ArgumentError, OperationalError
 
 from ..engine.errors import Refused
@@ -24,6 +28,9 @@ T = TypeVar("T")
 _Job = tuple[Callable[[Connection], Any], Future[Any]]
 
 _DEADLOCK = "40P01"
+_DISK_FULL = "53100"
+_FULL_SECONDS = 3
+"""Longer than those who must write wait between their tries."""
 _THREADS = 8
 _JOBS_A_COMMIT = 200
 if TYPE_CHECKING:
@@ -47,12 +54,18 @@ class Database:
         except ModuleNotFoundError as error:
             raise Refused(f"The database driver {error.name} is missing. Install stepwell[postgres].") from None
         self._threads = ThreadPoolExecutor(_THREADS, "store")
+        self._full_at = -math.inf
         self._inline_connection: Connection | None = None
         self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
         self._writer = threading.Thread(target=self._write_in_groups, name="store-writer", daemon=True)
+        event.listen(self._engine, "handle_error", self._note_error)
         if self.is_sqlite:
             event.listen(self._engine, "connect", _set_up_sqlite)
             self._writer.start()
+
+    @property
+    def was_just_full(self) -> bool:
+        return time.monotonic() < self._full_at + _FULL_SECONDS
 
     def read_now(self, query: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         with self._engine.connect() as connection:
@@ -89,6 +102,10 @@ class Database:
             self._inline_connection.close()
         self._threads.shutdown()
         self._engine.dispose()
+
+    def _note_error(self, context: ExceptionContext) -> None:
+        if is_out_of_space(context.original_exception):
+            self._full_at = time.monotonic()
 
     def _submit(self, change: Callable[[Connection], T]) -> Future[T]:
         if not self.is_sqlite:
@@ -132,15 +149,21 @@ class Database:
         settle: list[Callable[[], None]] = []
         try:
             with self._transaction() as connection:
+                driver = connection.connection.driver_connection
                 for change, future in jobs:
                     if len(jobs) == 1:
                         settle.append(partial(future.set_result, change(connection)))
                         continue
                     try:
-                        with _savepoint(connection):
-                            settle.append(partial(future.set_result, change(connection)))
+                        with _savepoint(driver):
+                            result = change(connection)
                     except Exception as error:
+                        # On a full disk SQLite rolls all of it back, the jobs before this one included.
+                        if not (driver and driver.in_transaction):
+                            raise
                         settle.append(partial(future.set_exception, error))
+                    else:
+                        settle.append(partial(future.set_result, result))
         except Exception as error:
             settle = [partial(future.set_exception, error) for _, future in jobs]
         for tell in settle:
@@ -148,17 +171,31 @@ class Database:
 
 
 @contextmanager
-def _savepoint(connection: Connection) -> Iterator[None]:
+def _savepoint(driver: Any) -> Iterator[None]:
     """SQLAlchemy's own has a new name each time, and compiling that costs as much as a small write."""
-    driver: Any = connection.connection.driver_connection
-    driver.execute("SAVEPOINT job")
+
+    def execute(statement: str) -> None:
+        try:
+            driver.execute(statement)
+        except sqlite3.OperationalError as error:
+            driver.rollback()
+            raise OperationalError(statement, None, error) from error
+
+    execute("SAVEPOINT job")
     try:
         yield
     except Exception:
-        driver.execute("ROLLBACK TO job")
+        if driver.in_transaction:
+            execute("ROLLBACK TO job")
+            execute("RELEASE job")
         raise
-    finally:
-        driver.execute("RELEASE job")
+    execute("RELEASE job")
+
+
+def is_out_of_space(error: BaseException) -> bool:
+    """For an error of the driver's own, which is the cause of SQLAlchemy's."""
+    is_sqlites = getattr(error, "sqlite_errorcode", None) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE)
+    return is_sqlites or getattr(error, "sqlstate", None) == _DISK_FULL
 
 
 def _set_up_sqlite(connection: Any, _: object) -> None:
