@@ -86,9 +86,10 @@ def open_services(settings: "Settings") -> "Services":
 
 async def connect(services: "Services", address: str | None, *, fire_triggers: bool = True) -> None:
     """Reaches Temporal and starts the background jobs. Until then, starts and signals wait in the outbox."""
-    from .control import jobs, temporal
+    from .control import jobs, shortages, temporal
 
     services.client, services.fires_triggers = await temporal.connect(services, address), fire_triggers
+    shortages.warn_of_low_capacity(services.settings)
     services.spawn(services.log.keep_writing())
     declared = (job for feature in features().values() for job in feature.jobs(services))
     for loop in jobs.loops(declared, services.database):

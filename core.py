@@ -43,6 +43,7 @@ class Core(Feature):
         from .control.rendering.steps import TemplateWatch
         from .control.runs.outbox import OutboxDispatcher
         from .control.runs.reconciling import Reconciler
+        from .control.shortages import ShortageLog
         from .control.triggers.schedule_sync import ScheduleSync
 
         async def release_memory() -> None:
@@ -62,6 +63,8 @@ class Core(Feature):
         yield Job("lost runs", reconciler.check_some_open, 30)
         # It follows this process's count of starts, so that a burst cannot fill the store before the hour is up.
         yield Job("retention", partial(enforce_retention, services), NEVER, services.retention_due)
+        # The descriptors are this process's own, and with the disk full Temporal may run nothing.
+        yield Job("shortage log", ShortageLog(services.settings, services.database).check, 1)
         # The memory is this process's own.
         yield Job("value cache", release_memory, 60)
         # So are the threads.

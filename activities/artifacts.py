@@ -10,10 +10,14 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from ..control.outages import Say, retry_while_down_now
+from ..control.shortages import Shortage
 from ..engine.errors import StepError
+from ..engine.limits import MB
 from ..engine.masking.masker import Masker
 from ..store import runs
 from ..store.runs import MASKED, WITH_SECRET
@@ -27,23 +31,28 @@ _NOTES = {
 
 
 def keep_artifacts(context: WorkerContext) -> None:
-    """Copies what the step's globs match, so that later steps cannot change it. Blocks."""
+    """Copies what the step's globs match, so that later steps cannot change it. Blocks, and waits for room."""
+    retry_while_down_now(partial(_keep_all, context, say := cache(context.log)), say=say)
+
+
+def _keep_all(context: WorkerContext, say: Say) -> None:
     services, run, masker = context.scope.services, context.scope.run, context.scope.values.masker
     folder = services.settings.artifact_directory(run.family)
     rows: list[dict[str, Any]] = []
-    for name, (directory, inside) in _matches(context).items():
+    for name, (directory, inside) in _matches(context, say).items():
         masker.refuse_in_name("the name of an artifact", name)
         with _opened(directory, inside, name) as source:
+            _require_room(name, os.fstat(source.fileno()).st_size, folder)
             kept = _keep_copy(source, folder, masker)
         if note := _NOTES.get(kept.suffix):
-            context.log(f"The artifact {name} {note}.")
+            say(f"The artifact {name} {note}.")
         place = {"run_id": run.id, "workspace_id": run.workspace, "step_id": context.step.id, "name": name}
         rows.append(place | {"file": kept.name, "size": kept.stat().st_size})
     if rows:
         services.database.write_now(runs.put_artifacts, rows)
 
 
-def _matches(context: WorkerContext) -> dict[str, tuple[Path, Path]]:
+def _matches(context: WorkerContext, say: Say) -> dict[str, tuple[Path, Path]]:
     """By each file's name: the folder that it must not leave, and where in that it really is."""
     directory = context.run_dir.resolve()
     matches: dict[str, tuple[Path, Path]] = {}
@@ -53,7 +62,7 @@ def _matches(context: WorkerContext) -> dict[str, tuple[Path, Path]]:
                 matches |= found
                 break
         else:
-            context.log(f"No file matches the artifact {glob}")
+            say(f"No file matches the artifact {glob}")
     return matches
 
 
@@ -90,21 +99,38 @@ def _opened(directory: Path, inside: Path, name: str) -> Iterator[BinaryIO]:
             for part in inside.parts:
                 stack.callback(os.close, at := os.open(part, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=at))
         except OSError as error:
-            raise StepError(f"the artifact {name} cannot be read: {error.strerror}", retry=False) from None
+            raise StepError(f"the artifact {name} cannot be read: {error.strerror}", retry=False) from error
         if not stat.S_ISREG(os.fstat(at).st_mode):
             raise StepError(f"the artifact {name} is no longer a plain file", retry=False)
         yield stack.enter_context(os.fdopen(at, "rb", closefd=False))
 
 
+def _require_room(name: str, size: int, folder: Path) -> None:
+    """A copy that cannot fit would fill the disk for everybody at each try."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if size <= (disk := shutil.disk_usage(folder)).free:
+        return
+    if 2 * size > disk.total:
+        cause = f"it has {size // MB} MB, and the disk of STEPWELL_HOME has {disk.total // MB} MB in all"
+        raise StepError(f"the artifact {name} cannot be copied: {cause}", retry=False)
+    raise Shortage(f"the disk of STEPWELL_HOME has no room for a copy of the artifact {name}")
+
+
 def _keep_copy(source: BinaryIO, folder: Path, masker: Masker) -> Path:
     """Gives the copy that is offered for download."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile(dir=folder, delete=False) as copy:
-        shutil.copyfileobj(source, copy)
-        copy.seek(0)
-        kept = folder / hashlib.file_digest(copy, "sha256").hexdigest()
-        os.fsync(copy.fileno())
-    draft = Path(copy.name)
+    descriptor, name = tempfile.mkstemp(dir=folder)
+    try:
+        with os.fdopen(descriptor, "w+b") as copy:
+            shutil.copyfileobj(source, copy)
+            copy.seek(0)
+            kept = folder / hashlib.file_digest(copy, "sha256").hexdigest()
+            os.fsync(copy.fileno())
+        return _offer(Path(name), kept, masker)
+    finally:
+        Path(name).unlink(missing_ok=True)
+
+
+def _offer(draft: Path, kept: Path, masker: Masker) -> Path:
     if not (masker.secrets and _holds_secret(draft, masker)):
         return draft.replace(kept)
     whole = draft.replace(kept.with_suffix(WITH_SECRET))

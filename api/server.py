@@ -15,6 +15,7 @@ from typing_extensions import TypedDict
 
 from ..app import modules
 from ..control.services import Services
+from ..control.shortages import shortage, shortage_in
 from ..engine.errors import Fault, InvalidPipeline, Refused
 from ..engine.jsondata import encode
 from ..engine.results import shorten
@@ -102,6 +103,10 @@ def _cause(error: Mapping[str, Any]) -> str:
     )
 
 
+def _short_of(cause: str) -> Response:
+    return problem(503, f"The server cannot do this now, since {cause}. Try again.", headers={"Retry-After": "5"})
+
+
 def answer_with_problems(app: FastAPI) -> None:
     @app.exception_handler(Refused)
     async def refused(_: Request, error: Refused) -> Response:
@@ -121,9 +126,18 @@ def answer_with_problems(app: FastAPI) -> None:
         return problem(error.status_code, error.detail, headers=error.headers)
 
     @app.exception_handler(OperationalError)
-    async def store_is_down(_: Request, error: OperationalError) -> Response:
+    async def store_is_down(request: Request, error: OperationalError) -> Response:
+        # SQLite does not say why it is "unable to open database file".
+        if short := shortage(request.app.state.services.settings) or shortage_in(error):
+            return _short_of(short)
         logger.warning("The database did not answer: %s", error.orig)
         return problem(503, "The database did not answer. Try again.", headers={"Retry-After": "1"})
+
+    @app.exception_handler(OSError)
+    async def system_refused(_: Request, error: OSError) -> Response:
+        if short := shortage_in(error):
+            return _short_of(short)
+        raise error
 
     @app.exception_handler(Exception)
     async def unexpected(_: Request, error: Exception) -> Response:

@@ -124,8 +124,8 @@ class Api:
         from httpx2 import TransportError
 
         endpoint = self._endpoint
-        # Only a path that starts with /api/ is outside the workspace.
-        base = "" if path.startswith("/api/") else route("api", "workspaces", self._workspace)
+        # Only these are outside the workspace.
+        base = "" if path.startswith(("/api/", "/healthz")) else route("api", "workspaces", self._workspace)
         url = f"{endpoint.url}{base}{path}"
         headers = {"Authorization": f"Bearer {endpoint.token}", **(headers or {})}
         try:

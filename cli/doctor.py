@@ -80,10 +80,14 @@ def _sandbox(settings: Settings) -> str:
 
 
 def _home(settings: Settings) -> str:
+    from ..control.shortages import shortage
+
     settings.make_home()
     home, free = settings.home, shutil.disk_usage(settings.home).free
     if not os.access(home, os.W_OK):
         raise Refused(f"{home} cannot be written. Set STEPWELL_HOME to a folder of yours.")
+    if short := shortage(settings):
+        raise Refused(f"Steps wait, since {short}. {home} has {free // MB} MB free.")
     if free < _LITTLE_ROOM:
         raise Refused(f"{home} has only {free // MB} MB free.")
     if home.stat().st_mode & 0o007:
@@ -93,6 +97,8 @@ def _home(settings: Settings) -> str:
 
 def _api(settings: Settings) -> str:
     with connect() as api:
+        if not api.server.idle:
+            api.get("/healthz")
         pipelines = list(api.items("/templates"))
         listening = api.listening()
         is_idle = api.server.idle

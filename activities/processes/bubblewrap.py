@@ -17,13 +17,14 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
+from ...control.shortages import cause_of_no_start
 from ...engine.errors import StepError
 from ..excerpts import tail
 from .listeners import Listener
 from .mounts import Identity
 from .ports import OpenNetwork
+from .sessions import signal_session
 from .system_calls import system_call_filter
-from .watchdog import signal_session
 
 T = TypeVar("T")
 
@@ -34,6 +35,9 @@ _PYTHON = str(Path(sys.executable).resolve())
 _FIRST_PROCESS = compile(Path(__file__).with_name("first_process.py").read_bytes(), "first_process.py", "exec")
 _LOADER = "import marshal,sys;code,request=marshal.loads(open(int(sys.argv[1]),'rb').read());exec(code);main(request)"
 _MESSAGE_BYTES = 16 * 1024
+_ONE_DESCRIPTOR = socket.CMSG_LEN(4)
+_PEEK = socket.MSG_PEEK | getattr(socket, "MSG_CMSG_CLOEXEC", 0)
+_SHORTAGE_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -125,12 +129,12 @@ class Confined:
         try:
             return network.starter.submit(start).result() if network else start()
         except OSError as error:
-            raise self._failure(f"{command[0]}: {error.strerror}") from None
+            raise self._failure(f"{command[0]}: {error.strerror}") from cause_of_no_start(error)
 
     def _follow(self) -> None:
         listeners = {listener.port: listener for listener in self._sandbox.listeners}
         with ExitStack() as listening, suppress(OSError):
-            while (received := socket.recv_fds(self._control, _MESSAGE_BYTES, 1, socket.MSG_CMSG_CLOEXEC))[0]:
+            while (received := self._receive())[0]:
                 kind, detail = marshal.loads(received[0])
                 for descriptor in received[1]:
                     listeners[detail].add(theirs := socket.socket(fileno=descriptor))
@@ -150,6 +154,16 @@ class Confined:
         os.close(self._complaints)
         if not self.empty.done():
             self.empty.set_result(None)
+
+    def _receive(self) -> tuple[bytes, list[int]]:
+        """Peeks first: a socket for which the worker has no descriptor would be lost, and the proxy with it."""
+        while True:
+            message, attached, flags, _ = self._control.recvmsg(_MESSAGE_BYTES, _ONE_DESCRIPTOR, _PEEK)
+            if not flags & socket.MSG_CTRUNC:
+                if message:
+                    self._control.recv(_MESSAGE_BYTES)
+                return message, [int.from_bytes(data, sys.byteorder) for _, _, data in attached]
+            time.sleep(_SHORTAGE_SECONDS)
 
     def _take(self, kind: str, detail: Any) -> None:
         if kind == "failed" and isinstance(detail, str):

@@ -56,7 +56,7 @@ class CondaProgram:
         try:
             thread.submit(asyncio.run, self._fetch(work, cache / self.name)).result()
         except Exception as error:
-            raise StepwellError(f"Could not install {self.title} from conda-forge: {error}\n{self.remedy}") from None
+            raise StepwellError(f"Could not install {self.title} from conda-forge: {error}\n{self.remedy}") from error
         finally:
             thread.shutdown(wait=False)
         shutil.rmtree(cache / self.name, ignore_errors=True)

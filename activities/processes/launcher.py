@@ -10,19 +10,21 @@ import os
 import signal
 import socket
 import subprocess
-import threading
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Future
 from contextlib import asynccontextmanager, closing, contextmanager, suppress
-from functools import cached_property
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, Literal, NamedTuple, TypeAlias
 
+from ...control.outages import Say, retry_call_while_down
+from ...control.shortages import cause_of_no_start
 from ...engine.errors import StepError
 from ...engine.limits import MB
 from ..cancellation import to_the_end
 from .bubblewrap import Confined, Sandbox
-from .watchdog import WATCHDOG, session_members, signal_session
+from .endings import Exit, groups_of
+from .sessions import signal_groups, signal_session
+from .watchdog import WATCHDOG
 
 Channel: TypeAlias = Literal["stdout", "stderr"]
 OnOutput: TypeAlias = Callable[[Channel, bytes], None]
@@ -72,6 +74,7 @@ class Process:
         self._program, self._cwd = argv[0], cwd
         self._confined: Confined | None = None
         with self._starting():
+            WATCHDOG.start()
             environment = {name.encode(): value.encode(errors="surrogateescape") for name, value in variables.items()}
             if sandbox:
                 self._confined = Confined(sandbox, argv, environment, cwd, (stdin, stdout, stderr), pass_fds, held)
@@ -90,15 +93,16 @@ class Process:
                     start_new_session=True,
                 )
                 pipes = [child.stdin, child.stdout, child.stderr]
-        self._session, self.stdin = self._child.pid, pipes[0]
+        self._session, self._exit, self.stdin = self._child.pid, Exit(self._child), pipes[0]
         outputs: dict[Channel, IO[bytes] | None] = {"stdout": pipes[1], "stderr": pipes[2]}
         self.outputs = {channel: pipe for channel, pipe in outputs.items() if pipe}
         """Those that are pipes. They do not block, and are the owner's to read and to close."""
         try:
             WATCHDOG.watch(self._session, lock.path if lock else None)
-        except OSError:
+        except OSError as error:
             self.kill()
-            raise
+            # With no cause, since it has run for a moment and must not be started again as if it had not.
+            raise StepError(f"{argv[0]} was killed, since its watchdog could not start: {error.strerror}") from None
         for pipe in filter(None, (self.stdin, *self.outputs.values())):
             os.set_blocking(pipe.fileno(), False)
 
@@ -115,7 +119,7 @@ class Process:
     async def exited(self) -> int:
         """Gives the exit code, or minus the signal that killed the program. A cancel stops only the waiting."""
         with self._starting():
-            return await asyncio.wrap_future(self._confined.ended if self._confined else self._reaped)
+            return await (asyncio.wrap_future(self._confined.ended) if self._confined else self._exit.code())
 
     async def wait(self, seconds: float) -> int | None:
         """As `exited`. None if it still runs after that long."""
@@ -133,15 +137,14 @@ class Process:
             return
         loop = asyncio.get_running_loop()
         deadline, pause = loop.time() + seconds, 0.002
-        while session_members(self._session) and loop.time() < deadline:
+        while await groups_of(self._session) and loop.time() < deadline:
             await asyncio.sleep(pause)
             pause = min(pause * 2, 0.05)
 
     async def stop(self) -> None:
         """SIGTERM, and soon SIGKILL, for the whole session. A cancel waits, so that it cannot leave one running."""
         try:
-            if self._signal(signal.SIGTERM):
-                await to_the_end(self._kill_after_grace())
+            await to_the_end(self._end_session())
         finally:
             WATCHDOG.forget(self._session)
             if not self._confined:
@@ -149,51 +152,50 @@ class Process:
 
     def kill(self) -> None:
         """SIGKILL for the whole session, at once and from any thread."""
-        self._signal(signal.SIGKILL)
+        if not self._is_empty_sandbox:
+            signal_session(self._session, signal.SIGKILL)
         if self._confined:
             self._confined.empty.result()
         else:
             self._child.wait()
         WATCHDOG.forget(self._session)
 
-    def _signal(self, number: int) -> bool:
-        """Returns whether anything was running."""
-        if not self._confined:
-            return signal_session(self._session, number)
-        if self._confined.empty.done():
-            return False
-        if number == signal.SIGKILL:
-            signal_session(self._session, number)
-        elif number == signal.SIGTERM:
-            self._confined.terminate()
-        return True
+    @property
+    def _is_empty_sandbox(self) -> bool:
+        return bool(self._confined and self._confined.empty.done())
 
     @contextmanager
     def _starting(self) -> Iterator[None]:
         try:
             yield
         except (ValueError, OSError) as error:
-            raise _cannot_start(self._program, self._cwd, error) from None
+            raise _cannot_start(self._program, self._cwd, error) from cause_of_no_start(error)
 
-    async def _kill_after_grace(self) -> None:
+    async def _end_session(self) -> None:
+        if self._confined:
+            if self._is_empty_sandbox:
+                return
+            self._confined.terminate()
+        elif groups := await groups_of(self._session):
+            signal_groups(groups, signal.SIGTERM)
+            # A stopped process handles no signal until it goes on.
+            signal_groups(groups, signal.SIGCONT)
+        else:
+            return
         loop = asyncio.get_running_loop()
         try:
-            # A stopped process handles no signal until it goes on.
-            self._signal(signal.SIGCONT)
             await self.wait_for_session(_TERM_SECONDS)
         finally:
             deadline = loop.time() + _KILL_SECONDS
-            while self._signal(signal.SIGKILL) and loop.time() < deadline:
+            while await self._kill_what_runs() and loop.time() < deadline:
                 await asyncio.sleep(0.005)
 
-    @cached_property
-    def _reaped(self) -> Future[int]:
-        """Begun only once somebody waits. Until then a dead program keeps its id, so no other session can get it."""
-        reaped: Future[int] = Future()
-        reaped.set_running_or_notify_cancel()
-        name = f"wait-{self._session}"
-        threading.Thread(target=lambda: reaped.set_result(self._child.wait()), name=name, daemon=True).start()
-        return reaped
+    async def _kill_what_runs(self) -> bool:
+        """Returns whether anything did."""
+        if self._is_empty_sandbox:
+            return False
+        signal_groups(groups := await groups_of(self._session), signal.SIGKILL)
+        return bool(groups or self._confined)
 
 
 def _cannot_start(program: str, cwd: Path | str, error: ValueError | OSError) -> StepError:
@@ -221,12 +223,15 @@ async def run_process(
     lock: StepLock | None = None,
     sandbox: Sandbox | None = None,
     pause: Pause | None = None,
+    say: Say | None = None,
 ) -> int:
     """Returns the exit code, or minus the signal that killed the program.
 
-    The session is ended however this returns: also on a cancel, and if `on_output` raises.
+    The session is ended however this returns: also on a cancel, and if `on_output` raises. `say` is told why, if
+    the start has to wait.
     """
-    process = Process(argv, env=env, cwd=cwd, stdin=subprocess.PIPE, lock=lock, sandbox=sandbox)
+    start = partial(Process, argv, env=env, cwd=cwd, stdin=subprocess.PIPE, lock=lock, sandbox=sandbox)
+    process = await retry_call_while_down(start, say=say)
     with closing(_Pipes(process, stdin, on_output, pause)) as pipes:
         exited = asyncio.create_task(process.exited())
         try:
@@ -274,7 +279,8 @@ async def open_process(
     """A program that speaks a protocol on its stdin and stdout. Its session is ended on the way out."""
     async with _stream() as (their_stdin, _, stdin), _stream() as (their_stdout, stdout, _):
         with their_stdin, their_stdout:
-            process = Process(
+            start = partial(
+                Process,
                 argv,
                 env=env,
                 cwd=cwd,
@@ -283,6 +289,7 @@ async def open_process(
                 stderr=stderr.fileno(),
                 sandbox=sandbox,
             )
+            process = await retry_call_while_down(start)
         try:
             await process.started()
             yield OpenProcess(process, stdin, stdout)
@@ -293,7 +300,7 @@ async def open_process(
 @asynccontextmanager
 async def _stream() -> AsyncIterator[tuple[socket.socket, asyncio.StreamReader, asyncio.StreamWriter]]:
     """The program's end of a pair of sockets, and ours as streams. uvloop's own subprocesses get sockets too."""
-    ours, theirs = socket.socketpair()
+    ours, theirs = await retry_call_while_down(socket.socketpair)
     with theirs:
         reader, writer = await asyncio.open_connection(sock=ours, limit=_LONGEST_LINE)
         try:

@@ -14,6 +14,8 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
+from ...control.shortages import is_shortage
+
 _MOST_LINKS = 40
 TEMPORARY = ("/tmp", "/var/tmp")
 _MADE_ANEW = {"/dev": "--dev", "/proc": "--proc"}
@@ -75,7 +77,9 @@ def identity_of(real: str) -> Identity | None:
     """None if the path has gone, or has a link on it by now."""
     try:
         descriptor = os.open(real, os.O_PATH)
-    except OSError:
+    except OSError as error:
+        if is_shortage(error):
+            raise
         return None
     try:
         found = os.fstat(descriptor)

@@ -11,10 +11,12 @@ import shutil
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from platformdirs import user_cache_path
 
+from ...control.outages import retry_while_down
 from ...engine import jsondata
 from ...engine.errors import StepError, StepwellError
 from ..excerpts import tail
@@ -43,6 +45,12 @@ async def installed(
     confined: Confined | None = None,
 ) -> Path:
     """The folder that holds their node_modules. It appears whole or not at all."""
+    return await retry_while_down(partial(_install, dependencies, log, node, confined), say=log)
+
+
+async def _install(
+    dependencies: Mapping[str, str], log: Callable[[str], object], node: "Node | None", confined: Confined | None
+) -> Path:
     manifest = jsondata.encode({"private": True, "dependencies": dict(sorted(dependencies.items()))})
     packages = confined.packages if confined else user_cache_path("stepwell") / "npm"
     folder = packages / hashlib.sha256(manifest).hexdigest()[:32]
@@ -145,7 +153,7 @@ async def _find(path: str) -> Node:
     try:
         installed = await asyncio.to_thread(NODE.installed)
     except StepwellError as error:
-        raise StepError(str(error)) from None
+        raise StepError(str(error)) from error
     return Node(str(installed), str(installed.with_name("npm")))
 
 

@@ -5,7 +5,6 @@ import re
 import stat
 import threading
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from cachetools import TTLCache, cached
 from platformdirs import user_cache_path
 from sqlalchemy import make_url
 
+from ...control.shortages import unless_unreadable
 from ...settings import Settings
 from .mounts import View, trace
 
@@ -46,7 +46,7 @@ def private_places(settings: Settings) -> Iterator[str | Path]:
     """Blocks. Some may not exist."""
     yield settings.home
     # The owner may have moved a part to another disk.
-    with suppress(OSError), os.scandir(settings.home) as parts:
+    with unless_unreadable(), os.scandir(settings.home) as parts:
         yield from [part.path for part in parts if part.is_symlink()]
     yield from _database_files(settings.database_url)
     yield from (value for name in _NAME_A_KEY if (value := os.environ.get(name)))
@@ -61,10 +61,9 @@ def private_places(settings: Settings) -> Iterator[str | Path]:
 
 def hide_sockets(view: View) -> None:
     """A socket takes connections even on a read-only mount. Its folder is hidden, since a server makes it anew."""
-    try:
+    bound: set[bytes] = set()
+    with unless_unreadable():
         bound = set(_BOUND_SOCKET.findall(Path("/proc/net/unix").read_bytes()))
-    except OSError:
-        return
     for traced in filter(None, map(trace, map(os.fsdecode, bound))):
         # A program names its socket as it sees the files, and so could have any folder hidden from the others.
         if view.shows(traced.real) and traced.real not in view.places and Path(traced.real).is_socket():
@@ -87,7 +86,7 @@ def _closed_to_others(top: str) -> list[str]:
     """What the worker may read there and not everybody: its own settings, and all of root's if it is root."""
     found, folders = [], [top]
     while folders:
-        with suppress(OSError), os.scandir(folders.pop()) as entries:
+        with unless_unreadable(), os.scandir(folders.pop()) as entries:
             for entry in entries:
                 if entry.is_symlink():
                     continue

@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from ...control.shortages import is_shortage
 from ...engine.errors import StepwellError
 from ...settings import Settings
 from .bubblewrap import Sandbox
@@ -112,6 +113,8 @@ def _probe(*, install: bool) -> Ability:
     try:
         program = str(_BUBBLEWRAP.installed())
     except (StepwellError, OSError) as error:
+        if is_shortage(error):
+            raise
         return Ability(
             None, _remedy(failures[0]) if failures else f"bubblewrap is missing. {error}".replace("\n", ". ")
         )
@@ -131,6 +134,9 @@ def _failure_of(bubblewrap: str) -> str | None:
     try:
         return None if asyncio.run(trial()) == 0 else f"a trial of {bubblewrap} did not end well"
     except StepwellError as error:
+        # It says nothing of bubblewrap, and must not be remembered as if it did.
+        if is_shortage(error):
+            raise
         return f"{bubblewrap} fails ({str(error).partition(': ')[2]})"
 
 

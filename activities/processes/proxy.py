@@ -7,13 +7,15 @@ import ssl
 import urllib.request
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from http import HTTPStatus
 from typing import NamedTuple
 from urllib.parse import SplitResult, unquote, urlsplit
 
 import h11
 
+from ...control.outages import retry_while_down
+from ...control.shortages import cause_of_no_connection
 from ...engine.hosts import DEFAULTS, WEB_PORTS, HostRule, address_in, host_name
 from .listeners import LOOPBACK, Handler
 
@@ -124,6 +126,9 @@ class HostProxy:
             await asyncio.gather(sending, return_exceptions=True)
 
     async def _connect(self, target: _Target, upstream: SplitResult | None) -> _Stream:
+        return await retry_while_down(partial(self._try_to_connect, target, upstream), say=self._note)
+
+    async def _try_to_connect(self, target: _Target, upstream: SplitResult | None) -> _Stream:
         """To the very address that was checked, or else to the upstream proxy."""
         if not (rules := [rule for rule in self._rules if rule.matches(*target)]):
             entry = HostRule(target.host, "" if target.port in WEB_PORTS else str(target.port))
@@ -139,7 +144,9 @@ class HostProxy:
         except (OSError, ValueError) as error:
             way = " through the worker's own proxy" if upstream else ""
             cause = str(error) or f"no answer in {_CONNECT_SECONDS} s"
-            raise _TurnedAway(502, f"The worker could not reach {target}{way}: {cause}.") from None
+            raise _TurnedAway(502, f"The worker could not reach {target}{way}: {cause}.") from cause_of_no_connection(
+                error
+            )
 
     def _note(self, text: str) -> None:
         if text not in self._noted and len(self._noted) <= _MOST_NOTES:
@@ -158,8 +165,8 @@ async def _addresses(target: _Target, rules: Sequence[HostRule], *, needed: bool
     """Behind an upstream proxy, the worker may know no outside names."""
     try:
         found = await asyncio.get_running_loop().getaddrinfo(*target, type=socket.SOCK_STREAM)
-    except OSError:
-        if needed:
+    except OSError as error:
+        if needed or cause_of_no_connection(error):
             raise
         return []
     addresses = list(filter(None, dict.fromkeys(address_in(str(one[4][0])) for one in found)))

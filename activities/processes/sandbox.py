@@ -9,10 +9,11 @@ import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import NamedTuple, TextIO, TypeVar
 
 from ...control.access.trust import Trust
 from ...control.folders import remove_tree
+from ...control.outages import retry_call_while_down, retry_while_down
 from ...control.services import Services
 from ...engine.bodies import StepContext
 from ...engine.errors import StepError
@@ -29,6 +30,8 @@ from .proxy import HostProxy
 from .toolchains import toolchains
 
 __all__ = ["COMMITTER", "Confinement", "Launch", "Mount", "Sandbox", "Sandboxes", "git_environment"]
+
+T = TypeVar("T")
 
 COMMITTER = {"user.name": "Stepwell", "user.email": "stepwell@localhost", "commit.gpgSign": "false"}
 _GIT_CONFIG = {"core.hooksPath": os.devnull, "core.fsmonitor": "false", "gc.auto": "0", "maintenance.auto": "false"}
@@ -130,12 +133,12 @@ class Confinement:
 
     async def refusal(self) -> str | None:
         """Why this worker can start none of its programs, with the remedy."""
-        return await asyncio.to_thread(self._refusal)
+        return await retry_while_down(partial(asyncio.to_thread, self._refusal), say=self._note)
 
     async def home(self) -> Path:
         """Its programs can put links in it, so follow none there."""
-        _ = self._scratch
-        return await asyncio.to_thread(self._home)
+        await self._make_scratch()
+        return await self._in_thread(self._home)
 
     def empty_folder(self) -> str:
         """Programs that are prepared later may write in it."""
@@ -155,7 +158,8 @@ class Confinement:
             _ = self._proxy_port
             port = self._listen(handler)
         else:
-            self._listeners.append(listener := Listener.on_the_host(handler))
+            listener = await retry_call_while_down(partial(Listener.on_the_host, handler), say=self._note)
+            self._listeners.append(listener)
             port = listener.port
         return f"http://{LOOPBACK}:{port}"
 
@@ -171,12 +175,13 @@ class Confinement:
 
         `starts` has the words of the commands that it is told to start, whose files it is shown as it is its own.
         """
-        proxy_port, _ = self._proxy_port if self._has_own_network else None, self._scratch
+        proxy_port = self._proxy_port if self._has_own_network else None
+        await self._make_scratch()
         # A command comes from an agent's record, whose authors the step has taken on.
         is_owners = not getattr(self._context, "other_authors", ())
         is_owners = is_owners or (await self._context.service(Trust).rights()).unconfined
         prepare = partial(self._program, list(command), variables, mounts, proxy_port, starts, is_owners=is_owners)
-        return await to_the_end(asyncio.to_thread(prepare))
+        return await self._in_thread(prepare)
 
     async def own_tool(self, command: Sequence[str], *, needs_sandbox: bool = False) -> Launch:
         """For Stepwell's own git in a checkout: confined with no network where the system can, and else plain."""
@@ -191,7 +196,7 @@ class Confinement:
             sandbox = Sandbox(bubblewrap, tuple(contents.view.arguments()[0]), identities)
             return Launch(list(command), {**git_environment(), "HOME": "/tmp", "TMPDIR": "/tmp"}, sandbox)
 
-        return await asyncio.to_thread(prepare)
+        return await retry_while_down(partial(asyncio.to_thread, prepare), say=self._note)
 
     async def aclose(self) -> None:
         async def close() -> None:
@@ -201,6 +206,13 @@ class Confinement:
 
         if self._listeners or "_scratch" in vars(self):
             await to_the_end(close())
+
+    async def _in_thread(self, work: Callable[[], T]) -> T:
+        """A cancel waits for the thread, which could otherwise write in a folder that is being removed."""
+        return await retry_while_down(lambda: to_the_end(asyncio.to_thread(work)), say=self._note)
+
+    async def _make_scratch(self) -> None:
+        await retry_call_while_down(lambda: self._scratch, say=self._note)
 
     @cached_property
     def _is_opted_out(self) -> bool:

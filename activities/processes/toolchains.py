@@ -11,6 +11,7 @@ from typing import NamedTuple
 from cachetools import TTLCache, cached
 from platformdirs import user_cache_path
 
+from ...control.shortages import unless_unreadable
 from .mounts import Access, View, trace
 
 _SYSTEM = (
@@ -62,7 +63,7 @@ def _toolchains(search_path: str, home: Path, cache: Path, named: tuple[tuple[st
     for folder in dict.fromkeys(map(Path, search_path.split(os.pathsep))):
         if folder.is_absolute() and str(folder) not in _OF_THE_DISTRIBUTION:
             places += _toolchain_of(folder)
-            with suppress(OSError):
+            with unless_unreadable():
                 links = [path for path in folder.iterdir() if path.is_symlink() and _is_program(path)]
                 places += [place for link in links for place in program_files(link)]
     view = View()
@@ -101,7 +102,7 @@ def program_files(program: Path) -> Iterator[Path]:
 
 def _is_program(real: Path) -> bool:
     """By its first bytes too, since on a Windows disk every file counts as executable."""
-    with suppress(OSError):
+    with unless_unreadable():
         if os.access(real, os.X_OK) and real.is_file():
             with real.open("rb") as file:
                 return file.read(4).startswith((b"\x7fELF", b"#!"))

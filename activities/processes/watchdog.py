@@ -1,7 +1,6 @@
 """One small process beside the worker, which kills the worker's sessions if the worker dies without doing so.
 
-It is told of each session on its stdin, and learns of the death when that pipe closes. A process that moves to
-another group stays in its session; only `setsid` leaves.
+It is told of each session on its stdin, and learns of the death when that pipe closes.
 """
 
 import json
@@ -14,33 +13,9 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-import psutil
+from .sessions import running_groups, signal_groups
 
 _KILL_SECONDS = 10
-
-
-def session_members(session: int) -> list[int]:
-    """Those that still run. A zombie holds nothing, and in a container it may never be reaped."""
-    found = []
-    for pid in psutil.pids():
-        try:
-            if pid and os.getsid(pid) == session and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
-                found.append(pid)
-        except (OSError, psutil.Error):
-            continue
-    return found
-
-
-def signal_session(session: int, number: int) -> bool:
-    """Signals every group in the session, once. Returns whether anything was running."""
-    groups = set()
-    for pid in session_members(session):
-        with suppress(OSError):
-            groups.add(os.getpgid(pid))
-    for group in groups:
-        with suppress(OSError):
-            os.killpg(group, number)
-    return bool(groups)
 
 
 class Watchdog:
@@ -48,6 +23,12 @@ class Watchdog:
         self._mutex = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
         self._watched: dict[int, str] = {}
+
+    def start(self) -> None:
+        """Unless it runs. Call it before a program starts, when a failure can still be waited out."""
+        with self._mutex:
+            if not self._process or self._process.poll() is not None:
+                self._start()
 
     def watch(self, session: int, lock: Path | None) -> None:
         with self._mutex:
@@ -108,7 +89,10 @@ def _keep_watch(worker: str) -> None:
             watched[session] = lock
     deadline = time.monotonic() + _KILL_SECONDS
     while watched and time.monotonic() < deadline:
-        for session in [session for session in watched if not signal_session(session, signal.SIGKILL)]:
+        running = running_groups(watched)
+        for groups in running.values():
+            signal_groups(groups, signal.SIGKILL)
+        for session in watched.keys() - running:
             # A daemon that left the session still holds the lock, so its file has to go.
             with suppress(OSError):
                 if (name := watched.pop(session)) and Path(name).read_text() == worker:

@@ -5,6 +5,7 @@ from datetime import timedelta
 from fastapi import APIRouter, HTTPException
 from fastapi.responses import PlainTextResponse
 
+from ...control.shortages import shortage_with_store
 from ...store.access import all_workspaces
 from ..routing import BEARER, SignedIn, SignedInRoute, TheServices
 
@@ -13,7 +14,9 @@ router = APIRouter(tags=["health"])
 
 @router.get("/healthz")
 async def health(services: TheServices) -> dict[str, str]:
-    """200 once the database and Temporal both answer."""
+    """200 once the database and Temporal both answer, and while neither the disk nor the descriptors are used up."""
+    if short := shortage_with_store(services.settings, services.database):
+        raise HTTPException(503, f"Steps wait, since {short}.")
     await services.database.read(all_workspaces)
     try:
         is_up = services.client and await services.client.service_client.check_health(timeout=timedelta(seconds=2))

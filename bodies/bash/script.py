@@ -3,8 +3,8 @@
 import asyncio
 import re
 from collections.abc import Callable, Iterator
-from contextlib import closing
-from functools import partial
+from contextlib import AsyncExitStack, closing
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
@@ -84,9 +84,10 @@ async def bash_script(
 
     It is confined in a checkout that an agent or a stranger wrote, and if someone other than the owner published it.
     """
-    from ...activities.processes.launcher import Channel, run_process, signal_name
+    from ...activities.processes.launcher import Channel, StepLock, run_process, signal_name
     from ...activities.processes.step_io import Capture, step_lock, step_variables
-    from .confining import Script, ScriptStarter
+    from ...control.outages import retry_call_while_down, retry_while_down
+    from .confining import Script, ScriptStarter, Start
 
     def prepare() -> tuple[Compiled, dict[str, Json], bytes]:
         compiled = compile_script(script)
@@ -97,17 +98,28 @@ async def bash_script(
     compiled, values, stdin = await preparing
     needed = is_kept(ctx.step) or parse == "json"
     channels: tuple[Channel, ...] = ("stdout", "stderr") if parse == "result" else ("stdout",)
-    capture, directory = Capture(ctx, channels if needed else ()), ctx.run_dir / Path(cwd).expanduser()
+    # Once for the step, whichever parts of its start have to wait.
+    say = cache(ctx.log)
+    directory = await retry_call_while_down(lambda: ctx.run_dir, say=say) / Path(cwd).expanduser()
+    capture = Capture(ctx, channels if needed else ())
     space_id = as_text(ctx.read(SPACE_KEY) or "") if sandbox else None
     given = Script(compiled, values, step_variables(ctx, env or {}), directory, sandbox, allow_hosts, space_id)
     bash = partial(bash_arguments, ctx.step.id, strict=strict)
+
+    async def set_up() -> tuple[AsyncExitStack, StepLock, Start]:
+        async with AsyncExitStack() as stack:
+            lock = await stack.enter_async_context(step_lock(ctx))
+            start = await stack.enter_async_context(ctx.service(ScriptStarter).prepared(given, bash))
+            return stack.pop_all(), lock, start
+
     with closing(capture):
-        async with step_lock(ctx) as lock, ctx.service(ScriptStarter).prepared(given, bash) as (launch, hint):
+        held, lock, (launch, hint) = await retry_while_down(set_up, say=say)
+        async with held:
             try:
-                start = partial(run_process, launch.command, env=launch.environment, sandbox=launch.sandbox)
+                start = partial(run_process, launch.command, env=launch.environment, sandbox=launch.sandbox, say=say)
                 code = await start(cwd=directory, on_output=capture, pause=capture.pause, stdin=stdin, lock=lock)
             except StepError as error:
-                raise StepError(f"{error}{hint}", retry=error.retry) if hint else error from None
+                raise StepError(f"{error}{hint}", retry=error.retry) if hint else error from error.__cause__
             finally:
                 capture.finish()
         if code < 0:

@@ -5,12 +5,14 @@ import logging
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from functools import cache
+from functools import cache, partial
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 
 import httpx2
 
 from ...activities.processes.ports import closed_ports
+from ...control.outages import Say, retry_while_down
+from ...control.shortages import cause_of_no_connection
 from ...engine.errors import OutcomeUnknown, StepError
 from ...settings import Settings
 from .responses import decode_body
@@ -46,8 +48,9 @@ class Exchange:
         *,
         show_path: bool,
         check: Callable[[httpx2.Request], Awaitable[None]] = _refuse_closed_ports,
+        say: Say | None = None,
     ) -> None:
-        self._check = check
+        self._check, self._say = check, say
         try:
             merged = httpx2.Headers(_DEFAULT_HEADERS, encoding="utf-8")
             merged.update(httpx2.Headers(headers, encoding="utf-8"))
@@ -71,9 +74,8 @@ class Exchange:
         request = self._request
         try:
             for _ in range(_REDIRECTS + 1):
-                await self._check(request)
                 request.extensions = {"timeout": timeout.as_dict(), "trace": self._trace}
-                response = await self._send(request, idempotent=idempotent)
+                response = await retry_while_down(partial(self._try, request, idempotent=idempotent), say=self._say)
                 try:
                     if response.next_request is None or response.status_code in final:
                         yield response
@@ -89,6 +91,15 @@ class Exchange:
                 raise OutcomeUnknown(f"{self.label} was sent, but no whole answer came: {cause}") from None
             raise StepError(f"{self.label}: cannot connect: {cause}") from None
         raise StepError(f"{self.label} was redirected more than {_REDIRECTS} times", retry=False)
+
+    async def _try(self, request: httpx2.Request, *, idempotent: bool) -> httpx2.Response:
+        await self._check(request)
+        try:
+            return await self._send(request, idempotent=idempotent)
+        except httpx2.ConnectError as error:
+            if cause := cause_of_no_connection(error):
+                raise StepError(f"{self.label}: cannot connect") from cause
+            raise
 
     async def _send(self, request: httpx2.Request, *, idempotent: bool) -> httpx2.Response:
         # A server may close an idle connection just as it is used again, and nobody can tell whether it read the

@@ -78,7 +78,7 @@ async def request(
     fill = partial(fill_url, url, ctx.render)
     filled = await in_template_thread(fill) if "{{" in url else fill()
     address, check = add_query(filled, query or {}), ctx.service(Trust).check_request
-    exchange = Exchange(method, address, fields, content, show_path=show_path, check=check)
+    exchange = Exchange(method, address, fields, content, show_path=show_path, check=check, say=ctx.log)
     idempotent = is_idempotent({"method": method}) if ctx.step.idempotent is None else ctx.step.idempotent
     accepted = ok_statuses or []
     async with exchange.response(idempotent=idempotent, patient=bool(ctx.step.timeout), final=accepted) as response:

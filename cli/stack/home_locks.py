@@ -42,9 +42,13 @@ class StackRecord:
     def write(self, settings: Settings) -> FileLock:
         draft = settings.stack_file.with_suffix(f".{self.pid}")
         lock = FileLock(draft)
-        lock.acquire()
-        draft.write_text(json.dumps(self.as_json(), indent=2) + "\n")
-        draft.replace(settings.stack_file)
+        try:
+            lock.acquire()
+            draft.write_text(json.dumps(self.as_json(), indent=2) + "\n")
+            draft.replace(settings.stack_file)
+        except OSError:
+            lock.close()
+            raise
         return lock
 
 

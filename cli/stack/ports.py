@@ -1,5 +1,6 @@
 """Listening sockets and free ports."""
 
+import errno
 import random
 import socket
 
@@ -14,7 +15,9 @@ _PORTS = range(20000, 32000)
 def is_free(port: int) -> bool:
     try:
         socket.create_server((LOOPBACK, port)).close()
-    except OSError:
+    except OSError as error:
+        if error.errno in (errno.EMFILE, errno.ENFILE):
+            raise
         return False
     return True
 

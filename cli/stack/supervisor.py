@@ -10,9 +10,10 @@ from functools import partial
 from ...activities.locks import FileLock
 from ...app import connect
 from ...control.logs import tell
-from ...control.outages import retry_while_down
+from ...control.outages import retry_call_while_down, retry_while_down
 from ...control.pipelines.outdated_steps import warn_of_outdated_steps
 from ...control.services import Services
+from ...control.shortages import Shortage, shortage
 from ...engine.errors import StepwellError
 from ...worker import PipelineWorker
 from ..output import counted
@@ -73,16 +74,19 @@ class Supervisor:
                     self._services.spawn(warn_of_outdated_steps(self._services))
             while True:
                 await asyncio.sleep(0.03 if self._temporary else 0.5)
-                if self._temporal and not self._temporal.alive:
-                    await self._restart(self._temporal)
-                if self._stopping.is_set():
-                    continue
-                if self._record_lock is None:
-                    self._write_record()
-                elif self._temporary and self._locks.retire_if_unwanted(self._record_lock):
-                    self._stopping.set()
+                await retry_while_down(self._look_after_parts)
         except Exception as error:
             self._failure = error
+            self._stopping.set()
+
+    async def _look_after_parts(self) -> None:
+        if self._temporal and not self._temporal.alive:
+            await self._restart(self._temporal)
+        if self._stopping.is_set():
+            return
+        if self._record_lock is None:
+            self._write_record()
+        elif self._temporary and self._locks.retire_if_unwanted(self._record_lock):
             self._stopping.set()
 
     async def _start(self) -> None:
@@ -106,13 +110,20 @@ class Supervisor:
         self._stopping.set()
 
     async def _restart(self, temporal: EmbeddedTemporal) -> None:
+        if short := shortage(self._settings):
+            raise Shortage(short)
         tell(self._settings, "Temporal has stopped. Starting it again ...")
         temporal.start()
-        await asyncio.to_thread(temporal.wait_ready)
+        try:
+            await retry_while_down(partial(asyncio.to_thread, temporal.wait_ready))
+        except StepwellError:
+            if short := shortage(self._settings):
+                raise Shortage(short) from None
+            raise
         if temporal.address != self._address:
             raise StepwellError(f"Another program took Temporal's address, {self._address}. Start the stack again.")
         if (stale := self._record_lock) and not self._stopping.is_set():
-            self._record_lock = self._record().write(self._settings)
+            self._record_lock = await retry_call_while_down(partial(self._record().write, self._settings))
             stale.close()
 
     def _record(self) -> StackRecord:

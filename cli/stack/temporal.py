@@ -168,7 +168,9 @@ class EmbeddedTemporal:
             remembered = {}
         port = free_port(prefer=remembered.get("server"))
         ui_port = free_port(prefer=remembered.get("ui"), avoid=port)
-        record.write_text(json.dumps({"server": port, "ui": ui_port}))
+        # A write to a full disk would leave it empty, and the next start would take other ports.
+        if (chosen := {"server": port, "ui": ui_port}) != remembered:
+            record.write_text(json.dumps(chosen))
         return port, ui_port
 
     @property

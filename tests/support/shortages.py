@@ -7,7 +7,6 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
-import psutil
 import pytest
 
 from support.stack import Stack
@@ -56,14 +55,13 @@ class StackWithFewDescriptors(Stack):
 
 
 @contextmanager
-def no_descriptors(pid=None):
+def no_descriptors(pid=0):
     """Within the block, that process of the test's own, or this one, can open nothing."""
-    if not hasattr(psutil.Process, "rlimit"):
+    if not hasattr(resource, "prlimit"):
         pytest.skip("only Linux can change a running process's limits")
-    process = psutil.Process(pid)
-    soft, hard = process.rlimit(resource.RLIMIT_NOFILE)
-    process.rlimit(resource.RLIMIT_NOFILE, (3, hard))
+    soft, hard = resource.prlimit(pid, resource.RLIMIT_NOFILE)
+    resource.prlimit(pid, resource.RLIMIT_NOFILE, (3, hard))
     try:
         yield
     finally:
-        process.rlimit(resource.RLIMIT_NOFILE, (soft, hard))
+        resource.prlimit(pid, resource.RLIMIT_NOFILE, (soft, hard))
