@@ -15,7 +15,7 @@ from typing_extensions import TypedDict
 
 from ..app import modules
 from ..control.services import Services
-from ..control.shortages import shortage, shortage_in
+from ..control.shortages import cause_of_no_connection, shortage, shortage_in
 from ..engine.errors import Fault, InvalidPipeline, Refused
 from ..engine.jsondata import encode
 from ..engine.results import shorten
@@ -128,7 +128,9 @@ def answer_with_problems(app: FastAPI) -> None:
     @app.exception_handler(OperationalError)
     async def store_is_down(request: Request, error: OperationalError) -> Response:
         # SQLite does not say why it is "unable to open database file".
-        if short := shortage(request.app.state.services.settings) or shortage_in(error):
+        if short := shortage(request.app.state.services.settings) or shortage_in(
+            cause_of_no_connection(error) or error
+        ):
             return _short_of(short)
         logger.warning("The database did not answer: %s", error.orig)
         return problem(503, "The database did not answer. Try again.", headers={"Retry-After": "1"})
