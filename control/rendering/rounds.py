@@ -5,8 +5,9 @@ was rendered for a version which has since been replaced is not used.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from queue import LifoQueue
@@ -47,6 +48,7 @@ class _Round:
 
 
 _round: ContextVar[_Round | None] = ContextVar("round", default=None)
+_ahead: ContextVar[dict[str, Answer] | None] = ContextVar("ahead", default=None)
 
 
 def rendered(pipeline: tuple[str, str], source: Json, names: Names) -> Json:
@@ -83,7 +85,7 @@ class Renderer:
         self, run: Callable[[Callable[[Connection], T]], Awaitable[T]], change: Callable[[Connection], T]
     ) -> T:
         """Gives `change` to `run`, the store's `read` or `write`, until it has all the values that it needs."""
-        known: dict[str, Answer] = {}
+        known = dict(_ahead.get() or {})
 
         def one_round(connection: Connection) -> T:
             token = _round.set(now := _Round(known))
@@ -103,6 +105,20 @@ class Renderer:
             for key, one in wanted.items():
                 known[key] = await self._render(one)
         raise Conflict("The pipeline or its input kept changing while the run was being started. Try again.")
+
+    @asynccontextmanager
+    async def ahead(self, guess: Callable[[], Awaitable[object]]) -> AsyncIterator[None]:
+        """Renders what `guess` asks `rendered` for, which saves a transaction in this block a round if it is right."""
+        known: dict[str, Answer] = {}
+        try:
+            await guess()
+        except Unrendered as unrendered:
+            known = {key: await self._render(one) for key, one in unrendered.wanted.items()}
+        token = _ahead.set(known)
+        try:
+            yield
+        finally:
+            _ahead.reset(token)
 
     async def _render(self, wanted: _Wanted) -> Answer:
         # One at a time for each pipeline, so that a slow one leaves the other hosts free.

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 
 from sqlalchemy import Connection
 
@@ -10,14 +11,15 @@ from ...engine.deliveries import Delivery, Unreadable
 from ...engine.errors import Conflict, NotFound, Refused
 from ...engine.jsondata import Json
 from ...engine.limits import INLINE_BYTES
-from ...engine.triggers import WebhookTrigger
-from ...store import triggers
+from ...engine.triggers import WebhookTrigger, triggers_input
+from ...store import pipelines, triggers
 from ...store.vault import Vault, WrongKey
 from ..access.tokens import token_digest
+from ..rendering.rounds import rendered
 from ..runs.sent_secrets import workspace_secrets
 from ..services import Services
 from .delivery_log import GITHUB_SOURCE, Screened, as_it_came, find_delivery, log_delivery, screen, without_credentials
-from .firing import Occurrence, Outcome, Verdict, attempt, fire, record
+from .firing import Occurrence, Outcome, Verdict, attempt, fire, objection_to, record
 from .table import Trigger, trigger_by_id, trigger_of
 
 _UNKNOWN = "There is no webhook at this address."
@@ -81,11 +83,32 @@ async def receive(
             return error
 
     screened, read = examine() if len(body) < INLINE_BYTES else await asyncio.to_thread(examine)
+
+    async def ask_for_input() -> None:
+        trigger = webhook.trigger
+        if isinstance(read, Refused) or not spec.input or len(body) >= INLINE_BYTES:
+            return
+        if await services.database.read_inline(_needs_no_input, trigger, Occurrence(read, screened.whole.dedupe_key)):
+            return
+        pipeline = await services.database.read_inline(pipelines.by_id, trigger.workspace, trigger.template_id)
+        if pipeline and pipeline.enabled and pipeline.digest:
+            definition = (await services.cache.get(trigger.workspace, pipeline.digest)).definition
+            render = partial(rendered, (trigger.workspace, trigger.template_id))
+            triggers_input(definition, spec, read, trigger.workspace, render)
+
     with services.backpressure.sender():
-        stored = await services.transact(_store, services, webhook.trigger, screened, read)
+        async with services.renderer.ahead(ask_for_input):
+            stored = await services.transact(_store, services, webhook.trigger, screened, read)
     if isinstance(read, Refused):
         raise read
     return stored
+
+
+def _needs_no_input(connection: Connection, trigger: Trigger, occurrence: Occurrence) -> bool:
+    key = occurrence.key
+    return bool(
+        objection_to(trigger, occurrence) or (key and triggers.last_started_by_key(connection, trigger.id, key))
+    )
 
 
 def _store(
