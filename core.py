@@ -29,10 +29,12 @@ class Core(Feature):
         from .activities.processes.ports import closed_ports
         from .activities.processes.sandbox import Sandboxes
         from .activities.processes.watchdog import WATCHDOG
+        from .activities.python.calls import UsersBodies
         from .control.events.emitting import emit_ending
 
         services.hooks.run_ended.append(lambda connection, *ended: emit_ending(connection, services, *ended))
-        services.hooks.closing.append(WATCHDOG.close)
+        services.users_bodies = users_bodies = UsersBodies(services.settings, services.registry)
+        services.hooks.closing += [users_bodies.close, WATCHDOG.close]
         services.sandboxes = partial(Sandboxes, services)
         services.closed_ports = partial(closed_ports, services.settings)
 

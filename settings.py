@@ -30,6 +30,8 @@ class Settings:
     keep_runs: int = 5000
     max_steps: int = 200
     """How many steps one worker runs at once."""
+    body_memory_mb: int = 0
+    """For all the processes of users' bodies on one worker. 0: half of the machine's."""
     drain_seconds: float = 60
     """How long a stopping worker waits for idempotent steps."""
     start_seconds: float = 60
@@ -60,6 +62,7 @@ class Settings:
             model=env.get("STEPWELL_MODEL") or None,
             keep_runs=_count("STEPWELL_KEEP_RUNS", cls.keep_runs),
             max_steps=_count("STEPWELL_MAX_STEPS", cls.max_steps),
+            body_memory_mb=_count("STEPWELL_BODY_MEMORY_MB", cls.body_memory_mb),
             drain_seconds=_seconds("STEPWELL_DRAIN_TIMEOUT", cls.drain_seconds),
             start_seconds=_seconds("STEPWELL_START_TIMEOUT", cls.start_seconds),
             json_logs=_choice("STEPWELL_LOG_FORMAT", "text", "json") == "json",

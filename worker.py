@@ -39,13 +39,17 @@ _FOREVER = timedelta(days=3650)
 # How long a dead worker's runs wait for it before another takes them.
 _STICKY_TIMEOUT = timedelta(seconds=2)
 _CACHED_RUNS = 500
+# Steps wait for Stepwell's own slots. In the SDK's they would hold up every other activity, cancels among them.
+_ACTIVITIES = 100_000
 
 
 class PipelineWorker:
     def __init__(self, services: Services, queues: Sequence[str] = (), *, only: bool = False) -> None:
         assert services.client, "the services must be connected"
-        self._steps = steps = StepActivities(services)
+        self._services = services
+        queues = list(dict.fromkeys(queues if only else [services.settings.task_queue, *queues]))
         self._reporter = Reporter(services)
+        self._steps = steps = StepActivities(services, queues, self._reporter.steps_ran)
         reporters = [self._reporter] if self._reporter.is_enabled else []
 
         def logged(run_id: str, seqs: range) -> list[Node]:
@@ -55,7 +59,7 @@ class PipelineWorker:
         worker = partial(
             Worker,
             services.client,
-            max_concurrent_activities=services.settings.max_steps,
+            max_concurrent_activities=_ACTIVITIES,
             max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT_SECONDS / 2),
             graceful_shutdown_timeout=_FOREVER,
         )
@@ -66,24 +70,24 @@ class PipelineWorker:
             activities=[*steps.all(), *RunActivities(services).all(), Cleanup(services).run],
             interceptors=[host, *reporters],
             max_cached_workflows=_CACHED_RUNS,
-            max_concurrent_local_activities=services.settings.max_steps,
+            max_concurrent_local_activities=_ACTIVITIES,
             max_eager_activity_reservations_per_workflow_task=16,
             sticky_queue_schedule_to_start_timeout=_STICKY_TIMEOUT,
             workflow_task_poller_behavior=PollerBehaviorSimpleMaximum(8),
         )
         self._workers = [
-            main()
-            if queue == services.settings.task_queue
-            else worker(task_queue=queue, activities=[steps.run_body], interceptors=reporters)
-            for queue in dict.fromkeys(queues if only else [services.settings.task_queue, *queues])
+            main() if queue == services.settings.task_queue else worker(task_queue=queue, activities=[steps.run_body])
+            for queue in queues
         ]
         self._running: list[asyncio.Task[None]] = []
 
     @property
     def running_steps(self) -> int:
-        return len(self._steps.running)
+        return sum(job.has_begun for job in self._steps.running)
 
     async def start(self) -> None:
+        self._services.spawn(asyncio.to_thread(self._services.users_bodies.warm_up))
+        self._services.spawn(self._steps.watch_long_steps())
         self._running = [asyncio.create_task(worker.run()) for worker in self._workers]
         while not all(worker.is_running for worker in self._workers):
             for failed in (await asyncio.wait(self._running, timeout=0.005))[0]:
@@ -97,8 +101,10 @@ class PipelineWorker:
     async def drain(self, seconds: float) -> None:
         """Takes no new steps. Idempotent ones get this long, and then run again elsewhere; the others are awaited."""
         timer = asyncio.get_running_loop().call_later(seconds, partial(self._steps.interrupt, all_steps=False))
+        self._steps.stop_admitting()
         await asyncio.gather(*(worker.shutdown() for worker in self._workers))
-        await asyncio.gather(*self._running, *self._steps.running, return_exceptions=True)
+        await asyncio.gather(*self._running, return_exceptions=True)
+        await self._steps.drain()
         timer.cancel()
         await asyncio.to_thread(self._reporter.close)
 

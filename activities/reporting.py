@@ -4,8 +4,6 @@ import logging
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from temporalio import activity
-from temporalio.common import RawValue
 from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
 
 from ..control.services import Services
@@ -43,6 +41,13 @@ class Reporter(Interceptor):
             self._traces.close()
 
     def steps_ran(self, call: BodyCall, results: Sequence[Result]) -> None:
+        try:
+            if self.is_enabled:
+                self._report_steps(call, results)
+        except Exception:
+            logger.exception("A step's outcome could not be reported")
+
+    def _report_steps(self, call: BodyCall, results: Sequence[Result]) -> None:
         for turn, result in zip(call.work.turns, results, strict=False):
             facts = {
                 "workspace": call.run.workspace,
@@ -74,15 +79,10 @@ class _Reported(ActivityInboundInterceptor):
         outcome = await super().execute_activity(input)
         # The activity has done its work, and would be run again if it failed now.
         try:
-            match input.args:
-                case [[RawValue(payload=payload), *_]]:
-                    self._reporter.steps_ran(activity.payload_converter().from_payload(payload, BodyCall), outcome)
-                case [BodyCall() as call]:
-                    self._reporter.steps_ran(call, outcome)
-                case [RunEnd() as end]:
-                    await self._reporter.run_ended(end)
+            if input.args and isinstance(end := input.args[0], RunEnd):
+                await self._reporter.run_ended(end)
         except Exception:
-            logger.exception("An activity's outcome could not be reported")
+            logger.exception("A run's end could not be reported")
         return outcome
 
 

@@ -1,116 +1,134 @@
-"""The activities that run steps.
-
-A body runs as a job of this process, which an activity only attends. Temporal may give up on an activity while
-its worker is alive and merely slow or cut off; the job goes on, and the redelivered activity finds it.
-"""
+"""The activities that run steps. A body runs as a job of this process, which an activity only attends."""
 
 import asyncio
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from cachetools import LRUCache
 from temporalio import activity
 from temporalio.common import RawValue
-from temporalio.exceptions import ApplicationError
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
+from ..control.jobs import Job as BackgroundJob
+from ..control.jobs import repeat
+from ..control.outages import retry_while_down
 from ..control.services import Services
+from ..engine.compiled import CompiledPipeline
 from ..engine.results import Failure, Result, unknown_outcome
-from ..store import claims, runs
-from ..workflows.calls import AFTER_CANCEL, EVALUATE, KEEP, REPEATED, RUN_PURE
-from ..workflows.messages import BodyCall, ClauseCall, KeepCall
+from ..store import claims, long_steps, runs
+from ..workflows.calls import AFTER_CANCEL, EVALUATE, KEEP, REPEATED, RUN_PURE, STOP
+from ..workflows.messages import BodyCall, ClauseCall, Continued, KeepCall, RunRef, StopCall
+from .admission import Admission
+from .cancellation import to_the_end
 from .claiming import Claims, claim_id
+from .jobs import Job
+from .long_steps import CHECK_SECONDS, JOB, LongSteps
 from .slices import StepRunner
 
 HEARTBEAT_SECONDS = 1
-_UNATTENDED_SECONDS = 15
+_LONG_SECONDS = 3
 _RESULT_KEPT_SECONDS = 60
+_LAST_REPORTS_SECONDS = 5
 _MOST_INTERRUPTIONS = 20
 _EXECUTIONS_REMEMBERED = 10_000
 
-
-@dataclass(eq=False)
-class _Job:
-    task: asyncio.Task[list[Result]]
-    idempotent: bool
-    began: float
-    attendants: int = 0
-    cancelled_by_run: bool = False
-    stopping: bool = False
-
-    def stop(self) -> None:
-        """Once: a second cancel would cut the body's own clean-up short."""
-        if not self.stopping:
-            self.stopping = True
-            self.task.cancel()
-
-    def stop_if_unattended(self) -> None:
-        if not self.attendants:
-            self.stop()
+_Key = tuple[str | None, str]
+OnRan = Callable[[BodyCall, Sequence[Result]], None]
 
 
 class StepActivities:
-    def __init__(self, services: Services) -> None:
-        self._services = services
-        self._runner = StepRunner(services)
+    def __init__(self, services: Services, queues: Sequence[str], on_ran: OnRan) -> None:
+        self._services, self._on_ran = services, on_ran
+        self._runner, self._admission = StepRunner(services), Admission(services)
         self._claims = Claims(services.database, services.cache)
-        self._jobs: dict[tuple[str | None, str], _Job] = {}
+        self._long_steps = LongSteps(services, queues, lambda: 0 if self._is_draining else self._admission.room)
+        self._jobs: dict[_Key, Job] = {}
         self._first_executions: LRUCache[str | None, bool] = LRUCache(_EXECUTIONS_REMEMBERED)
+        self._is_draining = False
+        self._check_due = asyncio.Event()
 
     def all(self) -> list[Callable[..., Any]]:
-        return [self.run_body, self.run_pure, self.evaluate, self.keep, self.after_cancel]
+        return [self.run_body, self.run_pure, self.evaluate, self.keep, self.after_cancel, self.stop]
 
     @property
-    def running(self) -> list[asyncio.Task[list[Result]]]:
-        return [job.task for job in self._jobs.values() if not job.task.done()]
+    def running(self) -> list[Job]:
+        return [job for job in self._jobs.values() if not job.task.done()]
+
+    async def watch_long_steps(self) -> None:
+        """A loop of each worker, since it is what spares Temporal a heartbeat for each step."""
+        await repeat(BackgroundJob(JOB, self._long_steps.check, CHECK_SECONDS, self._check_due, at_once=True))
+
+    def stop_admitting(self) -> None:
+        """Steps that have not begun go to another worker."""
+        self._is_draining = True
+        for job in self.running:
+            if not job.has_begun:
+                job.stop()
 
     def interrupt(self, *, all_steps: bool) -> None:
         """Idempotent steps run again later. Others are left to finish, or with `all_steps` end as outcome unknown."""
-        for job in self._jobs.values():
-            if job.idempotent or all_steps:
+        for job in self.running:
+            if job.may_be_interrupted or all_steps:
                 job.stop()
+
+    async def drain(self) -> None:
+        await asyncio.gather(*(job.task for job in self.running), return_exceptions=True)
+        await self._long_steps.finish(_LAST_REPORTS_SECONDS)
 
     @activity.defn(name=RUN_PURE)
     async def run_pure(self, call: BodyCall) -> list[Result]:
         await self._refuse_repeat(call, activity.info())
-        return await self._runner.run(call)
+        compiled, work = await self._compiled(call.run), call.work
+        async with self._admission.admitted(call.run, compiled, work.step, work.turns, is_pure=True):
+            results = await self._runner.run(call, compiled)
+        self._on_ran(call, results)
+        return results
 
     @activity.defn(name=EVALUATE)
     async def evaluate(self, call: ClauseCall) -> Result:
-        return await self._runner.evaluate(call)
+        compiled = await self._compiled(call.run)
+        async with self._admission.admitted(call.run, compiled, call.work.step, is_pure=True):
+            return await self._runner.evaluate(call, compiled)
 
     @activity.defn(name=KEEP)
     async def keep(self, call: KeepCall) -> Result:
-        return await self._runner.keep(call)
+        return await self._runner.keep(call, await self._compiled(call.run))
 
     @activity.defn(name=AFTER_CANCEL)
     async def after_cancel(self, call: BodyCall) -> list[Result]:
         return [await self._claims.after_cancel(call)]
 
+    @activity.defn(name=STOP)
+    async def stop(self, call: StopCall) -> None:
+        await self._services.database.write(long_steps.stop, call.calls, call.unless_begun)
+        self._check_due.set()
+
     # Dynamic, so that an activity's type in Temporal's UI is the key of its body.
     @activity.defn(dynamic=True)
-    async def run_body(self, arguments: Sequence[RawValue]) -> list[Result]:
+    async def run_body(self, arguments: Sequence[RawValue]) -> list[Result] | Continued:
+        if not arguments:
+            # A long step's second activity, which the worker that has the step completes.
+            activity.raise_complete_async()
         call = activity.payload_converter().from_payload(arguments[0].payload, BodyCall)
         info = activity.info()
         await self._refuse_repeat(call, info)
-        compiled = await self._services.cache.get(call.run.workspace, call.run.digest)
-        key = info.workflow_run_id, info.activity_id
-        job = self._jobs.get(key)
-        if job is None or (job.task.done() and not _has_result(job)):
-            idempotent = compiled.traits[call.work.step].idempotent
-            work = self._run_idempotent(call, info.attempt) if idempotent else self._run_once(call, key)
-            job = self._jobs[key] = _Job(asyncio.create_task(work), idempotent, time.monotonic())
-            job.task.add_done_callback(lambda _: self._forget_later(key, job))
-        await self._attend(job)
-        if not _has_result(job):
+        job = self._job_for(call, await self._compiled(call.run), info)
+        if continued := await self._attend(job, info, may_continue=call.may_continue):
+            return continued
+        if not job.results:
             if not job.task.cancelled():
                 job.task.result()
             if job.cancelled_by_run:
                 raise asyncio.CancelledError
             raise ApplicationError("the step was interrupted, and will run again", type="Interrupted")
         await self._services.log.flush_unless_hosted(call.run.id, HEARTBEAT_SECONDS)
-        return job.task.result()
+        return job.results
+
+    async def _compiled(self, run: RunRef) -> CompiledPipeline:
+        return await self._services.cache.get(run.workspace, run.digest)
 
     async def _refuse_repeat(self, call: BodyCall, info: activity.Info) -> None:
         """Temporal sends out the calls that were pending at a reset's point without asking the workflow."""
@@ -125,52 +143,88 @@ class StepActivities:
         if is_repeat:
             raise ApplicationError("the run's workflow was reset or started again", type=REPEATED, non_retryable=True)
 
-    async def _attend(self, job: _Job) -> None:
-        job.attendants += 1
-        try:
-            while not job.task.done():
+    def _job_for(self, call: BodyCall, compiled: CompiledPipeline, info: activity.Info) -> Job:
+        key, work = (info.workflow_run_id, claim_id(call)), call.work
+        if (job := self._jobs.get(key)) and (not job.task.done() or job.results):
+            return job
+        if seconds := self._admission.turns_away_for(call, compiled, info.attempt):
+            raise ApplicationError(
+                "the worker has no slot for the step, which waits",
+                type="Waiting",
+                next_retry_delay=timedelta(seconds=seconds),
+                category=ApplicationErrorCategory.BENIGN,
+            )
+        run = partial(self._run, compiled=compiled, is_again=info.attempt > 1 or call.is_again)
+        job = self._jobs[key] = Job(call, run, idempotent=compiled.traits[work.step].idempotent)
+        job.task.add_done_callback(partial(self._ended, key, job, time.monotonic()))
+        return job
+
+    async def _attend(self, job: Job, info: activity.Info, *, may_continue: bool) -> Continued | None:
+        """Until the job has ended, or goes on as a long step."""
+        is_long_at = time.monotonic() + _LONG_SECONDS - HEARTBEAT_SECONDS / 2
+        taking_on: asyncio.Task[Continued | None] | None = None
+        with job.attended():
+            while taking_on or not job.task.done():
                 try:
-                    if not (await asyncio.wait([job.task], timeout=HEARTBEAT_SECONDS))[0]:
-                        activity.heartbeat()
+                    done, _ = await asyncio.wait([taking_on or job.task], timeout=HEARTBEAT_SECONDS)
                 except asyncio.CancelledError:
                     details = activity.cancellation_details()
                     if not (details and details.cancel_requested):
                         raise
-                    job.cancelled_by_run = True
-                    job.stop()
-        finally:
-            job.attendants -= 1
-            if job.idempotent and not job.task.done():
-                asyncio.get_running_loop().call_later(_UNATTENDED_SECONDS, job.stop_if_unattended)
+                    job.cancel()
+                    continue
+                if taking_on and done:
+                    if continued := taking_on.result():
+                        return continued
+                    taking_on = None
+                elif not done:
+                    activity.heartbeat()
+                    is_long = may_continue and time.monotonic() > is_long_at
+                    # A draining worker takes no workflow task, and may be the only one to schedule the second activity.
+                    if is_long and not (taking_on or job.is_stopping or self._is_draining):
+                        place = info.workflow_run_id or "", info.task_queue
+                        taking_on = asyncio.create_task(self._long_steps.take_on(job, *place))
+        return None
 
-    async def _run_idempotent(self, call: BodyCall, delivery: int) -> list[Result]:
-        if delivery > 1:
-            run = call.run
-            count = await self._services.database.write(
-                claims.count_interruption, run.workspace, run.id, claim_id(call)
-            )
+    async def _run(self, job: Job, *, compiled: CompiledPipeline, is_again: bool) -> list[Result]:
+        call, work = job.call, job.call.work
+        try:
+            async with self._admission.admitted(call.run, compiled, work.step, work.turns, is_pure=False):
+                await self._long_steps.begin(job)
+                if job.idempotent:
+                    return await self._run_idempotent(call, compiled, is_again=is_again)
+                return [await self._claims.run_once(call, partial(self._run_claimed, job, compiled))]
+        except asyncio.CancelledError:
+            if job.has_begun or not job.cancelled_by_run:
+                raise
+        if job.idempotent or not is_again:
+            return [Result(cancelled=True)]
+        return [await to_the_end(retry_while_down(partial(self._claims.after_cancel, call)))]
+
+    async def _run_idempotent(self, call: BodyCall, compiled: CompiledPipeline, *, is_again: bool) -> list[Result]:
+        if is_again:
+            place = call.run.workspace, call.run.id, claim_id(call)
+            count = await self._services.database.write(claims.count_interruption, *place)
             if count > _MOST_INTERRUPTIONS:
                 message = f"it was interrupted {_MOST_INTERRUPTIONS} times, so it may be what stops its workers"
                 return [Result(failure=Failure(message, retry=False))]
-        return await self._runner.run(call)
+        return await self._runner.run(call, compiled)
 
-    async def _run_once(self, call: BodyCall, key: tuple[str | None, str]) -> list[Result]:
-        async def run() -> Result:
-            [result] = await self._runner.run(call)
-            if result.cancelled and not self._jobs[key].cancelled_by_run:
-                result.cancelled, result.failure = False, unknown_outcome("its worker was stopped")
-            return result
+    async def _run_claimed(self, job: Job, compiled: CompiledPipeline) -> Result:
+        [result] = await self._runner.run(job.call, compiled)
+        if result.cancelled and not job.cancelled_by_run:
+            result.cancelled, result.failure = False, unknown_outcome("its worker was stopped")
+        return result
 
-        return [await self._claims.run_once(call, run)]
-
-    def _forget_later(self, key: tuple[str | None, str], job: _Job) -> None:
+    def _ended(self, key: _Key, job: Job, began: float, _: object) -> None:
         """A slow job's result may not reach Temporal the first time, so it is kept for a redelivery."""
 
         def forget() -> None:
             if self._jobs.get(key) is job:
                 del self._jobs[key]
 
-        if _has_result(job) and time.monotonic() - job.began > HEARTBEAT_SECONDS:
+        self._on_ran(job.call, job.results)
+        if job.results and time.monotonic() - began > HEARTBEAT_SECONDS:
             asyncio.get_running_loop().call_later(_RESULT_KEPT_SECONDS, forget)
         else:
             forget()
@@ -181,10 +235,3 @@ async def _original_execution(info: activity.Info) -> str:
     handle = activity.client().get_workflow_handle(info.workflow_id or "", run_id=info.workflow_run_id)
     first = await anext(handle.fetch_history_events(page_size=1))
     return first.workflow_execution_started_event_attributes.original_execution_run_id
-
-
-def _has_result(job: _Job) -> bool:
-    """Of a job that is done: whether it has something to tell the workflow, and was not just interrupted."""
-    if job.task.cancelled() or job.task.exception():
-        return False
-    return job.cancelled_by_run or not job.idempotent or not job.task.result()[-1].cancelled

@@ -49,6 +49,7 @@ def describe_node(node: Record, *facts: str) -> str:
     status = node["status"]
     details = [
         {"suspended": "waiting", "skipped": "skipped", "cancelled": "cancelled"}.get(status, ""),
+        f"waiting for {node['waitingFor']}" if node.get("waitingFor") else "",
         "kept" if node.get("kept") else time_taken(node) if status != "skipped" else "",
         f"attempt {node['attempts']}" if (node.get("attempts") or 0) > 1 else "",
         *facts,
@@ -151,8 +152,8 @@ class Progress:
         return one_line(strip_control_codes(self._tails.get(seq, "")).rstrip().rpartition("\n")[2], 100)
 
 
-def _phase(node: Record) -> tuple[str, int]:
-    return node["status"], max(node.get("attempts") or 1, 1)
+def _phase(node: Record) -> tuple[str, int, str | None]:
+    return node["status"], max(node.get("attempts") or 1, 1), node.get("waitingFor")
 
 
 def _items(items: Counter[str] | None) -> str:

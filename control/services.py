@@ -7,12 +7,15 @@ from collections import defaultdict
 from collections.abc import AsyncGenerator, Callable, Collection, Coroutine, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from sqlalchemy import Connection
 from sqlalchemy.exc import OperationalError
 
+from ..engine.bodies import Body, StepResult
 from ..engine.errors import Refused
+from ..engine.invocation import Invocation
+from ..engine.jsondata import Json
 from ..formats.registry import Registry
 from ..settings import Settings
 from ..store.database import Database, upgrade_schema
@@ -42,10 +45,21 @@ HOLD_SECONDS = 0.1
 _MANY_SENDERS = 8
 
 
+class BodyProcesses(Protocol):
+    """Where users' bodies run."""
+
+    def warm_up(self) -> None: ...
+
+    def call(self, context: Invocation, body: Body, settings: Json, interruption: Any) -> StepResult: ...
+
+    def call_in_dry_run(self, context: Invocation, body: Body, settings: Json) -> StepResult: ...
+
+
 class Services:
     sandboxes: Callable[[Any], OutOfReach]
-    """Takes a step's context. The core sets this and the next, since sandboxes are a layer above."""
+    """Takes a step's context. The core sets this and the next two, since processes are a layer above."""
     closed_ports: Callable[[], Collection[int]]
+    users_bodies: BodyProcesses
 
     def __init__(self, settings: Settings, registry: Registry) -> None:
         settings.make_home()

@@ -16,6 +16,7 @@ from ..store.database import advisory_lock
 from ..store.tables.costs import Charge, Payer
 from ..store.tables.runs import PipelineRun
 from .events.emitting import emit
+from .outages import retry_while_down_now
 from .runs.budgets import Budget, budgets_over, this_month
 from .services import Services
 
@@ -106,11 +107,13 @@ class Spending:
 
     def check(self, unpriced: str | None = None) -> None:
         services, context = self._services, self._context
-        for budget in services.database.read_now(budgets_over, services.cache, context.workspace_id, context.run_id):
+        place = services.cache, context.workspace_id, context.run_id
+        for budget in retry_while_down_now(lambda: services.database.read_now(budgets_over, *place)):
             if unpriced:
                 raise StepError(f"{budget} cannot be kept, since {unpriced}", fatal=True)
             if budget.left <= 0:
                 raise StepError(budget.refusal(), fatal=True)
 
     def add(self, charge: Charge) -> None:
-        self._services.database.write_now(add_charge, self._services, payer_of(self._context), charge)
+        services = self._services
+        retry_while_down_now(lambda: services.database.write_now(add_charge, services, payer_of(self._context), charge))

@@ -51,6 +51,7 @@ class Invocation:
         self.workspace_id = workspace_id
         self.run_id = run_id
         self.attempt = turn.attempt
+        self.body_began = self.body_returned = False
         self.names = {
             **names,
             "workspace_id": workspace_id,
@@ -85,7 +86,7 @@ class Invocation:
 
     def arguments(self, body: Body, settings: dict[str, Json]) -> dict[str, Any]:
         # Rendered values are shared with the state and with other steps, and a user's body may change its own.
-        arguments = body.arguments(settings if body.built_in else _checked(settings, "the settings")[0])
+        arguments = body.arguments(settings if body.built_in else checked(settings, "the settings")[0])
         if body.context_parameter:
             arguments[body.context_parameter] = self
         return arguments
@@ -95,15 +96,15 @@ class Invocation:
         given = returned if isinstance(returned, StepResult) else StepResult(returned)
         if given.suspend:
             return Result(wait=self._wait(given.suspend, began, now))
-        data, encoded = _checked(given.output, "the output")
+        data, encoded = checked(given.output, "the output")
         check_schema(self.step, data)
         result = Result(pack(data, encoded), stop=given.stop)
         if given.route is not None:
-            result.routes = self._routes(_checked(given.route, "the route")[0])
+            result.routes = self._routes(checked(given.route, "the route")[0])
         for key, value in given.writes.items():
             if key not in self.traits.writes:
                 raise StepError(f"the body writes '{key}' without naming it in @body(writes=...)", retry=False)
-            result.writes[key] = pack(*_checked(value, f"'{key}'"))
+            result.writes[key] = pack(*checked(value, f"'{key}'"))
         return result
 
     def evaluate(self, clause: Clause, pack: Pack) -> Result:
@@ -115,7 +116,7 @@ class Invocation:
             return Result(Inline(data, 5))
         if len(data) > LOOP_ITEMS:
             raise StepError(f"`items` has {len(data):,} items, past the limit of {LOOP_ITEMS:,}", retry=False)
-        return Result(pack(*_checked(data, "`items`")))
+        return Result(pack(*checked(data, "`items`")))
 
     @cached_property
     def _renderer(self) -> TemplateRenderer:
@@ -134,7 +135,7 @@ class Invocation:
         until = suspend.until if suspend.seconds is None else now + suspend.seconds
         if suspend.kind == TIMER and until is None:
             raise StepError("a timer needs `seconds` or `until`", retry=False)
-        details = _checked(suspend.details, "what it waits for")[0]
+        details = checked(suspend.details, "what it waits for")[0]
         wait = Wait(suspend.kind, self.opening_id, until, topic=suspend.topic, details=details, rerun=suspend.rerun)
         if resumed := self.turn.resumed:
             # Or a body that keeps suspending would never time out.
@@ -188,7 +189,7 @@ def _needs_a_worker() -> NoReturn:
     raise StepError("this part of StepContext is only there on a worker", retry=False)
 
 
-def _checked(thing: object, what: str) -> tuple[Json, bytes]:
+def checked(thing: object, what: str) -> tuple[Json, bytes]:
     try:
         return normalise(thing)
     except ValueError as error:

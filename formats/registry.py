@@ -1,14 +1,9 @@
 """`Registry`, and reading and exporting pipeline files in each format that it knows."""
 
-import hashlib
-import sys
 from collections.abc import Iterable
 from dataclasses import replace
-from importlib import import_module
 from importlib.metadata import entry_points
-from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
-from types import ModuleType
 
 from ..engine.definition import PipelineDefinition
 from ..engine.errors import InvalidPipeline, Refused
@@ -19,6 +14,7 @@ from ..engine.validation.wording import listed
 from . import native
 from .documents import text_of
 from .format import NATIVE, Format, ReadPipeline
+from .sources import load_source
 
 
 class Registry(DefinitionRegistry):
@@ -29,6 +25,9 @@ class Registry(DefinitionRegistry):
         self.add_event_types(*CORE_EVENT_TYPES)
         self.formats = [Format(NATIVE, lambda text: True, native.read_text, native.export)]
         """The first that recognises a file reads it."""
+        self.body_sources: dict[str, str] = {}
+        """Where each of the users' bodies comes from, by its key."""
+        self.body_files: dict[str, bytes] = {}
 
     def add_format(self, format: Format) -> None:
         self.formats.insert(-1, format)
@@ -36,27 +35,23 @@ class Registry(DefinitionRegistry):
     def add_users_bodies(self, sources: Iterable[str]) -> None:
         """Those of installed packages, and those in these files or modules."""
         for entry in entry_points(group="stepwell.bodies"):
-            self.add(entry.load())
-        for source in sources:
+            self._add_from(":".join(filter(None, (entry.module, entry.attr))), entry.load())
+        for given in sources:
             try:
-                loaded = _load_file(Path(source)) if source.endswith(".py") else import_module(source)
+                source = given
+                if given.endswith(".py"):
+                    source = str(path := Path(given).expanduser().resolve(strict=True))
+                    self.body_files[source] = path.read_bytes()
+                loaded = load_source(source, self.body_files.get(source))
             except Exception as error:
-                raise Refused(f"STEPWELL_BODIES: cannot load {source}: {type(error).__name__}: {error}") from error
-            if not self.add(loaded):
-                raise Refused(f"STEPWELL_BODIES: {source} has no function marked with @body.")
+                raise Refused(f"STEPWELL_BODIES: cannot load {given}: {type(error).__name__}: {error}") from error
+            if not self._add_from(source, loaded):
+                raise Refused(f"STEPWELL_BODIES: {given} has no function marked with @body.")
 
-
-def _load_file(path: Path) -> ModuleType:
-    path = path.expanduser().resolve(strict=True)
-    # Two files may share a name, and neither may replace a real module such as `json`.
-    name = f"{path.stem}_{hashlib.sha256(bytes(path)).hexdigest()[:8]}"
-    if name not in sys.modules:
-        spec = spec_from_file_location(name, path)
-        assert spec and spec.loader
-        sys.path.append(str(path.parent))
-        sys.modules[name] = module_from_spec(spec)
-        spec.loader.exec_module(sys.modules[name])
-    return sys.modules[name]
+    def _add_from(self, source: str, holder: object) -> int:
+        known, found = set(self), self.add(holder)
+        self.body_sources |= {key: source for key, body in self.items() if key not in known and not body.built_in}
+        return found
 
 
 def read_pipeline(source: bytes, registry: Registry, *, file: str | None = None) -> ReadPipeline:

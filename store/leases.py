@@ -78,7 +78,9 @@ class Renewer:
 class HolderWatch:
     """Is shown a lease again and again, by one who waits for it."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, may_be_frozen: bool = True) -> None:
+        """With `may_be_frozen`, a process on this host holds on for as long as it exists."""
+        self._may_be_frozen = may_be_frozen
         self._seen_alive = time.monotonic()
         self._expires_at: float | None = None
 
@@ -87,11 +89,12 @@ class HolderWatch:
             # Renewed, whatever the two hosts' clocks say.
             self._seen_alive, self._expires_at = time.monotonic(), expires_at
         is_on_this_host = holder.startswith(f"{socket.gethostname()} ")
-        if not has_run_out(expires_at) or (is_on_this_host and _still_runs(holder)):
+        if not has_run_out(expires_at) or (self._may_be_frozen and is_on_this_host and _still_runs(holder)):
             self._seen_alive = time.monotonic()
             return False
         # A lease also runs out while the store is down, so a holder that cannot be seen gets time to renew it.
-        return is_on_this_host or time.monotonic() - self._seen_alive > _CHANCE_TO_RENEW_SECONDS
+        is_dead = is_on_this_host and not _still_runs(holder)
+        return is_dead or time.monotonic() - self._seen_alive > _CHANCE_TO_RENEW_SECONDS
 
 
 @asynccontextmanager

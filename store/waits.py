@@ -121,6 +121,16 @@ def reason_to_stop(connection: Connection, cache: VersionCache, run_id: str, ste
     return "its parent run is ending" if is_ending else None
 
 
+def is_below_finally(connection: Connection, cache: VersionCache, run_id: str) -> bool:
+    """Whether a `finally` step has called the run, at any depth."""
+    run = runs.by_id(connection, run_id)
+    while run and run.parent_wait_id and (wait := by_id(connection, run.parent_wait_id)):
+        run = runs.by_id(connection, wait.run_id)
+        if run and cache.read(connection, run.workspace_id, run.digest).is_in_finally(wait.step_id):
+            return True
+    return False
+
+
 def reason_to_stop_waiting(connection: Connection, cache: VersionCache, wait_id: str) -> str | None:
     wait = by_id(connection, wait_id)
     return reason_to_stop(connection, cache, wait.run_id, wait.step_id) if wait else None

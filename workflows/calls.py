@@ -2,7 +2,7 @@
 
 import asyncio
 from datetime import timedelta
-from typing import Any
+from typing import Any, cast
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
@@ -12,11 +12,11 @@ from temporalio.exceptions import TimeoutError as TemporalTimeout
 from ..engine.definition import Step
 from ..engine.durations import parse_duration
 from ..engine.results import Result
-from .messages import BodyCall, summary
+from .messages import BodyCall, Continued, summary
 
 FLUSH, FINISH, YIELD_TASK = "stepwell.flushLog", "stepwell.finish", "stepwell.breathe"
 ANSWER, DECIDE, CANCEL_RUN = "stepwell.answer", "stepwell.decide", "stepwell.cancelRun"
-RECORD, NOTE = "stepwell.record", "stepwell.note"
+RECORD, NOTE, STOP = "stepwell.record", "stepwell.note", "stepwell.stop"
 RUN_PURE, EVALUATE, KEEP, AFTER_CANCEL = "stepwell.pure", "stepwell.evaluate", "stepwell.keep", "stepwell.afterCancel"
 
 
@@ -55,7 +55,7 @@ def body(step: Step, call: BodyCall) -> workflow.ActivityHandle[Any]:
     return workflow.start_activity(
         step.body_key or "",
         call,
-        result_type=list[Result],
+        result_type=cast(type, list[Result] | Continued),
         task_queue=step.queue,
         # The worker keeps a step's timeout, and a queue of its own may have none.
         schedule_to_start_timeout=timedelta(seconds=parse_duration(step.timeout))
@@ -66,6 +66,18 @@ def body(step: Step, call: BodyCall) -> workflow.ActivityHandle[Any]:
         retry_policy=_AGAIN,
         cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
         summary=summary(label_of(call)),
+    )
+
+
+def continued(step: Step, call: BodyCall, how: Continued) -> workflow.ActivityHandle[Any]:
+    """The rest of a long step, which activities/long_steps.py describes. No results mean: call it again."""
+    return workflow.start_activity(
+        step.body_key or "",
+        activity_id=how.continued_as,
+        result_type=list[Result],
+        start_to_close_timeout=_NO_LIMIT,
+        retry_policy=_AGAIN,
+        summary=summary(f"{label_of(call)}, continued"),
     )
 
 

@@ -3,17 +3,14 @@
 Read docs/changing-the-interpreter.md before you change what is called here, or in which order.
 """
 
-import asyncio
 from collections import OrderedDict
-from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeGuard
+from typing import TypeGuard
 
 from msgspec import Raw, json
 from temporalio import workflow
 
-from ..engine.compiled import Execution
-from ..engine.results import Failure, Result
+from ..engine.results import Result
 from ..engine.scheduler.commands import (
     Await,
     Cancel,
@@ -31,9 +28,10 @@ from ..engine.scheduler.machine import Scheduler
 from ..engine.scheduler.progress import Node, RunStatus
 from ..store.runlog import Entry, StatusEntry
 from . import calls
+from .body_calls import BodyCalls
 from .history import ContinueAsNewPolicy, Repeated, applies_from_now, was_reset
 from .host import InlineAnswer, InlineWork, current_host
-from .messages import BodyCall, ClauseCall, KeepCall, RecordCall, RunStart
+from .messages import ClauseCall, KeepCall, RecordCall, RunStart
 from .pending_calls import DeferredCall, PendingCalls, Signals, Waits
 
 _CALLS_AT_ONCE = 500
@@ -54,7 +52,7 @@ def cancel_reason() -> str | None:
 class Interpreter:
     def __init__(self, start: RunStart, signals: Signals) -> None:
         self._run, self._signals, self._host = start.run, signals, current_host()
-        self._compiled = compiled = self._host.compiled(start.run.workspace, start.run.digest)
+        compiled = self._host.compiled(start.run.workspace, start.run.digest)
         self.scheduler = Scheduler(compiled, start.event, start.input, start.progress, start.url)
         self._pending = PendingCalls()
         self._inline = InlineWork(start.run, compiled, self._host)
@@ -63,7 +61,7 @@ class Interpreter:
         self._queued: OrderedDict[int, Execute | Evaluate] = OrderedDict()
         self._queued_inline: OrderedDict[int, Execute | Evaluate] = OrderedDict()
         self._put_off: list[DeferredCall] = []
-        self._running: dict[int, workflow.ActivityHandle[Any]] = {}
+        self._bodies = BodyCalls(start.run, compiled, self._pending, self._body_returned)
         self._calls_this_task = 0
         self._iterations = 0
         """Since the workflow last let go of its thread."""
@@ -166,7 +164,7 @@ class Interpreter:
             self._put_off.append(deferred)
         else:
             self._calls_this_task += 1
-            self._pending.expect(deferred.call(), deferred.then)
+            self._pending.follow(deferred.call(), deferred.then)
 
     async def _block(self) -> None:
         pending = self._pending
@@ -280,48 +278,17 @@ class Interpreter:
             )
             pending.expect(clause, partial(pending.answer, request))
             return
-        call = BodyCall(self._run, work, workflow.info().run_id)
-        if self._compiled.traits[work.step].execution is Execution.ACTIVITY:
-            handle = calls.body(self._compiled.steps[work.step], call)
-        else:
-            handle = calls.local(calls.RUN_PURE, call, result=list[Result], label=calls.label_of(call))
-        self._running[request] = handle
-        pending.follow(handle, partial(self._returned, request, call))
+        self._bodies.start(request, work)
 
-    def _returned(self, request: int, call: BodyCall, handle: asyncio.Future[list[Result]]) -> None:
-        was_cancelled = self._running.pop(request, None) is None
-        traits, answer = self._compiled.traits[call.work.step], partial(self._pending.answer, request)
-        if not was_cancelled and calls.found_no_worker(handle):
-            self._time_out(call, answer)
-        elif not was_cancelled or not (handle.cancelled() or handle.exception()):
-            if traits.execution is Execution.ACTIVITY:
-                self._calls_this_task = 0
-            self._count(len(handle.result()) - 1)
-            answer(handle.result())
-        elif traits.idempotent:
-            answer([])
-        else:
-            self._pending.later(partial(calls.local, calls.AFTER_CANCEL, call, result=list[Result]), answer)
-
-    def _time_out(self, call: BodyCall, answer: Callable[[list[Result]], None]) -> None:
-        step = self._compiled.steps[call.work.step]
-        late = Failure(f"timed out after {step.timeout}, waiting for a worker on the queue '{step.queue}'")
-
-        def as_claimed(results: list[Result]) -> None:
-            """A worker may have begun it and died, and it is the one after that which never came."""
-            answer([Result(failure=result.failure or late) if result.cancelled else result for result in results])
-
-        if self._compiled.traits[step.id].idempotent:
-            answer([Result(failure=late)])
-        else:
-            self._pending.later(partial(calls.local, calls.AFTER_CANCEL, call, result=list[Result]), as_claimed)
+    def _body_returned(self, is_new_task: bool, more_results: int) -> None:
+        if is_new_task:
+            self._calls_this_task = 0
+        self._count(more_results)
 
     def _cancel(self, cancel: Cancel) -> None:
         if self._queued.pop(cancel.id, None) or self._queued_inline.pop(cancel.id, None):
             self._pending.answer(cancel.id, [])
-        elif not cancel.interrupt:
+        elif self._bodies.cancel(cancel.id, interrupt=cancel.interrupt) or not cancel.interrupt:
             return
-        elif handle := self._running.pop(cancel.id, None):
-            handle.cancel()
         elif not self._waits.cancel(cancel.id, cancel.force) and self._pending.timers.clear(cancel.id):
             self._pending.answer(cancel.id, False)

@@ -55,6 +55,23 @@ class BodyCall(Data):
     work: Execute
     execution: str | None = None
     """Temporal's id of the execution that made the call. A reset hands pending calls to a new one."""
+    may_continue: bool = False
+    """Whether the workflow takes `Continued` for an answer, as earlier releases' did not."""
+    is_again: bool = False
+    """It was a long step, and its worker has gone or has let it go."""
+
+
+class Continued(Data):
+    """In place of results: the step goes on, and its worker will complete the activity that has this id."""
+
+    continued_as: str
+
+
+class StopCall(Data):
+    """Names long steps by their first turns."""
+
+    calls: list[str] = []
+    unless_begun: list[str] = []
 
 
 class ClauseCall(Data):

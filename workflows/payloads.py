@@ -21,14 +21,14 @@ from temporalio.converter import (
     WithSerializationContext,
 )
 
-from .messages import ClauseCall, KeepCall, RecordCall, RunEnd, RunStart, WaitCall
+from .messages import ClauseCall, KeepCall, RecordCall, RunEnd, RunStart, StopCall, WaitCall
 
 LARGEST_PAYLOAD = 32 * 1024
 
 _JSON = b"json/plain"
 _VERSION, _LOCAL, _STORED = "stepwell-plan", "stepwell-local", "stepwell-stored"
 # The input of a local activity never reaches the server.
-_NEVER_SENT = (ClauseCall, KeepCall, RecordCall, RunEnd, WaitCall)
+_NEVER_SENT = (ClauseCall, KeepCall, RecordCall, RunEnd, StopCall, WaitCall)
 
 
 class PayloadStore(Protocol):

@@ -32,7 +32,7 @@ class Signals:
 
 class DeferredCall(NamedTuple):
     call: Callable[[], asyncio.Future[Any]]
-    then: Callable[[Any], object]
+    then: Callable[[asyncio.Future[Any]], object]
     wait_id: str | None
     """If it only asks for this wait's answer, which the next history can do as well."""
 
@@ -64,7 +64,12 @@ class PendingCalls:
         wait_id: str | None = None,
     ) -> None:
         """As `expect`, once the workflow task has room: Temporal terminates a run whose task passes 4 MB."""
-        self.deferred.append(DeferredCall(call, then, wait_id))
+        self.deferred.append(DeferredCall(call, lambda done: then(done.result()), wait_id))
+
+    def follow_later(
+        self, call: Callable[[], asyncio.Future[Any]], then: Callable[[asyncio.Future[Any]], object]
+    ) -> None:
+        self.deferred.append(DeferredCall(call, then, None))
 
     def take_returned(self) -> None:
         while self.returned:

@@ -159,6 +159,10 @@ class _DryRun(OfflineWorker):
             raise StepError(f"a dry run stops after {self.budget.spent}", fatal=True)
         return result
 
+    def call(self, turn: SimulatedTurn, body: Body, settings: dict[str, Json]) -> object:
+        call = super().call if body.built_in else self.services.users_bodies.call_in_dry_run
+        return call(turn, body, settings)
+
     def pass_over(self, turn: SimulatedTurn, body: Body) -> Result:
         settings = settings_so_far(turn, body)
         if not turn.unknown:

@@ -31,16 +31,18 @@ class OfflineWorker:
         if turn.unknown or not runs_offline(body, turn.step):
             return self.pass_over(turn, body)
         settings = turn.settings(body)
+        result = turn.conclude(self.call(turn, body, settings), pack_whole, began=now, now=now)
+        result.input = settings
+        return result
+
+    def call(self, turn: SimulatedTurn, body: Body, settings: dict[str, Json]) -> object:
         try:
             returned = body.function(**turn.arguments(body, settings))
-            returned = asyncio.run(returned) if body.is_async else returned
+            return asyncio.run(returned) if body.is_async else returned
         except StepError:
             raise
         except (Exception, SystemExit) as error:
             raise StepError(failure_of(error).message) from error
-        result = turn.conclude(returned, pack_whole, began=now, now=now)
-        result.input = settings
-        return result
 
     def evaluate(self, turn: SimulatedTurn, clause: Clause) -> Result:
         if not (source := next(iter(turn.unknown.values()), None)):

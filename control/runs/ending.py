@@ -11,7 +11,7 @@ from ...engine.results import GATE, Failure, Result, shorten
 from ...engine.scheduler.progress import OPEN_STEP, Ending, Progress, RunProgress, RunStatus, StepStatus
 from ...engine.scheduler.rewind import is_finished, progress_from_log
 from ...engine.values import is_small, map_of, size_of
-from ...store import claims, nodes, outbox, runs, waits
+from ...store import claims, long_steps, nodes, outbox, runs, waits
 from ...store.tables.runs import PipelineRun
 from ...store.values import RunValues, ValueStore
 from ...store.versions import VersionCache
@@ -59,6 +59,7 @@ def finish_run(connection: Connection, services: Services, end: RunEnd) -> Endin
     )
     runs.keep_result(connection, run.id, end.state, end.progress)
     nodes.close_log(connection, run, end.last_seq, now)
+    long_steps.remove_all_of_run(connection, run.id)
     if ending.status is not RunStatus.COMPLETED:
         # An interrupted step may have opened a wait, or made a child, that the workflow never heard of.
         waits.close_all(connection, run.id)

@@ -43,6 +43,8 @@ class NodeView(TypedDict):
     finishedAt: str | None
     childRunId: str | None
     kept: bool
+    waitingFor: str | None
+    """What its worker lacks, if it cannot begin yet."""
     progress: dict[str, Json] | None
     costUsd: float | None
     tokens: int
@@ -108,6 +110,7 @@ def _node_view(run_id: str, row: StoredNode, spent: dict[str, Spent], depth: int
         "childRunId": node.child_run,
         "kept": node.kept,
         "progress": row.live["progress"] if row.live else None,
+        "waitingFor": row.live.get("waitingFor") if row.live and node.status is StepStatus.RUNNING else None,
         "costUsd": usd,
         "tokens": tokens,
     }

@@ -196,6 +196,28 @@ claims = table_of(
     Column("result", Packed(Result)),
 )
 
+
+class LongStep(NamedTuple):
+    id: str
+    """Also that of the activity on which its workflow waits."""
+    workspace_id: str
+    run_id: str
+    execution: str
+    call_id: str
+    queue: str
+    worker: str
+    state: str
+
+
+long_steps = table_of(
+    "long_steps",
+    LongStep,
+    Column("id", String, primary_key=True),
+    Index(None, "run_id"),
+    Index(None, "call_id"),
+    Index(None, "worker", "state"),
+)
+
 # As text, since SQLite uses a partial index only for a query that repeats its very words.
 NOT_FIRED = text("coalesce(argument, '') <> 'fired'")
 

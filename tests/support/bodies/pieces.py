@@ -2,6 +2,9 @@ from stepwell import StepContext, body
 from stepwell.features.activepieces.key_values import KeyValues
 from stepwell.features.activepieces.node.connections import connection_value
 
+# These stand for built-in bodies, which run in the worker and are known by their module.
+__name__ = "stepwell.test_pieces"
+
 
 @body("test.connection")
 async def connection(context: StepContext, name: str):

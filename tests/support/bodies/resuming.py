@@ -1,6 +1,9 @@
 from stepwell import StepContext, StepResult, body
 from stepwell.engine.bodies import Suspend
 
+# These stand for built-in bodies, which run in the worker and are known by their module.
+__name__ = "stepwell.test_resuming"
+
 
 @body("test.resuming", idempotent=False)
 def resuming(context: StepContext, waits: list[float | str]):

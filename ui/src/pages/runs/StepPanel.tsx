@@ -122,7 +122,7 @@ export function StepPanel({ run, definition, stepId, place, onSelect, onClose }:
 function Result({ node, live, onSelect }: { node: Node; live: boolean; onSelect: Props["onSelect"] }) {
   const remark = {
     skipped: "It was skipped: no live edge led here, or its “when” was false.",
-    running: "It is running.",
+    running: node.waitingFor ? `It is waiting for ${node.waitingFor}. Its timeout has not begun.` : "It is running.",
     suspended: "It is waiting.",
     completed: "It gave no output.",
     cancelled: "It was cancelled.",

@@ -1,0 +1,191 @@
+"""Calls a user's body in a host, and answers its `StepContext`."""
+
+import sys
+import time
+from collections.abc import Callable, Hashable
+from functools import partial
+from typing import Any
+
+import psutil
+
+from ...control.outages import retry_while_down_now
+from ...engine.bodies import Body, StepResult, Suspend
+from ...engine.errors import OutcomeUnknown, StepError
+from ...engine.invocation import Invocation, checked
+from ...engine.jsondata import Json
+from ...engine.limits import MB
+from ...formats.registry import Registry
+from ...settings import Settings
+from ..context import WorkerContext
+from ..threads import Interruption, StepInterrupted, within
+from .host import described
+from .pool import ForkServer, Host, HostPool
+from .protocol import Channel
+
+_KNOWN_AT_ONCE = ("workspace_id", "run_id", "attempt", "opening_id", "may_return")
+_BEHIND_SECONDS = 0.02
+_DRY_RUN_SECONDS = 30
+_MISSING = object()
+
+
+class UsersBodies:
+    def __init__(self, settings: Settings, registry: Registry) -> None:
+        self._registry = registry
+        files = {name: text.decode("latin-1") for name, text in registry.body_files.items()}
+        program = [sys.executable, "-P", "-m", f"{__package__}.bodies"]
+        self._forks = ForkServer(program, {"path": sys.path, "files": files})
+        limit = settings.body_memory_mb * MB if settings.body_memory_mb else psutil.virtual_memory().total // 2
+        self._pool = HostPool(self._forks, limit)
+
+    def warm_up(self) -> None:
+        """May block."""
+        if self._registry.body_sources:
+            with self._pool.lend("", None) as host:
+                host.give_back(host.open(), is_sound=True)
+
+    def close(self) -> None:
+        self._forks.close()
+
+    def call(self, context: Invocation, body: Body, settings: Json, interruption: Interruption) -> StepResult:
+        """Blocks. Sets the context's `body_began` and `body_returned`."""
+        request = {
+            "body": body.key,
+            "source": self._registry.body_sources[body.key],
+            "settings": checked(settings, "the settings")[0],
+            "follow": not context.traits.idempotent or bool(context.step.artifacts),
+            "context": _known_of(context) if body.context_parameter else None,
+        }
+        # Only calls that may run again share a host, and only with calls of the same step.
+        group: Hashable = None
+        if context.traits.idempotent:
+            group = context.workspace_id, context.compiled.definition.id, context.step.id
+        while True:
+            call = _Call(context, request, interruption)
+            with interruption.instead(call.interrupt, call.kill), self._pool.lend(body.key, group) as host:
+                if result := call.make(host):
+                    return result
+            group = None
+
+    def call_in_dry_run(self, context: Invocation, body: Body, settings: Json) -> StepResult:
+        try:
+            return within(_DRY_RUN_SECONDS, partial(self.call, context, body, settings))
+        except TimeoutError:
+            raise StepError(f"a dry run gives a body {_DRY_RUN_SECONDS} s, and it took longer", retry=False) from None
+
+
+def _known_of(context: Invocation) -> dict[str, Json]:
+    key = context.idempotency_key if isinstance(context, WorkerContext) else None
+    return {name: getattr(context, name) for name in _KNOWN_AT_ONCE} | {"key": key}
+
+
+class _Call:
+    def __init__(self, context: Invocation, request: dict[str, Json], interruption: Interruption) -> None:
+        self._context, self._request, self._interruption = context, request, interruption
+        self._running: tuple[Host, Channel] | None = None
+        self._raised: dict[int, Exception] = {}
+
+    def interrupt(self) -> None:
+        if running := self._running:
+            running[0].interrupt(running[1])
+
+    def kill(self) -> None:
+        if running := self._running:
+            running[0].kill("was killed, since a call in it did not stop when it was told to")
+
+    def make(self, host: Host) -> StepResult | None:
+        """None if it is to be made again, since another call may be what ended the host."""
+        context, sharers = self._context, host.sharers - (host.calls > 1)
+        try:
+            ending, value, has_leftovers = self._converse(host)
+        except (EOFError, ConnectionError):
+            cause = host.end()
+            self._interruption.check()
+            if host.sharers != sharers:
+                context.log(f"A process that it shared with other calls of this step {cause}. It runs again, alone.")
+                return None
+            if host.last_words:
+                context.log(host.last_words.strip())
+            raise (OutcomeUnknown if context.body_began else StepError)(f"the body's process {cause}") from None
+        if has_leftovers:
+            host.only_for = self._request["body"]
+        host.retire_if_leaking(self._request["body"], has_failed=ending == "failure")
+        self._interruption.check()
+        if ending == "failure":
+            raise self._error(value)
+        return StepResult(suspend=Suspend(**value["suspend"])) if "suspend" in value else StepResult(**value)
+
+    def _converse(self, host: Host) -> list[Any]:
+        channel, context, is_sound = retry_while_down_now(partial(self._open, host)), self._context, False
+        self._running = host, channel
+        try:
+            self._interruption.check()
+            context.body_began = not self._request["follow"]
+            channel.send(self._request)
+            while (message := channel.receive())[0] not in ("result", "failure"):
+                self._take(channel, message)
+            is_sound = True
+            return message
+        except StepInterrupted:
+            raise
+        except BaseException:
+            # The body may be going on, with nobody to hear of its end.
+            host.kill()
+            raise
+        finally:
+            self._running = None
+            host.give_back(channel, is_sound=is_sound and not self._interruption.has_come)
+
+    def _open(self, host: Host) -> Channel:
+        self._interruption.check()
+        return host.open()
+
+    def _take(self, channel: Channel, message: list[Any]) -> None:
+        context = self._context
+        match message:
+            case ["began"]:
+                context.body_began = True
+            case ["returned"]:
+                context.body_returned = True
+            case ["write", stream, text]:
+                context.write(stream, text)
+                while isinstance(context, WorkerContext) and context.kept_log.should_wait:
+                    if self._interruption.has_come:
+                        break
+                    time.sleep(_BEHIND_SECONDS)
+            case ["progress", done, total, text]:
+                context.progress(done, total, text)
+            case ["ask", number, member, arguments, named]:
+                try:
+                    value, failure = _ANSWERS[member](context, *arguments, **named), None
+                except Exception as error:
+                    value, failure, self._raised[number] = None, described(error), error
+                channel.send(number, value, failure)
+
+    def _error(self, failure: dict[str, Any]) -> Exception:
+        if failure["traceback"]:
+            self._context.log(failure["traceback"])
+        facts = failure["error"]
+        kind: type[StepError] = OutcomeUnknown if facts.pop("kind") == "OutcomeUnknown" else StepError
+        raised, self._raised = self._raised, {}
+        return raised.get(failure["origin"]) or kind(facts.pop("message"), **facts)
+
+
+def _read(context: Invocation, name: str) -> list[Json]:
+    return [] if (value := context.read(name, _MISSING)) is _MISSING else [value]
+
+
+def _patiently(answer: Callable[..., Json]) -> Callable[..., Json]:
+    return lambda *given: retry_while_down_now(partial(answer, *given))
+
+
+_ANSWERS: dict[str, Callable[..., Json]] = {
+    "step": lambda context: context.step.model_dump(mode="json", exclude_unset=True),
+    "idempotency_key": lambda context: context.idempotency_key,
+    "environment": lambda context: dict(context.environment),
+    "read": _read,
+    "run_dir": _patiently(lambda context: str(context.run_dir)),
+    "render_with": _patiently(lambda context, template, names: context.render_with(template, names)),
+    "secret": _patiently(lambda context, name: context.secret(name)),
+    "check_budget": lambda context: context.check_budget(),
+    "report_cost": lambda context, usd, **named: context.report_cost(usd, **named),
+}

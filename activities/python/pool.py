@@ -1,0 +1,312 @@
+"""A worker's hosts: which one a call gets, and when one is ended."""
+
+import json
+import os
+import signal
+import socket
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+
+import psutil
+
+from ...engine.errors import StepError
+from ...engine.jsondata import Json
+from ...engine.limits import MB
+from ..processes.launcher import Process, signal_name
+from .forks import STILL_RUNS
+from .protocol import Channel, receive_number, send_number
+
+_HOSTS_BEFORE_SHARING = 8
+_SMALL_BYTES = 64 * MB
+_LEAK_BYTES = 256 * MB
+_IDLE_SECONDS, _IDLE_SECONDS_IF_LARGE = 60, 5
+_MEASURE_AFTER_SECONDS = 0.02
+_WATCH_SECONDS = 0.5
+_REAP_SECONDS = 2
+
+
+class ForkServer:
+    """Starts on first use, and again if it has been killed."""
+
+    def __init__(self, command: Sequence[str], given: Json) -> None:
+        self._command, self._given = command, json.dumps(given).encode()
+        self._lock = threading.Lock()
+        self._control: socket.socket | None = None
+        self._processes: list[Process] = []
+        """Also those that died, whose hosts may still be at work in their sessions."""
+        self._children: set[int] = set()
+
+    def fork(self, connection: socket.socket) -> int:
+        with self._lock:
+            pid = self._ask(0, connection)
+            if pid is None:
+                self._start()
+                pid = self._ask(0, connection)
+            if pid is None:
+                raise StepError("no process for Python could be started. The worker's log says why")
+            if pid < 0:
+                raise OSError(-pid, os.strerror(-pid))
+            self._children.add(pid)
+            return pid
+
+    def exit_code(self, pid: int) -> int | None:
+        """Of a host that has been killed. None if that cannot be known."""
+        deadline = time.monotonic() + _REAP_SECONDS
+        while time.monotonic() < deadline:
+            with self._lock:
+                if (code := self._ask(pid) if pid in self._children else None) != STILL_RUNS:
+                    self._children.discard(pid)
+                    return code
+            time.sleep(0.002)
+        return None
+
+    def close(self) -> None:
+        with self._lock:
+            for process in self._processes:
+                process.kill()
+            self._disconnect()
+
+    def _ask(self, number: int, attached: socket.socket | None = None) -> int | None:
+        if self._control:
+            with suppress(EOFError, ConnectionError):
+                send_number(self._control, number, attached)
+                return receive_number(self._control)[0]
+            self._disconnect()
+        return None
+
+    def _disconnect(self) -> None:
+        if self._control:
+            self._control.close()
+        self._control = None
+        self._children.clear()
+
+    def _start(self) -> None:
+        with _socket_pair() as (control, theirs), _socket_pair() as (feed, stdin), feed:
+            command = [*self._command, str(theirs.fileno())]
+            streams = {"stdin": stdin.fileno(), "stdout": 1, "stderr": 2}
+            self._processes.append(
+                Process(
+                    command, env=os.environ, cwd=Path(), pass_fds=[theirs.fileno()], lock=None, sandbox=None, **streams
+                )
+            )
+            stdin.close()
+            with suppress(ConnectionError):
+                feed.sendall(self._given)
+            self._control = control
+
+
+@contextmanager
+def _socket_pair() -> Iterator[tuple[socket.socket, socket.socket]]:
+    """Ours stays open unless something is raised."""
+    ours, theirs = socket.socketpair()
+    with theirs:
+        try:
+            yield ours, theirs
+        except BaseException:
+            ours.close()
+            raise
+
+
+class Host:
+    """It is forked when its first channel is opened."""
+
+    def __init__(self, forks: ForkServer) -> None:
+        self.calls = 0
+        self.sharers = 0
+        """How often a call has joined another."""
+        self.group: Hashable = None
+        """Whose calls may join those that it has."""
+        self.only_for: str | None = None
+        """The body that left threads or tasks behind in it."""
+        self.is_retired = False
+        self.used_at = self._measured_at = time.monotonic()
+        self.growth = 0
+        """Bytes since its fork, as last measured."""
+        self.last_words = ""
+        """Python's stack at a crash."""
+        self._forks, self._lock = forks, threading.RLock()
+        self._process: psutil.Process | None = None
+        self._control: socket.socket | None = None
+        self._channels: dict[Channel, int] = {}
+        self._spare: list[Channel] = []
+        self._numbers = count()
+        self._first_size = self._settled_growth = 0
+        self._bodies: set[str] = set()
+        self._cause: str | None = None
+        self._is_killed = self._is_reaped = False
+
+    @property
+    def is_usable(self) -> bool:
+        return not self.is_retired and all(channel.is_quiet for channel in self._spare)
+
+    def open(self) -> Channel:
+        with self._lock:
+            if self._is_killed:
+                raise EOFError
+            if self._spare:
+                return self._spare.pop()
+            control = self._control or self._start()
+        with _socket_pair() as (ours, theirs):
+            send_number(control, number := next(self._numbers), theirs)
+            self._channels[channel := Channel(ours)] = number
+            return channel
+
+    def give_back(self, channel: Channel, *, is_sound: bool) -> None:
+        with self._lock:
+            if is_sound and not (self._spare or self._is_killed):
+                self._spare.append(channel)
+            else:
+                del self._channels[channel]
+                channel.close()
+
+    def interrupt(self, channel: Channel) -> None:
+        """Never blocks. A host that does not take it is stuck, and is killed soon after."""
+        with suppress(OSError, KeyError):
+            assert self._control
+            send_number(self._control, self._channels[channel])
+
+    def kill(self, cause: str | None = None) -> None:
+        """Never blocks. Its calls find their channels cut."""
+        self.is_retired = True
+        if self._process and not self._is_killed:
+            self._is_killed, self._cause = True, cause
+            with suppress(OSError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+            for channel in list(self._channels):
+                channel.cut()
+
+    def end(self) -> str:
+        """Kills and reaps it, and says what became of it."""
+        with self._lock:
+            self.kill()
+            if self._process and self._control and not self._is_reaped:
+                self._is_reaped, code = True, self._forks.exit_code(self._process.pid)
+                if code is not None and not self._cause:
+                    self._cause = f"was killed by {signal_name(code)}" if code < 0 else f"exited with status {code}"
+                with self._control, suppress(OSError):
+                    self.last_words = self._control.recv(64 * 1024, socket.MSG_DONTWAIT).decode(errors="replace")
+                while self._spare:
+                    self.give_back(self._spare.pop(), is_sound=False)
+            return self._cause or "died"
+
+    def measure(self) -> None:
+        """Also notices the death of a host whose children keep its channels open."""
+        if self._process and not self._is_killed:
+            self._measured_at, size = time.monotonic(), 0
+            with suppress(psutil.Error):
+                size = self._process.memory_info().rss
+            self.growth = size - self._first_size
+            if not size:
+                self.kill()
+
+    def retire_if_leaking(self, body: str, *, has_failed: bool) -> None:
+        """What a body's first call keeps may be a cache, such as a model. What later calls add is taken for a leak."""
+        is_first = body not in self._bodies
+        if is_first or has_failed or time.monotonic() - self._measured_at > _MEASURE_AFTER_SECONDS:
+            self.measure()
+        if is_first and not has_failed:
+            self._bodies.add(body)
+            self._settled_growth = self.growth
+        if self.growth - self._settled_growth > (_SMALL_BYTES if has_failed else _LEAK_BYTES):
+            self.is_retired = True
+
+    def _start(self) -> socket.socket:
+        with _socket_pair() as (control, theirs):
+            process = psutil.Process(self._forks.fork(theirs))
+            self._first_size = process.memory_info().rss
+            self._process, self._control = process, control
+            return control
+
+
+class HostPool:
+    def __init__(self, forks: ForkServer, memory_bytes: int) -> None:
+        self._forks, self._memory_bytes = forks, memory_bytes
+        self._lock = threading.Lock()
+        self._idle: list[Host] = []
+        """The latest to be used comes last."""
+        self._busy: defaultdict[Hashable, list[Host]] = defaultdict(list)
+        self._watcher: threading.Thread | None = None
+
+    @contextmanager
+    def lend(self, body: str, group: Hashable) -> Iterator[Host]:
+        """Calls of one group share hosts once they have several. A call with no group has a host to itself."""
+        with self._lock:
+            host = self._choose(body, group)
+            host.calls += 1
+            if not self._watcher:
+                self._watcher = threading.Thread(target=self._watch, name="python-hosts", daemon=True)
+                self._watcher.start()
+        try:
+            yield host
+        finally:
+            if self._take_back(host):
+                host.end()
+
+    def _choose(self, body: str, group: Hashable) -> Host:
+        busy = self._busy[group]
+        if (
+            group is not None
+            and len(open_to_more := [one for one in busy if not one.is_retired]) >= _HOSTS_BEFORE_SHARING
+        ):
+            host = min(open_to_more, key=lambda one: one.calls)
+            host.sharers += 1
+            return host
+        fitting = (one for one in reversed(self._idle) if one.only_for in (None, body) and one.is_usable)
+        if warm := next(fitting, None):
+            self._idle.remove(warm)
+        busy.append(host := warm or Host(self._forks))
+        host.group = group
+        return host
+
+    def _take_back(self, host: Host) -> bool:
+        """Whether it is to be ended."""
+        with self._lock:
+            host.calls -= 1
+            if host.calls:
+                return False
+            self._busy[host.group].remove(host)
+            if not self._busy[host.group]:
+                del self._busy[host.group]
+            if not host.is_retired:
+                host.used_at = time.monotonic()
+                self._idle.append(host)
+            return host.is_retired
+
+    def _watch(self) -> None:
+        """For as long as there is more to watch than one warm host."""
+        while True:
+            time.sleep(_WATCH_SECONDS)
+            with self._lock:
+                hosts = [*self._idle, *(host for group in self._busy.values() for host in group)]
+                if len(hosts) <= 1 and not self._busy:
+                    self._watcher = None
+                    return
+            for host in hosts:
+                host.measure()
+            if sum(host.growth for host in hosts if not host.is_retired or host.calls) > self._memory_bytes:
+                self._make_room(hosts)
+            for host in self._take_unwanted():
+                host.end()
+
+    def _make_room(self, hosts: list[Host]) -> None:
+        largest = max(hosts, key=lambda host: host.growth)
+        with self._lock:
+            largest.kill(
+                f"was killed by SIGKILL at {largest.growth // MB:,} MB, since the worker's Python bodies "
+                f"had passed STEPWELL_BODY_MEMORY_MB ({self._memory_bytes // MB:,})"
+            )
+
+    def _take_unwanted(self) -> list[Host]:
+        def has_expired(host: Host) -> bool:
+            seconds = _IDLE_SECONDS_IF_LARGE if host.growth > _SMALL_BYTES else _IDLE_SECONDS
+            return host is not self._idle[-1] and time.monotonic() - host.used_at > seconds
+
+        with self._lock:
+            unwanted = [host for host in self._idle if has_expired(host) or not host.is_usable]
+            self._idle = [host for host in self._idle if host not in unwanted]
+        return unwanted
