@@ -1,5 +1,6 @@
 """What the log keeps of the text of one attempt: its beginning and its end."""
 
+import time
 from collections import deque
 from collections.abc import Callable
 
@@ -12,6 +13,25 @@ _QUIET_BYTES = 64 * 1024
 """An attempt that has written no more is not why the store is behind, and is never held up or cut for it."""
 _SMALLEST_CUT = 8 * 1024
 """Or each short line would have a long text before it copied anew."""
+_FLOOD_SHARE = 0.1
+_READ_SECONDS = 0.00003
+"""What the worker and the system spend on one read, before the log sees it."""
+_AHEAD_SECONDS = 0.02
+
+
+class _Floods:
+    """Output that is past the log's limit and is no value is read in a small share of the worker's time."""
+
+    def __init__(self) -> None:
+        self._taken_until = 0.0
+
+    def next_read(self, spent: float) -> float:
+        """When a reader that has just spent that long may read again. Timers are too coarse for each single read."""
+        self._taken_until = max(self._taken_until, time.monotonic()) + (spent + _READ_SECONDS) / _FLOOD_SHARE
+        return self._taken_until - _AHEAD_SECONDS
+
+
+FLOODS = _Floods()
 
 
 class AttemptLog:

@@ -4,14 +4,16 @@ import asyncio
 import time
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from sqlalchemy.exc import OperationalError
 
 from ..control.events.emitting import open_step_wait
-from ..control.outages import retry_while_down_now
+from ..control.outages import on_shortage, retry_while_down_now
 from ..control.services import Services
+from ..control.shortages import is_shortage, shortage, shortage_in
 from ..engine.bodies import Body
 from ..engine.compiled import CompiledPipeline
 from ..engine.durations import parse_duration
@@ -32,6 +34,7 @@ from .threads import Interruption, Threads
 _SLICE_BYTES = 512 * 1024
 _SHOW_LIVE_AFTER = 0.3
 _STAY_IN_THREAD_SECONDS = 0.1
+_SHORTAGE_TRIES, _SHORTAGE_PAUSE_SECONDS = 3, 0.5
 _THREADS_A_SLOT, _SPARE_THREADS = 4, 100
 """There are three kinds of slot, and a thread may outlast its step."""
 
@@ -82,9 +85,10 @@ class Slice:
     async def _attempt(self) -> Result:
         limit = self._scope.step.timeout
         timeout = asyncio.timeout(parse_duration(limit) if limit else None)
+        on_shortage.set(partial(asyncio.get_running_loop().call_soon_threadsafe, _postpone, timeout))
         try:
             async with timeout:
-                result = await self._call()
+                result = await self._call_through_shortages()
             if result.wait and not result.wait.is_timer:
                 services = self._scope.services
                 await services.transact(open_step_wait, services, self._turn.context, result.wait)
@@ -102,6 +106,25 @@ class Slice:
             if not isinstance(error, StepwellError):
                 context.log(users_traceback(error))
             return Result(failure=failure_of(error, idempotent=idempotent))
+
+    async def _call_through_shortages(self) -> Result:
+        """An idempotent step that fails for want of disk or descriptors waits, and runs again in the same attempt."""
+        settings, unexplained = self._scope.services.settings, 0
+        while True:
+            try:
+                return await self._call()
+            except Exception as error:
+                # It may be another disk, of which nobody here can tell when it is free again.
+                if not (self._turn.context.traits.idempotent and is_shortage(error)) or unexplained > _SHORTAGE_TRIES:
+                    raise
+                self._turn.context.log(f"It will run again, since {shortage_in(error)}.")
+            unexplained += 1
+            while True:
+                on_shortage.get()(_SHORTAGE_PAUSE_SECONDS)
+                await asyncio.sleep(_SHORTAGE_PAUSE_SECONDS)
+                if not shortage(settings):
+                    break
+                unexplained = 0
 
     async def _call(self) -> Result:
         key, turn, threads = self._scope.step.body_key or "", self._turn, self._threads
@@ -182,6 +205,13 @@ class _RunningTurn:
                 result.failure.retry = False
         result.input, result.started_at, result.finished_at = context.input, self.began, time.time()
         return result
+
+
+def _postpone(timeout: asyncio.Timeout, seconds: float) -> None:
+    # It may be over by now.
+    with suppress(RuntimeError):
+        if (when := timeout.when()) is not None:
+            timeout.reschedule(when + seconds)
 
 
 def _is_store_outage(error: BaseException) -> bool:

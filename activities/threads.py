@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from typing import TypeVar
 
 from ..control.threads import raise_in
@@ -85,8 +86,8 @@ class Threads:
 
     async def call(self, work: Callable[[], T], interruption: Interruption | None = None) -> T:
         """A cancel interrupts the work."""
-        interruption = interruption or Interruption()
-        outcome = asyncio.wrap_future(self._pool.submit(interruption.run, work))
+        interruption, context = interruption or Interruption(), copy_context()
+        outcome = asyncio.wrap_future(self._pool.submit(lambda: context.run(interruption.run, work)))
         try:
             return await asyncio.shield(outcome)
         except asyncio.CancelledError:

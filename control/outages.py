@@ -8,6 +8,7 @@ import logging
 import math
 import time
 from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
 from typing import TypeAlias, TypeVar
 
 from sqlalchemy import Connection
@@ -24,6 +25,9 @@ Say: TypeAlias = Callable[[str], object]
 """Is told once of each shortage that is waited for. It is usually a step's `log`."""
 
 _PAUSE_SECONDS = 0.5
+
+on_shortage: ContextVar[Callable[[float], object]] = ContextVar("on_shortage", default=lambda seconds: None)
+"""Is told of each pause for a shortage before it begins, so that a step's timeout can leave it out."""
 
 
 class NotYet(Refused):
@@ -74,6 +78,8 @@ class _Outage:
         left = self._deadline - time.monotonic()
         if not (short or isinstance(error, NotYet | OperationalError)) or left <= 0:
             return False
+        if short:
+            on_shortage.get()(_PAUSE_SECONDS)
         if short and self._say and short not in self._logged:
             self._logged.add(short)
             self._say(f"Waiting, since {short}.")

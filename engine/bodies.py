@@ -107,10 +107,10 @@ class StepContext(Protocol):
         """A workspace secret. From then on it is masked in this step's log, error and output."""
 
     def log(self, message: object) -> None:
-        """Adds a line to the step's log. Never blocks."""
+        """Adds a line to the step's log. A user's body that logs faster than the store can follow is slowed."""
 
     def write(self, stream: Stream, text: str) -> None:
-        """Adds text to the step's log as it is, with no newline. Never blocks."""
+        """Adds text to the step's log as it is, with no newline."""
 
     def progress(self, done: float, total: float | None = None, message: str = "") -> None:
         """Says how far a long step has come."""
@@ -122,7 +122,7 @@ class StepContext(Protocol):
         """Adds what was paid, or None for an unknown price. Then fails the run if it was past its budget. May block."""
 
     def service(self, kind: type[Service]) -> Service:
-        """Makes one of Stepwell's own services for this step, as `kind(services, context)`. Only on a worker."""
+        """Makes one of Stepwell's own services for this step, as `kind(services, context)`. Not for users' bodies."""
 
 
 def for_settings(fact: BySettings[T], settings: Settings) -> T:

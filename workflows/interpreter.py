@@ -3,6 +3,7 @@
 Read docs/changing-the-interpreter.md before you change what is called here, or in which order.
 """
 
+import time
 from collections import OrderedDict
 from functools import partial
 from typing import TypeGuard
@@ -41,6 +42,7 @@ _CALLS_A_TASK = 60
 _YIELD_AFTER_ITERATIONS = 600
 _COMMANDS_AN_ITERATION = 6
 _BYTES_A_RECORD = 1024 * 1024
+_SECONDS_A_RECORD = 0.25
 _RECORD = json.Decoder(list[tuple[int, InlineAnswer]])
 
 
@@ -135,12 +137,14 @@ class Interpreter:
 
         is_replaying, steps, size = workflow.unsafe.is_replaying(), dict[str, None](), 0
         answers: list[bytes] = []
+        # The clock only decides how much is recorded, and a replay follows the record.
+        until = time.monotonic() + _SECONDS_A_RECORD
         while not is_replaying and queued and self._iterations < _YIELD_AFTER_ITERATIONS and size < _BYTES_A_RECORD:
             request, work = next(iter(queued.items()))
             answer = self._inline.compute(work, now)
             answers.append(json.encode((request, answer)))
             steps[work.step], size = None, size + len(answers[-1])
-            if not take(request, answer):
+            if not take(request, answer) or time.monotonic() > until:
                 break
         record = RecordCall(Raw(b"[%b]" % b",".join(answers)))
         recorded = await calls.local(calls.RECORD, record, result=Raw, label=", ".join(steps))

@@ -14,6 +14,7 @@ from ...engine.bodies import StepContext
 from ...engine.errors import StepError
 from ...engine.jsondata import Json, as_text
 from ...engine.limits import MB, VALUE_BYTES
+from ..attempt_log import FLOODS
 from ..context import WorkerContext
 from ..excerpts import tail
 from .held_output import HeldOutput
@@ -24,24 +25,6 @@ _ABOVE_SCRIPTS_OWN = 100
 _CHANNELS: tuple[Channel, ...] = ("stdout", "stderr")
 _TAIL_CHARS = 1_500
 _UNNEEDED_BYTES = MB
-_FLOOD_SHARE = 0.1
-_READ_SECONDS = 0.00003
-"""What the event loop and the system spend on one read, before `Capture` sees it."""
-
-
-class _Floods:
-    """Output that is past the log's limit and is no value is read in a small share of the event loop's time."""
-
-    def __init__(self) -> None:
-        self._taken_until = 0.0
-
-    def next_read(self, spent: float) -> float:
-        """When a reader that has just spent that long may read again. Timers are too coarse for each single read."""
-        self._taken_until = max(self._taken_until, time.monotonic()) + (spent + _READ_SECONDS) / _FLOOD_SHARE
-        return self._taken_until - _POLL_SECONDS
-
-
-_FLOODS = _Floods()
 
 
 def step_variables(ctx: StepContext, extra: Mapping[str, Json]) -> dict[str, str]:
@@ -120,7 +103,7 @@ class Capture:
         began = time.thread_time()
         self._log(channel, self._decoders[channel].decode(data))
         if self._kept_log and self._kept_log.is_full and channel not in self._needed:
-            self._next_read[channel] = _FLOODS.next_read(time.thread_time() - began)
+            self._next_read[channel] = FLOODS.next_read(time.thread_time() - began)
         if (held := self._held.get(channel)) is None:
             return
         held.add(data)

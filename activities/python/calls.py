@@ -9,13 +9,14 @@ from typing import Any
 import psutil
 
 from ...control.outages import retry_while_down_now
-from ...engine.bodies import Body, StepResult, Suspend
+from ...engine.bodies import Body, StepResult, Stream, Suspend
 from ...engine.errors import OutcomeUnknown, StepError
 from ...engine.invocation import Invocation, checked
 from ...engine.jsondata import Json
 from ...engine.limits import MB
 from ...formats.registry import Registry
 from ...settings import Settings
+from ..attempt_log import FLOODS
 from ..context import WorkerContext
 from ..threads import Interruption, StepInterrupted, within
 from .host import described
@@ -147,11 +148,7 @@ class _Call:
             case ["returned"]:
                 context.body_returned = True
             case ["write", stream, text]:
-                context.write(stream, text)
-                while isinstance(context, WorkerContext) and context.kept_log.should_wait:
-                    if self._interruption.has_come:
-                        break
-                    time.sleep(_BEHIND_SECONDS)
+                self._write(stream, text)
             case ["progress", done, total, text]:
                 context.progress(done, total, text)
             case ["ask", number, member, arguments, named]:
@@ -160,6 +157,15 @@ class _Call:
                 except Exception as error:
                     value, failure, self._raised[number] = None, described(error), error
                 channel.send(number, value, failure)
+
+    def _write(self, stream: Stream, text: str) -> None:
+        """While this waits nothing more is read, so a body that logs without end waits too, as a script does."""
+        context, began = self._context, time.thread_time()
+        context.write(stream, text)
+        if isinstance(context, WorkerContext):
+            next_read = FLOODS.next_read(time.thread_time() - began) if context.kept_log.is_full else 0
+            while (context.kept_log.should_wait or time.monotonic() < next_read) and not self._interruption.has_come:
+                time.sleep(_BEHIND_SECONDS)
 
     def _error(self, failure: dict[str, Any]) -> Exception:
         if failure["traceback"]:

@@ -1,6 +1,5 @@
 """`pipeline.bashScript`. The script and its values go down a pipe, never into argv, the environment or a file."""
 
-import asyncio
 import re
 from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, closing
@@ -87,6 +86,7 @@ async def bash_script(
     from ...activities.processes.launcher import Channel, StepLock, run_process, signal_name
     from ...activities.processes.step_io import Capture, step_lock, step_variables
     from ...control.outages import retry_call_while_down, retry_while_down
+    from ...control.rendering.steps import in_template_thread
     from .confining import Script, ScriptStarter, Start
 
     def prepare() -> tuple[Compiled, dict[str, Json], bytes]:
@@ -94,7 +94,7 @@ async def bash_script(
         values = {slot.source: ctx.render(slot.source) for slot in compiled.slots}
         return compiled, values, bash_input(compiled, values.__getitem__)
 
-    preparing = asyncio.to_thread(prepare) if "{{" in script else off_loop_if_large(len(script), prepare)
+    preparing = in_template_thread(prepare) if "{{" in script else off_loop_if_large(len(script), prepare)
     compiled, values, stdin = await preparing
     needed = is_kept(ctx.step) or parse == "json"
     channels: tuple[Channel, ...] = ("stdout", "stderr") if parse == "result" else ("stdout",)
