@@ -36,8 +36,8 @@ def audit(workload):
         family = Family(start, families[start.runs[0]], lines[start.runs[0]], nodes)
         try:
             tally += family.audit()
-        except AssertionError as error:
-            faults.append((str(error).partition("\n")[0], family))
+        except (AssertionError, LookupError) as error:
+            faults.append((repr(error), family))
     if faults:
         report = workload.ledger.with_name("faults")
         report.write_text("\n\n".join(f"{promise}\n{family}" for promise, family in faults))
