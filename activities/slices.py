@@ -85,7 +85,8 @@ class Slice:
     async def _attempt(self) -> Result:
         limit = self._scope.step.timeout
         timeout = asyncio.timeout(parse_duration(limit) if limit else None)
-        on_shortage.set(partial(asyncio.get_running_loop().call_soon_threadsafe, _postpone, timeout))
+        loop = asyncio.get_running_loop()
+        on_shortage.set(lambda seconds: loop.call_soon_threadsafe(_postpone, timeout, seconds))
         try:
             async with timeout:
                 result = await self._call_through_shortages()

@@ -218,3 +218,24 @@ def resumed(stack):
     ok(stack.api.post("/events", json={"event": "resume", "payload": {"n": 1}}))
     assert stack.ended(run)["state"]["paused"] == 3
     return stack.get(run)
+
+
+@path
+def long_steps(stack):
+    """One that ends by itself, one that is cancelled, and one whose row is lost, so that it is called again."""
+    folder = stack.folder / "long"
+    folder.mkdir()
+
+    def held(name, **fields):
+        return step(name, "test.hold", {"folder": str(folder), "name": name}, after=[], **fields)
+
+    run = stack.begin(held("ends", idempotent=False), held("lost"), held("cancelled"))
+    wait_for(lambda: len(stack.sql("SELECT id FROM long_steps")) == 3)
+    [(lost,)] = stack.sql("SELECT id FROM long_steps WHERE call_id = :call", call=f"{run['id']}.2.1")
+    stack.sql("UPDATE long_steps SET state = 'lost' WHERE id = :id", id=lost)
+    wait_for(lambda: not stack.sql("SELECT id FROM long_steps WHERE id = :id", id=lost))
+    for name in ("ends", "lost"):
+        (folder / f"{name}.go").touch()
+        stack.until(run, "completed", name)
+    stack.cancel(run)
+    return stack.ended(run, "cancelled")
