@@ -35,7 +35,7 @@ VARIABLES = {
     "STEPWELL_SANDBOX_PATHS": "Further paths that every sandbox may read, separated by `:`",
     "STEPWELL_CLOSED_PORTS": "Further ports that others' steps may not reach, separated by commas",
     "STEPWELL_KEEP_RUNS": f"Finished runs that a workspace keeps. Default: {Settings.keep_runs:,}",
-    "STEPWELL_MAX_STEPS": f"Steps that one worker runs at once. Default: {Settings.max_steps}",
+    "STEPWELL_MAX_STEPS": f"[Slots](guarantees.md#slots) for steps on one worker. Default: {Settings.max_steps}",
     "STEPWELL_BODY_MEMORY_MB": "For all processes of your own bodies on one worker. Default: half of the memory",
     "STEPWELL_DRAIN_TIMEOUT": f"What a stopping worker gives idempotent steps. Default: {Settings.drain_seconds}s",
     "STEPWELL_START_TIMEOUT": f"The wait at start for Postgres, and for Temporal. Default: {Settings.start_seconds}s",

@@ -12,7 +12,7 @@ from support.stack import ok
 from support.steps import fail, gate, put, script, step
 from support.workspaces import signed_in_as
 
-RELEASED = ["0001", "0002"]
+RELEASED = ["0001", "0002", "0003"]
 
 
 def put_back(url, revision):

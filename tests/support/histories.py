@@ -227,7 +227,7 @@ def long_steps(stack):
     folder.mkdir()
 
     def held(name, **fields):
-        return step(name, "test.hold", {"folder": str(folder), "name": name}, after=[], **fields)
+        return step(name, "test.hold", {"folder": folder.name, "name": name}, after=[], **fields)
 
     run = stack.begin(held("ends", idempotent=False), held("lost"), held("cancelled"))
     wait_for(lambda: len(stack.sql("SELECT id FROM long_steps")) == 3)
