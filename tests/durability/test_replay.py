@@ -134,7 +134,7 @@ def test_the_histories_hold_the_paths_that_are_easy_to_miss():
     assert "stepwell.breathe" in json.dumps(saved("local")["histories"])
     assert len(saved("recorded_rounds")["histories"]) > 1
     assert len(saved("resumed")["histories"]) > 1
-    assert '"activityId": "run_' in json.dumps(saved("long_steps")["histories"])
+    assert [work.step for work in sent(saved("long_steps"))].count("lost") == 2
     assert '"admit"' in json.dumps(saved("queue")["histories"])
     assert '"windDown"' in json.dumps(saved("wind_down")["histories"])
 
