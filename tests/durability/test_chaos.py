@@ -48,7 +48,7 @@ def faults(cluster, chance):
 @pytest.mark.parametrize(
     ("shape", "runs", "count", "longest"),
     [
-        pytest.param("single", 80, 5, 5, marks=pytest.mark.timeout(600)),
+        pytest.param("single", 60, 5, 5, marks=pytest.mark.timeout(600)),
         pytest.param("several", RUNS, max(9, RUNS // 200), 12, marks=LONG),
     ],
 )

@@ -49,12 +49,14 @@ def plan_starts(chance, count, longest):
         if fitting := [path for path, leaf in leaves.items() if (leaf.kind, leaf.is_idempotent) == slow_kind]:
             plan |= {"slow": chance.choice(fitting), "seconds": round(chance.uniform(4, longest), 1)}
             slow_kind = None
-        if chance.random() < 0.15:
+        # More of the first ones fail or are cancelled, so that a short test has several of each.
+        is_early = number < 60
+        if chance.random() < (0.4 if is_early else 0.15):
             may_fail = (
                 path for path, leaf in leaves.items() if leaf.kind in ("python", "script") and not leaf.is_in_finally
             )
             plan["fails"] = chance.choice(list(may_fail))
-        is_cancelled = chance.random() < (0.3 if plan["slow"] else 0.1)
+        is_cancelled = chance.random() < (0.25 if is_early or plan["slow"] else 0.1)
         yield Start(shape, plan, chance.randrange(len(LEAVES[shape])) if is_cancelled else None)
 
 
