@@ -11,6 +11,7 @@ DEFAULT = "default"
 """The workspace that always exists."""
 OWNER = "admin"
 """The name of whoever holds the home's own token. No other token may have it."""
+PERSON = "person:"
 
 
 class Permission(StrEnum):
@@ -38,7 +39,22 @@ class Caller:
     name: str
     role: str
     token: str | None = None
-    """The digest of a stored token. Whatever its name, whoever holds one is neither the owner nor the seeder."""
+    """The digest of a stored token. Whatever its name, whoever holds one is neither the owner nor the seeder.
+
+    For a person it is `person:ID`, and `name` is their email address.
+    """
+    groups: frozenset[str] = frozenset()
+    """A person's, folded."""
+    full_name: str = ""
+
+    @property
+    def identity(self) -> str:
+        """The same for one person or token, however they signed in and whatever they are called."""
+        return self.token or self.name
+
+    @property
+    def is_person(self) -> bool:
+        return self.identity.startswith(PERSON)
 
     @property
     def owns_home(self) -> bool:
