@@ -13,7 +13,7 @@ from .cli.connection import connect
 from .cli.pipeline_files import PipelineFile
 
 if TYPE_CHECKING:
-    from .control.gates.deciding import GateView
+    from .control.gates.views import GateView
     from .control.runs.log_views import LogChunk, NodeView
     from .control.runs.views import RunSummary, RunView
 

@@ -20,7 +20,8 @@ class Core(Feature):
     bodies = _within("bodies", "basic condition waiting bash.script http.request")
     routes = _within(
         "api.routes",
-        "access costs editing health home log pages runs sessions templates triggers trust versions webhooks",
+        "access costs decisions editing gates health home log pages runs sessions templates triggers trust versions"
+        " webhooks",
     )
     pages = ("sign-in", "w", "approvals", "runs", "templates", "triggers", "settings")
     commands = _within("cli.commands", "access authoring costs home pipelines run runs sandbox triggers trust")

@@ -1,16 +1,15 @@
-"""Starting, finding, cancelling and retrying runs, and deciding their gates. Only a POST decides, so no link can."""
+"""Starting, finding, cancelling and retrying runs."""
 
 from datetime import date
 from typing import Annotated
 
-from fastapi import Path, Query, Request, Response
+from fastapi import Query, Request, Response
 from fastapi.responses import FileResponse
 from pydantic import Field, SkipValidation, StrictBool
 from sqlalchemy import Connection
 from typing_extensions import TypedDict
 
 from ...control.callers import Permission
-from ...control.gates.deciding import Decision, GateView, decide, waiting_gates
 from ...control.pipelines.dry_runs import dry_run
 from ...control.runs import ending, starting, views
 from ...control.runs.budgets import LARGEST_USD
@@ -24,7 +23,6 @@ from ...engine.secret_names import without_pasted_keys
 from ...store import runs
 from ..answers import answers_of
 from ..routing import (
-    Approver,
     Later,
     Limit,
     NumberCursor,
@@ -202,36 +200,3 @@ async def get_run_definition(services: TheServices, caller: Viewer, id: str) -> 
 async def list_run_totals(services: TheServices, caller: Viewer, since: date) -> Page[RunTotals]:
     """By day in UTC and by template, of the runs that are still kept."""
     return {"items": await services.database.read(views.run_totals, caller.workspace, since), "next": None}
-
-
-@router.get("/gates")
-async def list_gates(
-    services: TheServices,
-    caller: Viewer,
-    run_id: Annotated[str | None, Query(alias="runId")] = None,
-    limit: Limit = 200,
-    cursor: Annotated[str, Query(pattern=r"^[0-9]+(\.[0-9]+)?_")] = "0_",
-) -> Page[GateView]:
-    """Oldest first. For a run, those of its child runs too."""
-    opened_at, _, gate_id = cursor.partition("_")
-    rows = await services.database.read(
-        waiting_gates,
-        services.vault,
-        services.registry,
-        caller.workspace,
-        run_id,
-        (float(opened_at), gate_id),
-        limit + 1,
-    )
-    return page_of(rows, limit, lambda row: row[1], lambda row: "_".join(map(str, row[0])))
-
-
-@router.post("/runs/{id}/gates/{stepId}")
-async def decide_gate(
-    services: TheServices, caller: Approver, id: str, step_id: Annotated[str, Path(alias="stepId")], decision: Decision
-) -> dict[str, Json]:
-    """Answers with the gate's output, once the decision is stored."""
-    output: dict[str, Json] = await services.transact(
-        decide, services.values, caller.workspace, id, step_id, caller.name, decision
-    )
-    return output

@@ -1,11 +1,10 @@
-"""Showing a gate, and deciding it. The first decision wins, however it arrives."""
+"""Deciding a gate. The first decision wins, however it arrives."""
 
 import time
 from typing import Literal
 
 from pydantic import Field
 from sqlalchemy import Connection
-from typing_extensions import TypedDict
 
 from ...engine.definition import Key, Spec
 from ...engine.durations import iso
@@ -13,14 +12,11 @@ from ...engine.errors import Conflict, Forbidden, Refused
 from ...engine.gates import RETURNED, gate_answer, gate_output
 from ...engine.jsondata import Json
 from ...engine.results import GATE
-from ...formats.registry import Registry
 from ...store import runs, waits
 from ...store.tables.runs import PipelineRun, StoredWait
 from ...store.values import RunValues, ValueStore
-from ...store.vault import Vault
 from ..access import audit
 from ..callers import Caller
-from ..runs.sent_secrets import masked_view, masker_of_run
 
 
 class Decision(Spec):
@@ -85,54 +81,3 @@ def _open_gate(connection: Connection, run: PipelineRun, step_id: str, gate_id: 
     if len(gates) > 1:
         raise Conflict(f"{len(gates)} openings of the gate '{step_id}' are waiting. Say which, with its gateId.")
     return gates[0]
-
-
-class GateView(TypedDict):
-    gateId: str
-    runId: str
-    templateId: str
-    stepId: str
-    path: str
-    prompt: str
-    approvers: list[str] | None
-    form: list[dict[str, Json]]
-    mayReturn: bool
-    openedAt: str
-    expiresAt: str | None
-
-
-def waiting_gates(
-    connection: Connection,
-    vault: Vault,
-    registry: Registry,
-    workspace: str,
-    run_id: str | None,
-    after: tuple[float, str],
-    limit: int,
-) -> list[tuple[tuple[float, str], GateView]]:
-    """Oldest first, each with its place in that order. For a run, those of its children too."""
-    within = runs.find(connection, workspace, run_id) if run_id else None
-    gates = waits.gates_page(connection, workspace, within, after, limit)
-    asking = {run.id: run for one in {gate.run_id for gate in gates} if (run := runs.by_id(connection, one))}
-    maskers = {run.id: masker_of_run(connection, vault, registry, run) for run in asking.values()}
-    return [
-        ((gate.opened_at, gate.id), masked_view(maskers[run.id], _gate_view(gate, run.template_id)))
-        for gate in gates
-        if (run := asking.get(gate.run_id))
-    ]
-
-
-def _gate_view(gate: StoredWait, template_id: str) -> GateView:
-    return {
-        "gateId": gate.id,
-        "runId": gate.run_id,
-        "templateId": template_id,
-        "stepId": gate.step_id,
-        "path": gate.path,
-        "prompt": gate.details["prompt"],
-        "approvers": gate.details["approvers"],
-        "form": gate.details["form"],
-        "mayReturn": gate.details["mayReturn"],
-        "openedAt": iso(gate.opened_at),
-        "expiresAt": iso(gate.expires_at),
-    }
