@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
+from pydantic import StrictBool
 from pydantic.json_schema import SkipJsonSchema
 
 from ..engine.bodies import Settings, StepContext, StepResult, Suspend, body
-from ..engine.definition import Key, PipelineInput
+from ..engine.definition import Count, Duration, Key, PipelineInput
 from ..engine.errors import Fault
 from ..engine.gates import APPROVED, REJECTED
 from ..engine.jsondata import Json, as_text
@@ -23,9 +24,24 @@ def gate(
     prompt: Json = "Approve this step?",
     approvers: list[str] | None = None,
     form: list[PipelineInput] | None = None,
+    show: list[dict[str, Json]] | None = None,
+    quorum: Count = 1,
+    self_approval: StrictBool = True,
+    notify: list[Key] | None = None,
+    remind_after: Duration | None = None,
 ) -> StepResult:
     """Waits for a person to approve or reject. Gives {decision, reason, by, at, values}."""
-    details = {"prompt": as_text(prompt), "approvers": approvers, "form": form or [], "mayReturn": context.may_return}
+    details = {
+        "prompt": as_text(prompt),
+        "approvers": approvers,
+        "form": form or [],
+        "mayReturn": context.may_return,
+        "show": show or [],
+        "quorum": quorum,
+        "selfApproval": self_approval,
+        "notify": notify or [],
+        "remindAfter": remind_after,
+    }
     return StepResult(suspend=Suspend(GATE, details=details))
 
 
