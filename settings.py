@@ -25,6 +25,9 @@ class Settings:
     """Where people reach the API, for links to runs."""
     bus_url: str | None = None
     """Valkey or Redis, for topics from outside."""
+    mail_url: str | None = None
+    """An Apprise URL of an SMTP server."""
+    slack_api_url: str = "https://slack.com/api/"
     model: str | None = None
     """For every agent that has none of its own."""
     keep_runs: int = 5000
@@ -59,6 +62,8 @@ class Settings:
             bodies=tuple(name.strip() for name in env.get("STEPWELL_BODIES", "").split(",") if name.strip()),
             public_url=env.get("STEPWELL_PUBLIC_URL") or None,
             bus_url=env.get("STEPWELL_BUS_URL") or None,
+            mail_url=env.get("STEPWELL_MAIL_URL", "").strip() or None,
+            slack_api_url=env.get("STEPWELL_SLACK_API_URL") or cls.slack_api_url,
             model=env.get("STEPWELL_MODEL") or None,
             keep_runs=_count("STEPWELL_KEEP_RUNS", cls.keep_runs),
             max_steps=_count("STEPWELL_MAX_STEPS", cls.max_steps),

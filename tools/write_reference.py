@@ -31,6 +31,8 @@ VARIABLES = {
     "STEPWELL_PUBLIC_URL": "Where people and webhooks reach the API",
     "STEPWELL_DATABASE_URL": "A `postgresql://` URL. Default: SQLite in the home",
     "STEPWELL_SECRET_KEY": "The keys that encrypt secrets, newest first. Default: `secret.key` in the home",
+    "STEPWELL_MAIL_URL": "The SMTP server and the sender of mail, as an Apprise URL",
+    "STEPWELL_SLACK_API_URL": "Slack's API, by default `https://slack.com/api/`",
     "STEPWELL_BUS_URL": "Valkey or Redis, for events from outside",
     "STEPWELL_SANDBOX_PATHS": "Further paths that every sandbox may read, separated by `:`",
     "STEPWELL_CLOSED_PORTS": "Further ports that others' steps may not reach, separated by commas",

@@ -17,7 +17,7 @@ from . import audit
 from .tokens import find_token
 
 _ONLY_BY_TRUST = "Whoever has that can act as the owner. To allow that, use `stepwell trust allow --editor NAME`."
-_OWN_VARIABLES = (KEY_VARIABLE, "STEPWELL_TOKEN", "STEPWELL_DATABASE_URL")
+_OWN_VARIABLES = (KEY_VARIABLE, "STEPWELL_TOKEN", "STEPWELL_DATABASE_URL", "STEPWELL_MAIL_URL")
 
 
 class Allowed(TypedDict):
