@@ -16,7 +16,7 @@ def _within(package: str, modules: str) -> list[str]:
 
 
 class Core(Feature):
-    tables = _within("store.tables", "access costs runs pipelines triggers")
+    tables = _within("store.tables", "access costs runs pipelines triggers votes")
     bodies = _within("bodies", "basic condition waiting bash.script http.request")
     routes = _within(
         "api.routes",

@@ -8,7 +8,7 @@ from msgspec import Raw
 from pydantic import ValidationError
 from temporalio import activity
 
-from ..control.gates.deciding import Decision, decide_without_token
+from ..control.gates.codes import Signal, decide_by_code, spend_code
 from ..control.runs.ending import record_end, request_cancel
 from ..control.services import Services
 from ..engine.definition import Key
@@ -19,11 +19,6 @@ from ..store import waits
 from ..store.runlog import TextEntry
 from ..workflows import calls
 from ..workflows.messages import CancelCall, RecordCall, RunEnd, RunRef, WaitCall
-
-
-class SignalledDecision(Decision):
-    step_id: Key
-    by: Key = "temporal"
 
 
 class RunActivities:
@@ -85,24 +80,16 @@ class RunActivities:
     @activity.defn(name=calls.DECIDE)
     async def decide(self, run: RunRef, signalled: Any) -> str:
         """A signal has no reply, so what became of it goes to the history and, if it was refused, to the run's log."""
+        services, info = self._services, activity.info()
         try:
-            given = SignalledDecision.model_validate(signalled)
-            await self._services.transact(
-                decide_without_token,
-                self._services.values,
-                run.workspace,
-                run.id,
-                given.step_id,
-                given.by,
-                given,
-                "signal",
-            )
+            code = await services.transact(spend_code, signalled, f"{info.workflow_run_id}/{info.activity_id}")
+            answer = await services.transact(decide_by_code, services, run.id, code, Signal.model_validate(signalled))
         except ValidationError as error:
             cause = "; ".join(f"{'.'.join(map(str, item['loc']))}: {item['msg']}" for item in error.errors())
         except Refused as error:
             cause = str(error)
         else:
-            return given.decision
+            return str(answer["decision"])
         message = f"A `decide` signal was refused. {cause}"
         await self.note(run.id, message)
         return message

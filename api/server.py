@@ -62,6 +62,9 @@ class Problem(TypedDict):
     status: int
     detail: str
     faults: NotRequired[list[FaultView]]
+    whyNot: NotRequired[str]
+    recorded: NotRequired[bool]
+    """Of a decision that is refused: whether the caller had cast this very vote already."""
 
 
 def fault_views(faults: Sequence[Fault]) -> list[FaultView]:
@@ -79,7 +82,7 @@ def fault_views(faults: Sequence[Fault]) -> list[FaultView]:
 
 
 def problem(
-    status: int, detail: str, faults: Sequence[Fault] = (), headers: Mapping[str, str] | None = None
+    status: int, detail: str, faults: Sequence[Fault] = (), headers: Mapping[str, str] | None = None, facts: Mapping[str, object] | None = None
 ) -> Response:
     content: Problem = {
         "type": "about:blank",
@@ -89,7 +92,7 @@ def problem(
     }
     if faults:
         content["faults"] = fault_views(faults)
-    return Response(encode(content), status, headers, "application/problem+json")
+    return Response(encode({**content, **(facts or {})}), status, headers, "application/problem+json")
 
 
 def _cause(error: Mapping[str, Any]) -> str:
@@ -111,7 +114,7 @@ def answer_with_problems(app: FastAPI) -> None:
     @app.exception_handler(Refused)
     async def refused(_: Request, error: Refused) -> Response:
         faults = error.faults if isinstance(error, InvalidPipeline) else ()
-        return problem(error.http_status, str(error), faults)
+        return problem(error.http_status, str(error), faults, facts=error.facts)
 
     @app.exception_handler(WrongKey)
     async def wrong_key(_: Request, error: WrongKey) -> Response:

@@ -61,6 +61,11 @@ class Caller:
         return self.token is None and self.name == OWNER
 
     @property
+    def as_author(self) -> Author:
+        """Who this is, in a form to store. Unlike `authors`, it names the owner too."""
+        return Author(self.name, self.token or "")
+
+    @property
     def authors(self) -> Authors:
         """Of what this caller writes."""
         return () if self.token is None and self.name in (OWNER, SEEDER) else (Author(self.name, self.token or ""),)
@@ -88,7 +93,9 @@ class Actor:
     """Of the events that its changes emit."""
     authors: Authors = NOBODY_KNOWN
     """Of what it writes."""
+    starters: Authors = ()
+    """Of the runs that its changes lead to."""
 
 
 def person(caller: Caller, dedupe_key: str | None = None) -> Actor:
-    return Actor(caller.workspace, caller.name, dedupe_key and f"request:{dedupe_key}", authors=caller.authors)
+    return Actor(caller.workspace, caller.name, dedupe_key and f"request:{dedupe_key}", authors=caller.authors, starters=(caller.as_author,))

@@ -1,9 +1,10 @@
 """Every error that Stepwell raises on purpose."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import Literal
+from types import MappingProxyType
+from typing import Literal, Self
 
 Location = tuple[str | int, ...]
 """Keys and indexes from the top of a document, spelt as in the file: `("steps", 2, "with", "url")`."""
@@ -19,6 +20,12 @@ class Refused(StepwellError):
     """The request is wrong as it stands: a bad file, input or usage."""
 
     http_status = 422
+    facts: Mapping[str, object] = MappingProxyType({})
+
+    def with_facts(self, **facts: object) -> Self:
+        """For a program to read, beside the message."""
+        self.facts = facts
+        return self
 
 
 class TooLarge(Refused):

@@ -10,7 +10,10 @@ from .inputs import converted
 from .jsondata import Json, same
 
 RUN_COMPLETED, RUN_FAILED = "RunCompleted", "RunFailed"
+GATE_OPENED, GATE_DECIDED = "GateOpened", "GateDecided"
 ENDINGS = (RUN_COMPLETED, RUN_FAILED)
+OF_RUNS = (*ENDINGS, GATE_OPENED, GATE_DECIDED)
+"""What any run may cause, also one that such an event has started."""
 
 FieldType = Literal["text", "number", "boolean"]
 
@@ -72,9 +75,29 @@ class EventType:
 
 
 _RUN = "templateId error failedStep parentRunId url unlisted"
+_GATE = "gateId url templateId templateName path prompt quorum unlisted"
+_GATE_TYPES: dict[str, FieldType] = {"quorum": "number", "unlisted": "boolean", "hasForm": "boolean"}
 CORE_EVENT_TYPES = (
     EventType(RUN_COMPLETED, "A run completed.", "runId", _RUN, key="", further="", types={"unlisted": "boolean"}),
     EventType(RUN_FAILED, "A run failed.", "runId", _RUN, key="", further="", types={"unlisted": "boolean"}),
+    EventType(
+        GATE_OPENED,
+        "A gate began to wait.",
+        "runId stepId",
+        f"{_GATE} hasForm expiresAt",
+        key="",
+        further="approvers notify",
+        types=_GATE_TYPES,
+    ),
+    EventType(
+        GATE_DECIDED,
+        "A gate was approved, rejected or sent back.",
+        "runId stepId",
+        f"{_GATE} decision reason by name via at",
+        key="",
+        further="values votes",
+        types=_GATE_TYPES,
+    ),
     EventType(
         "BudgetThresholdCrossed",
         "Spending passed a threshold.",

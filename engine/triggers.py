@@ -19,7 +19,7 @@ from .definition import Cron, Duration, Key, PipelineDefinition, PipelineTrigger
 from .deliveries import Delivery, why_unverified
 from .durations import parse_duration
 from .errors import Fault, Refused, TemplateError, suggestion
-from .event_types import first_mismatch
+from .event_types import ENDINGS, first_mismatch
 from .inputs import check_values, repo_input
 from .jsondata import Json, encode
 from .templates.analysis import needs_of, templates_in
@@ -70,13 +70,13 @@ class EventTrigger(MatchingTrigger):
             message = f"'{self.event}' is a type of trigger, and no event can have that name."
             yield Fault(("event",), message, f"Write `type: {self.event}`, or name another topic.")
 
-    def why_own_ending(self, ending: dict[str, Json]) -> str | None:
-        """For the ending of a run that its own pipeline led to. A `templateId` in `match` has the last word."""
+    def why_own_run(self, event: str, payload: dict[str, Json]) -> str | None:
+        """For the ending or a gate of a run that its own pipeline led to. A `templateId` in `match` has the last word."""
         if "templateId" in self.match:
             return None
         return (
-            "A pipeline is not started by its own ending, or by that of a run which it led to. "
-            f"To allow it, name '{ending['templateId']}' as the `templateId` in `match`."
+            f"A pipeline is not started by its own {'ending' if event in ENDINGS else 'gate'}, or by that of a run which it led to. "
+            f"To allow it, name '{payload['templateId']}' as the `templateId` in `match`."
         )
 
 

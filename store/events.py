@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, select, update
 
-from ..engine.event_types import ENDINGS, exact_paths, matches, values_at
+from ..engine.event_types import OF_RUNS, exact_paths, matches, values_at
 from ..engine.jsondata import Json, encode
 from .database import all_rows, first_row
+from .tables.access import Authors
 from .tables.runs import PipelineRun, StoredWait, waits
 from .tables.triggers import events, firings
 
@@ -30,9 +31,9 @@ class Cause(NamedTuple):
     payload: dict[str, Json]
 
 
-def add(connection: Connection, workspace: str, event: str, dedupe_key: str | None, depth: int, payload: Json) -> int:
+def add(connection: Connection, workspace: str, event: str, dedupe_key: str | None, depth: int, payload: Json, senders: Authors) -> int:
     row = {"workspace_id": workspace, "event": event, "dedupe_key": dedupe_key, "depth": depth, "payload": payload}
-    event_id: int = connection.execute(_INSERT, row | {"created_at": time.time()}).scalar_one()
+    event_id: int = connection.execute(_INSERT, row | {"senders": senders, "created_at": time.time()}).scalar_one()
     return event_id
 
 
@@ -42,17 +43,18 @@ def id_by_key(connection: Connection, workspace: str, event: str, key: str) -> i
     return event_id
 
 
-def depth_and_payload(connection: Connection, event_id: int) -> tuple[int, dict[str, Json]]:
-    depth, payload = connection.execute(select(events.c.depth, events.c.payload).filter_by(id=event_id)).one()
-    return depth, payload
+def content(connection: Connection, event_id: int) -> tuple[dict[str, Json], int, Authors]:
+    """Its payload, depth and senders."""
+    row = connection.execute(select(events.c.payload, events.c.depth, events.c.senders).filter_by(id=event_id)).one()
+    return row.payload, row.depth, row.senders or ()
 
 
-def ending_that_started(connection: Connection, run: PipelineRun) -> Cause | None:
-    """If the ending of another run started the first run of this one's family."""
+def cause_of(connection: Connection, run: PipelineRun) -> Cause | None:
+    """If the ending or a gate of another run started the first run of this one's family."""
     if not run.event_depth:
         return None
     query = select(firings.c.held_key, events.c.payload).join(events, events.c.id == firings.c.event_id)
-    started = firings.c.run_id == run.family, firings.c.outcome == "started", firings.c.event.in_(ENDINGS)
+    started = firings.c.run_id == run.family, firings.c.outcome == "started", firings.c.event.in_(OF_RUNS)
     return first_row(connection, Cause, query.where(*started))
 
 

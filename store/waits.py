@@ -75,6 +75,12 @@ def by_id(connection: Connection, wait_id: str) -> StoredWait | None:
     return first_row(connection, StoredWait, select(waits).filter_by(id=wait_id))
 
 
+def latest(connection: Connection, run_id: str, kind: str, step: str) -> StoredWait | None:
+    """By the step's id or path."""
+    query = select(waits).filter_by(run_id=run_id, kind=kind).where(or_(waits.c.step_id == step, waits.c.path == step))
+    return first_row(connection, StoredWait, query.order_by(waits.c.opened_at.desc()).limit(1))
+
+
 def answer(connection: Connection, wait: StoredWait, result: Result, event_id: int | None = None) -> bool:
     """False if it was too late."""
     run = runs.locked(connection, wait.run_id)

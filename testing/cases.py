@@ -14,7 +14,7 @@ from ..engine.compiled import CompiledPipeline
 from ..engine.definition import PipelineDefinition, Spec, Step, Word
 from ..engine.durations import iso
 from ..engine.errors import OutcomeUnknown, Refused, StepError
-from ..engine.gates import RETURNED, gate_answer, gate_output
+from ..engine.gates import RETURNED, form_values, gate_answer, gate_output
 from ..engine.inputs import check_input
 from ..engine.invocation import pack_whole
 from ..engine.jsondata import Json, as_text, same
@@ -199,8 +199,9 @@ def _mocked_result(turn: SimulatedTurn, mock: Mock, settings: dict[str, Json], n
     if mock.decision == RETURNED and not turn.may_return:
         raise _BadCase(f"The gate '{step.id}' is not inside `repeat`, so it cannot send work back.")
     try:
-        given = mock.decision, mock.reason, mock.by, iso(now), mock.values
-        output = gate_output(settings.get("form") or [], *given)
+        vote = {"by": mock.by, "name": mock.by, "decision": mock.decision, "reason": mock.reason, "at": iso(now)}
+        vote |= {"via": "api", "values": form_values(settings.get("form") or [], mock.decision, mock.values)}
+        output = gate_output([vote], has_quorum=settings.get("quorum", 1) not in (1, "1"))
         return gate_answer(output, inline(output))
     except Refused as error:
         raise _BadCase(f"The gate '{step.id}' would refuse that decision. {error}") from None

@@ -102,6 +102,7 @@ async def start_run(
         caller.name, input, request.input_text, dedupe_key=request.dedupe_key, environment=request.env
     )
     given.chosen_by = given.input_by = caller.authors
+    given.starters = (caller.as_author,)
     if request.event and not request.dry_run:
         raise Refused("Only a dry run may name an `event`. A real one starts by hand, or from the trigger itself.")
     if request.dry_run:

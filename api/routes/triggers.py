@@ -126,7 +126,7 @@ async def get_delivery(services: TheServices, caller: Viewer, id: DeliveryId) ->
 @router.post("/deliveries/{id}/replay", status_code=202)
 async def replay_delivery(services: TheServices, caller: Operator, id: DeliveryId) -> VerdictView:
     """Starts a run with this delivery, whatever the trigger's filters say and although it may have started one."""
-    verdict = await services.transact(webhooks.replay, services, caller.workspace, id, caller.name)
+    verdict = await services.transact(webhooks.replay, services, caller, id)
     if verdict.outcome is not Outcome.STARTED:
         raise Conflict(verdict.reason)
     return views.verdict_view(verdict)
@@ -166,7 +166,7 @@ class EventTypeView(TypedDict):
 async def emit_event(services: TheServices, caller: Operator, request: EventRequest) -> EmittedView:
     """Answers once the event, and the runs that it starts, are stored."""
     emitted = await services.transact(
-        emit, services, caller.workspace, request.event, request.payload or {}, request.dedupe_key, at_once=True
+        emit, services, caller.workspace, request.event, request.payload or {}, request.dedupe_key, senders=(caller.as_author,), at_once=True
     )
     return {
         "id": emitted.id,

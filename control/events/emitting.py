@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from sqlalchemy import Connection
 
 from ...engine.definition import is_trigger_type
+from ...engine.durations import iso
 from ...engine.errors import Refused
-from ...engine.event_types import RUN_COMPLETED, RUN_FAILED, matches
+from ...engine.event_types import GATE_DECIDED, GATE_OPENED, RUN_COMPLETED, RUN_FAILED, matches
 from ...engine.invocation import Invocation
 from ...engine.jsondata import Json, encode
 from ...engine.masking.masker import Masker
@@ -17,9 +18,11 @@ from ...engine.triggers import TRIGGERS_CHANGED, EventTrigger
 from ...store import events, runs, waits
 from ...store.blobs import digest_of
 from ...store.database import advisory_lock
+from ...store.tables.access import Authors
 from ...store.tables.runs import PipelineRun, StoredWait
 from ...store.values import RunValues
-from ..runs.sent_secrets import masker_for_steps, workspace_secrets
+from ..runs.sent_secrets import masker_for_steps, masker_of_run, workspace_secrets
+from ..runs.starting import starters_of
 from ..services import Services
 from ..triggers.firing import Hold, Occurrence, Outcome, Verdict, fire, objection_to, record_passed_over
 from ..triggers.table import Trigger, listening_for
@@ -43,6 +46,7 @@ def emit(
     dedupe_key: str | None = None,
     depth: int = 0,
     *,
+    senders: Authors = (),
     attempt_key: str | None = None,
     at_once: bool = False,
 ) -> Emitted:
@@ -67,7 +71,7 @@ def emit(
         return Emitted(first, duplicate=True, firings=firings)
     subject = known.subject_of(payload) if known and not dedupe_key else None
     occurrence = Occurrence(
-        payload, digest_of(encode(subject)) if subject else None, Hold.WHILE_OPEN, depth, may_wait=not at_once
+        payload, digest_of(encode(subject)) if subject else None, Hold.WHILE_OPEN, depth, may_wait=not at_once, senders=senders
     )
     return _dispatch(connection, services, workspace, event, key, occurrence)
 
@@ -78,18 +82,17 @@ def emit_own(
     workspace: str,
     event: str,
     payload: dict[str, Json],
-    ended: PipelineRun | None = None,
+    about: PipelineRun | None = None,
 ) -> None:
-    """For what Stepwell says of itself, such as that a run has `ended`. It is never refused."""
+    """For what Stepwell says of itself, such as that the run which it is `about` has ended. It is never refused."""
     # It has no key to check, so it need only keep out a step that begins to wait. Runs can then end side by side.
     advisory_lock(connection, "event", workspace, event, shared=True)
     occurrence = Occurrence(payload, may_wait=True)
-    if ended:
-        cause = events.ending_that_started(connection, ended)
-        occurrence = Occurrence(
-            payload, (cause and cause.held_key) or ended.id, Hold.CHAIN, ended.event_depth + 1, may_wait=True
-        )
-    _dispatch(connection, services, workspace, event, None, occurrence, ended)
+    if about:
+        cause = events.cause_of(connection, about)
+        chain, senders = (cause and cause.held_key) or payload.get("gateId", about.id), starters_of(connection, about)
+        occurrence = Occurrence(payload, chain, Hold.CHAIN, about.event_depth + 1, may_wait=True, senders=senders)
+    _dispatch(connection, services, workspace, event, None, occurrence, about)
 
 
 def emit_ending(connection: Connection, services: Services, run: PipelineRun, ending: Ending) -> None:
@@ -108,6 +111,32 @@ def emit_ending(connection: Connection, services: Services, run: PipelineRun, en
     emit_own(connection, services, run.workspace_id, event, payload, run)
 
 
+def emit_of_gate(
+    connection: Connection, services: Services, run: PipelineRun, gate: StoredWait, decided: dict[str, Json] | None = None
+) -> None:
+    """That it has opened, or how it was `decided`."""
+    details = gate.details
+    mask = masker_of_run(connection, services.vault, services.registry, run).data
+    payload = {
+        "runId": run.id,
+        "stepId": gate.step_id,
+        "gateId": gate.id,
+        "url": services.gate_url(run.workspace_id, run.id, gate.id),
+        "templateId": run.template_id,
+        "templateName": run.template_name,
+        "path": gate.path,
+        "prompt": mask(details["prompt"]),
+        "quorum": details.get("quorum", 1),
+        "unlisted": run.template_version is None,
+    }
+    if decided:
+        payload |= {"votes": [], **decided} | {name: mask(decided[name]) for name in ("reason", "values")}
+    else:
+        payload |= {"approvers": details["approvers"], "notify": details.get("notify") or []}
+        payload |= {"hasForm": bool(details["form"]), "expiresAt": iso(gate.expires_at)}
+    emit_own(connection, services, run.workspace_id, GATE_DECIDED if decided else GATE_OPENED, payload, run)
+
+
 def _dispatch(
     connection: Connection,
     services: Services,
@@ -115,22 +144,22 @@ def _dispatch(
     event: str,
     dedupe_key: str | None,
     occurrence: Occurrence,
-    ended: PipelineRun | None = None,
+    about: PipelineRun | None = None,
 ) -> Emitted:
     payload = occurrence.payload
-    event_id = events.add(connection, workspace, event, dedupe_key, occurrence.depth, payload)
+    event_id = events.add(connection, workspace, event, dedupe_key, occurrence.depth, payload, occurrence.senders)
     listening = events.candidates(connection, workspace, EVENT, event, payload)
     resumed = sum(
         _resume(connection, services, wait, event_id, payload) for wait in listening if matches(wait.details, payload)
     )
     triggers = listening_for(connection, workspace, event)
-    behind = _pipelines_behind(connection, ended) if ended and triggers else set()
+    behind = _pipelines_behind(connection, about) if about and triggers else set()
 
     passed_over: list[tuple[Trigger, Verdict]] = []
 
     def set_off(trigger: Trigger) -> Verdict:
         is_own = trigger.enabled and trigger.template_id in behind
-        reason = trigger.spec_as(EventTrigger).why_own_ending(payload) if is_own else None
+        reason = trigger.spec_as(EventTrigger).why_own_run(event, payload) if is_own else None
         verdict = Verdict(Outcome.FILTERED, reason) if reason else objection_to(trigger, occurrence)
         if verdict is None or verdict.outcome is Outcome.REFUSED:
             return fire(connection, services, trigger, occurrence, event_id=event_id)
@@ -142,14 +171,14 @@ def _dispatch(
     return Emitted(event_id, resumed=resumed, firings=firings)
 
 
-def _pipelines_behind(connection: Connection, ended: PipelineRun) -> set[str]:
-    """What led to a run: its own pipeline, those that called it, and those whose endings started them."""
+def _pipelines_behind(connection: Connection, last: PipelineRun) -> set[str]:
+    """What led to a run: its own pipeline, those that called it, and those whose endings or gates started them."""
     found: dict[str, str] = {}
-    run: PipelineRun | None = ended
+    run: PipelineRun | None = last
     # Anyone may emit an ending, with any `runId`.
-    while run and run.id not in found and run.workspace_id == ended.workspace_id:
+    while run and run.id not in found and run.workspace_id == last.workspace_id:
         found[run.id] = run.template_id
-        cause = None if run.parent_run_id else events.ending_that_started(connection, run)
+        cause = None if run.parent_run_id else events.cause_of(connection, run)
         earlier = cause.payload["runId"] if cause else run.parent_run_id
         run = runs.by_id(connection, str(earlier)) if earlier else None
     return set(found.values())
@@ -168,15 +197,21 @@ def _resume(connection: Connection, services: Services, wait: StoredWait, event_
 def open_step_wait(connection: Connection, services: Services, context: Invocation, wait: Wait) -> None:
     if wait.kind == EVENT:
         advisory_lock(connection, "event", context.workspace_id, wait.topic or "")
+    run = runs.locked(connection, context.run_id) if wait.kind == GATE else None
+    if run and waits.by_id(connection, wait.id):
+        # The step was interrupted after it had opened the gate.
+        return
     stored = waits.add(connection, context.workspace_id, context.run_id, context.step.id, context.turn, wait)
     if wait.kind == EVENT and stored.open:
         events.index(connection, stored.id, stored.details)
         _catch_up(connection, services, stored)
-    if wait.kind == GATE and not context.compiled.is_in_finally(context.step.id):
+    if not run:
+        return
+    if run.finished_at is not None or (run.cancel_reason and not context.compiled.is_in_finally(context.step.id)):
         # The cancel may still be on its way to the workflow, and nobody must be asked meanwhile.
-        run = runs.locked(connection, context.run_id)
-        if run and run.cancel_reason:
-            waits.close(connection, stored.id)
+        waits.close(connection, stored.id)
+    else:
+        emit_of_gate(connection, services, run, stored)
 
 
 def _catch_up(connection: Connection, services: Services, wait: StoredWait) -> None:

@@ -6,7 +6,7 @@ listener's template nor be run again for it. So the firing commits with the even
 
 from sqlalchemy import Connection
 
-from ...engine.event_types import ENDINGS
+from ...engine.event_types import OF_RUNS
 from ...engine.masking.masker import Masker
 from ...store import events, triggers
 from ..jobs import FailureLog
@@ -57,7 +57,7 @@ def _settle(connection: Connection, services: Services, firing_id: int) -> None:
         reason = "The trigger was removed before its run could start."
         triggers.add_firing(connection, **place, outcome=Outcome.REFUSED.value, reason=reason)
         return
-    depth, payload = events.depth_and_payload(connection, row.event_id)
-    occurrence = Occurrence(payload, key, Hold.CHAIN if row.event in ENDINGS else Hold.WHILE_OPEN, depth)
+    payload, depth, senders = events.content(connection, row.event_id)
+    occurrence = Occurrence(payload, key, Hold.CHAIN if row.event in OF_RUNS else Hold.WHILE_OPEN, depth, senders=senders)
     verdict = start_unless_held(connection, services, trigger, occurrence).masked(Masker())
     record(connection, trigger, verdict, key, event_id=row.event_id)

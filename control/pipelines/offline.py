@@ -8,7 +8,7 @@ from ...engine.compiled import Clause
 from ...engine.definition import PipelineDefinition, PipelineTrigger, Step
 from ...engine.durations import iso
 from ...engine.errors import Refused, StepError, TemplateError, suggestion
-from ...engine.event_types import ENDINGS
+from ...engine.event_types import OF_RUNS
 from ...engine.invocation import pack_whole
 from ...engine.jsondata import Json, as_text
 from ...engine.results import Result, failure_of
@@ -128,8 +128,8 @@ def rehearsed(
         raise Refused(f"The pipeline has no trigger for '{event}'. {remedy}")
     given = trigger.simulated(given, iso(time.time()))
     reason = trigger.why_no_match(given, to_author=True)
-    if event in ENDINGS and given.get("templateId") == definition.id and isinstance(trigger, EventTrigger):
-        reason = reason or trigger.why_own_ending(given)
+    if event in OF_RUNS and given.get("templateId") == definition.id and isinstance(trigger, EventTrigger):
+        reason = reason or trigger.why_own_run(event, given)
     if reason:
         raise Filtered(f"The trigger would start no run: {reason}")
     return trigger, given

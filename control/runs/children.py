@@ -18,8 +18,9 @@ from ...store.blobs import digest_of
 from ...store.database import advisory_lock
 from ...store.tables.runs import PipelineRun
 from ...store.versions import VersionCache
+from ..rights import joined
 from ..services import Services
-from .starting import Start, add_retry, add_run, progress_at_end, start_of, take_input, version_of, version_to_run
+from .starting import Start, add_retry, add_run, progress_at_end, start_of, starters_of, take_input, version_of, version_to_run
 
 
 def call_child(
@@ -64,6 +65,7 @@ def _add(
     }
     earlier = runs.newest_in_family(connection, parent.family, call_key=call_key)
     resumed = earlier if earlier and _must_resume(connection, services.cache, earlier) else None
+    columns["starters"] = joined(*(starters_of(connection, run) for run in (parent, resumed) if run))
     if resumed:
         version = version_of(connection, services.cache, resumed)
     start.input = _as_written(context, version.compiled.definition.inputs, start.input, spellings)

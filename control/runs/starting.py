@@ -22,7 +22,7 @@ from ...engine.triggers import MANUAL, triggers_input, triggers_of
 from ...engine.values import Value
 from ...store import nodes, outbox, pipelines, runs, versions
 from ...store.blobs import digest_of
-from ...store.tables.access import NOBODY_KNOWN, Authors
+from ...store.tables.access import NOBODY_KNOWN, Author, Authors
 from ...store.tables.runs import PipelineRun
 from ...store.values import RunValues
 from ...store.vault import Vault
@@ -70,6 +70,8 @@ class Start:
     chosen_by: Authors = ()
     """Who picked an unlisted version and its environment. The run may do no more than they, whoever wrote it."""
     input_by: Authors = NOBODY_KNOWN
+    starters: Authors = ()
+    """Who may not decide its gates that have `selfApproval: false`."""
 
 
 def new_run_id() -> str:
@@ -129,6 +131,7 @@ def start_run(
         "event_depth": start.event_depth,
         "dedupe_key": key,
         "started_by": start.by,
+        "starters": start.starters,
         "environment": environment,
     }
     run = add_run(connection, services, version, run_id, input, queue_key, columns)
@@ -260,12 +263,21 @@ def add_run(
         "dry_run": False,
         "created_at": time.time(),
         "authors": version.authors,
+        "url": services.run_url(version.workspace, run_id),
     }
     run = runs.add(connection, {**row, **columns}, input, progress)
     services.runs_opened += 1
     if queue_key and not run.admitted:
         outbox.release_fired(connection, queue_key=queue_key)
     return run
+
+
+def starters_of(connection: Connection, run: PipelineRun) -> Authors:
+    """Earlier releases kept only names."""
+    if run.starters is not None:
+        return run.starters
+    earlier = (runs.by_id(connection, other) for other in (run.retry_of, run.parent_run_id) if other)
+    return joined((Author(run.started_by, ""),), *(starters_of(connection, other) for other in earlier if other))
 
 
 def ref_of(run: PipelineRun) -> RunRef:
@@ -279,7 +291,7 @@ def start_of(connection: Connection, services: Services, run: PipelineRun) -> Ru
         run.template_name,
         run.event,
         runs.data(connection, run.id, "input"),
-        services.run_url(run.workspace_id, run.id),
+        run.url or services.run_url(run.workspace_id, run.id),
         queued=not run.admitted,
         cancel_reason=run.cancel_reason,
         progress=runs.data(connection, run.id, "progress") if run.retry_of else None,
@@ -315,7 +327,8 @@ def retry_run(
     sealed = sealed_environment(
         services.vault, version_of(connection, services.cache, old), environment, old.environment
     )
-    columns = {"started_by": caller.name, "environment": sealed}
+    starters = joined(starters_of(connection, old), starters_of(connection, latest), (caller.as_author,))
+    columns = {"started_by": caller.name, "starters": starters, "environment": sealed}
     run = add_retry(connection, services, old, new_run_id(), columns, start=start, force=force)
     for retried in services.hooks.run_retried:
         retried(connection, old, run)

@@ -17,6 +17,7 @@ from ...engine.results import shorten
 from ...engine.triggers import ScheduleTrigger
 from ...store import pipelines, runs, triggers
 from ...store.database import advisory_lock
+from ...store.tables.access import Authors
 from ...store.versions import VersionCache
 from ..hooks import Hooks
 from ..rendering.rounds import Unrendered, want_next_round
@@ -80,6 +81,8 @@ class Occurrence:
     """Knows secrets that the payload may hold, besides the workspace's."""
     may_wait: bool = False
     """It is a stored event, whose firing can be left pending if it needs a template's value."""
+    senders: Authors = ()
+    """Who count as having started its runs."""
 
 
 def fire(
@@ -105,7 +108,7 @@ def start_unless_held(connection: Connection, services: Services, trigger: Trigg
     payload, known = occurrence.payload, workspace_secrets(connection, services.vault, trigger.workspace)
     masker = masker_for_steps(known, payload, payload if services.registry.is_from_requests(trigger.event) else {})
     masker.add(occurrence.masker.secrets if occurrence.masker else ())
-    start = Start(by, payload, event=trigger.event, event_depth=occurrence.depth, masker=masker, is_fired=True)
+    start = Start(by, payload, event=trigger.event, event_depth=occurrence.depth, masker=masker, is_fired=True, starters=occurrence.senders)
     try:
         run, _ = start_run(connection, services, trigger.workspace, trigger.template_id, start)
     except Unrendered as unrendered:
@@ -170,7 +173,7 @@ def _held(connection: Connection, trigger: Trigger, key: str, hold: Hold) -> Ver
     if hold is Hold.CHAIN:
         if triggers.count_started_by_key(connection, trigger.id, key) < RUNS_A_CHAIN:
             return None
-        reason = f"One run's ending has led to {RUNS_A_CHAIN} runs of this pipeline, which is the limit."
+        reason = f"One run's ending or gate has led to {RUNS_A_CHAIN} runs of this pipeline, which is the limit."
         return Verdict(Outcome.REFUSED, reason)
     if (first := triggers.last_started_by_key(connection, trigger.id, key)) is None:
         return None

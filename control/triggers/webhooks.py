@@ -15,6 +15,7 @@ from ...engine.triggers import WebhookTrigger, triggers_input
 from ...store import pipelines, triggers
 from ...store.vault import Vault, WrongKey
 from ..access.tokens import token_digest
+from ..callers import Caller
 from ..rendering.rounds import rendered
 from ..runs.sent_secrets import workspace_secrets
 from ..services import Services
@@ -135,16 +136,16 @@ def _store(
     return delivery_id, verdict
 
 
-def replay(connection: Connection, services: Services, workspace: str, delivery_id: int, by: str) -> Verdict:
+def replay(connection: Connection, services: Services, caller: Caller, delivery_id: int) -> Verdict:
     """Starts the newest published version with a delivery from the log."""
-    row = find_delivery(connection, workspace, delivery_id)
+    row = find_delivery(connection, caller.workspace, delivery_id)
     if not row.verified:
         raise Conflict(f"Delivery {delivery_id} was not verified, so it cannot be replayed.")
     if row.source.startswith(GITHUB_SOURCE):
         raise Conflict(f"Delivery {delivery_id} went to the workspace's GitHub webhook. Redeliver it from GitHub.")
-    if not (trigger := trigger_by_id(connection, workspace, row.source)):
+    if not (trigger := trigger_by_id(connection, caller.workspace, row.source)):
         raise Conflict(f"The webhook that took delivery {delivery_id} has been removed.")
     screened = as_it_came(connection, services.vault, row)
     input = trigger.spec_as(WebhookTrigger).payload_of(screened.whole)
-    occurrence = Occurrence(input, screened.whole.dedupe_key, replayed_by=by, masker=screened.for_steps)
+    occurrence = Occurrence(input, screened.whole.dedupe_key, replayed_by=caller.name, masker=screened.for_steps, senders=(caller.as_author,))
     return fire(connection, services, trigger, occurrence, delivery_id=delivery_id)

@@ -168,7 +168,7 @@ async def resume_flow(request: Request, token: str) -> Response:
         # Mail scanners and chat previews fetch every link that they see.
         button = f'<form method="post"><button>{action.capitalize()}</button></form>'
         return HTMLResponse(_PAGE.format(escape(wait.details["prompt"]), button), headers=_PRIVATE)
-    await services.transact(decide_by_link, services.values, wait, action == "approve")
+    await services.transact(decide_by_link, services, wait, action == "approve")
     return HTMLResponse(_PAGE.format(f"{action.capitalize()}d.", ""), headers=_PRIVATE)
 
 

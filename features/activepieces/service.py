@@ -9,9 +9,10 @@ from typing import NamedTuple
 from sqlalchemy import Connection
 
 from ...activities.context import WorkerContext
-from ...control.gates.deciding import Decision, decide_without_token
+from ...control.gates.deciding import Decision, decide
+from ...control.callers import Caller
 from ...control.runs.sent_secrets import masker_for_steps, workspace_secrets
-from ...control.runs.starting import Start, start_run, version_to_run
+from ...control.runs.starting import Start, start_run, starters_of, version_to_run
 from ...control.services import Services
 from ...engine.bodies import Suspend
 from ...engine.compiled import CompiledPipeline
@@ -102,6 +103,7 @@ class FlowRuns:
             if self._context.scope.values.masker.found_in(encode(input)):
                 raise Refused("A secret can only be passed to a flow that is waited for. Switch waitForResponse on.")
             given = Start(f"run {self._run.id}", input, event_depth=depth, dedupe_key=self._context.idempotency_key)
+            given.starters = starters_of(connection, runs.find(connection, workspace, self._run.id))
             # What a file or a draft starts is unlisted too, so that it leaves the published stored values alone.
             digest = None
             if runs.began_unlisted(connection, self._run.family):
@@ -184,12 +186,11 @@ async def wait_of(services: Services, link: Link) -> StoredWait:
     raise Conflict("The run is not waiting yet. Try again in a moment.")
 
 
-def decide_by_link(connection: Connection, values: ValueStore, wait: StoredWait, approved: bool) -> None:
+def decide_by_link(connection: Connection, services: Services, wait: StoredWait, approved: bool) -> None:
     assert wait.kind == GATE
     decision = Decision.model_validate({"decision": APPROVED if approved else REJECTED, "gateId": wait.id})
-    decide_without_token(
-        connection, values, wait.workspace_id, wait.run_id, wait.step_id, "approval link", decision, "link"
-    )
+    holder = Caller(wait.workspace_id, "approval link", "approver")
+    decide(connection, services, holder, wait.run_id, wait.step_id, decision, "link")
 
 
 def resume_with(connection: Connection, services: Services, wait: StoredWait, request: dict[str, Json]) -> None:

@@ -167,5 +167,5 @@ class GitHub(StepService):
     def _start(self, connection: Connection, services: Services, by: Actor, pipeline: Prepared, review: Json) -> str:
         digest = store_content(connection, Caller(by.workspace, SEEDER, "editor"), pipeline, {}).digest
         key = digest_of(encode([self.context.idempotency_key, review]))
-        start = Start(by.name, review, event_depth=by.event_depth, dedupe_key=key)
+        start = Start(by.name, review, event_depth=by.event_depth, dedupe_key=key, starters=by.starters)
         return str(start_run(connection, services, by.workspace, pipeline.template_id, start, digest)[0].id)

@@ -20,7 +20,7 @@ async def add_meeting(services: TheServices, caller: Operator, request: NewMeeti
     except ValueError as error:
         raise Refused(f"This cannot be read: {error}.") from None
     meeting_id = request.id or uuid.uuid4().hex[:12]
-    return await services.transact(service.add_meeting, services, caller.workspace, meeting_id, request, read)
+    return await services.transact(service.add_meeting, services, caller, meeting_id, request, read)
 
 
 @router.get("/meetings")

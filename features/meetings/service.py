@@ -5,6 +5,7 @@ import uuid
 from sqlalchemy import Connection
 
 from ...activities.step_services import StepService
+from ...control.callers import Caller
 from ...control.events.emitting import emit
 from ...control.services import Services
 from ...engine.durations import iso
@@ -50,14 +51,15 @@ def find_meeting(connection: Connection, workspace: str, meeting_id: str) -> Mee
 
 
 def add_meeting(
-    connection: Connection, services: Services, workspace: str, meeting_id: str, new: NewMeeting, read: Transcript
+    connection: Connection, services: Services, caller: Caller, meeting_id: str, new: NewMeeting, read: Transcript
 ) -> AddedMeeting:
     """A known id gets the new transcript, and keeps its notes until they are written again."""
+    workspace, senders = caller.workspace, (caller.as_author,)
     given = new.model_dump(by_alias=False, exclude={"id"}, exclude_none=True) | {"transcript": str(read)}
     tables.save_parts(connection, workspace, meeting_id, given | {"speakers": read.speakers})
     payload = {"workspace_id": workspace, "meeting_id": meeting_id, **given}
     # A key of its own, so that a corrected transcript is written up even while the first still is.
-    emitted = emit(connection, services, workspace, "MeetingRecordingStopped", payload, uuid.uuid4().hex, at_once=True)
+    emitted = emit(connection, services, workspace, "MeetingRecordingStopped", payload, uuid.uuid4().hex, senders=senders, at_once=True)
     started = [verdict.run_id for _, verdict in emitted.firings if verdict.run_id]
     return {**find_meeting(connection, workspace, meeting_id), "runIds": started}
 

@@ -161,7 +161,7 @@ def propose(connection: Connection, services: Services, actor: Actor, proposal: 
     }
     tables.add(connection, **row)
     payload = {"workspace_id": workspace, "plan_id": plan_id, "goal": proposal.goal}
-    emit(connection, services, workspace, "PlanProposed", payload, plan_id, actor.event_depth)
+    emit(connection, services, workspace, "PlanProposed", payload, plan_id, actor.event_depth, senders=actor.starters)
     return plan_id
 
 
@@ -249,7 +249,7 @@ def _start(connection: Connection, services: Services, caller: Caller, plan: Pla
     prepared = prepare(services.registry, Upload(encode(compiled.pipeline)))
     publish_source(connection, services, caller, prepared, authors=plan.authors)
     pipelines.set_enabled(connection, workspace, prepared.template_id, True)
-    run, _ = start_run(connection, services, workspace, prepared.template_id, Start(caller.name, compiled.input))
+    run, _ = start_run(connection, services, workspace, prepared.template_id, Start(caller.name, compiled.input, starters=(caller.as_author,)))
     # It is good for this one run, and for retries of it.
     pipelines.set_enabled(connection, workspace, prepared.template_id, False)
     return str(run.id)

@@ -153,7 +153,7 @@ async def get_space(services: TheServices, caller: Viewer, id: str) -> SpaceView
 @router.delete("/spaces/{id}", status_code=204)
 async def delete_space(services: TheServices, caller: Editor, id: str) -> None:
     """With its messages. It emits SpaceDeleted, and leaves the worktrees."""
-    await services.transact(service.delete_space, services, caller.workspace, id)
+    await services.transact(service.delete_space, services, person(caller), id)
 
 
 @router.get("/spaces/{id}/messages")
@@ -169,6 +169,6 @@ async def list_messages(
 async def post_message(services: TheServices, caller: Operator, id: str, request: MessageRequest) -> MessageView:
     """It emits MessageReceived."""
     message = Message(caller.name, request.content, request.conversation)
-    posted = await services.transact(service.post_message, services, caller.workspace, id, message)
+    posted = await services.transact(service.post_message, services, person(caller), id, message)
     assert posted
     return _message(posted)

@@ -27,7 +27,7 @@ _PREVIEW_CHARS = 200
 
 
 def put_repo(
-    connection: Connection, services: Services, workspace: str, repo_id: str, spec: RepoSpec, by: Authors
+    connection: Connection, services: Services, workspace: str, repo_id: str, spec: RepoSpec, by: Authors, senders: Authors = ()
 ) -> Repo:
     refuse_keys(spec.model_dump())
     advisory_lock(connection, "repos", workspace)
@@ -37,7 +37,7 @@ def put_repo(
             raise Conflict(f"The name '{name}' is taken by the repository '{other.id}'.")
     if tables.save_repo(connection, workspace, repo_id, {**columns, "authors": by}):
         payload = {"repo_id": repo_id, "repo_local_path": spec.local_path, "repo_name": columns["full_name"]}
-        emit(connection, services, workspace, "RepoAdded", {"workspace_id": workspace, **payload})
+        emit(connection, services, workspace, "RepoAdded", {"workspace_id": workspace, **payload}, senders=senders)
     return find_repo(connection, workspace, repo_id)
 
 
@@ -73,9 +73,9 @@ def add_message(connection: Connection, workspace: str, space_id: str, message: 
 
 
 def post_message(
-    connection: Connection, services: Services, workspace: str, space_id: str, message: Message, depth: int = 0
+    connection: Connection, services: Services, by: Actor, space_id: str, message: Message
 ) -> StoredMessage | None:
-    if posted := add_message(connection, workspace, space_id, message):
+    if posted := add_message(connection, by.workspace, space_id, message):
         payload: dict[str, Json] = {
             "space_id": space_id,
             "message_id": str(posted.id),
@@ -83,18 +83,19 @@ def post_message(
             "content_preview": message.content[:_PREVIEW_CHARS],
             "is_agent_message": message.from_agent,
         }
-        emit(connection, services, workspace, "MessageReceived", payload, depth=depth)
+        emit(connection, services, by.workspace, "MessageReceived", payload, depth=by.event_depth, senders=by.starters)
     return posted
 
 
-def delete_space(connection: Connection, services: Services, workspace: str, space_id: str) -> None:
+def delete_space(connection: Connection, services: Services, by: Actor, space_id: str) -> None:
     """Its checkouts stay, with their records, since they may hold work."""
-    space = find_space(connection, workspace, space_id)
+    space = find_space(connection, by.workspace, space_id)
     run = runs.by_id(connection, space.opened_by_run) if space.opened_by_run else None
     if run and run.finished_at is None:
         raise Conflict(f"The run {run.id}, which opened this space, has not ended.")
     tables.delete_space(connection, space)
-    emit(connection, services, workspace, "SpaceDeleted", {"workspace_id": workspace, "space_id": space_id})
+    payload = {"workspace_id": by.workspace, "space_id": space_id}
+    emit(connection, services, by.workspace, "SpaceDeleted", payload, senders=by.starters)
 
 
 class SpaceService(StepService):
@@ -161,7 +162,7 @@ class SpaceService(StepService):
         message = Message(context.compiled.definition.id, self._mask(content), title, True, context.idempotency_key)
 
         def post(connection: Connection, services: Services, by: Actor, space_id: str) -> None:
-            post_message(connection, services, by.workspace, space_id, message, by.event_depth)
+            post_message(connection, services, by, space_id, message)
 
         if space_id:
             await self.act(post, space_id)

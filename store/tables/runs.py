@@ -49,6 +49,12 @@ class PipelineRun(NamedTuple):
     environment: bytes | None
     authors: Authors
     """Fixed at its start, so that nothing that is published later changes whose it is."""
+    starters: Authors | None
+    """Who started it, or what led to it. None in a run of an earlier release."""
+    url: str | None
+    """Its page, if the process that made it knew the address."""
+    execution: str | None
+    """Temporal's id of the first execution of its workflow, once that has written to the log."""
 
 
 runs = table_of(
@@ -59,6 +65,7 @@ runs = table_of(
     Column("dry_run", Boolean, nullable=False, server_default=false()),
     Column("parent_run_id", String, index=True),
     authors_column(),
+    Column("starters", Packed(Authors)),
     Index(None, "workspace_id", "number"),
     Index(None, "workspace_id", "template_id", "number"),
     Index(None, "workspace_id", "finished_at"),

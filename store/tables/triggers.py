@@ -6,6 +6,7 @@ from sqlalchemy import BigInteger, Column, Double, Index, Integer, PrimaryKeyCon
 
 from ...engine.jsondata import Json
 from . import Packed, Serial, metadata, table_of, workspace_column
+from .access import Authors
 
 events = Table(
     "events",
@@ -17,6 +18,7 @@ events = Table(
     Column("depth", Integer, nullable=False),
     Column("created_at", Double, nullable=False),
     Column("payload", Packed(), nullable=False),
+    Column("senders", Packed(Authors)),
     Index(None, "workspace_id", "event", "dedupe_key", unique=True),
     Index(None, "workspace_id", "event", "created_at"),
     Index(None, "workspace_id", "created_at"),

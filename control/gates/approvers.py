@@ -1,0 +1,77 @@
+"""Who may decide a gate, and whose votes count."""
+
+from sqlalchemy import Connection
+
+from ...engine.jsondata import folded
+from ...store import access, runs, votes
+from ...store.tables.access import Author
+from ...store.tables.runs import StoredWait
+from ...store.tables.votes import StoredVote
+from ..access.people import person_by_email
+from ..callers import OWNER, PERSON, Caller, Permission
+from ..runs.starting import starters_of
+
+GROUP = "group:"
+
+
+def quorum_of(gate: StoredWait) -> int:
+    return int(gate.details.get("quorum", 1))
+
+
+def is_same(caller: Caller, other: Author) -> bool:
+    """By name too, since a token that is revoked and made again, or a person invited again, is nobody new."""
+    return caller.token == other.token or folded(caller.name) == folded(other.name)
+
+
+def caller_now(connection: Connection, workspace: str, who: Author) -> Caller | None:
+    """With today's role and groups. None for someone who has been removed."""
+    if not who.token:
+        return Caller(workspace, OWNER, "admin") if who.name == OWNER else None
+    if who.token.startswith(PERSON):
+        person = person_by_email(connection, workspace, who.name)
+        return person if person and person.token == who.token else None
+    token = access.live_token(connection, who.token)
+    return token and Caller(token.workspace_id, token.name, token.role, token.digest)
+
+
+def why_no_right(connection: Connection, caller: Caller, gate: StoredWait) -> str | None:
+    if caller.workspace != gate.workspace_id:
+        return "This gate is in another workspace."
+    if not caller.may(Permission.DECIDE):
+        return f"You are {caller.name}, with the role {caller.role}, which may not {Permission.DECIDE}."
+    approvers = gate.details["approvers"]
+    if approvers is not None and not any(_names(entry, caller) for entry in approvers):
+        return f"Only {', '.join(approvers) or 'nobody'} may decide this gate, and you are {caller.name}."
+    if not gate.details.get("selfApproval", True):
+        run = runs.by_id(connection, gate.run_id)
+        if not run or any(is_same(caller, starter) for starter in starters_of(connection, run)):
+            return "You started this run, or what led to it, so someone else must decide this gate."
+    return None
+
+
+def _names(entry: str, caller: Caller) -> bool:
+    name = folded(entry)
+    if name.startswith(GROUP):
+        return name.removeprefix(GROUP).strip() in map(folded, caller.groups)
+    return name == folded(caller.name)
+
+
+def counted_votes(connection: Connection, gate: StoredWait) -> list[StoredVote]:
+    """Until the gate is decided, a vote counts only for as long as whoever cast it may decide."""
+
+    def counts(vote: StoredVote) -> bool:
+        voter = caller_now(connection, gate.workspace_id, vote.voter)
+        return voter is not None and why_no_right(connection, voter, gate) is None
+
+    if gate.answer:
+        return votes.at_gate(connection, gate.id)
+    return list(filter(counts, votes.at_gate(connection, gate.id))) if quorum_of(gate) > 1 else []
+
+
+def may_decide(connection: Connection, caller: Caller, gate: StoredWait) -> str | None:
+    """Why not, or None if they may. Whether the gate still waits is for `standing` to say."""
+    if why_not := why_no_right(connection, caller, gate):
+        return why_not
+    if not gate.answer and any(is_same(caller, vote.voter) for vote in counted_votes(connection, gate)):
+        return "You have approved this gate already, and each approver counts once."
+    return None
