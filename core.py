@@ -32,7 +32,9 @@ class Core(Feature):
         from .activities.processes.watchdog import WATCHDOG
         from .activities.python.calls import UsersBodies
         from .control.events.emitting import emit_ending
+        from .control.runs.executions import Executions
 
+        services.executions = Executions(services)
         services.hooks.run_ended.append(lambda connection, *ended: emit_ending(connection, services, *ended))
         services.users_bodies = users_bodies = UsersBodies(services.settings, services.registry)
         services.hooks.closing += [users_bodies.close, WATCHDOG.close]

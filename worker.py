@@ -32,6 +32,7 @@ from stepwell.engine.scheduler.progress import Node
 from stepwell.settings import Settings
 from stepwell.store import nodes
 from stepwell.workflows.host import WorkflowHost
+from stepwell.workflows.local_only import LocalOnly
 from stepwell.workflows.run import PipelineRun
 from stepwell.workflows.scheduled import CleanupWorkflow
 
@@ -55,7 +56,9 @@ class PipelineWorker:
         def logged(run_id: str, seqs: range) -> list[Node]:
             return services.database.read_now(nodes.in_range, run_id, seqs)
 
-        host = WorkflowHost(services.cache.get_now, services.log.add, logged, services.registry, services.log.hosted)
+        host = WorkflowHost(services.cache.get_now, services.log.add, logged, services.registry, services.executions.why_foreign_now, services.log.hosted)
+        own, cleanup = RunActivities(services), Cleanup(services)
+        local_only = LocalOnly(but=[steps.run_body, own.yield_task, cleanup.run])
         worker = partial(
             Worker,
             services.client,
@@ -67,8 +70,8 @@ class PipelineWorker:
             worker,
             task_queue=services.settings.task_queue,
             workflows=[PipelineRun, CleanupWorkflow],
-            activities=[*steps.all(), *RunActivities(services).all(), Cleanup(services).run],
-            interceptors=[host, *reporters],
+            activities=[*steps.all(), *own.all(), cleanup.run],
+            interceptors=[host, local_only, *reporters],
             max_cached_workflows=_CACHED_RUNS,
             max_concurrent_local_activities=_ACTIVITIES,
             max_eager_activity_reservations_per_workflow_task=16,

@@ -15,7 +15,7 @@ from ..engine.definition import Key
 from ..engine.errors import Refused
 from ..engine.results import CHILD_RUN, Result
 from ..engine.scheduler.progress import Ending
-from ..store import waits
+from ..store import outbox, runs, waits
 from ..store.runlog import TextEntry
 from ..workflows import calls
 from ..workflows.messages import CancelCall, RecordCall, RunEnd, RunRef, WaitCall
@@ -35,6 +35,8 @@ class RunActivities:
             self.answer,
             self.decide,
             self.cancel_run,
+            self.is_admitted,
+            self.start_child,
         ]
 
     @activity.defn(name=calls.YIELD_TASK)
@@ -76,6 +78,15 @@ class RunActivities:
     @activity.defn(name=calls.CANCEL_RUN)
     async def cancel_run(self, call: CancelCall) -> None:
         await self._services.transact(request_cancel, self._services.cache, call.run_id, call.reason, call.force)
+
+    @activity.defn(name=calls.IS_ADMITTED)
+    async def is_admitted(self, run_id: str) -> bool:
+        run = await self._services.database.read_inline(runs.by_id, run_id)
+        return run is not None and run.admitted
+
+    @activity.defn(name=calls.START_CHILD)
+    async def start_child(self, child: RunRef) -> None:
+        await self._services.transact(outbox.post, child.workspace, child.id, "start")
 
     @activity.defn(name=calls.DECIDE)
     async def decide(self, run: RunRef, signalled: Any) -> str:

@@ -15,6 +15,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from ..control.jobs import Job as BackgroundJob
 from ..control.jobs import repeat
 from ..control.outages import retry_while_down
+from ..control.runs.starting import ref_of
 from ..control.services import Services
 from ..engine.compiled import CompiledPipeline
 from ..engine.results import Failure, Result, unknown_outcome
@@ -46,7 +47,7 @@ class StepActivities:
         self._claims = Claims(services.database, services.cache)
         self._long_steps = LongSteps(services, queues, lambda: 0 if self._is_draining else self._admission.room)
         self._jobs: dict[_Key, Job] = {}
-        self._first_executions: LRUCache[str | None, bool] = LRUCache(_EXECUTIONS_REMEMBERED)
+        self._own_executions: LRUCache[str | None, RunRef] = LRUCache(_EXECUTIONS_REMEMBERED)
         self._is_draining = False
         self._check_due = asyncio.Event()
 
@@ -80,7 +81,7 @@ class StepActivities:
 
     @activity.defn(name=RUN_PURE)
     async def run_pure(self, call: BodyCall) -> list[Result]:
-        await self._refuse_repeat(call, activity.info())
+        await self._require_own(call, activity.info())
         compiled, work = await self._compiled(call.run), call.work
         async with self._admission.admitted(call.run, compiled, work.step, work.turns, is_pure=True):
             results = await self._runner.run(call, compiled)
@@ -114,7 +115,7 @@ class StepActivities:
             activity.raise_complete_async()
         call = activity.payload_converter().from_payload(arguments[0].payload, BodyCall)
         info = activity.info()
-        await self._refuse_repeat(call, info)
+        await self._require_own(call, info)
         job = self._job_for(call, await self._compiled(call.run), info)
         if continued := await self._attend(job, info, may_continue=call.may_continue):
             return continued
@@ -130,18 +131,25 @@ class StepActivities:
     async def _compiled(self, run: RunRef) -> CompiledPipeline:
         return await self._services.cache.get(run.workspace, run.digest)
 
-    async def _refuse_repeat(self, call: BodyCall, info: activity.Info) -> None:
-        """Temporal sends out the calls that were pending at a reset's point without asking the workflow."""
-        execution = info.workflow_run_id
-        is_repeat = (call.execution or await _original_execution(info)) != execution
-        if not (is_repeat or self._first_executions.get(execution)):
-            run = await self._services.database.read_inline(runs.by_id, call.run.id)
-            is_repeat = run is None or run.finished_at is not None
-            self._first_executions[execution] = not is_repeat
-            if run:
-                self._services.run_authors.note(run.id, run.authors)
-        if is_repeat:
-            raise ApplicationError("the run's workflow was reset or started again", type=REPEATED, non_retryable=True)
+    async def _require_own(self, call: BodyCall, info: activity.Info) -> None:
+        if not await self._is_own(call, info):
+            message = "the call is not from the run's own workflow, or that was reset or started again"
+            raise ApplicationError(message, type=REPEATED, non_retryable=True)
+
+    async def _is_own(self, call: BodyCall, info: activity.Info) -> bool:
+        services, execution = self._services, info.workflow_run_id
+        if not execution or info.workflow_id != call.run.id:
+            return False
+        # Temporal sends out the calls that were pending at a reset's point without asking the workflow.
+        if (call.execution or await _original_execution(info)) != execution:
+            return False
+        if execution not in self._own_executions:
+            run = await services.database.read_inline(runs.by_id, call.run.id)
+            if not run or run.finished_at is not None or not await services.executions.is_own(run.id, execution):
+                return False
+            self._own_executions[execution] = ref_of(run)
+            services.run_authors.note(run.id, run.authors)
+        return self._own_executions[execution] == call.run
 
     def _job_for(self, call: BodyCall, compiled: CompiledPipeline, info: activity.Info) -> Job:
         key, work = (info.workflow_run_id, claim_id(call)), call.work

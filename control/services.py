@@ -35,6 +35,8 @@ from .rendering.rounds import Renderer
 if TYPE_CHECKING:
     from temporalio.client import Client
 
+    from ..workflows.executions import Execution
+
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -55,7 +57,18 @@ class BodyProcesses(Protocol):
     def call_in_dry_run(self, context: Invocation, body: Body, settings: Json) -> StepResult: ...
 
 
+class RunExecutions(Protocol):
+    """Tells a run's own workflow from any other in Temporal."""
+
+    async def read_ahead(self, run_id: str) -> None: ...
+
+    def why_foreign_now(self, execution_id: str, execution: "Execution") -> str | None: ...
+
+    async def is_own(self, run_id: str, execution_id: str) -> bool: ...
+
+
 class Services:
+    executions: RunExecutions
     sandboxes: Callable[[Any], OutOfReach]
     """Takes a step's context. The core sets this and the next two, since processes are a layer above."""
     closed_ports: Callable[[], Collection[int]]

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from contextlib import suppress
 from functools import cache
 
 from sqlalchemy import Connection
@@ -29,8 +30,8 @@ logger = logging.getLogger(__name__)
 class StoredPayloads:
     """Large payloads, kept with the values of their run."""
 
-    def __init__(self, database: Database, cache: VersionCache) -> None:
-        self._database, self._cache = database, cache
+    def __init__(self, services: Services) -> None:
+        self._services, self._database = services, services.database
 
     async def put(self, run_id: str, data: bytes) -> str:
         def put(connection: Connection) -> str:
@@ -46,14 +47,18 @@ class StoredPayloads:
         workspace, family, key = reference.split()
         return (await self._database.read(blobs.get, workspace, family, key))[0]
 
-    async def load_version(self, workspace: str, digest: str) -> None:
-        await self._cache.get(workspace, digest)
+    async def load_run(self, run_id: str | None, workspace: str, digest: str) -> None:
+        # The workflow of a run that is made up refuses itself.
+        with suppress(NotFound):
+            await self._services.cache.get(workspace, digest)
+        if run_id:
+            await self._services.executions.read_ahead(run_id)
 
 
 async def connect(services: Services, address: str | None) -> Client:
     runtime = _runtime(services.settings.worker_metrics, services.settings.json_logs)
     client = await _client(
-        services.settings, address, data_converter(StoredPayloads(services.database, services.cache)), runtime
+        services.settings, address, data_converter(StoredPayloads(services)), runtime
     )
     await _register_search_attributes(client)
     return client

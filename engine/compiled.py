@@ -10,7 +10,7 @@ from enum import StrEnum
 from typing import Literal
 
 from .bodies import Body, for_settings
-from .definition import Edge, PipelineDefinition, Step, StepKind
+from .definition import RUN, Edge, PipelineDefinition, Step, StepKind
 from .jsondata import Json, encode
 from .limits import INLINE_BYTES
 from .results import CHILD_RUN
@@ -137,6 +137,8 @@ class LockedVersion(Data):
     traits: dict[str, StepTraits]
     secrets: list[str] = []
     files: dict[str, PipelineFile] = {}
+    gives_run: bool = False
+    """Whether steps get `run.id` and `run.url`. Earlier releases gave `run` only to `finally`, and without its id."""
 
 
 def clause_of(step: Step, clause: Clause) -> Json:
@@ -167,7 +169,13 @@ def lock(
                 found = needs(text for _, text in templates_in(source))
                 made.clauses[clause] = ClauseTraits(sorted(found.names), found.light)
     document = definition.model_dump(mode="json", exclude_unset=True)
-    return LockedVersion(SCHEMA_VERSION, document, traits, sorted(secrets), dict(sorted((files or {}).items())))
+    names_run = any(RUN in part.names for one in traits.values() for part in _parts(one))
+    files = dict(sorted((files or {}).items()))
+    return LockedVersion(SCHEMA_VERSION, document, traits, sorted(secrets), files, gives_run=names_run)
+
+
+def _parts(traits: StepTraits) -> list[StepTraits | ClauseTraits]:
+    return [traits, *traits.clauses.values()]
 
 
 def _is_short(settings: Json) -> bool:
@@ -207,6 +215,13 @@ class CompiledPipeline:
         self.closing = Graph(self.definition.finally_steps)
         self.nested = {step.id: Graph(step.steps) for step in self.steps.values() if step.steps}
         self.parent = {child.id: step for step in self.steps.values() for child in step.steps or ()}
+        self.has_own_run = RUN in {
+            *(declared.key for declared in self.definition.inputs),
+            *(key for trigger in self.definition.triggers or () for key in trigger.input),
+            *(step.output_key for step in self.steps.values()),
+            *(key for traits in self.traits.values() for key in traits.writes),
+        }
+        """Whether `run` is the pipeline's own name for something."""
 
     def may_return(self, step: Step) -> bool:
         """Whether the nearest loop around the step's body is a `repeat`."""

@@ -29,6 +29,8 @@ from .jsondata import Json, as_text
 STEP_ERRORS = "_stepErrors"
 """The state key that holds tolerated failures, by step id."""
 IN_EVERY_STEP = frozenset({"input", "secrets", "workspace_id", "pipeline_run_id", "step_id", "attempt", STEP_ERRORS})
+RUN = "run"
+"""The run's id and address, in a pipeline that has no other use for the name."""
 RESERVED = IN_EVERY_STEP | {"true", "false", "none", "null", "True", "False", "None", "self"}
 """Names with a meaning of their own in every template, which no step may write."""
 

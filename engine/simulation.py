@@ -112,7 +112,7 @@ class Simulation:
     def continue_from(self, progress: RunProgress | None) -> None:
         """Goes on with a new scheduler."""
         self.ready, self._later, self._cancelled = {}, {}, set()
-        self.scheduler = Scheduler(self.compiled, self._event, self._input, progress)
+        self.scheduler = Scheduler(self.compiled, self._event, self._input, progress, SIMULATED_RUN)
         self._carry_out(self.scheduler.start(self.now))
 
     def run(self) -> Finish | None:

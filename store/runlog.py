@@ -37,6 +37,7 @@ _CHUNK_CHARS = MB
 class StatusEntry:
     status: RunStatus
     at: float
+    execution: str | None = None
 
 
 @dataclass(slots=True)
@@ -209,6 +210,7 @@ _ADVANCE = (
         status=case((_is_news, bindparam("new_status", type_=runs.c.status.type)), else_=runs.c.status),
         status_at=case((_is_news, bindparam("at")), else_=runs.c.status_at),
         started_at=func.coalesce(runs.c.started_at, bindparam("first_at", type_=runs.c.started_at.type)),
+        execution=func.coalesce(runs.c.execution, bindparam("by", type_=runs.c.execution.type)),
     )
     .returning(runs.c.workspace_id, runs.c.revision, runs.c.finished_at)
 )
@@ -275,7 +277,7 @@ def write_entries(connection: Connection, entries: Iterable[tuple[str, Entry]], 
     for run_id, batch in sorted(batches.items()):
         status = batch.status or StatusEntry(RunStatus.RUNNING, -1)
         news = {"run": run_id, "at": status.at, "new_status": status.status.value, "first_at": batch.first_status_at}
-        if not (run := connection.execute(_ADVANCE, news).first()):
+        if not (run := connection.execute(_ADVANCE, news | {"by": status.execution}).first()):
             continue
         if run.finished_at is None:
             node_rows += [node_row(run.workspace_id, run_id, run.revision, node) for node in batch.nodes.values()]

@@ -17,6 +17,7 @@ from .messages import BodyCall, Continued, summary
 FLUSH, FINISH, YIELD_TASK = "stepwell.flushLog", "stepwell.finish", "stepwell.breathe"
 ANSWER, DECIDE, CANCEL_RUN = "stepwell.answer", "stepwell.decide", "stepwell.cancelRun"
 RECORD, NOTE, STOP = "stepwell.record", "stepwell.note", "stepwell.stop"
+IS_ADMITTED, START_CHILD = "stepwell.isAdmitted", "stepwell.startChild"
 RUN_PURE, EVALUATE, KEEP, AFTER_CANCEL = "stepwell.pure", "stepwell.evaluate", "stepwell.keep", "stepwell.afterCancel"
 
 

@@ -41,14 +41,6 @@ def is_refusal(error: BaseException) -> bool:
     return isinstance(cause, Repeated) or (isinstance(cause, ApplicationError) and cause.type == REPEATED)
 
 
-def advice(run_id: str) -> str:
-    return (
-        "Stepwell does not run a workflow that was reset or copied in Temporal, since finished steps would run again. "
-        f"To go on from where a failed or cancelled run ended, use `stepwell runs retry {run_id}`. "
-        "To run it all again, start a new run."
-    )
-
-
 class ContinueAsNewPolicy:
     """When to continue as new, so that no run meets Temporal's limits on history, and a replay stays quick.
 

@@ -18,6 +18,7 @@ from ..engine.scheduler.commands import Evaluate, Execute, Turn
 from ..engine.scheduler.progress import Node, StepStatus
 from ..engine.values import Inline, Value, is_small
 from ..store.runlog import Entry
+from .executions import Execution as RunExecution
 from .messages import RunRef
 
 _NAME = "stepwell.host"
@@ -37,6 +38,8 @@ class WorkflowHost(Interceptor):
     """A run's stored nodes, by number. Only for histories from before inline results were recorded."""
     registry: PipelineBodyRegistry
     """Only for the built-in bodies that run inline."""
+    why_foreign: Callable[[str, RunExecution], str | None]
+    """By the execution's id. For a run's own it is always None."""
     hosted: set[str] = field(default_factory=set)
     """Where the process is told which runs it interprets."""
 

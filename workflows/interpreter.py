@@ -52,10 +52,11 @@ def cancel_reason() -> str | None:
 
 
 class Interpreter:
-    def __init__(self, start: RunStart, signals: Signals) -> None:
+    def __init__(self, start: RunStart, signals: Signals, *, is_logged: bool) -> None:
+        self._is_logged = is_logged
         self._run, self._signals, self._host = start.run, signals, current_host()
         compiled = self._host.compiled(start.run.workspace, start.run.digest)
-        self.scheduler = Scheduler(compiled, start.event, start.input, start.progress, start.url)
+        self.scheduler = Scheduler(compiled, start.event, start.input, start.progress, start.run.id, start.url)
         self._pending = PendingCalls()
         self._inline = InlineWork(start.run, compiled, self._host)
         self._waits = Waits(start.run, self._pending)
@@ -236,14 +237,15 @@ class Interpreter:
                 case Cancel():
                     self._cancel(command)
                 case Report(status):
-                    self._log(StatusEntry(status, self._pending.timers.now))
+                    self._log(StatusEntry(status, self._pending.timers.now, workflow.info().first_execution_run_id))
                     self._is_suspended = status is RunStatus.SUSPENDED
                 case Finish():
                     self._finish = command
 
     def _log(self, entry: Entry) -> None:
         self._log_is_written = False
-        self._host.log(self._run.id, entry)
+        if self._is_logged:
+            self._host.log(self._run.id, entry)
 
     def _flush_log(self) -> None:
         """A replay emits the entries again, but nothing may replay a run that waits, or that has continued as new."""

@@ -37,8 +37,8 @@ class PayloadStore(Protocol):
 
     async def get(self, reference: str) -> bytes: ...
 
-    async def load_version(self, workspace: str, digest: str) -> None:
-        """So that the workflow finds it in memory."""
+    async def load_run(self, run_id: str | None, workspace: str, digest: str) -> None:
+        """So that the workflow finds its version, and what the store has of it, in memory."""
 
 
 @cache
@@ -98,7 +98,7 @@ class _Codec(PayloadCodec, WithSerializationContext):
     async def _decode(self, payload: Payload) -> Payload:
         metadata = payload.metadata
         if _VERSION in metadata:
-            await self._store.load_version(*metadata[_VERSION].decode().split())
+            await self._store.load_run(self._run_id, *metadata[_VERSION].decode().split())
         if _STORED not in metadata:
             return payload
         data = await self._store.get(msgspec.json.decode(payload.data)["stored"])

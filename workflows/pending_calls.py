@@ -200,7 +200,7 @@ class Waits:
 
 async def _start_child(start: RunStart) -> None:
     # The child outlives this workflow's continuing as new, and reports back through the store.
-    with suppress(WorkflowAlreadyStartedError):
+    try:
         child = await workflow.start_child_workflow(
             WORKFLOW,
             start,
@@ -208,5 +208,10 @@ async def _start_child(start: RunStart) -> None:
             cancellation_type=workflow.ChildWorkflowCancellationType.ABANDON,
             **start_options(start),
         )
+    except WorkflowAlreadyStartedError:
+        # The outbox finds out whether the workflow that has the id is the child's own.
+        if workflow.patched("child-by-outbox"):
+            await calls.local(calls.START_CHILD, start.run)
+    else:
         # Or asyncio logs each failed child as an error that nobody has seen.
         child.add_done_callback(lambda ended: ended.cancelled() or ended.exception())

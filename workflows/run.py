@@ -10,9 +10,11 @@ from temporalio.exceptions import ApplicationError
 
 from ..engine.results import shorten
 from ..engine.scheduler.progress import Ending, RunProgress, RunStatus
+from ..store.runlog import TextEntry
 from . import calls
 from .calls import REPEATED
-from .history import advice, is_refusal, was_reset
+from .executions import Execution, advice
+from .history import is_refusal, was_reset
 from .host import current_host
 from .interpreter import Interpreter, cancel_reason
 from .messages import WORKFLOW, RunEnd, RunRef, RunStart
@@ -27,6 +29,8 @@ class PipelineRun:
 
     @workflow.run
     async def run(self, start: RunStart) -> str:
+        if reason := _why_foreign(start):
+            await self._turn_away(start, reason)
         # A cancel must not unwind the interpreter, which still has steps to stop and `finally` to run.
         task = asyncio.create_task(self._run(start))
         while not task.done():
@@ -45,7 +49,7 @@ class PipelineRun:
 
     @workflow.signal
     def decide(self, decision: Any = None) -> None:
-        """Decides a gate: {stepId, decision, by, reason, values, gateId}."""
+        """Decides a gate: {code}, with a code from `stepwell approve --code`."""
         self._signals.decisions.append(decision)
 
     @workflow.signal
@@ -55,7 +59,7 @@ class PipelineRun:
 
     @workflow.signal
     def admit(self) -> None:
-        """The run's place in its queue has come."""
+        """The store has given the run its place in its queue."""
         self._signals.admitted = True
 
     @workflow.signal(name="windDown")
@@ -63,21 +67,41 @@ class PipelineRun:
         """Cancels the run, but lets steps that are not idempotent finish."""
         self._signals.wind_down = reason
 
-    async def _run(self, start: RunStart) -> Ending | RunProgress:
+    async def _turn_away(self, start: RunStart, reason: str) -> NoReturn:
+        """It leaves the run that it names as it is, but for a line in the log."""
+        if workflow.unsafe.is_replaying():
+            # It was a run's own until the store was put back to a backup. Temporal takes no failure amid a replay.
+            replay = asyncio.create_task(self._run(start, is_logged=False))
+            await workflow.wait_condition(lambda: replay.done() or not workflow.unsafe.is_replaying())
+        note = TextEntry(0, "", "", 1, "log", workflow.time(), f"{reason}\n")
+        current_host().log(workflow.info().workflow_id, note)
+        raise ApplicationError(reason, type=REPEATED, non_retryable=True)
+
+    async def _wait_in_queue(self, run_id: str) -> None:
+        signals = self._signals
+
+        def must_end() -> bool:
+            return bool(signals.wind_down or cancel_reason() or was_reset())
+
+        while True:
+            await workflow.wait_condition(lambda: signals.admitted or must_end())
+            if signals.wind_down or cancel_reason() or not signals.admitted or not workflow.patched("ask-if-admitted"):
+                return
+            signals.admitted = False
+            if await calls.local(calls.IS_ADMITTED, run_id, result=bool):
+                return
+
+    async def _run(self, start: RunStart, *, is_logged: bool = True) -> Ending | RunProgress:
         signals = self._signals
         signals.answered += start.answered
-        if workflow.info().workflow_id != start.run.id:
-            raise ApplicationError(advice(start.run.id), type=REPEATED, non_retryable=True)
         if start.queued and not start.cancel_reason:
-            await workflow.wait_condition(
-                lambda: bool(signals.admitted or signals.wind_down or cancel_reason() or was_reset())
-            )
+            await self._wait_in_queue(start.run.id)
         # No step has begun, so there is nothing for `finally` to undo.
         if reason := start.cancel_reason or (start.queued and (signals.wind_down or cancel_reason())):
             end = RunEnd(start.run, Ending(RunStatus.CANCELLED, reason), progress=start.progress or RunProgress())
             return await _finish(end)
         try:
-            interpreter = Interpreter(start, signals)
+            interpreter = Interpreter(start, signals, is_logged=is_logged)
             hosted = current_host().hosted
             hosted.add(start.run.id)
             try:
@@ -101,6 +125,13 @@ class PipelineRun:
         for_retry = None if finish.ending.status is RunStatus.COMPLETED else progress
         end = RunEnd(start.run, finish.ending, finish.state, for_retry, progress.last_seq, progress.has_effects())
         return await _finish(end)
+
+
+def _why_foreign(start: RunStart) -> str | None:
+    info = workflow.info()
+    is_plain = not (info.run_timeout or info.execution_timeout or info.cron_schedule or info.retry_policy)
+    execution = Execution(info.workflow_id, info.first_execution_run_id, bool(info.continued_run_id), is_plain, start)
+    return current_host().why_foreign(info.run_id, execution)
 
 
 async def _refuse(run: RunRef) -> NoReturn:

@@ -3,10 +3,12 @@
 import asyncio
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from typing import NamedTuple
 
 from sqlalchemy import Connection
 from temporalio.client import Client
+from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
@@ -31,7 +33,7 @@ class _Outgoing(NamedTuple):
     message: OutboxMessage
     start: RunStart | None
     """The workflow's input, if the message is a start."""
-    run_is_open: bool
+    is_due: bool
 
 
 @dataclass
@@ -90,15 +92,16 @@ class OutboxDispatcher:
         batch: list[_Outgoing] = []
         for message in messages:
             run = runs.by_id(connection, message.run_id)
-            is_open = run is not None and run.finished_at is None
-            start = start_of(connection, self._services, run) if run and is_open and message.kind == "start" else None
-            batch.append(_Outgoing(message, start, is_open))
+            is_start = message.kind == "start"
+            is_due = run is not None and run.finished_at is None and not (is_start and run.execution)
+            start = start_of(connection, self._services, run) if run and is_due and is_start else None
+            batch.append(_Outgoing(message, start, is_due))
         return batch
 
-    async def _deliver(self, window: _Window, message: OutboxMessage, start: RunStart | None, is_open: bool) -> None:
+    async def _deliver(self, window: _Window, message: OutboxMessage, start: RunStart | None, is_due: bool) -> None:
         try:
             # Temporal deletes a closed workflow in time, so it is the store that keeps a run from starting again.
-            arrived = not is_open or await self._send(message, start)
+            arrived = not is_due or await self._send(message, start)
         finally:
             window.sending -= 1
             if window.has_more and window.room:
@@ -122,18 +125,12 @@ class OutboxDispatcher:
         handle = self._client.get_workflow_handle(message.run_id)
         try:
             if start:
-                options = start_options(start)
-                options["task_queue"] = self._services.settings.task_queue
-                await self._client.start_workflow(
-                    WORKFLOW, start, request_eager_start=True, rpc_timeout=_RPC_TIMEOUT, **options
-                )
+                await self._start(start)
             elif message.kind == "cancel":
                 await handle.cancel(reason=message.argument or "", rpc_timeout=_RPC_TIMEOUT)
             else:
                 arguments = [] if message.argument is None else [message.argument]
                 await handle.signal(message.kind, args=arguments, rpc_timeout=_RPC_TIMEOUT)
-        except WorkflowAlreadyStartedError:
-            pass
         except Exception as error:
             # Not found is usual: a signal may overtake the start of its workflow.
             usual = isinstance(error, RPCError) and error.status is RPCStatusCode.NOT_FOUND and not start
@@ -142,3 +139,19 @@ class OutboxDispatcher:
                 self._failures.add(error)
             return False
         return True
+
+    async def _start(self, start: RunStart) -> None:
+        options = start_options(start) | {"task_queue": self._services.settings.task_queue}
+        begin = partial(self._client.start_workflow, WORKFLOW, start, request_eager_start=True, rpc_timeout=_RPC_TIMEOUT)
+        try:
+            await begin(**options)
+        except WorkflowAlreadyStartedError as taken:
+            if not taken.run_id or await self._services.executions.is_own(start.run.id, taken.run_id):
+                return
+            try:
+                other = self._client.get_workflow_handle(start.run.id, run_id=taken.run_id)
+                await other.terminate(reason="Stepwell did not start this workflow.", rpc_timeout=_RPC_TIMEOUT)
+            except RPCError as error:
+                if error.status is not RPCStatusCode.NOT_FOUND:
+                    raise
+            await begin(**options | {"id_reuse_policy": WorkflowIDReusePolicy.ALLOW_DUPLICATE})

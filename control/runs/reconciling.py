@@ -42,14 +42,13 @@ class Reconciler:
         some = await self._services.database.read(runs.open_page, self._swept_to, _RUNS_A_SWEEP)
         self._swept_to = some[-1].number if len(some) == _RUNS_A_SWEEP else 0
         for run in some:
-            if run.started_at is None and (
-                run.parent_wait_id is not None or await self._services.database.read(outbox.awaits_start, run.id)
-            ):
-                # Its parent or the outbox has yet to start its workflow.
-                continue
-            await self._check(run)
+            # A parent may have yet to start its child's workflow.
+            if run.started_at is not None or run.parent_wait_id is None:
+                await self._check(run)
 
     async def _check(self, run: PipelineRun) -> None:
+        if run.started_at is None and await self._services.database.read(outbox.awaits_start, run.id):
+            return
         try:
             status = (await self._client.get_workflow_handle(run.id).describe()).status
         except RPCError as error:

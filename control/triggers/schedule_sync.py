@@ -34,6 +34,7 @@ from ...engine.definition import load_trigger
 from ...engine.triggers import ScheduleTrigger
 from ...store import triggers
 from ...store.tables.triggers import ScheduleRow
+from ...workflows.local_only import LocalOnly
 from ...workflows.messages import summary
 from ...workflows.scheduled import TICK_ACTIVITY, TICK_WORKFLOW, ScheduleTick
 from ..jobs import REST_SECONDS, FailureLog
@@ -93,7 +94,7 @@ class ScheduleSync:
 
     async def _serve_ticks(self) -> None:
         try:
-            await Worker(self._client, task_queue=self._queue, workflows=[ScheduleTick], activities=[self._tick]).run()
+            await Worker(self._client, task_queue=self._queue, workflows=[ScheduleTick], activities=[self._tick], interceptors=[LocalOnly()]).run()
         except Exception as error:
             self._worker_failures.add(error)
         finally:

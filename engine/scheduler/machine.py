@@ -6,7 +6,7 @@ It has no I/O and no clock. Each event comes with the time, and gives back the c
 from functools import partial
 
 from ..compiled import CompiledPipeline
-from ..definition import StepKind
+from ..definition import RUN, StepKind
 from ..durations import parse_duration
 from ..errors import Refused
 from ..results import Failure
@@ -41,13 +41,15 @@ class Scheduler:
         event: str,
         input: Value,
         progress: RunProgress | None = None,
+        run_id: str = "",
         url: str | None = None,
     ) -> None:
         self._compiled = compiled
         self._reached = reached_steps(compiled, event)
-        self._url = url
+        self._about = {"id": run_id, "url": url} if compiled.version.gives_run else {"url": url}
         self.progress = progress or RunProgress()
-        self._run = Runtime(compiled, input, self.progress, self._main())
+        about = inline(self._about) if compiled.version.gives_run and not compiled.has_own_run else None
+        self._run = Runtime(compiled, input, about, self.progress, self._main())
         self._finished = False
         self._status: RunStatus | None = None
 
@@ -162,8 +164,8 @@ class Scheduler:
             }
             for step_id, outcome in outcomes.items()
         }
-        about = {"status": ending.status.value, "error": ending.error, "url": self._url}
-        scope = Scope(partial(state.read, _EVERY_STEP), {"run": inline(about), "steps": inline(steps)})
+        about = {"status": ending.status.value, "error": ending.error, **self._about}
+        scope = Scope(partial(state.read, _EVERY_STEP), {RUN: inline(about), "steps": inline(steps)})
         progress.closing_deadline = progress.closing_deadline or run.now + parse_duration(limit)
         walk = Block(run, self._compiled.closing, scope, progress.steps).walk(past_failures=True)
         outcome, late = await run.within(progress.closing_deadline, "finallyTimeout", walk)

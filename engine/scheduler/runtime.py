@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from ..compiled import Clause, CompiledPipeline
-from ..definition import STEP_ERRORS, Step
+from ..definition import RUN, STEP_ERRORS, Step
 from ..errors import StepError
 from ..results import Failure, Result, failure_of
 from ..state import View, standing_errors
@@ -60,7 +60,7 @@ def located(failure: Failure, place: Place) -> Failure:
 
 class Runtime:
     def __init__(
-        self, compiled: CompiledPipeline, input: Value, progress: RunProgress, main: Coroutine[None, Any, None]
+        self, compiled: CompiledPipeline, input: Value, about: Value | None, progress: RunProgress, main: Coroutine[None, Any, None]
     ) -> None:
         self.compiled = compiled
         self.input = input
@@ -71,7 +71,7 @@ class Runtime:
         """Decided as soon as it is known, while steps may still be winding up."""
         self.work: Fiber | None = None
         """The fiber of the main steps. `finally` is shielded by not being under it."""
-        self._input_entries: dict[str, Value | None] = {}
+        self._input_entries: dict[str, Value | None] = {RUN: entry_of(input, RUN) or about}
 
     @property
     def halted(self) -> bool:

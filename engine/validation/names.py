@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from ..bodies import PipelineBodyRegistry
-from ..definition import IN_EVERY_STEP, RESERVED, PipelineDefinition, PipelineTrigger, Spec, StepKind
+from ..definition import IN_EVERY_STEP, RESERVED, RUN, PipelineDefinition, PipelineTrigger, Spec, StepKind
 from ..errors import Location, TemplateError
 from ..inputs import REPO_KEYS, repo_input
 from ..jsondata import Json
@@ -18,7 +18,6 @@ _ONLY_IN = {
     "item": "the `with` and nested steps of a forEach that has no other `itemKey`",
     "index": "the `with` and nested steps of a forEach",
     "round": "the `with`, nested steps and `until` of a step with `repeat`",
-    "run": "`finally` steps",
     "steps": "`finally` steps",
 }
 _ANY = "\0"
@@ -57,10 +56,11 @@ def check_names(
     event_fields = sorted({name for event in events if event for name in event.names})
     given.update(event_fields)
     checker = _Checker(given, subjects, event_fields)
-    scope = _Scope(()).plus(IN_EVERY_STEP | given)
+    is_written = any(RUN in _own_writes(subject) for subject in subjects)
+    scope = _Scope(()).plus(IN_EVERY_STEP | given).plus([] if is_written else [RUN])
     checker.check_list(main, scope)
     written = [name for subject in main.subjects for name in _flowing_out(subject)]
-    checker.check_list(final, scope.plus(["run", "steps", *written, *([_ANY] if findings.is_unread(main.at) else [])]))
+    checker.check_list(final, scope.plus([RUN, "steps", *written, *([_ANY] if findings.is_unread(main.at) else [])]))
     _check_concurrency_key(definition.concurrency_key, _Scope(()).plus({"input", *given} - {"secrets"}), findings)
     _check_reserved(subjects, bool(final.subjects))
 
@@ -235,7 +235,7 @@ def _check_concurrency_key(source: str | None, scope: _Scope, findings: Findings
 
 def _check_reserved(subjects: list[Subject], has_finally: bool) -> None:
     # A name that only loops or `finally` define is free in a pipeline that has none.
-    reserved = {*RESERVED, *(("run", "steps") if has_finally else ())}
+    reserved = {*RESERVED, *((RUN, "steps") if has_finally else ())}
     for subject in subjects:
         if subject.step.kind is StepKind.FOR_EACH:
             reserved.add("index")

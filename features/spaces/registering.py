@@ -15,7 +15,7 @@ from .tables import Repo
 def put_repo(connection: Connection, services: Services, caller: Caller, repo_id: str, spec: RepoSpec) -> Repo:
     _require_owner(connection, caller, spec, "register a repository with")
     _require_changeable(connection, caller, repo_id)
-    return service.put_repo(connection, services, caller.workspace, repo_id, spec, caller.authors)
+    return service.put_repo(connection, services, caller.workspace, repo_id, spec, caller.authors, (caller.as_author,))
 
 
 def delete_repo(connection: Connection, caller: Caller, name: str) -> None:

@@ -7,6 +7,7 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from ...api.routing import Editor, Limit, NumberCursor, Operator, Page, TheServices, Viewer, page_of, workspace_router
+from ...control.callers import person
 from ...engine.definition import Key, Spec
 from ...engine.durations import iso
 from ...engine.secret_names import shown_name

@@ -35,7 +35,7 @@ class SavedPayloads:
     async def get(self, reference):
         return self._stored[reference.split()[-1]].encode()
 
-    async def load_version(self, workspace, digest):
+    async def load_run(self, run_id, workspace, digest):
         pass
 
 
@@ -83,7 +83,7 @@ def replay(recording, store_has=()):
 
     replayer = Replayer(
         workflows=[PipelineRun],
-        interceptors=[WorkflowHost(lambda workspace, digest: compiled, log, stored_nodes, load_registry())],
+        interceptors=[WorkflowHost(lambda workspace, digest: compiled, log, stored_nodes, load_registry(), lambda *_: None)],
         data_converter=data_converter(SavedPayloads(recording["stored"])),
     )
     # As a worker does. Or collecting what earlier tests have left counts against the workflow's two seconds.
