@@ -121,7 +121,7 @@ def emit_of_gate(
         "runId": run.id,
         "stepId": gate.step_id,
         "gateId": gate.id,
-        "url": services.gate_url(run.workspace_id, run.id, gate.id),
+        "url": services.gate_url(run.workspace_id, run.id, gate.id) or _beside_run(run, gate),
         "templateId": run.template_id,
         "templateName": run.template_name,
         "path": gate.path,
@@ -135,6 +135,11 @@ def emit_of_gate(
         payload |= {"approvers": details["approvers"], "notify": details.get("notify") or []}
         payload |= {"hasForm": bool(details["form"]), "expiresAt": iso(gate.expires_at)}
     emit_own(connection, services, run.workspace_id, GATE_DECIDED if decided else GATE_OPENED, payload, run)
+
+
+def _beside_run(run: PipelineRun, gate: StoredWait) -> str | None:
+    """For a worker that has not been told the address."""
+    return run.url and f"{run.url.removesuffix(f'runs/{run.id}')}approvals/{run.id}/{gate.id}"
 
 
 def _dispatch(

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from support.signals import code_for, signal
 from support.stack import ok
 from support.steps import each, fail, for_each, gate, put, script, step
 from support.waiting import wait_for
@@ -117,9 +118,8 @@ def event(stack):
 @path
 def decide_signal(stack):
     run = stack.begin(gate())
-    stack.gates(run)
-    for decision in ("nonsense", {"stepId": "ask", "decision": "approved", "by": "ana"}):
-        stack.temporal("workflow", "signal", "-w", run["id"], "--name", "decide", "--input", json.dumps(decision))
+    for decision in ("nonsense", {"code": code_for(stack, *stack.gates(run))}):
+        signal(stack, run, decision)
     return stack.ended(run)
 
 

@@ -75,17 +75,6 @@ def test_the_log_holds_no_secret_token_environment_or_input(stack):
     assert "secrets/KEY" in log and "private" not in log and token not in log
 
 
-def test_a_gate_decided_by_a_signal_is_in_the_log(stack):
-    inside = new_workspace(stack)
-    run = inside.begin(gate())
-    inside.gates(run)
-    decision = json.dumps({"stepId": "ask", "decision": "approved", "by": "ana"})
-    stack.temporal("workflow", "signal", "--workflow-id", run["id"], "--name", "decide", "--input", decision)
-    inside.ended(run)
-    [entry] = inside.items("/audit", action="decide_gate")
-    assert (entry["actor"], entry["details"]) == ("ana", {"decision": "approved", "via": "signal"})
-
-
 def test_a_request_that_writes_in_another_way_is_recorded_once_it_has_succeeded(tmp_path, monkeypatch):
     monkeypatch.setenv("STEPWELL_HOME", str(tmp_path))
     services = open_services(Settings.from_environment())

@@ -6,15 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from support.signals import signal
 from support.stack import ok
 from support.steps import each, fail, for_each, gate, put, statuses, step
 from support.waiting import wait_for
-
-
-def signal(stack, run, decision):
-    stack.temporal(
-        "workflow", "signal", "--workflow-id", run["id"], "--name", "decide", "--input", json.dumps(decision)
-    )
+from support.workspaces import signed_in_as
 
 
 class TestGates:
@@ -26,7 +22,7 @@ class TestGates:
         [waiting] = stack.gates(run)
         assert (waiting["prompt"], waiting["mayReturn"]) == ("Pay 7?", False)
         assert stack.until(run, "suspended")["state"] == {"n": 7}
-        assert stack.decide(waiting).json()["detail"] == "The input 'amount' is required."
+        assert stack.decide(waiting).json()["detail"] == "The field 'amount' is required."
         assert stack.decide(waiting, "returned").status_code == 422
         ok(stack.decide(waiting, reason="fine", values={"amount": "12"}))
         state = stack.ended(run)["state"]
@@ -59,11 +55,11 @@ class TestGates:
     def test_only_an_approver_decides(self, stack):
         run = stack.begin(gate(settings={"approvers": ["release-manager"]}))
         assert stack.decide(stack.gates(run)[0]).status_code == 403
-        signal(stack, run, {"stepId": "ask", "decision": "approved", "by": "Release-Manager"})
+        ok(signed_in_as(stack, "Release-Manager", "approver").decide(stack.gates(run)[0]))
         assert stack.ended(run)["state"]["ask"]["by"] == "Release-Manager"
 
     @pytest.mark.parametrize(
-        "decision", ["yes", {"stepId": "ask", "decision": "sure"}, {"stepId": "other", "decision": "approved"}]
+        "decision", ["yes", {"code": 7}, {"code": "\ud800"}]
     )
     def test_a_bad_signal_is_logged_and_decides_nothing(self, stack, decision):
         run = stack.begin(gate())
