@@ -96,9 +96,22 @@ class Client:
         *,
         reason: str | None = None,
         values: Mapping[str, Any] | None = None,
-    ) -> None:
+    ) -> dict[str, Any]:
+        """Gives the gate's output, or `{"decision": "pending", ...}` for a vote short of its quorum."""
         given = {"decision": decision, "reason": reason, "values": dict(values or {}), "gateId": gate["gateId"]}
-        self._api.post(route("runs", gate["runId"], "gates", gate["stepId"]), given)
+        return self._api.post(route("runs", gate["runId"], "gates", gate["stepId"]), given)
+
+    def decision_code(
+        self,
+        gate: "GateView",
+        decision: Literal["approved", "rejected", "returned"],
+        *,
+        reason: str | None = None,
+        values: Mapping[str, Any] | None = None,
+    ) -> str:
+        """Decides nothing. The Temporal signal `decide`, with `{"code": CODE}`, then casts this vote."""
+        given = {"decision": decision, "reason": reason, "values": dict(values or {}), "gateId": gate["gateId"]}
+        return str(self._api.post(route("runs", gate["runId"], "gates", gate["stepId"], "codes"), given)["code"])
 
     def cancel(self, run_id: str) -> None:
         self._api.post(route("runs", run_id, "cancel"))

@@ -56,7 +56,14 @@ class PipelineWorker:
         def logged(run_id: str, seqs: range) -> list[Node]:
             return services.database.read_now(nodes.in_range, run_id, seqs)
 
-        host = WorkflowHost(services.cache.get_now, services.log.add, logged, services.registry, services.executions.why_foreign_now, services.log.hosted)
+        host = WorkflowHost(
+            services.cache.get_now,
+            services.log.add,
+            logged,
+            services.registry,
+            services.executions.why_foreign_now,
+            services.log.hosted,
+        )
         own, cleanup = RunActivities(services), Cleanup(services)
         local_only = LocalOnly(but=[steps.run_body, own.yield_task, cleanup.run])
         worker = partial(

@@ -11,7 +11,6 @@ from temporalio import activity
 from ..control.gates.codes import Signal, decide_by_code, spend_code
 from ..control.runs.ending import record_end, request_cancel
 from ..control.services import Services
-from ..engine.definition import Key
 from ..engine.errors import Refused
 from ..engine.results import CHILD_RUN, Result
 from ..engine.scheduler.progress import Ending

@@ -48,7 +48,9 @@ class StepService:
         def as_the_step(connection: Connection) -> T:
             run = runs.find(connection, context.workspace_id, context.run_id)
             key, authors = f"step:{context.idempotency_key}", joined(run.authors, context.other_authors)
-            actor = Actor(run.workspace_id, f"run {run.id}", key, run.event_depth + 1, authors, starters_of(connection, run))
+            actor = Actor(
+                run.workspace_id, f"run {run.id}", key, run.event_depth + 1, authors, starters_of(connection, run)
+            )
             return change(connection, self.services, actor, *args, **kwargs)
 
         with failing_if_refused():
@@ -65,7 +67,17 @@ class StepEvents(StepService):
             dedupe_key = digest_of(dedupe_key.encode())
 
         def emit_as(connection: Connection, services: Services, by: Actor) -> None:
-            emit(connection, services, by.workspace, event, shown, dedupe_key, by.event_depth, senders=by.starters, attempt_key=attempt_key)
+            emit(
+                connection,
+                services,
+                by.workspace,
+                event,
+                shown,
+                dedupe_key,
+                by.event_depth,
+                senders=by.starters,
+                attempt_key=attempt_key,
+            )
 
         await self.act(emit_as)
 

@@ -82,7 +82,11 @@ def fault_views(faults: Sequence[Fault]) -> list[FaultView]:
 
 
 def problem(
-    status: int, detail: str, faults: Sequence[Fault] = (), headers: Mapping[str, str] | None = None, facts: Mapping[str, object] | None = None
+    status: int,
+    detail: str,
+    faults: Sequence[Fault] = (),
+    headers: Mapping[str, str] | None = None,
+    facts: Mapping[str, object] | None = None,
 ) -> Response:
     content: Problem = {
         "type": "about:blank",

@@ -12,7 +12,7 @@ import typer
 
 from ..engine.errors import Conflict
 from .client import Api, Unreachable, route
-from .gates import GatePrompt, can_ask, describe_gate
+from .gates import GatePrompt, can_ask, describe_gate, describe_question
 from .output import FAILED, Record, note, print_json, print_values, report, strip_control_codes, time_taken
 from .progress import Progress, Screen
 
@@ -143,7 +143,9 @@ class _Follower:
         for gate_id, gate in waiting.items():
             if gate_id not in self._seen_gates and self._prompt is None:
                 self._seen_gates.add(gate_id)
-                if can_ask():
+                if gate.get("whyNot"):
+                    note(f"{describe_question(gate)}\n{gate['whyNot']}")
+                elif can_ask():
                     self._screen.close()
                     self._prompt = GatePrompt(self._api, gate)
                 else:

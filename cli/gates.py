@@ -1,5 +1,6 @@
 """Shows a gate, and decides it."""
 
+import json
 import os
 import select
 import shlex
@@ -12,6 +13,7 @@ from ..engine.errors import Conflict, Forbidden, Refused, suggestion
 from .client import Api, Unreachable, route
 from .output import Record, local_time, note
 
+_CLEAR = "-"
 _DECISIONS = {
     "approved": ("a", "approve", "y", "yes"),
     "rejected": ("r", "reject", "n", "no"),
@@ -51,22 +53,58 @@ def describe_field(field: Record) -> str:
 
 
 def decide(api: Api, gate: Record, decision: str, reason: str | None, typed: dict[str, str]) -> Record:
-    request = {"decision": decision, "reason": reason, "values": form_values(gate, typed), "gateId": gate["gateId"]}
-    return api.post(route("runs", gate["runId"], "gates", gate["stepId"]), request)
+    path, request = _vote(gate, decision, reason, typed)
+    return api.request("POST", path, json=request, headers={"X-Stepwell-Via": "cli"})
 
 
-def form_values(gate: Record, typed: dict[str, str]) -> Record:
-    """Read as `-i` is read: JSON here, and the other types by the server."""
+def ask_for_code(api: Api, gate: Record, decision: str, reason: str | None, typed: dict[str, str]) -> Record:
+    path, request = _vote(gate, decision, reason, typed)
+    return api.post(f"{path}/codes", request)
+
+
+def signal_command(code: Record) -> str:
+    given = json.dumps({"code": code["code"]})
+    return f"temporal workflow signal --workflow-id {code['runId']} --name decide --input {shlex.quote(given)}"
+
+
+def describe_answer(gate: Record, answer: Record) -> str:
+    where = f"{gate['path']} of {gate['templateId']}, run {gate['runId']}"
+    if answer["decision"] == "pending":
+        return f"Your approval of {where} is recorded: {answer['approvals']} of {answer['quorum']}. The gate waits."
+    fixed = f" Its values: {json.dumps(answer['values'])}" if "votes" in answer and answer["values"] else ""
+    return f"{answer['decision'].capitalize()} {where}.{fixed}"
+
+
+def _vote(gate: Record, decision: str, reason: str | None, typed: dict[str, str]) -> tuple[str, Record]:
     fields = {field["key"]: field for field in gate.get("form") or ()}
     values: Record = {}
+    if gate.get("quorum", 1) > 1 and not gate.get("approvals"):
+        # Left out, they would stand for whatever someone else fixes meanwhile.
+        values = {key: field.get("default") for key, field in fields.items()}
     for key, text in typed.items():
-        if key not in fields:
-            raise Refused(f"The form of {gate['path']} has no field '{key}'. {suggestion(key, fields)}".strip())
-        from ..engine.definition import PipelineInput
-        from ..engine.inputs import from_typed_text
+        try:
+            values[key] = _typed_value(gate, fields, key, text)
+        except Refused as error:
+            if decision == "approved":
+                raise
+            note(f"{error} It is left out.")
+    request = {"decision": decision, "reason": reason, "values": values, "gateId": gate["gateId"]}
+    return route("runs", gate["runId"], "gates", gate["stepId"]), request
 
-        values[key] = from_typed_text(PipelineInput.model_validate(fields[key]), text)
-    return values
+
+def _typed_value(gate: Record, fields: dict[str, Record], key: str, text: str) -> object:
+    """JSON is read here, and the other types by the server."""
+    if key not in fields:
+        raise Refused(f"The form of {gate['path']} has no field '{key}'. {suggestion(key, fields)}".strip())
+    if fields[key].get("type") != "json":
+        return text
+    from ..engine.jsondata import parse
+
+    try:
+        return parse(text) if text.strip() else None
+    except ValueError as error:
+        remedy = "Text needs its own double quotes, as in '\"main\"'."
+        raise Refused(f"The field '{fields[key].get('label') or key}' must be JSON: {error}. {remedy}") from None
 
 
 def can_ask() -> bool:
@@ -90,6 +128,12 @@ class GatePrompt:
         # What was typed before the question appeared is no answer to it.
         termios.tcflush(sys.stdin, termios.TCIFLUSH)
         note(f"\n{describe_question(gate)}")
+        form = gate.get("form") or ()
+        self._fixed = api.get(route("gates", gate["gateId"]))["fixedValues"] if form and gate.get("approvals") else None
+        if self._fixed is not None:
+            note(f"  The first approval has fixed the form's values: {json.dumps(self._fixed)}")
+        elif any(field.get("default") is not None for field in form):
+            note(f"  Enter takes a field's default, and {_CLEAR} leaves it empty.")
         note(next(self._questions), end="")
 
     def poll(self) -> bool:
@@ -116,17 +160,17 @@ class GatePrompt:
                 continue
             typed, reason = {}, None
             if decision == "approved":
-                for field in self.gate.get("form") or ():
+                for field in self.gate.get("form") or () if self._fixed is None else ():
                     if text := (yield f"{describe_field(field)}: "):
-                        typed[field["key"]] = text
+                        typed[field["key"]] = "" if text == _CLEAR else text
             else:
                 reason = (yield "Reason: ") or None
             try:
-                decide(self._api, self.gate, decision, reason, typed)
+                recorded = decide(self._api, self.gate, decision, reason, typed)
             except (Conflict, Forbidden) as error:
                 return note(str(error))
             except (Refused, Unreachable) as error:
                 note(str(error))
             else:
                 self.decided = True
-                return None
+                return note(describe_answer(self.gate, recorded)) if recorded["decision"] == "pending" else None

@@ -98,4 +98,10 @@ class Actor:
 
 
 def person(caller: Caller, dedupe_key: str | None = None) -> Actor:
-    return Actor(caller.workspace, caller.name, dedupe_key and f"request:{dedupe_key}", authors=caller.authors, starters=(caller.as_author,))
+    return Actor(
+        caller.workspace,
+        caller.name,
+        dedupe_key and f"request:{dedupe_key}",
+        authors=caller.authors,
+        starters=(caller.as_author,),
+    )

@@ -17,8 +17,6 @@ from temporalio.service import RPCError, RPCStatusCode
 from ..engine.errors import NotFound, Refused
 from ..settings import Settings
 from ..store import blobs, runs
-from ..store.database import Database
-from ..store.versions import VersionCache
 from ..workflows.messages import TEMPLATE, WORKSPACE
 from ..workflows.payloads import data_converter
 from .outages import NotYet
@@ -57,9 +55,7 @@ class StoredPayloads:
 
 async def connect(services: Services, address: str | None) -> Client:
     runtime = _runtime(services.settings.worker_metrics, services.settings.json_logs)
-    client = await _client(
-        services.settings, address, data_converter(StoredPayloads(services)), runtime
-    )
+    client = await _client(services.settings, address, data_converter(StoredPayloads(services)), runtime)
     await _register_search_attributes(client)
     return client
 

@@ -71,11 +71,12 @@ class EventTrigger(MatchingTrigger):
             yield Fault(("event",), message, f"Write `type: {self.event}`, or name another topic.")
 
     def why_own_run(self, event: str, payload: dict[str, Json]) -> str | None:
-        """For the ending or a gate of a run that its own pipeline led to. A `templateId` in `match` has the last word."""
+        """For an event of a run that its own pipeline led to. A `templateId` in `match` has the last word."""
         if "templateId" in self.match:
             return None
+        what = "ending" if event in ENDINGS else "gate"
         return (
-            f"A pipeline is not started by its own {'ending' if event in ENDINGS else 'gate'}, or by that of a run which it led to. "
+            f"A pipeline is not started by its own {what}, or by that of a run which it led to. "
             f"To allow it, name '{payload['templateId']}' as the `templateId` in `match`."
         )
 

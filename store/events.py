@@ -31,7 +31,15 @@ class Cause(NamedTuple):
     payload: dict[str, Json]
 
 
-def add(connection: Connection, workspace: str, event: str, dedupe_key: str | None, depth: int, payload: Json, senders: Authors) -> int:
+def add(
+    connection: Connection,
+    workspace: str,
+    event: str,
+    dedupe_key: str | None,
+    depth: int,
+    payload: Json,
+    senders: Authors,
+) -> int:
     row = {"workspace_id": workspace, "event": event, "dedupe_key": dedupe_key, "depth": depth, "payload": payload}
     event_id: int = connection.execute(_INSERT, row | {"senders": senders, "created_at": time.time()}).scalar_one()
     return event_id

@@ -12,8 +12,8 @@ from .database import advisory_lock, insert
 from .runs import IS_OPEN
 from .tables.costs import cost_totals, run_budgets
 from .tables.pipelines import drafts, locked_versions, versions
-from .tables.votes import decision_codes, votes
 from .tables.runs import artifacts, blobs, claims, log_chunks, nodes, outbox, run_data, runs, spent_keys, waits
+from .tables.votes import decision_codes, votes
 
 _FAMILIES_A_TRANSACTION = 50
 _VERSIONS_A_TRANSACTION = 100

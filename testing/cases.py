@@ -200,8 +200,8 @@ def _mocked_result(turn: SimulatedTurn, mock: Mock, settings: dict[str, Json], n
         raise _BadCase(f"The gate '{step.id}' is not inside `repeat`, so it cannot send work back.")
     try:
         vote = {"by": mock.by, "name": mock.by, "decision": mock.decision, "reason": mock.reason, "at": iso(now)}
-        vote |= {"via": "api", "values": form_values(settings.get("form") or [], mock.decision, mock.values)}
-        output = gate_output([vote], has_quorum=settings.get("quorum", 1) not in (1, "1"))
+        values = form_values(settings.get("form") or [], mock.decision, mock.values)
+        output = gate_output([{**vote, "via": "api", "values": values}], has_quorum=settings.get("quorum", 1) not in (1, "1"))
         return gate_answer(output, inline(output))
     except Refused as error:
         raise _BadCase(f"The gate '{step.id}' would refuse that decision. {error}") from None

@@ -166,7 +166,14 @@ class EventTypeView(TypedDict):
 async def emit_event(services: TheServices, caller: Operator, request: EventRequest) -> EmittedView:
     """Answers once the event, and the runs that it starts, are stored."""
     emitted = await services.transact(
-        emit, services, caller.workspace, request.event, request.payload or {}, request.dedupe_key, senders=(caller.as_author,), at_once=True
+        emit,
+        services,
+        caller.workspace,
+        request.event,
+        request.payload or {},
+        request.dedupe_key,
+        senders=(caller.as_author,),
+        at_once=True,
     )
     return {
         "id": emitted.id,

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Annotated
@@ -11,7 +12,7 @@ import typer
 from ...engine.errors import Conflict, NotFound, Refused, suggestion
 from ..calls import AsJson, Detach, Most, RunId, Verbose, connect, listed, listing_group, pairs, print_newest, send
 from ..client import ENDED, Api, route
-from ..gates import decide, describe_gate
+from ..gates import ask_for_code, decide, describe_answer, describe_gate, signal_command
 from ..log_text import print_chunks
 from ..output import Record, local_time, note, one_line, print_json, print_values, report, say, time_taken
 
@@ -219,15 +220,21 @@ def _deciding(decision: str) -> Callable[..., None]:
             list[str] | None, typer.Option(metavar="KEY=VALUE", help="One field of the gate's form.")
         ] = None,
         gate_id: Annotated[str | None, typer.Option(metavar="ID", help="Decide this opening and no other.")] = None,
+        code: Annotated[
+            bool, typer.Option("--code", help="Decide nothing, and print a Temporal signal that does, once.")
+        ] = False,
         as_json: AsJson = False,
     ) -> None:
 
         typed = pairs("--value", value)
         with connect() as api:
             gate = _the_gate(api, run, step, gate_id)
+            if code:
+                given = ask_for_code(api, gate, decision, reason, typed)
+                report(as_json, given, signal_command(given))
+                return
             answer = decide(api, gate, decision, reason, typed)
-            said = f"{decision.capitalize()} {gate['path']} of {gate['templateId']}, run {gate['runId']}."
-            report(as_json, answer, said)
+            report(as_json, answer, describe_answer(gate, answer))
             api.note_if_idle("the decision")
 
     return command
@@ -245,6 +252,12 @@ def _the_gate(api: Api, run: str | None, step: str | None, gate_id: str | None) 
         shown = "\n\n".join(map(describe_gate, waiting[:_MOST_SHOWN]))
         cut = f" These are the first {_MOST_SHOWN}; `stepwell gates` lists all." if waiting[_MOST_SHOWN:] else ""
         raise Conflict(f"{len(waiting)} gates are waiting, so say which.{cut}\n\n{shown}")
+    if not waiting and gate_id:
+        # The server says what became of it.
+        with suppress(NotFound):
+            closed = api.get(route("gates", gate_id))
+            if run_id in (None, closed["runId"]) and step in (None, closed["stepId"], closed["path"]):
+                return closed
     if not waiting:
         named = {"in run": run_id, "at step": step, "with the id": gate_id}
         where = "".join(f" {words} '{name}'" for words, name in named.items() if name is not None)

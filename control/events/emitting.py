@@ -71,7 +71,12 @@ def emit(
         return Emitted(first, duplicate=True, firings=firings)
     subject = known.subject_of(payload) if known and not dedupe_key else None
     occurrence = Occurrence(
-        payload, digest_of(encode(subject)) if subject else None, Hold.WHILE_OPEN, depth, may_wait=not at_once, senders=senders
+        payload,
+        digest_of(encode(subject)) if subject else None,
+        Hold.WHILE_OPEN,
+        depth,
+        may_wait=not at_once,
+        senders=senders,
     )
     return _dispatch(connection, services, workspace, event, key, occurrence)
 
@@ -112,7 +117,11 @@ def emit_ending(connection: Connection, services: Services, run: PipelineRun, en
 
 
 def emit_of_gate(
-    connection: Connection, services: Services, run: PipelineRun, gate: StoredWait, decided: dict[str, Json] | None = None
+    connection: Connection,
+    services: Services,
+    run: PipelineRun,
+    gate: StoredWait,
+    decided: dict[str, Json] | None = None,
 ) -> None:
     """That it has opened, or how it was `decided`."""
     details = gate.details

@@ -58,6 +58,8 @@ def _settle(connection: Connection, services: Services, firing_id: int) -> None:
         triggers.add_firing(connection, **place, outcome=Outcome.REFUSED.value, reason=reason)
         return
     payload, depth, senders = events.content(connection, row.event_id)
-    occurrence = Occurrence(payload, key, Hold.CHAIN if row.event in OF_RUNS else Hold.WHILE_OPEN, depth, senders=senders)
+    occurrence = Occurrence(
+        payload, key, Hold.CHAIN if row.event in OF_RUNS else Hold.WHILE_OPEN, depth, senders=senders
+    )
     verdict = start_unless_held(connection, services, trigger, occurrence).masked(Masker())
     record(connection, trigger, verdict, key, event_id=row.event_id)

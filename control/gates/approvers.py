@@ -7,8 +7,7 @@ from ...store import access, runs, votes
 from ...store.tables.access import Author
 from ...store.tables.runs import StoredWait
 from ...store.tables.votes import StoredVote
-from ..access.people import person_by_email
-from ..callers import OWNER, PERSON, Caller, Permission
+from ..callers import OWNER, Caller, Permission
 from ..runs.starting import starters_of
 
 GROUP = "group:"
@@ -27,9 +26,6 @@ def caller_now(connection: Connection, workspace: str, who: Author) -> Caller | 
     """With today's role and groups. None for someone who has been removed."""
     if not who.token:
         return Caller(workspace, OWNER, "admin") if who.name == OWNER else None
-    if who.token.startswith(PERSON):
-        person = person_by_email(connection, workspace, who.name)
-        return person if person and person.token == who.token else None
     token = access.live_token(connection, who.token)
     return token and Caller(token.workspace_id, token.name, token.role, token.digest)
 

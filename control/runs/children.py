@@ -20,7 +20,17 @@ from ...store.tables.runs import PipelineRun
 from ...store.versions import VersionCache
 from ..rights import joined
 from ..services import Services
-from .starting import Start, add_retry, add_run, progress_at_end, start_of, starters_of, take_input, version_of, version_to_run
+from .starting import (
+    Start,
+    add_retry,
+    add_run,
+    progress_at_end,
+    start_of,
+    starters_of,
+    take_input,
+    version_of,
+    version_to_run,
+)
 
 
 def call_child(

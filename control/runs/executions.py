@@ -75,7 +75,10 @@ class Executions:
             return None
         if not isinstance(start, RunStart):
             return None
-        is_ours = (started.workflow_type.name, started.task_queue.name) == (WORKFLOW, self._services.settings.task_queue)
+        is_ours = (started.workflow_type.name, started.task_queue.name) == (
+            WORKFLOW,
+            self._services.settings.task_queue,
+        )
         is_limited = started.workflow_run_timeout.ToNanoseconds() or started.workflow_execution_timeout.ToNanoseconds()
         is_plain = is_ours and not (is_limited or started.cron_schedule or started.HasField("retry_policy"))
         is_continued = bool(started.continued_execution_run_id)

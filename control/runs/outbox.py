@@ -142,7 +142,9 @@ class OutboxDispatcher:
 
     async def _start(self, start: RunStart) -> None:
         options = start_options(start) | {"task_queue": self._services.settings.task_queue}
-        begin = partial(self._client.start_workflow, WORKFLOW, start, request_eager_start=True, rpc_timeout=_RPC_TIMEOUT)
+        begin = partial(
+            self._client.start_workflow, WORKFLOW, start, request_eager_start=True, rpc_timeout=_RPC_TIMEOUT
+        )
         try:
             await begin(**options)
         except WorkflowAlreadyStartedError as taken:

@@ -108,7 +108,15 @@ def start_unless_held(connection: Connection, services: Services, trigger: Trigg
     payload, known = occurrence.payload, workspace_secrets(connection, services.vault, trigger.workspace)
     masker = masker_for_steps(known, payload, payload if services.registry.is_from_requests(trigger.event) else {})
     masker.add(occurrence.masker.secrets if occurrence.masker else ())
-    start = Start(by, payload, event=trigger.event, event_depth=occurrence.depth, masker=masker, is_fired=True, starters=occurrence.senders)
+    start = Start(
+        by,
+        payload,
+        event=trigger.event,
+        event_depth=occurrence.depth,
+        masker=masker,
+        is_fired=True,
+        starters=occurrence.senders,
+    )
     try:
         run, _ = start_run(connection, services, trigger.workspace, trigger.template_id, start)
     except Unrendered as unrendered:

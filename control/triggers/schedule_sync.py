@@ -94,7 +94,13 @@ class ScheduleSync:
 
     async def _serve_ticks(self) -> None:
         try:
-            await Worker(self._client, task_queue=self._queue, workflows=[ScheduleTick], activities=[self._tick], interceptors=[LocalOnly()]).run()
+            await Worker(
+                self._client,
+                task_queue=self._queue,
+                workflows=[ScheduleTick],
+                activities=[self._tick],
+                interceptors=[LocalOnly()],
+            ).run()
         except Exception as error:
             self._worker_failures.add(error)
         finally:

@@ -147,5 +147,11 @@ def replay(connection: Connection, services: Services, caller: Caller, delivery_
         raise Conflict(f"The webhook that took delivery {delivery_id} has been removed.")
     screened = as_it_came(connection, services.vault, row)
     input = trigger.spec_as(WebhookTrigger).payload_of(screened.whole)
-    occurrence = Occurrence(input, screened.whole.dedupe_key, replayed_by=caller.name, masker=screened.for_steps, senders=(caller.as_author,))
+    occurrence = Occurrence(
+        input,
+        screened.whole.dedupe_key,
+        replayed_by=caller.name,
+        masker=screened.for_steps,
+        senders=(caller.as_author,),
+    )
     return fire(connection, services, trigger, occurrence, delivery_id=delivery_id)

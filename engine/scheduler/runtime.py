@@ -60,7 +60,12 @@ def located(failure: Failure, place: Place) -> Failure:
 
 class Runtime:
     def __init__(
-        self, compiled: CompiledPipeline, input: Value, about: Value | None, progress: RunProgress, main: Coroutine[None, Any, None]
+        self,
+        compiled: CompiledPipeline,
+        input: Value,
+        about: Value | None,
+        progress: RunProgress,
+        main: Coroutine[None, Any, None],
     ) -> None:
         self.compiled = compiled
         self.input = input

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from sqlalchemy import Connection
 
 from ...activities.context import WorkerContext
-from ...control.gates.deciding import Decision, decide
 from ...control.callers import Caller
+from ...control.gates.deciding import Decision, decide
 from ...control.runs.sent_secrets import masker_for_steps, workspace_secrets
 from ...control.runs.starting import Start, start_run, starters_of, version_to_run
 from ...control.services import Services
@@ -27,7 +27,7 @@ from ...engine.scheduler.progress import OPEN_STEP, RunStatus
 from ...store import blobs, nodes, runs, waits
 from ...store.access import all_workspaces
 from ...store.tables.runs import StoredWait
-from ...store.values import RunValues, ValueStore
+from ...store.values import RunValues
 from ...store.vault import Vault
 from ...store.versions import VersionCache
 from ...store.waits import reason_to_stop

@@ -59,7 +59,16 @@ def add_meeting(
     tables.save_parts(connection, workspace, meeting_id, given | {"speakers": read.speakers})
     payload = {"workspace_id": workspace, "meeting_id": meeting_id, **given}
     # A key of its own, so that a corrected transcript is written up even while the first still is.
-    emitted = emit(connection, services, workspace, "MeetingRecordingStopped", payload, uuid.uuid4().hex, senders=senders, at_once=True)
+    emitted = emit(
+        connection,
+        services,
+        workspace,
+        "MeetingRecordingStopped",
+        payload,
+        uuid.uuid4().hex,
+        senders=senders,
+        at_once=True,
+    )
     started = [verdict.run_id for _, verdict in emitted.firings if verdict.run_id]
     return {**find_meeting(connection, workspace, meeting_id), "runIds": started}
 

@@ -249,7 +249,13 @@ def _start(connection: Connection, services: Services, caller: Caller, plan: Pla
     prepared = prepare(services.registry, Upload(encode(compiled.pipeline)))
     publish_source(connection, services, caller, prepared, authors=plan.authors)
     pipelines.set_enabled(connection, workspace, prepared.template_id, True)
-    run, _ = start_run(connection, services, workspace, prepared.template_id, Start(caller.name, compiled.input, starters=(caller.as_author,)))
+    run, _ = start_run(
+        connection,
+        services,
+        workspace,
+        prepared.template_id,
+        Start(caller.name, compiled.input, starters=(caller.as_author,)),
+    )
     # It is good for this one run, and for retries of it.
     pipelines.set_enabled(connection, workspace, prepared.template_id, False)
     return str(run.id)

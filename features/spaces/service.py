@@ -27,7 +27,13 @@ _PREVIEW_CHARS = 200
 
 
 def put_repo(
-    connection: Connection, services: Services, workspace: str, repo_id: str, spec: RepoSpec, by: Authors, senders: Authors = ()
+    connection: Connection,
+    services: Services,
+    workspace: str,
+    repo_id: str,
+    spec: RepoSpec,
+    by: Authors,
+    senders: Authors = (),
 ) -> Repo:
     refuse_keys(spec.model_dump())
     advisory_lock(connection, "repos", workspace)

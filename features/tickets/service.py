@@ -192,7 +192,16 @@ def _record(
         payload = {"workspace_id": actor.workspace, "ticket_id": ticket.id, "ticket_title": ticket.title} | fields
         # What is unset is left out, so that a pipeline's input takes its default.
         given = {name: value for name, value in payload.items() if value is not None}
-        emit(connection, services, actor.workspace, event, given, f"{ticket.id}:{ticket.revision}", actor.event_depth, senders=actor.starters)
+        emit(
+            connection,
+            services,
+            actor.workspace,
+            event,
+            given,
+            f"{ticket.id}:{ticket.revision}",
+            actor.event_depth,
+            senders=actor.starters,
+        )
 
     about = {"assignee": ticket.assignee, "repo_full_name": ticket.repo_full_name}
     if ticket.finished_at is None:

@@ -126,7 +126,9 @@ class Foreign:
         }
         for name, call in calls.items():
             try:
-                await workflow.execute_activity(name, call, task_queue=QUEUE, start_to_close_timeout=timedelta(seconds=60))
+                await workflow.execute_activity(
+                    name, call, task_queue=QUEUE, start_to_close_timeout=timedelta(seconds=60)
+                )
             except ActivityError as error:
                 errors.append(error.cause.message)
         return errors

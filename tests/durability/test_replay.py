@@ -83,7 +83,9 @@ def replay(recording, store_has=()):
 
     replayer = Replayer(
         workflows=[PipelineRun],
-        interceptors=[WorkflowHost(lambda workspace, digest: compiled, log, stored_nodes, load_registry(), lambda *_: None)],
+        interceptors=[
+            WorkflowHost(lambda workspace, digest: compiled, log, stored_nodes, load_registry(), lambda *_: None)
+        ],
         data_converter=data_converter(SavedPayloads(recording["stored"])),
     )
     # As a worker does. Or collecting what earlier tests have left counts against the workflow's two seconds.

@@ -29,7 +29,9 @@ def test_a_cleared_field_is_not_its_default(empty):
 @pytest.mark.parametrize("empty", [None, "", " "])
 def test_a_required_field_cannot_be_cleared_though_it_has_a_default(kind, empty):
     with pytest.raises(Refused, match="'Sum' is required"):
-        form_values([{"key": "n", "label": "Sum", "type": kind, "default": 5, "required": True}], "approved", {"n": empty})
+        form_values(
+            [{"key": "n", "label": "Sum", "type": kind, "default": 5, "required": True}], "approved", {"n": empty}
+        )
 
 
 @pytest.mark.parametrize("off", [{}, {"checked": False}, {"checked": "no"}, {"checked": None}])

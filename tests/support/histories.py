@@ -1,6 +1,5 @@
 """The paths through the workflow whose histories are saved. Each drives one run to its end, and gives it."""
 
-import json
 from pathlib import Path
 
 from support.signals import code_for, signal

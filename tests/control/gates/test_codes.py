@@ -6,8 +6,8 @@ import pytest
 from sqlalchemy import NullPool, create_engine, text
 
 from support.signals import ask_for_code, code_for, signal
-from support.steps import gate
 from support.stack import ok
+from support.steps import gate
 from support.waiting import wait_for
 from support.workspaces import new_workspace, signed_in_as
 
@@ -20,7 +20,10 @@ def inside(stack):
 
 
 def test_the_command_gives_a_signal_that_votes_in_its_holders_name(inside):
-    ana, run = signed_in_as(inside, "ana", "approver"), inside.begin(gate(settings={"approvers": ["ana"], "form": FORM}))
+    ana, run = (
+        signed_in_as(inside, "ana", "approver"),
+        inside.begin(gate(settings={"approvers": ["ana"], "form": FORM})),
+    )
     [waiting] = inside.gates(run)
     assert ask_for_code(inside, waiting).status_code == 403
 

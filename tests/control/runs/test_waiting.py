@@ -1,6 +1,5 @@
 """Gates, events and timers."""
 
-import json
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -58,9 +57,7 @@ class TestGates:
         ok(signed_in_as(stack, "Release-Manager", "approver").decide(stack.gates(run)[0]))
         assert stack.ended(run)["state"]["ask"]["by"] == "Release-Manager"
 
-    @pytest.mark.parametrize(
-        "decision", ["yes", {"code": 7}, {"code": "\ud800"}]
-    )
+    @pytest.mark.parametrize("decision", ["yes", {"code": 7}, {"code": "\0"}])
     def test_a_bad_signal_is_logged_and_decides_nothing(self, stack, decision):
         run = stack.begin(gate())
         stack.gates(run)
