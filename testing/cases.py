@@ -201,7 +201,9 @@ def _mocked_result(turn: SimulatedTurn, mock: Mock, settings: dict[str, Json], n
     try:
         vote = {"by": mock.by, "name": mock.by, "decision": mock.decision, "reason": mock.reason, "at": iso(now)}
         values = form_values(settings.get("form") or [], mock.decision, mock.values)
-        output = gate_output([{**vote, "via": "api", "values": values}], has_quorum=settings.get("quorum", 1) not in (1, "1"))
+        output = gate_output(
+            [{**vote, "via": "api", "values": values}], has_quorum=settings.get("quorum", 1) not in (1, "1")
+        )
         return gate_answer(output, inline(output))
     except Refused as error:
         raise _BadCase(f"The gate '{step.id}' would refuse that decision. {error}") from None

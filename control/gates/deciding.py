@@ -1,6 +1,5 @@
 """Deciding a gate. Every vote comes through `decide`, however it arrives."""
 
-import re
 import time
 from typing import Literal
 
@@ -143,7 +142,8 @@ def _require_further_round(connection: Connection, services: Services, run: Pipe
     if not compiled.may_return(step):
         raise Refused("Work can be sent back only from a gate inside `repeat`. Approve or reject this one.")
     repeat = step.repeat or compiled.parent[step.id].repeat
-    if repeat and int(re.findall(r"#(\d+)", gate.path)[-1]) >= repeat.max:
+    of_round = gate.path if step.repeat else gate.path.removesuffix(f".{step.id}")
+    if repeat and int(of_round.rpartition("#")[2]) >= repeat.max:
         raise Refused(
             f"This is round {repeat.max} of {repeat.max}, the last, so the work cannot be sent back. "
             "Approve or reject it."
