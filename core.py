@@ -16,12 +16,12 @@ def _within(package: str, modules: str) -> list[str]:
 
 
 class Core(Feature):
-    tables = _within("store.tables", "access costs runs pipelines triggers votes")
+    tables = _within("store.tables", "access costs people runs pipelines triggers votes")
     bodies = _within("bodies", "basic condition waiting bash.script http.request")
     routes = _within(
         "api.routes",
-        "access costs decisions editing gates health home log pages runs sessions templates triggers trust versions"
-        " webhooks",
+        "access costs decisions editing gates health home log pages people runs sessions templates triggers trust"
+        " versions webhooks",
     )
     pages = ("sign-in", "w", "approvals", "runs", "templates", "triggers", "settings")
     commands = _within("cli.commands", "access authoring costs home pipelines run runs sandbox triggers trust")

@@ -1,8 +1,9 @@
 """Settings, read from the environment, and the layout of a home."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from platformdirs import user_data_path
 
@@ -10,6 +11,18 @@ from .engine.durations import parse_duration
 from .engine.errors import Refused
 
 _DATABASE = "stepwell.db"
+
+
+@dataclass(frozen=True)
+class Oidc:
+    """The OpenID provider through which people sign in."""
+
+    issuer: str
+    client_id: str
+    client_secret: str = field(repr=False)
+    groups_claim: str = "groups"
+    session_seconds: float = 12 * 3600
+    """How long its word holds, and so how late a change of groups there takes hold."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +61,7 @@ class Settings:
     """What every sandbox on this worker may read, beside the system and its toolchains."""
     closed_ports: tuple[int, ...] = ()
     """Those of Temporal's that Stepwell cannot know, and others that no confined program may reach."""
+    oidc: Oidc | None = None
 
     @classmethod
     def from_environment(cls) -> "Settings":
@@ -76,6 +90,7 @@ class Settings:
             worker_metrics=env.get("STEPWELL_WORKER_METRICS") or None,
             sandbox_paths=_paths("STEPWELL_SANDBOX_PATHS"),
             closed_ports=_ports("STEPWELL_CLOSED_PORTS"),
+            oidc=_oidc(),
         )
 
     @property
@@ -120,6 +135,28 @@ class Settings:
 
     def make_home(self) -> None:
         self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+
+def _oidc() -> Oidc | None:
+    issuer, client_id, secret, claim = (
+        os.environ.get(f"STEPWELL_OIDC_{name}", "").strip()
+        for name in ("ISSUER", "CLIENT_ID", "CLIENT_SECRET", "GROUPS_CLAIM")
+    )
+    if not (issuer or client_id or secret):
+        return None
+    if not (issuer and client_id):
+        raise Refused("To sign in through a provider, set both STEPWELL_OIDC_ISSUER and STEPWELL_OIDC_CLIENT_ID.")
+    try:
+        parts = urlsplit(issuer)
+        is_local = parts.scheme == "http" and parts.hostname in ("localhost", "127.0.0.1", "::1")
+        if not (is_local or (parts.scheme == "https" and parts.hostname)):
+            raise ValueError
+    except ValueError:
+        raise Refused(f"STEPWELL_OIDC_ISSUER must be an https:// address, or on localhost, not {issuer!r}") from None
+    seconds = _seconds("STEPWELL_OIDC_SESSION", Oidc.session_seconds)
+    if not 1 <= seconds <= 30 * 86_400:
+        raise Refused("STEPWELL_OIDC_SESSION must be from 1s to 30d")
+    return Oidc(issuer.rstrip("/"), client_id, secret, claim or Oidc.groups_claim, seconds)
 
 
 def _address_in_profile() -> str | None:

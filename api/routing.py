@@ -17,6 +17,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import Receive, Scope, Send
 from typing_extensions import TypedDict
 
+from ..control.access import logins
 from ..control.access.audit import Intent, auditing
 from ..control.access.tokens import identify, in_workspace, session_holder
 from ..control.callers import Caller, Permission
@@ -156,12 +157,8 @@ class SignedInRoute(LimitedRoute):
             # `?status=&limit=`, as a form or a script with unset variables sends it, asks for neither.
             given = (part for part in request.scope["query_string"].split(b"&") if part.partition(b"=")[2])
             request.scope["query_string"] = b"&".join(given)
-        scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer":
-            services: Services = request.app.state.services
-            caller = await identify(services.database, services.admin_token, token.strip())
-        else:
-            caller = await session_caller(request)
+        token = bearer_token(request)
+        caller = await (session_caller(request) if token is None else token_caller(request, token))
         if caller is None or (caller := await self.caller(request, caller)) is None:
             detail = "This needs a token for the workspace, sent as `Authorization: Bearer TOKEN`."
             raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
@@ -201,7 +198,11 @@ class WorkspaceRoute(SignedInRoute):
         return auditing(request.app.state.services.database, _audit_intent(request, self.name))
 
     async def caller(self, request: Request, known: Caller) -> Caller | None:
-        return await in_workspace(request.app.state.services.database, request.path_params["workspace"], known)
+        services: Services = request.app.state.services
+        workspace = request.path_params["workspace"]
+        if known.login and known.workspace != workspace:
+            return await services.database.read(logins.caller_in, known.login, workspace)
+        return await in_workspace(services.database, workspace, known)
 
 
 def workspace_router(tag: str) -> APIRouter:
@@ -283,6 +284,23 @@ def require_own_page(request: Request) -> None:
         raise Forbidden("A session is good only for requests from Stepwell's own pages.")
 
 
+def site_url(request: Request) -> str:
+    """Where people reach this server."""
+    return (request.app.state.services.settings.public_url or str(request.base_url)).rstrip("/")
+
+
+def bearer_token(request: Request) -> str | None:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else None
+
+
+async def token_caller(request: Request, token: str) -> Caller | None:
+    services: Services = request.app.state.services
+    if token.startswith(logins.PREFIX):
+        return await services.database.read(logins.holder, token)
+    return await identify(services.database, services.admin_token, token)
+
+
 async def session_caller(request: Request) -> Caller | None:
     services: Services = request.app.state.services
     if not (cookie := request.cookies.get(cookie_name(services))):
@@ -290,9 +308,10 @@ async def session_caller(request: Request) -> Caller | None:
     require_own_page(request)
     # A link that downloads can send no header. Without the cookie, its proof is of no use to whoever sees the address.
     in_link = request.query_params.get("proof", "") if request.method == "GET" else ""
-    return await services.database.read(
-        session_holder, services.admin_token, cookie, request.headers.get(_PROOF_HEADER, in_link)
-    )
+    proof = request.headers.get(_PROOF_HEADER, in_link)
+    if cookie.startswith(logins.PREFIX):
+        return await services.database.read(logins.holder, cookie, proof)
+    return await services.database.read(session_holder, services.admin_token, cookie, proof)
 
 
 def _is_address(name: str) -> bool:

@@ -1,17 +1,25 @@
 """Who is calling, and what they may do."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Literal
 
 from ..engine.errors import Forbidden
 from ..store.tables.access import NOBODY_KNOWN, Author, Authors
+from ..store.tables.people import PERSON, Login
 from ..store.versions import SEEDER
 
 DEFAULT = "default"
 """The workspace that always exists."""
 OWNER = "admin"
 """The name of whoever holds the home's own token. No other token may have it."""
-PERSON = "person:"
+BROWSER, COMMAND_LINE = "browser", "command line"
+"""Kinds of a person's login."""
+BY_LINK = " (by an admin's link)"
+"""After the name of an author who was signed in so."""
+
+Role = Literal["admin", "editor", "operator", "approver", "viewer"]
 
 
 class Permission(StrEnum):
@@ -33,11 +41,18 @@ ROLES: dict[str, frozenset[Permission]] = {
 }
 
 
+def joined_roles(roles: Iterable[str]) -> str:
+    """Such as `approver+editor`, less any role that another takes in."""
+    given = set(roles)
+    return "+".join(sorted(role for role in given if not any(ROLES[role] < ROLES[other] for other in given)))
+
+
 @dataclass(frozen=True)
 class Caller:
     workspace: str
     name: str
     role: str
+    """A person may have several, as `joined_roles` gives them."""
     token: str | None = None
     """The digest of a stored token. Whatever its name, whoever holds one is neither the owner nor the seeder.
 
@@ -46,6 +61,10 @@ class Caller:
     groups: frozenset[str] = frozenset()
     """A person's, folded."""
     full_name: str = ""
+    lapsed: bool = False
+    """The provider last vouched for this person too long ago. They may be told of things, and `require` fails."""
+    login: Login | None = field(default=None, compare=False, repr=False)
+    """By which a person makes this request."""
 
     @property
     def identity(self) -> str:
@@ -68,17 +87,29 @@ class Caller:
     @property
     def authors(self) -> Authors:
         """Of what this caller writes."""
+        if self.login and self.login.link_by not in (None, OWNER):
+            # That admin may have used the link, and must not come by the owner's trust in this person.
+            return (Author(self.name + BY_LINK, ""),)
         return () if self.token is None and self.name in (OWNER, SEEDER) else (Author(self.name, self.token or ""),)
 
     def may(self, permission: Permission) -> bool:
-        return self.owns_home or permission in ROLES[self.role]
+        return self.owns_home or any(permission in ROLES[role] for role in self.role.split("+"))
 
     def require(self, permission: Permission) -> None:
+        if self.lapsed:
+            raise Forbidden(f"The provider has not vouched for {self.name} lately. Sign in to Stepwell, and try again.")
         if self.may(permission):
             return
         if permission is Permission.OWN:
             raise Forbidden(f"Only the home's own token, in $STEPWELL_HOME/token, may {permission}.")
-        raise Forbidden(f"The token '{self.name}' has the role {self.role}, which may not {permission}.")
+        who = self.name if self.is_person else f"The token '{self.name}'"
+        raise Forbidden(f"{who} has the role {self.role}, which may not {permission}.")
+
+    def require_may_give_access(self) -> None:
+        if self.login and self.login.kind == COMMAND_LINE:
+            raise Forbidden(
+                "A login from `stepwell login` cannot give access that would outlast it. Use the web UI, or a token."
+            )
 
 
 @dataclass(frozen=True)

@@ -8,16 +8,26 @@ from sqlalchemy import Connection, bindparam, delete, or_, select
 
 from .database import all_rows, insert
 from .tables.access import NOBODY_KNOWN, Authors, Grant, grants, tokens
+from .tables.people import PERSON
 from .tables.runs import runs
 
 VARIABLE, PATH, EDITOR = "variable", "path", "editor"
-"""The kinds of grant. An editor's value is the digest of their token, since an admin can give its name to another."""
+"""The kinds of grant. An editor's value is the digest of their token, since an admin can give its name to another.
+
+A person's is `person:ID`, and is deleted when they are removed.
+"""
 _RUNS_REMEMBERED = 10_000
 
 _LIVE = (
     select(grants)
     .where(grants.c.workspace_id == bindparam("workspace"))
-    .where(or_(grants.c.kind != EDITOR, grants.c.value.in_(select(tokens.c.digest).filter_by(revoked_at=None))))
+    .where(
+        or_(
+            grants.c.kind != EDITOR,
+            grants.c.value.startswith(PERSON),
+            grants.c.value.in_(select(tokens.c.digest).filter_by(revoked_at=None)),
+        )
+    )
     .order_by(grants.c.kind, grants.c.value)
 )
 

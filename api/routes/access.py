@@ -6,7 +6,7 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from ...control.access import secrets, tokens
-from ...control.callers import Permission
+from ...control.callers import Permission, Role
 from ...control.rights import rights_of
 from ...engine.definition import Spec
 from ...engine.durations import iso
@@ -21,8 +21,8 @@ router = workspace_router("access")
 
 
 class TokenRequest(Spec):
-    name: str = Field(pattern=r"^\w( ?[\w.@+'-])*$", max_length=128, description="A person, as gates name them.")
-    role: Literal["admin", "editor", "operator", "approver", "viewer"]
+    name: str = Field(pattern=r"^\w( ?[\w.@+'-])*$", max_length=128, description="As gates name it. No @.")
+    role: Role
 
 
 class TokenView(TypedDict):
@@ -36,8 +36,15 @@ class NewToken(TokenView):
 
 
 class CallerView(TypedDict):
+    """A person's `name` is their email address. `id` and `expiresAt` are a person's alone."""
+
     workspace: str
+    kind: Literal["owner", "token", "person"]
+    id: str | None
     name: str
+    fullName: str
+    groups: list[str]
+    expiresAt: str | None
     role: str
     permissions: list[str]
     confined: bool
@@ -57,11 +64,16 @@ def _token_view(token: Token) -> TokenView:
 
 @router.get("/me")
 async def get_caller(services: TheServices, caller: Viewer) -> CallerView:
-    """`confined` says how the pipelines that this token publishes run."""
+    """`confined` says how the pipelines that this caller publishes run."""
     rights = await services.database.read(rights_of, caller.workspace, caller.authors)
     return {
         "workspace": caller.workspace,
+        "kind": "owner" if caller.owns_home else "person" if caller.is_person else "token",
+        "id": caller.login.person_id if caller.login else None,
         "name": caller.name,
+        "fullName": caller.full_name,
+        "groups": sorted(caller.groups),
+        "expiresAt": iso(caller.login.expires_at) if caller.login else None,
         "role": caller.role,
         "permissions": sorted(permission.name.lower() for permission in Permission if caller.may(permission)),
         "confined": not rights.unconfined,
@@ -77,6 +89,7 @@ async def list_tokens(services: TheServices, caller: Admin) -> Page[TokenView]:
 @router.post("/tokens", status_code=201)
 async def create_token(services: TheServices, caller: Admin, given: TokenRequest) -> NewToken:
     """This is the only time that the token is shown."""
+    caller.require_may_give_access()
     row, token = await services.transact(tokens.create_token, caller.workspace, given.name, given.role)
     return {**_token_view(row), "token": token}
 

@@ -3,7 +3,7 @@
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from ...control.access import secrets, workspaces
+from ...control.access import logins, secrets, workspaces
 from ...engine.definition import Spec
 from ...store.access import all_workspaces
 from ..routing import Owner, Page, SignedIn, TheServices, home_router
@@ -27,8 +27,11 @@ class Rotation(TypedDict):
 
 @router.get("/workspaces")
 async def list_workspaces(services: TheServices, caller: SignedIn) -> Page[WorkspaceView]:
-    """Those that the token is good for."""
-    names = await services.database.read(all_workspaces) if caller.owns_home else [caller.workspace]
+    """Those that the token or the login is good for."""
+    if caller.login:
+        names = [one.workspace for one in await services.database.read(logins.callers_of, caller.login)]
+    else:
+        names = await services.database.read(all_workspaces) if caller.owns_home else [caller.workspace]
     return {"items": [{"id": name} for name in names], "next": None}
 
 

@@ -22,8 +22,8 @@ class Change(Spec):
     paths: list[Annotated[str, Field(pattern=r"^/[^\x00-\x1f]*$", max_length=1000)]] = Field(
         default=[], max_length=100, description="Files and folders on the worker, to read and write."
     )
-    editors: list[Annotated[str, Field(max_length=128)]] = Field(
-        default=[], max_length=100, description="Names of tokens whose work runs as the owner's does."
+    editors: list[Annotated[str, Field(max_length=400)]] = Field(
+        default=[], max_length=100, description="Tokens or people whose work runs as the owner's does."
     )
 
     def allowed(self) -> Allowed:

@@ -1,6 +1,6 @@
 """Named tokens, and the browser sessions that stand for them. Of either, only a digest is stored.
 
-A token's name is who a person is, to gates and to the audit log. A session has its token's name and role, and ends
+A token's name is who its holder is, to gates and to the audit log. A session has its token's name and role, and ends
 with it. `home_token` is the home's own, which is in a file and not in the store.
 """
 
@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 from sqlalchemy import Connection
 
-from ...engine.errors import Conflict, NotFound, suggestion
+from ...engine.errors import Conflict, NotFound, Refused, suggestion
 from ...engine.jsondata import folded
 from ...store import access
 from ...store.database import Database, advisory_lock
@@ -32,6 +32,7 @@ class NewSession:
     cookie: str
     proof: str
     """Kept by the page and sent with each request. Browsers give a host's cookies to all its ports, but not this."""
+    seconds: float = SESSION_SECONDS
 
 
 def token_digest(token: str) -> str:
@@ -43,6 +44,8 @@ def create_token(connection: Connection, workspace: str, name: str, role: str) -
     advisory_lock(connection, "tokens", workspace)
     if holder := _TAKEN.get(folded(name)):
         raise Conflict(f"The name '{name}' stands for {holder}. Choose another.")
+    if "@" in name:
+        raise Refused("A token's name may not hold @, since it could pass for a person's. Invite the person instead.")
     if same := _named(connection, workspace, name):
         raise Conflict(f"There is already a token named '{same.name}'. Revoke it first, or choose another name.")
     token = f"sw_{secrets.token_urlsafe(32)}"
@@ -52,7 +55,7 @@ def create_token(connection: Connection, workspace: str, name: str, role: str) -
 
 
 def revoke_token(connection: Connection, workspace: str, name: str) -> None:
-    """The name is free again, which is how a person's token is replaced."""
+    """The name is free again, which is how a token is replaced."""
     advisory_lock(connection, "tokens", workspace)
     access.revoke_token(connection, find_token(connection, workspace, name).digest)
 
@@ -131,7 +134,7 @@ def _open_session(connection: Connection, home_token: str, digest: str) -> NewSe
 
 
 def _add_session(connection: Connection, caller: Caller, digest: str, proof_digest: str | None, seconds: float) -> str:
-    secret = secrets.token_urlsafe(32)
+    secret = secrets.token_hex(32)
     session = Session(token_digest(secret), caller.workspace, digest, proof_digest, time.time() + seconds)
     access.add_session(connection, session)
     return secret

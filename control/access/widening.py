@@ -8,16 +8,26 @@ from sqlalchemy import Connection
 from typing_extensions import TypedDict
 
 from ...engine.errors import NotFound, Refused, suggestion
+from ...engine.jsondata import folded
 from ...settings import Settings
-from ...store import access, grants
+from ...store import access, grants, people
+from ...store.tables.people import PERSON
 from ...store.vault import KEY_VARIABLE
-from ..callers import Caller
+from ..callers import BY_LINK, Caller
 from ..rights import trusted_tokens
 from . import audit
+from .people import find_place, places_in
 from .tokens import find_token
 
 _ONLY_BY_TRUST = "Whoever has that can act as the owner. To allow that, use `stepwell trust allow --editor NAME`."
-_OWN_VARIABLES = (KEY_VARIABLE, "STEPWELL_TOKEN", "STEPWELL_DATABASE_URL", "STEPWELL_MAIL_URL")
+_OWN_VARIABLES = (
+    KEY_VARIABLE,
+    "STEPWELL_TOKEN",
+    "STEPWELL_DATABASE_URL",
+    "STEPWELL_OIDC_CLIENT_SECRET",
+    "STEPWELL_MAIL_URL",
+    "STEPWELL_MAIL_URL",
+)
 
 
 class Allowed(TypedDict):
@@ -29,10 +39,12 @@ class Allowed(TypedDict):
 def allowed_in(connection: Connection, workspace: str) -> Allowed:
     given = grants.of_workspace(connection, workspace)
     trusted = trusted_tokens(connection, workspace)
+    editors = {token.digest: token.name for token in access.live_tokens(connection, workspace)}
+    editors |= {PERSON + place.person.id: place.person.email for place in places_in(connection, workspace)}
     return {
         "variables": [grant.value for grant in given if grant.kind == grants.VARIABLE],
         "paths": [grant.value for grant in given if grant.kind == grants.PATH],
-        "editors": sorted(token.name for token in access.live_tokens(connection, workspace) if token.digest in trusted),
+        "editors": sorted(name for identity, name in editors.items() if identity in trusted),
     }
 
 
@@ -46,6 +58,9 @@ def allow(connection: Connection, settings: Settings, caller: Caller, more: Allo
             raise Refused(f"{path} cannot be listed, since it holds or lies in Stepwell's home. {_ONLY_BY_TRUST}")
     for kind, value, shown in _entries(connection, caller.workspace, more):
         grants.add(connection, caller.workspace, kind, value)
+        if kind == grants.EDITOR and value.startswith(PERSON):
+            # So that they stay in sight, for the trust to be withdrawn, even if their groups go.
+            people.put_member(connection, find_place(connection, caller.workspace, shown).member)
         audit.record(connection, caller, "allow", f"trust/{kind}s", **{kind: shown})
     return allowed_in(connection, caller.workspace)
 
@@ -73,5 +88,21 @@ def _entries(
         yield grants.VARIABLE, name, name
     for path in dict.fromkeys(one if one in (listed_paths or ()) else os.path.realpath(one) for one in change["paths"]):
         yield grants.PATH, path, path
-    for token in dict.fromkeys(find_token(connection, workspace, name) for name in change["editors"]):
-        yield grants.EDITOR, token.digest, token.name
+    for identity, name in dict.fromkeys(_editor(connection, workspace, name) for name in change["editors"]):
+        yield grants.EDITOR, identity, name
+
+
+def _editor(connection: Connection, workspace: str, name: str) -> tuple[str, str]:
+    """The identity and the name of a token or a person."""
+    if name.endswith(BY_LINK):
+        raise Refused(
+            "What is published after signing in by an admin's link cannot be trusted, since that admin could have used "
+            "the link. Adopt it, or trust the person and have them sign in by a code or by a link of the owner's."
+        )
+    if "@" not in name or folded(name) in (folded(token.name) for token in access.live_tokens(connection, workspace)):
+        token = find_token(connection, workspace, name)
+        return token.digest, token.name
+    people.lock(connection)
+    if (place := find_place(connection, workspace, name)).member.removed:
+        raise Refused(f"{place.person.email} has been removed, and so is not trusted.")
+    return PERSON + place.person.id, place.person.email

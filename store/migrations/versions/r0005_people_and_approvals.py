@@ -24,6 +24,74 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_decision_codes_run_id"), ["run_id"], unique=False)
 
     op.create_table(
+        "group_roles",
+        sa.Column("workspace_id", sa.String(), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("role", sa.String(), nullable=False),
+        sa.PrimaryKeyConstraint("workspace_id", "name"),
+    )
+    op.create_table(
+        "logins",
+        sa.Column("digest", sa.String(), nullable=False),
+        sa.Column("kind", sa.String(), nullable=False),
+        sa.Column("person_id", sa.String(), nullable=False),
+        sa.Column("signed_in_at", sa.Double(), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.Column("proof_digest", sa.String(), nullable=True),
+        sa.Column("workspace_id", sa.String(), nullable=True),
+        sa.Column("link_by", sa.String(), nullable=True),
+        sa.PrimaryKeyConstraint("digest"),
+    )
+    with op.batch_alter_table("logins", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_logins_expires_at"), ["expires_at"], unique=False)
+        batch_op.create_index(batch_op.f("ix_logins_person_id"), ["person_id"], unique=False)
+
+    op.create_table(
+        "members",
+        sa.Column("workspace_id", sa.String(), nullable=False),
+        sa.Column("person_id", sa.String(), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("role", sa.String(), nullable=True),
+        sa.Column("groups", sa.LargeBinary(), nullable=False),
+        sa.Column("removed", sa.Boolean(), nullable=False),
+        sa.Column("removed_at", sa.Double(), nullable=True),
+        sa.PrimaryKeyConstraint("workspace_id", "person_id"),
+    )
+    with op.batch_alter_table("members", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_members_person_id"), ["person_id"], unique=False)
+
+    op.create_table(
+        "people",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("email", sa.String(), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("issuer", sa.String(), nullable=True),
+        sa.Column("subject", sa.String(), nullable=True),
+        sa.Column("groups", sa.LargeBinary(), nullable=False),
+        sa.Column("confirmed_until", sa.Double(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    with op.batch_alter_table("people", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_people_email"), ["email"], unique=True)
+        batch_op.create_index(batch_op.f("ix_people_issuer_subject"), ["issuer", "subject"], unique=True)
+
+    op.create_table(
+        "sign_in_attempts",
+        sa.Column("digest", sa.String(), nullable=False),
+        sa.Column("kind", sa.String(), nullable=False),
+        sa.Column("key", sa.String(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("person_id", sa.String(), nullable=True),
+        sa.Column("code_digest", sa.String(), nullable=True),
+        sa.Column("tries", sa.Integer(), nullable=False),
+        sa.Column("used", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("digest"),
+    )
+    with op.batch_alter_table("sign_in_attempts", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_sign_in_attempts_created_at"), ["created_at"], unique=False)
+        batch_op.create_index(batch_op.f("ix_sign_in_attempts_key"), ["key"], unique=False)
+
+    op.create_table(
         "votes",
         sa.Column("gate_id", sa.String(), nullable=False),
         sa.Column("position", sa.Integer(), nullable=False),

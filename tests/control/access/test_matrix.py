@@ -26,14 +26,16 @@ ABOVE_WORKSPACES = {
 # These take no bearer token: each is open to all, or checks a credential of its own.
 BY_ADDRESS = r"\w+ /(webhooks|resume|piece-webhooks|piece-callbacks)/\{token\}(/sync)?"
 BY_SIGNATURE = r"POST /github/\{workspace\}/webhook"
-OPEN = rf"GET /healthz|POST /api/sign-in-links|(POST|DELETE) /api/session|{BY_SIGNATURE}|{BY_ADDRESS}"
+SIGNING_IN = r"POST /api/sign-in-links|(POST|DELETE) /api/session|(GET|POST) /api/(sign-in|logins)(/.*)?"
+OPEN = rf"GET /healthz|{SIGNING_IN}|{BY_SIGNATURE}|{BY_ADDRESS}"
 # The UI's own files, which hold no data.
 PAGES = "stepwell.api.routes.pages"
 # What a route must ask for. The first that matches holds; a route that none matches is held to what it declares.
 PROMISED = {
     r"GET /(secrets|trust)": "EDIT",
     r"POST /(trust/.*|templates/.*/adopt)": "OWN",
-    r"\w+ /(secrets|tokens|audit)\b.*|POST /triggers/\{id\}/rotate|PUT /budget|PATCH /github": "ADMINISTER",
+    r"\w+ /(secrets|tokens|audit|people|groups)\b.*": "ADMINISTER",
+    r"POST /triggers/\{id\}/rotate|PUT /budget|PATCH /github": "ADMINISTER",
     r"POST /runs/\{id\}/gates/.*|POST /plans/\{id\}/(approve|reject)": "DECIDE",
     r"POST /(templates/\{id\}/runs|runs/\{id\}/(cancel|retry)|events)": "OPERATE",
     r"(POST|PUT|PATCH|DELETE) /(templates|triggers|agents|teams|flows)\b.*": "EDIT",

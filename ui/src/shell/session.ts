@@ -3,7 +3,12 @@ import type { Schemas } from "../api/client";
 
 export const Caller = createContext<Schemas["CallerView"]>({
   workspace: "",
+  kind: "token",
+  id: null,
   name: "",
+  fullName: "",
+  groups: [],
+  expiresAt: null,
   role: "",
   permissions: [],
   confined: true,

@@ -1,0 +1,83 @@
+"""What a workspace's admins do: invite, change, remove and restore people, and give groups their roles."""
+
+import time
+import uuid
+from collections.abc import Iterable
+
+from sqlalchemy import Connection
+
+from ...engine.errors import Conflict, NotFound, Refused, suggestion
+from ...engine.jsondata import folded
+from ...store import grants, logins, people
+from ...store.tables.people import PERSON, GroupRole, Person
+from ..callers import Caller
+from . import audit
+from .people import Place, as_address, find_place, is_let_in, place_of
+
+
+def group_names(given: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted({folded(name) for name in given} - {""}))
+
+
+def invite(connection: Connection, by: Caller, email: str, name: str, role: str, groups: list[str]) -> Place:
+    """Also lets back in someone who was removed."""
+    by.require_may_give_access()
+    if not (address := as_address(email)):
+        raise Refused(f"{email!r} is not an email address in ASCII, such as ana@example.com.")
+    people.lock(connection)
+    if not (person := people.find(connection, email=address)):
+        people.put(connection, person := Person(uuid.uuid4().hex, address))
+    place = place_of(connection, by.workspace, person)
+    if place.shares_name:
+        raise Conflict(f"There is a token named '{address}'. Revoke it first, so that neither passes for the other.")
+    if place.member.role and not place.member.removed:
+        raise Conflict(f"{address} is here already. Change their role, or make them a new link.")
+    return _put(connection, by, "invite_person", place, name=name, role=role, groups=group_names(groups), removed=False)
+
+
+def change(connection: Connection, by: Caller, who: str, fields: dict[str, object]) -> Place:
+    by.require_may_give_access()
+    people.lock(connection)
+    return _put(connection, by, "change_person", find_place(connection, by.workspace, who), **fields)
+
+
+def remove(connection: Connection, by: Caller, who: str) -> None:
+    """Their sign-ins are good here no more, even once they are restored, and the owner's trust ends."""
+    people.lock(connection)
+    place = find_place(connection, by.workspace, who)
+    person = _put(connection, by, "remove_person", place, removed=True, removed_at=time.time()).person
+    grants.remove(connection, by.workspace, grants.EDITOR, PERSON + person.id)
+    # One workspace's admin does not sign anybody out of another.
+    only_here = {"workspace_id": by.workspace} if is_let_in(connection, person) else {}
+    logins.delete_where(connection, person_id=person.id, **only_here)
+
+
+def restore(connection: Connection, by: Caller, who: str) -> Place:
+    by.require_may_give_access()
+    people.lock(connection)
+    if not (place := find_place(connection, by.workspace, who)).member.removed:
+        raise Conflict(f"{place.person.email} has not been removed.")
+    return _put(connection, by, "restore_person", place, removed=False)
+
+
+def _put(connection: Connection, by: Caller, action: str, place: Place, /, **fields: object) -> Place:
+    member, person = place.member._replace(**fields), place.person  # type: ignore[arg-type]
+    people.put_member(connection, member)
+    audit.record(
+        connection, by, action, f"people/{person.email}", id=person.id, role=member.role, groups=list(member.groups)
+    )
+    return place_of(connection, by.workspace, person)
+
+
+def set_group_role(connection: Connection, by: Caller, group: str, role: str) -> GroupRole:
+    by.require_may_give_access()
+    if not folded(group):
+        raise Refused("A group needs a name.")
+    people.put_group_role(connection, row := GroupRole(by.workspace, folded(group), role))
+    return row
+
+
+def delete_group_role(connection: Connection, workspace: str, group: str) -> None:
+    if not people.delete_group_role(connection, workspace, folded(group)):
+        hint = suggestion(group, (row.name for row in people.group_roles_where(connection, workspace_id=workspace)))
+        raise NotFound(f"The group '{group}' has no role here. {hint}".rstrip())
