@@ -1,42 +1,43 @@
 """Bodies that suspend their step: on a person, on an event or on another run."""
 
-from collections.abc import Iterator
-
-from pydantic import StrictBool
+from pydantic import SkipValidation, StrictBool
 from pydantic.json_schema import SkipJsonSchema
 
-from ..engine.bodies import Settings, StepContext, StepResult, Suspend, body
+from ..engine.bodies import StepContext, StepResult, Suspend, body
 from ..engine.definition import Count, Duration, Key, PipelineInput
-from ..engine.errors import Fault
+from ..engine.errors import StepError
+from ..engine.gate_settings import gate_faults
 from ..engine.gates import APPROVED, REJECTED
 from ..engine.jsondata import Json, as_text
 from ..engine.results import CHILD_RUN, EVENT, GATE
+from ..engine.showing import ShowEntry, kind_of
 
 
-def _check_gate(settings: Settings) -> Iterator[Fault]:
-    if settings.get("approvers") == []:
-        yield Fault(("approvers",), "`approvers` is empty, so nobody could decide.", "Name someone, or leave it out.")
-
-
-@body("human.gate", routes=(APPROVED, REJECTED), default_route=APPROVED, waits_for=GATE, check=_check_gate)
+@body("human.gate", routes=(APPROVED, REJECTED), default_route=APPROVED, waits_for=GATE, check=gate_faults)
 def gate(
     context: StepContext,
     prompt: Json = "Approve this step?",
     approvers: list[str] | None = None,
     form: list[PipelineInput] | None = None,
-    show: list[dict[str, Json]] | None = None,
+    show: SkipValidation[list[ShowEntry] | None] = None,
     quorum: Count = 1,
     self_approval: StrictBool = True,
     notify: list[Key] | None = None,
     remind_after: Duration | None = None,
 ) -> StepResult:
     """Waits for a person to approve or reject. Gives {decision, reason, by, at, values}."""
+    from ..activities.gate_display import GateDisplay
+
+    rendered = {"approvers": approvers, "show": show, "quorum": quorum, "notify": notify}
+    if fault := next(gate_faults(rendered, is_rendered=True), None):
+        raise StepError(f"{fault.message} {fault.remedy}", retry=False)
+    context.service(GateDisplay).keep(as_text(prompt), show or [])
     details = {
         "prompt": as_text(prompt),
         "approvers": approvers,
         "form": form or [],
         "mayReturn": context.may_return,
-        "show": show or [],
+        "show": [kind_of(entry) for entry in show or ()],
         "quorum": quorum,
         "selfApproval": self_approval,
         "notify": notify or [],

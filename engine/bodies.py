@@ -84,7 +84,7 @@ class StepContext(Protocol):
 
     @property
     def may_return(self) -> bool:
-        """Whether the step is directly inside `repeat`, so that its work can be sent back for another round."""
+        """Whether its work can be sent back: the step is directly inside `repeat`, and this is not the last round."""
 
     @property
     def run_dir(self) -> Path:

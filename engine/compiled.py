@@ -5,12 +5,14 @@ bodies and templates is worked out once, here, and stored with the version.
 """
 
 import heapq
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum
-from typing import Literal
+from functools import cached_property
+from typing import Literal, NamedTuple
 
 from .bodies import Body, for_settings
-from .definition import RUN, Edge, PipelineDefinition, Step, StepKind
+from .definition import RUN, Edge, PipelineDefinition, Step, StepKind, walk_steps
 from .jsondata import Json, encode
 from .limits import INLINE_BYTES
 from .results import CHILD_RUN
@@ -203,6 +205,18 @@ def _traits(step: Step, body: Body, needs: Needs) -> StepTraits:
     )
 
 
+class Round(NamedTuple):
+    step: Step
+    """The one with `repeat`."""
+    number: int
+    max: int
+
+
+def rounds_in(path: str) -> list[int]:
+    """The numbers of the rounds that a path goes through, outermost first."""
+    return [int(number) for number in re.findall(r"#([0-9]+)", path)]
+
+
 class CompiledPipeline:
     """A locked version, ready to run. It never changes, so runs share it."""
 
@@ -227,6 +241,33 @@ class CompiledPipeline:
         """Whether the nearest loop around the step's body is a `repeat`."""
         around = step if step.repeat or step.kind is StepKind.FOR_EACH else self.parent.get(step.id)
         return around is not None and around.kind is not StepKind.FOR_EACH
+
+    def around(self, step: Step) -> Iterator[Step]:
+        """The step, and then those that it is nested in, from the inside."""
+        yield step
+        while step.id in self.parent:
+            yield (step := self.parent[step.id])
+
+    def round_at(self, step: Step, path: str) -> Round | None:
+        """Of the nearest `repeat`."""
+        for outer in self.around(step):
+            if outer.repeat and (numbers := rounds_in(path)):
+                return Round(outer, numbers[-1], outer.repeat.max)
+        return None
+
+    def may_return_at(self, step: Step, path: str) -> bool:
+        """As `may_return`, and a round is left for the work that is sent back."""
+        now = self.round_at(step, path)
+        return self.may_return(step) and now is not None and now.number < now.max
+
+    def keys_written_by(self, steps: Iterable[Step]) -> Iterator[str]:
+        """Their nested steps included."""
+        for _, step in walk_steps(list(steps)):
+            yield from filter(None, (step.output_key, *self.traits[step.id].writes))
+
+    @cached_property
+    def written_keys(self) -> list[str]:
+        return list(dict.fromkeys(self.keys_written_by((*self.main.steps, *self.closing.steps))))
 
     def graph_of(self, step_id: str) -> Graph:
         """The graph that the step is in."""

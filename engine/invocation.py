@@ -66,7 +66,7 @@ class Invocation:
 
     @property
     def may_return(self) -> bool:
-        return self.compiled.may_return(self.step)
+        return self.compiled.may_return_at(self.step, self.turn.path)
 
     def read(self, name: str, default: Json = None) -> Json:
         if name not in self.traits.names:

@@ -37,6 +37,8 @@ MOST_FAULTS = 1_000
 """Errors listed for one file, and likewise warnings"""
 INLINE_BYTES = 64 * 1024
 """A value that travels whole. A larger one lives in the store, and travels by reference"""
+COMPARED_BYTES = 256 * 1024
+"""A value that a gate compares with that of the round before. Of a larger one, it says that it may have changed"""
 ERROR_CHARS = 4_000
 """Characters of an error's message. A longer one loses its middle"""
 STEP_LOG_BYTES = 64 * MB

@@ -1,8 +1,7 @@
 """The state: steps' writes, folded in graph order, so that the result does not depend on timing."""
 
-from collections.abc import Callable
 from itertools import pairwise
-from typing import TypeAlias
+from typing import Protocol, TypeAlias
 
 from .definition import STEP_ERRORS, StateReducer
 from .errors import StepError
@@ -19,11 +18,20 @@ class Write(Data):
 
 
 Writes: TypeAlias = dict[str, list[Write]]
-View: TypeAlias = Callable[[str], Write | None]
-"""The state as some step sees it: a key's folded value, as one write by its last writer. May raise StepError."""
 
 
-def nothing(key: str) -> None:
+class View(Protocol):
+    """The state as some step sees it."""
+
+    def __call__(self, key: str, /, *, remember: bool = True) -> Write | None:
+        """A key's folded value, as one write by its last writer. May raise StepError.
+
+        A fold that is remembered changes the `size` of later ones, and so where a step runs. A read that a replayed
+        history may not have made must not be remembered.
+        """
+
+
+def nothing(key: str, *, remember: bool = True) -> None:
     """The view from outside a run."""
 
 
@@ -102,11 +110,11 @@ class GraphState:
             for key in writes:
                 self._writers[key] = self._writers.get(key, 0) | 1 << number
 
-    def read(self, steps: int, key: str) -> Write | None:
+    def read(self, steps: int, key: str, *, remember: bool = True) -> Write | None:
         """The fold of a key over the steps whose bits are set."""
         writers = left = self._writers.get(key, 0) & steps
         if not writers:
-            return self._outer(key)
+            return self._outer(key, remember=remember)
         folds = self._folds.setdefault(key, {})
         newest_first: list[Write] = []
         overridden = False
@@ -115,10 +123,12 @@ class GraphState:
             left ^= 1 << number
             newest_first.extend(reversed(self._writes[number][key]))
             overridden = newest_first[-1].reducer is StateReducer.OVERRIDE
-        earlier = None if overridden else folds[left] if left else self._outer(key)
+        earlier = None if overridden else folds[left] if left else self._outer(key, remember=remember)
         if not newest_first:
             return earlier
-        folds[writers] = folded = fold(key, earlier, newest_first[::-1])
+        folded = fold(key, earlier, newest_first[::-1])
+        if remember:
+            folds[writers] = folded
         if len(folds) > _FOLDS_REMEMBERED:
             del folds[next(iter(folds))]
         return folded
@@ -144,14 +154,15 @@ class GrowingState:
                 self._folds.pop(key, None)
         add_writes(self.writes, more)
 
-    def read(self, key: str) -> Write | None:
+    def read(self, key: str, *, remember: bool = True) -> Write | None:
         writes = self.writes.get(key)
         if not writes:
-            return self._outer(key)
+            return self._outer(key, remember=remember)
         count, folded = self._folds.get(key, (0, None))
         if count < len(writes):
             if count == 0 and writes[0].reducer is not StateReducer.OVERRIDE:
-                folded = self._outer(key)
+                folded = self._outer(key, remember=remember)
             folded = fold(key, folded, writes[count:])
-            self._folds[key] = len(writes), folded
+            if remember:
+                self._folds[key] = len(writes), folded
         return folded

@@ -92,6 +92,11 @@ def item_of(items: Value, index: int) -> Value:
     return inline(items.data[index]) if isinstance(items, Inline) else Element(items, index)
 
 
+def keys_in(value: Value) -> Iterable[str]:
+    assert isinstance(value, Inline | Mapped)
+    return value.entries if isinstance(value, Mapped) else value.data
+
+
 def entry_of(value: Value, key: str) -> Value | None:
     assert isinstance(value, Inline | Mapped)
     if isinstance(value, Mapped):

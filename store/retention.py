@@ -12,7 +12,19 @@ from .database import advisory_lock, insert
 from .runs import IS_OPEN
 from .tables.costs import cost_totals, run_budgets
 from .tables.pipelines import drafts, locked_versions, versions
-from .tables.runs import artifacts, blobs, claims, log_chunks, nodes, outbox, run_data, runs, spent_keys, waits
+from .tables.runs import (
+    artifacts,
+    blobs,
+    claims,
+    log_chunks,
+    nodes,
+    openings,
+    outbox,
+    run_data,
+    runs,
+    spent_keys,
+    waits,
+)
 from .tables.votes import decision_codes, votes
 
 _FAMILIES_A_TRANSACTION = 50
@@ -61,7 +73,19 @@ def delete_families(
     for deleted in hooks:
         deleted(connection, ids)
     of_gates = votes, decision_codes
-    for table in (nodes, log_chunks, waits, claims, outbox, artifacts, run_data, cost_totals, run_budgets, *of_gates):
+    for table in (
+        openings,
+        nodes,
+        log_chunks,
+        waits,
+        claims,
+        outbox,
+        artifacts,
+        run_data,
+        cost_totals,
+        run_budgets,
+        *of_gates,
+    ):
         connection.execute(delete(table).where(table.c.run_id.in_(ids)))
     connection.execute(delete(blobs).where(blobs.c.workspace_id == workspace, blobs.c.family.in_(gone)))
     keys = select(runs.c.workspace_id, runs.c.template_id, runs.c.dedupe_key, runs.c.id, runs.c.created_at)

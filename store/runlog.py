@@ -17,7 +17,9 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from ..engine.jsondata import Json
 from ..engine.limits import MB
+from ..engine.scheduler.commands import Opened, Seen
 from ..engine.scheduler.progress import OPEN_STEP, Node, RunStatus, StepStatus
+from . import openings
 from .database import Database, insert
 from .log_text import ENTRY_BYTES, as_stored, within_limit
 from .tables.runs import log_chunks, nodes, runs
@@ -59,12 +61,13 @@ class TextEntry:
     text: str
 
 
-Entry = Node | StatusEntry | LiveEntry | TextEntry
+Entry = Node | Opened | StatusEntry | LiveEntry | TextEntry
 
 
 @dataclass(slots=True)
 class _RunBatch:
     nodes: dict[int, Node] = field(default_factory=dict)
+    seen: dict[str, Seen] = field(default_factory=dict)
     live: dict[int, Json] = field(default_factory=dict)
     texts: list[list[TextEntry]] = field(default_factory=list)
     status: StatusEntry | None = None
@@ -73,6 +76,8 @@ class _RunBatch:
     def add(self, entry: Entry) -> None:
         if isinstance(entry, Node):
             self.nodes[entry.seq] = entry
+        elif isinstance(entry, Opened):
+            self.seen[entry.wait_id] = entry.seen
         elif isinstance(entry, LiveEntry):
             self.live[entry.seq] = entry.live
         elif isinstance(entry, StatusEntry):
@@ -212,7 +217,7 @@ _ADVANCE = (
         started_at=func.coalesce(runs.c.started_at, bindparam("first_at", type_=runs.c.started_at.type)),
         execution=func.coalesce(runs.c.execution, bindparam("by", type_=runs.c.execution.type)),
     )
-    .returning(runs.c.workspace_id, runs.c.revision, runs.c.finished_at)
+    .returning(runs.c.workspace_id, runs.c.family, runs.c.revision, runs.c.finished_at)
 )
 _SET_LIVE = update(nodes).where(nodes.c.run_id == bindparam("run"), nodes.c.seq == bindparam("node"))
 _upserts: dict[str, Any] = {}
@@ -279,6 +284,8 @@ def write_entries(connection: Connection, entries: Iterable[tuple[str, Entry]], 
         news = {"run": run_id, "at": status.at, "new_status": status.status.value, "first_at": batch.first_status_at}
         if not (run := connection.execute(_ADVANCE, news | {"by": status.execution}).first()):
             continue
+        if batch.seen:
+            openings.keep_seen(connection, run.workspace_id, run.family, run_id, batch.seen)
         if run.finished_at is None:
             node_rows += [node_row(run.workspace_id, run_id, run.revision, node) for node in batch.nodes.values()]
             live_rows += [

@@ -1,7 +1,8 @@
 """Moves values to and from the store. Every method may block."""
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
@@ -33,6 +34,11 @@ class _Loaded(NamedTuple):
     size: int
 
 
+def _weight(raw: bytes) -> int:
+    """A few large lists must fit together, or a loop that reads them would parse them again for each item."""
+    return max(len(raw), min(size_in_memory(raw), _CACHE_BYTES // 4)) + _BYTES_AN_ENTRY
+
+
 class ValueStore:
     def __init__(self, database: Database, vault: Vault) -> None:
         self.database = database
@@ -45,8 +51,22 @@ class ValueStore:
         self._loading: WeakValueDictionary[tuple[str, str, str], threading.Lock] = WeakValueDictionary()
 
     def load(self, workspace: str, family: str, key: str) -> _Loaded:
+        return self._cached((workspace, family, key), partial(self._read, workspace, family, key))
+
+    def shown(self, connection: Connection, workspace: str, family: str, value: Value) -> Json:
+        """As the function `shown`, for values that are asked for often, as a loop's list is for each of its gates."""
+
+        def read(key: str) -> _Loaded:
+            raw = blobs.get(connection, workspace, family, key, masked=True)[0]
+            return _Loaded(decode(raw), [], _weight(raw))
+
+        def load(stored: Stored) -> Json:
+            return self._cached((workspace, family, f"masked {stored.key}"), partial(read, stored.key)).data
+
+        return _shown(value, load)
+
+    def _cached(self, place: tuple[str, str, str], read: Callable[[], _Loaded]) -> _Loaded:
         """Only those who want the same value wait for each other."""
-        place = workspace, family, key
         with self._lock:
             if loaded := self._cache.get(place):
                 return loaded
@@ -55,7 +75,7 @@ class ValueStore:
             with self._lock:
                 loaded = self._cache.get(place)
             if loaded is None:
-                loaded = self._read(*place)
+                loaded = read()
                 with self._lock:
                     self._cache[place] = loaded
             return loaded
@@ -64,9 +84,7 @@ class ValueStore:
         raw, sealed = self.database.read_now(blobs.get, workspace, family, key)
         raw = self.vault.open(raw) if sealed else raw
         data, secrets = decode(raw) if sealed else (decode(raw), [])
-        # A few large lists must fit together, or a loop that reads them would parse them again for each item.
-        size = max(len(raw), min(size_in_memory(raw), _CACHE_BYTES // 4))
-        return _Loaded(data, secrets, size + _BYTES_AN_ENTRY)
+        return _Loaded(data, secrets, _weight(raw))
 
     def release_memory(self) -> None:
         with self._lock:
@@ -140,12 +158,14 @@ def shown(connection: Connection, workspace: str, family: str, value: Value | No
     """A value as people may see it."""
     if value is None:
         return None
+    return _shown(value, lambda stored: decode(blobs.get(connection, workspace, family, stored.key, masked=True)[0]))
+
+
+def _shown(value: Value, load: Callable[[Stored], Json]) -> Json:
     if isinstance(value, Mapped):
-        return {key: shown(connection, workspace, family, entry) for key, entry in value.entries.items()}
+        return {key: _shown(entry, load) for key, entry in value.entries.items()}
     try:
-        return resolve(
-            value, lambda stored: decode(blobs.get(connection, workspace, family, stored.key, masked=True)[0])
-        )
+        return resolve(value, load)
     except TypeError:
         # A sum over a number that is itself masked.
         return MASK

@@ -197,7 +197,8 @@ def _mocked_result(turn: SimulatedTurn, mock: Mock, settings: dict[str, Json], n
     if mock.decision is None:
         return turn.conclude(StepResult(mock.output, mock.route, mock.writes), pack_whole, began=now, now=now)
     if mock.decision == RETURNED and not turn.may_return:
-        raise _BadCase(f"The gate '{step.id}' is not inside `repeat`, so it cannot send work back.")
+        where = "in its last round" if turn.compiled.may_return(step) else "not inside `repeat`"
+        raise _BadCase(f"The gate '{step.id}' is {where}, so it cannot send work back.")
     try:
         vote = {"by": mock.by, "name": mock.by, "decision": mock.decision, "reason": mock.reason, "at": iso(now)}
         values = form_values(settings.get("form") or [], mock.decision, mock.values)

@@ -20,6 +20,7 @@ from ..engine.scheduler.commands import (
     Execute,
     Finish,
     Keep,
+    Opened,
     Report,
     Request,
     Sleep,
@@ -230,7 +231,7 @@ class Interpreter:
         self._iterations += len(commands) // _COMMANDS_AN_ITERATION
         for command in commands:
             match command:
-                case Node():
+                case Node() | Opened():
                     self._log(command)
                 case Request():
                     self._accept(command)

@@ -141,12 +141,9 @@ def _require_further_round(connection: Connection, services: Services, run: Pipe
     step = compiled.steps[gate.step_id]
     if not compiled.may_return(step):
         raise Refused("Work can be sent back only from a gate inside `repeat`. Approve or reject this one.")
-    repeat = step.repeat or compiled.parent[step.id].repeat
-    of_round = gate.path if step.repeat else gate.path.removesuffix(f".{step.id}")
-    if repeat and int(of_round.rpartition("#")[2]) >= repeat.max:
+    if (now := compiled.round_at(step, gate.path)) and now.number >= now.max:
         raise Refused(
-            f"This is round {repeat.max} of {repeat.max}, the last, so the work cannot be sent back. "
-            "Approve or reject it."
+            f"This is round {now.max} of {now.max}, the last, so the work cannot be sent back. Approve or reject it."
         )
 
 

@@ -165,7 +165,13 @@ def artifact_path(
     """Secrets are masked in text. Only those who may change pipelines get a file that still holds one."""
     run = runs.find(connection, caller.workspace, run_id)
     rows = runs.artifacts_of(connection, run.id, name=name)
-    if not rows or not (path := settings.artifact_directory(run.family) / rows[0].file).is_file():
+    return kept_file(settings, caller, run, name, rows[0].file if rows else None, unmasked=unmasked)
+
+
+def kept_file(
+    settings: Settings, caller: Caller, run: PipelineRun, name: str, file: str | None, *, unmasked: bool = False
+) -> Path:
+    if not file or not (path := settings.artifact_directory(run.family) / file).is_file():
         raise NotFound(f"Run {run.id} has no artifact '{name}'.")
     if unmasked and path.suffix == runs.MASKED:
         path = path.with_suffix(runs.WITH_SECRET)

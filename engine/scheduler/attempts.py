@@ -5,10 +5,10 @@ from collections.abc import Awaitable, Callable
 from msgspec.structs import replace
 
 from ..errors import StepError
-from ..results import CHILD_RUN, Failure, Result, Resumption, Wait, failure_of
+from ..results import CHILD_RUN, GATE, Failure, Result, Resumption, Wait, failure_of
 from ..state import Write
 from ..values import NULL, Value, inline
-from .commands import Await, Execute, Turn
+from .commands import Await, Execute, Opened, Turn
 from .fibers import Halt
 from .progress import Attempt, Ending, Outcome, Progress, RunStatus, StepStatus
 from .runtime import Place, Runtime, cancelled, failed
@@ -111,6 +111,8 @@ async def _run_body(run: Runtime, place: Place, progress: Progress) -> Result:
 async def _suspend(run: Runtime, place: Place, progress: Progress, wait: Wait, resumed: bool) -> Result:
     if wait.kind == CHILD_RUN:
         progress.child_run = wait.topic
+    elif wait.kind == GATE:
+        run.fibers.commands.append(Opened(wait.id, run.seen(place)))
     run.log(place, progress, StepStatus.SUSPENDED)
     if wait.is_timer:
         assert wait.until is not None

@@ -104,11 +104,27 @@ class Report:
     status: RunStatus
 
 
+class Seen(Data):
+    """The values that a step could name."""
+
+    values: dict[str, Value] = {}
+    unknown: list[str] = []
+    """Names whose values cannot be told, as when their writers clash."""
+
+
+@dataclass(slots=True)
+class Opened:
+    """A gate has opened. It goes to the store with the log, so nothing of it is in the history."""
+
+    wait_id: str
+    seen: Seen
+
+
 @dataclass(slots=True)
 class Finish:
     ending: Ending
     state: Value
 
 
-Command: TypeAlias = Request | Cancel | Node | Report | Finish
-"""A Node is for the log."""
+Command: TypeAlias = Request | Cancel | Node | Opened | Report | Finish
+"""Node and Opened are for the log."""

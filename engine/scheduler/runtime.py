@@ -11,8 +11,8 @@ from ..definition import RUN, STEP_ERRORS, Step
 from ..errors import StepError
 from ..results import Failure, Result, failure_of
 from ..state import View, standing_errors
-from ..values import Value, entry_of
-from .commands import Evaluate, Keep, Sleep
+from ..values import Value, entry_of, keys_in
+from .commands import Evaluate, Keep, Seen, Sleep
 from .fibers import Fiber, Fibers, Halt, WaitState
 from .progress import Ending, Node, Outcome, Progress, Role, RunProgress, RunStatus, StepStatus
 
@@ -111,6 +111,23 @@ class Runtime:
                 if value := written.value if written else self._from_input(name):
                     names[name] = value
         return names
+
+    def seen(self, place: Place) -> Seen:
+        """Every name that exists here. Nothing is loaded, and a clash between writers fails nothing."""
+        seen = Seen(dict(place.locals))
+        for name in dict.fromkeys((*keys_in(self.input), *self.compiled.written_keys)):
+            if name in place.locals or name in _GIVEN_BY_THE_CALLER or name in ("input", STEP_ERRORS):
+                continue
+            try:
+                written = place.read(name, remember=False)
+            except StepError:
+                seen.unknown.append(name)
+                continue
+            if value := written.value if written else self._from_input(name):
+                seen.values[name] = value
+        if (errors := standing_errors(place.read(STEP_ERRORS, remember=False))).data:
+            seen.values[STEP_ERRORS] = errors
+        return seen
 
     async def evaluate(self, place: Place, clause: Clause) -> Result:
         try:

@@ -14,6 +14,9 @@ from .filters import plain
 from .sandbox import SANDBOX, adjusted
 
 Names = Mapping[str, Json]
+Compile = Callable[[str], Callable[[dict[str, Json]], Json]]
+_AUTHORS = "\ud800"
+"""Half of a surrogate pair, which no value holds."""
 _GLOBALS = {**SANDBOX.globals, "null": None}
 
 IN_PROGRESS: dict[int, object] = {}
@@ -33,12 +36,19 @@ class TemplateRenderer:
         """Renders every string among the values of `data`. A string that is one placeholder keeps its type."""
         if isinstance(data, str) and not is_template(data):
             return data
+        return self._render(data, _compile)
+
+    def render_in_pieces(self, source: str) -> list[str]:
+        """Its text as a list in which what the author wrote takes turns with data. The author's text is first."""
+        return self._render(source, _compile_in_pieces) if is_template(source) else [source]
+
+    def _render(self, data: Json, compiled: Compile) -> Json:
         thread = threading.get_ident()
         try:
             try:
                 with IN_PROGRESS_LOCK:
                     IN_PROGRESS[thread] = object()
-                return with_texts(data, self._render_text)
+                return with_texts(data, lambda source: self._render_text(source, compiled))
             finally:
                 _end(thread)
         except BaseException as error:
@@ -50,11 +60,11 @@ class TemplateRenderer:
         message = f"cannot render {_excerpt(as_text(data))}: it took more than {limit}. Do this work in a script"
         raise TemplateError(message, retry=False)
 
-    def _render_text(self, source: str) -> Json:
+    def _render_text(self, source: str, compiled: Compile) -> Json:
         if not is_template(source):
             return source
         try:
-            return _compile(source)(self._names)
+            return compiled(source)(self._names)
         except Exception as error:
             if isinstance(error, StepError) and not isinstance(error, TemplateError):
                 raise
@@ -88,6 +98,34 @@ def _compile(source: str) -> Callable[[dict[str, Json]], Json]:
         return "".join(parts)
 
     return render
+
+
+@cached_by_size(each=4096, per_unit=16)
+def _compile_in_pieces(source: str) -> Callable[[dict[str, Json]], list[str]]:
+    tree = adjusted(parse_template(source))
+    _mark_text(tree)
+    template = SANDBOX.from_string(tree)
+
+    def render(names: dict[str, Json]) -> list[str]:
+        pieces: list[list[str]] = [[]]
+        for part in template.root_render_func(template.new_context(names, shared=True)):
+            if part.startswith(_AUTHORS) != len(pieces) % 2:
+                pieces.append([])
+            pieces[-1].append(part.replace(_AUTHORS, ""))
+        return list(map("".join, pieces))
+
+    return render
+
+
+def _mark_text(node: nodes.Node) -> None:
+    """What a macro, a filter block or `set` has captured is mixed with data, and so counts as data."""
+    for child in node.iter_child_nodes():
+        if isinstance(child, nodes.TemplateData):
+            child.data = _AUTHORS + child.data
+        elif isinstance(child, nodes.Output | nodes.If | nodes.With) or (
+            type(child) is nodes.For and not child.recursive
+        ):
+            _mark_text(child)
 
 
 def _compile_expression(expression: nodes.Expr) -> Callable[[dict[str, Json]], Json]:

@@ -6,7 +6,9 @@ from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, Larg
 
 from ...engine.jsondata import Json
 from ...engine.results import Result
+from ...engine.scheduler.commands import Seen
 from ...engine.scheduler.progress import Node, RunProgress
+from ...engine.showing import Display
 from ...engine.values import Value
 from . import Packed, Serial, metadata, table_of, workspace_column
 from .access import Authors, authors_column
@@ -182,6 +184,18 @@ waits = table_of(
     Index(None, "run_id", "step_id"),
     Index("ix_waits_by_match", "workspace_id", "open", "kind", "topic", "match_paths", "match_values"),
     Index(None, "workspace_id", "open", "kind", "opened_at", "id"),
+)
+
+
+# Apart from `waits`, whose rows lists and decisions read. The step writes `display`, and the log's writer `seen`.
+openings = Table(
+    "openings",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("run_id", String, nullable=False, index=True),
+    workspace_column(),
+    Column("seen", Packed(Seen)),
+    Column("display", Packed(Display)),
 )
 
 

@@ -1,0 +1,41 @@
+"""Faults in a gate's settings: at publishing, and again once its templates are rendered."""
+
+import re
+from collections.abc import Iterator
+
+from .bodies import Settings
+from .errors import Fault
+from .jsondata import Json, as_text, folded
+from .showing import show_faults
+from .templates.analysis import is_template
+
+_GROUP = "group:"
+_WHOM = re.compile(
+    r"group:\s*\S.*|slack:(#[^\s#]+|(?-i:[A-Z0-9]+))|[^\s@:,]+@[^\s@:,]+|[^#@:,\s][^@:,]*", re.IGNORECASE
+)
+
+
+def gate_faults(settings: Settings, *, is_rendered: bool = False) -> Iterator[Fault]:
+    """Located under `with`. The types of the settings are checked by the body's parameters."""
+
+    def known(name: str) -> dict[int, str]:
+        entries: Json = settings.get(name)
+        texts = enumerate(map(as_text, entries) if isinstance(entries, list) else ())
+        return {index: text for index, text in texts if is_rendered or not is_template(text)}
+
+    yield from show_faults(settings.get("show"), is_rendered=is_rendered)
+    approvers, quorum, named = settings.get("approvers"), settings.get("quorum"), known("approvers")
+    if approvers == [] and not is_rendered:
+        yield Fault(("approvers",), "`approvers` is empty, so nobody could decide.", "Name someone, or leave it out.")
+    elif named and len(named) == len(approvers or ()) and isinstance(quorum, int | float):
+        names = set(map(folded, named.values()))
+        if quorum > len(names) and not any(name.startswith(_GROUP) for name in names):
+            message = f"`quorum` is {quorum}, but `approvers` names only {len(names)}, and each counts once."
+            yield Fault(("quorum",), message, "Lower it, or name more approvers or a group.")
+    for index, entry in known("notify").items():
+        if not _WHOM.fullmatch(entry.strip()):
+            remedy = 'Write an email address, group:NAME or "slack:#channel", one to an entry.'
+            yield Fault(("notify", index), f"`notify` cannot reach {entry[:128]!r}.", remedy)
+    if settings.get("remindAfter") and not settings.get("notify"):
+        remedy = "Say in `notify` whom to tell, or leave it out."
+        yield Fault(("remindAfter",), "`remindAfter` repeats `notify`, which names nobody.", remedy, "warning")
