@@ -1,12 +1,16 @@
 """Who may decide a gate, and whose votes count."""
 
+from dataclasses import replace
+
 from sqlalchemy import Connection
 
 from ...engine.jsondata import folded
-from ...store import access, runs, votes
+from ...store import access, people, runs, votes
 from ...store.tables.access import Author
+from ...store.tables.people import PERSON
 from ...store.tables.runs import StoredWait
 from ...store.tables.votes import StoredVote
+from ..access.people import place_of
 from ..callers import OWNER, Caller, Permission
 from ..runs.starting import starters_of
 
@@ -26,11 +30,16 @@ def caller_now(connection: Connection, workspace: str, who: Author) -> Caller | 
     """With today's role and groups. None for someone who has been removed."""
     if not who.token:
         return Caller(workspace, OWNER, "admin") if who.name == OWNER else None
+    if who.token.startswith(PERSON):
+        person = people.find(connection, id=who.token.removeprefix(PERSON))
+        return place_of(connection, workspace, person).caller if person else None
     token = access.live_token(connection, who.token)
     return token and Caller(token.workspace_id, token.name, token.role, token.digest)
 
 
 def why_no_right(connection: Connection, caller: Caller, gate: StoredWait) -> str | None:
+    if caller.lapsed:
+        return f"The provider has not vouched for {caller.name} lately. Sign in to Stepwell, and try again."
     if caller.workspace != gate.workspace_id:
         return "This gate is in another workspace."
     if not caller.may(Permission.DECIDE):
@@ -57,7 +66,8 @@ def counted_votes(connection: Connection, gate: StoredWait) -> list[StoredVote]:
 
     def counts(vote: StoredVote) -> bool:
         voter = caller_now(connection, gate.workspace_id, vote.voter)
-        return voter is not None and why_no_right(connection, voter, gate) is None
+        # Not having signed in since is no loss of the right.
+        return voter is not None and why_no_right(connection, replace(voter, lapsed=False), gate) is None
 
     if gate.answer:
         return votes.at_gate(connection, gate.id)

@@ -2,7 +2,6 @@
 
 import threading
 
-import msgspec
 from cachetools import LRUCache
 from sqlalchemy import Connection
 
@@ -69,9 +68,11 @@ class Executions:
         assert client
         first = await anext(client.get_workflow_handle(run_id, run_id=execution_id).fetch_history_events(page_size=1))
         started = first.workflow_execution_started_event_attributes
+        if len(started.input.payloads) != 1:
+            return None
         try:
             [start] = await client.data_converter.decode(started.input.payloads, [RunStart])
-        except (msgspec.DecodeError, NotFound, KeyError, TypeError, ValueError):
+        except (NotFound, KeyError, RuntimeError, TypeError, ValueError):
             return None
         if not isinstance(start, RunStart):
             return None

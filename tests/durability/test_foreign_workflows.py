@@ -111,24 +111,20 @@ def test_a_run_whose_workflow_was_deleted_cannot_be_started_again(cluster, at_ga
 class Foreign:
     """Has a run's id, type and input, on a worker of its own."""
 
-    def __init__(self):
-        self.errors = None
-
     @workflow.run
     async def run(self, start):
         ref, errors = start["run"], []
         work = {"step": "pay", "turns": [{"seq": 2, "path": "pay", "attempt": 1}]}
+        once = {"start_to_close_timeout": timedelta(seconds=60), "retry_policy": RetryPolicy(maximum_attempts=1)}
         calls = {
             "test.any": {"run": ref, "work": work, "execution": workflow.info().run_id},
             "stepwell.pure": {"run": ref, "work": work, "execution": workflow.info().run_id},
             "stepwell.finish": {"run": ref, "ending": {"status": "completed"}},
-            "stepwell.cancelRun": {"run_id": ref["id"], "reason": "no", "force": True},
+            "stepwell.cancelRun": {"runId": ref["id"], "reason": "no", "force": True},
         }
         for name, call in calls.items():
             try:
-                await workflow.execute_activity(
-                    name, call, task_queue=QUEUE, start_to_close_timeout=timedelta(seconds=60)
-                )
+                await workflow.execute_activity(name, call, task_queue=QUEUE, **once)
             except ActivityError as error:
                 errors.append(error.cause.message)
         return errors

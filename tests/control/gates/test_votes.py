@@ -90,6 +90,22 @@ def test_a_revoked_token_loses_its_vote_and_its_successor_counts_once(inside):
     assert ok(inside.decide(waiting, values={"pay": 3})) == pending
 
 
+def test_a_person_counts_once_by_any_way_and_only_while_they_may_decide(inside):
+    ana, bo, cy = (person(inside, f"{name}@example.com", groups=["pay"]) for name in ("ana", "bo", "cy"))
+    run, waiting = opened(inside, quorum=2, approvers=["group:pay"])
+    path = f"/api/workspaces/{inside.workspace}/runs/{run['id']}/gates/ask"
+    assert ana.web.post(path, json={"decision": "approved"}).status_code == 202
+    assert "recorded already, and counts once: you approved it in the web UI" in ana.decide(waiting).text
+
+    ok(inside.api.patch("/people/ana@example.com", json={"groups": []}))
+    assert ok(bo.decide(waiting))["approvals"] == 1
+    ok(inside.api.delete("/people/bo@example.com"))
+    assert ok(cy.decide(waiting))["approvals"] == 1
+    ok(inside.api.post("/people/bo@example.com/restore"))
+    decided = ok(person(inside, "di@example.com", groups=["pay"]).decide(waiting))
+    assert [vote["by"] for vote in decided["votes"]] == ["cy@example.com", "di@example.com"]
+
+
 def test_the_first_approval_fixes_the_values(inside):
     ana, bo = approvers(inside, "ana", "bo")
     run, waiting = opened(inside, quorum=2, form=AMOUNT)
