@@ -13,6 +13,7 @@ from .cli.connection import connect
 from .cli.pipeline_files import PipelineFile
 
 if TYPE_CHECKING:
+    from .control.gates.detail import GateDetail
     from .control.gates.views import GateView
     from .control.runs.log_views import LogChunk, NodeView
     from .control.runs.views import RunSummary, RunView
@@ -88,6 +89,19 @@ class Client:
     def gates(self, run_id: str | None = None) -> list["GateView"]:
         """What waits for a person: in the workspace, or in a run and its children."""
         return cast("list[GateView]", list(self._api.items("/gates", runId=run_id)))
+
+    def gate(self, gate_id: str) -> "GateDetail":
+        """One opening as it was when it opened, and what became of it."""
+        return cast("GateDetail", self._api.get(route("gates", gate_id)))
+
+    def gate_value(self, gate_id: str, name: str) -> Any:
+        """One of the values that its step saw, also one that is `tooLarge`."""
+        return self._api.get(route("gates", gate_id, "values", *name.split("/")))
+
+    def gate_artifact(self, gate_id: str, name: str) -> bytes:
+        """An artifact that it shows, as it was when it opened."""
+        with self._api.stream("GET", route("gates", gate_id, "artifacts", *name.split("/"))) as response:
+            return response.read()
 
     def decide(
         self,

@@ -3,6 +3,7 @@
 import os
 import queue
 import signal
+import sys
 import threading
 import time
 from contextlib import closing, suppress
@@ -12,7 +13,8 @@ import typer
 
 from ..engine.errors import Conflict
 from .client import Api, Unreachable, route
-from .gates import GatePrompt, can_ask, describe_gate, describe_question
+from .gate_text import fetch_gate, print_brief, print_gate
+from .gates import GatePrompt, can_ask
 from .output import FAILED, Record, note, print_json, print_values, report, strip_control_codes, time_taken
 from .progress import Progress, Screen
 
@@ -128,28 +130,32 @@ class _Follower:
     def _poll_gates(self, run_id: str) -> None:
         if self._prompt and not self._prompt.poll():
             if not self._prompt.decided:
-                note(describe_gate(self._prompt.gate))
+                print_brief(self._prompt.gate, sys.stderr)
             self._prompt = None
         if time.monotonic() < self._next_gate_poll or self._api.lost or not (self._prompt or self.progress.waiting):
             return
         self._next_gate_poll = time.monotonic() + _GATE_POLL_SECONDS
         try:
-            waiting = {gate["gateId"]: gate for gate in self._api.items("/gates", runId=run_id)}
+            waiting = [gate["gateId"] for gate in self._api.items("/gates", runId=run_id)]
         except Unreachable:
             return
         if self._prompt and self._prompt.gate["gateId"] not in waiting:
             self._drop_prompt("Decided elsewhere, or closed.")
             return
-        for gate_id, gate in waiting.items():
+        for gate_id in waiting:
             if gate_id not in self._seen_gates and self._prompt is None:
-                self._seen_gates.add(gate_id)
-                if gate.get("whyNot"):
-                    note(f"{describe_question(gate)}\n{gate['whyNot']}")
-                elif can_ask():
-                    self._screen.close()
-                    self._prompt = GatePrompt(self._api, gate)
-                else:
-                    note(describe_gate(gate))
+                with suppress(Unreachable):
+                    self._show_gate(fetch_gate(self._api, gate_id))
+                    self._seen_gates.add(gate_id)
+
+    def _show_gate(self, gate: Record) -> None:
+        if gate["status"] != "waiting":
+            return
+        if can_ask() and not gate["whyNot"]:
+            self._screen.close()
+            self._prompt = GatePrompt(self._api, gate)
+        else:
+            print_gate(gate, sys.stderr)
 
     def _drop_prompt(self, why: str) -> None:
         if self._prompt:

@@ -1,4 +1,4 @@
-"""Shows a gate, and decides it."""
+"""Decides a gate."""
 
 import json
 import os
@@ -7,11 +7,11 @@ import shlex
 import sys
 import termios
 from collections.abc import Generator
-from textwrap import indent
 
 from ..engine.errors import Conflict, Forbidden, Refused, suggestion
 from .client import Api, Unreachable, route
-from .output import Record, local_time, note
+from .gate_text import describe_field, print_gate
+from .output import Record, note
 
 _CLEAR = "-"
 _DECISIONS = {
@@ -19,37 +19,6 @@ _DECISIONS = {
     "rejected": ("r", "reject", "n", "no"),
     "returned": ("s", "send back", "send-back"),
 }
-
-
-def describe_gate(gate: Record) -> str:
-    """What is asked, and the commands that answer."""
-    target = shlex.join([gate["runId"], gate["stepId"], "--gate-id", gate["gateId"]])
-    required = [field for field in gate.get("form") or () if field.get("required") and field.get("default") is None]
-    values = "".join(f" --value {shlex.quote(field['key'] + '=...')}" for field in required)
-    lines = [describe_question(gate), f"  stepwell approve {target}{values}", f"  stepwell reject {target}"]
-    if gate.get("mayReturn"):
-        lines.append(f"  stepwell send-back {target} --reason ...")
-    return "\n".join(lines)
-
-
-def describe_question(gate: Record) -> str:
-    until = f" until {local_time(gate['expiresAt'])}" if gate.get("expiresAt") else ""
-    who = ", ".join(gate.get("approvers") or ()) or "a decision"
-    lines = [f"{gate['templateId']}: {gate['path']} waits for {who}{until}"]
-    # The bar keeps a prompt's text from passing for one of the commands below it.
-    lines.append(indent((gate.get("prompt") or "").replace("\r", "\n").rstrip(), "  │ ", lambda line: True))
-    lines += [f"  form: {describe_field(field)}" for field in gate.get("form") or ()]
-    return "\n".join(filter(None, lines))
-
-
-def describe_field(field: Record) -> str:
-    facts = [" / ".join(map(str, field.get("options") or ())) or field.get("type", "text")]
-    if field.get("default") is not None:
-        facts.append(f"default {field['default']}")
-    elif field.get("required"):
-        facts.append("required")
-    label = f", {field['label']}" if field.get("label") else ""
-    return f"{field['key']}{label} ({'; '.join(facts)})"
 
 
 def decide(api: Api, gate: Record, decision: str, reason: str | None, typed: dict[str, str]) -> Record:
@@ -121,15 +90,17 @@ class GatePrompt:
     """Asks for a decision at the terminal without ever blocking, so that one made elsewhere is noticed."""
 
     def __init__(self, api: Api, gate: Record) -> None:
+        """`gate` is its detail."""
         self.gate = gate
         self.decided = False
         self._api = api
         self._questions = self._ask()
         # What was typed before the question appeared is no answer to it.
         termios.tcflush(sys.stdin, termios.TCIFLUSH)
-        note(f"\n{describe_question(gate)}")
+        note()
+        print_gate(gate, sys.stderr, with_commands=False)
         form = gate.get("form") or ()
-        self._fixed = api.get(route("gates", gate["gateId"]))["fixedValues"] if form and gate.get("approvals") else None
+        self._fixed = gate["fixedValues"] if form else None
         if self._fixed is not None:
             note(f"  The first approval has fixed the form's values: {json.dumps(self._fixed)}")
         elif any(field.get("default") is not None for field in form):

@@ -102,6 +102,11 @@ def build_server(api: Api, settings: Settings) -> MCPServer[Any]:
         return run | {"gates": gates["items"], "moreGates": gates["next"] is not None}
 
     @tool
+    def get_gate(gate_id: str) -> Record:
+        """What a gate asks a person to approve: its prompt, what it shows, its values, earlier rounds and votes."""
+        return api.get(route("gates", gate_id))
+
+    @tool
     def get_log(run_id: str, step_id: str | None = None) -> str:
         """The end of what a run, or one of its steps, printed."""
         text, whole = "", 0

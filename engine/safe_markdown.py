@@ -85,7 +85,8 @@ class _Writer:
 
     def _lines(self, nodes: list[Node]) -> str:
         text = _INDENT.sub(lambda found: _unbreakable(found[0]), self._inline(nodes))
-        return _OPENS_A_BLOCK.sub(lambda found: f"{found[0]}\\", text)
+        lines = (line.rstrip(" ") for line in text.split("\n"))
+        return _OPENS_A_BLOCK.sub(lambda found: f"{found[0]}\\", "\n".join(lines))
 
     def _line(self, holder: Node) -> str:
         return self._inline(holder.children[0].children, in_one_line=True)
@@ -110,7 +111,7 @@ class _Writer:
     def _link(self, node: Node, label: str) -> str:
         written = str(node.attrs["href" if node.type == "link" else "src"])
         # Data that continues the author's address must not be able to lead to another host.
-        safe = "/:?#@&=+,;%" if _STAND_IN.match(written) else "/"
+        safe = "/:?#@&=+,;%()" if _STAND_IN.match(written) else "/"
         address = _STAND_IN.sub(lambda found: quote(self._filled(found[0]).strip(), safe), written)
         if not _PARSER.validateLink(address):
             return f"{label} ({_escaped(self._filled(written))})"

@@ -61,7 +61,11 @@ steps:
 
       - id: review
         bodyKey: human.gate
-        with: {prompt: "{{ ticket_title }}\n\n{{ summary }}\n\nThe tests pass.\n\n{{ change.diff }}"}
+        with:
+          prompt: "Accept this fix for **{{ ticket_title }}**? The tests pass."
+          show:
+            - {title: What the agent says, text: "{{ summary }}"}
+            - {title: The change, diff: "{{ change.diff }}"}
         outputKey: review
 
   - id: branch

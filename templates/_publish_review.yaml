@@ -17,6 +17,8 @@ steps:
         Post this review on {{ repo_full_name }}#{{ pr_number }}?
 
         {{ consolidated_findings }}
+      show:
+        - {title: As it will look, markdown: "{{ consolidated_findings }}"}
     timeout: 7d
     continueOnFail: true           # a review that nobody wants lapses, and alarms no one
     outputKey: approval

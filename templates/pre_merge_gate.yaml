@@ -43,6 +43,8 @@ steps:
         If you reject it, your reason is posted there.
         {% if not pr_diff_whole %}The diff was too long to be shown whole, so parts of it may be unread.{% endif %}
         {{ consolidated_findings }}
+      show:
+        - {title: "The pull request, as the agent read it", text: "{{ pr_text }}"}
     outputKey: approval_decision
 
   - id: route

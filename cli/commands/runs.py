@@ -1,6 +1,7 @@
-"""`stepwell runs`, and `gates`, `approve`, `reject` and `send-back`"""
+"""`stepwell runs`, and `approve`, `reject` and `send-back`"""
 
 import os
+import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from itertools import islice
@@ -10,9 +11,10 @@ from typing import Annotated
 import typer
 
 from ...engine.errors import Conflict, NotFound, Refused, suggestion
-from ..calls import AsJson, Detach, Most, RunId, Verbose, connect, listed, listing_group, pairs, print_newest, send
+from ..calls import AsJson, Detach, Most, RunId, Verbose, connect, listing_group, pairs, print_newest, send
 from ..client import ENDED, Api, route
-from ..gates import ask_for_code, decide, describe_answer, describe_gate, signal_command
+from ..gate_text import describe_gate, print_brief
+from ..gates import ask_for_code, decide, describe_answer, signal_command
 from ..log_text import print_chunks
 from ..output import Record, local_time, note, one_line, print_json, print_values, report, say, time_taken
 
@@ -27,7 +29,6 @@ def register(app: typer.Typer) -> None:
     for command in (show, logs, download, cancel, retry):
         group.command()(command)
     app.add_typer(group, name="runs")
-    app.command()(gates)
     app.command("approve", help="Approve a gate that is waiting.")(_deciding("approved"))
     app.command("reject", help="Reject a gate that is waiting.")(_deciding("rejected"))
     app.command("send-back", help="Send the work at a gate back for another round.")(_deciding("returned"))
@@ -76,7 +77,8 @@ def show(
         if next(nodes, None):
             say("  … and more, which --all shows")
         for gate in api.items("/gates", runId=run["id"]):
-            say(f"\n{describe_gate(gate)}")
+            say()
+            print_brief(gate, sys.stdout)
         artifacts = {
             item["name"]: f"{item['size']:,} bytes" for item in api.items(route("runs", run["id"], "artifacts"))
         }
@@ -198,17 +200,6 @@ def retry(
         start_and_follow(
             api, route("runs", run["id"], "retry"), request, detach=detach, verbose=verbose, as_json=as_json
         )
-
-
-def gates(run: AnyRun = None, as_json: AsJson = False) -> None:
-    """List the gates that wait for a decision."""
-    waiting = listed("/gates", runId=run)
-    if as_json:
-        print_json({"items": waiting})
-    elif waiting:
-        say("\n\n".join(map(describe_gate, waiting)))
-    else:
-        note("No gate is waiting.")
 
 
 def _deciding(decision: str) -> Callable[..., None]:

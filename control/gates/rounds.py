@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import re
 from collections.abc import Iterator
 
 import msgspec
@@ -149,4 +150,8 @@ def _shown_by(of_run: RunGates, gate: StoredWait) -> dict[str, Value]:
 
 
 def _lines(data: Json) -> list[str]:
-    return (data if isinstance(data, str) else json.dumps(data, indent=2, ensure_ascii=False)).split("\n")
+    """A text within JSON is broken at its newlines too, or one changed word would mark all of it."""
+    if isinstance(data, str):
+        return data.split("\n")
+    text = json.dumps(data, indent=2, ensure_ascii=False)
+    return re.sub(r"\\.", lambda found: "\\n\n" if found[0] == "\\n" else found[0], text).split("\n")

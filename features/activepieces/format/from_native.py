@@ -119,8 +119,9 @@ class _Builder:
     ) -> tuple[list[tree.FlowStep], int]:
         step, name = graph.steps[number], self._name(graph.steps[number].id)
         if is_gate := step.body_key == "human.gate":
-            if step.settings.get("approvers") or step.settings.get("form") or step.continue_on_fail:
-                raise Untranslatable("an approval has no `approvers`, `form` or `continueOnFail`")
+            lost = [key for key, given in step.settings.items() if key != "prompt" and not _is_default(key, given)]
+            if lost := lost + ["continueOnFail"] * step.continue_on_fail:
+                raise Untranslatable(f"an approval has no {' or '.join(f'`{key}`' for key in lost)}")
             made = [piece_step(name, step.label or step.id, "approval", "wait_for_approval", {})]
             routes, test, name = ("approved", "rejected"), f"{{{{ {name}['output']['approved'] }}}}", self._name(name)
         elif step.settings.keys() == {"if"}:
@@ -189,6 +190,10 @@ class _Builder:
             name = f"{base}_{(number := number + 1)}"
         self._taken.add(name)
         return name
+
+
+def _is_default(gate_setting: str, given: Json) -> bool:
+    return given in (None, [], {"quorum": 1, "selfApproval": True}.get(gate_setting))
 
 
 def _check_fields(step: Step, depth: int) -> None:

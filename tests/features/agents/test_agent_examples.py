@@ -24,7 +24,9 @@ def start_fix(stack, repo, folder, *tries):
 def test_the_fix_is_tried_until_its_tests_pass_and_can_be_sent_back(own, repo, tmp_path):
     agent, run = start_fix(own, repo, tmp_path, "wrong", "right", "right, please")
     [first] = own.gates(run)
-    assert "+right" in first["prompt"] and "not right yet" in agent.prompts[1]["text"]
+    _, change = ok(own.api.get(f"/gates/{first['gateId']}"))["show"]
+    assert change["kind"] == "diff" and "+right" in change["value"]
+    assert "not right yet" in agent.prompts[1]["text"]
     ok(own.decide(first, "returned", reason="Be polite."))
     second = wait_for(lambda: next((one for one in own.gates(run) if one["gateId"] != first["gateId"]), None))
     assert "Be polite." in agent.prompts[2]["text"]
