@@ -31,7 +31,9 @@ def gate(
     rendered = {"approvers": approvers, "show": show, "quorum": quorum, "notify": notify}
     if fault := next(gate_faults(rendered, is_rendered=True), None):
         raise StepError(f"{fault.message} {fault.remedy}", retry=False)
-    context.service(GateDisplay).keep(as_text(prompt), show or [])
+    # A prompt that is just as its author wrote it needs nothing kept beside it.
+    if show or context.step.settings.get("prompt", prompt) != prompt:
+        context.service(GateDisplay).keep(as_text(prompt), show or [])
     details = {
         "prompt": as_text(prompt),
         "approvers": approvers,

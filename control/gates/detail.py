@@ -136,7 +136,7 @@ def _prompt_markdown(of_run: RunGates, gate: StoredWait, display: Display | None
     if display:
         pieces = of_run.services.values.shown(of_run.connection, gate.workspace_id, of_run.run.family, display.prompt)
     else:
-        # Nothing says which of it is data, unless none is.
+        # Either it holds no data, or an earlier release opened the gate and nothing says which part is data.
         prompt = gate.details["prompt"]
         pieces = [prompt] if of_run.compiled.steps[gate.step_id].settings.get("prompt") == prompt else ["", prompt]
     return safe_markdown(masked_pieces(pieces, of_run.masker.text))

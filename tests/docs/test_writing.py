@@ -63,11 +63,18 @@ def test_a_request_is_encoded_signed_and_tried_again(follow):
         }
 
 
-@follows("docs/waiting.md")
-def test_steps_wait_for_a_signal_a_reviewer_and_an_event(follow):
+@follows("docs/approvals.md")
+def test_gates_show_their_values_and_are_decided(follow, tmp_path):
     with follow() as page:
         stack = page.stack
-        paying, writing, awaiting = (stack.start(page.publish("id:")) for _ in range(3))
+        paying, refunding, writing = (stack.start(page.publish("id:")) for _ in range(3))
+        page.swap("GATE", stack.gates(refunding)[0]["gateId"])
+        assert "│ Bo  | 9000" in page.type("stepwell gate").out
+        assert page.type("stepwell gate").json[1] == {"who": "Bo", "eur": 9000}
+        page.type("stepwell gate")
+        assert (tmp_path / "note.txt").read_text() == "Credit note 7\n"
+        stack.cancel(refunding)
+
         stack.gates(paying)
         page.swap("RUN", paying["id"])
         page.swap("temporal", temporal_program())
@@ -80,6 +87,12 @@ def test_steps_wait_for_a_signal_a_reviewer_and_an_event(follow):
         ok(stack.decide(second))
         stack.ended(writing)
 
+
+@follows("docs/waiting.md")
+def test_a_step_waits_for_an_event(follow):
+    with follow() as page:
+        stack = page.stack
+        awaiting = stack.start(page.publish("id:"))
         ok(stack.api.post("/events", json={"event": "ci.finished", "payload": {"build": {"id": 7}, "state": "passed"}}))
         assert stack.ended(awaiting)["state"]["result"]["state"] == "passed"
 

@@ -368,3 +368,49 @@ def test_a_named_cron_stands_for_its_five_fields_and_a_whole_number_may_have_a_p
     assert (definition.triggers[0].cron, repr(definition.max_parallel_runs)) == ("0 0 * * *", "2")
     expect("maxParallelRuns: 2.5 #! whole number\nsteps: [{id: a, DO}]\n")
     expect("triggers: [{type: schedule, cron: '@reboot'}] #! 5 fields\nsteps: [{id: a, DO}]\n")
+
+
+def test_a_gates_settings_are_checked_line_by_line():
+    expect("""
+        inputs: [{key: x, type: json}]
+        steps:
+          - id: a
+            bodyKey: human.gate
+            with:
+              show:
+                - "{{ x }}"
+                - {table: "{{ x }}", columns: [a], title: Fine}
+                - dif: "{{ x }}"             #! Did you mean 'diff'?
+                - kind: diff                 #! Write text, markdown, table
+                - title: Only a title        #! has nothing to show
+                - just words                 #! does not say how to show it
+                - text: a
+                  json: b                    #! an entry of its own
+                - table: "Rows: {{ x }}"     #! Give a list of maps
+                - table: [{a: 1}, 2]         #! a number as row 2
+                - table: [{amount: 1}]
+                  columns: [amout]           #! Did you mean 'amount'?
+                - {text: a, columns: [a]}    #! only a table takes
+                - diff: {a: b}               #! shown with `json`
+                - artifact:                  #! names no artifact
+                - text: "{{ y }}"            #! uses 'y'
+          - id: b
+            bodyKey: human.gate
+            with:
+              show: {diff: a}                #! must be a list
+              approvers: [ann, Ann, bo]
+              quorum: 3                      #! names only 2
+              remindAfter: soon              #! a number and a unit
+              notify:
+                - ann@example.com
+                - group:finance
+                - slack:#money
+                - "{{ x }}"
+                - "#money"                   #! an email address
+                - "group:"                   #! group:NAME
+                - a@example.com, b@example.com  #! one to an entry
+          - {id: c, bodyKey: human.gate, with: {quorum: 0}}        #! 1
+          - {id: d, bodyKey: human.gate, with: {remindAfter: 1h}}  #? names nobody
+          - {id: e, bodyKey: human.gate, with: {quorum: 5, approvers: ["group:finance"]}}
+          - {id: f, bodyKey: human.gate, with: {quorum: 2, approvers: [ann, "{{ x }}"]}}
+    """)

@@ -122,7 +122,7 @@ def test_an_artifact_stays_as_it_was_when_the_gate_opened(stack):
     assert (old.text, new.text, old.headers["content-type"]) == ("1\n", "2\n", "image/png")
     assert drawn.headers["content-type"] == "application/octet-stream"
     assert [one["name"] for one in second["changes"]] == ["out/a b.png"]
-    with Client(stack.url, stack.token) as client:
+    with Client(stack.url, token=stack.token) as client:
         assert client.gate(first["gateId"])["status"] == "decided"
         assert client.gate_artifact(first["gateId"], "out/a b.png") == b"1\n"
         assert client.gate_value(first["gateId"], "round") == 1
