@@ -26,7 +26,7 @@ _KEPT_SECONDS = 60
 
 
 def temporal_ports(settings: Settings) -> frozenset[int]:
-    """Whoever reaches Temporal can decide a gate. It blocks."""
+    """Whoever reaches Temporal can make up a step's result. It blocks."""
     named = (settings.temporal_address or "").rpartition(":")[2]
     ports = {*_TEMPORALS_USUAL, *settings.closed_ports}
     # There it is behind TLS and a key, and closing those would close the web.

@@ -1,6 +1,7 @@
 """The pages on writing and testing pipelines."""
 
 import json
+import shlex
 import shutil
 from xml.etree import ElementTree
 
@@ -77,8 +78,7 @@ def test_gates_show_their_values_and_are_decided(follow, tmp_path):
 
         stack.gates(paying)
         page.swap("RUN", paying["id"])
-        page.swap("temporal", temporal_program())
-        page.type("temporal workflow signal", TEMPORAL_ADDRESS=stack.addresses["temporalAddress"])
+        stack.temporal(*shlex.split(page.type("stepwell approve").out)[1:])
         assert stack.logs(stack.ended(paying, seconds=30)) == "paying 120 from main\n"
 
         ok(stack.decide(*stack.gates(writing), "returned", reason="shorter"))
