@@ -1,5 +1,6 @@
 """Gates in the terminal."""
 
+import os
 import pty
 import termios
 
