@@ -1,5 +1,6 @@
 """Names in templates, which something must supply; names of secrets; and `{{ }}` where nothing is rendered."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
@@ -20,6 +21,7 @@ _ONLY_IN = {
     "round": "the `with`, nested steps and `until` of a step with `repeat`",
     "steps": "`finally` steps",
 }
+_OF_ENDING = re.compile(r"(?<![\w.])run\.(status|error)\b")
 _ANY = "\0"
 """Stands for names that cannot be known."""
 # Descriptions, help and notes are left out, since they may well explain a template.
@@ -108,6 +110,7 @@ class _Checker:
                 self._writers.setdefault(name, []).append(subject)
         item_keys = {subject.step.item_key for subject in subjects if subject.step.kind is StepKind.FOR_EACH}
         self._known = sorted({*IN_EVERY_STEP, *given, *self._writers, *item_keys} - {_ANY})
+        self._is_stepwells_run = RUN not in self._known and _ANY not in given
         self._hyphenated = {name.partition("-")[0]: name for name in self._known if "-" in name}
 
     def check_list(self, steps: StepList, outer: _Scope) -> None:
@@ -168,6 +171,10 @@ class _Checker:
         except TemplateError as error:
             subject.error(at, *template_fault(at, error))
             return None
+        is_early = self._is_stepwells_run and RUN in needs.names - needs.guarded and subject.at[0] != "finally"
+        if is_early and (found := _OF_ENDING.search(source)):
+            remedy = "It exists only in `finally` steps. The others have `run.id` and `run.url`."
+            subject.error(at, f"{spelt(at)} uses '{found[0]}' before the run has ended.", remedy)
         for name in sorted(needs.names - needs.guarded):
             if scope.surely_has(name) or (at, name) in reported:
                 continue

@@ -5,7 +5,6 @@ import shlex
 import shutil
 from xml.etree import ElementTree
 
-from stepwell.cli.stack.temporal import temporal_program
 from support.manual import follows, mock_program
 from support.repos import new_repo
 from support.servers.mock_server import MockServer, Reply

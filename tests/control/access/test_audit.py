@@ -1,5 +1,6 @@
 import asyncio
 import json
+from unittest.mock import ANY
 
 import pytest
 
@@ -41,7 +42,7 @@ def test_the_log_says_who_published_ran_decided_and_changed_what(stack):
     ]
     assert [entry["details"] for entry in inside.items("/audit")][1:6] == [
         {"enabled": False, "id": "ship"},
-        {"decision": "approved"},
+        {"decision": "approved", "via": "api", "gateId": ANY},
         {"id": run["id"]},
         {"version": 1, "digest": published["digest"], "created": True},
         {"name": "ana", "role": "approver"},
