@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 # Folders of features/. One may use those before it, and hooks are called in this order.
 FEATURES: list[str] = [
     "spaces",
+    "notifications",
     "code_index",
     "skills",
     "agents",

@@ -140,6 +140,10 @@ class Client:
     def emit(self, event: str, payload: Mapping[str, Any] | None = None, *, dedupe_key: str | None = None) -> None:
         self._api.post("/events", {"event": event, "payload": dict(payload or {}), "dedupeKey": dedupe_key})
 
+    def test_notification(self, to: str) -> list[str]:
+        """Sends a test message now, to an email address or `slack:#channel`, and gives any warnings."""
+        return list(self._api.post("/notifications/test", {"to": to})["warnings"])
+
     def _start(self, template_id: str, request: dict[str, Any], wait: float) -> "RunView":
         path = route("templates", template_id, "runs")
         return cast("RunView", self._api.request("POST", path, params={"wait": wait}, json=request))

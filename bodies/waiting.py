@@ -28,8 +28,8 @@ def gate(
     """Waits for a person to approve or reject. Gives {decision, reason, by, at, values}."""
     from ..activities.gate_display import GateDisplay
 
-    rendered = {"approvers": approvers, "show": show, "quorum": quorum, "notify": notify}
-    if fault := next(gate_faults(rendered, is_rendered=True), None):
+    rendered = {"approvers": approvers, "show": show, "quorum": quorum, "notify": notify, "remindAfter": remind_after}
+    if fault := next((one for one in gate_faults(rendered, is_rendered=True) if one.severity == "error"), None):
         raise StepError(f"{fault.message} {fault.remedy}", retry=False)
     # A prompt that is just as its author wrote it needs nothing kept beside it.
     if show or context.step.settings.get("prompt", prompt) != prompt:

@@ -63,7 +63,8 @@ def _send(settings: Settings, to: str, subject: str, text: str) -> None:
     line = " ".join("".join(letter if letter.isprintable() else " " for letter in subject).split())
     causes: list[BaseException] = []
     _causes.set(causes)
-    if not server.send(text, line if len(line) <= _SUBJECT_CHARS else f"{line[:_SUBJECT_CHARS]}…", body_format="text"):
+    subject = line if len(line) <= _SUBJECT_CHARS else f"{line[:_SUBJECT_CHARS]}…"
+    if not server.send(text, subject, body_format="text"):  # type: ignore[no-untyped-call]
         raise _explained(f"the mail server {server.smtp_host}:{server.port}", causes[0] if causes else None)
 
 

@@ -87,6 +87,7 @@ class Services:
         self.client: Client | None = None
         self.fires_triggers = False
         """A temporary stack leaves triggers to one that lasts."""
+        self.serves_api = False
         self.outbox_filled = asyncio.Event()
         self.retention_due = asyncio.Event()
         self.job_due: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)

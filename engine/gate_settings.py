@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 
 from .bodies import Settings
+from .durations import format_duration, parse_duration
 from .errors import Fault
 from .jsondata import Json, as_text, folded
 from .showing import show_faults
 from .templates.analysis import is_template
 
+_LEAST_REMINDER_SECONDS = 300
 _GROUP = "group:"
 _WHOM = re.compile(
     r"group:\s*\S.*|slack:(#[^\s#]+|(?-i:[A-Z0-9]+))|[^\s@:,]+@[^\s@:,]+|[^#@:,\s][^@:,]*", re.IGNORECASE
@@ -36,6 +39,10 @@ def gate_faults(settings: Settings, *, is_rendered: bool = False) -> Iterator[Fa
         if not _WHOM.fullmatch(entry.strip()):
             remedy = 'Write an email address, group:NAME or "slack:#channel", one to an entry.'
             yield Fault(("notify", index), f"`notify` cannot reach {entry[:128]!r}.", remedy)
+    with suppress(ValueError):
+        if isinstance(pause := settings.get("remindAfter"), str) and parse_duration(pause) < _LEAST_REMINDER_SECONDS:
+            message = f"`remindAfter` is {pause}, and must be at least {format_duration(_LEAST_REMINDER_SECONDS)}."
+            yield Fault(("remindAfter",), message, "Reminders repeat until the gate closes.")
     if settings.get("remindAfter") and not settings.get("notify"):
         remedy = "Say in `notify` whom to tell, or leave it out."
         yield Fault(("remindAfter",), "`remindAfter` repeats `notify`, which names nobody.", remedy, "warning")

@@ -49,6 +49,7 @@ class Supervisor:
         for number in stop_signals:
             asyncio.get_running_loop().add_signal_handler(number, self._on_signal, number)
         self._url = self._services.url = url_of(listener)
+        self._services.serves_api = True
         if self._temporal:
             self._services.temporal_ui_url = self._temporal.ui_url
         try:

@@ -1,12 +1,10 @@
 """Repositories, and spaces: a conversation, a mode and the checkouts that its agents see."""
 
-from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from ...feature import Check, Feature
 
 if TYPE_CHECKING:
-    from ...control.jobs import Job
     from ...control.services import Services
     from ...settings import Settings
 
@@ -27,13 +25,6 @@ class SpacesFeature(Feature):
         services.hooks.repo_ids = lambda connection, workspace: [repo.id for repo in all_repos(connection, workspace)]
         services.hooks.checkouts = lambda context: context.service(Checkouts)
         services.hooks.runs_deleted.append(delete_rows_of_runs)
-
-    def jobs(self, services: "Services") -> Iterator["Job"]:
-        from ...control.jobs import Job
-        from .announcing import announce_gates
-
-        # It also announces the gates that were open before the webhook was set, of which no workflow would learn.
-        yield Job("gate announcements", lambda: announce_gates(services))
 
     def checks(self, settings: "Settings") -> list[Check]:
         from shutil import which

@@ -6,9 +6,7 @@ from typing import NamedTuple
 from sqlalchemy import (
     Column,
     Connection,
-    Double,
     Index,
-    Integer,
     Select,
     String,
     Table,
@@ -20,16 +18,11 @@ from sqlalchemy import (
 )
 
 from ...engine.jsondata import Json
-from ...engine.results import GATE
 from ...store.database import advisory_lock, all_rows, first_row, insert
-from ...store.due import due
 from ...store.tables import Packed, Serial, metadata, table_of, workspace_column
-from ...store.tables.access import Authors, authors_column, secrets
-from ...store.tables.runs import runs, waits
-from ...store.waits import is_waiting
+from ...store.tables.access import Authors, authors_column
+from ...store.tables.runs import runs
 from .models import Message, Mode
-
-LONGEST_ANNOUNCEMENT_WAIT = 3600
 
 
 class Repo(NamedTuple):
@@ -96,18 +89,6 @@ class UsingRun(NamedTuple):
     finished_at: float | None
 
 
-class DueGate(NamedTuple):
-    """A waiting gate that is still to be announced."""
-
-    id: str
-    workspace_id: str
-    run_id: str
-    path: str
-    expires_at: float | None
-    details: Json
-    template_name: str
-
-
 repos = table_of(
     "repos",
     Repo,
@@ -143,17 +124,6 @@ space_messages = table_of(
     sqlite_autoincrement=True,
 )
 
-gate_announcements = Table(
-    "gate_announcements",
-    metadata,
-    Column("wait_id", String, primary_key=True),
-    workspace_column(),
-    Column("run_id", String, nullable=False, index=True),
-    Column("tries", Integer, nullable=False),
-    # Null once it has been sent, or given up.
-    Column("due_at", Double),
-)
-
 space_uses = Table(
     "space_uses",
     metadata,
@@ -164,7 +134,7 @@ space_uses = Table(
 
 
 def delete_rows_of_runs(connection: Connection, ids: Select[str]) -> None:
-    for table in (gate_announcements, space_messages, space_uses):
+    for table in (space_messages, space_uses):
         connection.execute(delete(table).where(table.c.run_id.in_(ids)))
 
 
@@ -272,37 +242,3 @@ def runs_using(connection: Connection, worktree: Worktree) -> list[UsingRun]:
     families = select(runs.c.family).where(runs.c.id.in_(used.union(select(literal(worktree.made_by_run)))))
     query = select(*runs.c[UsingRun._fields]).where(runs.c.family.in_(families.correlate(None)))
     return all_rows(connection, UsingRun, query.order_by(runs.c.number))
-
-
-def workspaces_with_secret(connection: Connection, name: str) -> list[str]:
-    return list(connection.scalars(select(secrets.c.workspace_id).filter_by(name=name)))
-
-
-def due_gates(connection: Connection, workspace: str, limit: int) -> list[DueGate]:
-    query = (
-        select(*waits.c["id", "workspace_id", "run_id", "path", "expires_at", "details"], runs.c.template_name)
-        .join(runs, runs.c.id == waits.c.run_id)
-        .outerjoin(gate_announcements, gate_announcements.c.wait_id == waits.c.id)
-        .where(waits.c.workspace_id == workspace, waits.c.kind == GATE, is_waiting(), ~runs.c.dry_run)
-        .where(gate_announcements.c.wait_id.is_(None) | due(gate_announcements.c.due_at, LONGEST_ANNOUNCEMENT_WAIT))
-    )
-    return all_rows(connection, DueGate, query.order_by(waits.c.opened_at).limit(limit))
-
-
-def any_announcement_left(connection: Connection) -> bool:
-    query = select(gate_announcements.c.wait_id).join(waits, waits.c.id == gate_announcements.c.wait_id)
-    return connection.scalar(query.where(gate_announcements.c.due_at.is_not(None), is_waiting()).limit(1)) is not None
-
-
-def claim_announcement(connection: Connection, gate: DueGate, seconds: float) -> int | None:
-    """Which try this is, or None if another process has it."""
-    now, row = time.time(), {"wait_id": gate.id, "workspace_id": gate.workspace_id, "run_id": gate.run_id}
-    statement = insert(connection, gate_announcements).values(**row, tries=1, due_at=now + seconds)
-    again = {"tries": gate_announcements.c.tries + 1, "due_at": now + seconds}
-    is_due = due(gate_announcements.c.due_at, LONGEST_ANNOUNCEMENT_WAIT)
-    claim = statement.on_conflict_do_update(index_elements=["wait_id"], set_=again, where=is_due)
-    return first_row(connection, int, claim.returning(gate_announcements.c.tries))
-
-
-def set_announcement_due(connection: Connection, wait_id: str, due_at: float | None) -> None:
-    connection.execute(update(gate_announcements).filter_by(wait_id=wait_id).values(due_at=due_at))

@@ -61,6 +61,30 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_members_person_id"), ["person_id"], unique=False)
 
     op.create_table(
+        "notifications",
+        sa.Column("wait_id", sa.String(), nullable=False),
+        sa.Column("kind", sa.String(), nullable=False),
+        sa.Column("target", sa.String(), nullable=False),
+        sa.Column("workspace_id", sa.String(), nullable=False),
+        sa.Column("run_id", sa.String(), nullable=False),
+        sa.Column("template_id", sa.String(), nullable=False),
+        sa.Column("due_at", sa.Double(), nullable=True),
+        sa.Column("tries", sa.Integer(), nullable=False),
+        sa.Column("sent_at", sa.Double(), nullable=True),
+        sa.Column("problem", sa.String(), nullable=True),
+        sa.Column("message", sa.LargeBinary(), nullable=True),
+        sa.Column("shown_until", sa.Double(), nullable=True),
+        sa.PrimaryKeyConstraint("wait_id", "kind", "target"),
+    )
+    with op.batch_alter_table("notifications", schema=None) as batch_op:
+        batch_op.create_index(
+            "ix_notifications_by_queue", ["workspace_id", "kind", "target", "template_id", "sent_at"], unique=False
+        )
+        batch_op.create_index(batch_op.f("ix_notifications_due_at"), ["due_at"], unique=False)
+        batch_op.create_index(batch_op.f("ix_notifications_run_id"), ["run_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_notifications_shown_until"), ["shown_until"], unique=False)
+
+    op.create_table(
         "openings",
         sa.Column("id", sa.String(), nullable=False),
         sa.Column("run_id", sa.String(), nullable=False),
