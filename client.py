@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from os import PathLike
 from pathlib import Path
@@ -143,6 +143,31 @@ class Client:
     def test_notification(self, to: str) -> list[str]:
         """Sends a test message now, to an email address or `slack:#channel`, and gives any warnings."""
         return list(self._api.post("/notifications/test", {"to": to})["warnings"])
+
+    def me(self) -> dict[str, Any]:
+        """Who this client acts as: with no token given, the person of `stepwell login`, or else the owner."""
+        return self._api.get("/me")
+
+    def people(self) -> list[dict[str, Any]]:
+        return list(self._api.items("/people"))
+
+    def invite(self, email: str, role: str, *, name: str = "", groups: Sequence[str] = ()) -> dict[str, Any]:
+        """Gives the person, with a `link` that signs them in."""
+        return self._api.post("/people", {"email": email, "role": role, "name": name, "groups": groups})
+
+    def remove_person(self, email: str) -> None:
+        self._api.request("DELETE", route("people", email))
+
+    def restore_person(self, email: str) -> None:
+        self._api.post(route("people", email, "restore"))
+
+    def groups(self) -> dict[str, str]:
+        """The role of each group that has one."""
+        return {group["name"]: group["role"] for group in self._api.items("/groups")}
+
+    def set_group_role(self, group: str, role: str | None) -> None:
+        """None takes its role away."""
+        self._api.request("PUT" if role else "DELETE", route("groups", group), json={"role": role} if role else None)
 
     def _start(self, template_id: str, request: dict[str, Any], wait: float) -> "RunView":
         path = route("templates", template_id, "runs")

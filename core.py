@@ -24,7 +24,9 @@ class Core(Feature):
         " versions webhooks",
     )
     pages = ("sign-in", "w", "approvals", "runs", "templates", "triggers", "settings")
-    commands = _within("cli.commands", "access authoring costs gates home pipelines run runs sandbox triggers trust")
+    commands = _within(
+        "cli.commands", "access authoring costs gates home login people pipelines run runs sandbox triggers trust"
+    )
 
     def attach(self, services: "Services") -> None:
         from .activities.processes.ports import closed_ports

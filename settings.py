@@ -111,6 +111,11 @@ class Settings:
         return self.home / "token"
 
     @property
+    def login_file(self) -> Path:
+        """What `stepwell login` keeps."""
+        return self.home / "login.json"
+
+    @property
     def stack_file(self) -> Path:
         """Where a running stack records its addresses, as JSON with `url` and `temporalAddress`."""
         return self.home / "stack.json"

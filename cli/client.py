@@ -24,6 +24,8 @@ class Endpoint:
     url: str
     token: str = field(repr=False)
     local: bool = True
+    is_login: bool = False
+    """Whether the token is one that `stepwell login` keeps."""
 
 
 class Server(Protocol):
@@ -127,7 +129,7 @@ class Api:
         # Only these are outside the workspace.
         base = "" if path.startswith(("/api/", "/healthz")) else route("api", "workspaces", self._workspace)
         url = f"{endpoint.url}{base}{path}"
-        headers = {"Authorization": f"Bearer {endpoint.token}", **(headers or {})}
+        headers = ({"Authorization": f"Bearer {endpoint.token}"} if endpoint.token else {}) | (headers or {})
         try:
             with self._http.stream(method, url, headers=headers, **options) as response:
                 if not response.is_success:
@@ -174,6 +176,11 @@ def _batches(response: "Response") -> Iterator[tuple[str, list[tuple[str, Record
 
 def _refusal(endpoint: Endpoint, response: "Response") -> StepwellError:
     answered = f"{endpoint.url} answered {response.status_code} {response.reason_phrase}."
+    if response.status_code == 401 and endpoint.is_login:
+        return Refused(
+            f"Your login has ended, or is not good for this workspace. Run `stepwell login {endpoint.url}`, "
+            "or `stepwell logout` to use this machine's home."
+        )
     if response.status_code == 401:
         return Refused(f"{answered} Set STEPWELL_TOKEN to a token of that server and workspace.")
     response.read()

@@ -1,4 +1,4 @@
-"""Decides which server a command talks to: STEPWELL_URL, the home's stack, a temporary one, or the store alone."""
+"""Which server a command talks to: STEPWELL_URL, a login's, the home's stack, a temporary one, or the store."""
 
 import ipaddress
 import os
@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 from ..engine.errors import Refused
 from ..settings import Settings
 from .client import Api, Endpoint, Server
+from .saved_login import SavedLogin, server_address
 from .stack.home_locks import HomeLocks, StackRecord
 from .stack.launch import await_end, ensure_stack
 
@@ -33,40 +34,63 @@ def connect(
         token = token or os.environ.get("STEPWELL_TOKEN", "").strip()
         if not (token.isascii() and token.isprintable()):
             raise Refused("STEPWELL_TOKEN holds characters that no token has.")
+        workspace = workspace or os.environ.get("STEPWELL_WORKSPACE")
         server: Server
-        server = _Remote(url, token, settings) if url else cleanup.enter_context(closing(_Home(settings, need, token)))
-        workspace = workspace or os.environ.get("STEPWELL_WORKSPACE") or "default"
-        yield cleanup.enter_context(closing(Api(server, workspace)))
+        if login := _login_for(settings, url, token):
+            server = _Remote(Endpoint(login.url, login.secret, is_loopback(login.url), is_login=True))
+            workspace = workspace or login.workspace
+        elif url:
+            server = _Remote(_endpoint(url, token, settings))
+        else:
+            server = cleanup.enter_context(closing(_Home(settings, need, token)))
+        yield cleanup.enter_context(closing(Api(server, workspace or "default")))
+
+
+def remote(url: str, token: str, workspace: str = "default") -> "closing[Api]":
+    """That server with that token, whatever the environment says."""
+    return closing(Api(_Remote(Endpoint(url, token, is_loopback(url))), workspace))
+
+
+def is_remote(settings: Settings) -> bool:
+    url = os.environ.get("STEPWELL_URL", "").strip()
+    return bool(url or _login_for(settings, url, os.environ.get("STEPWELL_TOKEN", "").strip()))
 
 
 def stack_is_running(settings: Settings) -> bool:
-    return bool(os.environ.get("STEPWELL_URL", "").strip() or StackRecord.read(settings))
+    return is_remote(settings) or bool(StackRecord.read(settings))
+
+
+def _login_for(settings: Settings, url: str, token: str) -> SavedLogin | None:
+    """A login goes to its own server alone, and a token that is given never goes there unasked."""
+    login = None if token else SavedLogin.read(settings)
+    return login if login and (not url or server_address(url, "STEPWELL_URL") == login.url) else None
+
+
+def _endpoint(url: str, token: str, settings: Settings) -> Endpoint:
+    local = is_loopback(server_address(url, "STEPWELL_URL"))
+    # Another port on loopback may be a tunnel or a container, which must not be shown this home's token.
+    if not token and local and (own := StackRecord.read(settings)) and urlsplit(own.url).port == urlsplit(url).port:
+        token = settings.read_token()
+    if not token:
+        raise Refused(
+            f"STEPWELL_URL is {url}: set STEPWELL_TOKEN to a token of that server, or run `stepwell login {url}`."
+        )
+    return Endpoint(url.rstrip("/"), token, local)
 
 
 class _Remote:
     lasting = True
     idle = False
 
-    def __init__(self, url: str, token: str, settings: Settings) -> None:
-        try:
-            parts = urlsplit(url)
-            if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-                raise ValueError
-        except ValueError:
-            raise Refused(f"STEPWELL_URL must look like https://stepwell.example.com, not {url!r}.") from None
-        local = _is_loopback(parts.hostname)
-        # Another port on loopback may be a tunnel or a container, which must not be shown this home's token.
-        if not token and local and (own := StackRecord.read(settings)) and urlsplit(own.url).port == parts.port:
-            token = settings.read_token()
-        if not token:
-            raise Refused(f"STEPWELL_URL is {url}: set STEPWELL_TOKEN to a token of that server.")
-        self._endpoint = Endpoint(url.rstrip("/"), token, local)
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
 
     def locate(self) -> Endpoint:
         return self._endpoint
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:

@@ -12,7 +12,7 @@ from ..engine.errors import Refused, StepwellError
 from ..engine.limits import MB
 from ..settings import Settings
 from .client import route
-from .connection import connect
+from .connection import connect, is_remote
 from .output import counted
 from .stack.home_locks import StackRecord
 
@@ -127,7 +127,7 @@ def _published_steps(settings: Settings) -> str:
 
 def _outdated_after_restart(settings: Settings) -> list[str]:
     """A running stack has the bodies that it started with, and their files may have changed since."""
-    if not (settings.bodies and StackRecord.read(settings)) or os.environ.get("STEPWELL_URL", "").strip():
+    if not (settings.bodies and StackRecord.read(settings)) or is_remote(settings):
         return []
     if settings.has_own_database and not settings.database_file.exists():
         return []

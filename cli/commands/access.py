@@ -45,7 +45,7 @@ def register(app: typer.Typer) -> None:
 
 
 def audit(
-    actor: Annotated[str | None, typer.Option(metavar="NAME", help="Only what this token did.")] = None,
+    actor: Annotated[str | None, typer.Option(metavar="NAME", help="Only what this token or person did.")] = None,
     action: Annotated[str | None, typer.Option(metavar="NAME", help="Such as publish or decide_gate.")] = None,
     subject: Annotated[str | None, typer.Option(metavar="PATH", help="Such as templates/ID or secrets.")] = None,
     limit: Most = None,

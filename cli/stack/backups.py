@@ -25,8 +25,8 @@ from .temporal import database_of
 
 _MANIFEST = "backup.json"
 _SHARED = re.compile(r"(repos|spaces/[^/]+/\.stores)/")
-_NOT_COPIED = ("locks", "stack.*", "temporal", "stepwell.db*", "homes/*/attempt-*", "npm")
-"""What tells of running processes, the databases, which SQLite itself copies, and what can be installed again."""
+_NOT_COPIED = ("locks", "stack.*", "temporal", "stepwell.db*", "homes/*/attempt-*", "npm", "login.json*")
+"""What tells of running processes, the databases, which SQLite itself copies, and what can be had again."""
 _QUIET_WITHIN_SECONDS = 60
 _DRAFT = ".restoring-"
 _RUNS_NAMED = 20

@@ -146,8 +146,7 @@ def begin_command_line(connection: Connection) -> tuple[str, str]:
 
 def confirm_command_line(connection: Connection, caller: Caller, code: str) -> None:
     """It opens what the browser's session opens, and expires with it."""
-    if not caller.login or caller.login.kind != BROWSER:
-        raise Forbidden("Only a person who is signed in to a browser can do this. A token goes in STEPWELL_TOKEN.")
+    assert caller.login and caller.login.kind == BROWSER
     people.lock(connection)
     letters, again = "".join(filter(str.isalpha, code)).upper(), "Run `stepwell login` again."
     if not (attempt := next(iter(logins.attempts(connection, kind=COMMAND_LINE, key=letters)), None)):

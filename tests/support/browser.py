@@ -1,5 +1,6 @@
 """A person at a browser, in front of a running stack."""
 
+from support.people import mailed_code
 from support.stack import ok
 
 PHONE = {"viewport": {"width": 390, "height": 844}, "has_touch": True}
@@ -13,8 +14,8 @@ class Visitor:
         page.set_default_timeout(30_000)
         page.on("pageerror", lambda error: self.faults.append(f"thrown: {error}"))
         page.on("console", lambda line: "Content Security Policy" in line.text and self.faults.append(line.text))
-        own = (f"{stack.url}/", "data:", "blob:")
-        page.on("request", lambda request: request.url.startswith(own) or self.faults.append(f"asked {request.url}"))
+        self.hosts = hosts = [f"{stack.url}/", "data:", "blob:"]
+        page.on("request", lambda asked: asked.url.startswith(tuple(hosts)) or self.faults.append(f"asked {asked.url}"))
 
     def sign_in(self, token=None):
         """Without loading a page, which is quicker than the link."""
@@ -22,6 +23,14 @@ class Visitor:
         assert answer.ok, answer.text()
         self.page.add_init_script(f"localStorage.setItem('stepwell.proof', '{answer.json()['proof']}')")
         return self
+
+    def sign_in_by_code(self, mailpit, email):
+        """From the sign-in page, which is open."""
+        before = len(mailpit.mails(email))
+        self.page.get_by_label("Email").fill(email)
+        self.button("Email me a code").click()
+        self.page.get_by_label("Code", exact=True).fill(mailed_code(mailpit, email, before))
+        self.button("Continue").click()
 
     def open(self, address):
         self.page.goto(address)

@@ -1,10 +1,32 @@
 """People, invited and signed in without a browser."""
 
 import copy
+import re
+import uuid
+from contextlib import closing
 
 import httpx2
 
+from stepwell.store.database import Database
 from support.stack import ok
+from support.waiting import wait_for
+
+
+def an_address(name="ana"):
+    """One that no other test has, since a person is above all workspaces."""
+    return f"{name}-{uuid.uuid4().hex[:8]}@example.com"
+
+
+def backdate(stack, table, column, seconds, **where):
+    """Moves a time in the store back, so that no test waits for one."""
+    change = table.update().filter_by(**where).values({column: table.c[column] - seconds})
+    with closing(Database(stack.database_url)) as database:
+        assert database.write_now(lambda connection: connection.execute(change).rowcount)
+
+
+def refusal(answer, status=403):
+    assert answer.status_code == status, answer.text
+    return answer.json()["detail"]
 
 
 def invite(stack, email, role="approver", groups=(), name=None):
@@ -21,6 +43,15 @@ def sign_in(web, route="/api/session", **given):
     """From here on the client sends the session's proof, as the page does."""
     web.headers["X-Stepwell-Proof"] = ok(web.post(route, json=given))["proof"]
     return web
+
+
+def mailed_code(mailpit, email, skip=0):
+    """The first to come after so many mails."""
+
+    def codes():
+        return re.findall(r"Your code is (\d+)", "\n".join(mail["Text"] for mail in mailpit.mails(email)[skip:]))
+
+    return wait_for(codes)[0]
 
 
 def command_line_of(web):

@@ -11,14 +11,18 @@ import { queryClient, useGet } from "./api/queries";
 import { Loaded } from "./components/layout";
 import { Toasts } from "./components/Toasts";
 import { Routes } from "./Routes";
+import { CommandLine, isCommandLineAddress } from "./shell/CommandLine";
+import { NoRole } from "./shell/NoRole";
 import { Shell } from "./shell/Shell";
-import { isSignInAddress, SignIn } from "./shell/SignIn";
+import { SignIn } from "./shell/SignIn";
 import { Caller } from "./shell/session";
+import { isSignInAddress } from "./shell/signing";
 import { applyTheme } from "./shell/theme";
 
 function App() {
   const me = useGet("/me");
   if (me.error instanceof ApiError && me.error.status === 401) return <SignIn />;
+  if (me.error instanceof ApiError && me.error.status === 403) return <NoRole error={me.error} />;
   return (
     <Loaded query={{ data: me.data, error: me.data ? null : me.error }}>
       {(caller) => (
@@ -37,7 +41,7 @@ function App() {
 applyTheme();
 createRoot(document.getElementById("root") as HTMLElement).render(
   <QueryClientProvider client={queryClient}>
-    {isSignInAddress() ? <SignIn /> : <App />}
+    {isSignInAddress() ? <SignIn /> : isCommandLineAddress() ? <CommandLine /> : <App />}
     <Toasts />
   </QueryClientProvider>,
 );

@@ -1,12 +1,13 @@
 import { Activity, ChartColumn, Inbox, LogOut, Settings, Ticket, Workflow, Zap } from "lucide-react";
 import { type ReactNode, useEffect, useRef } from "react";
 import { Link, useLocation } from "wouter";
-import { api, baseOf, PROOF_KEY, workspace } from "../api/client";
+import { baseOf, workspace } from "../api/client";
 import { useAction, useGet } from "../api/queries";
 import { IconButton } from "../components/controls";
 import { useWaiting } from "../pages/approvals/waiting";
 import mark from "./mark.svg";
 import { useCaller } from "./session";
+import { signOut } from "./signing";
 import { ThemeButton } from "./theme";
 
 const SECTIONS = [
@@ -41,11 +42,7 @@ export function Shell({ children }: { children: ReactNode }) {
   const { total } = useWaiting();
   const main = useRef<HTMLElement>(null);
   const lastPath = useRef(path);
-  const signOut = useAction(async () => {
-    await api.delete("/api/session");
-    localStorage.removeItem(PROOF_KEY);
-    location.assign("/sign-in");
-  });
+  const leave = useAction(() => signOut("/sign-in"));
   useEffect(() => {
     if (lastPath.current === path) return;
     lastPath.current = path;
@@ -77,11 +74,13 @@ export function Shell({ children }: { children: ReactNode }) {
         </nav>
         <div className="account">
           <div className="grow">
-            <div className="clip">{caller.name}</div>
+            <div className="clip" title={caller.name}>
+              {caller.fullName || caller.name}
+            </div>
             {caller.role !== caller.name && <div className="muted small">{caller.role}</div>}
           </div>
           <ThemeButton />
-          <IconButton icon={LogOut} label="Sign out" onClick={() => signOut.mutate()} />
+          <IconButton icon={LogOut} label="Sign out" onClick={() => leave.mutate()} />
         </div>
       </header>
       <main id="content" ref={main} tabIndex={-1}>

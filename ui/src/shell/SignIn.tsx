@@ -1,69 +1,177 @@
 import { useMutation } from "@tanstack/react-query";
-import { useEffect } from "react";
-import { api, baseOf, PROOF_KEY, type Schemas, workspace } from "../api/client";
+import { type ReactNode, useEffect, useState } from "react";
+import { api, baseOf, PROOF_KEY, workspace } from "../api/client";
+import { useGet } from "../api/queries";
 import { Button, TextField } from "../components/controls";
-import { Loading, Refusal } from "../components/layout";
-import mark from "./mark.svg";
+import { Fold, Loading, Refusal } from "../components/layout";
+import { Entrance } from "./Entrance";
+import { askedCode, CALLBACK, comeBackFromProvider, enter, goToProvider } from "./signing";
 
-export const isSignInAddress = () => location.pathname === "/sign-in";
+type FormProps = { verb: string; primary: boolean; submit: (text: string) => Promise<unknown>; children: ReactNode };
 
-async function signIn(body: Schemas["SignIn"]) {
-  const session = await api.post("/api/session", { body });
-  localStorage.setItem(PROOF_KEY, session.proof);
-  const { items } = await api.get("/api/workspaces");
-  // Whoever was sent to a run or an approval goes on to it.
-  if (!isSignInAddress() && items.some(({ id }) => id === workspace)) location.reload();
-  else location.replace(`${baseOf(session.workspace)}/`);
+/** One field named `text`, and its button. */
+export function OneField({ verb, primary, submit, children }: FormProps) {
+  const { mutate, error, isPending } = useMutation({ mutationFn: submit });
+  return (
+    <form
+      className="stack"
+      onSubmit={(event) => {
+        event.preventDefault();
+        mutate(String(new FormData(event.currentTarget).get("text")));
+      }}
+    >
+      {children}
+      <Refusal error={error} />
+      <Button type="submit" variant={primary ? "primary" : undefined} disabled={isPending}>
+        {verb}
+      </Button>
+    </form>
+  );
 }
 
+function ByToken({ primary }: { primary: boolean }) {
+  const signIn = async (token: string) => {
+    const session = await api.post("/api/session", { body: { token } });
+    localStorage.setItem(PROOF_KEY, session.proof);
+    const { items } = await api.get("/api/workspaces");
+    enter(session, items.some(({ id }) => id === workspace) ? undefined : "");
+  };
+  return (
+    <OneField verb="Sign in" primary={primary} submit={signIn}>
+      <TextField label="Token" name="text" type="password" autoComplete="current-password" placeholder="sw_…" />
+    </OneField>
+  );
+}
+
+function ByCode({ primary }: { primary: boolean }) {
+  const [asked, setAsked] = useState(askedCode.get);
+  const ask = async (email: string) => {
+    askedCode.set({ email, ...(await api.post("/api/sign-in/code", { body: { email } })) });
+    setAsked(askedCode.get());
+  };
+  if (!asked) {
+    return (
+      <OneField verb="Email me a code" primary={primary} submit={ask}>
+        <TextField label="Email" name="text" type="email" autoComplete="email" />
+      </OneField>
+    );
+  }
+  const signIn = async (code: string) =>
+    enter(await api.post("/api/sign-in/code/finish", { body: { attempt: asked.attempt, code } }));
+  const startAgain = () => {
+    askedCode.forget();
+    setAsked(undefined);
+  };
+  return (
+    <>
+      <OneField key="code" verb="Continue" primary submit={signIn}>
+        <TextField
+          label="Code"
+          name="text"
+          inputMode="numeric"
+          autoComplete="one-time-code"
+          autoFocus
+          help={`If ${asked.email} is known here, a code is on its way there. It is good for 10 minutes.`}
+        />
+      </OneField>
+      <Button variant="quiet" onClick={startAgain}>
+        Ask for a new code
+      </Button>
+    </>
+  );
+}
+
+function ByProvider({ wasRefused }: { wasRefused: boolean }) {
+  const { mutate, error, isPending } = useMutation({ mutationFn: goToProvider });
+  return (
+    <>
+      <Button variant="primary" disabled={isPending} onClick={() => mutate(false)}>
+        Sign in with single sign-on
+      </Button>
+      {wasRefused && (
+        <Button variant="quiet" disabled={isPending} onClick={() => mutate(true)}>
+          Use another account
+        </Button>
+      )}
+      <Refusal error={error} />
+    </>
+  );
+}
+
+/** Spends what the address holds, if anything: a link's code, or the provider's answer. */
+async function arrive() {
+  if (location.pathname === CALLBACK) return comeBackFromProvider();
+  const code = location.hash.slice(1);
+  history.replaceState(null, "", location.pathname);
+  enter(await api.post("/api/session", { body: { code } }));
+}
+
+const isArriving = () => location.pathname === CALLBACK || (location.pathname === "/sign-in" && !!location.hash);
+
+/** A person's link waits for a tap, since a mail scanner that runs the page would otherwise spend it. */
+const isPersonsLink = () => location.pathname === "/sign-in" && location.hash.startsWith("#swp_");
+
 export function SignIn() {
-  const { mutate, error, isPending, isSuccess, variables } = useMutation({ mutationFn: signIn });
+  const ways = useGet("/api/sign-in");
+  const { mutate, error, isPending, isSuccess } = useMutation({ mutationFn: arrive });
+  const [hasLink, setHasLink] = useState(isPersonsLink);
   useEffect(() => {
-    const spendLink = () => {
-      const code = isSignInAddress() && location.hash.slice(1);
-      if (!code) return;
-      history.replaceState(null, "", location.pathname);
-      mutate({ code });
+    const look = () => {
+      setHasLink(isPersonsLink());
+      if (isArriving() && !isPersonsLink()) mutate();
     };
-    spendLink();
-    addEventListener("hashchange", spendLink);
-    return () => removeEventListener("hashchange", spendLink);
+    look();
+    addEventListener("hashchange", look);
+    return () => removeEventListener("hashchange", look);
   }, [mutate]);
   useEffect(() => {
     if (location.pathname !== "/") return;
     // Whoever is signed in to another workspace than the default is taken there.
     const goThere = (id?: string) => id && id !== workspace && location.replace(`${baseOf(id)}/`);
     api.get("/api/workspaces").then(
-      ({ items }) => items.length === 1 && goThere(items[0]?.id),
+      ({ items }) => goThere(items[0]?.id),
       () => {},
     );
   }, []);
-  if (variables?.code && !error) return <Loading />;
+  if (isPending || isSuccess || ways.isPending) return <Loading />;
+  if (hasLink) {
+    const spend = () => {
+      setHasLink(false);
+      mutate();
+    };
+    return (
+      <Entrance title="Sign in" heading="Sign in to Stepwell">
+        <div className="card padded stack">
+          <p>This link signs you in, once.</p>
+          <Button variant="primary" onClick={spend}>
+            Sign in
+          </Button>
+        </div>
+      </Entrance>
+    );
+  }
+  const { provider, mail } = ways.data ?? {};
   return (
-    <main className="sign-in">
-      <title>Sign in · Stepwell</title>
-      <header>
-        <img src={mark} alt="" width={40} height={40} />
-        <h1>Sign in to Stepwell</h1>
-      </header>
-      <form
-        className="card padded stack"
-        onSubmit={(event) => {
-          event.preventDefault();
-          mutate({ token: String(new FormData(event.currentTarget).get("token")) });
-        }}
-      >
-        <TextField label="Token" name="token" type="password" autoComplete="current-password" placeholder="sw_…" />
-        <Refusal error={error} />
-        <Button type="submit" variant="primary" disabled={isPending || isSuccess}>
-          Sign in
-        </Button>
-      </form>
-      <header>
-        <p className="muted small">
-          Or run <code>stepwell ui</code> for a one-time link.
-        </p>
-      </header>
-    </main>
+    <Entrance title="Sign in" heading={error ? "You are not signed in" : "Sign in to Stepwell"}>
+      <Refusal error={error ?? ways.error} />
+      <div className="card padded stack">
+        {provider && <ByProvider wasRefused={!!error} />}
+        {mail && <ByCode primary={!provider} />}
+        {provider || mail ? (
+          <Fold name="Use a token">
+            <ByToken primary={false} />
+          </Fold>
+        ) : (
+          <ByToken primary />
+        )}
+      </div>
+      {!(provider || mail) && (
+        <header>
+          <p className="muted small">
+            Or ask an admin for a one-time link. On the server, <code>stepwell ui</code> prints one.
+          </p>
+        </header>
+      )}
+    </Entrance>
   );
 }

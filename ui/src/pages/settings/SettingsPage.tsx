@@ -5,6 +5,7 @@ import { useCaller } from "../../shell/session";
 import { Agents } from "./Agents";
 import { Audit } from "./Audit";
 import { Secrets, Tokens, Workspaces } from "./access";
+import { Groups, People } from "./People";
 import { Repositories } from "./Repositories";
 import { Trust } from "./Trust";
 
@@ -12,6 +13,8 @@ const PARTS = [
   { name: "Agents", address: "/settings", needs: "view", View: Agents },
   { name: "Repositories", address: "/settings/repositories", needs: "view", View: Repositories },
   { name: "Secrets", address: "/settings/secrets", needs: "edit", View: Secrets },
+  { name: "People", address: "/settings/people", needs: "administer", View: People },
+  { name: "Groups", address: "/settings/groups", needs: "administer", View: Groups },
   { name: "Tokens", address: "/settings/tokens", needs: "administer", View: Tokens },
   { name: "Trust", address: "/settings/trust", needs: "edit", View: Trust },
   { name: "Workspaces", address: "/settings/workspaces", needs: "view", View: Workspaces },

@@ -48,14 +48,21 @@ const LISTS = [
 
 function EditorFields() {
   const trusted = useGet("/trust").data?.editors;
-  const tokens = useAll("/tokens").data?.filter(({ name }) => !trusted?.includes(name));
+  const people = useAll("/people").data?.filter(({ status }) => status === "active") ?? [];
+  const editors = useAll("/tokens")
+    .data?.map(({ name, role }) => ({ name, role }))
+    .concat(people.map(({ email, role }) => ({ name: email, role: role ?? "" })))
+    .filter(({ name }) => !trusted?.includes(name));
   return (
     <>
-      <Field label="Token" help={tokens?.length === 0 && "There is none left to trust. Make one under Tokens."}>
+      <Field
+        label="Token or person"
+        help={editors?.length === 0 && "There is none left to trust. Add one under People or Tokens."}
+      >
         {(control) => (
           <select {...control} name="value" required>
             <option value="">Choose…</option>
-            {tokens?.map(({ name, role }) => (
+            {editors?.map(({ name, role }) => (
               <option key={name} value={name}>
                 {name} ({role})
               </option>

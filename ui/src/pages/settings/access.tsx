@@ -64,6 +64,26 @@ const ROLES = {
   admin: "everything",
 };
 
+export type Role = keyof typeof ROLES;
+
+/** With `none`, which describes it, having no role is a choice too. */
+export function RoleField({ role, none }: { role?: string; none?: string }) {
+  return (
+    <Field label="Role">
+      {(control) => (
+        <select name="role" defaultValue={role} {...control}>
+          {none && <option value="">{none}</option>}
+          {Object.entries(ROLES).map(([name, about]) => (
+            <option key={name} value={name}>
+              {name}: {about}
+            </option>
+          ))}
+        </select>
+      )}
+    </Field>
+  );
+}
+
 export function Tokens() {
   const [made, setMade] = useState<Schemas["NewToken"]>();
   return (
@@ -72,7 +92,7 @@ export function Tokens() {
         noun="token"
         plural="tokens"
         icon={KeyRound}
-        about="A token lets a person or a program into this workspace, under a name and with a role."
+        about="A token lets a program into this workspace, under a name and with a role."
         query={usePages("/tokens")}
         nameOf={({ name }) => name}
         mayChange
@@ -91,26 +111,14 @@ export function Tokens() {
             title="New token"
             verb="Create"
             onClose={close}
-            submit={(text) =>
-              api.post("/tokens", { body: { name: text("name"), role: text("role") as keyof typeof ROLES } })
-            }
+            submit={(text) => api.post("/tokens", { body: { name: text("name"), role: text("role") as Role } })}
             onDone={(token) => {
               close();
               setMade(token);
             }}
           >
             <TextField label="Name" name="name" help="As gates name their approvers, and as the audit log shows it." />
-            <Field label="Role">
-              {(control) => (
-                <select name="role" {...control}>
-                  {Object.entries(ROLES).map(([role, about]) => (
-                    <option key={role} value={role}>
-                      {role}: {about}
-                    </option>
-                  ))}
-                </select>
-              )}
-            </Field>
+            <RoleField />
           </FormDialog>
         )}
       />
@@ -133,7 +141,7 @@ export function Workspaces() {
       about="Each workspace has its own pipelines, runs, secrets and tokens."
       query={usePages("/api/workspaces")}
       nameOf={({ id }) => id}
-      mayChange={useCaller().name === "admin"}
+      mayChange={useCaller().kind === "owner"}
       columns={[
         {
           name: "Workspace",
