@@ -1,12 +1,13 @@
 """Who decides a gate, and what those who come too late are told."""
 
+import subprocess
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from support.people import person
-from support.stack import ok
+from support.stack import STEPWELL, ok
 from support.steps import fail, gate, put, step
 from support.waiting import wait_for
 from support.workspaces import new_workspace, signed_in_as
@@ -216,3 +217,12 @@ def test_a_pipelines_own_run_stays_its_own(stack):
     assert stack.run(seen, inputs=[{"key": "run"}])["state"]["seen"] == "unset"
     state = stack.run(seen, put("run", 7), put("later", "{{ run }}"))["state"]
     assert (state["seen"], state["later"]) == ("unset", 7)
+
+
+def test_a_followed_run_says_why_its_starter_may_not_decide(inside):
+    command = [STEPWELL, "run", inside.publish(NOT_BY_STARTER)]
+    with subprocess.Popen(command, env=inside.env, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as run:
+        try:
+            assert any("You started this run" in line for line in run.stderr)
+        finally:
+            run.kill()
