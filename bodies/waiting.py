@@ -10,7 +10,7 @@ from ..engine.gate_settings import gate_faults
 from ..engine.gates import APPROVED, REJECTED
 from ..engine.jsondata import Json, as_text
 from ..engine.results import CHILD_RUN, EVENT, GATE
-from ..engine.showing import ShowEntry, kind_of
+from ..engine.showing import ShowEntry
 
 
 @body("human.gate", routes=(APPROVED, REJECTED), default_route=APPROVED, waits_for=GATE, check=gate_faults)
@@ -39,7 +39,6 @@ def gate(
         "approvers": approvers,
         "form": form or [],
         "mayReturn": context.may_return,
-        "show": [kind_of(entry) for entry in show or ()],
         "quorum": quorum,
         "selfApproval": self_approval,
         "notify": notify or [],
