@@ -45,6 +45,7 @@ def test_an_assistant_works_under_its_tokens_role_and_cannot_decide(stack):
         "validate_pipeline": {"source": "id: p\nsteps: [{id: a, bodyKey: pipeline.sett}]"},
         "test_pipeline": {"source": source, "cases": "cases: [{name: c, expect: {state: {x: 2}}}]"},
         "get_run": {"id": run["id"]},
+        "get_gate": {"gate_id": stack.gates(run)[0]["gateId"]},
         "get_log": {"run_id": run["id"]},
         "start_run": {"id": template},
     }
@@ -62,6 +63,7 @@ def test_an_assistant_works_under_its_tokens_role_and_cannot_decide(stack):
     assert "pipeline.set" in json.loads(said["validate_pipeline"])["faults"][0]["remedy"]
     assert json.loads(said["test_pipeline"])["cases"][0]["problems"] == ["The state's 'x' is 1, not 2."]
     assert (json.loads(said["get_run"])["gates"][0]["stepId"], said["get_log"]) == ("ask", "said\n")
+    assert json.loads(said["get_gate"])["values"] == {"say": "said"}
     assert "role viewer" in said["start_run"]
 
 

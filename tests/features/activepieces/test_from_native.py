@@ -66,6 +66,8 @@ def test_an_exported_gate_still_fails_closed(stack):
         ([put("a", 1), script("sh", "ls")], "the step 'sh': pipeline.bashScript has no counterpart"),
         ([put("a", 1), put("b", 1), put("c", 1, after=["a"])], "the step 'a': several steps follow it at once"),
         ([put("a", 1), put("b", 1, after=[])], "the step 'b': it runs beside other steps"),
+        ([gate(settings={"quorum": 2, "selfApproval": False})], "an approval has no `quorum` or `selfApproval`"),
+        ([gate(settings={"quorum": 1, "show": [{"text": "a"}], "notify": ["a@b.c"]})], "has no `show` or `notify`"),
         ([put("a", 1, when=False)], "the step 'a': a flow has no `when`"),
         ([put("a", [1]), put("b", "{{ a | sum }}")], "the step 'b': the filter `sum`"),
         (

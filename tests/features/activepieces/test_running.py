@@ -229,6 +229,14 @@ def test_a_disapproval_that_no_step_reads_fails_the_flow(stack):
     assert run["steps"]["pay"]["status"] == "pending"
 
 
+def test_an_approval_shows_the_outputs_of_the_steps_before_it(stack):
+    steps = mapper("sum", {"eur": 5}), piece("ask", "approval", "wait_for_approval"), mapper("pay")
+    run = stack.start(publish(stack, flow(*steps)))
+    values = ok(stack.api.get(f"/gates/{stack.gates(run)[0]['gateId']}"))["values"]
+    assert values["sum"]["output"] == {"eur": 5} and "pay" not in values
+    stack.cancel(run)
+
+
 def test_a_flow_that_reads_the_decision_goes_on_after_a_disapproval(stack):
     run = stack.start(
         publish(stack, flow(piece("ask", "approval", "wait_for_approval"), mapper("m", {"v": "{{ask.output}}"})))
