@@ -76,7 +76,7 @@ def test_finished_runs_are_whole_and_waiting_ones_go_on(new_stack, database_url,
 
     put_back(database_url, revision)
     with create_engine(database_url, poolclass=NullPool).begin() as store:
-        spec = {"spec": b'{"command": ["true"], "reportsCost": true}'}
+        spec = {"spec": b'{"command": ["true"]%b}' % (b', "reportsCost": true' if revision < "0003" else b"")}
         store.execute(text("UPDATE agents SET spec = :spec WHERE id = 'old'"), spec)
     stack.up()
 
