@@ -77,7 +77,7 @@ class Invocation:
         return self._renderer.render(template)
 
     def render_with(self, template: Json, names: Mapping[str, Json]) -> Json:
-        return TemplateRenderer({**self.names, **names}).render(template)
+        return TemplateRenderer({**self.names, **names}, self._renderer.held).render(template)
 
     def settings(self, body: Body) -> dict[str, Json]:
         """The step's `with`, rendered."""
@@ -199,14 +199,11 @@ def checked(thing: object, what: str) -> tuple[Json, bytes]:
 def check_schema(step: Step, data: Json) -> None:
     if step.output_schema is None:
         return
-    from jsonschema import Draft202012Validator
     from jsonschema.exceptions import best_match
-    from jsonschema.validators import validator_for
-    from referencing import Registry
 
-    # An empty registry, so that a $ref is never fetched from the network.
-    validator = validator_for(step.output_schema, Draft202012Validator)(step.output_schema, registry=Registry())
-    if error := best_match(validator.iter_errors(data)):
+    from .schemas import with_validator
+
+    if error := with_validator(step.output_schema, lambda validator: best_match(validator.iter_errors(data))):
         raise StepError(f"the output does not match outputSchema at {error.json_path}: {error.message}")
 
 

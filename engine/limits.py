@@ -30,7 +30,11 @@ PENDING_FIRINGS = 10_000
 """Firings of one trigger that wait for their templates"""
 
 TEMPLATE_SECONDS = 30
-"""Seconds of processor time to render one setting or clause of a step"""
+"""Seconds of processor time to render one setting or clause of a step, or to check its `outputSchema`"""
+TEMPLATE_BYTES = 512 * MB
+"""The memory that the templates of one step hold at once"""
+PATTERN_PARTS = 100_000
+"""Parts of a schema's regular expression, where `a{500}` has about 500"""
 TEMPLATE_TOKENS = 100_000
 """Names, numbers and signs in one template"""
 MOST_FAULTS = 1_000
@@ -44,4 +48,4 @@ STEP_LOG_BYTES = 64 * MB
 STEP_LOG_END_BYTES = 1 * MB
 """The end of a longer log"""
 RUN_LOG_BYTES = 512 * MB
-"""The text of one run's log, as it is stored. Past that the run goes on, and no more is kept"""
+"""The stored text of the logs of a run and the runs that it calls. Past that they go on, and no more is kept"""

@@ -19,7 +19,7 @@ from ..engine.jsondata import Json
 from ..engine.limits import MB
 from ..engine.scheduler.progress import OPEN_STEP, Node, RunStatus, StepStatus
 from .database import Database, insert
-from .log_text import ENTRY_BYTES, as_stored, within_limit
+from .log_text import ENTRY_BYTES, as_stored, root_of, within_limit
 from .tables.runs import log_chunks, nodes, runs
 
 T = TypeVar("T")
@@ -210,7 +210,7 @@ _ADVANCE = (
         status_at=case((_is_news, bindparam("at")), else_=runs.c.status_at),
         started_at=func.coalesce(runs.c.started_at, bindparam("first_at", type_=runs.c.started_at.type)),
     )
-    .returning(runs.c.workspace_id, runs.c.revision, runs.c.finished_at)
+    .returning(runs.c.workspace_id, runs.c.revision, runs.c.finished_at, runs.c.parent_run_id)
 )
 _SET_LIVE = update(nodes).where(nodes.c.run_id == bindparam("run"), nodes.c.seq == bindparam("node"))
 _upserts: dict[str, Any] = {}
@@ -270,7 +270,8 @@ def write_entries(connection: Connection, entries: Iterable[tuple[str, Entry]], 
     batches: dict[str, _RunBatch] = {}
     for run_id, entry in entries:
         (batches.get(run_id) or batches.setdefault(run_id, _RunBatch())).add(entry)
-    node_rows, live_rows, text_rows = [], [], []
+    node_rows, live_rows = [], []
+    trees: dict[str, list[dict[str, Any]]] = {}
     # In a fixed order, so that two writers cannot each hold a row that the other wants.
     for run_id, batch in sorted(batches.items()):
         status = batch.status or StatusEntry(RunStatus.RUNNING, -1)
@@ -285,8 +286,9 @@ def write_entries(connection: Connection, entries: Iterable[tuple[str, Entry]], 
         if not batch.texts or (again and _has_text(connection, run_id, batch.texts[0][0])):
             continue
         owner = {"workspace_id": run.workspace_id, "run_id": run_id}
-        texts = [owner | row for chunk in batch.texts for row in _text_rows(chunk)]
-        text_rows += within_limit(connection, run_id, texts, again=again)
+        texts = trees.setdefault(root_of(connection, run_id, run.parent_run_id), [])
+        texts += [owner | row for chunk in batch.texts for row in _text_rows(chunk)]
+    text_rows = [row for root, texts in trees.items() for row in within_limit(connection, root, texts, again=again)]
     for statement, rows in ((_upsert(connection), node_rows), (_SET_LIVE, live_rows), (log_chunks.insert(), text_rows)):
         if rows:
             connection.execute(statement, rows)

@@ -1,4 +1,4 @@
-"""Steps' own templates render in threads of this process, and are stopped when they take too long."""
+"""Steps' own templates and schemas run in threads of this process, and are stopped when they take too long."""
 
 import asyncio
 import time
@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from ...engine.limits import TEMPLATE_SECONDS
-from ...engine.templates.renderer import IN_PROGRESS, IN_PROGRESS_LOCK, OutOfTime
+from ...engine.processor_time import IN_PROGRESS, IN_PROGRESS_LOCK, OutOfTime
 from ..threads import raise_in
 
 T = TypeVar("T")

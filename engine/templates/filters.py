@@ -5,18 +5,19 @@ Those are changed where they would speak Python, hide a missing value or outgrow
 
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, MappingView
+from collections.abc import Callable, Iterable, Iterator, Mapping, MappingView, Sized
 from decimal import Decimal
 from functools import wraps
 from typing import Any
 
 import msgspec
-from jinja2 import Environment, Undefined, pass_environment
-from jinja2.filters import FILTERS, make_attrgetter
+from jinja2 import Environment, Undefined, pass_environment, pass_eval_context
+from jinja2.filters import FILTERS, make_attrgetter, sync_do_slice
 from jinja2.tests import TESTS
 
 from ..errors import TemplateError
-from ..jsondata import Json, as_text, check_size, encode, normalise, number_text, parse
+from ..jsondata import Json, as_text, check_size, encode, normalise, number_text, parse, size_in_memory
+from .memory import ITEM_BYTES, built, need
 
 Function = Callable[..., Any]
 
@@ -24,6 +25,12 @@ _ON_TEXT = (
     *("capitalize", "e", "escape", "forceescape", "lower", "safe", "striptags", "title", "trim"),
     *("truncate", "upper", "urlize", "wordcount", "wordwrap"),
 )
+_BYTES_PER_ITEM = {
+    **dict.fromkeys(("list", "slice", "batch"), 8),
+    **dict.fromkeys(("dictsort", "groupby", "sort", "unique"), 2 * ITEM_BYTES),
+}
+"""What a filter takes while it works, for each item that it is given."""
+_WORD_BY_WORD = ("striptags", "title", "urlize", "wordcount", "wordwrap")
 _PLAIN_AS_IT_IS = frozenset((int, bool, type(None)))
 _LARGEST_BITS = 100_000
 """Far more than can be written out. Arithmetic on a longer number is one slow call, which nothing can interrupt."""
@@ -41,15 +48,44 @@ def plain(value: Any) -> Json:
     """What an expression gave, as JSON. Filters give generators and tuples, and may hide a missing value inside."""
     if (kind := type(value)) in _PLAIN_AS_IT_IS or (kind is float and math.isfinite(value)):
         return value
-    if kind is list:
-        return [plain(item) for item in value]
-    if isinstance(present(value), str):
-        check_size(len(value))
-        return str(value)
-    if isinstance(value, Mapping):
-        return {key if isinstance(key, str) else text_of(key): plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | range | Iterator | MappingView):
-        return [plain(item) for item in value]  # type: ignore[union-attr]
+    return _Copy().of(value)
+
+
+class _Copy:
+    """A list may have the same item many times over, so a small one can stand for a huge value."""
+
+    def __init__(self, *, may_be_missing: bool = False) -> None:
+        self._may_be_missing = may_be_missing
+        self._letters = self._items = 0
+        self._look_at = 4096
+
+    def of(self, value: Any) -> Json:
+        self._items += 1
+        if self._items > self._look_at:
+            self._look_at += 4096
+            need(self._items * ITEM_BYTES // 2)
+        if (kind := type(value)) is list:
+            return [self.of(item) for item in value]
+        if kind is int:
+            self._letters += value.bit_length() // 4
+            check_size(self._letters)
+        if kind in _PLAIN_AS_IT_IS or (kind is float and math.isfinite(value)):
+            return value
+        if self._may_be_missing and isinstance(value, Undefined | bytes):
+            return value
+        if isinstance(present(value), str):
+            self._letters += len(value)
+            check_size(self._letters)
+            return str(value)
+        if isinstance(value, Mapping):
+            self._items += 4
+            return {as_text(self.of(key)): self.of(item) for key, item in value.items()}
+        if isinstance(value, list | tuple | range | Iterator | MappingView):
+            return [self.of(item) for item in value]  # type: ignore[union-attr]
+        return _other_as_json(value)
+
+
+def _other_as_json(value: Any) -> Json:
     if callable(value):
         raise TemplateError("it gives a function, not a value: add () to call it")
     if isinstance(value, complex):
@@ -63,13 +99,19 @@ def text_of(value: Any) -> str:
 
 def formatted(pattern: str, values: Any) -> str:
     """`pattern % values`."""
+    size = 0
     for widths in _WIDTH.findall(pattern):
         if "*" in widths:
             raise TemplateError("a width in a format must be written as a number")
-        check_size(max(int(width or 0) for width in widths))
+        size += max(int(width or 0) for width in widths)
+    check_size(size)
     if isinstance(values, Mapping) and "%(" in pattern:
-        return pattern % {key: spelt_as_json(item) for key, item in values.items()}
-    return pattern % tuple(map(spelt_as_json, values if isinstance(values, tuple) else (values,)))
+        named = {key: spelt_as_json(item) for key, item in plain(values).items()}
+        for key, item in named.items():
+            size += pattern.count(f"%({key})") * len(str(item))
+        check_size(size)
+        return pattern % named
+    return pattern % tuple(map(spelt_as_json, plain(values if isinstance(values, tuple) else (values,))))
 
 
 class _Float(float):
@@ -99,6 +141,10 @@ def _with_floats_spelt(value: Any) -> Any:
     if isinstance(value, list | tuple | Iterator):
         return [_with_floats_spelt(item) for item in value]
     return _Float(value) if type(value) is float else value
+
+
+def _to_write_out(value: Any) -> Any:
+    return _with_floats_spelt(_Copy(may_be_missing=True).of(value))
 
 
 def check_bits(bits: int) -> None:
@@ -132,7 +178,20 @@ def _on(convert: Function, function: Function) -> Function:
 def _to_json(value: Any, indent: int = 0) -> str:
     if not 0 <= indent <= 16:
         raise TemplateError("the indent of tojson is from 0 to 16")
-    return msgspec.json.format(encode(plain(value)), indent=indent).decode()
+    data = plain(value)
+    if indent:
+        check_size(indent * _indents(data, 1))
+    return msgspec.json.format(encode(data), indent=indent).decode()
+
+
+def _indents(data: Json, depth: int) -> int:
+    items = data.values() if isinstance(data, dict) else data if isinstance(data, list) else ()
+    return sum(depth + _indents(item, depth + 1) for item in items)
+
+
+def _from_json(text: Any) -> Json:
+    need(size_in_memory(text.encode() if isinstance(present(text), str) else text))
+    return parse(text)
 
 
 @pass_environment
@@ -142,6 +201,8 @@ def _join(environment: Environment, items: Iterable[Any], d: Any = "", attribute
         parts.append(text_of(item))
         size += len(parts[-1]) + len(separator)
         check_size(size - len(separator))
+        if not len(parts) % 4096:
+            need(len(parts) * ITEM_BYTES)
     return separator.join(parts)
 
 
@@ -166,6 +227,77 @@ def _indent(value: Any, width: int | str = 4, *more: Any, **named: Any) -> Any:
     return FILTERS["indent"](text, width, *more, **named)
 
 
+def _in_words(value: Any) -> str:
+    text = text_of(value)
+    need(len(text) * ITEM_BYTES // 4)
+    return text
+
+
+@pass_environment
+def _wordwrap(environment: Environment, value: Any, *given: Any, wrapstring: Any = None, **named: Any) -> str:
+    wrapstring = given[2] if len(given) > 2 else wrapstring
+    lines = FILTERS["wordwrap"](environment, value, *given[:2], *["\n"][: len(given) > 2], *given[3:], **named)
+    return _replace(lines, "\n", "\n" if wrapstring is None else wrapstring)
+
+
+@pass_eval_context
+def _urlize(context: Any, text: str, *given: Any, **named: Any) -> Any:
+    """Its options are written into each link."""
+    check_size(len(text.split()) * len(text_of([given, named])))
+    return FILTERS["urlize"](context, text, *given, **named)
+
+
+def _round(value: Any, precision: int = 0, method: str = "common") -> Any:
+    check_bits(abs(precision))
+    return FILTERS["round"](value, precision, method)
+
+
+def _batch(value: Any, linecount: int, fill_with: Any = None) -> Iterator[Any]:
+    need(0 if fill_with is None else 16 * linecount)
+    return (built([one[:]], deep=False) for one in FILTERS["batch"](value, linecount, fill_with))
+
+
+def _slice(value: Any, slices: int, fill_with: Any = None) -> Iterator[Any]:
+    need(ITEM_BYTES * slices)
+    yield from built([list(sync_do_slice(value, slices, fill_with))])
+
+
+def _added_up(items: Iterable[Any]) -> Iterator[Any]:
+    """Item by item, so that a long sum of lists can be interrupted."""
+    length = 0
+    for item in items:
+        if isinstance(item, list | tuple):
+            length += len(item)
+            need(16 * length)
+        yield item
+
+
+@pass_environment
+def _sum(environment: Environment, items: Iterable[Any], attribute: Any = None, start: Any = 0) -> Any:
+    return sum(_added_up(map(make_attrgetter(environment, attribute), items)), start)
+
+
+def _with_room(each: int) -> Function:
+    def look(items: Any) -> Any:
+        if isinstance(items, Iterator):
+            return (need(each * count) or item for count, item in enumerate(items))  # type: ignore[func-returns-value]
+        if isinstance(items, Sized):
+            # Each letter past Latin-1 becomes an object of its own.
+            is_wide = isinstance(items, str) and not items.isascii()
+            need(len(items) * (each + ITEM_BYTES * is_wide))
+        return items
+
+    return look
+
+
+def _counted(function: Function) -> Function:
+    @wraps(function)
+    def counted(*given: Any, **named: Any) -> Any:
+        return built([function(*given, **named)])
+
+    return counted
+
+
 def _number_or_fail(convert: Any) -> Function:
     """jinja2's `int` and `float` answer 0 for text that is no number, which would pass for a result."""
 
@@ -187,12 +319,14 @@ def _number_or_fail(convert: Any) -> Function:
 def install(environment: Environment) -> None:
     filters: dict[str, Any] = environment.filters
     tests: dict[str, Any] = environment.tests
-    filters.update({name: _on(text_of, filters[name]) for name in _ON_TEXT})
+    filters.update(batch=_batch, round=_round, slice=_slice, sum=_sum, urlize=_urlize, wordwrap=_wordwrap)
+    filters.update({name: _on(_in_words if name in _WORD_BY_WORD else text_of, filters[name]) for name in _ON_TEXT})
+    filters.update({name: _on(_with_room(each), filters[name]) for name, each in _BYTES_PER_ITEM.items()})
     filters.update(
         center=_center,
         float=_number_or_fail(filters["float"]),
         format=_format,
-        fromjson=_on(present, parse),
+        fromjson=_from_json,
         indent=_indent,
         int=_number_or_fail(filters["int"]),
         items=_on(present, filters["items"]),
@@ -200,11 +334,10 @@ def install(environment: Environment) -> None:
         pprint=lambda value: _to_json(value, 2),
         replace=_replace,
         string=text_of,
-        # Item by item, so that a long sum of lists can be interrupted.
-        sum=_on(lambda items: (item for item in items), filters["sum"]),
         tojson=_to_json,
-        urlencode=_on(_with_floats_spelt, filters["urlencode"]),
-        xmlattr=_on(_with_floats_spelt, filters["xmlattr"]),
+        urlencode=_on(_to_write_out, filters["urlencode"]),
+        xmlattr=_on(_to_write_out, filters["xmlattr"]),
     )
+    filters.update({name: _counted(function) for name, function in filters.items()})
     tests.update({name: _on(_no_format, tests[name]) for name in ("divisibleby", "even", "odd")})
     tests.update({name: _on(present, tests[name]) for name in TESTS if name not in ("defined", "undefined")})

@@ -1,6 +1,5 @@
 """`TemplateRenderer`: fills templates from a step's names, once. Data is never rendered again."""
 
-import threading
 from collections.abc import Callable, Mapping
 
 from jinja2 import UndefinedError, nodes
@@ -8,64 +7,46 @@ from jinja2 import UndefinedError, nodes
 from ..caching import cached_by_size
 from ..errors import StepError, TemplateError
 from ..jsondata import Json, as_text, check_size, with_texts
-from ..limits import TEMPLATE_SECONDS
+from ..processor_time import TOO_SLOW, OutOfTime, watched
 from .analysis import is_template, parse_template, sole_expression
 from .filters import plain
+from .memory import HELD, Held, built
 from .sandbox import SANDBOX, adjusted
 
 Names = Mapping[str, Json]
 _GLOBALS = {**SANDBOX.globals, "null": None}
 
-IN_PROGRESS: dict[int, object] = {}
-"""The threads that are rendering, each with a mark of that one call. It is for a watcher, which has a clock."""
-IN_PROGRESS_LOCK = threading.Lock()
-
-
-class OutOfTime(BaseException):
-    """The watcher raises it in a thread that is `IN_PROGRESS`. No `except Exception` in a filter hides it."""
-
 
 class TemplateRenderer:
-    def __init__(self, names: Names) -> None:
+    def __init__(self, names: Names, held: Held | None = None) -> None:
+        self.held = held or Held()
         self._names = {**_GLOBALS, **names}
 
     def render(self, data: Json) -> Json:
         """Renders every string among the values of `data`. A string that is one placeholder keeps its type."""
         if isinstance(data, str) and not is_template(data):
             return data
-        thread = threading.get_ident()
+        outer = HELD.set(self.held)
         try:
-            try:
-                with IN_PROGRESS_LOCK:
-                    IN_PROGRESS[thread] = object()
-                return with_texts(data, self._render_text)
-            finally:
-                _end(thread)
-        except BaseException as error:
-            # It may have come in the middle of the first.
-            _end(thread)
-            if not isinstance(error, OutOfTime):
-                raise
-        limit = f"the limit of {TEMPLATE_SECONDS} s of processor time"
-        message = f"cannot render {_excerpt(as_text(data))}: it took more than {limit}. Do this work in a script"
-        raise TemplateError(message, retry=False)
+            return watched(lambda: with_texts(data, self._render_text))
+        except OutOfTime:
+            message = f"cannot render {_excerpt(as_text(data))}: {TOO_SLOW}. Do this work in a script"
+            raise TemplateError(message, retry=False) from None
+        finally:
+            HELD.reset(outer)
+            self.held.end_rendering()
 
     def _render_text(self, source: str) -> Json:
         if not is_template(source):
             return source
         try:
-            return _compile(source)(self._names)
+            return built([_compile(source)(self._names)])
         except Exception as error:
             if isinstance(error, StepError) and not isinstance(error, TemplateError):
                 raise
             has_no_remedy = isinstance(error, UndefinedError) and not str(error).startswith("the secret ")
             hint = ". Guard it with `| default(...)` if it may be absent" if has_no_remedy else ""
             raise TemplateError(f"cannot render {_excerpt(source)}: {str(error).rstrip('.')}{hint}") from None
-
-
-def _end(thread: int) -> None:
-    with IN_PROGRESS_LOCK:
-        IN_PROGRESS.pop(thread, None)
 
 
 def _excerpt(source: str) -> str:

@@ -1,18 +1,17 @@
 """From what a model says to a value that fits the step's `outputSchema`."""
 
-import asyncio
 import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
-from jsonschema.validators import validator_for
-from referencing import Registry
+from jsonschema.protocols import Validator
 
 from ...activities.excerpts import head
+from ...control.rendering.steps import in_template_thread
 from ...engine.errors import StepError
 from ...engine.jsondata import Json, as_text, parse, same, type_name
+from ...engine.schemas import with_validator
 
 _TRIES = 3
 _STRING = r'"(?:[^"\\\n]++|\\.)*+"'
@@ -55,7 +54,7 @@ class Answers:
     async def read(self, text: str) -> Json:
         """Raises BadAnswer if the model should be asked again, and StepError once it has had its tries."""
         try:
-            return await asyncio.to_thread(read_answer, text, self._schema)
+            return await in_template_thread(lambda: read_answer(text, self._schema))
         except BadAnswer as fault:
             self._bad_answers += 1
             if self._bad_answers == _TRIES:
@@ -71,7 +70,10 @@ def read_answer(text: str, schema: dict[str, Json] | None) -> Json:
         raise BadAnswer("it is empty")
     if schema is None:
         return text
-    validator = validator_for(schema, Draft202012Validator)(schema, registry=Registry())
+    return with_validator(schema, lambda validator: _fitting_value(text, schema, validator))
+
+
+def _fitting_value(text: str, schema: dict[str, Json], validator: Validator) -> Json:
     fits = validator.is_valid
     try:
         found, broken = [Found(parse(text), stated=True, alone=True)], False

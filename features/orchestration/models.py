@@ -39,19 +39,9 @@ EVENT_TYPES = (
 )
 
 
-def _has_pattern(schema: Json) -> bool:
-    if isinstance(schema, dict):
-        own = isinstance(schema.get("pattern"), str) or "patternProperties" in schema
-        return own or any(map(_has_pattern, schema.values()))
-    return isinstance(schema, list) and any(map(_has_pattern, schema))
-
-
 def _checked_schema(schema: dict[str, Json]) -> dict[str, Json]:
     if len(encoded := encode(schema)) > SCHEMA_BYTES:
         raise ValueError(f"the schema is larger than the limit of {SCHEMA_BYTES:,} bytes")
-    if _has_pattern(schema):
-        # A regular expression can take for ever, and would hold up the whole worker.
-        raise ValueError("a plan's schema may not use `pattern` or `patternProperties`")
     if problem := schema_problem(encoded):
         raise ValueError(f"the schema {problem[1]}")
     return schema

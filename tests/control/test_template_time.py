@@ -7,9 +7,11 @@ import tracemalloc
 import pytest
 
 from stepwell.control.rendering.steps import TemplateWatch, in_template_thread
-from stepwell.engine.errors import TemplateError
+from stepwell.engine.errors import StepError, TemplateError
+from stepwell.engine.processor_time import IN_PROGRESS
+from stepwell.engine.schemas import with_validator
 from stepwell.engine.templates.analysis import needs_of_all
-from stepwell.engine.templates.renderer import IN_PROGRESS, TemplateRenderer
+from stepwell.engine.templates.renderer import TemplateRenderer
 
 
 def watched(work, seconds):
@@ -32,6 +34,20 @@ def watched(work, seconds):
 def test_a_slow_template_fails_for_good(source):
     with pytest.raises(TemplateError, match="limit of 30 s of processor time") as error:
         watched(lambda: TemplateRenderer({}).render(source), 0.5 if "sum" in source else 0.05)
+    assert not error.value.retry and not IN_PROGRESS
+
+
+DOUBLING = {f"d{n}": {"allOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(50)} | {"d50": {}}
+
+
+@pytest.mark.parametrize(
+    ("schema", "data"),
+    [({"$defs": DOUBLING, "$ref": "#/$defs/d0"}, 1), ({"uniqueItems": True}, [{"a": n} for n in range(30_000)])],
+    ids=["references", "unique"],
+)
+def test_a_slow_schema_fails_for_good(schema, data):
+    with pytest.raises(StepError, match="limit of 30 s of processor time") as error:
+        watched(lambda: with_validator(schema, lambda validator: validator.is_valid(data)), 0.05)
     assert not error.value.retry and not IN_PROGRESS
 
 

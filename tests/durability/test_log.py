@@ -84,6 +84,15 @@ def test_a_runs_log_ends_at_its_limit_and_each_later_attempt_says_so_once(servic
     assert b"limit of 1 MB" in found[3].text
 
 
+def test_a_run_shares_the_limit_with_the_runs_that_it_calls(services, add_run, monkeypatch):
+    monkeypatch.setattr("stepwell.store.log_text.RUN_LOG_BYTES", MB)
+    parent, chance = add_run(), random.Random(1)
+    child, sibling = add_run(parent_run_id=parent.id), add_run(parent_run_id=parent.id)
+    for run in (child, add_run(parent_run_id=child.id), parent, sibling, parent, add_run(retry_of=parent.id)):
+        write(services, run, TextEntry(1, "a", "a", 1, "stdout", 1, chance.randbytes(200_000).hex()))
+    assert [chunk.stream for chunk in rows(services, log_chunks)] == [*["stdout"] * 3, "log", "log", "stdout"]
+
+
 def test_a_batch_whose_commit_was_never_confirmed_is_stored_once(services, add_run):
     run, database = add_run(), services.database
 

@@ -58,7 +58,6 @@ def test_any_plan_compiles_to_one_valid_pipeline_with_none_of_its_prose(drawn):
         (plan(roles=[{"roleKey": "r", "hireSpec": {"title": "t", "instructions": "i", "tools": ["run"]}}]), "Extra"),
         (plan({"key": "a", "expectedOutputSchema": {"type": "wrong"}}), "not a valid JSON Schema"),
         (plan({"key": "a", "expectedOutputSchema": {"$ref": "other.json"}}), "not inside it"),
-        (plan({"key": "a", "expectedOutputSchema": {"items": {"pattern": "(a+)+$"}}}), "may not use `pattern`"),
     ],
 )
 def test_a_plan_that_breaks_a_rule_is_refused_with_its_cause(written, cause):
