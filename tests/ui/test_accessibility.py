@@ -28,7 +28,7 @@ def pages(stack):
     found = {
         "/": "By pipeline",
         "/approvals": "Move billing",
-        f"/approvals/{asked['runId']}/{asked['gateId']}": "Earlier outputs",
+        f"/approvals/{asked['runId']}/{asked['gateId']}": "What the step saw",
         f"/plans/{plan['id']}": "Do audit",
         "/runs": "Suspended",
         run: "Zoom in",

@@ -16,7 +16,7 @@ def test_counts_of_waiting_gates_say_that_there_are_more(stack, visitor):
         "More than 100"
     )
     page = visitor.open(f"/w/{inside.workspace}/runs/{run['id']}")
-    expect(page.get_by_text("others")).to_contain_text("more than 199 others")
+    expect(page.get_by_text("others")).to_contain_text("more than 197 others")
     inside.cancel(run)
 
 

@@ -71,7 +71,7 @@ def test_sign_in_launch_watch_and_approve(stack, new_visitor):
     assert (ended["templateId"], ended["startedBy"]) == (template, "admin")
     assert ended["input"] == {"version": "2.4", "urgent": True, "build": LONG, "extra": {"id": LONG}}
     assert (ended["state"]["ask"]["reason"], ended["state"]["ask"]["values"]) == ("Looks fine", {"share": 25})
-    expect(visitor.open(address).get_by_text("This is no longer waiting")).to_be_visible()
+    expect(visitor.open(address).get_by_text("Approved by admin")).to_be_visible()
 
 
 def test_a_failed_run_opens_on_its_cause_and_is_retried(stack, visitor, tmp_path):
@@ -145,7 +145,8 @@ def test_an_approver_on_a_phone_follows_a_link_signs_in_and_sends_work_back(insi
     expect(page.get_by_role("alert")).to_contain_text("Give a reason")
     page.get_by_label("Reason").fill("Shorter, please")
     visitor.button("Send back").click()
-    page.get_by_role("row").filter(has_text=re.compile(r"rounds\D+2")).get_by_role("link").click()
+    visitor.link("Next question").click()
+    visitor.button("Reject…").click()
     visitor.button("Reject").click()
     assert "rejected by maria" in inside.ended(run, "failed")["error"]
 
@@ -164,7 +165,7 @@ def test_a_plan_is_approved_in_part(inside, visitor):
         expect(page.get_by_label("Do audit")).to_have_count(0)
         parts = ok(inside.api.get(f"/plans/{plan['id']}"))["parts"]
         assert [part["key"] for part in parts if part["approved"]] == ["audit"]
-        visitor.button("Reject the plan").click()
+        visitor.button("Reject…").click()
         visitor.button("Reject").click()
         expect(page.locator(".page-header")).to_contain_text("Rejected")
 
@@ -201,6 +202,7 @@ def test_a_review_is_read_in_the_inbox_and_posted_from_there(inside, visitor, tm
         assert page.locator(".prose li").inner_text() == "major app.py:1: sub adds\nIt should subtract."
         assert github.posts() == []
         visitor.button("Approve").click()
+        visitor.link("All approvals").click()
         expect(page.get_by_text("Nothing is waiting for you")).to_be_visible()
         inside.ended({"id": verdict["publishRunId"]})
         assert github.posts() == [verdict["body"]]

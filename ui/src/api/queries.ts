@@ -1,4 +1,5 @@
 import { MutationCache, QueryCache, QueryClient, useInfiniteQuery, useMutation, useQuery } from "@tanstack/react-query";
+import { useEffect, useRef } from "react";
 import { toast } from "../components/Toasts";
 import { type Answer, ApiError, type Options, type Path, send } from "./client";
 
@@ -97,15 +98,29 @@ export function useAction<Result, Given = void>(
   change: (given: Given) => Promise<Result>,
   { done, onDone, inPlace }: Acting<Result> = {},
 ) {
-  return useMutation({
+  // A refusal often means that things have moved on, and reading them again takes away the place that was to show it.
+  const place = useRef<{ isThere: boolean; unseen?: Error }>({ isThere: true }).current;
+  const action = useMutation({
     mutationFn: change,
     onSuccess: (result) => {
       if (done) toast(done);
       onDone?.(result);
     },
     onError: (error) => {
-      if (!inPlace) toast(error.message, "bad");
+      if (inPlace && place.isThere) place.unseen = error;
+      else toast(error.message, "bad");
     },
     onSettled: () => queryClient.invalidateQueries(),
   });
+  useEffect(() => {
+    if (action.error) place.unseen = undefined;
+  }, [action.error, place]);
+  useEffect(() => {
+    place.isThere = true;
+    return () => {
+      place.isThere = false;
+      if (place.unseen) toast(place.unseen.message, "bad");
+    };
+  }, [place]);
+  return action;
 }

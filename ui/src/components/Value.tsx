@@ -2,8 +2,10 @@ import { ChevronRight } from "lucide-react";
 import { useState } from "react";
 import { asText, isCollection, toJson } from "../api/json";
 import { count, counted } from "../format";
+import { wordForWord } from "../terminal";
 import { Button, CopyButton } from "./controls";
-import { Diff, looksLikeDiff } from "./Diff";
+import { Diff } from "./Diff";
+import { looksLikeDiff } from "./diffLines";
 
 const ENTRIES_AT_ONCE = 50;
 const CHARACTERS_AT_ONCE = 5000;
@@ -26,14 +28,19 @@ export function hasEntries(value: unknown): value is Record<string, unknown> {
 const sizeOf = (value: object) => (Array.isArray(value) ? value.length : Object.keys(value).length);
 
 function Leaf({ value, bare }: { value: unknown; bare?: boolean }) {
-  const [shown, setShown] = useState(CHARACTERS_AT_ONCE);
   if (typeof value !== "string" || value === "") return <span className="literal">{toJson(value)}</span>;
+  return <LongText text={value} className={bare ? "" : "string"} />;
+}
+
+/** Text of any length, with the characters that have no shape spelt out. */
+export function LongText({ text, className = "" }: { text: string; className?: string }) {
+  const [shown, setShown] = useState(CHARACTERS_AT_ONCE);
   return (
-    <span className={bare ? "text" : "text string"}>
-      {value.slice(0, shown)}
-      {value.length > shown && (
+    <span className={`text long ${className}`}>
+      {wordForWord(text.slice(0, shown))}
+      {text.length > shown && (
         <Button small onClick={() => setShown(shown * 5)}>
-          Show more ({counted(value.length - shown, "character")} left)
+          Show more ({counted(text.length - shown, "character")} left)
         </Button>
       )}
     </span>

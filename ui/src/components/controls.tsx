@@ -73,19 +73,26 @@ type FieldProps = {
   label: string;
   help?: ReactNode;
   optional?: boolean;
-  children: (control: { id: string; "aria-describedby"?: string }) => ReactNode;
+  problem?: string;
+  children: (control: { id: string; "aria-describedby"?: string; "aria-invalid"?: true }) => ReactNode;
 };
 
 /** A label and its help around a control, which takes the props that it is given. */
-export function Field({ label, help, optional, children }: FieldProps) {
+export function Field({ label, help, optional, problem, children }: FieldProps) {
   const id = useId();
+  const notes = [problem && `${id}-problem`, help && `${id}-help`].filter(Boolean).join(" ");
   return (
     <div className="field">
       <div className="row">
         <label htmlFor={id}>{label}</label>
         {optional && <span className="muted small">optional</span>}
       </div>
-      {children({ id, "aria-describedby": help ? `${id}-help` : undefined })}
+      {children({ id, "aria-describedby": notes || undefined, ...(problem && { "aria-invalid": true }) })}
+      {problem && (
+        <p id={`${id}-problem`} role="alert" className="small urgent">
+          {problem}
+        </p>
+      )}
       {help && (
         <p id={`${id}-help`} className="muted small">
           {help}

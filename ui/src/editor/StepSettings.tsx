@@ -40,6 +40,14 @@ const HELP_OF_BODY: Record<string, Record<string, string>> = {
   "conversation.promptAgent": SESSION,
   "team.dispatch": SESSION,
   "flow.forEach": SESSION,
+  "human.gate": {
+    approvers: "A list of email addresses, group:NAME and names of tokens. Not set, any approver may decide.",
+    show: "What the approver reads below the question. Each entry has a title and one thing to show.",
+    quorum: "How many must approve. One rejection decides.",
+    selfApproval: "If false, whoever started the run may not decide.",
+    notify: "A list of email addresses, group:NAME and slack:#channel.",
+    remindAfter: "Tells them again after this long, as in 30m or 4h.",
+  },
   "pipeline.bashScript": {
     sandbox:
       "Not set, it is confined where that is needed. True always confines it. False never does, and is the owner's to say.",

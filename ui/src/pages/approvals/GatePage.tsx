@@ -1,151 +1,183 @@
 import "./approvals.css";
-import { Check, CheckCheck, Code, Undo2, X } from "lucide-react";
-import { useRef, useState } from "react";
-import { Link, useLocation } from "wouter";
-import { api, type Schemas } from "../../api/client";
-import { LIST, useAction, useAll, useGet } from "../../api/queries";
-import { Button, Field, IconButton, LinkButton } from "../../components/controls";
-import { InputFields, type Typed, valuesOf } from "../../components/InputFields";
-import { Empty, Facts, Loaded, Notice, Page, Refusal, Section } from "../../components/layout";
-import { Markdown } from "../../components/Markdown";
-import { toast } from "../../components/Toasts";
+import { ArrowRight, Ban, Clock } from "lucide-react";
+import { useEffect, useRef } from "react";
+import { Link } from "wouter";
+import { api } from "../../api/client";
+import { LIST, LIVE, useAction, useGet } from "../../api/queries";
+import { LinkButton } from "../../components/controls";
+import { Facts, Loaded, Notice, Page, Refusal, Section } from "../../components/layout";
+import { isOpen, Tag } from "../../components/Status";
 import { TimeLeft, When } from "../../components/time";
-import { hasEntries, Value } from "../../components/Value";
 import { costAndTokens } from "../../cost";
-import { shortId } from "../../format";
-import type { PipelineInput } from "../../graph/definition";
+import { capitalised, shortId } from "../../format";
 import { at } from "../../shell/address";
-import { useCaller, useMay } from "../../shell/session";
-
-type Gate = Schemas["GateView"];
-type Verdict = Schemas["Decision"]["decision"];
-
-const SAID: Record<Verdict, string> = { approved: "Approved", rejected: "Rejected", returned: "Sent back" };
+import { type Decision, DecisionForm, type GateDraft } from "./DecisionForm";
+import { useDraft } from "./drafts";
+import { Changes, Prose, Shown, StepValues } from "./Shown";
+import { EarlierRounds, FormValues, Vote, Votes } from "./Votes";
+import { type Gate, gateAddress, progressOf } from "./waiting";
 
 /** The address names one opening of a gate, so an old link can never decide a later question. */
 export function GatePage({ params: { runId, gateId } }: { params: { runId: string; gateId: string } }) {
-  const gates = useAll("/gates", { query: { runId } }, { every: LIST });
-  const run = useGet("/runs/{id}", { path: { id: runId } }).data;
-  const gate = gates.data?.find((gate) => gate.gateId === gateId);
+  const outline = useGet(
+    "/runs/{id}/outline",
+    { path: { id: runId } },
+    { every: ({ status }) => isOpen(status) && LIST },
+  );
+  const isRunOpen = !outline.data || isOpen(outline.data.status);
+  const query = useGet(
+    "/gates/{gateId}",
+    { path: { gateId } },
+    { every: ({ status, nextGateId }) => (status === "waiting" || (isRunOpen && !nextGateId)) && 2 * LIVE },
+  );
+  const gate = query.data;
+  const isWaiting = gate?.status === "waiting";
   const facts = gate && {
     Step: gate.path,
-    Run: <Link href={at`/runs/${runId}`}>{shortId(runId)}</Link>,
+    Run: <Link href={at`/runs/${gate.runId}`}>{shortId(gate.runId)}</Link>,
     Asked: <When at={gate.openedAt} />,
-    Deadline: gate.expiresAt && <TimeLeft until={gate.expiresAt} />,
+    Deadline: isWaiting && gate.expiresAt && <TimeLeft until={gate.expiresAt} />,
     For: gate.approvers?.join(", "),
-    "Cost so far": run && costAndTokens(run),
+    "Cost so far": isWaiting && outline.data && costAndTokens(outline.data),
   };
   return (
     <Page
-      title={run?.templateName ?? "Approval"}
+      title={gate?.templateName ?? "Approval"}
       width="narrow"
       back={["Approvals", "/approvals"]}
+      badge={
+        gate && (
+          <>
+            <Tag tone={isWaiting ? "wait" : "plain"}>{capitalised(gate.status)}</Tag>
+            {progressOf(gate).map((text) => (
+              <Tag key={text}>{text}</Tag>
+            ))}
+          </>
+        )
+      }
       lead={facts && <Facts of={facts} />}
     >
-      <Loaded query={gates}>
-        {() =>
-          gate ? (
-            <>
-              <Question text={gate.prompt} />
-              <DecisionForm gate={gate} />
-              {hasEntries(run?.state) && (
-                <Section title="Earlier outputs">
-                  <Value value={run.state} />
-                </Section>
-              )}
-              {hasEntries(run?.input) && (
-                <Section title="The run's input">
-                  <Value value={run.input} />
-                </Section>
-              )}
-            </>
-          ) : (
-            <Empty
-              icon={CheckCheck}
-              title="This is no longer waiting"
-              action={<LinkButton href={at`/runs/${runId}`}>See the run</LinkButton>}
-            >
-              It has been decided, its time ran out, or its run has ended.
-            </Empty>
-          )
-        }
-      </Loaded>
+      <Loaded query={query}>{(gate) => <Opening gate={gate} />}</Loaded>
     </Page>
   );
 }
 
-/** Markdown can swallow characters that matter, such as the stars of a glob, so the text as written is a click away. */
-function Question({ text }: { text: string }) {
-  const [isRaw, setRaw] = useState(false);
+function Opening({ gate }: { gate: Gate }) {
+  const { gateId, runId, stepId } = gate;
+  const kept = useDraft<GateDraft>(`gate ${gateId}`, { typed: [], reason: "" });
+  const decide = useAction(
+    (decision: Decision) =>
+      api.post("/runs/{id}/gates/{stepId}", { path: { id: runId, stepId }, body: { ...decision, gateId } }),
+    { inPlace: true, onDone: kept.forget },
+  );
+  const hasVoted = gate.votes.some((vote) => vote.mine);
+  const mayDecide = gate.status === "waiting" && !gate.whyNot;
+
+  // The form is far down on a phone. When it goes, what became of the gate must come into sight.
+  const news = useRef<HTMLDivElement>(null);
+  const hadForm = useRef(mayDecide);
+  useEffect(() => {
+    if (hadForm.current && !mayDecide) {
+      scrollTo(0, 0);
+      news.current?.focus({ preventScroll: true });
+    }
+    hadForm.current = mayDecide;
+  }, [mayDecide]);
+  const refusal = useRef<HTMLDivElement>(null);
+  useEffect(() => {
+    if (decide.error) refusal.current?.scrollIntoView({ block: "center" });
+  }, [decide.error]);
+
+  const values = gate.outcome?.values ?? (mayDecide ? null : gate.fixedValues);
   return (
-    <div className="card padded question">
-      <IconButton icon={Code} label="Show the text as written" aria-pressed={isRaw} onClick={() => setRaw(!isRaw)} />
-      {isRaw ? <pre className="mono text">{text}</pre> : <Markdown text={text} />}
-    </div>
+    <>
+      {!mayDecide && (
+        <div ref={news} tabIndex={-1} className="stack standing" role="status">
+          <Refusal error={decide.error} />
+          <Standing gate={gate} isOwn={hasVoted && !decide.error} />
+          {(gate.status !== "waiting" || hasVoted) && <Onward gate={gate} />}
+        </div>
+      )}
+      {gate.item && (
+        <p className="gate-item text">
+          <span className="muted">Item</span> {gate.item}
+        </p>
+      )}
+      <Prose markdown={gate.promptMarkdown} written={gate.prompt} />
+      {gate.show.map((shown, place) => (
+        <Shown key={place} {...shown} />
+      ))}
+      {!gate.show.length && <StepValues gate={gate} />}
+      <EarlierRounds gate={gate} />
+      <Changes gate={gate} />
+      <Votes gate={gate} />
+      {values && gate.form.length > 0 && (
+        <Section title="The form's values">
+          <div className="card padded">
+            <FormValues gate={gate} values={values} />
+          </div>
+        </Section>
+      )}
+      {mayDecide && decide.error && (
+        <div ref={refusal}>
+          <Refusal error={decide.error} />
+        </div>
+      )}
+      {mayDecide && <DecisionForm gate={gate} kept={kept} isPending={decide.isPending} onDecide={decide.mutate} />}
+      {gate.show.length > 0 && <StepValues gate={gate} />}
+    </>
   );
 }
 
-function DecisionForm({ gate }: { gate: Gate }) {
-  const [, navigate] = useLocation();
-  const [typed, setTyped] = useState<Typed>(new Map());
-  const [reason, setReason] = useState("");
-  const form = useRef<HTMLFormElement>(null);
-  const inputs = gate.form as PipelineInput[];
-  const { name, role } = useCaller();
-  const decide = useAction(
-    async (decision: Verdict) => {
-      if (decision === "returned" && !reason.trim())
-        throw new Error("Give a reason, so that the next round knows what to change.");
-      const body = { decision, gateId: gate.gateId, reason: reason.trim() || null, values: valuesOf(inputs, typed) };
-      await api.post("/runs/{id}/gates/{stepId}", { path: { id: gate.runId, stepId: gate.stepId }, body });
-      return decision;
-    },
-    {
-      inPlace: true,
-      onDone: (decision) => {
-        toast(SAID[decision]);
-        navigate("/approvals");
-      },
-    },
-  );
-  if (!useMay("decide"))
+/** A green tick is only for an approval that decided, and that the reader gave. */
+function Standing({ gate, isOwn }: { gate: Gate; isOwn: boolean }) {
+  const { status, outcome, approvals, quorum } = gate;
+  if (outcome)
     return (
-      <Notice>
-        You are signed in as {name}, whose role ({role}) may not decide gates.
+      <Notice tone={isOwn && outcome.decision === "approved" ? "good" : "plain"}>
+        <Vote vote={outcome} />
       </Notice>
     );
-  // Enter in a field must not decide, so no button submits.
+  if (status === "expired")
+    return (
+      <Notice icon={Clock}>
+        <strong>Its time ran out</strong> {gate.expiresAt && <When at={gate.expiresAt} />}, before it was decided.
+      </Notice>
+    );
+  if (status === "cancelled")
+    return (
+      <Notice icon={Ban}>
+        <strong>It was cancelled</strong> before it was decided: its step or its run was stopped.
+      </Notice>
+    );
+  if (gate.votes.some((vote) => vote.mine))
+    return (
+      <Notice tone="wait" icon={Clock}>
+        <strong>Your approval is recorded, but the gate is not decided.</strong> It has {approvals} of the {quorum}{" "}
+        approvals that it needs.
+      </Notice>
+    );
   return (
-    <form
-      ref={form}
-      className="card padded stack"
-      aria-label="Your decision"
-      onSubmit={(event) => event.preventDefault()}
-    >
-      <InputFields inputs={inputs} typed={typed} onChange={setTyped} />
-      <Field label="Reason" optional>
-        {(control) => (
-          <textarea rows={2} value={reason} onChange={({ target }) => setReason(target.value)} {...control} />
-        )}
-      </Field>
-      <Refusal error={decide.error} />
-      <fieldset className="row wrap decisions" disabled={decide.isPending}>
-        <Button
+    <Notice tone="wait">
+      <strong>You cannot decide this.</strong> {gate.whyNot}
+    </Notice>
+  );
+}
+
+function Onward({ gate: { runId, nextRunId, nextGateId } }: { gate: Gate }) {
+  return (
+    <div className="row wrap">
+      {nextGateId && (
+        <LinkButton
           variant="primary"
-          icon={Check}
-          onClick={() => form.current?.reportValidity() && decide.mutate("approved")}
+          icon={ArrowRight}
+          href={gateAddress({ runId: nextRunId ?? runId, gateId: nextGateId })}
         >
-          Approve
-        </Button>
-        {gate.mayReturn && (
-          <Button icon={Undo2} onClick={() => decide.mutate("returned")}>
-            Send back
-          </Button>
-        )}
-        <Button variant="danger" icon={X} onClick={() => decide.mutate("rejected")}>
-          Reject
-        </Button>
-      </fieldset>
-    </form>
+          Next question
+        </LinkButton>
+      )}
+      <LinkButton href={at`/runs/${runId}`}>See the run</LinkButton>
+      <LinkButton href="/approvals">All approvals</LinkButton>
+    </div>
   );
 }

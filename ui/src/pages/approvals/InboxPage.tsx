@@ -1,47 +1,69 @@
 import { Inbox } from "lucide-react";
+import { useEffect } from "react";
 import { Link } from "wouter";
 import { Empty, Loaded, More, Page, Section } from "../../components/layout";
 import { Status } from "../../components/Status";
 import { Table } from "../../components/Table";
 import { TimeLeft, When } from "../../components/time";
 import { at } from "../../shell/address";
-import { gateAddress, headline, useWaiting } from "./waiting";
+import { useMay } from "../../shell/session";
+import "./approvals.css";
+import { gateAddress, headline, type ListedGate, progressOf, useWaiting } from "./waiting";
+
+const MOST_SEARCHED = 1000;
+
+function Gates({ label, gates }: { label: string; gates: ListedGate[] }) {
+  return (
+    <Table
+      label={label}
+      rows={gates}
+      keyOf={(gate) => gate.gateId}
+      columns={[
+        {
+          name: "Question",
+          look: "main",
+          cell: (gate) => (
+            <>
+              <Link href={gateAddress(gate)} className="row-link two-lines">
+                {headline(gate.prompt) || gate.path}
+              </Link>
+              {gate.item && <div className="gate-about">{gate.item}</div>}
+              <div className="muted small gate-about">
+                {[gate.templateName, gate.path, ...progressOf(gate)].join(" · ")}
+              </div>
+              {gate.whyNot && <div className="muted small gate-about">{gate.whyNot}</div>}
+            </>
+          ),
+        },
+        { name: "For", look: "extra muted", cell: (gate) => gate.approvers?.join(", ") ?? "Any approver" },
+        { name: "Asked", look: "extra end muted", cell: (gate) => <When at={gate.openedAt} /> },
+        {
+          name: "Deadline",
+          look: "end muted",
+          cell: (gate) => (gate.expiresAt ? <TimeLeft until={gate.expiresAt} /> : "None"),
+        },
+      ]}
+    />
+  );
+}
 
 export function InboxPage() {
   const { gates, plans, total } = useWaiting();
+  const own = gates.data?.filter((gate) => !gate.whyNot) ?? [];
+  const others = gates.data?.filter((gate) => gate.whyNot) ?? [];
+  // Pages come oldest first, so the reader's own gates may lie behind other people's.
+  const isSearching =
+    useMay("decide") && gates.hasNextPage && own.length < others.length && others.length < MOST_SEARCHED;
+  const { isFetching, isError, fetchNextPage } = gates;
+  useEffect(() => {
+    if (isSearching && !isFetching && !isError) void fetchNextPage();
+  }, [isSearching, isFetching, isError, fetchNextPage]);
   return (
     <Page title="Approvals" lead="What is waiting for a person.">
       <Loaded query={gates}>
-        {(items) =>
-          items.length ? (
-            <Table
-              label="Gates"
-              rows={items}
-              keyOf={(gate) => gate.gateId}
-              columns={[
-                {
-                  name: "Question",
-                  look: "main",
-                  cell: (gate) => (
-                    <>
-                      <Link href={gateAddress(gate)} className="row-link two-lines">
-                        {headline(gate.prompt) || gate.path}
-                      </Link>
-                      <div className="muted small">
-                        {gate.templateId} · {gate.path}
-                      </div>
-                    </>
-                  ),
-                },
-                { name: "For", look: "extra muted", cell: (gate) => gate.approvers?.join(", ") ?? "Any approver" },
-                { name: "Asked", look: "extra end muted", cell: (gate) => <When at={gate.openedAt} /> },
-                {
-                  name: "Deadline",
-                  look: "end muted",
-                  cell: (gate) => (gate.expiresAt ? <TimeLeft until={gate.expiresAt} /> : "None"),
-                },
-              ]}
-            />
+        {() =>
+          own.length ? (
+            <Gates label="Gates" gates={own} />
           ) : (
             !total &&
             plans.data && (
@@ -53,7 +75,7 @@ export function InboxPage() {
           )
         }
       </Loaded>
-      <More query={gates} />
+      {!others.length && <More query={gates} />}
       {!!plans.data?.length && (
         <Section title="Plans">
           <Table
@@ -78,6 +100,12 @@ export function InboxPage() {
             ]}
           />
           <More query={plans} />
+        </Section>
+      )}
+      {others.length > 0 && (
+        <Section title="Waiting for others">
+          <Gates label="Gates for others" gates={others} />
+          <More query={gates}>Show more, which may be yours</More>
         </Section>
       )}
     </Page>

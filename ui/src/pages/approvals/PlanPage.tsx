@@ -1,23 +1,26 @@
-import { Check, X } from "lucide-react";
-import { useState } from "react";
+import { Check } from "lucide-react";
 import { Link } from "wouter";
-import { api, type Schemas } from "../../api/client";
+import { ApiError, api, type Schemas } from "../../api/client";
 import { toJson } from "../../api/json";
 import { LIST, useAction, useGet } from "../../api/queries";
-import { Button, TextField } from "../../components/controls";
-import { FormDialog } from "../../components/Dialog";
-import { Facts, Loaded, Notice, Page, Refusal, Section } from "../../components/layout";
+import { Button } from "../../components/controls";
+import { Facts, Loaded, Notice, Page, Section } from "../../components/layout";
 import { Markdown } from "../../components/Markdown";
 import { Status, Tag } from "../../components/Status";
+import { toast } from "../../components/Toasts";
 import { When } from "../../components/time";
 import { Value } from "../../components/Value";
-import { counted, dollars, shortId } from "../../format";
+import { counted, dollars, listed, shortId } from "../../format";
 import { at } from "../../shell/address";
-import { useMay } from "../../shell/session";
+import { useCaller, useMay } from "../../shell/session";
 import "./approvals.css";
+import { useDraft } from "./drafts";
+import { Rejecting } from "./Rejecting";
 
 type Plan = Schemas["PlanView"];
 type Proposal = Schemas["Proposal"];
+
+const isConflict = (error: Error) => error instanceof ApiError && error.status === 409;
 
 export function PlanPage({ params: { id } }: { params: { id: string } }) {
   const query = useGet("/plans/{id}", { path: { id } }, { every: (plan) => !plan.finishedAt && LIST });
@@ -29,6 +32,7 @@ export function PlanPage({ params: { id } }: { params: { id: string } }) {
         <When at={plan.proposedAt} /> by {plan.proposedBy}
       </>
     ),
+    "Approved by": listed(plan.approvals.map(({ by }) => by)),
     Budget: budget ? dollars(budget.maxUsd) : "none",
     Space: plan.space && `${plan.space.id} (${plan.space.mode} mode)`,
     Run: plan.runId && <Link href={at`/runs/${plan.runId}`}>{shortId(plan.runId)}</Link>,
@@ -61,8 +65,14 @@ function AnswerSchema({ of }: { of: unknown }) {
 /** What agents will be told is shown as plain text, so that no Markdown can hide a word of it. */
 function PlanBody({ plan, proposal }: { plan: Plan; proposal: Proposal }) {
   const phases = { Research: proposal.research, Discussion: proposal.discussion, Synthesis: proposal.synthesis };
+  const { name, role } = useCaller();
   return (
     <>
+      {!useMay("decide") && plan.awaitsApproval && (
+        <Notice tone="wait">
+          <strong>You cannot decide this.</strong> You are {name}, with the role {role}, which may not decide plans.
+        </Notice>
+      )}
       {plan.reason && <Notice tone={plan.status === "failed" ? "bad" : "plain"}>{plan.reason}</Notice>}
       <p className="card padded text plan-goal">{plan.goal}</p>
       {plan.deliverable != null && (
@@ -123,15 +133,26 @@ function PlanBody({ plan, proposal }: { plan: Plan; proposal: Proposal }) {
 function Parts({ plan, parts }: { plan: Plan; parts: Proposal["subTickets"] }) {
   const path = { id: plan.id };
   const states = new Map(plan.parts.map((part) => [part.key, part]));
+  const me = useCaller();
   const canDecide = useMay("decide") && plan.awaitsApproval;
-  const [leftOut, setLeftOut] = useState(new Set<string>());
-  const [rejecting, setRejecting] = useState(false);
+  const { draft, change, forget } = useDraft(`plan ${plan.id}`, { leftOut: [] as string[], reason: "" });
+  const leftOut = new Set(draft.leftOut);
   const open = plan.parts.filter((part) => !part.approved).map((part) => part.key);
   const chosen = open.filter((key) => !leftOut.has(key));
-  const approve = useAction(() => api.post("/plans/{id}/approve", { path, body: { parts: chosen } }), {
-    done: "Approved",
-    inPlace: true,
-  });
+  // The server takes a decision that has been made already as done, though it records nothing.
+  const approve = async () => {
+    const { approvals } = await api.post("/plans/{id}/approve", { path, body: { parts: chosen } });
+    const given = approvals.filter(({ parts }) => parts.some((key) => chosen.includes(key)));
+    if (given.some(({ by }) => by === me.name)) return toast("Approved");
+    throw new Error(`Your approval was not recorded: ${listed(given.map(({ by }) => by))} approved first.`);
+  };
+  const reject = async () => {
+    const { reason } = await api.post("/plans/{id}/reject", { path, body: { reason: draft.reason.trim() || null } });
+    if (!`${reason}:`.startsWith(`rejected by ${me.name}:`))
+      throw new Error(`Your rejection was not recorded: the plan was already ${reason}`);
+    forget();
+  };
+  const decide = useAction((decision: () => Promise<void>) => decision(), { inPlace: true });
   /** Choosing a part chooses what it needs, and leaving one out leaves out what needs it. */
   const choose = (key: string, wanted: boolean) => {
     const reached = new Set([key]);
@@ -141,7 +162,7 @@ function Parts({ plan, parts }: { plan: Plan; parts: Proposal["subTickets"] }) {
         if (!wanted && part.dependsOn?.includes(one)) reached.add(part.key);
       }
     }
-    setLeftOut(new Set(open.filter((other) => (reached.has(other) ? !wanted : leftOut.has(other)))));
+    change({ leftOut: open.filter((other) => (reached.has(other) ? !wanted : leftOut.has(other))) });
   };
   return (
     <Section title="Parts">
@@ -179,36 +200,37 @@ function Parts({ plan, parts }: { plan: Plan; parts: Proposal["subTickets"] }) {
           );
         })}
       </ul>
-      <Refusal error={approve.error} />
-      {canDecide && (
-        <div className="row wrap decisions">
-          <Button
-            variant="primary"
-            icon={Check}
-            disabled={!chosen.length || approve.isPending}
-            onClick={() => approve.mutate()}
-          >
-            Approve {counted(chosen.length, "part")}
-          </Button>
-          <Button variant="danger" icon={X} onClick={() => setRejecting(true)}>
-            Reject the plan
-          </Button>
-          {chosen.length < open.length && (
-            <span className="muted small">The others wait, and can be approved later.</span>
-          )}
-        </div>
+      {decide.error && (
+        <Notice tone="bad">
+          {isConflict(decide.error) && "Your decision was not recorded. "}
+          {decide.error.message} {isConflict(decide.error) && plan.reason && `(${plan.reason})`}
+        </Notice>
       )}
-      {rejecting && (
-        <FormDialog
-          title="Reject this plan?"
-          verb="Reject"
-          danger
-          submit={(text) => api.post("/plans/{id}/reject", { path, body: { reason: text("reason") || null } })}
-          onClose={() => setRejecting(false)}
-        >
-          {plan.runId && <p className="muted">Its run is cancelled, with any parts that are under way.</p>}
-          <TextField label="Reason" name="reason" optional />
-        </FormDialog>
+      {canDecide && (
+        <>
+          <div className="row wrap decisions">
+            <Button
+              variant="primary"
+              icon={Check}
+              disabled={!chosen.length || decide.isPending}
+              onClick={() => decide.mutate(approve)}
+            >
+              Approve {counted(chosen.length, "part")}
+            </Button>
+            {chosen.length < open.length && (
+              <span className="muted small">The others wait, and can be approved later.</span>
+            )}
+          </div>
+          <Rejecting
+            what="this plan"
+            reason={draft.reason}
+            onReason={(reason) => change({ reason })}
+            onReject={() => decide.mutate(reject)}
+            disabled={decide.isPending}
+          >
+            It cannot be undone.{plan.runId && " Its run is cancelled, with any parts that are under way."}
+          </Rejecting>
+        </>
       )}
     </Section>
   );

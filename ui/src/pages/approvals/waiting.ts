@@ -2,6 +2,9 @@ import type { Schemas } from "../../api/client";
 import { LIST, usePages } from "../../api/queries";
 import { at } from "../../shell/address";
 
+export type Gate = Schemas["GateDetail"];
+export type ListedGate = Schemas["GateView"];
+
 /** What waits for a person. With `more`, there is more than `total`. */
 export function useWaiting() {
   const gates = usePages("/gates", { query: { limit: 100 } }, { every: LIST });
@@ -10,7 +13,14 @@ export function useWaiting() {
   return { gates, plans, total, more: gates.hasNextPage || plans.hasNextPage };
 }
 
-export const gateAddress = (gate: Schemas["GateView"]) => at`/approvals/${gate.runId}/${gate.gateId}`;
+export const gateAddress = (gate: { runId: string; gateId: string }) => at`/approvals/${gate.runId}/${gate.gateId}`;
+
+export function progressOf({ round, quorum, approvals }: ListedGate): string[] {
+  return [
+    ...(round ? [`Round ${round.number} of ${round.max}`] : []),
+    ...(quorum > 1 ? [`${approvals} of ${quorum} approvals`] : []),
+  ];
+}
 
 /** The first line of some Markdown, without its heading's mark, bold or code quotes. */
 export function headline(markdown: string): string {

@@ -5,7 +5,7 @@ import { LIVE, usePages } from "../../api/queries";
 import { Diff } from "../../components/Diff";
 import { Loaded, More, Scroller } from "../../components/layout";
 import "./log.css";
-import { asPrinted, wordForWord } from "./terminal";
+import { asPrinted, wordForWord } from "../../terminal";
 
 type Chunk = Schemas["LogChunk"];
 
@@ -38,7 +38,7 @@ function passages(chunks: Chunk[], isAgent: Props["isAgent"]) {
 
 const Passage = memo(({ part, text }: { part: Part; text: string }) =>
   part === "diff" ? (
-    <Diff text={wordForWord(text)} />
+    <Diff text={text} />
   ) : (
     <pre className={`text ${part}`}>{part === "command" ? wordForWord(text) : asPrinted(text)}</pre>
   ),

@@ -1,17 +1,15 @@
-import { Inbox } from "lucide-react";
 import { Link } from "wouter";
 import type { Schemas } from "../../api/client";
 import { LIVE, useGet } from "../../api/queries";
-import { Button, LinkButton, Tabs } from "../../components/controls";
+import { Button, Tabs } from "../../components/controls";
 import { Facts, Loaded, Notice, Page, Scroller, Section } from "../../components/layout";
 import { isOpen, Status, Tag } from "../../components/Status";
-import { Elapsed, TimeLeft, When } from "../../components/time";
+import { Elapsed, When } from "../../components/time";
 import { Value } from "../../components/Value";
 import { costAndTokens } from "../../cost";
-import { counted, listed, shortId } from "../../format";
+import { listed, shortId } from "../../format";
 import { type Definition, stepsOf } from "../../graph/definition";
 import { at, useQueryString } from "../../shell/address";
-import { gateAddress, headline } from "../approvals/waiting";
 import { Artifacts } from "./Artifacts";
 import { asksAnAgent, Log } from "./Log";
 import { type Place, useRun } from "./live";
@@ -21,6 +19,7 @@ import { startedBy } from "./RunsTable";
 import "./runs.css";
 import { StepPanel } from "./StepPanel";
 import { Timeline } from "./Timeline";
+import { WaitingGates } from "./WaitingGates";
 
 type Run = Schemas["RunOutline"];
 
@@ -133,7 +132,7 @@ function RunBody({ run, definition }: { run: Run; definition?: Definition }) {
           <span className="run-error">{run.error}</span>
         </Notice>
       )}
-      {isOpen(run.status) && <WaitingGates run={run} />}
+      {isOpen(run.status) && <WaitingGates runId={run.id} />}
       <div className="card run">
         <div className="run-main">
           <Tabs label="Views of the run" options={VIEWS} value={view} onChange={(view) => change({ view })} />
@@ -172,32 +171,6 @@ function RunLog({ run, definition }: { run: Run; definition?: Definition }) {
     ...run.nodes.flatMap((node) => (node.tokens ? node.stepId : [])),
   ]);
   return <Log runId={run.id} live={isOpen(run.status)} isAgent={(stepId) => agents.has(stepId)} />;
-}
-
-function WaitingGates({ run }: { run: Run }) {
-  const page = useGet("/gates", { query: { runId: run.id } }, { every: LIVE }).data;
-  const gates = page?.items ?? [];
-  const [gate] = gates;
-  if (!gate) return null;
-  const review = (
-    <LinkButton small variant="primary" href={gateAddress(gate)}>
-      Review
-    </LinkButton>
-  );
-  return (
-    <Notice tone="wait" icon={Inbox} action={review}>
-      <strong>Waiting for approval.</strong> {headline(gate.prompt)}
-      <span className="muted">
-        {gates.length > 1 && ` · and ${page?.next ? "more than " : ""}${counted(gates.length - 1, "other")}`}
-        {gate.expiresAt && (
-          <>
-            {" · "}
-            <TimeLeft until={gate.expiresAt} />
-          </>
-        )}
-      </span>
-    </Notice>
-  );
 }
 
 function RunData({ run }: { run: Run }) {

@@ -8,7 +8,7 @@ import { FormDialog } from "../../components/Dialog";
 import { Loaded, Notice } from "../../components/layout";
 import { listed } from "../../format";
 import { useMay } from "../../shell/session";
-import { wordForWord } from "../runs/terminal";
+import { wordForWord } from "../../terminal";
 
 type Version = Schemas["VersionView"];
 

@@ -1,0 +1,80 @@
+/** From what a form shows to what it sends. */
+import { asText, parseJson, toJson } from "../api/json";
+import type { PipelineInput } from "../graph/definition";
+
+/** What has been typed, by key. A field that is not here has not been touched. */
+export type Typed = Map<string, string>;
+
+const NUMBER = /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i;
+
+const textOf = (input: PipelineInput, value: unknown) =>
+  value == null ? "" : input.type === "json" ? toJson(value, 2) : asText(value);
+
+const folded = (text: string) => text.trim().toLowerCase();
+const isText = ({ type = "text" }: PipelineInput) => ["text", "multiline", "repo"].includes(type);
+const named = (input: PipelineInput) => `“${input.label ?? input.key}”`;
+
+/** A default may be spelt in any way that the server takes, and the control must show what the server will use. */
+function defaultOf(input: PipelineInput): string {
+  const text = textOf(input, input.default);
+  if (input.type === "boolean") return String(["true", "yes", "on", "1"].includes(folded(text)));
+  const options = input.options?.map((option) => asText(option)) ?? [];
+  return options.includes(text) ? text : (options.find((option) => folded(option) === folded(text)) ?? text);
+}
+
+export const shownIn = (input: PipelineInput, typed: Typed) => typed.get(input.key) ?? defaultOf(input);
+
+export function typedFrom(inputs: PipelineInput[], values: Record<string, unknown>): Typed {
+  const given = inputs.filter((input) => Object.hasOwn(values, input.key));
+  return new Map(given.map((input) => [input.key, textOf(input, values[input.key])]));
+}
+
+/** Null if it is empty. A number stays as typed: the server reads it by its declared type, and so no digit is lost. */
+function read(input: PipelineInput, text: string): unknown {
+  if (input.type === "boolean") return text === "true";
+  if (input.type === "select") return text || null;
+  // Later steps count on a text that has a default being there, so emptied it is still text.
+  if (isText(input) && (text || input.default != null)) return text;
+  if (!text.trim()) return null;
+  if (input.type === "number" && !NUMBER.test(text.trim()))
+    throw new Error(`${named(input)} must be a number such as 1200 or 0.5.`);
+  try {
+    return input.type === "json" ? parseJson(text) : text;
+  } catch (error) {
+    throw new Error(`${named(input)} must be JSON: ${(error as Error).message}`);
+  }
+}
+
+/** A run's input. It cannot lack what has a default, so such a field may not be left empty. */
+export function valuesOf(inputs: PipelineInput[], typed: Typed): Record<string, unknown> {
+  const values = inputs.flatMap((input): [string, unknown][] => {
+    if (!typed.has(input.key) && input.default != null) return [];
+    const text = shownIn(input, typed);
+    const value = read(input, text);
+    if (!text.trim() && input.required && input.default == null) throw new Error(`${named(input)} is required.`);
+    if (value !== null || text.trim()) return [[input.key, value]];
+    if (input.default == null) return [];
+    if (input.type === "json") return [[input.key, null]];
+    throw new Error(`${named(input)} cannot be empty: the run would take its default, ${defaultOf(input)}.`);
+  });
+  return Object.fromEntries(values);
+}
+
+/** Every field of a gate's form as it is shown, and what is wrong with it, by key. A faulty field is sent empty. */
+export function answersOf(inputs: PipelineInput[], typed: Typed, { approving }: { approving: boolean }) {
+  const problems = new Map<string, string>();
+  const values = inputs.map((input): [string, unknown] => {
+    const text = shownIn(input, typed);
+    try {
+      const value = read(input, text);
+      if (approving && input.required && input.type === "boolean" && !value)
+        problems.set(input.key, `${named(input)} must be switched on.`);
+      if (approving && input.required && !text.trim()) problems.set(input.key, `${named(input)} is required.`);
+      return [input.key, value];
+    } catch (error) {
+      problems.set(input.key, (error as Error).message);
+      return [input.key, null];
+    }
+  });
+  return { values: Object.fromEntries(values), problems };
+}
