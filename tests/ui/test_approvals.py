@@ -178,7 +178,7 @@ def test_what_is_large_is_drawn_in_parts_and_all_of_it_can_be_reached(inside, vi
     files = (f"--- a/f{n}\n+++ b/f{n}\n@@ -0,0 +1,100 @@\n" + f"+in {n}\n" * 100 for n in range(120))
     show = [{"title": "Rows", "table": "{{ rows }}"}, {"title": "Patch", "diff": "{{ patch }}"}]
     data = put("patch", "".join(files)), put("rows", [{"n": n} for n in range(250)])
-    ask(visitor, inside, *data, script("huge", "yes | head -c 900000; echo", parse="text"), gate("ask", {"show": show}))
+    ask(visitor, inside, *data, put("huge", "y" * 300_000), gate("ask", {"show": show}))
     page = visitor.page
     expect(section(page, "Patch")).to_contain_text("120 files, +12,000")
     expect(section(page, "Patch").locator(".added")).to_have_count(1000)
@@ -188,7 +188,7 @@ def test_what_is_large_is_drawn_in_parts_and_all_of_it_can_be_reached(inside, vi
     visitor.button("Show more (150 rows left)").click()
     expect(section(page, "Rows").get_by_role("cell").last).to_have_text("249")
     visitor.button("Load huge").click()
-    expect(page.get_by_role("button", name=re.compile(r"89\d,\d+ characters left"))).to_be_visible()
+    expect(visitor.button("Show more (295,000 characters left)")).to_be_visible()
 
 
 def test_what_the_form_shows_is_what_is_sent(inside, phone):
@@ -318,13 +318,13 @@ def test_under_a_quorum_nobody_approves_values_that_they_were_not_shown(inside, 
 
 
 def test_a_refusal_is_said_though_its_place_on_the_page_has_gone(inside, visitor):
-    page = visitor.open(f"/w/{inside.workspace}/settings/tokens")
     new_token(inside, "sam", "viewer")
-    page.reload()
+    page = visitor.open(f"/w/{inside.workspace}/settings/tokens")
     visitor.button("Revoke sam").click()
     page.route("**/tokens/sam", lambda route: (ok(inside.api.delete("/tokens/sam")), route.continue_()))
     visitor.button("Revoke").click()
-    expect(page.locator(".toast[data-tone=bad], [role=alert]")).to_contain_text("sam")
+    expect(page.get_by_text("No tokens yet")).to_be_visible()
+    expect(page.locator(".toast[data-tone=bad]")).to_contain_text("sam")
 
 
 @pytest.mark.parametrize("first", ["approve", "reject"])

@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from support.browser import PHONE
 from support.stack import ok
+from support.waiting import wait_for
 
 TIDY = """\
 # Tidies up.
@@ -338,3 +339,26 @@ def test_a_session_and_a_scripts_sandbox_are_set_and_unset_stays_unset(visitor):
         {"prompt": "Go.", "session": "continue"},
         {"script": "make", "allowHosts": ["defaults", "github.com"]},
     ]
+
+
+def test_a_gates_settings_are_offered_and_kept(visitor):
+    written = "prompt: Go on? # asked once\n      show: [{table: '{{ [{\"a\": mb}] }}', columns: [a]}]"
+    editing = Editing(visitor, TIDY.replace("prompt: Go on? # asked once", written))
+    editing.select("ask")
+    editing.press("Add to show")
+    editing.fill("Diff", "{{ mb }}")
+    expect(editing.settings.get_by_label("Markdown", exact=True)).to_have_count(0)
+    editing.fill("Quorum", "2")
+    editing.settings.get_by_label("Self approval").select_option("false")
+    editing.fill("Notify", "[group:finance, 'slack:#pay']")
+    editing.fill("Remind after", "4h")
+    editing.press("Save")
+    wait_for(lambda: "remindAfter" in editing.stored()["source"])
+    assert editing.stored()["definition"]["steps"][1]["with"] == {
+        "prompt": "Go on?",
+        "show": [{"table": '{{ [{"a": mb}] }}', "columns": ["a"]}, {"diff": "{{ mb }}"}],
+        "quorum": 2,
+        "selfApproval": False,
+        "notify": ["group:finance", "slack:#pay"],
+        "remindAfter": "4h",
+    }

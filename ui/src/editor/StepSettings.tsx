@@ -55,11 +55,21 @@ const HELP_OF_BODY: Record<string, Record<string, string>> = {
   },
 };
 
+const SHOWN_KINDS = ["text", "markdown", "table", "json", "diff", "artifact"];
+
+/** An entry of a gate's `show` has one kind, so once it has one the others are not offered. */
+function shownFields(entry: unknown): string[] {
+  const kind = SHOWN_KINDS.find((name) => name in dataOf(entry));
+  return ["title", ...(kind ? [kind] : SHOWN_KINDS), ...(kind === "table" ? ["columns"] : [])];
+}
+
 function settingsOf({ key, settings }: Schemas["Catalogue"]["bodies"][number]): Schema {
   const schema: Schema = settings;
   const help = Object.entries(HELP_OF_BODY[key] ?? {});
   const helped = help.map(([name, description]) => [name, { ...schema.properties?.[name], description }]);
-  return { ...schema, properties: { ...schema.properties, ...Object.fromEntries(helped) } };
+  const entry = schema.$defs?.ShowEntry;
+  const $defs = entry ? { ...schema.$defs, ShowEntry: { ...entry, relevant: shownFields } } : schema.$defs;
+  return { ...schema, $defs, properties: { ...schema.properties, ...Object.fromEntries(helped) } };
 }
 
 function stepSchema({ $defs }: Schema): Schema {

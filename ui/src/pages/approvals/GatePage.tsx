@@ -105,7 +105,7 @@ function Opening({ gate }: { gate: Gate }) {
       )}
       <Prose markdown={gate.promptMarkdown} written={gate.prompt} />
       {gate.show.map((shown, place) => (
-        <Shown key={place} {...shown} />
+        <Shown key={place} gateId={gateId} {...shown} />
       ))}
       {!gate.show.length && <StepValues gate={gate} />}
       <EarlierRounds gate={gate} />

@@ -7,13 +7,14 @@ import { useGet } from "../../api/queries";
 import { Button, IconButton } from "../../components/controls";
 import { DataTable } from "../../components/DataTable";
 import { DiffByFile } from "../../components/Diff";
-import { Loaded, Section } from "../../components/layout";
+import { Loaded, Notice, Section } from "../../components/layout";
 import { Markdown } from "../../components/Markdown";
 import { hasEntries, LongText, Value } from "../../components/Value";
-import { bytes } from "../../format";
+import { bytes, listed } from "../../format";
 import type { Gate } from "./waiting";
 
-type Artifact = { name: string; runId: string; mediaType: string | null; size: number };
+type Artifact = { name: string; mediaType: string; size: number };
+type Props = Schemas["Shown"] & { gateId: string };
 
 /** Markdown can swallow characters that matter, such as the stars of a glob, so the text as written is a click away. */
 export function Prose({ markdown, written = markdown }: { markdown: string; written?: string }) {
@@ -26,12 +27,12 @@ export function Prose({ markdown, written = markdown }: { markdown: string; writ
   );
 }
 
-function ArtifactFile({ name, runId, mediaType, size }: Artifact) {
+function ArtifactFile({ gateId, name, mediaType, size }: Artifact & { gateId: string }) {
   const [isBroken, setBroken] = useState(false);
-  const address = api.address("/runs/{id}/artifacts/{name}", { path: { id: runId, name } });
+  const address = api.address("/gates/{gateId}/artifacts/{name}", { path: { gateId, name } });
   return (
     <figure className="card padded stack artifact">
-      {mediaType?.startsWith("image/") && !isBroken && <img src={address} alt={name} onError={() => setBroken(true)} />}
+      {mediaType.startsWith("image/") && !isBroken && <img src={address} alt={name} onError={() => setBroken(true)} />}
       {isBroken && <p className="muted">This image cannot be shown here. Download it to see it.</p>}
       <figcaption className="row">
         <FileDown className="muted" />
@@ -46,7 +47,7 @@ function ArtifactFile({ name, runId, mediaType, size }: Artifact) {
 
 const drawCell = (cell: unknown) => cell != null && <LongText text={asText(cell)} />;
 
-function Content({ kind, title, value }: Schemas["Shown"]) {
+function Content({ gateId, kind, title, value }: Props) {
   switch (kind) {
     case "text":
       return (
@@ -63,13 +64,13 @@ function Content({ kind, title, value }: Schemas["Shown"]) {
         <DataTable label={title ?? "Table"} {...(value as { columns: unknown[]; rows: unknown[][] })} draw={drawCell} />
       );
     case "artifact":
-      return <ArtifactFile {...(value as Artifact)} />;
+      return <ArtifactFile gateId={gateId} {...(value as Artifact)} />;
     default:
       return <Value value={value} />;
   }
 }
 
-export const Shown = memo((shown: Schemas["Shown"]) =>
+export const Shown = memo((shown: Props) =>
   shown.title ? (
     <Section title={shown.title}>
       <Content {...shown} />
@@ -79,14 +80,13 @@ export const Shown = memo((shown: Schemas["Shown"]) =>
   ),
 );
 
-export function Changes({ gate: { changes, round } }: { gate: Gate }) {
-  if (!round || round.number < 2) return null;
+export function Changes({ gate: { changes } }: { gate: Gate }) {
+  if (!changes.length) return null;
   return (
     <Section title="What changed since the round before">
       {changes.map(({ name, diff }, at) => (
         <DiffByFile key={at} name={name} text={diff} />
       ))}
-      {!changes.length && <p className="muted">No change is recorded.</p>}
     </Section>
   );
 }
@@ -111,8 +111,8 @@ function LargeValue({ gateId, name }: { gateId: string; name: string }) {
   );
 }
 
-export function StepValues({ gate: { gateId, values, tooLarge } }: { gate: Gate }) {
-  if (!hasEntries(values) && !tooLarge.length) return null;
+export function StepValues({ gate: { gateId, values, tooLarge, unknown } }: { gate: Gate }) {
+  if (!hasEntries(values) && !tooLarge.length && !unknown.length) return null;
   const itemFirst = "item" in values ? { item: values.item, ...values } : values;
   return (
     <Section title="What the step saw">
@@ -120,6 +120,12 @@ export function StepValues({ gate: { gateId, values, tooLarge } }: { gate: Gate 
       {tooLarge.map((name) => (
         <LargeValue key={name} gateId={gateId} name={name} />
       ))}
+      {unknown.length > 0 && (
+        <Notice tone="wait">
+          What it saw of {listed(unknown)} cannot be told: several steps wrote it at once, or an earlier release opened
+          this gate.
+        </Notice>
+      )}
     </Section>
   );
 }

@@ -85,8 +85,9 @@ export function EarlierRounds({ gate }: { gate: Gate }) {
       <ol className="card plan-list">
         {gate.earlierRounds.map((earlier) => (
           <li key={earlier.gateId}>
-            <Link href={gateAddress({ runId: gate.runId, gateId: earlier.gateId })} className="small">
+            <Link href={gateAddress(earlier)} className="small">
               Round {earlier.round}
+{earlier.stepId !== gate.stepId && `, at ${earlier.stepId}`}
             </Link>
             <Vote vote={earlier} />
           </li>
