@@ -7,7 +7,6 @@ from playwright.sync_api import expect
 
 from support.browser import PHONE
 from support.stack import ok
-from support.waiting import wait_for
 
 TIDY = """\
 # Tidies up.
@@ -352,9 +351,7 @@ def test_a_gates_settings_are_offered_and_kept(visitor):
     editing.settings.get_by_label("Self approval").select_option("false")
     editing.fill("Notify", "[group:finance, 'slack:#pay']")
     editing.fill("Remind after", "4h")
-    editing.press("Save")
-    wait_for(lambda: "remindAfter" in editing.stored()["source"])
-    assert editing.stored()["definition"]["steps"][1]["with"] == {
+    assert editing.saved()["definition"]["steps"][1]["with"] == {
         "prompt": "Go on?",
         "show": [{"table": '{{ [{"a": mb}] }}', "columns": ["a"]}, {"diff": "{{ mb }}"}],
         "quorum": 2,

@@ -87,7 +87,7 @@ export function EarlierRounds({ gate }: { gate: Gate }) {
           <li key={earlier.gateId}>
             <Link href={gateAddress(earlier)} className="small">
               Round {earlier.round}
-{earlier.stepId !== gate.stepId && `, at ${earlier.stepId}`}
+              {earlier.stepId !== gate.stepId && `, at ${earlier.stepId}`}
             </Link>
             <Vote vote={earlier} />
           </li>
