@@ -68,7 +68,7 @@ def just_before_its_post(page, act):
             act()
         route.continue_()
 
-    page.route(re.compile(r"/(gates|plans|runs)/"), overtake)
+    page.route(re.compile(r"/(gates|plans|triggers)/"), overtake)
 
 
 def section(page, title):
@@ -116,8 +116,9 @@ def test_the_gates_of_a_loop_are_told_apart_and_ones_own_come_first(inside, new_
     run = inside.begin(put("batch", 7), each("refunds", refunds, gate()))
     inside.gates(run, 2)
     maria = new_visitor(**PHONE).sign_in(new_token(inside, "maria", "approver"))
-    page = maria.open(f"/w/{inside.workspace}/runs/{run['id']}")
+    page = maria.open(f"/w/{inside.workspace}/runs/{run['id']}?step=ask")
     expect(page.locator(".notice").filter(has_text="9000")).to_contain_text("Bo")
+    expect(maria.link("See what it asks")).to_have_attribute("href", re.compile(f"/approvals/{run['id']}/"))
     page.get_by_role("navigation").get_by_role("link", name="Approvals").click()
     expect(page.locator("tbody .row-link")).to_have_text(["Go on?", "Go on?", "Not yours?"])
     page.get_by_role("row").filter(has_text="9000").get_by_role("link").click()
@@ -232,6 +233,8 @@ def test_reject_is_apart_asks_first_and_minds_no_field(inside, phone):
     assert reject["y"] - approve["y"] - approve["height"] > approve["height"]
     phone.button("Reject…").click()
     phone.button("Back").click()
+    phone.button("Approve").dispatch_event("click", {"detail": 2})
+    expect(page.get_by_role("alert")).to_have_count(0)
     assert inside.gates(run) == [asked]
     phone.button("Reject…").click()
     page.get_by_label("Why").fill("Wrong vendor")
@@ -318,13 +321,13 @@ def test_under_a_quorum_nobody_approves_values_that_they_were_not_shown(inside, 
 
 
 def test_a_refusal_is_said_though_its_place_on_the_page_has_gone(inside, visitor):
-    new_token(inside, "sam", "viewer")
-    page = visitor.open(f"/w/{inside.workspace}/settings/tokens")
-    visitor.button("Revoke sam").click()
-    page.route("**/tokens/sam", lambda route: (ok(inside.api.delete("/tokens/sam")), route.continue_()))
-    visitor.button("Revoke").click()
-    expect(page.get_by_text("No tokens yet")).to_be_visible()
-    expect(page.locator(".toast[data-tone=bad]")).to_contain_text("sam")
+    template = inside.publish(put("a", 1), triggers=[{"type": "webhook", "auth": "none"}])
+    page = visitor.open(f"/w/{inside.workspace}/triggers?templateId={template}")
+    page.get_by_role("button", name=re.compile("new address", re.IGNORECASE)).click()
+    just_before_its_post(page, lambda: inside.publish(put("a", 2), id=template))
+    page.get_by_role("dialog").locator("[type=submit]").click()
+    expect(page.locator(".toast[data-tone=bad]")).to_contain_text("trigger")
+    expect(page.get_by_role("dialog")).to_have_count(0)
 
 
 @pytest.mark.parametrize("first", ["approve", "reject"])

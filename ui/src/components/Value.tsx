@@ -10,12 +10,14 @@ import { looksLikeDiff } from "./diffLines";
 const ENTRIES_AT_ONCE = 50;
 const CHARACTERS_AT_ONCE = 5000;
 
-/** Any JSON value, of any size: only what is unfolded is drawn. */
-export function Value({ value }: { value: unknown }) {
+/** Any JSON value, of any size: only what is unfolded is drawn. Short lists and maps begin so, down to `levels`. */
+export function Value({ value, levels = 2 }: { value: unknown; levels?: number }) {
   if (typeof value === "string" && looksLikeDiff(value)) return <Diff text={value} />;
   return (
     <div className="code value">
-      <div className="grow">{hasEntries(value) ? <Entries of={value} depth={0} /> : <Leaf value={value} bare />}</div>
+      <div className="grow">
+        {hasEntries(value) ? <Entries of={value} levels={levels} /> : <Leaf value={value} bare />}
+      </div>
       <CopyButton text={() => asText(value, 2)} />
     </div>
   );
@@ -47,14 +49,14 @@ export function LongText({ text, className = "" }: { text: string; className?: s
   );
 }
 
-function Entries({ of, depth }: { of: Record<string, unknown>; depth: number }) {
+function Entries({ of, levels }: { of: Record<string, unknown>; levels: number }) {
   const [shown, setShown] = useState(ENTRIES_AT_ONCE);
   const size = sizeOf(of);
   const entries = Array.isArray(of) ? Object.entries(of.slice(0, shown)) : Object.entries(of).slice(0, shown);
   return (
     <ul>
       {entries.map(([name, value]) => (
-        <Entry key={name} name={name} value={value} depth={depth} open={depth < 2 && size <= 12} />
+        <Entry key={name} name={name} value={value} levels={levels} open={levels > 0 && size <= 12} />
       ))}
       {size > shown && (
         <li>
@@ -67,7 +69,7 @@ function Entries({ of, depth }: { of: Record<string, unknown>; depth: number }) 
   );
 }
 
-function Entry({ name, value, depth, open }: { name: string; value: unknown; depth: number; open: boolean }) {
+function Entry({ name, value, levels, open }: { name: string; value: unknown; levels: number; open: boolean }) {
   const [isOpen, setOpen] = useState(open);
   if (!hasEntries(value)) {
     const isDiff = typeof value === "string" && looksLikeDiff(value);
@@ -85,7 +87,7 @@ function Entry({ name, value, depth, open }: { name: string; value: unknown; dep
         <span className="key">{name}</span>
         <span className="muted">{counted(sizeOf(value), Array.isArray(value) ? "item" : "key")}</span>
       </button>
-      {isOpen && <Entries of={value} depth={depth + 1} />}
+      {isOpen && <Entries of={value} levels={levels - 1} />}
     </li>
   );
 }

@@ -1,4 +1,4 @@
-import { Check, Undo2 } from "lucide-react";
+import { Undo2 } from "lucide-react";
 import { useRef, useState } from "react";
 import { flushSync } from "react-dom";
 import type { Schemas } from "../../api/client";
@@ -8,8 +8,8 @@ import { answersOf } from "../../components/formValues";
 import { InputFields } from "../../components/InputFields";
 import { Notice } from "../../components/layout";
 import type { PipelineInput } from "../../graph/definition";
+import { Approve, Rejecting } from "./buttons";
 import type { useDraft } from "./drafts";
-import { Rejecting } from "./Rejecting";
 import { FormValues } from "./Votes";
 import type { Gate } from "./waiting";
 
@@ -106,9 +106,7 @@ export function DecisionForm({ gate, kept: { draft, change }, isPending, onDecid
         </p>
       )}
       <fieldset className="row wrap decisions" disabled={isPending}>
-        <Button variant="primary" icon={Check} onClick={() => decide("approved")}>
-          Approve
-        </Button>
+        <Approve onApprove={() => decide("approved")}>Approve</Approve>
         {gate.mayReturn && (
           <Button icon={Undo2} onClick={() => decide("returned")}>
             Send back

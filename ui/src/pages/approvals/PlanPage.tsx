@@ -1,9 +1,7 @@
-import { Check } from "lucide-react";
 import { Link } from "wouter";
 import { ApiError, api, type Schemas } from "../../api/client";
 import { toJson } from "../../api/json";
 import { LIST, useAction, useGet } from "../../api/queries";
-import { Button } from "../../components/controls";
 import { Facts, Loaded, Notice, Page, Section } from "../../components/layout";
 import { Markdown } from "../../components/Markdown";
 import { Status, Tag } from "../../components/Status";
@@ -14,8 +12,8 @@ import { counted, dollars, listed, shortId } from "../../format";
 import { at } from "../../shell/address";
 import { useCaller, useMay } from "../../shell/session";
 import "./approvals.css";
+import { Approve, Rejecting } from "./buttons";
 import { useDraft } from "./drafts";
-import { Rejecting } from "./Rejecting";
 
 type Plan = Schemas["PlanView"];
 type Proposal = Schemas["Proposal"];
@@ -209,14 +207,9 @@ function Parts({ plan, parts }: { plan: Plan; parts: Proposal["subTickets"] }) {
       {canDecide && (
         <>
           <div className="row wrap decisions">
-            <Button
-              variant="primary"
-              icon={Check}
-              disabled={!chosen.length || decide.isPending}
-              onClick={() => decide.mutate(approve)}
-            >
+            <Approve disabled={!chosen.length || decide.isPending} onApprove={() => decide.mutate(approve)}>
               Approve {counted(chosen.length, "part")}
-            </Button>
+            </Approve>
             {chosen.length < open.length && (
               <span className="muted small">The others wait, and can be approved later.</span>
             )}

@@ -66,7 +66,7 @@ function Content({ gateId, kind, title, value }: Props) {
     case "artifact":
       return <ArtifactFile gateId={gateId} {...(value as Artifact)} />;
     default:
-      return <Value value={value} />;
+      return <Value value={value} levels={3} />;
   }
 }
 
@@ -116,7 +116,7 @@ export function StepValues({ gate: { gateId, values, tooLarge, unknown } }: { ga
   const itemFirst = "item" in values ? { item: values.item, ...values } : values;
   return (
     <Section title="What the step saw">
-      {hasEntries(values) && <Value value={itemFirst} />}
+      {hasEntries(values) && <Value value={itemFirst} levels={3} />}
       {tooLarge.map((name) => (
         <LargeValue key={name} gateId={gateId} name={name} />
       ))}

@@ -18,6 +18,7 @@ import { Artifacts } from "./Artifacts";
 import { asksAnAgent, Log } from "./Log";
 import type { Place } from "./live";
 import { canRetry, RetryDialog, topLevel } from "./RunActions";
+import { GateLink } from "./WaitingGates";
 
 type Node = Schemas["NodeDetail"];
 type Props = {
@@ -141,6 +142,7 @@ function Result({ node, live, onSelect }: { node: Node; live: boolean; onSelect:
         </Notice>
       )}
       {node.output != null ? <Value value={node.output} /> : remark && <p className="muted">{remark}</p>}
+      {node.status === "suspended" && <GateLink runId={node.runId} path={node.path} />}
       <Artifacts runId={node.runId} stepId={node.stepId} live={live} />
     </>
   );

@@ -9,9 +9,17 @@ import { gateAddress, headline, progressOf } from "../approvals/waiting";
 
 const GATES_IN_SIGHT = 3;
 
+const useGates = (runId: string) => useGet("/gates", { query: { runId } }, { every: LIVE }).data;
+
+/** Leads from a step that is waiting to its gate's page, if it is a gate. */
+export function GateLink({ runId, path }: { runId: string; path: string }) {
+  const gate = useGates(runId)?.items.find((gate) => gate.runId === runId && gate.path === path);
+  return gate && <Link href={gateAddress(gate)}>See what it asks</Link>;
+}
+
 /** Those that the reader may decide come first. */
 export function WaitingGates({ runId }: { runId: string }) {
-  const page = useGet("/gates", { query: { runId } }, { every: LIVE }).data;
+  const page = useGates(runId);
   const gates = page?.items.toSorted((one, other) => Number(!!one.whyNot) - Number(!!other.whyNot)) ?? [];
   const rest = gates.length - GATES_IN_SIGHT;
   return (

@@ -1,7 +1,12 @@
-import { X } from "lucide-react";
+import { Check, X } from "lucide-react";
 import { type ReactNode, useState } from "react";
 import { Button, TextArea } from "../../components/controls";
 import { Dialog } from "../../components/Dialog";
+
+/** The second tap of a double one approves nothing: the first may have closed a dialog that lay over the button. */
+export function Approve({ onApprove, ...rest }: { onApprove: () => void; disabled?: boolean; children: ReactNode }) {
+  return <Button variant="primary" icon={Check} onClick={({ detail }) => detail < 2 && onApprove()} {...rest} />;
+}
 
 type Props = {
   /** What is rejected, as in "this plan". */
