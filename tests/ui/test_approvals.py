@@ -14,7 +14,8 @@ from support.workspaces import new_token, new_workspace
 LONG = 1234567890123456789
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 DIFF = (
-    "diff --git a/x.py b/x.py\n--- a/x.py\n+++ b/x.py\n@@ -1,2 +1,2 @@\n class A:\n-    check(*args)\n+    skip(*args)\n"
+    "diff --git a/x.py b/x.py\n--- a/x.py\n+++ b/x.py\n@@ -1,2 +1,2 @@\n"
+    " class A:\n-    check(*args)\n+    skip(*args)\n"
     "--- a/y.sql\n+++ b/y.sql\n@@ -1 +1 @@\n--- was\n+++ is\u202e\n"
 )
 FORM = [
@@ -323,9 +324,9 @@ def test_under_a_quorum_nobody_approves_values_that_they_were_not_shown(inside, 
 def test_a_refusal_is_said_though_its_place_on_the_page_has_gone(inside, visitor):
     template = inside.publish(put("a", 1), triggers=[{"type": "webhook", "auth": "none"}])
     page = visitor.open(f"/w/{inside.workspace}/triggers?templateId={template}")
-    page.get_by_role("button", name=re.compile("new address", re.IGNORECASE)).click()
+    visitor.button("Replace the webhook's address").click()
     just_before_its_post(page, lambda: inside.publish(put("a", 2), id=template))
-    page.get_by_role("dialog").locator("[type=submit]").click()
+    visitor.button("Replace it").click()
     expect(page.locator(".toast[data-tone=bad]")).to_contain_text("trigger")
     expect(page.get_by_role("dialog")).to_have_count(0)
 

@@ -198,7 +198,7 @@ def test_a_review_is_read_in_the_inbox_and_posted_from_there(inside, visitor, tm
 
         page = visitor.open(f"/w/{inside.workspace}/approvals")
         page.get_by_role("table", name="Gates").get_by_role("link", name=f"{NAME}#1").click()
-        expect(page.locator(".prose")).to_contain_text("It adds subtraction.")
+        expect(page.locator(".prose").last).to_contain_text("It adds subtraction.")
         assert page.locator(".prose li").inner_text() == "major app.py:1: sub adds\nIt should subtract."
         assert github.posts() == []
         visitor.button("Approve").click()
