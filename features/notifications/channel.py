@@ -30,8 +30,9 @@ class Channel(ABC):
     def missing(self, connection: Connection) -> str | None:
         """What must be set up before anything can be sent."""
 
-    def is_wanted(self, connection: Connection, row: Notification) -> bool:
-        return True
+    def unwanted(self, connection: Connection, rows: Sequence[Notification]) -> tuple[list[Notification], str]:
+        """Those of one target's rows that must no longer be sent, and why."""
+        return [], ""
 
     @abstractmethod
     async def send(self, row: Notification, summary: Summary) -> Keep | None:

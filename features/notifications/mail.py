@@ -32,11 +32,11 @@ class Mail(Channel):
     def missing(self, connection: Connection) -> str | None:
         return None if can_mail(self.services.settings) else NOT_SET_UP
 
-    def is_wanted(self, connection: Connection, row: Notification) -> bool:
-        person = person_by_email(connection, self.workspace, row.target)
-        return person is not None and not any(
-            is_same(person, vote.voter) for vote in votes.at_gate(connection, row.wait_id)
-        )
+    def unwanted(self, connection: Connection, rows: Sequence[Notification]) -> tuple[list[Notification], str]:
+        if not (person := person_by_email(connection, self.workspace, rows[0].target)):
+            return list(rows), "they no longer have a role in this workspace"
+        cast = ((row, votes.at_gate(connection, row.wait_id)) for row in rows)
+        return [row for row, its in cast if any(is_same(person, vote.voter) for vote in its)], "they have voted"
 
     async def send(self, row: Notification, summary: Summary) -> None:
         paragraphs = [

@@ -62,11 +62,14 @@ class Sender:
     async def _send_next(self, queue: Queue) -> bool:
         """False if it failed."""
         channel, read, write = self._channel, self._database.read, self._database.write
-        rows, unwanted, sent = await read(self._look_at, queue)
-        if unwanted:
-            await write(tables.change, unwanted, due_at=None, tries=0)
+        rows = await read(tables.due_rows, self._workspace, self._kind, _ROWS_AT_ONCE if channel.burst else 1, queue)
         if not rows:
             return True
+        unwanted, cause = await read(channel.unwanted, rows)
+        if unwanted:
+            await write(self._drop, unwanted, cause)
+            return True
+        sent = await read(tables.times_sent, rows[0], time.time() - WINDOW_SECONDS) if channel.burst else []
         if channel.burst and len(sent) >= channel.burst:
             await write(self._hold_back, rows, sent[-channel.burst] + WINDOW_SECONDS)
             return True
@@ -90,18 +93,9 @@ class Sender:
         await write(self._record_sent, rows, keep)
         return True
 
-    def _look_at(
-        self, connection: Connection, queue: Queue
-    ) -> tuple[list[Notification], list[Notification], list[float]]:
-        """The rows to send, those that are no longer wanted, and when the queue's latest messages went."""
-        limit = _ROWS_AT_ONCE if self._channel.burst else 1
-        rows = tables.due_rows(connection, self._workspace, self._kind, limit, **queue._asdict())
-        wanted: dict[bool, list[Notification]] = {True: [], False: []}
-        for row in rows:
-            wanted[self._channel.is_wanted(connection, row)].append(row)
-        is_limited = rows and self._channel.burst
-        sent = tables.times_sent(connection, rows[0], time.time() - WINDOW_SECONDS) if is_limited else []
-        return wanted[True], wanted[False], sent
+    def _drop(self, connection: Connection, rows: Sequence[Notification], cause: str) -> None:
+        self._tell(connection, rows, cause, f"is left out, since {cause}.")
+        tables.change(connection, rows, due_at=None, tries=0)
 
     def _tell_of_missing(self, connection: Connection, missing: str) -> None:
         advisory_lock(connection, "notification problems", self._workspace)

@@ -195,10 +195,10 @@ def queues_due(connection: Connection, workspace: str, kind: Kind) -> list[Queue
 
 
 def due_rows(
-    connection: Connection, workspace: str, kind: Kind, limit: int | None, **filters: str
+    connection: Connection, workspace: str, kind: Kind, limit: int, queue: Queue | None = None
 ) -> list[Notification]:
     """First the one that has failed most, so that its waits grow; then by when their gates opened."""
-    query = select(notifications).filter_by(workspace_id=workspace, kind=kind.value, **filters)
+    query = select(notifications).filter_by(workspace_id=workspace, kind=kind.value, **queue._asdict() if queue else {})
     query = query.join(waits, waits.c.id == _row.wait_id, isouter=True).where(_is_due(), ~_is_too_late())
     return all_rows(connection, Notification, query.order_by(_row.tries.desc(), waits.c.opened_at).limit(limit))
 

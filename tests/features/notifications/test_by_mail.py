@@ -3,7 +3,11 @@ import re
 import signal
 import sys
 
+import pytest
+
 from stepwell import Client
+from stepwell.features.notifications import feature
+from stepwell.settings import Settings
 from support.notifying import hurry, logged, settled, sql
 from support.people import invite, person
 from support.servers.mock_server import MockServer
@@ -134,6 +138,31 @@ def test_a_passing_smtp_error_is_tried_again_and_a_lasting_one_is_not(team, mail
         settled(team, run)
     assert [delayed["id"] in mail["Text"] for mail in about_gates(mailpit, ann)] == [True]
     assert "answered 550" in team.logs(refused)
+
+
+def test_someone_who_is_removed_meanwhile_is_not_mailed(team, mailpit):
+    invite(team, ann := address(team, "ann"))
+    try:
+        mailpit.refuse(451)
+        logged(team, run := team.begin(gate("ask", {"notify": [ann]})), "will be tried again")
+        ok(team.api.delete(f"/people/{ann}"))
+        logged(team, run, "they no longer have a role")
+    finally:
+        mailpit.refuse()
+    settled(team, run)
+    assert about_gates(mailpit, ann) == []
+
+
+@pytest.mark.parametrize(
+    ("given", "verdicts"),
+    [
+        ({}, ["note", "note"]),
+        ({"mail_url": "smtp://127.0.0.1"}, ["problem", "note"]),
+        ({"mail_url": "mailto://127.0.0.1?from=a@example.com", "public_url": "http://127.0.0.1:9"}, ["ok", "ok"]),
+    ],
+)
+def test_the_doctor_looks_at_mail_and_links(given, verdicts):
+    assert [verdict for _, verdict, _ in feature.checks(Settings(None, "", **given))] == verdicts
 
 
 def test_a_loop_of_gates_floods_no_inbox_and_holds_up_no_other_pipeline(team, mailpit):
