@@ -147,6 +147,7 @@ def _oidc() -> Oidc | None:
         os.environ.get(f"STEPWELL_OIDC_{name}", "").strip()
         for name in ("ISSUER", "CLIENT_ID", "CLIENT_SECRET", "GROUPS_CLAIM")
     )
+    seconds = _seconds("STEPWELL_OIDC_SESSION", Oidc.session_seconds)
     if not (issuer or client_id or secret):
         return None
     if not (issuer and client_id):
@@ -158,7 +159,6 @@ def _oidc() -> Oidc | None:
             raise ValueError
     except ValueError:
         raise Refused(f"STEPWELL_OIDC_ISSUER must be an https:// address, or on localhost, not {issuer!r}") from None
-    seconds = _seconds("STEPWELL_OIDC_SESSION", Oidc.session_seconds)
     if not 1 <= seconds <= 30 * 86_400:
         raise Refused("STEPWELL_OIDC_SESSION must be from 1s to 30d")
     return Oidc(issuer.rstrip("/"), client_id, secret, claim or Oidc.groups_claim, seconds)

@@ -157,8 +157,7 @@ class SignedInRoute(LimitedRoute):
             # `?status=&limit=`, as a form or a script with unset variables sends it, asks for neither.
             given = (part for part in request.scope["query_string"].split(b"&") if part.partition(b"=")[2])
             request.scope["query_string"] = b"&".join(given)
-        token = bearer_token(request)
-        caller = await (session_caller(request) if token is None else token_caller(request, token))
+        caller = await _known_caller(request)
         if caller is None or (caller := await self.caller(request, caller)) is None:
             detail = "This needs a token for the workspace, sent as `Authorization: Bearer TOKEN`."
             raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
@@ -198,11 +197,33 @@ class WorkspaceRoute(SignedInRoute):
         return auditing(request.app.state.services.database, _audit_intent(request, self.name))
 
     async def caller(self, request: Request, known: Caller) -> Caller | None:
-        services: Services = request.app.state.services
-        workspace = request.path_params["workspace"]
-        if known.login and known.workspace != workspace:
-            return await services.database.read(logins.caller_in, known.login, workspace)
-        return await in_workspace(services.database, workspace, known)
+        return await _in_workspace(request, known)
+
+
+async def _known_caller(request: Request) -> Caller | None:
+    token = bearer_token(request)
+    return await (session_caller(request) if token is None else token_caller(request, token))
+
+
+async def _in_workspace(request: Request, known: Caller) -> Caller | None:
+    services: Services = request.app.state.services
+    workspace = request.path_params["workspace"]
+    if known.login and known.workspace != workspace:
+        return await services.database.read(logins.caller_in, known.login, workspace)
+    return await in_workspace(services.database, workspace, known)
+
+
+async def while_admitted(request: Request, parts: AsyncGenerator[bytes, None]) -> AsyncGenerator[bytes, None]:
+    """A stream may last for days, and must not outlast its caller's removal."""
+    async with aclosing(parts):
+        async for part in parts:
+            try:
+                known = await _known_caller(request)
+                if not (known and (known.owns_home or await _in_workspace(request, known))):
+                    return
+            except Forbidden:
+                return
+            yield part
 
 
 def workspace_router(tag: str) -> APIRouter:

@@ -1,7 +1,7 @@
 """A run's execution log: its outline, its tree, its nodes and its text, also as they happen."""
 
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing
 from typing import Annotated
 
@@ -16,7 +16,7 @@ from ...engine.scheduler.progress import OPEN_RUN, OPEN_STEP, StepStatus
 from ...store import nodes, runs
 from ...store.tables.runs import PipelineRun
 from ..answers import answers_of
-from ..routing import Limit, NumberCursor, Page, TheServices, Viewer, page_of, workspace_router
+from ..routing import Limit, NumberCursor, Page, TheServices, Viewer, page_of, while_admitted, workspace_router
 
 router = workspace_router("log")
 
@@ -76,6 +76,7 @@ async def get_logs(
 @router.get("/runs/{id}/events", response_class=StreamingResponse)
 async def follow_run(
     services: TheServices,
+    request: Request,
     caller: Viewer,
     id: str,
     last_event_id: Annotated[str, Header(pattern=r"^[0-9]{1,9}\.[0-9]{1,9}\.[0-9]{1,18}$")] = "0.0.0",
@@ -85,11 +86,13 @@ async def follow_run(
     revision, seq, chunk = map(int, last_event_id.split("."))
     headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
     return StreamingResponse(
-        _follow(services, run, (revision, seq, chunk)), headers=headers, media_type="text/event-stream"
+        while_admitted(request, _follow(services, run, (revision, seq, chunk))),
+        headers=headers,
+        media_type="text/event-stream",
     )
 
 
-async def _follow(services: Services, run: PipelineRun, seen: tuple[int, int, int]) -> AsyncIterator[bytes]:
+async def _follow(services: Services, run: PipelineRun, seen: tuple[int, int, int]) -> AsyncGenerator[bytes, None]:
     status, spoke_at = None, time.monotonic()
     async with aclosing(services.changes.watch(run.id)) as changes:
         async for _ in changes:

@@ -20,11 +20,21 @@ from stepwell.settings import Settings
 from stepwell.store.database import Database
 from stepwell.store.tables.people import logins, people, sign_in_attempts
 from support.browser import PHONE
-from support.people import an_address, backdate, browser_of, command_line_of, invite, mailed_code, refusal, sign_in
+from support.people import (
+    an_address,
+    backdate,
+    browser_of,
+    command_line_of,
+    invite,
+    mailed_code,
+    person,
+    refusal,
+    sign_in,
+)
 from support.servers.mailpit import Mailpit
 from support.servers.oidc import OidcProvider
 from support.stack import STEPWELL, Stack, ok
-from support.steps import gate
+from support.steps import gate, step
 from support.workspaces import new_workspace
 
 FINISH, BY_CODE = "/api/sign-in/provider/finish", "/api/sign-in/code/finish"
@@ -240,6 +250,13 @@ def test_tries_and_mails_are_limited_alike_for_a_known_address_and_an_unknown_on
     assert answers(unknown) == (told := answers(known))
     assert "too many wrong tries" in told[0][-1] and told[1] == [202] * 4 + [429]
     assert (len(mailpit.wait(known, 5)), mailpit.mails(unknown)) == (5, [])
+
+
+def test_a_persons_script_finds_neither_the_client_secret_nor_the_mail_url(inside):
+    script = "env; cat /proc/[0-9]*/environ 2>/dev/null | tr '\\0' '\\n' || true"
+    run = person(inside, an_address(), "admin").run(step("look", "pipeline.bashScript", {"script": script}))
+    assert "PATH=" in (seen := inside.logs(run))
+    assert "STEPWELL_OIDC_CLIENT_SECRET" not in seen and "STEPWELL_MAIL_URL" not in seen
 
 
 def gate_address(inside):

@@ -7,10 +7,12 @@ import pytest
 
 from stepwell.control.access.tokens import token_digest
 from stepwell.control.callers import ROLES, Caller, Permission, joined_roles
+from stepwell.engine.errors import Refused
+from stepwell.settings import Settings
 from stepwell.store.tables.people import logins, sign_in_attempts
 from support.people import an_address, backdate, browser_of, command_line_of, invite, person, refusal, sign_in
 from support.stack import ok
-from support.steps import put
+from support.steps import gate, put
 from support.workspaces import new_token, new_workspace, signed_in_as
 
 
@@ -99,6 +101,19 @@ def test_removal_ends_sessions_logins_and_links_for_good(stack):
         assert browser_of(stack).post("/api/session", json={"code": link}).status_code == 403
         inside.api.post(f"/people/{email}/restore")
     assert ok(me(sign_in(browser_of(stack), code=new_link(inside, email)), inside))["id"] == ana.person["id"]
+
+
+def test_removal_ends_a_stream_that_is_open(stack):
+    inside, email = new_workspace(stack), an_address()
+    ana, run = person(inside, email), inside.begin(gate(), put("afterwards", 1, after=["ask"]))
+    [waiting] = inside.gates(run)
+    with ana.api.stream("GET", f"/runs/{run['id']}/events") as stream:
+        lines = stream.iter_lines()
+        assert next(lines)
+        ok(inside.api.delete(f"/people/{email}"))
+        ok(inside.decide(waiting))
+        assert "afterwards" not in "".join(lines)
+    assert "afterwards" in inside.api.get(f"/runs/{run['id']}/events").text
 
 
 def test_a_command_lines_login_expires_with_its_session_and_makes_no_other_access(stack):
@@ -198,3 +213,19 @@ def test_a_server_with_no_provider_and_no_mail_says_so(stack):
     assert ok(web.get("/api/sign-in")) == {"provider": False, "mail": False}
     assert "STEPWELL_MAIL_URL" in refusal(web.post("/api/sign-in/code", json={"email": "a@example.com"}), 409)
     assert "STEPWELL_OIDC_ISSUER" in refusal(web.post("/api/sign-in/provider", json={}), 409)
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ({"CLIENT_ID": ""}, "set both"),
+        ({"ISSUER": "http://id.example.com"}, "https://"),
+        ({"ISSUER": "https://["}, "https://"),
+        ({"SESSION": "31d"}, "to 30d"),
+    ],
+)
+def test_a_provider_that_is_set_up_wrongly_is_refused_at_the_start(monkeypatch, given, cause):
+    for name, value in ({"ISSUER": "https://id.example.com", "CLIENT_ID": "stepwell"} | given).items():
+        monkeypatch.setenv(f"STEPWELL_OIDC_{name}", value)
+    with pytest.raises(Refused, match=cause):
+        Settings.from_environment()
