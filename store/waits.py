@@ -38,6 +38,12 @@ def is_waiting() -> ColumnElement[bool]:
     return waits.c.open & or_(waits.c.expires_at.is_(None), waits.c.expires_at > time.time())
 
 
+def is_logged() -> ColumnElement[bool]:
+    """Joins a wait to its node. People hear of a gate only once that is suspended, and so has what the step saw."""
+    is_its_node = (nodes.c.run_id == waits.c.run_id) & (nodes.c.seq == waits.c.seq)
+    return is_its_node & (nodes.c.status == StepStatus.SUSPENDED.value)
+
+
 def waiting(connection: Connection, **filters: str) -> list[StoredWait]:
     query = select(waits).filter_by(**filters).where(is_waiting()).order_by(waits.c.run_id, waits.c.seq)
     return all_rows(connection, StoredWait, query)
@@ -48,9 +54,7 @@ def gates_page(
 ) -> list[StoredWait]:
     """The gates that are waiting, by when they opened and their id. `within` takes in that run's descendants."""
     order = waits.c.opened_at, waits.c.id
-    # A gate is listed once the log has it as suspended, so that the list and the run agree.
-    is_logged = (nodes.c.run_id == waits.c.run_id) & (nodes.c.seq == waits.c.seq)
-    query = select(waits).join(nodes, is_logged & (nodes.c.status == StepStatus.SUSPENDED.value))
+    query = select(waits).join(nodes, is_logged())
     query = query.where(waits.c.workspace_id == workspace, waits.c.kind == GATE, is_waiting(), tuple_(*order) > after)
     if within:
         query = query.where(waits.c.run_id.in_(runs.with_descendants(within)))

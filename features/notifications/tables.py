@@ -34,7 +34,7 @@ from ...store.tables import Packed, metadata, table_of, workspace_column
 from ...store.tables.access import secrets, workspaces
 from ...store.tables.runs import nodes, runs, waits
 from ...store.tables.votes import votes
-from ...store.waits import is_waiting
+from ...store.waits import is_logged, is_waiting
 
 LONGEST_WAIT = 3600
 """Before a notification is tried again."""
@@ -138,6 +138,7 @@ def _new_gates(kind: Kind, within: Select[str]) -> Select[*tuple[Any, ...]]:
     return (
         select(waits.c.id, literal(kind.value), literal(""), *place, due_at, literal(0))
         .join(runs, runs.c.id == waits.c.run_id)
+        .join(nodes, is_logged())
         .where(waits.c.workspace_id.in_(within), waits.c.kind == GATE, is_waiting(), ~runs.c.dry_run)
         .where(~exists().where(_row.wait_id == waits.c.id, _row.kind == kind.value))
     )

@@ -360,3 +360,35 @@ def test_the_command_line_is_signed_in_from_a_browser_elsewhere(provider, inside
     assert not file.exists()
     file.write_text(kept)
     assert f"stepwell login {inside.url}" in laptop.cli("whoami", status=2).stderr
+
+
+def test_one_approves_through_the_provider_and_another_from_a_mail_on_a_phone(
+    provider, mailpit, inside, login, new_visitor
+):
+    ana, bo = provider.account(login, [inside.workspace]), invite(inside, an_address("bo"))["email"]
+    settings = {"prompt": "Pay {{ 1200 }} EUR?", "approvers": [f"group:{inside.workspace}", bo], "notify": [bo]}
+    run = inside.begin(gate("ask", {**settings, "quorum": 2}))
+    [mail] = mailpit.wait(bo)
+    [link] = re.findall(r"http\S+/approvals/\S+", mail["Text"])
+    assert "Pay 1200 EUR?" in mail["Text"]
+
+    desk = new_visitor()
+    desk.open(link)
+    expect(desk.page.get_by_role("heading", name="Sign in to Stepwell")).to_be_visible()
+    provider.sign_in(desk, login)
+    desk.button("Approve").click()
+    expect(desk.page.get_by_role("status")).to_contain_text("1 of the 2 approvals")
+
+    phone = new_visitor(**PHONE)
+    page = phone.open(link)
+    page.get_by_label("Email").fill(bo)
+    phone.button("Email me a code").tap()
+    page.get_by_label("Code", exact=True).fill(mailed_code(mailpit, bo))
+    phone.button("Continue").tap()
+    expect(page.get_by_text("Pay 1200 EUR?")).to_be_visible()
+    phone.button("Approve").tap()
+
+    assert [vote["by"] for vote in inside.ended(run)["state"]["ask"]["votes"]] == [ana, bo]
+    entries = inside.items("/audit", action="decide_gate")
+    assert [(one["actor"], one["details"]["via"]) for one in entries] == [(bo, "web"), (ana, "web")]
+    expect(desk.page.locator(".notice[data-tone=good]")).to_contain_text("Approved by")

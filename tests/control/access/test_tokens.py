@@ -8,7 +8,11 @@ def test_a_token_works_until_it_is_revoked_and_is_shown_once(stack):
     token = new_token(inside, "Ana López", "viewer")
     ana = stack.client(token, inside.workspace)
     assert ok(ana.get("/me")) == {
-        "kind": "token", "id": None, "fullName": "", "groups": [], "expiresAt": None,
+        "kind": "token",
+        "id": None,
+        "fullName": "",
+        "groups": [],
+        "expiresAt": None,
         "workspace": inside.workspace,
         "name": "Ana López",
         "role": "viewer",
