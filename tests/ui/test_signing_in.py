@@ -381,10 +381,7 @@ def test_one_approves_through_the_provider_and_another_from_a_mail_on_a_phone(
 
     phone = new_visitor(**PHONE)
     page = phone.open(link)
-    page.get_by_label("Email").fill(bo)
-    phone.button("Email me a code").tap()
-    page.get_by_label("Code", exact=True).fill(mailed_code(mailpit, bo))
-    phone.button("Continue").tap()
+    phone.sign_in_by_code(mailpit, bo)
     expect(page.get_by_text("Pay 1200 EUR?")).to_be_visible()
     phone.button("Approve").tap()
 
