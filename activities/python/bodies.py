@@ -13,7 +13,7 @@ from ...engine.definition import Step
 from ...engine.errors import StepError
 from ...engine.invocation import checked
 from ...engine.jsondata import Json
-from ...formats.sources import load_source
+from ...formats.sources import BodyFiles, load_source
 from ...settings import Settings
 from .forks import serve_forks
 from .host import Call, RemoteContext, run_host
@@ -82,3 +82,5 @@ def _main() -> None:
 
 if __name__ == "__main__":
     _main()
+elif __name__ == "__mp_main__":
+    sys.meta_path.append(BodyFiles)

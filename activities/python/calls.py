@@ -100,6 +100,8 @@ class _Call:
             ending, value, has_leftovers = self._converse(host)
         except (EOFError, ConnectionError):
             cause = host.end()
+            if self._interruption.has_come:
+                context.log(f"The body's process {cause}.")
             self._interruption.check()
             if host.sharers != sharers:
                 context.log(f"A process that it shared with other calls of this step {cause}. It runs again, alone.")
@@ -134,6 +136,8 @@ class _Call:
             raise
         finally:
             self._running = None
+            # What a body that was stopped has started ends with its process.
+            host.is_retired |= self._interruption.has_come
             host.give_back(channel, is_sound=is_sound and not self._interruption.has_come)
 
     def _open(self, host: Host) -> Channel:

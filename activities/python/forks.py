@@ -58,6 +58,8 @@ def _be_host(connection: socket.socket, run_host: Callable[[socket.socket], None
         # If the machine runs out of memory, Linux is to kill a host and not the worker.
         with suppress(OSError):
             Path("/proc/self/oom_score_adj").write_text("1000")
+        # Or `multiprocessing` could not end the processes that it forks.
+        os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
         run_host(connection)
     except BaseException:
         traceback.print_exc()

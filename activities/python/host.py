@@ -8,8 +8,9 @@ import threading
 import traceback
 from collections.abc import Callable, Coroutine, Mapping
 from contextlib import suppress
-from itertools import count
+from itertools import count, dropwhile
 from pathlib import Path
+from types import FrameType
 from typing import Any, NoReturn
 
 from ...engine import errors
@@ -21,7 +22,7 @@ Perform = Callable[["Call"], Any]
 """Runs what a call asks for, and gives plain data."""
 
 _OWN_THREAD = "stepwell-host"
-_OWN_MODULES = ("stepwell.", "concurrent.", "asyncio.", "importlib", "_frozen_importlib", "__main__")
+_OWN_MODULES = ("stepwell.", "concurrent.", "asyncio.", "threading", "importlib", "_frozen_importlib", "__main__")
 _starting_loop = threading.Lock()
 _loops: list[asyncio.AbstractEventLoop] = []
 
@@ -31,13 +32,17 @@ def run_host(control: socket.socket, perform: Perform) -> None:
     # The worker reads this socket only after a crash, and puts the stack in the step's log.
     faulthandler.enable(control.fileno(), all_threads=False)
     interruptions: dict[int, Interruption] = {}
+    calls: dict[int, Call] = {}
 
     def serve(number: int, channel: Channel) -> None:
         try:
             with suppress(EOFError, OSError, StepInterrupted):
                 while not interruptions[number].has_come:
-                    Call(channel, channel.receive()[0], interruptions[number]).answer(perform)
+                    calls[number] = Call(channel, channel.receive()[0], interruptions[number])
+                    calls[number].answer(perform)
+                    del calls[number]
         finally:
+            calls.pop(number, None)
             del interruptions[number]
             channel.close()
 
@@ -48,6 +53,8 @@ def run_host(control: socket.socket, perform: Perform) -> None:
                 interruptions[number] = Interruption()
                 threading.Thread(target=serve, args=(number, Channel(connection)), name=_OWN_THREAD).start()
             elif interruption := interruptions.get(number):
+                if call := calls.get(number):
+                    call.say_where()
                 interruption.interrupt()
 
 
@@ -59,6 +66,7 @@ class Call:
         self._raised: dict[int, StepError] = {}
         """What the worker has raised, by the number of the question."""
         self._has_ended = False
+        self._thread = threading.get_ident()
 
     def answer(self, perform: Perform) -> None:
         ending: tuple[str, Any]
@@ -74,6 +82,15 @@ class Call:
             self._channel.send(*ending, _has_leftovers())
         # The frames of an error hold the function's variables, and this call.
         self._raised.clear()
+
+    def say_where(self) -> None:
+        """For a step that is being stopped, whose log would otherwise not tell what it was waiting for."""
+        frames = list(dropwhile(lambda one: _is_own(one[0]), reversed(_stack_of(self._thread))))
+        if frames:
+            with suppress(OSError):
+                self.tell(
+                    "write", "log", f"It was stopped at:\n{''.join(traceback.StackSummary.extract(frames).format())}"
+                )
 
     def wait_for(self, work: Coroutine[Any, Any, Any]) -> Any:
         """On the process's one event loop, to which a module's clients may be bound."""
@@ -134,9 +151,19 @@ def described(error: BaseException) -> dict[str, Any]:
 def users_traceback(error: BaseException) -> str:
     """From the user's own frame down."""
     frames = error.__traceback__
-    while frames and str(frames.tb_frame.f_globals.get("__name__")).startswith(_OWN_MODULES):
+    while frames and _is_own(frames.tb_frame):
         frames = frames.tb_next
     return "".join(traceback.format_exception(type(error), error, frames or error.__traceback__)).rstrip()
+
+
+def _is_own(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).startswith(_OWN_MODULES)
+
+
+def _stack_of(thread: int | None) -> list[tuple[FrameType, int]]:
+    """The innermost frame first."""
+    frame = sys._current_frames().get(thread or 0)
+    return list(traceback.walk_stack(frame)) if frame else []
 
 
 def _loop() -> asyncio.AbstractEventLoop:
@@ -149,8 +176,15 @@ def _loop() -> asyncio.AbstractEventLoop:
 
 def _has_leftovers() -> bool:
     """Whether users' code may go on running here with no call."""
-    others = (thread for thread in threading.enumerate() if thread is not threading.main_thread())
-    return any(thread.name != _OWN_THREAD for thread in others) or any(map(asyncio.all_tasks, _loops))
+    others = (one for one in threading.enumerate() if one is not threading.main_thread() and one.name != _OWN_THREAD)
+    return not all(map(_is_idle_in_a_pool, others)) or any(map(asyncio.all_tasks, _loops))
+
+
+def _is_idle_in_a_pool(thread: threading.Thread) -> bool:
+    """As the threads of `asyncio.to_thread` are between their jobs."""
+    frames = [frame for frame, _ in _stack_of(thread.ident)]
+    in_a_pool = any(frame.f_globals.get("__name__") == "concurrent.futures.thread" for frame in frames)
+    return in_a_pool and all(map(_is_own, frames))
 
 
 class RemoteContext:

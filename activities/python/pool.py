@@ -136,7 +136,7 @@ class Host:
         self._spare: list[Channel] = []
         self._numbers = count()
         self._first_size = self._settled_growth = 0
-        self._bodies: set[str] = set()
+        self.bodies: set[str] = set()
         self._cause: str | None = None
         self._is_killed = self._is_reaped = False
 
@@ -206,11 +206,11 @@ class Host:
 
     def retire_if_leaking(self, body: str, *, has_failed: bool) -> None:
         """What a body's first call keeps may be a cache, such as a model. What later calls add is taken for a leak."""
-        is_first = body not in self._bodies
+        is_first = body not in self.bodies
         if is_first or has_failed or time.monotonic() - self._measured_at > _MEASURE_AFTER_SECONDS:
             self.measure()
         if is_first and not has_failed:
-            self._bodies.add(body)
+            self.bodies.add(body)
             self._settled_growth = self.growth
         if self.growth - self._settled_growth > (_SMALL_BYTES if has_failed else _LEAK_BYTES):
             self.is_retired = True
@@ -256,8 +256,9 @@ class HostPool:
             host = min(open_to_more, key=lambda one: one.calls)
             host.sharers += 1
             return host
-        fitting = (one for one in reversed(self._idle) if one.only_for in (None, body) and one.is_usable)
-        if warm := next(fitting, None):
+        # One that has run the body has its imports and caches.
+        best_first = sorted(self._idle[::-1], key=lambda one: body not in one.bodies)
+        if warm := next((one for one in best_first if one.only_for in (None, body) and one.is_usable), None):
             self._idle.remove(warm)
         busy.append(host := warm or Host(self._forks))
         host.group = group

@@ -1,6 +1,7 @@
 """Users' Python runs outside the server."""
 
 import os
+import re
 import signal
 from contextlib import suppress
 
@@ -76,11 +77,29 @@ def test_steps_that_are_not_idempotent_never_share_a_process(stack, tmp_path):
 def test_a_timeout_ends_a_call_that_is_stuck_in_c_with_what_it_started(stack, tmp_path):
     run = stack.run(step("it", "test.stuck", {"note": str(tmp_path / "pids")}, timeout="2s"), status="failed")
     assert "timed out after 2s" in run["error"]
+    assert "process was killed, since a call in it did not stop" in stack.logs(run)
     wait_for(lambda: all(map(is_gone, (tmp_path / "pids").read_text().split())))
 
 
-def test_a_body_that_can_be_interrupted_runs_its_finally(stack):
-    assert "tidied" in stack.logs(stack.run(step("it", "test.tidy", timeout="1s"), status="failed"))
+def test_a_timeout_ends_what_an_async_body_has_started(stack, tmp_path):
+    stack.run(step("it", "test.awaitChild", {"note": str(tmp_path / "pid")}, timeout="2s"), status="failed")
+    wait_for(lambda: is_gone((tmp_path / "pid").read_text()))
+
+
+def test_a_body_that_can_be_interrupted_says_where_and_runs_its_finally(stack):
+    log = stack.logs(stack.run(step("it", "test.tidy", timeout="2s"), status="failed"))
+    assert re.fullmatch(r"It was stopped at:\n  File \S+unruly.py\", line \d+, in tidy\n.*\ntidied\n", log)
+
+
+def test_a_body_can_use_multiprocessing(stack):
+    pools = (step(how, "test.inProcesses", {"method": how}, outputKey=how) for how in ("fork", "spawn", "forkserver"))
+    assert list(stack.run(*pools, timeout="60s")["state"].values()) == [[2, 4]] * 3
+
+
+def test_a_pool_s_idle_threads_keep_no_other_body_from_a_process(new_stack):
+    steps = (step(name, key, outputKey=name) for name, key in (("a", "test.toThread"), ("b", "test.pid")))
+    pids = new_stack().up().run(*steps)["state"]
+    assert pids["a"] == pids["b"]
 
 
 def test_a_process_stays_warm_until_it_leaks(stack):

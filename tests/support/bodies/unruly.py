@@ -1,6 +1,8 @@
 """Bodies that harm the process they run in."""
 
+import asyncio
 import ctypes
+import multiprocessing
 import os
 import re
 import subprocess
@@ -71,3 +73,25 @@ def keep(megabytes: int, fail: bool = False, stay: bool = False):
 def leave_thread():
     threading.Thread(target=time.sleep, args=(600,), daemon=True).start()
     return os.getpid()
+
+
+def _double(number):
+    return 2 * number
+
+
+@body("test.inProcesses")
+def in_processes(method: str):
+    with multiprocessing.get_context(method).Pool(2) as pool:
+        return pool.map(_double, [1, 2])
+
+
+@body("test.toThread")
+async def to_thread():
+    return await asyncio.to_thread(os.getpid)
+
+
+@body("test.awaitChild")
+async def await_child(note: Path):
+    child = await asyncio.create_subprocess_exec("sleep", "600")
+    note.write_text(str(child.pid))
+    await child.wait()
