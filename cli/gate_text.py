@@ -44,6 +44,19 @@ def describe_field(field: Record) -> str:
     return _visible(f"{field['key']}{label} ({'; '.join(facts)})")
 
 
+def fixed_as_typed(gate: Record) -> dict[str, str]:
+    """The values that a first approval has fixed, as `--value` takes them."""
+    if (fixed := gate.get("fixedValues")) is None:
+        return {}
+
+    def typed(field: Record) -> str:
+        value = fixed.get(field["key"])
+        is_text = isinstance(value, str) and field.get("type") != "json"
+        return "" if value is None else value if is_text else json.dumps(value, ensure_ascii=False)
+
+    return {field["key"]: typed(field) for field in gate.get("form") or ()}
+
+
 def fetch_gate(api: Api, gate_id: str) -> Record:
     return api.get(route("gates", gate_id))
 
@@ -201,7 +214,9 @@ def _said(what: str, vote: Record) -> Iterator[_Line]:
 
 
 def _form(gate: Record) -> Iterator[_Line]:
-    if gate.get("status", "waiting") == "waiting":
+    if gate.get("form") and gate.get("approvals") and gate.get("status", "waiting") == "waiting":
+        yield _Line("form: the first approval has fixed its values, and a later one must give the same")
+    elif gate.get("status", "waiting") == "waiting":
         yield from (_Line(f"form: {describe_field(field)}") for field in gate.get("form") or ())
 
 
@@ -220,7 +235,8 @@ def _commands(gate: Record) -> Iterator[_Line]:
         return
     target = gate["runId"], gate["stepId"], "--gate-id", gate["gateId"]
     required = [field for field in gate.get("form") or () if field.get("required") and field.get("default") is None]
-    yield _command("approve", *target, *(word for field in required for word in ("--value", f"{field['key']}=...")))
+    typed = {field["key"]: "..." for field in required} | fixed_as_typed(gate)
+    yield _command("approve", *target, *(word for key, text in typed.items() for word in ("--value", f"{key}={text}")))
     yield _command("reject", *target)
     if gate.get("mayReturn"):
         yield _command("send-back", *target, "--reason", "...")

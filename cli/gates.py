@@ -10,7 +10,7 @@ from collections.abc import Generator
 
 from ..engine.errors import Conflict, Forbidden, Refused, suggestion
 from .client import Api, Unreachable, route
-from .gate_text import describe_field, print_gate
+from .gate_text import describe_field, fixed_as_typed, print_gate
 from .output import Record, note
 
 _CLEAR = "-"
@@ -47,9 +47,6 @@ def describe_answer(gate: Record, answer: Record) -> str:
 def _vote(gate: Record, decision: str, reason: str | None, typed: dict[str, str]) -> tuple[str, Record]:
     fields = {field["key"]: field for field in gate.get("form") or ()}
     values: Record = {}
-    if gate.get("quorum", 1) > 1 and not gate.get("approvals"):
-        # Left out, they would stand for whatever someone else fixes meanwhile.
-        values = {key: field.get("default") for key, field in fields.items()}
     for key, text in typed.items():
         try:
             values[key] = _typed_value(gate, fields, key, text)
@@ -129,7 +126,7 @@ class GatePrompt:
             decision = next((name for name in offered if answer in _DECISIONS[name]), None)
             if decision is None:
                 continue
-            typed, reason = {}, None
+            typed, reason = fixed_as_typed(self.gate), None
             if decision == "approved":
                 for field in self.gate.get("form") or () if self._fixed is None else ():
                     if text := (yield f"{describe_field(field)}: "):

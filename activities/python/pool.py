@@ -257,7 +257,7 @@ class HostPool:
             host.sharers += 1
             return host
         # One that has run the body has its imports and caches.
-        best_first = sorted(self._idle[::-1], key=lambda one: body not in one.bodies)
+        best_first = sorted(self._idle, key=lambda one: (body in one.bodies, one.used_at), reverse=True)
         if warm := next((one for one in best_first if one.only_for in (None, body) and one.is_usable), None):
             self._idle.remove(warm)
         busy.append(host := warm or Host(self._forks))

@@ -1,5 +1,6 @@
 """Who may decide a gate, and whose votes count."""
 
+import math
 from dataclasses import replace
 
 from sqlalchemy import Connection
@@ -26,13 +27,14 @@ def is_same(caller: Caller, other: Author) -> bool:
     return caller.token == other.token or folded(caller.name) == folded(other.name)
 
 
-def caller_now(connection: Connection, workspace: str, who: Author) -> Caller | None:
-    """With today's role and groups. None for someone who has been removed."""
+def caller_now(connection: Connection, workspace: str, who: Author, since: float = math.inf) -> Caller | None:
+    """With today's role and groups. None for someone who is removed, or was at any time since then."""
     if not who.token:
         return Caller(workspace, OWNER, "admin") if who.name == OWNER else None
     if who.token.startswith(PERSON):
         person = people.find(connection, id=who.token.removeprefix(PERSON))
-        return place_of(connection, workspace, person).caller if person else None
+        place = place_of(connection, workspace, person) if person else None
+        return place.caller if place and (place.member.removed_at or 0) < since else None
     token = access.live_token(connection, who.token)
     return token and Caller(token.workspace_id, token.name, token.role, token.digest)
 
@@ -65,7 +67,7 @@ def counted_votes(connection: Connection, gate: StoredWait) -> list[StoredVote]:
     """Until the gate is decided, a vote counts only for as long as whoever cast it may decide."""
 
     def counts(vote: StoredVote) -> bool:
-        voter = caller_now(connection, gate.workspace_id, vote.voter)
+        voter = caller_now(connection, gate.workspace_id, vote.voter, vote.at)
         # Not having signed in since is no loss of the right.
         return voter is not None and why_no_right(connection, replace(voter, lapsed=False), gate) is None
 

@@ -98,28 +98,26 @@ def check_vote(
         raise _not_recorded(f"the gate '{gate.path}' is not waiting. {cause}")
     if given.decision == RETURNED:
         _require_further_round(connection, services, run, gate)
-    fixed = now["fixedValues"] if given.decision == APPROVED else None
-    values = _values(gate, given, fixed)
-    if fixed is not None and not same(values, fixed):
+    values, fixed = _values(gate, given), now["fixedValues"]
+    if fixed is None or given.decision != APPROVED:
+        return run, gate, values
+    # A later approver must state them too: taken over in silence, they might never have been seen.
+    if other := [key for key in fixed | values if not same(fixed.get(key, ""), values.get(key, ""))]:
         labels = {field["key"]: field.get("label") for field in gate.details["form"]}
-        other = (key for key in fixed | values if not same(fixed.get(key), values.get(key)))
         raise _not_recorded(
             f"{_told(now['votes'][0])}, with another value for {', '.join(repr(labels.get(k) or k) for k in other)}. "
-            "The first approval fixes the form's values. Approve those, or reject."
+            "The first approval fixes the form's values. Look at the gate again, and give those values or reject it."
         )
-    return run, gate, values
+    return run, gate, fixed
 
 
-def _values(gate: StoredWait, given: Decision, fixed: dict[str, Json] | None) -> dict[str, Json]:
-    """Once values are fixed, they stand in for the defaults."""
-    form = gate.details["form"]
-    absent = {} if fixed is None else dict.fromkeys(field["key"] for field in form) | fixed
-    return form_values(form, given.decision, absent | (given.values or {}))
+def _values(gate: StoredWait, given: Decision) -> dict[str, Json]:
+    return form_values(gate.details["form"], given.decision, given.values or {})
 
 
 def _is_repeat(gate: StoredWait, own: Vote, given: Decision) -> bool:
     try:
-        values = _values(gate, given, own["values"] if quorum_of(gate) > 1 else None)
+        values = _values(gate, given)
     except Refused:
         return False
     is_counted = quorum_of(gate) > 1 or own["reason"] == given.reason

@@ -1,12 +1,13 @@
 """Who decides a gate, and what those who come too late are told."""
 
+import re
 import subprocess
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support.people import person
+from support.people import an_address, person
 from support.stack import STEPWELL, ok
 from support.steps import fail, gate, put, step
 from support.waiting import wait_for
@@ -111,9 +112,27 @@ def test_the_first_approval_fixes_the_values(inside):
     ana, bo = approvers(inside, "ana", "bo")
     run, waiting = opened(inside, quorum=2, form=AMOUNT)
     assert "1 of 2" in ana.cli("approve", run["id"], "--value", "pay=").stdout
-    other = bo.decide(waiting, values={"pay": 1200})
-    assert (other.status_code, "another value for 'Amount'" in other.text) == (409, True)
-    assert ok(bo.decide(waiting))["values"] == {}
+    for other in (bo.decide(waiting, values={"pay": 1200}), bo.decide(waiting)):
+        assert (other.status_code, "another value for 'Amount'" in other.text) == (409, True)
+    assert ok(bo.decide(waiting, values={"pay": None}))["values"] == {}
+
+
+def test_a_later_approver_states_the_amount_that_is_paid(inside):
+    [ana, bo], (run, waiting) = approvers(inside, "ana", "bo"), opened(inside, quorum=2, form=AMOUNT)
+    ana.cli("approve", run["id"], "--value", "pay=25000")
+    assert "another value for 'Amount'" in bo.cli("approve", run["id"], status=2).stderr
+    shown = bo.cli("gate", waiting["gateId"]).stdout
+    assert "default" not in shown
+    bo.cli(*re.search(r"stepwell (approve .* pay=25000)$", shown, re.M)[1].split())
+    assert inside.ended(run)["state"]["ask"]["values"] == {"pay": 25000}
+
+
+def test_restoring_someone_does_not_bring_their_vote_back(inside):
+    (_, waiting), ana = opened(inside, quorum=2), person(inside, email := an_address())
+    ok(ana.decide(waiting))
+    ok(inside.api.delete(f"/people/{email}"))
+    ok(inside.api.post(f"/people/{email}/restore"))
+    assert ok(inside.decide(waiting)) == {"decision": "pending", "approvals": 1, "quorum": 2}
 
 
 def test_one_rejection_decides_also_from_someone_who_had_approved(inside):

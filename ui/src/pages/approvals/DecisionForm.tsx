@@ -33,7 +33,7 @@ export function DecisionForm({ gate, kept: { draft, change }, isPending, onDecid
   const typed = new Map(draft.typed);
   const { fixedValues: fixed, round } = gate;
 
-  // Every field is sent, touched or not: left out, it would stand for whatever another approver has just fixed.
+  // Every field is sent, touched or not: left out, it would take its default.
   const answers = (verdict?: Verdict) => {
     const { values, problems } = answersOf(fixed ? [] : inputs, typed, { approving: verdict === "approved" });
     const shown = fixed ? { ...Object.fromEntries(inputs.map(({ key }) => [key, null])), ...fixed } : values;
@@ -50,7 +50,11 @@ export function DecisionForm({ gate, kept: { draft, change }, isPending, onDecid
   const decide = (decision: Verdict) => {
     const { values, problems, lacksReason } = answers(decision);
     flushSync(() => setTried(decision));
-    if (!problems?.size && !lacksReason) return onDecide({ decision, reason: draft.reason.trim() || null, values });
+    if (!problems?.size && !lacksReason) {
+      // Or the form, emptied once this is recorded, would show faults until it goes.
+      setTried(undefined);
+      return onDecide({ decision, reason: draft.reason.trim() || null, values });
+    }
     const first = form.current?.querySelector<HTMLElement>("[aria-invalid]");
     first?.focus({ preventScroll: true });
     first?.scrollIntoView({ block: "center" });
