@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stepwell.cli.calls import json_object
-from stepwell.cli.connection import _Remote
+from stepwell.cli.connection import _endpoint
 from stepwell.cli.output import strip_control_codes
 from stepwell.cli.pipeline_files import PipelineFile, find_pipelines
 from stepwell.cli.progress import Progress
@@ -41,12 +41,12 @@ def test_the_homes_token_is_for_the_homes_own_stack_only(tmp_path):
     home.token_file.write_text("secret\n")
     others = ["http://127.0.0.1:2", "http://127.0.0.1.example:1", "http://localhost@stepwell.example:1"]
     with StackRecord("http://127.0.0.1:1", "", None, 0, None, False).write(home):
-        assert _Remote("http://localhost:1/", "", home).locate().token == "secret"
+        assert _endpoint("http://localhost:1/", "", home).token == "secret"
         for url in others:
             with pytest.raises(Refused, match="STEPWELL_TOKEN"):
-                _Remote(url, "", home)
+                _endpoint(url, "", home)
     with pytest.raises(Refused, match="STEPWELL_TOKEN"):
-        _Remote("http://localhost:1/", "", home)
+        _endpoint("http://localhost:1/", "", home)
 
 
 @pytest.fixture

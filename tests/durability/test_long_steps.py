@@ -109,8 +109,7 @@ def test_a_wide_loop_leaves_slots_for_others_and_for_finally(cluster, traces):
     tidy = cluster.publish(for_each([1, 2, 3], script("tidy", "echo {{ item }}")))
     closing = [script("own", "echo own"), step("called", "flow.callPipeline", {"templateId": tidy})]
     wide = cluster.begin(held_items(traces, 10))
-    wait_for(lambda: len(waiting(cluster, wide)) == 4)
-    assert begun(traces) == 6
+    wait_for(lambda: len(waiting(cluster, wide)) == 4 and begun(traces) == 6)
     cluster.run(script("small", "true"), step("pure", "test.addPure", {"x": 1}), put("quick", 1))
     others = [cluster.begin(traces.held(name)) for name in ("one", "two")]
     # One workspace has only one of the two reserved slots.
@@ -148,7 +147,7 @@ def test_payments_that_wait_for_a_slot_do_not_begin_once_their_run_has_failed(cl
 def test_steps_that_wait_for_a_slot_move_to_a_worker_with_room_and_survive_a_drain(cluster, traces):
     run = cluster.begin(held_items(traces, 14, **ONCE))
     until_long(cluster, run, 14)
-    assert begun(traces) == 6
+    wait_for(lambda: begun(traces) == 6)
 
     cluster.revive(SECOND)
     wait_for(lambda: begun(traces) == 12)

@@ -62,7 +62,8 @@ def test_runs_wait_out_a_full_disk(on_small_disk, tmp_path):
     with fill(stack.home):
         payments.let_go()
         wait_for(lambda: health(stack).status_code == 503)
-        assert "the disk of STEPWELL_HOME is full" in health(stack).json()["detail"]
+        # A write to the store may find out a moment sooner.
+        wait_for(lambda: "the disk of STEPWELL_HOME is full" in health(stack).text)
         if stack.database_url.startswith("sqlite"):
             while (answer := stack.api.post(f"/templates/{payments.template}/runs", json={})).is_success:
                 payments.runs.append(ok(answer))

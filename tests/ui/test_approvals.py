@@ -316,7 +316,7 @@ def test_under_a_quorum_nobody_approves_values_that_they_were_not_shown(inside, 
     phone.button("Approve").click()
     expect(page.get_by_role("status")).to_contain_text("the gate is not decided. It has 2 of the 3 approvals")
     expect(page.locator(f"form, {GREEN}")).to_have_count(0)
-    vote(another(inside, "kim"), asked, "approved")
+    vote(another(inside, "kim"), asked, "approved", values={"pay": LONG})
     expect(section(page, "Votes").get_by_role("listitem")).to_contain_text(["sam", "admin", "kim"])
     assert inside.ended(run)["state"]["ask"]["values"] == {"pay": LONG}
 
