@@ -153,8 +153,10 @@ class StepActivities:
 
     def _job_for(self, call: BodyCall, compiled: CompiledPipeline, info: activity.Info) -> Job:
         key, work = (info.workflow_run_id, claim_id(call)), call.work
-        if (job := self._jobs.get(key)) and (not job.task.done() or job.results):
+        job = self._jobs.get(key)
+        if job and (job.results if job.task.done() else job.has_begun):
             return job
+        # Also if its job still waits here: this worker may not have heard yet that another has asked for the step.
         if seconds := self._admission.turns_away_for(call, compiled, info.attempt):
             raise ApplicationError(
                 "the worker has no slot for the step, which waits",
@@ -162,6 +164,8 @@ class StepActivities:
                 next_retry_delay=timedelta(seconds=seconds),
                 category=ApplicationErrorCategory.BENIGN,
             )
+        if job and not job.task.done():
+            return job
         run = partial(self._run, compiled=compiled, is_again=info.attempt > 1 or call.is_again)
         job = self._jobs[key] = Job(call, run, idempotent=compiled.traits[work.step].idempotent)
         job.task.add_done_callback(partial(self._ended, key, job, time.monotonic()))
