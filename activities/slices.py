@@ -151,7 +151,7 @@ class Slice:
     async def _keep_artifacts(self, result: Result) -> None:
         """Also after a failure, which is when a report or a screenshot is wanted most."""
         try:
-            await self._threads.call(lambda: retry_while_down_now(partial(keep_artifacts, self._turn.context)))
+            await self._threads.call(partial(keep_artifacts, self._turn.context))
         except (OSError, StepError) as error:
             result.failure = result.failure or failure_of(error)
 

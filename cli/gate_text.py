@@ -29,9 +29,7 @@ class _Line(NamedTuple):
 
 
 def describe_gate(gate: Record) -> str:
-    """In brief, from a list's entry: what is asked, and the commands that show and answer it."""
-    lines = (*_question(gate), *_form(gate), *_commands(gate))
-    return "\n".join(line.margin + _visible(line.text) for line in lines)
+    return "\n".join(line.margin + _visible(line.text) for line in _brief(gate))
 
 
 def describe_field(field: Record) -> str:
@@ -68,7 +66,12 @@ def print_gate(gate: Record, stream: TextIO, *, whole: bool = False, with_comman
 
 
 def print_brief(gate: Record, stream: TextIO) -> None:
-    _print([*_question(gate), *_form(gate), *_commands(gate)], stream)
+    _print(_brief(gate), stream)
+
+
+def _brief(gate: Record) -> list[_Line]:
+    """From a list's entry: what is asked, and the commands that show and answer it."""
+    return [*_question(gate), *_form(gate), *_commands(gate)]
 
 
 def _print(lines: Iterable[_Line], stream: TextIO) -> None:
@@ -214,9 +217,11 @@ def _said(what: str, vote: Record) -> Iterator[_Line]:
 
 
 def _form(gate: Record) -> Iterator[_Line]:
-    if gate.get("form") and gate.get("approvals") and gate.get("status", "waiting") == "waiting":
+    if gate.get("status", "waiting") != "waiting":
+        return
+    if gate.get("form") and gate.get("approvals"):
         yield _Line("form: the first approval has fixed its values, and a later one must give the same")
-    elif gate.get("status", "waiting") == "waiting":
+    else:
         yield from (_Line(f"form: {describe_field(field)}") for field in gate.get("form") or ())
 
 

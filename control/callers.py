@@ -90,7 +90,7 @@ class Caller:
         if self.login and self.login.link_by not in (None, OWNER):
             # That admin may have used the link, and must not come by the owner's trust in this person.
             return (Author(self.name + BY_LINK, ""),)
-        return () if self.token is None and self.name in (OWNER, SEEDER) else (Author(self.name, self.token or ""),)
+        return () if self.token is None and self.name in (OWNER, SEEDER) else (self.as_author,)
 
     def may(self, permission: Permission) -> bool:
         return self.owns_home or any(permission in ROLES[role] for role in self.role.split("+"))

@@ -12,7 +12,7 @@ from .showing import show_faults
 from .templates.analysis import is_template
 
 _LEAST_REMINDER_SECONDS = 300
-_GROUP = "group:"
+GROUP = "group:"
 _WHOM = re.compile(
     r"group:\s*\S.*|slack:(#[^\s#]+|(?-i:[A-Z0-9]+))|[^\s@:,]+@[^\s@:,]+|[^#@:,\s][^@:,]*", re.IGNORECASE
 )
@@ -32,7 +32,7 @@ def gate_faults(settings: Settings, *, is_rendered: bool = False) -> Iterator[Fa
         yield Fault(("approvers",), "`approvers` is empty, so nobody could decide.", "Name someone, or leave it out.")
     elif named and len(named) == len(approvers or ()) and isinstance(quorum, int | float):
         names = set(map(folded, named.values()))
-        if quorum > len(names) and not any(name.startswith(_GROUP) for name in names):
+        if quorum > len(names) and not any(name.startswith(GROUP) for name in names):
             message = f"`quorum` is {quorum}, but `approvers` names only {len(names)}, and each counts once."
             yield Fault(("quorum",), message, "Lower it, or name more approvers or a group.")
     for index, entry in known("notify").items():

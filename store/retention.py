@@ -72,7 +72,6 @@ def delete_families(
     ids = select(runs.c.id).where(in_family)
     for deleted in hooks:
         deleted(connection, ids)
-    of_gates = votes, decision_codes
     for table in (
         openings,
         nodes,
@@ -84,7 +83,8 @@ def delete_families(
         run_data,
         cost_totals,
         run_budgets,
-        *of_gates,
+        votes,
+        decision_codes,
     ):
         connection.execute(delete(table).where(table.c.run_id.in_(ids)))
     connection.execute(delete(blobs).where(blobs.c.workspace_id == workspace, blobs.c.family.in_(gone)))

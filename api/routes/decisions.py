@@ -8,7 +8,7 @@ from ...control.gates.codes import NewCode, issue_code
 from ...control.gates.deciding import PENDING, Decision, decide
 from ...control.gates.standing import Via
 from ...engine.jsondata import Json
-from ..routing import Approver, TheServices, workspace_router
+from ..routing import Approver, TheServices, bearer_token, workspace_router
 
 router = workspace_router("gates")
 
@@ -27,8 +27,7 @@ async def decide_gate(
     program: Annotated[Literal["cli"] | None, Header(alias="x-stepwell-via", include_in_schema=False)] = None,
 ) -> dict[str, Json]:
     """Answers once the vote is stored: with the gate's output, or with {decision: "pending", approvals, quorum}."""
-    has_token = request.headers.get("authorization", "").lower().startswith("bearer ")
-    via: Via = (program or "api") if has_token else "web"
+    via: Via = "web" if bearer_token(request) is None else program or "api"
     answer = await services.transact(decide, services, caller, id, step_id, decision, via)
     if answer["decision"] == PENDING:
         response.status_code = 202

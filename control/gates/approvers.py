@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from sqlalchemy import Connection
 
+from ...engine.gate_settings import GROUP
 from ...engine.jsondata import folded
 from ...store import access, people, runs, votes
 from ...store.tables.access import Author
@@ -14,8 +15,6 @@ from ...store.tables.votes import StoredVote
 from ..access.people import place_of
 from ..callers import OWNER, Caller, Permission
 from ..runs.starting import starters_of
-
-GROUP = "group:"
 
 
 def quorum_of(gate: StoredWait) -> int:

@@ -50,7 +50,7 @@ def issue_code(
     connection: Connection, services: Services, caller: Caller, run_id: str, step_id: str, given: Decision
 ) -> NewCode:
     run, gate, values = check_vote(connection, services, caller, run_id, step_id, given)
-    # Every field is named, so that no values which someone else fixes meanwhile are approved in their place.
+    # Every field is named: one that is left out would take its default.
     named = dict.fromkeys(field["key"] for field in gate.details["form"]) | values
     vote = {"decision": given.decision, "reason": given.reason, "values": named, "gateId": gate.id}
     code, until = f"swd_{secrets.token_urlsafe(24)}", time.time() + CODE_SECONDS
