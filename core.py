@@ -16,7 +16,7 @@ def _within(package: str, modules: str) -> list[str]:
 
 
 class Core(Feature):
-    tables = _within("store.tables", "access costs people runs pipelines triggers votes")
+    tables = _within("store.tables", "access costs pauses people runs pipelines triggers variables votes")
     bodies = _within("bodies", "basic condition waiting bash.script http.request")
     routes = _within(
         "api.routes",

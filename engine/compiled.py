@@ -20,6 +20,8 @@ from .templates.analysis import Needs, needs_of_all, templates_in
 from .values import Data
 
 SCHEMA_VERSION = 1
+ANY_VARIABLE = "*"
+"""Stands for a use of `vars` that names no one variable, as `vars[name]`."""
 
 Clause = Literal["when", "items", "until"]
 
@@ -121,6 +123,8 @@ class StepTraits(Data):
     writes: list[str] = []
     waits_for: str | None = None
     clauses: dict[Clause, ClauseTraits] = {}
+    variables: list[str] = []
+    """The workspace's variables that its settings and clauses name, or ANY_VARIABLE."""
 
     @property
     def may_have_effects(self) -> bool:
@@ -141,6 +145,12 @@ class LockedVersion(Data):
     files: dict[str, PipelineFile] = {}
     gives_run: bool = False
     """Whether steps get `run.id` and `run.url`. Earlier releases gave `run` only to `finally`, and without its id."""
+    variables: list[str] = []
+    """Those that any of its templates names, or ANY_VARIABLE. With none, `vars` is a name like any other."""
+    gives_start: bool = False
+    """Whether `run` has `startedAt`."""
+    gives_unfinished_loops: bool = False
+    """Whether `finally` sees the finished items of a loop that failed or was cancelled."""
 
 
 def clause_of(step: Step, clause: Clause) -> Json:
@@ -173,7 +183,13 @@ def lock(
     document = definition.model_dump(mode="json", exclude_unset=True)
     names_run = any(RUN in part.names for one in traits.values() for part in _parts(one))
     files = dict(sorted((files or {}).items()))
-    return LockedVersion(SCHEMA_VERSION, document, traits, sorted(secrets), files, gives_run=names_run)
+    locked = LockedVersion(SCHEMA_VERSION, document, traits, sorted(secrets), files, gives_run=names_run)
+    # Each is set only where it matters, so that other files keep their digests.
+    locked.gives_start = names_run and b"startedAt" in encode(document)
+    loop_keys = {step.output_key for _, step in walk_steps(definition.steps) if step.kind is StepKind.FOR_EACH}
+    in_finally = (part for _, step in walk_steps(definition.finally_steps) for part in _parts(traits[step.id]))
+    locked.gives_unfinished_loops = any(not loop_keys.isdisjoint(part.names) for part in in_finally)
+    return locked
 
 
 def _parts(traits: StepTraits) -> list[StepTraits | ClauseTraits]:

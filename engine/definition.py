@@ -31,6 +31,8 @@ STEP_ERRORS = "_stepErrors"
 IN_EVERY_STEP = frozenset({"input", "secrets", "workspace_id", "pipeline_run_id", "step_id", "attempt", STEP_ERRORS})
 RUN = "run"
 """The run's id and address, in a pipeline that has no other use for the name."""
+VARS = "vars"
+"""The workspace's variables, on the same terms."""
 RESERVED = IN_EVERY_STEP | {"true", "false", "none", "null", "True", "False", "None", "self"}
 """Names with a meaning of their own in every template, which no step may write."""
 
@@ -96,6 +98,7 @@ Duration = Annotated[Word, AfterValidator(_duration)]
 Rate = Annotated[Word, AfterValidator(_rate)]
 Identifier = Annotated[str, Field(pattern=r"^\w[\w.-]*$", max_length=128)]
 Key = Annotated[str, Field(pattern=r"^[^\x00-\x1f]+$", max_length=128)]
+EnvironmentName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 Cron = Annotated[str, AfterValidator(standard_cron)]
 WHOLE = BeforeValidator(_without_point)
 Count = Annotated[StrictInt, Field(ge=1, le=1_000_000_000), WHOLE]
@@ -115,7 +118,7 @@ class Spec(BaseModel):
 
 class PipelineInput(Spec):
     key: Key
-    type: Literal["text", "multiline", "number", "boolean", "select", "json", "repo"] = "text"
+    type: Literal["text", "multiline", "number", "boolean", "select", "json", "repo", "date", "datetime"] = "text"
     required: StrictBool = False
     default: Json = None
     label: str | None = None
@@ -292,6 +295,8 @@ class PipelineDefinition(Spec):
     id: Identifier
     name: Annotated[str, AfterValidator(_no_nul)] | None = None
     description: str | None = None
+    title: Word | None = None
+    labels: dict[Identifier, Word] = {}
     enabled: StrictBool = True
     inputs: list[PipelineInput] = _first_fault([])
     triggers: list[Annotated[SerializeAsAny[PipelineTrigger], BeforeValidator(_trigger)]] | None = _first_fault(None)
@@ -301,10 +306,13 @@ class PipelineDefinition(Spec):
     finally_timeout: Duration = "10m"
     max_parallel_runs: Count | None = None
     concurrency_key: str | None = None
+    supersede: Literal["queued", "waiting"] | None = None
+    expect_success_every: Duration | None = None
     budget_usd: Annotated[float, Field(gt=0, strict=True)] | None = None
     suspended_step_timeout: Duration = "24h"
     files: list[str] = []
-    pass_env: list[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]] = []
+    env: dict[EnvironmentName, Json] = {}
+    pass_env: list[EnvironmentName] = []
     notes: Json = None
 
     @classmethod

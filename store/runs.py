@@ -23,13 +23,10 @@ WITH_SECRET, MASKED = ".secret", ".masked"
 """The endings of an artifact's file that holds a secret, and of the masked copy that lies beside it if it is text."""
 
 
-def add(
-    connection: Connection, columns: Mapping[str, object], input: Value, progress: RunProgress | None
-) -> PipelineRun:
+def add(connection: Connection, columns: Mapping[str, object], data: Mapping[str, object]) -> PipelineRun:
+    """`data` has columns of `run_data`."""
     run = PipelineRun._make(connection.execute(_ADD, columns).one())
-    connection.execute(
-        _ADD_DATA, {"run_id": run.id, "workspace_id": run.workspace_id, "input": input, "progress": progress}
-    )
+    connection.execute(_ADD_DATA, {"run_id": run.id, "workspace_id": run.workspace_id, **data})
     return run
 
 

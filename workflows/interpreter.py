@@ -57,7 +57,9 @@ class Interpreter:
         self._is_logged = is_logged
         self._run, self._signals, self._host = start.run, signals, current_host()
         compiled = self._host.compiled(start.run.workspace, start.run.digest)
-        self.scheduler = Scheduler(compiled, start.event, start.input, start.progress, start.run.id, start.url)
+        self.scheduler = Scheduler(
+            compiled, start.event, start.input, start.progress, start.run.id, start.url, start.variables
+        )
         self._pending = PendingCalls()
         self._inline = InlineWork(start.run, compiled, self._host)
         self._waits = Waits(start.run, self._pending)

@@ -48,6 +48,7 @@ class RunStart(Data):
     progress: RunProgress | None = None
     answered: list[str] = []
     """The waits whose answers the previous history had no room for."""
+    variables: Value | None = None
 
 
 class BodyCall(Data):

@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 
 from ...control.callers import Permission
 from ...control.pipelines.dry_runs import dry_run
-from ...control.runs import ending, starting, views
+from ...control.runs import ending, retrying, starting, views
 from ...control.runs.budgets import LARGEST_USD
 from ...control.runs.views import RunSummary, RunTotals, RunView
 from ...control.services import Services
@@ -158,7 +158,7 @@ async def retry_run(
     """Answers with the new run."""
     given = request or RetryRequest()
     run = await services.transact(
-        starting.retry_run,
+        retrying.retry_run,
         services,
         caller,
         id,

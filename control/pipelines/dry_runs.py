@@ -27,7 +27,7 @@ from ...store.tables.runs import PipelineRun
 from ...store.values import RunValues
 from ...store.vault import secret_names
 from ..rendering.steps import in_template_thread
-from ..runs.starting import Start, Version, add_run, checked_input, given_input, new_run_id, version_to_run
+from ..runs.starting import Given, Start, Version, add_run, checked_input, given_input, new_run_id, version_to_run
 from ..services import Services
 from .offline import OfflineWorker, rehearsed, settings_so_far
 
@@ -243,7 +243,7 @@ def _store(
     values = RunValues(services.values, dry.version.workspace, family)
     columns = {"event": dry.event, "event_depth": 0, "started_by": by, "dry_run": True, "family": family}
     columns |= {"parent_run_id": parent and parent.id, "call_depth": dry.depth, "started_at": now}
-    run = add_run(connection, services, dry.version, dry.id, values.pack_entries(shown(dry.input)), None, columns)
+    run = add_run(connection, services, dry.version, dry.id, Given(values.pack_entries(shown(dry.input))), columns)
     nodes = {node.path: node for node in dry.simulation.nodes.values()}
     entries: list[Entry] = [_as_stored(node, values, dry.children.get(path), now) for path, node in nodes.items()]
     for path, text in dry.remarks:

@@ -20,11 +20,10 @@ from ...store.tables.runs import PipelineRun
 from ...store.versions import VersionCache
 from ..rights import joined
 from ..services import Services
+from .retrying import add_retry, progress_at_end
 from .starting import (
     Start,
-    add_retry,
     add_run,
-    progress_at_end,
     start_of,
     starters_of,
     take_input,
@@ -79,18 +78,18 @@ def _add(
     if resumed:
         version = version_of(connection, services.cache, resumed)
     start.input = _as_written(context, version.compiled.definition.inputs, start.input, spellings)
-    packed, queue_key = take_input(connection, services, version, start, parent.family)
-    if queue_key and _takes_callers_place(connection, parent, queue_key, version.compiled.definition):
+    given = take_input(connection, services, version, start, parent.family)
+    if given.queue_key and _takes_callers_place(connection, parent, given.queue_key, version.compiled.definition):
         columns["admitted"] = True
     if resumed:
         try:
-            return add_retry(connection, services, resumed, child_id, columns, given=(packed, queue_key))
+            return add_retry(connection, services, resumed, child_id, columns, given=given)
         except Conflict as error:
             remedy = f"Retry the run {resumed.id} by itself first, or retry this one from this step with force."
             raise Conflict(f"The earlier call cannot be resumed. {error} {remedy}") from None
     columns |= {"event": start.event, "family": parent.family, "call_depth": parent.call_depth + 1}
     columns |= {"event_depth": parent.event_depth}
-    return add_run(connection, services, version, child_id, packed, queue_key, columns)
+    return add_run(connection, services, version, child_id, given, columns)
 
 
 def _as_written(context: Invocation, inputs: list[PipelineInput], given: Json, spellings: dict[str, str]) -> Json:

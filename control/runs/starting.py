@@ -1,4 +1,4 @@
-"""Starting or retrying a run. Once its row is committed it will run, once: the outbox sees to that."""
+"""Starting a run. Once its row is committed it will run, once: the outbox sees to that."""
 
 import re
 import time
@@ -9,18 +9,17 @@ from functools import partial
 
 from sqlalchemy import Connection
 
-from ...engine.compiled import CompiledPipeline
-from ...engine.definition import PipelineDefinition
-from ...engine.errors import Conflict, Forbidden, NotFound, Refused, TemplateError
+from ...engine.compiled import ANY_VARIABLE, CompiledPipeline
+from ...engine.definition import VARS, PipelineDefinition
+from ...engine.errors import Conflict, Forbidden, Refused, TemplateError
 from ...engine.inputs import check_input, from_typed_text, repo_input
 from ...engine.jsondata import Json, as_text, decode, encode
 from ...engine.masking.masker import Masker
 from ...engine.scheduler.machine import reached_steps
 from ...engine.scheduler.progress import RunProgress, RunStatus
-from ...engine.scheduler.rewind import progress_from_log, rewind
 from ...engine.triggers import MANUAL, triggers_input, triggers_of
 from ...engine.values import Value
-from ...store import nodes, outbox, pipelines, runs, versions
+from ...store import outbox, pipelines, runs, variables, versions
 from ...store.blobs import digest_of
 from ...store.tables.access import NOBODY_KNOWN, Author, Authors
 from ...store.tables.runs import PipelineRun
@@ -28,14 +27,10 @@ from ...store.values import RunValues
 from ...store.vault import Vault
 from ...store.versions import VersionCache, mark_used
 from ...workflows.messages import RunRef, RunStart
-from ..callers import Caller
 from ..hooks import Hooks
 from ..rendering.rounds import rendered
-from ..rights import command, joined, rights_of, trusting
+from ..rights import command, joined, rights_of
 from ..services import Services
-from .budgets import set_run_budget
-
-_INHERITED = ("event", "event_depth", "family", "directory", "call_depth", "call_key", "parent_run_id")
 
 
 @dataclass(frozen=True)
@@ -72,6 +67,17 @@ class Start:
     input_by: Authors = NOBODY_KNOWN
     starters: Authors = ()
     """Who may not decide its gates that have `selfApproval: false`."""
+    is_replay: bool = False
+    is_backfill: bool = False
+
+
+@dataclass(frozen=True)
+class Given:
+    """What is fixed for a run when it starts."""
+
+    input: Value
+    queue_key: str | None = None
+    variables: Value | None = None
 
 
 def new_run_id() -> str:
@@ -125,7 +131,7 @@ def start_run(
     if key and (first := runs.by_dedupe_key(connection, workspace, template_id, key)):
         return first, False
     run_id = new_run_id()
-    input, queue_key = take_input(connection, services, version, start, run_id)
+    given = take_input(connection, services, version, start, run_id)
     columns = {
         "event": start.event,
         "event_depth": start.event_depth,
@@ -133,8 +139,9 @@ def start_run(
         "started_by": start.by,
         "starters": start.starters,
         "environment": environment,
+        "is_backfill": start.is_backfill,
     }
-    run = add_run(connection, services, version, run_id, input, queue_key, columns)
+    run = add_run(connection, services, version, run_id, given, columns)
     outbox.post(connection, workspace, run_id, "start", outbox.FIRED if start.is_fired else None)
     return run, True
 
@@ -165,27 +172,35 @@ def checked_input(connection: Connection, hooks: Hooks, version: Version, start:
     return check_input(definition, given, partial(hooks.find_repo, connection, version.workspace))
 
 
-def take_input(
-    connection: Connection, services: Services, version: Version, start: Start, family: str
-) -> tuple[Value, str | None]:
-    """Checks and stores a run's input. Gives it, and the key of the queue that it puts the run in."""
+def take_input(connection: Connection, services: Services, version: Version, start: Start, family: str) -> Given:
+    """Checks and stores a run's input, and works out what follows from it."""
     definition = version.compiled.definition
     input = checked_input(connection, services.hooks, version, start)
     _refuse_path_from_another(connection, services.hooks, version, start, input)
     for check in services.hooks.run_starting:
         check(connection, version.workspace, version.compiled, start.event)
+    names = input | {"input": input, "workspace_id": version.workspace}
+    if (settings := variables_now(connection, version)) is not None:
+        names[VARS] = settings
     queue_key = None
     if definition.max_parallel_runs or definition.concurrency_key:
         try:
-            names = input | {"input": input, "workspace_id": version.workspace}
             value = as_text(rendered((version.workspace, definition.id), definition.concurrency_key or "", names))
         except TemplateError as error:
             raise Refused(f"concurrencyKey: {error}.") from None
         queue_key = digest_of(encode([version.workspace, definition.id, value]))
     values = RunValues(services.values, version.workspace, family, start.masker)
-    packed = values.pack_entries(input)
+    given = Given(values.pack_entries(input), queue_key, None if settings is None else values.pack_entries(settings))
     values.save(connection)
-    return packed, queue_key
+    return given
+
+
+def variables_now(connection: Connection, version: Version) -> dict[str, Json] | None:
+    """Those that it names. None if it names none."""
+    if not (named := version.compiled.version.variables):
+        return None
+    found = variables.of_workspace(connection, version.workspace, None if ANY_VARIABLE in named else named)
+    return {variable.name: variable.value for variable in found}
 
 
 def _refuse_path_from_another(
@@ -235,12 +250,11 @@ def add_run(
     services: Services,
     version: Version,
     run_id: str,
-    input: Value,
-    queue_key: str | None,
+    given: Given,
     columns: Mapping[str, object],
     progress: RunProgress | None = None,
 ) -> PipelineRun:
-    definition = version.compiled.definition
+    definition, queue_key = version.compiled.definition, given.queue_key
     limit = definition.max_parallel_runs or 1
     if version.number is None:
         mark_used(connection, version.workspace, version.digest)
@@ -265,7 +279,8 @@ def add_run(
         "authors": version.authors,
         "url": services.run_url(version.workspace, run_id),
     }
-    run = runs.add(connection, {**row, **columns}, input, progress)
+    data = {"input": given.input, "variables": given.variables, "progress": progress}
+    run = runs.add(connection, {**row, **columns}, data)
     services.runs_opened += 1
     if queue_key and not run.admitted:
         outbox.release_fired(connection, queue_key=queue_key)
@@ -295,87 +310,5 @@ def start_of(connection: Connection, services: Services, run: PipelineRun) -> Ru
         queued=not run.admitted,
         cancel_reason=run.cancel_reason,
         progress=runs.data(connection, run.id, "progress") if run.retry_of else None,
+        variables=runs.data(connection, run.id, "variables"),
     )
-
-
-def retry_run(
-    connection: Connection,
-    services: Services,
-    caller: Caller,
-    run_id: str,
-    *,
-    start: str | None = None,
-    force: bool = False,
-    environment: Mapping[str, str] | None = None,
-    budget_usd: float | None = None,
-) -> PipelineRun:
-    """A new run, on the same version and directory, that keeps what the old one finished."""
-    workspace = caller.workspace
-    if not (old := runs.locked(connection, runs.find(connection, workspace, run_id).id)):
-        raise NotFound(f"There is no run '{run_id}'.")
-    if old.dry_run:
-        raise Conflict(f"Run {old.id} is a dry run, which has no results to go on from. Start a new run.")
-    if old.status not in (RunStatus.FAILED, RunStatus.CANCELLED):
-        raise Conflict(f"Run {old.id} is {old.status}. Only a failed or cancelled run can be retried.")
-    latest = runs.newest_in_family(connection, old.family, directory=old.directory) or old
-    if latest.id != old.id and (latest.finished_at is None or not force):
-        # The later run has gone further, so going on from this one would do that work a second time.
-        remedy = "Wait for it to end." if latest.finished_at is None else "Retry that one, or say force."
-        raise Conflict(f"Run {old.id} has been retried already, as {latest.id}, which is {latest.status}. {remedy}")
-    if old.template_version is None and not set(caller.authors) <= set(old.authors):
-        environment = _environment_from_another(connection, caller, old, environment)
-    sealed = sealed_environment(
-        services.vault, version_of(connection, services.cache, old), environment, old.environment
-    )
-    starters = joined(starters_of(connection, old), starters_of(connection, latest), (caller.as_author,))
-    columns = {"started_by": caller.name, "starters": starters, "environment": sealed}
-    run = add_retry(connection, services, old, new_run_id(), columns, start=start, force=force)
-    for retried in services.hooks.run_retried:
-        retried(connection, old, run)
-    if budget_usd:
-        set_run_budget(connection, run, budget_usd)
-    outbox.post(connection, workspace, run.id, "start")
-    return run
-
-
-def _environment_from_another(
-    connection: Connection, caller: Caller, run: PipelineRun, environment: Mapping[str, str] | None
-) -> Mapping[str, str] | None:
-    """A value for PATH or BASH_ENV is as good as a script."""
-    rights = rights_of(connection, run.workspace_id, caller.authors)
-    if rights.unconfined or not rights_of(connection, run.workspace_id, run.authors).unconfined:
-        return environment
-    if environment:
-        raise Forbidden(
-            f"Run {run.id} is not confined, so {caller.name} may not give it new values for {', '.join(environment)}. "
-            f"Retry it with those unset, or have the owner run {trusting(run.workspace_id, rights)}."
-        )
-    return None
-
-
-def add_retry(
-    connection: Connection,
-    services: Services,
-    old: PipelineRun,
-    run_id: str,
-    columns: Mapping[str, object],
-    *,
-    start: str | None = None,
-    force: bool = False,
-    given: tuple[Value, str | None] | None = None,
-) -> PipelineRun:
-    """`given` is an input and its queue's key, in place of the old run's."""
-    version = version_of(connection, services.cache, old)
-    progress = rewind(version.compiled, progress_at_end(connection, services.cache, old), run_id, start, force)
-    inherited = {name: getattr(old, name) for name in _INHERITED} | {"retry_of": old.id}
-    input, queue_key = given or (runs.data(connection, old.id, "input"), old.queue_key)
-    runs.copy_artifacts(connection, old.id, run_id)
-    return add_run(connection, services, version, run_id, input, queue_key, {**inherited, **columns}, progress)
-
-
-def progress_at_end(connection: Connection, cache: VersionCache, run: PipelineRun) -> RunProgress:
-    progress: RunProgress | None = runs.data(connection, run.id, "progress")
-    if progress is not None:
-        return progress
-    top_level = (node for node in nodes.latest_of_each_step(connection, run.id) if not node.trail)
-    return progress_from_log(cache.read(connection, run.workspace_id, run.digest), top_level)

@@ -7,7 +7,7 @@ from functools import partial
 
 from ..compiled import CompiledPipeline
 from ..definition import RUN, StepKind
-from ..durations import parse_duration
+from ..durations import iso, parse_duration
 from ..errors import Refused
 from ..results import Failure
 from ..state import GraphState, Writes, add_writes, fold_all, nothing
@@ -43,17 +43,23 @@ class Scheduler:
         progress: RunProgress | None = None,
         run_id: str = "",
         url: str | None = None,
+        variables: Value | None = None,
     ) -> None:
         self._compiled = compiled
         self._reached = reached_steps(compiled, event)
         self._about = {"id": run_id, "url": url} if compiled.version.gives_run else {"url": url}
         self.progress = progress or RunProgress()
-        about = inline(self._about) if compiled.version.gives_run and not compiled.has_own_run else None
-        self._run = Runtime(compiled, input, about, self.progress, self._main())
+        self._run = Runtime(compiled, input, variables, self.progress, self._main())
         self._finished = False
         self._status: RunStatus | None = None
 
     def start(self, now: float) -> list[Command]:
+        version = self._compiled.version
+        if version.gives_start:
+            self.progress.started_at = self.progress.started_at or now
+            self._about["startedAt"] = iso(self.progress.started_at)
+        if version.gives_run and not self._compiled.has_own_run:
+            self._run.offer(RUN, inline(self._about))
         return self._advance(now)
 
     def answer(self, request: int, answer: object, now: float) -> list[Command]:

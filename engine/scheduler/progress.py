@@ -133,6 +133,8 @@ class RunProgress(Data):
     """Of the main steps. Once set, only `finally` is left."""
     closing_deadline: float | None = None
     epochs: dict[str, str] = {}
+    started_at: float | None = None
+    """Kept only if a template names it. A retry keeps it too, so that its steps agree with those that it keeps."""
 
     def has_effects(self) -> bool:
         return any(step.has_effects() for step in self.steps.values())

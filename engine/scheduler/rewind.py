@@ -73,6 +73,7 @@ def rewind(
     return RunProgress(
         steps=resume_steps(compiled, {step_id: progress for step_id, progress in main.items() if step_id not in again}),
         epochs=ended.epochs | dict.fromkeys(sorted(redone), run_id),
+        started_at=ended.started_at,
     )
 
 

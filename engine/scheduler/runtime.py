@@ -7,11 +7,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from ..compiled import Clause, CompiledPipeline
-from ..definition import RUN, STEP_ERRORS, Step
+from ..definition import STEP_ERRORS, VARS, Step
 from ..errors import StepError
 from ..results import Failure, Result, failure_of
 from ..state import View, standing_errors
-from ..values import Value, entry_of, keys_in
+from ..values import Value, entry_of, keys_in, map_of
 from .commands import Evaluate, Keep, Seen, Sleep
 from .fibers import Fiber, Fibers, Halt, WaitState
 from .progress import Ending, Node, Outcome, Progress, Role, RunProgress, RunStatus, StepStatus
@@ -63,7 +63,7 @@ class Runtime:
         self,
         compiled: CompiledPipeline,
         input: Value,
-        about: Value | None,
+        variables: Value | None,
         progress: RunProgress,
         main: Coroutine[None, Any, None],
     ) -> None:
@@ -76,7 +76,14 @@ class Runtime:
         """Decided as soon as it is known, while steps may still be winding up."""
         self.work: Fiber | None = None
         """The fiber of the main steps. `finally` is shielded by not being under it."""
-        self._input_entries: dict[str, Value | None] = {RUN: entry_of(input, RUN) or about}
+        self._input_entries: dict[str, Value | None] = {}
+        if compiled.version.variables:
+            # Whoever supplies the input must not be able to stand in for the workspace's variables.
+            self._input_entries[VARS] = variables or map_of({})
+
+    def offer(self, name: str, value: Value) -> None:
+        """Gives every step the name, unless the input has it."""
+        self._input_entries[name] = entry_of(self.input, name) or value
 
     @property
     def halted(self) -> bool:

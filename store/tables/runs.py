@@ -57,6 +57,12 @@ class PipelineRun(NamedTuple):
     """Its page, if the process that made it knew the address."""
     execution: str | None
     """Temporal's id of the first execution of its workflow, once that has written to the log."""
+    is_backfill: bool
+    was_paused: bool
+    """A pause has held it in its queue."""
+    supersedes: str | None
+    """Which older runs of its queue it makes stale, as the pipeline's `supersede`."""
+    superseded_by: str | None
 
 
 runs = table_of(
@@ -66,6 +72,8 @@ runs = table_of(
     Column("id", String, nullable=False, unique=True),
     Column("dry_run", Boolean, nullable=False, server_default=false()),
     Column("parent_run_id", String, index=True),
+    Column("is_backfill", Boolean, nullable=False, server_default=false()),
+    Column("was_paused", Boolean, nullable=False, server_default=false()),
     authors_column(),
     Column("starters", Packed(Authors)),
     Index(None, "workspace_id", "number"),
@@ -99,6 +107,8 @@ run_data = Table(
     Column("state", Packed(Value)),
     # What a retry starts from and, once the run has failed or been cancelled, where it ended.
     Column("progress", Packed(RunProgress)),
+    # Those that its version names, as they were at its start.
+    Column("variables", Packed(Value)),
 )
 
 nodes = Table(

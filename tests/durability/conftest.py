@@ -60,6 +60,8 @@ def add_run(services):
             workspace, versions.put(connection, workspace, locked), 1, CompiledPipeline(locked), ()
         )
         columns = {"event": "manual", "event_depth": 0, "started_by": "test", **columns}
-        return starting.add_run(connection, services, version, starting.new_run_id(), map_of({}), None, columns)
+        return starting.add_run(
+            connection, services, version, starting.new_run_id(), starting.Given(map_of({})), columns
+        )
 
     return lambda workspace="default", **columns: services.database.write_now(add, workspace, columns)
