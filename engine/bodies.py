@@ -171,6 +171,7 @@ class Body:
     secrets: BySettings[Iterable[str]] = ()
     safety_net: bool = True
     preview: Preview | None = None
+    takes_env: bool = False
 
     @cached_property
     def built_in(self) -> bool:
@@ -256,6 +257,7 @@ def body(
     secrets: BySettings[Iterable[str]] = (),
     safety_net: bool = True,
     preview: Preview | None = None,
+    takes_env: bool = False,
 ) -> Callable[[Function], Function]:
     """Makes a function a body. Its parameters are the step's `with`, and what it returns is the output.
 
@@ -274,13 +276,14 @@ def body(
         secrets: Those that it reads with `StepContext.secret`. The version lists them, and every step masks them.
         safety_net: False if it says so in its `Suspend`: `suspendedStepTimeout` does not limit its wait.
         preview: For a built-in body that resolves its own expressions: how a dry run shows its settings.
+        takes_env: It runs a script, and its parameter `env` gets the pipeline's `env` beneath the step's own.
     """
     if not isinstance(key, str):
         raise TypeError('@body needs the key that steps will name, as in @body("acme.add")')
 
     def mark(function: Function) -> Function:
         facts = pure, idempotent, routes, default_route, reads, writes, unrendered or {}, check, waits_for, inline
-        made = Body(key, function, *facts, secrets=secrets, safety_net=safety_net, preview=preview)
+        made = Body(key, function, *facts, secrets=secrets, safety_net=safety_net, preview=preview, takes_env=takes_env)
         setattr(function, _MARK, (*getattr(function, _MARK, ()), made))
         return function
 

@@ -12,16 +12,16 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from .bodies import Body, for_settings
-from .definition import RUN, Edge, PipelineDefinition, Step, StepKind, walk_steps
+from .definition import RUN, VARS, Edge, PipelineDefinition, Step, StepKind, walk_steps
+from .environment import with_env
 from .jsondata import Json, encode
 from .limits import INLINE_BYTES
 from .results import CHILD_RUN
 from .templates.analysis import Needs, needs_of_all, templates_in
 from .values import Data
+from .variables import ANY_VARIABLE as ANY_VARIABLE
 
 SCHEMA_VERSION = 1
-ANY_VARIABLE = "*"
-"""Stands for a use of `vars` that names no one variable, as `vars[name]`."""
 
 Clause = Literal["when", "items", "until"]
 
@@ -125,6 +125,8 @@ class StepTraits(Data):
     clauses: dict[Clause, ClauseTraits] = {}
     variables: list[str] = []
     """The workspace's variables that its settings and clauses name, or ANY_VARIABLE."""
+    takes_env: bool = False
+    """Whether the pipeline has an `env`, and this step gets it."""
 
     @property
     def may_have_effects(self) -> bool:
@@ -147,10 +149,17 @@ class LockedVersion(Data):
     """Whether steps get `run.id` and `run.url`. Earlier releases gave `run` only to `finally`, and without its id."""
     variables: list[str] = []
     """Those that any of its templates names, or ANY_VARIABLE. With none, `vars` is a name like any other."""
+    optional_variables: list[str] = []
+    """Those of them that a template guards, as with `default`."""
     gives_start: bool = False
     """Whether `run` has `startedAt`."""
     gives_unfinished_loops: bool = False
     """Whether `finally` sees the finished items of a loop that failed or was cancelled."""
+
+    @property
+    def required_variables(self) -> list[str]:
+        """Those whose absence is worth a warning."""
+        return sorted({*self.variables} - {*self.optional_variables, ANY_VARIABLE})
 
 
 def clause_of(step: Step, clause: Clause) -> Json:
@@ -162,24 +171,31 @@ def lock(
 ) -> LockedVersion:
     """The definition must be valid."""
     secrets: set[str] = set()
+    optional: set[str] = set()
 
     def needs(sources: Iterable[str]) -> Needs:
         found = needs_of_all(sources)
         secrets.update(found.secrets)
+        optional.update(found.guarded_variables)
         return found
 
+    bodies = {step.id: registry[step.body_key] for _, step in definition.walk() if step.body_key}
+    scripts = {step_id for step_id, body in bodies.items() if body.takes_env and definition.env}
     traits = {}
-    for _, step in definition.walk():
-        made = traits[step.id] = StepTraits()
-        if step.body_key:
-            body = registry[step.body_key]
+    for _, step in with_env(definition, scripts).walk():
+        made, variables = StepTraits(), set[str]()
+        if body := bodies.get(step.id):
             secrets.update(for_settings(body.secrets, step.settings))
-            sources = (source for item in step.settings.items() for _, source in body.templates(*item))
-            made = traits[step.id] = _traits(step, body, needs(sources))
+            found = needs(source for item in step.settings.items() for _, source in body.templates(*item))
+            made = _traits(step, body, found)
+            variables |= {ANY_VARIABLE} if VARS in for_settings(body.reads, step.settings) else found.variables
         for clause in ("when", "items", "until"):
             if (source := clause_of(step, clause)) is not None:
                 found = needs(text for _, text in templates_in(source))
                 made.clauses[clause] = ClauseTraits(sorted(found.names), found.light)
+                variables |= found.variables
+        made.variables, made.takes_env = sorted(variables), step.id in scripts
+        traits[step.id] = made
     document = definition.model_dump(mode="json", exclude_unset=True)
     names_run = any(RUN in part.names for one in traits.values() for part in _parts(one))
     files = dict(sorted((files or {}).items()))
@@ -189,7 +205,31 @@ def lock(
     loop_keys = {step.output_key for _, step in walk_steps(definition.steps) if step.kind is StepKind.FOR_EACH}
     in_finally = (part for _, step in walk_steps(definition.finally_steps) for part in _parts(traits[step.id]))
     locked.gives_unfinished_loops = any(not loop_keys.isdisjoint(part.names) for part in in_finally)
+    if VARS in own_names(definition, (key for one in traits.values() for key in one.writes), with_items=True):
+        for one in traits.values():
+            one.variables = []
+    else:
+        at_start = needs_of_all(source for _, source in templates_in(_rendered_at_start(definition)))
+        locked.variables = sorted(at_start.variables.union(*(one.variables for one in traits.values())))
+        locked.optional_variables = sorted(optional | at_start.guarded_variables)
     return locked
+
+
+def _rendered_at_start(definition: PipelineDefinition) -> Json:
+    inputs = [trigger.input for trigger in definition.triggers or ()]
+    return [definition.concurrency_key, definition.title, definition.labels, inputs]
+
+
+def own_names(definition: PipelineDefinition, writes: Iterable[str], *, with_items: bool = False) -> set[str | None]:
+    """Those to which the pipeline itself gives a meaning. `writes` are its bodies'."""
+    steps = [step for _, step in definition.walk()]
+    return {
+        *(declared.key for declared in definition.inputs),
+        *(key for trigger in definition.triggers or () for key in trigger.input),
+        *(step.output_key for step in steps),
+        *(step.item_key for step in steps if with_items),
+        *writes,
+    }
 
 
 def _parts(traits: StepTraits) -> list[StepTraits | ClauseTraits]:
@@ -240,17 +280,16 @@ class CompiledPipeline:
         self.version = version
         self.definition = PipelineDefinition.model_validate(version.definition)
         self.traits = version.traits
-        self.steps = {step.id: step for _, step in self.definition.walk()}
-        self.main = Graph(self.definition.steps)
-        self.closing = Graph(self.definition.finally_steps)
+        effective = with_env(self.definition, {step_id for step_id, one in self.traits.items() if one.takes_env})
+        self.steps = {step.id: step for _, step in effective.walk()}
+        """As they run: unlike those of `definition`, a script's settings have the pipeline's `env`."""
+        self.main = Graph(effective.steps)
+        self.closing = Graph(effective.finally_steps)
         self.nested = {step.id: Graph(step.steps) for step in self.steps.values() if step.steps}
         self.parent = {child.id: step for step in self.steps.values() for child in step.steps or ()}
-        self.has_own_run = RUN in {
-            *(declared.key for declared in self.definition.inputs),
-            *(key for trigger in self.definition.triggers or () for key in trigger.input),
-            *(step.output_key for step in self.steps.values()),
-            *(key for traits in self.traits.values() for key in traits.writes),
-        }
+        self.has_own_run = RUN in own_names(
+            self.definition, (key for one in self.traits.values() for key in one.writes)
+        )
         """Whether `run` is the pipeline's own name for something."""
 
     def may_return(self, step: Step) -> bool:

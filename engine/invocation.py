@@ -10,8 +10,9 @@ from typing import Any, NoReturn
 
 from .bodies import Body, Service, StepResult, Stream, Suspend
 from .compiled import Clause, CompiledPipeline, clause_of
-from .definition import Step
+from .definition import VARS, Step
 from .durations import parse_duration
+from .environment import with_env_joined
 from .errors import StepError, suggestion
 from .jsondata import Json, as_text, normalise, type_name
 from .limits import LOOP_ITEMS
@@ -19,6 +20,7 @@ from .results import ENDS_BY_ITSELF, TIMER, Result, Wait
 from .scheduler.commands import Turn
 from .templates.renderer import TemplateRenderer
 from .values import Inline, Value
+from .variables import Variables
 
 Pack = Callable[[Json, bytes], Value]
 """Turns data, given with its encoding, into a value: whole, or stored and by reference."""
@@ -59,6 +61,8 @@ class Invocation:
             "step_id": step.id,
             "attempt": turn.attempt,
         }
+        if compiled.version.variables and VARS in names:
+            self.names[VARS] = Variables(names[VARS])
 
     @property
     def opening_id(self) -> str:
@@ -82,7 +86,8 @@ class Invocation:
     def settings(self, body: Body) -> dict[str, Json]:
         """The step's `with`, rendered."""
         settings = self.step.settings.items()
-        return {name: value if name in body.unrendered else self.render(value) for name, value in settings}
+        rendered = {name: value if name in body.unrendered else self.render(value) for name, value in settings}
+        return with_env_joined(rendered) if self.traits.takes_env else rendered
 
     def arguments(self, body: Body, settings: dict[str, Json]) -> dict[str, Any]:
         # Rendered values are shared with the state and with other steps, and a user's body may change its own.

@@ -68,6 +68,7 @@ def _check(settings: Settings) -> Iterator[Fault]:
     unrendered={"script": _placeholders},
     check=_check,
     reads=lambda settings: [SPACE_KEY] if settings.get("sandbox") else [],
+    takes_env=True,
 )
 async def bash_script(
     ctx: StepContext,

@@ -7,6 +7,7 @@ from ...engine.bodies import Body, PipelineBodyRegistry, for_settings
 from ...engine.compiled import Clause
 from ...engine.definition import PipelineDefinition, PipelineTrigger, Step
 from ...engine.durations import iso
+from ...engine.environment import with_env_joined
 from ...engine.errors import Refused, StepError, TemplateError, suggestion
 from ...engine.event_types import OF_RUNS
 from ...engine.invocation import pack_whole
@@ -108,10 +109,11 @@ def settings_so_far(turn: SimulatedTurn, body: Body) -> dict[str, Json]:
         except TemplateError:
             return False
 
-    return {
+    settings = {
         name: render(setting, placeholders_only=name in body.unrendered) if has_templates(name, setting) else setting
         for name, setting in turn.step.settings.items()
     }
+    return with_env_joined(settings) if turn.traits.takes_env else settings
 
 
 class Filtered(Refused):

@@ -6,12 +6,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
-from jinja2 import Environment, TemplateSyntaxError, nodes
+from jinja2 import Environment, TemplateSyntaxError, meta, nodes
 
 from ..caching import cached_by_size
+from ..definition import VARS
 from ..errors import Location, TemplateError, suggestion
 from ..jsondata import Json
 from ..limits import TEMPLATE_TOKENS
+from ..variables import ANY_VARIABLE
 from .sandbox import SANDBOX, adjusted
 
 LITERAL_BRACES = "A literal {{ is written {{ '{{' }}."
@@ -26,6 +28,7 @@ _LIGHT_FILTERS = frozenset(
     ("abs", "count", "d", "default", "first", "float", "int", "last", "length", "lower", "string", "upper")
 )
 _NEVER_BOOLEAN = (type(None), nodes.Literal, nodes.Concat, nodes.BinExpr, nodes.Neg, nodes.Pos)
+_GUARDS = ("default", "d", "defined", "undefined")
 _SURELY_COMPILES = 18
 """Levels of nesting. Python refuses 20 loops inside each other."""
 _TOO_DEEP = "the template is nested too deeply. Split it over several steps"
@@ -51,6 +54,9 @@ class Needs:
     """Whether it may render inside the workflow."""
     reads: int = 0
     """How often it names a value."""
+    variables: frozenset[str] = frozenset()
+    """The keys that it reads of `vars`, or ANY_VARIABLE."""
+    guarded_variables: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True, slots=True)
@@ -190,7 +196,7 @@ def needs_of(source: str) -> Needs:
             assigned.add(node.name)
         elif isinstance(node, nodes.Filter | nodes.Test):
             _check_known(node)
-            if node.name in ("default", "d", "defined", "undefined") and (name := _root_name(node.node)):
+            if node.name in _GUARDS and (name := _root_name(node.node)):
                 guarded.add(name)
         elif isinstance(node, nodes.Include | nodes.Extends | nodes.Import | nodes.FromImport):
             raise TemplateError("a template cannot load another. Write its text here")
@@ -207,7 +213,43 @@ def needs_of(source: str) -> Needs:
     # A name that the template also assigns, or that jinja2 offers, may still come from the state.
     guarded |= loaded & (assigned | _BUILT_IN_NAMES)
     light = light and reads <= _LIGHT_READS and "secrets" not in loaded
-    return Needs(frozenset(loaded), frozenset(guarded), frozenset(secrets), light, reads)
+    # `{% set vars = ... %}` may make the name the template's own.
+    reads_vars = VARS in loaded and (VARS not in assigned or _reads_outer_vars(source))
+    variables = _variables_in(parse_template(source)) if reads_vars else ()
+    return Needs(frozenset(loaded), frozenset(guarded), frozenset(secrets), light, reads, *variables)
+
+
+def _reads_outer_vars(source: str) -> bool:
+    try:
+        return VARS in meta.find_undeclared_variables(parse_template(source))
+    except TemplateSyntaxError as error:
+        raise _does_not_parse(error) from None
+
+
+def _variables_in(tree: nodes.Template) -> tuple[frozenset[str], frozenset[str]]:
+    """Those that it reads, and those of them that it guards."""
+    named, guarded = set[str](), set[str]()
+    pending: list[tuple[nodes.Node, bool]] = [(tree, False)]
+    while pending:
+        node, is_guarded = pending.pop()
+        if isinstance(node, nodes.Compare) and (tested := _tested_variable(node)):
+            named.add(tested)
+            guarded.add(tested)
+        elif (path := _path_under(VARS, node)) is not None:
+            named.add(name := str(path[0]) if path else ANY_VARIABLE)
+            guarded.update([name] if is_guarded else ())
+        else:
+            operand = node.node if isinstance(node, nodes.Filter | nodes.Test) and node.name in _GUARDS else None
+            pending.extend((child, child is operand) for child in node.iter_child_nodes())
+    return frozenset(named), frozenset(guarded)
+
+
+def _tested_variable(node: nodes.Compare) -> str | None:
+    """As in `'REGION' in vars`."""
+    match node.expr, node.ops:
+        case nodes.Const(value=str(name)), [nodes.Operand(op="in" | "notin", expr=among)]:
+            return name if _path_under(VARS, among) == () else None
+    return None
 
 
 def _check_length(source: str) -> None:
@@ -232,6 +274,8 @@ def needs_of_all(sources: Iterable[str]) -> Needs:
         secrets=frozenset().union(*(needs.secrets for needs in each)),
         light=len(each) <= _LIGHT_TEMPLATES and reads <= _LIGHT_READS and all(needs.light for needs in each),
         reads=reads,
+        variables=frozenset().union(*(needs.variables for needs in each)),
+        guarded_variables=frozenset().union(*(needs.guarded_variables for needs in each)),
     )
 
 

@@ -54,7 +54,9 @@ class TemplateRenderer:
         except Exception as error:
             if isinstance(error, StepError) and not isinstance(error, TemplateError):
                 raise
-            has_no_remedy = isinstance(error, UndefinedError) and not str(error).startswith("the secret ")
+            has_no_remedy = isinstance(error, UndefinedError) and not str(error).startswith(
+                ("the secret ", "the variable ")
+            )
             hint = ". Guard it with `| default(...)` if it may be absent" if has_no_remedy else ""
             raise TemplateError(f"cannot render {_excerpt(source)}: {str(error).rstrip('.')}{hint}") from None
 
