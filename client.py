@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self, cast
+from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, Unpack, cast
 
 from .cli.client import ENDED, route
 from .cli.connection import connect
@@ -16,9 +16,23 @@ if TYPE_CHECKING:
     from .control.gates.detail import GateDetail
     from .control.gates.views import GateView
     from .control.runs.log_views import LogChunk, NodeView
+    from .control.runs.retry_plans import RetryPlan
     from .control.runs.views import RunSummary, RunView
 
 _LONGEST_POLL_SECONDS = 60
+
+
+class RetryOptions(TypedDict, total=False):
+    version: Literal["published"] | None
+    from_step: str | None
+    force: bool
+    allow: Sequence[str]
+    budget_usd: float | None
+
+
+def _retry_request(options: RetryOptions) -> dict[str, Any]:
+    spellings = {"from_step": "from", "budget_usd": "budgetUsd"}
+    return {spellings.get(name, name): value for name, value in options.items()}
 
 
 class Client:
@@ -130,12 +144,13 @@ class Client:
     def cancel(self, run_id: str) -> None:
         self._api.post(route("runs", run_id, "cancel"))
 
-    def retry(
-        self, run_id: str, *, from_step: str | None = None, force: bool = False, budget_usd: float | None = None
-    ) -> "RunView":
+    def retry(self, run_id: str, **options: "Unpack[RetryOptions]") -> "RunView":
         """Gives the new run. A new budget counts what is spent already."""
-        request = {"from": from_step, "force": force, "budgetUsd": budget_usd}
-        return cast("RunView", self._api.post(route("runs", run_id, "retry"), request))
+        return cast("RunView", self._api.post(route("runs", run_id, "retry"), _retry_request(options)))
+
+    def plan_retry(self, run_id: str, **options: "Unpack[RetryOptions]") -> "RetryPlan":
+        """What `retry` would keep and what it would run."""
+        return cast("RetryPlan", self._api.post(route("runs", run_id, "retry", "plan"), _retry_request(options)))
 
     def emit(self, event: str, payload: Mapping[str, Any] | None = None, *, dedupe_key: str | None = None) -> None:
         self._api.post("/events", {"event": event, "payload": dict(payload or {}), "dedupeKey": dedupe_key})

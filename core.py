@@ -20,8 +20,8 @@ class Core(Feature):
     bodies = _within("bodies", "basic condition waiting bash.script http.request")
     routes = _within(
         "api.routes",
-        "access costs decisions editing gates health home log pages people runs sessions templates triggers trust"
-        " versions webhooks",
+        "access costs decisions editing gates health home log pages people retries runs sessions templates triggers"
+        " trust versions webhooks",
     )
     pages = ("sign-in", "w", "approvals", "runs", "templates", "triggers", "settings")
     commands = _within(

@@ -132,6 +132,10 @@ class Settings:
     def run_directory(self, directory_id: str) -> Path:
         return self.home / "runs" / directory_id
 
+    def files_stamp(self, directory_id: str) -> Path:
+        """Says which version's `files` a retry has laid in that run directory."""
+        return self.home / "runs" / f".files-{directory_id}"
+
     def artifact_directory(self, family: str) -> Path:
         return self.home / "artifacts" / family
 

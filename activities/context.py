@@ -1,9 +1,6 @@
 """The `StepContext` that a body gets on a worker."""
 
-import hashlib
 import os
-import shutil
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -23,17 +20,17 @@ from ..engine.masking.credentials import credentials_in
 from ..engine.masking.masker import Masker
 from ..engine.results import shorten
 from ..engine.scheduler.commands import Turn
+from ..engine.scheduler.progress import idempotency_key
 from ..engine.secret_names import pasted_keys, why_not_set, without_keys
 from ..engine.values import Value
-from ..settings import Settings
-from ..store import blobs, runs
-from ..store.database import Database
+from ..store import runs
 from ..store.runlog import LiveEntry, TextEntry
 from ..store.tables.access import NOBODY_KNOWN, Authors
 from ..store.tables.costs import Charge
 from ..store.values import RunValues
 from ..workflows.messages import RunRef
 from .attempt_log import AttemptLog
+from .run_directory import run_directory
 
 _SHORTEST_PRIVATE_VALUE = 8
 _LARGEST_REPORT = 10**9
@@ -151,11 +148,11 @@ class WorkerContext(Invocation):
 
     @property
     def idempotency_key(self) -> str:
-        return hashlib.sha256(f"{self.scope.run.directory}:{self._epoch}:{self.turn.path}".encode()).hexdigest()[:32]
+        return idempotency_key(self.scope.run.directory, self._epoch + self.turn.epoch, self.turn.path)
 
     @property
     def run_dir(self) -> Path:
-        return run_directory(self.scope.services.settings, self.scope.services.database, self.scope.run, self.compiled)
+        return run_directory(self.scope.services, self.scope.run, self.compiled)
 
     @property
     def environment(self) -> Mapping[str, str]:
@@ -210,26 +207,3 @@ class WorkerContext(Invocation):
         self.scope.services.log.add(
             self.run_id, LiveEntry(self.turn.seq, {"input": self.input, "progress": self._progress})
         )
-
-
-def run_directory(settings: Settings, database: Database, run: RunRef, compiled: CompiledPipeline) -> Path:
-    """Made on first use. It appears whole or not at all, since parallel steps race to make it."""
-    directory = settings.run_directory(run.directory)
-    if directory.is_dir():
-        return directory
-    directory.parent.mkdir(parents=True, exist_ok=True)
-    draft = Path(tempfile.mkdtemp(dir=directory.parent, prefix=".new-"))
-    try:
-        for name, file in compiled.version.files.items():
-            path = draft / name
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(database.read_now(blobs.get, run.workspace, blobs.PIPELINE_FILES, file.key)[0])
-            path.chmod(0o755 if file.executable else 0o644)
-        if not directory.is_dir():
-            draft.rename(directory)
-    except OSError:
-        if not directory.is_dir():
-            raise
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
-    return directory

@@ -106,7 +106,8 @@ class Slice:
                 raise
             if not isinstance(error, StepwellError):
                 context.log(users_traceback(error))
-            return Result(failure=failure_of(error, idempotent=idempotent))
+            did_nothing = not idempotent and isinstance(error, StepError) and error.did_nothing
+            return Result(failure=failure_of(error, idempotent=idempotent), did_nothing=did_nothing)
 
     async def _call_through_shortages(self) -> Result:
         """An idempotent step that fails for want of disk or descriptors waits, and runs again in the same attempt."""
@@ -204,6 +205,7 @@ class _RunningTurn:
             result.effects = result.failure is None
             if result.failure:
                 result.failure.retry = False
+        result.did_nothing |= not (context.body_began or context.traits.idempotent)
         result.input, result.started_at, result.finished_at = context.input, self.began, time.time()
         return result
 

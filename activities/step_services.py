@@ -4,14 +4,16 @@ import asyncio
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy import Connection
 
 from ..control.callers import Actor
 from ..control.events.emitting import emit
+from ..control.rendering.steps import in_template_thread
 from ..control.rights import joined
-from ..control.runs.children import call_child
+from ..control.runs.children import Call, call_child, plan_resumed_call
 from ..control.runs.starting import starters_of
 from ..control.services import Services
 from ..engine.bodies import StepResult, Suspend
@@ -84,11 +86,14 @@ class StepEvents(StepService):
 
 class ChildRuns(StepService):
     async def call(self, template_id: str, input: dict[str, Json], spellings: dict[str, str]) -> Suspend:
-        services, context, masker = self.services, self.context, self.context.scope.values.masker
+        services, context, resumed = self.services, self.context, None
+        call = Call(context, context.scope.values.masker, template_id, input, spellings)
         with failing_if_refused():
-            return await asyncio.shield(
-                services.transact(call_child, services, context, masker, template_id, input, spellings)
-            )
+            if await services.database.read_inline(runs.newest_in_family, context.scope.run.family, call_key=call.key):
+                resumed = await in_template_thread(
+                    partial(services.database.read_now, plan_resumed_call, services, call)
+                )
+            return await asyncio.shield(services.transact(call_child, services, call, resumed))
 
 
 def open_wait(connection: Connection, context: WorkerContext, on: Suspend) -> StoredWait:

@@ -13,7 +13,9 @@ from ..engine.results import CHILD_RUN, EVENT, GATE
 from ..engine.showing import ShowEntry
 
 
-@body("human.gate", routes=(APPROVED, REJECTED), default_route=APPROVED, waits_for=GATE, check=gate_faults)
+@body(
+    "human.gate", routes=(APPROVED, REJECTED), default_route=APPROVED, waits_for=GATE, read_only=True, check=gate_faults
+)
 def gate(
     context: StepContext,
     prompt: Json = "Approve this step?",
@@ -47,7 +49,7 @@ def gate(
     return StepResult(suspend=Suspend(GATE, details=details))
 
 
-@body("flow.waitForEvent", waits_for=EVENT)
+@body("flow.waitForEvent", waits_for=EVENT, read_only=True)
 def wait_for_event(event: Key, match: dict[str, Json] | None = None) -> StepResult:
     """Waits for an event whose payload fits `match`, and gives the payload."""
     return StepResult(suspend=Suspend(EVENT, topic=event, details=match or {}))

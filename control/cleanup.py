@@ -74,6 +74,7 @@ def _delete(services: Services, workspace: str, families: list[str]) -> None:
         remove_tree(services.settings.artifact_directory(family))
         for directory in directories:
             remove_tree(services.settings.run_directory(directory))
+            services.settings.files_stamp(directory).unlink(missing_ok=True)
             remove_tree(services.settings.homes_directory(directory))
 
 

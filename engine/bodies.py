@@ -172,6 +172,7 @@ class Body:
     safety_net: bool = True
     preview: Preview | None = None
     takes_env: bool = False
+    read_only: BySettings[bool] = False
 
     @cached_property
     def built_in(self) -> bool:
@@ -258,6 +259,7 @@ def body(
     safety_net: bool = True,
     preview: Preview | None = None,
     takes_env: bool = False,
+    read_only: BySettings[bool] = False,
 ) -> Callable[[Function], Function]:
     """Makes a function a body. Its parameters are the step's `with`, and what it returns is the output.
 
@@ -277,13 +279,23 @@ def body(
         safety_net: False if it says so in its `Suspend`: `suspendedStepTimeout` does not limit its wait.
         preview: For a built-in body that resolves its own expressions: how a dry run shows its settings.
         takes_env: It runs a script, and its parameter `env` gets the pipeline's `env` beneath the step's own.
+        read_only: It changes nothing, so in `finally` it cannot have undone what a retry keeps.
     """
     if not isinstance(key, str):
         raise TypeError('@body needs the key that steps will name, as in @body("acme.add")')
 
     def mark(function: Function) -> Function:
         facts = pure, idempotent, routes, default_route, reads, writes, unrendered or {}, check, waits_for, inline
-        made = Body(key, function, *facts, secrets=secrets, safety_net=safety_net, preview=preview, takes_env=takes_env)
+        made = Body(
+            key,
+            function,
+            *facts,
+            secrets=secrets,
+            safety_net=safety_net,
+            preview=preview,
+            takes_env=takes_env,
+            read_only=read_only,
+        )
         setattr(function, _MARK, (*getattr(function, _MARK, ()), made))
         return function
 

@@ -315,6 +315,17 @@ class CompiledPipeline:
         now = self.round_at(step, path)
         return self.may_return(step) and now is not None and now.number < now.max
 
+    def may_have_effects(self, step: Step) -> bool:
+        """It, or a step nested in it."""
+        return any(self.traits[inner.id].may_have_effects for _, inner in walk_steps([step]))
+
+    def names_anywhere(self, step: Step, name: str) -> bool:
+        return any(name in part.names for _, inner in walk_steps([step]) for part in _parts(self.traits[inner.id]))
+
+    def writes_more_than_output(self, step: Step) -> bool:
+        is_loop = step.kind is StepKind.FOR_EACH
+        return bool(step.repeat or (not is_loop and (step.steps or self.traits[step.id].writes)))
+
     def keys_written_by(self, steps: Iterable[Step]) -> Iterator[str]:
         """Their nested steps included."""
         for _, step in walk_steps(list(steps)):

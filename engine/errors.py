@@ -1,6 +1,7 @@
 """Every error that Stepwell raises on purpose."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from difflib import get_close_matches
 from types import MappingProxyType
@@ -88,6 +89,8 @@ class StepError(StepwellError):
         self.retry = retry
         self.retry_after = retry_after
         self.fatal = fatal
+        self.did_nothing = False
+        """A body sets it where it knows that it failed before any effect."""
 
 
 class OutcomeUnknown(StepError):
@@ -96,6 +99,16 @@ class OutcomeUnknown(StepError):
 
 class TemplateError(StepError):
     """A template does not parse or cannot be rendered."""
+
+
+@contextmanager
+def before_any_effect(is_so: Callable[[], bool] = lambda: True) -> Iterator[None]:
+    """Marks a failure in the block, so that a retry of the run needs no `force` for it."""
+    try:
+        yield
+    except StepError as error:
+        error.did_nothing = is_so()
+        raise
 
 
 def nearest(word: str, choices: Iterable[str]) -> str | None:

@@ -70,6 +70,8 @@ class Result(Data):
     expired: bool = False
     effects: bool = False
     """Something that is not idempotent was done."""
+    did_nothing: bool = False
+    """A step that is not idempotent failed before it could have had any effect."""
     input: Json = None
     """The rendered settings, masked and shortened, for the log."""
     started_at: float | None = None

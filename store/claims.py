@@ -7,9 +7,11 @@ from sqlalchemy import Connection, delete, select, update
 from ..engine.results import Result
 from .database import first_row, insert
 from .leases import new_expiry
-from .tables.runs import Claim, claims
+from .tables.runs import Claim, claims, runs
 from .versions import VersionCache
 from .waits import reason_to_stop
+
+_TAKEN = claims.c.owner.is_not(None)
 
 
 def _row(workspace: str, run_id: str, claim_id: str, owner: str | None) -> dict[str, object]:
@@ -54,14 +56,36 @@ def settle(connection: Connection, claim_id: str, result: Result) -> Result:
     return connection.scalar(select(claims.c.result).filter_by(id=claim_id)) or result
 
 
-def seqs_with_effects(connection: Connection, run_id: str) -> set[int]:
-    """The nodes of a run with an attempt that has had its effect, or may have."""
-    begun = select(claims.c.id, claims.c.result).filter_by(run_id=run_id).where(claims.c.owner.is_not(None))
-    return {
-        int(claim_id.split(".")[1])
-        for claim_id, result in connection.execute(begun)
-        if result is None or result.effects or (result.failure and result.failure.fatal)
+def begun(connection: Connection, run_id: str) -> dict[int, bool]:
+    """The nodes of a run with an attempt that has had its effect, or may have; and whether all those failed."""
+    found: dict[int, bool] = {}
+    for claim_id, result in connection.execute(
+        select(claims.c.id, claims.c.result).filter_by(run_id=run_id).where(_TAKEN)
+    ):
+        if _has_begun(result):
+            seq, has_failed = int(claim_id.split(".")[1]), bool(result and result.failure and not result.failure.fatal)
+            found[seq] = found.get(seq, True) and has_failed
+    return found
+
+
+def calls_with_effects(connection: Connection, family: str) -> set[str]:
+    """The keys of the calls in which, at any depth, such an attempt has begun."""
+    of_family = runs.c.family == family
+    tree = {
+        row.id: row
+        for row in connection.execute(select(runs.c.id, runs.c.parent_run_id, runs.c.call_key).where(of_family))
     }
+    taken = select(claims.c.run_id, claims.c.result).join(runs, runs.c.id == claims.c.run_id).where(of_family, _TAKEN)
+    keys = set()
+    for run_id in {run_id for run_id, result in connection.execute(taken) if _has_begun(result)}:
+        while (run := tree.get(run_id)) and run.call_key:
+            keys.add(run.call_key)
+            run_id = run.parent_run_id
+    return keys
+
+
+def _has_begun(result: Result | None) -> bool:
+    return result is None or not (result.did_nothing or (result.cancelled and not result.failure))
 
 
 def count_interruption(connection: Connection, workspace: str, run_id: str, claim_id: str) -> int:

@@ -22,6 +22,7 @@ _LOG_PAGE_BYTES = 1024 * 1024
 _TAIL_BYTES = 96 * 1024
 _TAIL_CHUNKS = 1000
 _BYTES_A_LEVEL = 4
+_SEQS_A_QUERY = 5000
 
 
 class StoredNode(NamedTuple):
@@ -82,7 +83,23 @@ def by_seq(connection: Connection, run_id: str, seq: int) -> StoredNode | None:
 
 def in_range(connection: Connection, run_id: str, seqs: range) -> list[Node]:
     query = select(nodes.c.entry).filter_by(run_id=run_id).where(nodes.c.seq.between(seqs.start, seqs.stop - 1))
-    return list(connection.scalars(query))
+    return list(connection.scalars(query.order_by(nodes.c.seq)))
+
+
+def places(connection: Connection, run_id: str, seqs: Collection[int]) -> dict[int, tuple[str, str]]:
+    """The step and the path of each that the log has."""
+    found, wanted = dict[int, tuple[str, str]](), list(seqs)
+    for first in range(0, len(wanted), _SEQS_A_QUERY):
+        query = (
+            select(nodes.c.entry).filter_by(run_id=run_id).where(nodes.c.seq.in_(wanted[first : first + _SEQS_A_QUERY]))
+        )
+        found |= {node.seq: (node.step, node.path) for node in connection.scalars(query)}
+    return found
+
+
+def steps_that_ran(connection: Connection, run_id: str, among: Collection[str]) -> set[str]:
+    query = select(nodes.c.step_id).distinct().filter_by(run_id=run_id).where(nodes.c.step_id.in_(among))
+    return set(connection.scalars(query.where(nodes.c.status != StepStatus.SKIPPED.value)))
 
 
 def by_path(connection: Connection, run_id: str, like: Node) -> Node | None:

@@ -98,7 +98,7 @@ def page(
     return all_rows(connection, PipelineRun, query if before is None else query.where(runs.c.number < before))
 
 
-def newest_in_family(connection: Connection, family: str, **filters: str) -> PipelineRun | None:
+def newest_in_family(connection: Connection, /, family: str, **filters: str) -> PipelineRun | None:
     query = select(runs).filter_by(family=family, **filters).order_by(runs.c.number.desc())
     return first_row(connection, PipelineRun, query.limit(1))
 

@@ -10,6 +10,7 @@ from ..engine.scheduler.progress import RunStatus, StepStatus
 from . import outbox, runs
 from .database import all_rows, first_row, insert
 from .tables.runs import PipelineRun, StoredWait, nodes, waits
+from .tables.runs import runs as run_rows
 from .versions import VersionCache
 
 
@@ -73,6 +74,13 @@ def run_waiting_below(connection: Connection, run: PipelineRun, kind: str, step_
     query = select(waits.c.run_id).filter_by(kind=kind, step_id=step_id).where(is_waiting())
     found: str | None = connection.scalar(query.where(waits.c.run_id.in_(runs.with_descendants(run))).limit(1))
     return found
+
+
+def calls_of(connection: Connection, run_id: str) -> list[tuple[str, str, str]]:
+    """The step, the path and the key of each call that the run has made, oldest first."""
+    called = run_rows.c
+    query = select(waits.c.step_id, waits.c.path, called.call_key).join(run_rows, called.parent_wait_id == waits.c.id)
+    return list(map(tuple, connection.execute(query.where(called.parent_run_id == run_id).order_by(called.number))))
 
 
 def by_id(connection: Connection, wait_id: str) -> StoredWait | None:

@@ -11,8 +11,7 @@ from typing_extensions import TypedDict
 
 from ...control.callers import Permission
 from ...control.pipelines.dry_runs import dry_run
-from ...control.runs import ending, retrying, starting, views
-from ...control.runs.budgets import LARGEST_USD
+from ...control.runs import ending, starting, views
 from ...control.runs.views import RunSummary, RunTotals, RunView
 from ...control.services import Services
 from ...engine.definition import Key, Spec, Word
@@ -51,22 +50,13 @@ class RunRequest(Spec):
     env: dict[str, str] | None = Field(default=None, description="With `digest`: the caller's values for `passEnv`.")
 
 
-class RetryRequest(Spec):
-    start: Key | None = Field(default=None, alias="from")
-    force: StrictBool | None = False
-    budget_usd: float | None = Field(
-        default=None, gt=0, le=LARGEST_USD, strict=True, description="For the run and all its retries together."
-    )
-    env: dict[str, str] | None = Field(default=None, description="For an unlisted run: new values for `passEnv`.")
-
-
 class ArtifactView(TypedDict):
     name: str
     size: int
     stepId: str
 
 
-async def _once_ended(
+async def once_ended(
     http: Request, services: Services, workspace: str, run_id: str, seconds: float
 ) -> RunView | Response:
     def view(connection: Connection, most_bytes: int | None) -> RunView:
@@ -110,7 +100,7 @@ async def start_run(
         run = await dry_run(services, caller.workspace, id, given, request.digest)
     else:
         run, _ = await services.transact(starting.start_run, services, caller.workspace, id, given, request.digest)
-    return await _once_ended(http, services, caller.workspace, run.id, wait)
+    return await once_ended(http, services, caller.workspace, run.id, wait)
 
 
 @router.get("/runs")
@@ -135,7 +125,7 @@ async def list_runs(
 async def get_run(
     http: Request, services: TheServices, caller: Viewer, id: str, wait: WaitSeconds = 0
 ) -> RunView | Response:
-    return await _once_ended(http, services, caller.workspace, id, wait)
+    return await once_ended(http, services, caller.workspace, id, wait)
 
 
 @router.post("/runs/{id}/cancel", response_model=RunView)
@@ -143,31 +133,7 @@ async def cancel_run(
     http: Request, services: TheServices, caller: Operator, id: str, wait: WaitSeconds = 0
 ) -> RunView | Response:
     run = await services.transact(ending.cancel_run, services.cache, caller.workspace, id, caller.name)
-    return await _once_ended(http, services, caller.workspace, run.id, wait)
-
-
-@router.post("/runs/{id}/retry", response_model=RunView)
-async def retry_run(
-    http: Request,
-    services: TheServices,
-    caller: Operator,
-    id: str,
-    request: RetryRequest | None = None,
-    wait: WaitSeconds = 0,
-) -> RunView | Response:
-    """Answers with the new run."""
-    given = request or RetryRequest()
-    run = await services.transact(
-        retrying.retry_run,
-        services,
-        caller,
-        id,
-        start=given.start,
-        force=bool(given.force),
-        environment=given.env,
-        budget_usd=given.budget_usd,
-    )
-    return await _once_ended(http, services, caller.workspace, run.id, wait)
+    return await once_ended(http, services, caller.workspace, run.id, wait)
 
 
 @router.get("/runs/{id}/artifacts")

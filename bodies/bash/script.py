@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 from ...engine import jsondata
 from ...engine.bodies import Settings, StepContext, body
 from ...engine.definition import Word
-from ...engine.errors import Fault, OutcomeUnknown, StepError, TemplateError
+from ...engine.errors import Fault, OutcomeUnknown, StepError, TemplateError, before_any_effect
 from ...engine.hosts import HostPattern
 from ...engine.jsondata import Json, as_text
 from ...engine.templates.analysis import placeholders_in
@@ -96,7 +96,8 @@ async def bash_script(
         return compiled, values, bash_input(compiled, values.__getitem__)
 
     preparing = in_template_thread(prepare) if "{{" in script else off_loop_if_large(len(script), prepare)
-    compiled, values, stdin = await preparing
+    with before_any_effect():
+        compiled, values, stdin = await preparing
     needed = is_kept(ctx.step) or parse == "json"
     channels: tuple[Channel, ...] = ("stdout", "stderr") if parse == "result" else ("stdout",)
     # Once for the step, whichever parts of its start have to wait.

@@ -64,7 +64,7 @@ class Exchange:
         self.label = f"{method} {target.scheme}://{target.netloc.decode()}{path if len(path) <= 200 else ''}"
         """Names the request in an error, without its query or user."""
         self._has_content = bool(content)
-        self._sent = False
+        self.was_sent = False
         self._connected = False
 
     @asynccontextmanager
@@ -87,7 +87,7 @@ class Exchange:
             raise StepError(f"{self.label}: cannot decompress the response: {error}", retry=idempotent) from None
         except (httpx2.RequestError, ssl.SSLError) as error:
             cause = _cause(error)
-            if self._sent:
+            if self.was_sent:
                 raise OutcomeUnknown(f"{self.label} was sent, but no whole answer came: {cause}") from None
             raise StepError(f"{self.label}: cannot connect: {cause}") from None
         raise StepError(f"{self.label} was redirected more than {_REDIRECTS} times", retry=False)
@@ -118,7 +118,7 @@ class Exchange:
         if event.endswith("connect_tcp.started"):
             self._connected = True
         elif event.endswith("send_request_headers.started") and details["request"].method != b"CONNECT":  # type: ignore[comparison-overlap]
-            self._sent = True
+            self.was_sent = True
 
     def _redirected(self, request: httpx2.Request, following: httpx2.Request, status: int) -> httpx2.Request:
         old, new = request.url, following.url

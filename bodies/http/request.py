@@ -11,7 +11,7 @@ from pydantic import Field
 
 from ...engine import jsondata
 from ...engine.bodies import Settings, StepContext, body
-from ...engine.errors import Fault, StepError
+from ...engine.errors import Fault, StepError, before_any_effect
 from ...engine.jsondata import Json, as_text
 from ...engine.limits import MB, VALUE_BYTES
 from ...engine.templates.analysis import Placeholder, is_template, placeholders_in, split_placeholders
@@ -38,6 +38,10 @@ def is_idempotent(settings: Settings) -> bool:
     return as_text(settings.get("method", "GET")).strip().upper() in _IDEMPOTENT_METHODS
 
 
+def _only_reads(settings: Settings) -> bool:
+    return as_text(settings.get("method", "GET")).strip().upper() in ("GET", "HEAD", "OPTIONS")
+
+
 def _check(settings: Settings) -> Iterator[Fault]:
     if "json" in settings and "body" in settings:
         yield Fault(("body",), _ONE_BODY, "Remove one of them.")
@@ -49,7 +53,7 @@ def _check(settings: Settings) -> Iterator[Fault]:
         yield Fault(("method",), f"{method!r} is not an HTTP method.", "Write one word, such as POST.")
 
 
-@body("http.request", idempotent=is_idempotent, unrendered={"url": _placeholders}, check=_check)
+@body("http.request", idempotent=is_idempotent, unrendered={"url": _placeholders}, check=_check, read_only=_only_reads)
 async def request(
     ctx: StepContext,
     url: str,
@@ -66,27 +70,29 @@ async def request(
     from .client import Exchange
     from .responses import failure_with_excerpt, headers_as_sent, read_up_to
 
-    method = method.strip().upper()
-    if not _TOKEN.fullmatch(method):
-        raise StepError(f"{method!r} is not an HTTP method", retry=False)
-    fields = header_fields(headers or {})
-    encode = partial(content_of, fields, json, body, is_json=json is not None or "json" in ctx.step.settings)
-    # Percent-encoding a form is slow Python, where the other encodings are one native call.
-    content = await asyncio.to_thread(encode) if isinstance(body, dict) else encode()
-    # A secret is masked only where it stands whole, and a path may be a part of one, or an encoded one.
-    show_path = "secrets" not in url and not re.fullmatch(r"\s*\{\{[^{]*\}\}\s*", url)
-    fill = partial(fill_url, url, ctx.render)
-    filled = await in_template_thread(fill) if "{{" in url else fill()
-    address, check = add_query(filled, query or {}), ctx.service(Trust).check_request
-    exchange = Exchange(method, address, fields, content, show_path=show_path, check=check, say=ctx.log)
-    idempotent = is_idempotent({"method": method}) if ctx.step.idempotent is None else ctx.step.idempotent
-    accepted = ok_statuses or []
-    async with exchange.response(idempotent=idempotent, patient=bool(ctx.step.timeout), final=accepted) as response:
-        answered = f"{exchange.label} answered {response.status_code}"
-        ctx.log(answered)
-        if response.status_code >= 400 and response.status_code not in accepted:
-            raise await failure_with_excerpt(response, answered)
-        data = await read_up_to(response, VALUE_BYTES)
+    exchange = None
+    with before_any_effect(lambda: not (exchange and exchange.was_sent)):
+        method = method.strip().upper()
+        if not _TOKEN.fullmatch(method):
+            raise StepError(f"{method!r} is not an HTTP method", retry=False)
+        fields = header_fields(headers or {})
+        encode = partial(content_of, fields, json, body, is_json=json is not None or "json" in ctx.step.settings)
+        # Percent-encoding a form is slow Python, where the other encodings are one native call.
+        content = await asyncio.to_thread(encode) if isinstance(body, dict) else encode()
+        # A secret is masked only where it stands whole, and a path may be a part of one, or an encoded one.
+        show_path = "secrets" not in url and not re.fullmatch(r"\s*\{\{[^{]*\}\}\s*", url)
+        fill = partial(fill_url, url, ctx.render)
+        filled = await in_template_thread(fill) if "{{" in url else fill()
+        address, check = add_query(filled, query or {}), ctx.service(Trust).check_request
+        exchange = Exchange(method, address, fields, content, show_path=show_path, check=check, say=ctx.log)
+        idempotent = is_idempotent({"method": method}) if ctx.step.idempotent is None else ctx.step.idempotent
+        accepted = ok_statuses or []
+        async with exchange.response(idempotent=idempotent, patient=bool(ctx.step.timeout), final=accepted) as response:
+            answered = f"{exchange.label} answered {response.status_code}"
+            ctx.log(answered)
+            if response.status_code >= 400 and response.status_code not in accepted:
+                raise await failure_with_excerpt(response, answered)
+            data = await read_up_to(response, VALUE_BYTES)
     if len(data) > VALUE_BYTES:
         limit = f"the limit of {VALUE_BYTES // MB} MB for one value"
         raise StepError(f"{answered} with a body larger than {limit}. Download it in a script", retry=False)

@@ -13,6 +13,8 @@ from ..calls import AsJson, DedupeKey, Detach, Verbose, connect, json_object, pa
 from ..client import Api, route
 from ..output import Record, note, note_faults
 from ..pipeline_files import PipelineFile
+from ..retry_text import show_and_retry
+from .retry import Allow, Force, From
 
 _MOST_COMPARED = 100
 
@@ -35,6 +37,12 @@ def run(
         str | None,
         typer.Option(metavar="TYPE", help="With --dry-run: start as this trigger does, with the input as its payload."),
     ] = None,
+    resume: Annotated[
+        str | None, typer.Option(metavar="RUN", help="Go on from this run, keeping what the changes leave standing.")
+    ] = None,
+    start: From = None,
+    force: Force = False,
+    allow: Allow = None,
     detach: Detach = False,
     verbose: Verbose = False,
     as_json: AsJson = False,
@@ -45,10 +53,20 @@ def run(
     request: Record = {"input": json_object("--input", whole), "inputText": pairs("-i", typed), "dedupeKey": dedupe_key}
     if event and not dry_run:
         raise Refused("--event needs --dry-run. To send a real event, use `stepwell emit`.")
+    if resume and (typed or whole or dedupe_key or event):
+        raise Refused("A resumed run keeps its input and its event, so --resume takes none of them.")
+    if not resume and (start or force or allow):
+        raise Refused("--from, --force and --allow need --resume RUN.")
     file = _checked_file(target)
     with connect("store" if dry_run else "up" if detach else "stack") as api:
         pipeline = _store(api, file) if file else api.get(route("templates", target))
         env = passed_environment(api, pipeline, published=not file)
+        if resume:
+            if (old := api.get(route("runs", resume)))["templateId"] != pipeline["id"]:
+                raise Refused(f"Run {old['id']} is of '{old['templateId']}', and not of '{pipeline['id']}'.")
+            request = {"digest": pipeline["digest"]} if file else {"version": "published"}
+            request |= {"from": start, "force": force, "allow": allow or [], "env": env}
+            show_and_retry(api, old["id"], request, dry_run=dry_run, detach=detach, verbose=verbose, as_json=as_json)
         request |= {"digest": pipeline["digest"] if file else None, "env": env}
         path = route("templates", pipeline["id"], "runs")
         request |= {"dryRun": dry_run} | ({"event": event} if event else {})

@@ -11,12 +11,13 @@ from typing import Annotated
 import typer
 
 from ...engine.errors import Conflict, NotFound, Refused, suggestion
-from ..calls import AsJson, Detach, Most, RunId, Verbose, connect, listing_group, pairs, print_newest, send
+from ..calls import AsJson, Most, RunId, connect, listing_group, pairs, print_newest, send
 from ..client import ENDED, Api, route
 from ..gate_text import describe_gate, print_brief
 from ..gates import ask_for_code, decide, describe_answer, signal_command
 from ..log_text import print_chunks
 from ..output import Record, local_time, note, one_line, print_json, print_values, report, say, time_taken
+from .retry import retry
 
 _PAGE = 200
 AnyRun = Annotated[str | None, typer.Argument(metavar="[RUN]", help="A run's id, or enough of its beginning.")]
@@ -177,29 +178,6 @@ def cancel(run_id: RunId, as_json: AsJson = False) -> None:
     """Cancel a run. Its `finally` steps still run."""
     answer = send("POST", "runs", run_id, "cancel", needs_stack="the cancel")
     report(as_json, answer, f"Cancelling run {answer['id']}.")
-
-
-def retry(
-    run_id: RunId,
-    start: Annotated[str | None, typer.Option("--from", metavar="STEP", help="Run again from this step.")] = None,
-    force: Annotated[bool, typer.Option("--force", help="Repeat completed steps that are not idempotent.")] = False,
-    budget: Annotated[
-        float | None, typer.Option(metavar="USD", help="A new budget, which counts what is spent already.")
-    ] = None,
-    detach: Detach = False,
-    verbose: Verbose = False,
-    as_json: AsJson = False,
-) -> None:
-    """Run again what failed, keeping what finished."""
-    from ..following import passed_environment, start_and_follow
-
-    with connect("up" if detach else "stack") as api:
-        run = api.get(route("runs", run_id))
-        env = passed_environment(api, run, published=run["templateVersion"] is not None)
-        request = {"from": start, "force": force, "budgetUsd": budget, "env": env or None}
-        start_and_follow(
-            api, route("runs", run["id"], "retry"), request, detach=detach, verbose=verbose, as_json=as_json
-        )
 
 
 def _deciding(decision: str) -> Callable[..., None]:

@@ -1,5 +1,8 @@
 """`flow.callPipeline`: a run that is a step of another."""
 
+from dataclasses import dataclass
+from functools import partial
+
 import msgspec
 from sqlalchemy import Connection
 
@@ -8,11 +11,13 @@ from ...engine.definition import PipelineDefinition, PipelineInput
 from ...engine.errors import Conflict, Refused
 from ...engine.inputs import with_spellings
 from ...engine.invocation import Invocation
-from ...engine.jsondata import Json, as_text, encode
+from ...engine.jsondata import Json, as_text
 from ...engine.limits import CALL_DEPTH
 from ...engine.masking.masker import Masker
 from ...engine.results import CHILD_RUN
+from ...engine.retry.record import RetryRecord, Terms
 from ...engine.scheduler.progress import RunStatus
+from ...engine.triggers import MANUAL
 from ...store import runs
 from ...store.blobs import digest_of
 from ...store.database import advisory_lock
@@ -20,76 +25,98 @@ from ...store.tables.runs import PipelineRun
 from ...store.versions import VersionCache
 from ..rights import joined
 from ..services import Services
-from .retrying import add_retry, progress_at_end
+from .retry_plans import PlannedRetry, call_key, plan_call
+from .retry_records import Chain, progress_at_end
+from .retrying import add_retry, given_to
 from .starting import (
     Start,
+    Version,
     add_run,
     start_of,
     starters_of,
     take_input,
-    version_of,
     version_to_run,
 )
 
 
-def call_child(
-    connection: Connection,
-    services: Services,
-    context: Invocation,
-    masker: Masker,
-    template_id: str,
-    input: Json,
-    spellings: dict[str, str],
-) -> Suspend:
-    parent = runs.locked(connection, context.run_id)
-    if parent is None or parent.finished_at is not None:
-        raise Conflict("The run has ended.")
-    child_id = digest_of(context.opening_id.encode())[: len(parent.id)]
-    if not (child := runs.by_id(connection, child_id)):
-        start = Start(f"run {parent.id}", input, masker=masker, is_call=True, input_by=parent.authors)
-        child = _add(connection, services, context, parent, child_id, template_id, start, spellings)
+@dataclass(frozen=True)
+class Call:
+    context: Invocation
+    masker: Masker
+    template_id: str
+    input: Json
+    spellings: dict[str, str]
+
+    @property
+    def key(self) -> str:
+        return call_key(self.context.idempotency_key, self.template_id)
+
+    def child_id(self, parent: PipelineRun) -> str:
+        return digest_of(self.context.opening_id.encode())[: len(parent.id)]
+
+    def start(self, parent: PipelineRun, version: Version) -> Start:
+        input = _as_written(self.context, version.compiled.definition.inputs, self.input, self.spellings)
+        return Start(f"run {parent.id}", input, masker=self.masker, is_call=True, input_by=parent.authors)
+
+
+def plan_resumed_call(connection: Connection, services: Services, call: Call) -> PlannedRetry | None:
+    """How the run from an earlier call by this step goes on. None if there was none, or if a new one starts afresh."""
+    parent = _open_parent(runs.by_id(connection, call.context.run_id))
+    earlier = runs.newest_in_family(connection, parent.family, call_key=call.key)
+    if not earlier or runs.by_id(connection, call.child_id(parent)):
+        return None
+    record: RetryRecord | None = runs.data(connection, parent.id, "retry")
+    terms = record.terms if record and earlier.parent_run_id != parent.id else Terms(is_automatic=True)
+    if not _must_resume(connection, services.cache, earlier, terms):
+        return None
+    try:
+        planned = plan_call(connection, services, earlier, terms, call.child_id(parent), partial(call.start, parent))
+        planned.require_safe()
+    except Conflict as error:
+        raise Conflict(f"The earlier call, run {earlier.id}, cannot be resumed. {error}") from None
+    return planned
+
+
+def call_child(connection: Connection, services: Services, call: Call, resumed: PlannedRetry | None) -> Suspend:
+    parent = _open_parent(runs.locked(connection, call.context.run_id))
+    child = runs.by_id(connection, call.child_id(parent)) or _add(connection, services, call, parent, resumed)
     return Suspend(CHILD_RUN, topic=child.id, details=msgspec.to_builtins(start_of(connection, services, child)))
 
 
+def _open_parent(parent: PipelineRun | None) -> PipelineRun:
+    if parent is None or parent.finished_at is not None:
+        raise Conflict("The run has ended.")
+    return parent
+
+
 def _add(
-    connection: Connection,
-    services: Services,
-    context: Invocation,
-    parent: PipelineRun,
-    child_id: str,
-    template_id: str,
-    start: Start,
-    spellings: dict[str, str],
+    connection: Connection, services: Services, call: Call, parent: PipelineRun, resumed: PlannedRetry | None
 ) -> PipelineRun:
     if parent.call_depth >= CALL_DEPTH:
         raise Refused(f"Pipelines may call pipelines {CALL_DEPTH} deep, and this call is past that limit.")
-    version = version_to_run(connection, services.cache, parent.workspace_id, template_id)
-    # Without the input, which may name the attempt or the run, and so make every try look like a new call.
-    call_key = digest_of(encode([context.idempotency_key, template_id]))
+    version = version_to_run(connection, services.cache, parent.workspace_id, call.template_id)
     columns: dict[str, object] = {
         "parent_run_id": parent.id,
-        "parent_wait_id": context.opening_id,
-        "started_by": start.by,
-        "call_key": call_key,
+        "parent_wait_id": call.context.opening_id,
+        "started_by": f"run {parent.id}",
+        "call_key": call.key,
+        "starters": joined(*(starters_of(connection, run) for run in (parent, resumed and resumed.old) if run)),
     }
-    earlier = runs.newest_in_family(connection, parent.family, call_key=call_key)
-    resumed = earlier if earlier and _must_resume(connection, services.cache, earlier) else None
-    columns["starters"] = joined(*(starters_of(connection, run) for run in (parent, resumed) if run))
     if resumed:
-        version = version_of(connection, services.cache, resumed)
-    start.input = _as_written(context, version.compiled.definition.inputs, start.input, spellings)
-    given = take_input(connection, services, version, start, parent.family)
+        runs.locked(connection, resumed.old.directory)
+        latest = runs.newest_in_family(connection, parent.family, call_key=call.key)
+        if latest and latest.id != resumed.old.id:
+            raise Conflict(f"The run {resumed.old.id}, from an earlier call by this step, has just been retried.")
+        version, given = resumed.version, given_to(connection, services, resumed)
+    else:
+        given = take_input(connection, services, version, call.start(parent, version), parent.family)
     if given.queue_key and _takes_callers_place(connection, parent, given.queue_key, version.compiled.definition):
         columns["admitted"] = True
     if resumed:
-        try:
-            return add_retry(connection, services, resumed, child_id, columns, given=given)
-        except Conflict as error:
-            remedy = f"Retry the run {resumed.id} by itself first, or retry this one from this step with force."
-            raise Conflict(f"The earlier call cannot be resumed. {error} {remedy}") from None
-    columns |= {"event": start.event, "family": parent.family, "call_depth": parent.call_depth + 1}
+        return add_retry(connection, services, resumed, columns, given)
+    columns |= {"event": MANUAL, "family": parent.family, "call_depth": parent.call_depth + 1}
     columns |= {"event_depth": parent.event_depth}
-    return add_run(connection, services, version, child_id, given, columns)
+    return add_run(connection, services, version, call.child_id(parent), given, columns)
 
 
 def _as_written(context: Invocation, inputs: list[PipelineInput], given: Json, spellings: dict[str, str]) -> Json:
@@ -101,12 +128,14 @@ def _as_written(context: Invocation, inputs: list[PipelineInput], given: Json, s
     return with_spellings(inputs, given, spellings)
 
 
-def _must_resume(connection: Connection, cache: VersionCache, earlier: PipelineRun) -> bool:
-    """Whether an earlier call by this step did what must not be done twice. If not, a new one starts afresh."""
-    if earlier.finished_at is None:
-        raise Conflict(f"The run {earlier.id}, from an earlier call by this step, has not ended.")
+def _must_resume(connection: Connection, cache: VersionCache, earlier: PipelineRun, terms: Terms) -> bool:
+    """Whether an earlier call by this step did what must not be done twice, or what a mended retry is to keep."""
     is_completed_retry = earlier.status == RunStatus.COMPLETED and earlier.retry_of is not None
-    return is_completed_retry or progress_at_end(connection, cache, earlier).has_effects()
+    if earlier.finished_at is None or is_completed_retry or terms.is_mended:
+        return True
+    if terms.is_automatic:
+        return progress_at_end(connection, cache, earlier).has_effects()
+    return any(not effect.is_harmless for effect in Chain(connection, cache, earlier).effects())
 
 
 def _takes_callers_place(

@@ -8,8 +8,9 @@ from sqlalchemy import Connection
 from ...engine.errors import Conflict, StepError
 from ...engine.jsondata import check_size
 from ...engine.results import GATE, Failure, Result, shorten
+from ...engine.retry.record import progress_from_log
 from ...engine.scheduler.progress import OPEN_STEP, Ending, Progress, RunProgress, RunStatus, StepStatus
-from ...engine.scheduler.rewind import is_finished, progress_from_log
+from ...engine.scheduler.resuming import is_finished
 from ...engine.values import is_small, map_of, size_of
 from ...store import claims, long_steps, nodes, outbox, runs, waits
 from ...store.tables.runs import PipelineRun
@@ -123,7 +124,7 @@ def with_recovered_progress(connection: Connection, cache: VersionCache, end: Ru
     steps = began.steps | logged
 
     # A claimed step goes on without its workflow, and the log of a worker that died may lack it altogether.
-    claimed = claims.seqs_with_effects(connection, run.id)
+    claimed = {seq for seq, has_failed in claims.begun(connection, run.id).items() if not has_failed}
     log_has_gaps = any(nodes.by_seq(connection, run.id, seq) is None for seq in claimed)
     for step_id in sorted(
         {compiled.outermost(name) for name, traits in compiled.traits.items() if not traits.idempotent}
@@ -133,7 +134,7 @@ def with_recovered_progress(connection: Connection, cache: VersionCache, end: Ru
         if not finished and (log_has_gaps or progress.seq in claimed):
             steps[step_id] = replace(progress, effects=True, spent=True)
     state = state_so_far(compiled, latest)
-    return replace(end, state=state, progress=RunProgress(steps=steps, epochs=began.epochs), effects=True)
+    return replace(end, state=state, progress=replace(began, steps=steps, ending=None), effects=True)
 
 
 def runs_that_may_repeat_effects(connection: Connection, cache: VersionCache) -> list[str]:

@@ -16,7 +16,7 @@ from ...engine.inputs import check_input, from_typed_text, repo_input
 from ...engine.jsondata import Json, as_text, decode, encode
 from ...engine.masking.masker import Masker
 from ...engine.scheduler.machine import reached_steps
-from ...engine.scheduler.progress import RunProgress, RunStatus
+from ...engine.scheduler.progress import RunStatus
 from ...engine.triggers import MANUAL, triggers_input, triggers_of
 from ...engine.values import Value
 from ...store import outbox, pipelines, runs, variables, versions
@@ -252,8 +252,9 @@ def add_run(
     run_id: str,
     given: Given,
     columns: Mapping[str, object],
-    progress: RunProgress | None = None,
+    data: Mapping[str, object] | None = None,
 ) -> PipelineRun:
+    """`data` has a retry's further columns of `run_data`."""
     definition, queue_key = version.compiled.definition, given.queue_key
     limit = definition.max_parallel_runs or 1
     if version.number is None:
@@ -279,7 +280,7 @@ def add_run(
         "authors": version.authors,
         "url": services.run_url(version.workspace, run_id),
     }
-    data = {"input": given.input, "variables": given.variables, "progress": progress}
+    data = {"input": given.input, "variables": given.variables, **(data or {})}
     run = runs.add(connection, {**row, **columns}, data)
     services.runs_opened += 1
     if queue_key and not run.admitted:

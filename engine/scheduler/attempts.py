@@ -54,6 +54,8 @@ async def execute(
         return []
     step_id = place.step.id
     epoch = run.progress.epochs.get(run.compiled.outermost(step_id), "")
+    for turn in turns if run.progress.inner_epochs else ():
+        turn.epoch = run.progress.inner_epoch(turn.path)
     yields_to = Halt.CANCEL if run.compiled.traits[step_id].idempotent else Halt.FORCE
     results: list[Result] = await run.fibers.ask(Execute(step_id, turns, names, past_failures, epoch), yields_to)
     return results

@@ -17,7 +17,7 @@ from .attempts import call_body, run_attempts
 from .fibers import Halt
 from .loops import run_loop, run_rounds
 from .progress import Outcome, Progress, StepStatus
-from .rewind import is_finished, resume_steps, would_repeat_effects
+from .resuming import is_finished, resume_steps, would_repeat_effects
 from .runtime import Place, Runtime, Scope, failed, located
 
 

@@ -21,6 +21,8 @@ class Turn(Data):
     names: dict[str, Value] = {}
     """On top of the names that its request shares."""
     resumed: Resumption | None = None
+    epoch: str = ""
+    """Follows that of its request."""
 
     def id_in(self, run_id: str) -> str:
         """Names its claim, and the wait that it opens."""

@@ -7,11 +7,12 @@ from dataclasses import replace as replace_fields
 
 from msgspec.structs import replace
 
+from ..definition import Step
 from ..durations import parse_duration, parse_rate
 from ..errors import StepError
 from ..jsondata import check_size
 from ..results import Failure, Result, failure_of
-from ..state import GrowingState, Writes, add_writes
+from ..state import GrowingState, Write, Writes, add_writes
 from ..values import NULL, Inline, is_small, item_of, length_of, list_of, size_of
 from .attempts import begin_attempt, execute
 from .commands import Turn
@@ -176,20 +177,35 @@ class _Loop:
             return failed(self.failure)
         if loop.open or loop.next_index < self.count:
             return cancelled()
-        output = None
-        if self.step.output_key:
-            output = list_of((loop.results[index] for index in range(loop.chunked, self.count)), after=loop.chunks)
-            if not is_small(output):
-                kept = await self.run.keep(output)
-                if kept.failure:
-                    return failed(kept.failure)
-                output = kept.output
+        results = await _results(self.run, loop) if self.step.output_key else Result()
+        if results.failure:
+            return failed(results.failure)
+        output = results.output
         if not loop.errors:
             return Outcome(StepStatus.COMPLETED, output, [route] if (route := self.traits.default_route) else [])
         errors = {str(index): loop.errors[index] for index in sorted(loop.errors)}
         first = next(iter(errors))
         summary = Failure(f"{len(errors):,} of {self.count:,} items failed; item {first}: {errors[first]}", retry=False)
         return Outcome(StepStatus.FAILED, output, failure=summary, item_errors=errors)
+
+
+async def _results(run: Runtime, loop: LoopProgress) -> Result:
+    """In item order, with null for an item that has none."""
+    indexes = range(loop.chunked, length_of(loop.items))
+    output = list_of((loop.results.get(index, NULL) for index in indexes), after=loop.chunks)
+    return Result(output) if is_small(output) else await run.keep(output)
+
+
+async def writes_of_unfinished_loops(run: Runtime, step: Step, progress: Progress) -> Writes:
+    """What the step, or a loop in its last round, would have written of the items that have finished."""
+    progress = (progress.rounds and progress.rounds.current) or progress
+    if progress.loop and step.output_key and (output := (await _results(run, progress.loop)).output):
+        return {step.output_key: [Write(output, step.id, step.reducer)]}
+    writes: Writes = {}
+    for inner in step.steps or ():
+        if inner.id in progress.steps:
+            add_writes(writes, await writes_of_unfinished_loops(run, inner, progress.steps[inner.id]))
+    return writes
 
 
 async def run_rounds(run: Runtime, place: Place, progress: Progress, run_round: RunRound) -> Outcome:

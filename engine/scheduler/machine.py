@@ -15,6 +15,7 @@ from ..values import Value, inline, map_of
 from .blocks import Block
 from .commands import Command, Finish, Report
 from .fibers import Halt
+from .loops import writes_of_unfinished_loops
 from .progress import Ending, Outcome, Progress, RunProgress, RunStatus, StepStatus
 from .runtime import Place, Runtime, Scope
 
@@ -160,6 +161,17 @@ class Scheduler:
         clash = fold_all(writes)[1] if ending.status is RunStatus.COMPLETED else None
         return Ending(RunStatus.FAILED, str(clash)) if clash else ending
 
+    async def _with_unfinished_loops(self) -> GraphState:
+        """For `finally` alone, which may have to undo what their finished items did."""
+        state = GraphState(nothing)
+        for number, step in enumerate(self._compiled.main.steps):
+            if progress := self.progress.steps.get(step.id):
+                writes: Writes = {}
+                add_writes(writes, progress.outcome.writes if progress.outcome else {})
+                add_writes(writes, await writes_of_unfinished_loops(self._run, step, progress))
+                state.record(number, writes)
+        return state
+
     async def _run_finally(self, state: GraphState, ending: Ending) -> Outcome:
         run, progress, limit = self._run, self.progress, self._compiled.definition.finally_timeout
         outcomes = {step.id: progress.steps.get(step.id, Progress()).outcome for step in self._compiled.main.steps}
@@ -171,6 +183,8 @@ class Scheduler:
             for step_id, outcome in outcomes.items()
         }
         about = {"status": ending.status.value, "error": ending.error, **self._about}
+        if self._compiled.version.gives_unfinished_loops:
+            state = await self._with_unfinished_loops()
         scope = Scope(partial(state.read, _EVERY_STEP), {RUN: inline(about), "steps": inline(steps)})
         progress.closing_deadline = progress.closing_deadline or run.now + parse_duration(limit)
         walk = Block(run, self._compiled.closing, scope, progress.steps).walk(past_failures=True)

@@ -4,6 +4,8 @@ The scheduler writes here before every wait, and starts from whatever it finds h
 run that continues as new, which passes on all its progress, and a retry, which passes on what it keeps.
 """
 
+import hashlib
+import re
 from collections.abc import Iterator
 from enum import StrEnum
 from typing import Literal
@@ -37,6 +39,16 @@ OPEN_RUN = (RunStatus.QUEUED, RunStatus.RUNNING, RunStatus.SUSPENDED)
 OPEN_STEP = (StepStatus.RUNNING, StepStatus.SUSPENDED)
 
 Role = Literal["step", "item", "round"]
+_BOUNDARY = re.compile(r"[.\[#]|$")
+
+
+def prefixes(path: str) -> Iterator[str]:
+    """The path and those around it, outermost first. An id with a dot in it adds one that is nobody's."""
+    return (path[: boundary.start()] for boundary in _BOUNDARY.finditer(path))
+
+
+def idempotency_key(directory: str, epoch: str, path: str) -> str:
+    return hashlib.sha256(f"{directory}:{epoch}:{path}".encode()).hexdigest()[:32]
 
 
 class Outcome(Data):
@@ -133,11 +145,20 @@ class RunProgress(Data):
     """Of the main steps. Once set, only `finally` is left."""
     closing_deadline: float | None = None
     epochs: dict[str, str] = {}
+    """By top-level step: the retry that last had its finished work done again."""
+    inner_epochs: dict[str, str] = {}
+    """The same by the path of a nested step, an item or a round."""
     started_at: float | None = None
     """Kept only if a template names it. A retry keeps it too, so that its steps agree with those that it keeps."""
 
     def has_effects(self) -> bool:
         return any(step.has_effects() for step in self.steps.values())
+
+    def inner_epoch(self, path: str) -> str:
+        return "".join(self.inner_epochs.get(prefix, "") for prefix in prefixes(path)) if self.inner_epochs else ""
+
+    def epoch_at(self, outermost: str, path: str) -> str:
+        return self.epochs.get(outermost, "") + self.inner_epoch(path)
 
 
 class Node(Data):
@@ -159,7 +180,8 @@ class Node(Data):
     output: Value | None = None
     routes: list[str] = []
     writes: Writes = {}
-    """Of top-level steps only."""
+    """Of a top-level step; and of others where they do not follow from the output."""
     child_run: str | None = None
     kept: bool = False
     """Carried over from the run that this one retries."""
+    again: bool = False

@@ -197,10 +197,17 @@ class Runtime:
         node.finished_at = (last and last.finished_at) or self.now
         node.error = str(outcome.failure) if outcome.failure else None
         node.output, node.routes, node.kept = outcome.output, outcome.routes, kept
-        if not place.trail:
+        node.again = outcome.again
+        if not place.trail or self._has_more_writes(place, outcome):
             node.writes = outcome.writes
         self.fibers.commands.append(node)
         progress.input = None
+
+    def _has_more_writes(self, place: Place, outcome: Outcome) -> bool:
+        """Than a mended retry could tell from the node's output."""
+        if place.role == "step":
+            return bool(outcome.failure) or self.compiled.writes_more_than_output(place.step)
+        return place.role == "round" and bool(self.compiled.traits[place.step.id].writes)
 
     def log(self, place: Place, progress: Progress, status: StepStatus = StepStatus.RUNNING) -> None:
         self.fibers.commands.append(self._node(place, progress, status))

@@ -6,6 +6,7 @@ from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, Larg
 
 from ...engine.jsondata import Json
 from ...engine.results import Result
+from ...engine.retry.record import RetryRecord
 from ...engine.scheduler.commands import Seen
 from ...engine.scheduler.progress import Node, RunProgress
 from ...engine.showing import Display
@@ -109,6 +110,7 @@ run_data = Table(
     Column("progress", Packed(RunProgress)),
     # Those that its version names, as they were at its start.
     Column("variables", Packed(Value)),
+    Column("retry", Packed(RetryRecord)),
 )
 
 nodes = Table(

@@ -28,6 +28,7 @@ def upgrade() -> None:
     )
     with op.batch_alter_table("run_data", schema=None) as batch_op:
         batch_op.add_column(sa.Column("variables", sa.LargeBinary(), nullable=True))
+        batch_op.add_column(sa.Column("retry", sa.LargeBinary(), nullable=True))
 
     with op.batch_alter_table("runs", schema=None) as batch_op:
         batch_op.add_column(sa.Column("is_backfill", sa.Boolean(), server_default=sa.false(), nullable=False))

@@ -1,18 +1,10 @@
-import msgspec
 import pytest
 
 from stepwell.engine.errors import Conflict, Refused
-from stepwell.engine.scheduler.progress import RunProgress
-from stepwell.engine.scheduler.rewind import progress_from_log, rewind
-from support.simulating import Rehearsal, rehearse
+from stepwell.engine.retry.record import progress_from_log
+from support.retrying import retry
+from support.simulating import rehearse
 from support.steps import each, for_each, gate, put
-
-
-def retry(run, start=None, force=False, ended=None, **options):
-    stored = msgspec.json.decode(msgspec.json.encode(ended or run.scheduler.progress), type=RunProgress)
-    again = Rehearsal(run.compiled, progress=rewind(run.compiled, stored, "second", start, force), **options)
-    again.run()
-    return again
 
 
 def count(name, **fields):
@@ -28,7 +20,7 @@ def test_it_goes_on_from_the_failure_and_keeps_earlier_writes():
 def test_from_a_step_drops_its_writes_and_its_descendants_and_asks_gates_again():
     steps = count("a"), count("b"), gate(), count("c"), count("aside", after=["a"])
     first = rehearse(*steps, decisions={"ask": ["approved"]}, broken=["c"])
-    again = retry(first, "b", decisions={"ask": ["approved"]})
+    again = retry(first, start="b", decisions={"ask": ["approved"]})
     assert (again.paths, again.state["total"]) == (["b", "ask", "c"], 4)
 
 
@@ -49,11 +41,11 @@ def test_a_long_loop_keeps_every_finished_item():
 
 def test_repeating_a_finished_effect_needs_force_and_gets_a_new_idempotency_key():
     first = rehearse(count("a"), each("e", [1], count("pay", idempotent=False)), count("c"), broken=["c"])
-    with pytest.raises(Conflict, match="not idempotent, in 'e'"):
-        retry(first, "a")
-    again = retry(first, "a", force=True)
+    with pytest.raises(Conflict, match="needs force: 'pay'"):
+        retry(first, start="a")
+    again = retry(first, start="a", force=True)
     assert again.paths == ["a", "e[0].pay", "c"]
-    assert again.scheduler.progress.epochs == {"a": "second", "e": "second"}
+    assert again.scheduler.progress.epochs == {"a": "run+", "e": "run+"}
 
 
 def test_a_repeat_that_passed_its_max_starts_over():
@@ -61,20 +53,17 @@ def test_a_repeat_that_passed_its_max_starts_over():
         return rehearse(count("poll", repeat={"max": 2, "until": "{{ false }}"}, **fields))
 
     assert retry(poll()).paths == ["poll#1", "poll#2"]
-    with pytest.raises(Conflict, match="not idempotent"):
+    with pytest.raises(Conflict, match="needs force"):
         retry(poll(idempotent=False))
 
 
-def test_after_finally_the_caller_must_say_from_where():
-    pay = for_each([1, 2], put("pay", 1, idempotent=False), concurrency=1)
-    first = rehearse(pay, finally_=[count("tidy")], broken=["pay[1]"])
-    with pytest.raises(Conflict, match=r"`finally` steps ran \('tidy'\)"):
-        retry(first)
-    assert retry(first, "pay").paths == ["pay[1]", "tidy"]
+def test_naming_the_step_that_failed_goes_on_from_its_failure():
+    first = rehearse(for_each([1, 2], put("e", 1), concurrency=1), finally_=[count("tidy")], broken=["e[1]"])
+    assert retry(first, start="e").paths == ["e[1]", "tidy"]
 
 
 def test_from_a_finally_step_runs_only_finally():
-    again = retry(rehearse(count("a"), finally_=[count("tidy")], broken=["tidy"]), "tidy")
+    again = retry(rehearse(count("a"), finally_=[count("tidy")], broken=["tidy"]), start="tidy")
     assert (again.status, again.paths, again.state) == ("completed", ["tidy"], {"total": 2})
 
 
@@ -89,7 +78,7 @@ def test_a_tolerated_failure_runs_again_only_if_nothing_else_can_change_the_endi
 @pytest.mark.parametrize(("start", "message"), [("eech", "Did you mean 'each'"), ("inner", "Retry from 'each'")])
 def test_from_must_name_a_top_level_step(start, message):
     with pytest.raises(Refused, match=message):
-        retry(rehearse(each("each", [1], count("inner")), broken=["each[0].inner"]), start)
+        retry(rehearse(each("each", [1], count("inner")), broken=["each[0].inner"]), start=start)
 
 
 def test_a_run_that_left_only_its_log_repeats_no_effect_unasked():
@@ -98,5 +87,5 @@ def test_a_run_that_left_only_its_log_repeats_no_effect_unasked():
         return retry(first, ended=progress_from_log(first.compiled, (n for n in first.nodes.values() if not n.trail)))
 
     assert from_log().paths == ["e[0]", "e[1]"]
-    with pytest.raises(Conflict, match="not idempotent"):
+    with pytest.raises(Conflict, match="needs force"):
         from_log(idempotent=False)

@@ -1,0 +1,57 @@
+"""Retrying a run, and seeing beforehand what that would keep."""
+
+from typing import Literal
+
+from fastapi import Request, Response
+from pydantic import Field, StrictBool
+
+from ...control.runs import retrying
+from ...control.runs.budgets import LARGEST_USD
+from ...control.runs.retry_plans import RetryPlan
+from ...control.runs.views import RunView
+from ...engine.definition import Key, Spec
+from ..routing import Operator, TheServices, WaitSeconds, workspace_router
+from .runs import once_ended
+
+router = workspace_router("runs")
+
+
+class RetryRequest(Spec):
+    version: Literal["published"] | None = Field(
+        default=None, description="Go on under the published version, with today's variables."
+    )
+    digest: Key | None = Field(default=None, description="Or under this unlisted version.")
+    start: Key | None = Field(default=None, alias="from")
+    force: StrictBool | None = Field(default=False, description="Lets steps that are not idempotent run again.")
+    allow: list[Key] = Field(default=[], max_length=1000, description="Lets only these steps do so.")
+    budget_usd: float | None = Field(
+        default=None, gt=0, le=LARGEST_USD, strict=True, description="For the run and all its retries together."
+    )
+    env: dict[str, str] | None = Field(default=None, description="For an unlisted run: new values for `passEnv`.")
+
+    def as_retry(self) -> retrying.Retry:
+        return retrying.Retry(
+            self.version, self.digest, self.start, bool(self.force), tuple(self.allow), self.budget_usd, self.env
+        )
+
+
+@router.post("/runs/{id}/retry", response_model=RunView)
+async def retry_run(
+    http: Request,
+    services: TheServices,
+    caller: Operator,
+    id: str,
+    request: RetryRequest | None = None,
+    wait: WaitSeconds = 0,
+) -> RunView | Response:
+    """Answers with the new run."""
+    run = await retrying.retry_run(services, caller, id, (request or RetryRequest()).as_retry())
+    return await once_ended(http, services, caller.workspace, run.id, wait)
+
+
+@router.post("/runs/{id}/retry/plan")
+async def plan_retry(
+    services: TheServices, caller: Operator, id: str, request: RetryRequest | None = None
+) -> RetryPlan:
+    """What that retry would keep and what it would run. It changes nothing."""
+    return await retrying.preview_retry(services, caller, id, (request or RetryRequest()).as_retry())

@@ -1,0 +1,58 @@
+"""`stepwell runs retry`"""
+
+from typing import Annotated
+
+import typer
+
+from ...engine.errors import Refused
+from ..calls import AsJson, Detach, RunId, Verbose, connect
+from ..client import route
+from ..retry_text import show_and_retry
+
+From = Annotated[str | None, typer.Option("--from", metavar="STEP", help="Run again from this step.")]
+Force = Annotated[bool, typer.Option("--force", help="Repeat steps that are not idempotent and have begun.")]
+Allow = Annotated[list[str] | None, typer.Option(metavar="STEP", help="As --force, for this step alone.")]
+
+
+def retry(
+    run_id: RunId,
+    version: Annotated[
+        str | None, typer.Option(metavar="published", help="Go on under the published version and today's variables.")
+    ] = None,
+    start: From = None,
+    force: Force = False,
+    allow: Allow = None,
+    budget: Annotated[
+        float | None, typer.Option(metavar="USD", help="A new budget, which counts what is spent already.")
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only show what would be kept and what would run.")
+    ] = False,
+    detach: Detach = False,
+    verbose: Verbose = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run again what failed, keeping what finished."""
+    from ..following import passed_environment
+
+    if version and version.lower() != "published":
+        raise Refused("--version takes only `published`. For a file, use `stepwell run FILE --resume RUN`.")
+    request = {
+        "version": version and "published",
+        "from": start,
+        "force": force,
+        "allow": allow or [],
+        "budgetUsd": budget,
+    }
+    with connect("store" if dry_run else "up" if detach else "stack") as api:
+        run = api.get(route("runs", run_id))
+        env = passed_environment(api, run, published=bool(version) or run["templateVersion"] is not None)
+        show_and_retry(
+            api,
+            run["id"],
+            {**request, "env": env or None},
+            dry_run=dry_run,
+            detach=detach,
+            verbose=verbose,
+            as_json=as_json,
+        )

@@ -1,0 +1,59 @@
+"""Which of a pipeline's `files` a step uses. A file lists them for the whole pipeline, so this goes by mention."""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping
+from pathlib import PurePosixPath
+
+from ..compiled import PipelineFile
+from ..jsondata import Json
+
+_WORD = re.compile(r"(\bcd\s+['\"]?)?([\w./@+-]+)")
+_SHELL_SCRIPTS = (".sh", ".bash")
+
+
+class FileMentions:
+    def __init__(self, files: Mapping[str, PipelineFile], names: Collection[str], read: Callable[[str], str]) -> None:
+        """`names` are the files of either version, and `read` gives the text of one of `files` by its key."""
+        self._files, self._read = files, read
+        self._by_name: dict[str, set[str]] = {}
+        self._by_stem: dict[str, set[str]] = {}
+        self._by_folder: dict[str, set[str]] = {}
+        self._within: dict[str, set[str]] = {}
+        for name in names:
+            path = PurePosixPath(name)
+            self._by_name.setdefault(path.name, set()).add(name)
+            if path.suffix not in _SHELL_SCRIPTS:
+                self._by_stem.setdefault(path.stem, set()).add(name)
+            for folder in path.parent.parts:
+                self._by_folder.setdefault(folder, set()).add(name)
+
+    def used_by(self, settings: Json) -> set[str]:
+        """Those that the settings mention, those that these mention, and so on."""
+        found = {name for text in _texts(settings) for name in self._in(text)}
+        left = list(found)
+        while left:
+            if (name := left.pop()) not in self._within:
+                self._within[name] = self._in(self._read(self._files[name].key)) if name in self._files else set()
+            left += self._within[name] - found
+            found |= self._within[name]
+        return found
+
+    def _in(self, text: str) -> set[str]:
+        found: set[str] = set()
+        for is_entered, word in set(_WORD.findall(text)):
+            folder, _, last = word.rstrip("/.").rpartition("/")
+            if last in self._by_name:
+                found |= self._by_name[last]
+            elif not is_entered:
+                # A module is imported without its ending; `scripts/job-$N.sh` and `tests` stand for a whole folder.
+                found.update(*(self._by_stem.get(part, ()) for part in last.split(".")))
+                found.update(self._by_folder.get(last) or self._by_folder.get(folder.rpartition("/")[2], ()))
+        return found
+
+
+def _texts(data: Json) -> Iterable[str]:
+    if isinstance(data, str):
+        yield data
+    elif isinstance(data, dict | list):
+        for item in data.values() if isinstance(data, dict) else data:
+            yield from _texts(item)

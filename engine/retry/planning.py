@@ -1,0 +1,143 @@
+"""The progress that a retry starts from, and what it would do a second time."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from ..compiled import CompiledPipeline
+from ..errors import Conflict, Refused, suggestion
+from ..scheduler.machine import reached_steps
+from ..scheduler.progress import RunProgress, RunStatus, StepStatus, prefixes
+from .changes import Changes
+from .keeping import Fate, Keeper, Values
+from .record import Effect, Log
+
+
+@dataclass
+class Plan:
+    progress: RunProgress
+    fates: dict[str, Fate]
+    """Of each top-level and `finally` step."""
+    counts: dict[str, int] = field(default_factory=dict)
+    repeated: list[Effect] = field(default_factory=list)
+    """What has begun before, and would or may run again."""
+    effects: list[Effect] = field(default_factory=list)
+    """All that has begun, where it now stands."""
+    moved: dict[str, str | None] = field(default_factory=dict)
+
+    def moved_log(self, log: Log) -> Log:
+        ended = {new: one for path, one in log.ended.items() if (new := _now_at(self.moved, path))}
+        return Log(ended, {new: last for path, last in log.last_rounds.items() if (new := _now_at(self.moved, path))})
+
+
+def plan_retry(
+    changes: Changes,
+    ended: RunProgress,
+    effects: Collection[Effect],
+    values: Values,
+    *,
+    run_id: str,
+    event: str,
+    start: str | None = None,
+    start_over: bool = False,
+) -> Plan:
+    """With `start_over`, `start` is run from its beginning even if it has not finished. Raises Refused."""
+    old, new = changes.old, changes.new
+    closing = {step.id: Fate("run") for step in new.closing.steps}
+    if start in new.closing.number:
+        main = {name: replace(one, seq=0) for name, one in ended.steps.items() if name in new.main.number}
+        progress = replace(ended, last_seq=0, steps=main, deadline=None, closing_deadline=None)
+        repeated = [one for one in effects if one.step in old.steps and old.is_in_finally(one.step)]
+        fates = {step.id: Fate("keep" if step.id in main else "skip") for step in new.main.steps}
+        return Plan(progress, fates | closing, repeated=repeated, effects=list(effects))
+
+    def keeping(again: Collection[str]) -> tuple[Keeper, RunProgress]:
+        keeper = Keeper(changes, values)
+        return keeper, RunProgress(steps=keeper.keep(ended.steps, reached_steps(new, event), again))
+
+    keeper, progress = keeping(())
+    if again := _to_start_over(changes, ended, keeper.fates, start, start_over):
+        keeper, progress = keeping(again)
+    renewed = sorted({*keeper.renewed, *new.closing.number})
+    progress.epochs = ended.epochs | {path: run_id for path in renewed if path in new.steps}
+    progress.inner_epochs = ended.inner_epochs | {path: run_id for path in renewed if path not in new.steps}
+    progress.started_at = ended.started_at
+    plan = Plan(progress, keeper.fates | closing, keeper.counts, moved=keeper.moved)
+    _follow_effects(plan, changes, keeper, effects)
+    return plan
+
+
+def _to_start_over(
+    changes: Changes, ended: RunProgress, fates: dict[str, Fate], start: str | None, start_over: bool
+) -> list[str]:
+    new = changes.new
+    if start in new.parent:
+        raise Refused(f"Step '{start}' is nested. Retry from '{new.outermost(start or '')}', which holds it.")
+    if start is not None:
+        if start not in new.steps:
+            raise Refused(f"The pipeline has no step '{start}'. {suggestion(start, new.steps)}".rstrip())
+        return [start] if start_over or fates[start].action in ("keep", "skip") else []
+    if any(fate.action in ("run", "resume") for fate in fates.values()):
+        return []
+    # Every step is kept, so only a tolerated failure, or the mended graph, can make it end otherwise.
+    outcomes = ((name, ended.steps[name].outcome) for name, fate in fates.items() if fate.action == "keep")
+    tolerated = [name for name, outcome in outcomes if outcome and outcome.status is StepStatus.FAILED]
+    has_failed = ended.ending and ended.ending.status is RunStatus.FAILED and not ended.ending.fatal
+    if changes.old is not new and not (has_failed and ended.ending and ended.ending.failed_step is None):
+        return []
+    if has_failed and not tolerated and changes.old is new:
+        raise Conflict("No step of the run failed, so a retry would end the same way. Say which step to retry from.")
+    return tolerated
+
+
+def _follow_effects(plan: Plan, changes: Changes, keeper: Keeper, effects: Iterable[Effect]) -> None:
+    old, new = changes.old, changes.new
+    unkept = [step for step in new.steps.values() if plan.fates[new.outermost(step.id)].action in ("run", "resume")]
+    unkept = [step for step in unkept if not new.is_in_finally(step.id)]
+    strangers = [step for step in unkept if step.body_key and (changes[step.id].whole or changes[step.id].work)]
+    for effect in effects:
+        if not effect.step:
+            risky = (step for step in unkept if not new.traits[step.id].idempotent)
+            plan.repeated += (Effect(step.id, step.id) for step in risky)
+            plan.effects.append(effect)
+            continue
+        was_closing = effect.step in old.steps and old.is_in_finally(effect.step)
+        if was_closing and (effect.step not in new.steps or new.is_in_finally(effect.step)):
+            # Each run has a `finally` of its own.
+            continue
+        path = None if effect.is_gone or effect.step not in new.steps else _now_at(keeper.moved, effect.path)
+        now = replace(effect, path=path or effect.path, is_gone=path is None)
+        if path is not None:
+            is_repeated = not _is_kept(old, keeper, effect)
+        elif effect.step in new.steps and effect.step in old.steps:
+            # Its item may be back, or be one of the new ones with another spelling.
+            is_repeated = any(outer.id in keeper.with_new_items for outer in new.around(new.steps[effect.step]))
+        else:
+            # It may be there under another id.
+            is_repeated = any(
+                new.traits[step.id].may_have_effects or step.body_key == effect.body_key for step in strangers
+            )
+        if is_repeated:
+            plan.repeated.append(now)
+        if path is not None or not is_repeated:
+            plan.effects.append(now)
+
+
+def _is_kept(old: CompiledPipeline, keeper: Keeper, effect: Effect) -> bool:
+    if effect.step not in old.steps:
+        return False
+    around = {step.id for step in old.around(old.steps[effect.step])}
+    return any(keeper.kept.get(prefix) in around for prefix in prefixes(effect.path))
+
+
+def _now_at(moved: dict[str, str | None], path: str) -> str | None:
+    for prefix in reversed(list(prefixes(path))) if moved else ():
+        if prefix in moved:
+            return moved[prefix] and f"{moved[prefix]}{path.removeprefix(prefix)}"
+    return path
+
+
+def quoted(step_ids: Iterable[str]) -> str:
+    names = [f"'{step_id}'" for step_id in step_ids]
+    return ", ".join(names[:10]) + (f" and {len(names) - 10} more" if names[10:] else "")
