@@ -78,7 +78,7 @@ class Changes:
         altered = [*self._altered_effects(finished), *changed_calls]
         self.alters_effects = bool(altered)
         for gate in gates:
-            if later := next((one for one in altered if _may_follow(new, new.steps[one], gate)), None):
+            if later := next((one for one in altered if _ways_after(new, new.steps[one], gate)), None):
                 self._of[gate.id].approval = f"is asked again, since '{later}' has changed and is not idempotent"
         gone = (step_id for step_id in self.old.parent if step_id not in new.parent)
         different = [step_id for step_id, change in self._of.items() if change.own or change.has_other_edges]
@@ -182,22 +182,22 @@ class _Writers:
                 for key in filter(None, (step.output_key, *compiled.traits[step.id].writes, *errors)):
                     self._of_key.setdefault(key, []).append(step)
 
-    def seen_by(self, step: Step, key: str) -> list[str]:
-        compiled = self._compiled
-        return [writer.id for writer in self._of_key.get(key, ()) if _may_follow(compiled, step, writer)]
+    def seen_by(self, step: Step, key: str) -> list[tuple[str, ...]]:
+        writers = self._of_key.get(key, ())
+        return [(writer.id, *ways) for writer in writers if (ways := _ways_after(self._compiled, step, writer))]
 
 
-def _may_follow(compiled: CompiledPipeline, later: Step, earlier: Step) -> bool:
-    """Whether the graph, or a further round, can bring a run to the one after the other."""
+def _ways_after(compiled: CompiledPipeline, later: Step, earlier: Step) -> tuple[str, ...]:
+    """How a run can come to the one after the other: by further rounds of these steps, and with "" by the graph."""
     if compiled.is_in_finally(later.id) != compiled.is_in_finally(earlier.id):
-        return compiled.is_in_finally(later.id)
+        return ("",) if compiled.is_in_finally(later.id) else ()
+    ways: tuple[str, ...] = ()
     for one, other in zip(*(reversed(list(compiled.around(step))) for step in (later, earlier)), strict=False):
         if one is not other:
             graph = compiled.graph_of(one.id)
-            return bool(graph.ancestors[graph.number[one.id]] >> graph.number[other.id] & 1)
-        if one.repeat:
-            return True
-    return False
+            return (*ways, "") if graph.ancestors[graph.number[one.id]] >> graph.number[other.id] & 1 else ways
+        ways += (one.id,) if one.repeat else ()
+    return ways
 
 
 def _differs(old: Step, new: Step, fields: Iterable[str]) -> str | None:

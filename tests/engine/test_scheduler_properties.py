@@ -138,7 +138,7 @@ def mutate(dice, steps):
         one["label"] = "Renamed"
 
 
-@pytest.mark.parametrize("seed", range(300))
+@pytest.mark.parametrize("seed", [*SEEDS, 504, 1149, 1845])
 def test_a_run_that_is_cut_and_mended_again_and_again_ends_as_a_fresh_run_of_the_last_version(seed):
     dice, names = random.Random(seed), (f"s{number}" for number in itertools.count())
     steps, last = random_steps(dice, names), step("last", "test.work", after=[])

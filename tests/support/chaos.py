@@ -202,6 +202,8 @@ class Workload:
             return False
         # The answer is 409 if an earlier request was stored and its answer lost.
         request = {"from": unfinished[0]} if SHAPES[start.shape].closing else {}
+        errors = ((node["stepId"], node["error"] or "") for node in tree)
+        request["allow"] = [name for name, error in errors if "on purpose" in error and "step '" not in error]
         self._ask("POST", f"/runs/{run_id}/retry", [409], json=request)
         query = "SELECT id FROM runs WHERE family = :family AND retry_of = :id"
         retries = self._sql(query, family=start.runs[0], id=run_id)

@@ -97,7 +97,7 @@ class TestRetry:
         )
         first = stack.run(for_each(list("abcd"), pay, concurrency=1, idempotent=False), status="failed")
         ledger.mend()
-        assert stack.ended(ok(stack.retry(first)))["state"]["pay"] == ledger.lines == list("abcd")
+        assert stack.ended(ok(stack.retry(first, allow=["pay"])))["state"]["pay"] == ledger.lines == list("abcd")
 
     def test_a_cancelled_run_opens_its_gate_again(self, stack):
         first = stack.begin(put("x", 1), gate())

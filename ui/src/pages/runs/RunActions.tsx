@@ -1,20 +1,20 @@
 import { Ban, ExternalLink, Play, RotateCcw } from "lucide-react";
 import { useState } from "react";
-import { useLocation } from "wouter";
 import { api, type Schemas } from "../../api/client";
-import { Button, Field, LinkButton, TextField } from "../../components/controls";
+import { Button, LinkButton } from "../../components/controls";
 import { FormDialog } from "../../components/Dialog";
 import { isOpen } from "../../components/Status";
 import type { Definition } from "../../graph/definition";
 import { at } from "../../shell/address";
 import { useMay } from "../../shell/session";
+import { RetryDialog } from "./RetryDialog";
 
-type Props = { run: Schemas["RunOutline"]; definition?: Definition };
+type Props = { run: Schemas["RunOutline"] };
 
 export const canRetry = (run: Props["run"]) => !run.dryRun && (run.status === "failed" || run.status === "cancelled");
 export const topLevel = (definition?: Definition) => [...(definition?.steps ?? []), ...(definition?.finally ?? [])];
 
-export function RunActions({ run, definition }: Props) {
+export function RunActions({ run }: Props) {
   const [asking, ask] = useState<"cancel" | "retry">();
   const mayOperate = useMay("operate");
   const close = () => ask(undefined);
@@ -41,7 +41,7 @@ export function RunActions({ run, definition }: Props) {
           Retry
         </Button>
       )}
-      {asking === "retry" && <RetryDialog run={run} definition={definition} onClose={close} />}
+      {asking === "retry" && <RetryDialog run={run} onClose={close} />}
       {asking === "cancel" && (
         <FormDialog
           title="Cancel this run?"
@@ -57,52 +57,5 @@ export function RunActions({ run, definition }: Props) {
         </FormDialog>
       )}
     </>
-  );
-}
-
-export function RetryDialog({ run, definition, from, onClose }: Props & { from?: string; onClose: () => void }) {
-  const [, navigate] = useLocation();
-  return (
-    <FormDialog
-      title="Retry this run"
-      verb="Retry"
-      submit={(text) =>
-        api.post("/runs/{id}/retry", {
-          path: { id: run.id },
-          body: { from: text("from") || null, force: !!text("force"), budgetUsd: Number(text("budget")) || null },
-        })
-      }
-      onDone={({ id }) => navigate(at`/runs/${id}`)}
-      onClose={onClose}
-    >
-      <Field
-        label="Start from"
-        help="Finished steps before it are kept. It and the steps after it run again, in a new run."
-      >
-        {(control) => (
-          <select name="from" defaultValue={from} {...control}>
-            <option value="">Where it stopped</option>
-            {topLevel(definition).map(({ id }) => (
-              <option key={id}>{id}</option>
-            ))}
-          </select>
-        )}
-      </Field>
-      {run.tokens > 0 && (
-        <TextField
-          label="New budget, in dollars"
-          name="budget"
-          optional
-          type="number"
-          step="any"
-          min="0.0001"
-          help="For the run and all its retries together."
-        />
-      )}
-      <label className="row">
-        <input type="checkbox" name="force" />
-        Force: repeat finished work that is not idempotent
-      </label>
-    </FormDialog>
   );
 }

@@ -55,7 +55,7 @@ export function RunPage({ params }: { params: { id: string } }) {
         </>
       }
       lead={<RunFacts run={data} />}
-      actions={<RunActions run={data} definition={definition} />}
+      actions={<RunActions run={data} />}
     >
       <Loaded query={run}>{() => <RunBody run={data} definition={definition} />}</Loaded>
     </Page>

@@ -17,7 +17,8 @@ import { useMay } from "../../shell/session";
 import { Artifacts } from "./Artifacts";
 import { asksAnAgent, Log } from "./Log";
 import type { Place } from "./live";
-import { canRetry, RetryDialog, topLevel } from "./RunActions";
+import { RetryDialog } from "./RetryDialog";
+import { canRetry, topLevel } from "./RunActions";
 import { GateLink } from "./WaitingGates";
 
 type Node = Schemas["NodeDetail"];
@@ -93,9 +94,7 @@ export function StepPanel({ run, definition, stepId, place, onSelect, onClose }:
           </Button>
         )}
       </header>
-      {retrying && (
-        <RetryDialog run={run} definition={definition} from={outermost?.id} onClose={() => setRetrying(false)} />
-      )}
+      {retrying && <RetryDialog run={run} from={outermost?.id} onClose={() => setRetrying(false)} />}
       {!place && <p className="pane muted">The run {live ? "has not reached" : "did not reach"} this step.</p>}
       {place && (
         <Loaded query={detail}>

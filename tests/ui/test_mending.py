@@ -1,0 +1,21 @@
+from playwright.sync_api import expect
+
+from support.steps import put, script
+
+
+def test_the_retry_dialog_shows_what_a_mended_version_keeps_and_asks_before_an_effect_is_repeated(stack, visitor):
+    run = stack.run(put("first", 1), script("pay", "exit 1", idempotent=False), status="failed")
+    stack.publish(put("first", 1), script("pay", "echo paid", idempotent=False), id=run["templateId"])
+    page = visitor.open(f"/runs/{run['id']}")
+    visitor.button("Retry").click()
+    dialog = page.get_by_role("dialog")
+    expect(dialog).to_contain_text("would take version 2")
+    dialog.get_by_label("Version").select_option("published")
+    expect(dialog.get_by_role("row", name="first")).to_contain_text("Kept")
+    expect(dialog.get_by_role("row", name="pay")).to_contain_text("Has changed")
+    dialog.get_by_role("button", name="Retry").click()
+    expect(dialog).to_contain_text("would repeat work")
+    dialog.get_by_role("checkbox", name="pay").check()
+    page.screenshot(path="/tmp/retry.png")
+    dialog.get_by_role("button", name="Retry").click()
+    expect(visitor.step("pay")).to_have_attribute("data-status", "completed")
