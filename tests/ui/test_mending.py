@@ -16,6 +16,5 @@ def test_the_retry_dialog_shows_what_a_mended_version_keeps_and_asks_before_an_e
     dialog.get_by_role("button", name="Retry").click()
     expect(dialog).to_contain_text("would repeat work")
     dialog.get_by_role("checkbox", name="pay").check()
-    page.screenshot(path="/tmp/retry.png")
     dialog.get_by_role("button", name="Retry").click()
     expect(visitor.step("pay")).to_have_attribute("data-status", "completed")
