@@ -6,6 +6,8 @@ from .definition import PipelineDefinition, Step
 from .jsondata import Json
 
 ENV = "env"
+MOST_IN_ENV = 100
+"""Each is checked and rendered for every script."""
 
 
 def with_env(definition: PipelineDefinition, scripts: Collection[str]) -> PipelineDefinition:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from .definition import PipelineDefinition, PipelineInput
 from .errors import Refused, suggestion
 from .jsondata import Json, as_text, folded, parse, type_name
+from .times import day_input, time_input
 
 REPO_KEYS = ("repo_id", "repo_local_path", "repo_full_name", "repo_owner", "repo_name")
 _BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
@@ -99,18 +100,23 @@ def converted(declared: PipelineInput, value: Json) -> Json:
         return _option(declared.options or [], value)
     if declared.type in _TEXT_TYPES:
         if value is None or isinstance(value, dict | list):
-            raise ValueError(f"must be text, not {_shown(value)}")
+            raise ValueError(f"must be text, not {quoted(value)}")
         return as_text(value)
+    if declared.type in ("date", "datetime"):
+        try:
+            return day_input(value) if declared.type == "date" else time_input(value)
+        except ValueError as error:
+            raise ValueError(f"cannot be {quoted(value)}, which {error}") from None
     word = as_text(value).strip()
     if declared.type == "boolean":
         if word.lower() not in _BOOLEANS:
-            raise ValueError(f"must be true or false, not {_shown(value)}")
+            raise ValueError(f"must be true or false, not {quoted(value)}")
         return _BOOLEANS[word.lower()]
     if _WHOLE.fullmatch(word):
         return int(word)
     if _DECIMAL.fullmatch(word) and math.isfinite(float(word)):
         return float(word)
-    raise ValueError(f"must be a number such as 1200 or 0.5, not {_shown(value)}")
+    raise ValueError(f"must be a number such as 1200 or 0.5, not {quoted(value)}")
 
 
 def _is_blank(declared: PipelineInput, value: Json) -> bool:
@@ -133,7 +139,7 @@ def _option(options: list[Json], value: Json) -> Json:
     wanted = folded(value)
     near = [option for option in options if folded(option) == wanted]
     if len(near) != 1:
-        raise ValueError(f"must be one of {', '.join(map(as_text, options))}, not {_shown(value)}")
+        raise ValueError(f"must be one of {', '.join(map(as_text, options))}, not {quoted(value)}")
     return near[0]
 
 
@@ -144,7 +150,7 @@ def _lacking(key: str, is_given: bool, undeclared: set[str]) -> str:
     return f"The input '{key}' is required." + (f" Is '{near}' a misspelling of it?" if near else "")
 
 
-def _shown(value: Json) -> str:
+def quoted(value: Json) -> str:
     """Whole or not at all, since part of a secret would not be masked."""
     if isinstance(value, dict | list):
         return f"a {type_name(value)}"

@@ -16,7 +16,7 @@ from .results import Result, failure_of
 from .scheduler.commands import Await, Cancel, Command, Evaluate, Execute, Finish, Keep, Request, Sleep, Turn, Work
 from .scheduler.machine import Scheduler
 from .scheduler.progress import Node, RunProgress
-from .values import Element, Folded, Inline, Mapped, Stored, Value
+from .values import Element, Folded, Inline, Mapped, Stored, Value, inline
 
 SIMULATED_RUN = "simulated"
 
@@ -98,6 +98,7 @@ class Simulation:
         now: float = 0,
         workspace: str = "default",
         progress: RunProgress | None = None,
+        variables: Mapping[str, Json] | None = None,
     ) -> None:
         self.compiled, self.worker, self.now, self._workspace = compiled, worker, now, workspace
         self.nodes: dict[int, Node] = {}
@@ -106,13 +107,15 @@ class Simulation:
         """Requests that can be answered now, oldest first."""
         self._later: dict[int, Sleep | Await] = {}
         self._cancelled: set[int] = set()
-        self._event, self._input = event, input
+        self._event, self._input, self._variables = event, input, inline(dict(variables or {}))
         self.continue_from(progress)
 
     def continue_from(self, progress: RunProgress | None) -> None:
         """Goes on with a new scheduler."""
         self.ready, self._later, self._cancelled = {}, {}, set()
-        self.scheduler = Scheduler(self.compiled, self._event, self._input, progress, SIMULATED_RUN)
+        self.scheduler = Scheduler(
+            self.compiled, self._event, self._input, progress, SIMULATED_RUN, None, self._variables
+        )
         self._carry_out(self.scheduler.start(self.now))
 
     def run(self) -> Finish | None:

@@ -1,11 +1,9 @@
 """Rows of variables."""
 
-import time
 from collections.abc import Collection
 
 from sqlalchemy import Connection, delete, select
 
-from ..engine.jsondata import Json
 from .database import all_rows, upsert
 from .tables.variables import Variable, variables
 
@@ -16,9 +14,9 @@ def of_workspace(connection: Connection, workspace: str, names: Collection[str] 
     return all_rows(connection, Variable, query if names is None else query.where(variables.c.name.in_(names)))
 
 
-def put(connection: Connection, workspace: str, name: str, value: Json, by: str) -> None:
-    changed = {"value": value, "updated_at": time.time(), "updated_by": by}
-    upsert(connection, variables, {"workspace_id": workspace, "name": name, **changed}, changed)
+def put(connection: Connection, variable: Variable) -> None:
+    row = variable._asdict()
+    upsert(connection, variables, row, {name: row[name] for name in ("value", "updated_at", "updated_by", "authors")})
 
 
 def remove(connection: Connection, workspace: str, name: str) -> bool:

@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, StrictBool, model_validator
@@ -21,14 +22,23 @@ from ..engine.jsondata import Json, as_text, same
 from ..engine.results import GATE, Result
 from ..engine.scheduler.progress import Node, RunStatus, StepStatus
 from ..engine.simulation import SimulatedTurn, Simulation, shown
+from ..engine.times import time_input
 from ..engine.triggers import triggers_input, triggers_of
 from ..engine.values import inline
+from ..engine.variables import ANY_VARIABLE, Variables, why_unset
 
 _MOST_ADVANCES = 1_000_000
 
 
 def _listed(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
+
+
+def _time(value: Any) -> str:
+    try:
+        return time_input(value)
+    except ValueError as error:
+        raise ValueError(f"it {error}") from None
 
 
 class Mock(Spec):
@@ -68,6 +78,10 @@ class Case(Spec):
     input: dict[str, Json] = {}
     trigger: dict[str, Json] | None = None
     """In place of `input`: what the trigger for `event` is given, and makes the input from."""
+    vars: dict[str, Json] = {}
+    """The workspace's variables, laid over those of the file."""
+    started_at: Annotated[str, BeforeValidator(_time)] | None = None
+    """When the run starts, and a schedule's slot is. Without it, now."""
     steps: dict[str, Annotated[list[Mock], BeforeValidator(_listed), Field(min_length=1)]] = {}
     """By step id or path. A list is used in order, and its last item serves from then on."""
     expect: Expectation = Expectation()
@@ -83,6 +97,7 @@ class CasesFile(Spec):
     pipeline: str | None = None
     bodies: list[str] = []
     """Python files beside it that hold users' bodies."""
+    vars: dict[str, Json] = {}
     cases: list[Case] = Field(min_length=1)
 
 
@@ -113,8 +128,10 @@ def case_from_run(
     decided = {step.output_key for step in steps.values() if step.body_key and _is_gate(step, registry)}
     state = {key: value for key, value in run["state"].items() if not _mentions(key, value, decided)}
     expect = {"status": run["status"], "steps": statuses, "state": state}
-    case = {"name": f"as run {run['id']}", "event": run["event"], "input": run["input"], "steps": mocks}
-    return case | {"expect": expect}
+    case = {"name": f"as run {run['id']}", "event": run["event"], "input": run["input"]}
+    case |= {"vars": run["variables"]} if run.get("variables") else {}
+    case |= {"startedAt": run["startedAt"]} if "startedAt" in definition.model_dump_json() else {}
+    return case | {"steps": mocks, "expect": expect}
 
 
 def _is_gate(step: Step, registry: PipelineBodyRegistry) -> bool:
@@ -213,9 +230,12 @@ def _mocked_result(turn: SimulatedTurn, mock: Mock, settings: dict[str, Json], n
 def run_case(compiled: CompiledPipeline, registry: PipelineBodyRegistry, case: Case) -> CaseResult:
     began, bodies = time.perf_counter(), _MockedBodies(registry, case)
     nodes: list[Node] = []
+    now = datetime.fromisoformat(case.started_at).timestamp() if case.started_at else time.time()
+    named = compiled.version.variables
+    variables = Variables({name: one for name, one in case.vars.items() if name in named or ANY_VARIABLE in named})
     try:
-        input = inline(check_input(compiled.definition, _input(compiled, case)))
-        simulation = Simulation(compiled, bodies, input, event=case.event, now=time.time())
+        input = inline(check_input(compiled.definition, _input(compiled, case, variables if named else None, now)))
+        simulation = Simulation(compiled, bodies, input, event=case.event, now=now, variables=variables)
         for _ in range(_MOST_ADVANCES):
             if simulation.finish or not simulation.advance():
                 break
@@ -231,13 +251,16 @@ def run_case(compiled: CompiledPipeline, registry: PipelineBodyRegistry, case: C
         problems = list(_problems(case, bodies, simulation))
     if problems and case.trigger is None and (unmade := _left_to_the_trigger(compiled, case)):
         problems.append(f"`input` does not pass through the trigger, which makes '{unmade[0]}'. `trigger` does.")
+    if unset := [name for name in compiled.version.required_variables if why_unset(name) in "".join(problems)]:
+        problems.append(f"A case has no workspace. Give it {unset[0]} under `vars`.")
     return CaseResult(case, problems, time.perf_counter() - began, nodes)
 
 
-def _input(compiled: CompiledPipeline, case: Case) -> dict[str, Json]:
+def _input(compiled: CompiledPipeline, case: Case, variables: Variables | None, now: float) -> dict[str, Json]:
     if case.trigger is None:
         return case.input
-    return triggers_input(compiled.definition, *rehearsed(compiled.definition, case.event, case.trigger), "default")
+    trigger, payload = rehearsed(compiled.definition, case.event, case.trigger, now)
+    return triggers_input(compiled.definition, trigger, payload, "default", variables=variables)
 
 
 def _left_to_the_trigger(compiled: CompiledPipeline, case: Case) -> list[str]:

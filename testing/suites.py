@@ -14,6 +14,7 @@ from ..engine.compiled import CompiledPipeline, lock
 from ..engine.definition import keys_of
 from ..engine.errors import Fault, InvalidPipeline, Location, Refused, suggestion
 from ..engine.inputs import with_spellings
+from ..engine.jsondata import Json
 from ..engine.scheduler.progress import StepStatus
 from ..engine.validation.wording import Problem, problems_in
 from ..formats.documents import load_document
@@ -48,7 +49,7 @@ class Suite:
         source, name = (texts[1], "pipeline") if texts else (_read(self.pipeline_path), str(self.pipeline_path))
         definition = read_pipeline(source, self._registry, file=name).require()
         self._compiled = CompiledPipeline(lock(definition, self._registry))
-        self.cases = [self._as_written(index, case) for index, case in enumerate(file.cases)]
+        self.cases = [self._as_written(index, case, file) for index, case in enumerate(file.cases)]
         if faults := list(self._unknown_steps()):
             raise InvalidPipeline(faults)
 
@@ -60,12 +61,16 @@ class Suite:
         cases = [{"name": result.case.name, "problems": result.problems} for result in results]
         return {"file": str(self.path), "cases": cases, "stepsNotReached": steps, "routesNotTaken": routes}
 
-    def _as_written(self, index: int, case: Case) -> Case:
-        typed = self._document.spellings
-        spellings = {key: typed[place] for key in case.input if (place := ("cases", index, "input", key)) in typed}
-        return case.model_copy(
-            update={"input": with_spellings(self._compiled.definition.inputs, case.input, spellings)}
+    def _as_written(self, index: int, case: Case, file: CasesFile) -> Case:
+        def spellings(values: Mapping[str, Json], *at: str | int) -> dict[str, str]:
+            typed = self._document.spellings
+            return {key: typed[place] for key in values if (place := (*at, key)) in typed}
+
+        input = with_spellings(
+            self._compiled.definition.inputs, case.input, spellings(case.input, "cases", index, "input")
         )
+        variables = file.vars | spellings(file.vars, "vars") | case.vars | spellings(case.vars, "cases", index, "vars")
+        return case.model_copy(update={"input": input, "vars": variables})
 
     def _untried(self, results: Iterable[CaseResult]) -> tuple[list[str], list[str]]:
         """The steps that no case reached, and the routes and outcomes of the others that none took."""

@@ -21,13 +21,24 @@ from ...engine.simulation import SimulatedTurn, Simulation, shown, unknown_outpu
 from ...engine.templates.analysis import needs_of_all, templates_in
 from ...engine.triggers import MANUAL
 from ...engine.values import Value, inline, map_of
+from ...engine.variables import why_unset
 from ...store import runs
 from ...store.runlog import Entry, TextEntry, write_entries
 from ...store.tables.runs import PipelineRun
 from ...store.values import RunValues
 from ...store.vault import secret_names
 from ..rendering.steps import in_template_thread
-from ..runs.starting import Given, Start, Version, add_run, checked_input, given_input, new_run_id, version_to_run
+from ..runs.starting import (
+    Given,
+    Start,
+    Version,
+    add_run,
+    checked_input,
+    given_input,
+    new_run_id,
+    variables_now,
+    version_to_run,
+)
 from ..services import Services
 from .offline import OfflineWorker, rehearsed, settings_so_far
 
@@ -45,12 +56,13 @@ async def dry_run(
     version = await services.database.read(version_to_run, services.cache, workspace, template_id, digest)
     if start.event != MANUAL:
         definition = version.compiled.definition
-        _, payload = rehearsed(definition, start.event, given_input(definition, start))
+        _, payload = rehearsed(definition, start.event, given_input(definition, start), time.time())
         start = Start(start.by, payload, event=start.event)
+    variables = await services.database.read(variables_now, version)
     input = await services.renderer.in_rounds(
-        services.database.read, lambda connection: checked_input(connection, services.hooks, version, start)
+        services.database.read, lambda connection: checked_input(connection, services.hooks, version, start, variables)
     )
-    dry = _DryRun(services, version, inline(input), start.event, _Budget())
+    dry = _DryRun(services, version, inline(input), variables, start.event, _Budget())
     await in_template_thread(dry.run)
     return await services.transact(_store, services, dry, start.by)
 
@@ -85,6 +97,7 @@ class _DryRun(OfflineWorker):
     services: Services
     version: Version
     input: Value
+    variables: dict[str, Json] | None
     event: str
     budget: _Budget
     depth: int = 0
@@ -97,21 +110,26 @@ class _DryRun(OfflineWorker):
     def run(self) -> None:
         self.registry = self.services.registry
         compiled, workspace = self.version.compiled, self.version.workspace
-        self.simulation = Simulation(compiled, self, self.input, event=self.event, now=time.time(), workspace=workspace)
+        self.simulation = Simulation(
+            compiled, self, self.input, event=self.event, now=time.time(), workspace=workspace, variables=self.variables
+        )
         self.budget.count_time()
         while self.simulation.finish is None and not self.budget.spent and self.simulation.advance():
             self.budget.iterations -= 1
             self.budget.count_time()
-        self._mention_unset_secrets()
+        self._mention_unset()
 
-    def _mention_unset_secrets(self) -> None:
+    def _mention_unset(self) -> None:
         """Also for steps that were not reached: an alert's secret is otherwise first missed when it is needed."""
         known = {row.name for row in self.services.database.read_now(secret_names, self.version.workspace)}
         nodes = self.simulation.nodes.values()
         reached, last = {node.step for node in nodes}, next(reversed(nodes), None)
-        for step in self.version.compiled.steps.values():
-            for name in sorted(self._secrets_of(step) - known):
-                remark = f"T{why_not_set(name)[1:]}.\n"
+        compiled = self.version.compiled
+        unset = {*compiled.version.required_variables} - {*(self.variables or ())}
+        for step in compiled.steps.values():
+            secrets, variables = self._secrets_of(step) - known, unset.intersection(compiled.traits[step.id].variables)
+            for why in (*map(why_not_set, sorted(secrets)), *map(why_unset, sorted(variables))):
+                remark = f"T{why[1:]}.\n"
                 if step.id in reached:
                     self.remarks.append((step.id, remark))
                 elif last:
@@ -208,6 +226,7 @@ class _DryRun(OfflineWorker):
                 version_to_run, self.services.cache, self.version.workspace, template_id
             )
             definition = version.compiled.definition
+            variables = self.services.database.read_now(variables_now, version)
             known = check_values([one for one in definition.inputs if one.key not in unknown], given)
             if (repo := repo_input(definition)) and repo.key in unknown:
                 unknown.update(REPO_KEYS)
@@ -221,7 +240,14 @@ class _DryRun(OfflineWorker):
             {key: unknown_output(turn.step, source) if key in unknown else inline(known[key]) for key in known}
         )
         return _DryRun(
-            self.services, version, input, Start.event, self.budget, self.depth + 1, has_guessed=self.has_guessed
+            self.services,
+            version,
+            input,
+            variables,
+            Start.event,
+            self.budget,
+            self.depth + 1,
+            has_guessed=self.has_guessed,
         )
 
     def _find_repo(self, name: str) -> KnownRepo | None:
@@ -243,7 +269,9 @@ def _store(
     values = RunValues(services.values, dry.version.workspace, family)
     columns = {"event": dry.event, "event_depth": 0, "started_by": by, "dry_run": True, "family": family}
     columns |= {"parent_run_id": parent and parent.id, "call_depth": dry.depth, "started_at": now}
-    run = add_run(connection, services, dry.version, dry.id, Given(values.pack_entries(shown(dry.input))), columns)
+    variables = None if dry.variables is None else values.pack_entries(dry.variables)
+    given = Given(values.pack_entries(shown(dry.input)), variables=variables)
+    run = add_run(connection, services, dry.version, dry.id, given, columns)
     nodes = {node.path: node for node in dry.simulation.nodes.values()}
     entries: list[Entry] = [_as_stored(node, values, dry.children.get(path), now) for path, node in nodes.items()]
     for path, text in dry.remarks:

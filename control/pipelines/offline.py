@@ -1,7 +1,6 @@
 """Dry runs and cases: a trigger is set off and pure bodies run, while the others only show what they would do."""
 
 import asyncio
-import time
 
 from ...engine.bodies import Body, PipelineBodyRegistry, for_settings
 from ...engine.compiled import Clause
@@ -121,14 +120,14 @@ class Filtered(Refused):
 
 
 def rehearsed(
-    definition: PipelineDefinition, event: str, given: dict[str, Json]
+    definition: PipelineDefinition, event: str, given: dict[str, Json], now: float
 ) -> tuple[PipelineTrigger, dict[str, Json]]:
     """The trigger for `event`, and `given` with what a real firing always has. Raises Filtered or Refused."""
     triggers = {MANUAL: ManualTrigger(type="manual"), **triggers_of(definition)}
     if not (trigger := triggers.get(event)):
         remedy = suggestion(event, triggers) or f"It starts on: {', '.join(triggers)}."
         raise Refused(f"The pipeline has no trigger for '{event}'. {remedy}")
-    given = trigger.simulated(given, iso(time.time()))
+    given = trigger.simulated(given, iso(now))
     reason = trigger.why_no_match(given, to_author=True)
     if event in OF_RUNS and given.get("templateId") == definition.id and isinstance(trigger, EventTrigger):
         reason = reason or trigger.why_own_run(event, given)

@@ -15,6 +15,7 @@ from ..jsondata import Json
 from ..limits import TEMPLATE_TOKENS
 from ..variables import ANY_VARIABLE
 from .sandbox import SANDBOX, adjusted
+from .time_filters import TIME_FILTERS, check_arguments
 
 LITERAL_BRACES = "A literal {{ is written {{ '{{' }}."
 
@@ -305,6 +306,8 @@ def _check_known(node: nodes.Filter | nodes.Test) -> None:
     if node.name not in known:
         remedy = suggestion(node.name, [*SANDBOX.filters, *SANDBOX.tests])
         raise TemplateError(f"there is no {kind} '{node.name}'. {remedy}".rstrip())
+    if isinstance(node, nodes.Filter) and node.name in TIME_FILTERS:
+        check_arguments(node)
 
 
 def _is_light(node: nodes.Node) -> bool:

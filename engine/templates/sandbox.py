@@ -17,6 +17,7 @@ from ..jsondata import as_text, check_size, encode, type_name
 from . import filters
 from .filters import plain, text_of
 from .memory import HELD, ITEM_BYTES, built, need
+from .time_filters import TIME_FILTERS
 
 _LARGEST_POWER_BITS = 10_000
 _SEQUENCES = (str, bytes, list, tuple)
@@ -206,6 +207,7 @@ def _literal(value: Any) -> Any:
 
 SANDBOX = _Sandbox(undefined=_Missing, finalize=_written, keep_trailing_newline=True, optimized=False, cache_size=0)
 SANDBOX.globals = {name: SANDBOX.globals[name] for name in ("range", "dict", "namespace")}
+SANDBOX.filters |= TIME_FILTERS
 filters.install(SANDBOX)
 SANDBOX.filters[_LITERAL] = _literal
 SANDBOX.filters[_SLICE] = lambda value, *ends: built([value[slice(*ends)]], deep=False)

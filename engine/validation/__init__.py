@@ -3,14 +3,18 @@
 from collections.abc import Iterable
 
 from ..definition import PipelineDefinition
+from ..environment import ENV, MOST_IN_ENV
 from ..errors import Fault, Location
 from ..limits import PIPELINE_STEPS
+from ..templates.analysis import templates_in
 from .edges import check_edges, check_ids, warn_of_dead_steps
 from .names import check_names, check_secret_names, warn_of_unrendered
 from .settings import check_settings
 from .steps import check_globs, check_step
 from .subjects import DefinitionRegistry, Findings, subjects_of
 from .triggers import check_inputs, check_triggers, warn_of_events
+
+_MAKE_A_QUEUE = ("concurrencyKey", "maxParallelRuns")
 
 
 def validate(
@@ -28,6 +32,7 @@ def validate(
     check_inputs(definition, findings)
     check_triggers(definition, registry.event_types, findings)
     check_globs(definition.files, ("files",), "the pipeline file's folder", findings.error)
+    _check_fields(definition, findings)
     main = subjects_of(definition.steps, ("steps",), registry, findings)
     final = subjects_of(definition.finally_steps, ("finally",), registry, findings)
     lists = [*main.with_nested(), *final.with_nested()]
@@ -42,6 +47,17 @@ def validate(
     warn_of_events(definition, registry.event_types, findings)
     warn_of_unrendered(definition, (subject for steps in lists for subject in steps.subjects), findings)
     return findings.faults
+
+
+def _check_fields(definition: PipelineDefinition, findings: Findings) -> None:
+    queues = definition.concurrency_key or definition.max_parallel_runs
+    if definition.supersede and not (queues or any(findings.is_unread((key,)) for key in _MAKE_A_QUEUE)):
+        remedy = "Add `concurrencyKey`, or `maxParallelRuns` if all its runs are about the same thing."
+        findings.error(("supersede",), "`supersede` cancels older runs of a queue, and the pipeline has none.", remedy)
+    if sum(1 for _ in templates_in(definition.env)) > MOST_IN_ENV or len(definition.env) > MOST_IN_ENV:
+        message = f"`env` has more than the limit of {MOST_IN_ENV} variables or templates."
+        findings.error((ENV,), message, "Move some to the scripts that need them, or to a file in `files`.")
+        findings.leave((ENV,))
 
 
 def check_step_count(count: int) -> list[Fault]:

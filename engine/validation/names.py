@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from ..bodies import PipelineBodyRegistry
-from ..definition import IN_EVERY_STEP, RESERVED, RUN, PipelineDefinition, PipelineTrigger, Spec, StepKind
+from ..compiled import own_names
+from ..definition import IN_EVERY_STEP, RESERVED, RUN, VARS, PipelineDefinition, PipelineTrigger, Spec, StepKind
+from ..environment import ENV
 from ..errors import Location, TemplateError
 from ..inputs import REPO_KEYS, repo_input
 from ..jsondata import Json
@@ -57,13 +59,17 @@ def check_names(
     events = (registry.event_types.get(trigger.topic or "") for trigger in definition.triggers or ())
     event_fields = sorted({name for event in events if event for name in event.names})
     given.update(event_fields)
-    checker = _Checker(given, subjects, event_fields)
+    if VARS not in own_names(definition, (name for one in subjects for name in _own_writes(one)), with_items=True):
+        given.add(VARS)
+    checker = _Checker(given, subjects, event_fields, _read_by_env(definition, subjects, findings))
     is_written = any(RUN in _own_writes(subject) for subject in subjects)
     scope = _Scope(()).plus(IN_EVERY_STEP | given).plus([] if is_written else [RUN])
     checker.check_list(main, scope)
     written = [name for subject in main.subjects for name in _flowing_out(subject)]
     checker.check_list(final, scope.plus([RUN, "steps", *written, *([_ANY] if findings.is_unread(main.at) else [])]))
-    _check_concurrency_key(definition.concurrency_key, _Scope(()).plus({"input", *given} - {"secrets"}), findings)
+    at_start = {"concurrencyKey": definition.concurrency_key, "title": definition.title, "labels": definition.labels}
+    for at, source in templates_in(at_start):
+        _check_at_start(at, source, _Scope((given.__contains__, "input".__eq__)), findings)
     _check_reserved(subjects, bool(final.subjects))
 
 
@@ -101,9 +107,26 @@ def _flowing_out(subject: Subject) -> Iterator[str]:
             yield from _flowing_out(inner)
 
 
+def _read_by_env(definition: PipelineDefinition, subjects: list[Subject], findings: Findings) -> dict[str, list[str]]:
+    """The templates of the pipeline's `env` that parse and name something, by the variable that each is for."""
+    if definition.env and not any(one.body.takes_env if one.body else _may_be_a_script(one) for one in subjects):
+        findings.warn((ENV,), "`env` is for scripts, and the pipeline has none.", "For a setting, use `vars.NAME`.")
+    sources: dict[str, list[str]] = {}
+    for at, source in () if findings.is_unread((ENV,)) else templates_in(definition.env, (ENV,)):
+        if (needs := _needs_at(at, source, findings)) and needs.names:
+            sources.setdefault(str(at[1]), []).append(source)
+    return sources
+
+
+def _may_be_a_script(subject: Subject) -> bool:
+    return subject.step.body_key is not None or not subject.knows("bodyKey", "steps")
+
+
 class _Checker:
-    def __init__(self, given: set[str], subjects: list[Subject], event_fields: list[str]) -> None:
-        self._event_fields = event_fields
+    def __init__(
+        self, given: set[str], subjects: list[Subject], event_fields: list[str], env: dict[str, list[str]]
+    ) -> None:
+        self._event_fields, self._env = event_fields, env
         self._writers: dict[str, list[Subject]] = {}
         for subject in subjects:
             for name in _own_writes(subject):
@@ -143,8 +166,21 @@ class _Checker:
         reported: set[tuple[Location, str]] = set()
         for location, source in subject.templates:
             self._check_template(subject, location, source, scope, reported)
+        if subject.body and subject.body.takes_env and self._env:
+            self._check_env(subject, scope)
         if subject.nested:
             self.check_list(subject.nested, scope)
+
+    def _check_env(self, subject: Subject, scope: _Scope) -> None:
+        """The pipeline's is rendered for each script. A fault is told of the first one, at its place in `env`."""
+        own, findings = subject.step.settings.get(ENV), subject.findings
+        as_read_there = replace(subject, at=())
+        for name in [name for name in self._env if not (isinstance(own, dict) and name in own)]:
+            before = len(findings.faults)
+            for source in self._env[name]:
+                self._check_template(subject, (ENV, name), source, scope, set(), as_read_there)
+            if len(findings.faults) > before:
+                del self._env[name]
 
     def _check_condition(self, subject: Subject, at: Location, condition: bool | str | None, scope: _Scope) -> Needs:
         if not isinstance(condition, str):
@@ -163,27 +199,34 @@ class _Checker:
             subject.error(("items",), f"`items` must give a list, and {described(items)} cannot.", remedy)
 
     def _check_template(
-        self, subject: Subject, at: Location, source: str, scope: _Scope, reported: set[tuple[Location, str]]
+        self,
+        subject: Subject,
+        at: Location,
+        source: str,
+        scope: _Scope,
+        reported: set[tuple[Location, str]],
+        holder: Subject | None = None,
     ) -> Needs | None:
-        """None if it does not parse."""
+        """None if it does not parse. `at` is within `holder`, if the template is not the step's own."""
+        holder = holder or subject
         try:
             needs = needs_of(source)
         except TemplateError as error:
-            subject.error(at, *template_fault(at, error))
+            holder.error(at, *template_fault(at, error))
             return None
         is_early = self._is_stepwells_run and RUN in needs.names - needs.guarded and subject.at[0] != "finally"
         if is_early and (found := _OF_ENDING.search(source)):
             remedy = "It exists only in `finally` steps. The others have `run.id` and `run.url`."
-            subject.error(at, f"{spelt(at)} uses '{found[0]}' before the run has ended.", remedy)
+            holder.error(at, f"{spelt(at)} uses '{found[0]}' before the run has ended.", remedy)
         for name in sorted(needs.names - needs.guarded):
             if scope.surely_has(name) or (at, name) in reported:
                 continue
             reported.add((at, name))
             if not scope.has(name):
                 message = f"{spelt(at)} uses '{name}', which no input, trigger or earlier step supplies."
-                subject.error(at, message, self._remedy(subject, name, source))
+                holder.error(at, message, self._remedy(subject, name, source))
             elif meant := subject.findings.misspelt(name, self._event_fields):
-                subject.warn(
+                holder.warn(
                     at, f"{spelt(at)} uses '{name}', which the event does not have.", f"Did you mean '{meant}'?"
                 )
         return needs
@@ -194,6 +237,8 @@ class _Checker:
             return _writer_remedy(subject, writer, guard)
         if name in self._writers:
             return f"Only this step writes it, after it has run: guard it with {guard}."
+        if name in ("now", "today"):
+            return "A template has no clock. Use `run.startedAt`, or a schedule's `plannedAt`."
         if name in _ONLY_IN:
             return f"'{name}' exists only in {_ONLY_IN[name]}."
         if (whole := self._hyphenated.get(name)) and whole in source:
@@ -224,20 +269,25 @@ def _writer_remedy(reader: Subject, writer: Subject, guard: str) -> str:
     return f"Step '{name}' writes it, but does not come before this one: add it to {whose}."
 
 
-def _check_concurrency_key(source: str | None, scope: _Scope, findings: Findings) -> None:
-    at = ("concurrencyKey",)
+def _needs_at(at: Location, source: str, findings: Findings) -> Needs | None:
+    """For a template outside the steps. None if it does not parse."""
     try:
-        needs = needs_of(source or "")
+        return needs_of(source)
     except TemplateError as error:
         message, remedy = template_fault(at, error)
         findings.error(at, message[0].upper() + message[1:], remedy)
-        return
+        return None
+
+
+def _check_at_start(at: Location, source: str, scope: _Scope, findings: Findings) -> None:
+    """For a template that is rendered before there is a run."""
+    needs = _needs_at(at, source, findings) or Needs()
     for name in sorted(needs.names):
-        if name in IN_EVERY_STEP - {"input"}:
-            findings.error(at, f"`concurrencyKey` cannot use '{name}'.", "Build it from the input alone.")
+        if name in IN_EVERY_STEP - {"input"} or (name == RUN and RUN not in needs.guarded and not scope.has(RUN)):
+            findings.error(at, f"{spelt(at)} cannot use '{name}'.", "Build it from the input and `vars` alone.")
         elif name not in needs.guarded and not scope.has(name):
             remedy = f"Declare it under `inputs`, or guard it with `{name} | default(...)`."
-            findings.error(at, f"`concurrencyKey` uses '{name}', which no input or trigger supplies.", remedy)
+            findings.error(at, f"{spelt(at)} uses '{name}', which no input or trigger supplies.", remedy)
 
 
 def _check_reserved(subjects: list[Subject], has_finally: bool) -> None:
@@ -263,7 +313,7 @@ def check_secret_names(definition: PipelineDefinition, registry: PipelineBodyReg
 
 
 def _pasted(definition: PipelineDefinition, registry: PipelineBodyRegistry) -> Iterator[tuple[Location, str]]:
-    rendered: list[tuple[Location, Json]] = []
+    rendered: list[tuple[Location, Json]] = [((ENV,), definition.env)]
     for index, trigger in enumerate(definition.triggers or ()):
         for field, name in trigger.secret_names.items():
             if not is_secret_name(name):
@@ -296,6 +346,7 @@ def warn_of_unrendered(definition: PipelineDefinition, subjects: Iterable[Subjec
             check(getattr(part, name), (*at, type(part).model_fields[name].alias or name))
 
     check(definition.name, ("name",))
+    check(definition.env, (ENV,), only_keys=True)
     for index, declared in enumerate(definition.inputs):
         check_fields(declared, _OF_INPUTS, ("inputs", index))
     for index, trigger in enumerate(definition.triggers or ()):

@@ -5,9 +5,10 @@ import re
 
 from jinja2 import nodes
 
-from ...engine.compiled import Graph, edges_into
+from ...engine.compiled import Graph, edges_into, own_names
 from ...engine.definition import (
     RESERVED,
+    VARS,
     PipelineDefinition,
     PipelineInput,
     PipelineTrigger,
@@ -34,6 +35,8 @@ _OWN_SETTINGS = {
     words.CONDITION: ("if", "switch", "cases", "default", "predicate"),
     words.CALL: ("templateId", "input"),
 }
+_ALL_VARIABLES = re.compile(r"\{\{\s*vars\s*\}\}")
+"""It would pass for a plain name."""
 _START, _END = "_start", "_end"
 _OPERATORS = {"eq": "equals", "ne": "notEquals", "gt": "gt", "lt": "lt"}
 _QUOTING = re.compile(r"\\.|\$\(|(?<![^\s;|&(])#|[\0'\"()\n]|\$\{[^{}]*\0", re.DOTALL)
@@ -47,7 +50,11 @@ def export(definition: PipelineDefinition, source: bytes | None) -> bytes:
     problems: list[str] = []
     if others := definition.model_dump(exclude_defaults=True).keys() - _PIPELINE_FIELDS:
         problems.append(f"The pipeline: there is no {_spelt(others)} there.")
-    problems += [f"Input '{one.key}': there is no type json there." for one in definition.inputs if one.type == "json"]
+    for one in definition.inputs:
+        if one.type in ("json", "date", "datetime"):
+            problems.append(f"Input '{one.key}': there is no type {one.type} there.")
+    if VARS not in own_names(definition, ()) and _ALL_VARIABLES.search(definition.model_dump_json(include={"steps"})):
+        problems.append("The pipeline: there is no `vars` there.")
     for trigger in definition.triggers or ():
         others = trigger.settings.keys() - _TRIGGER_FIELDS
         if others := others | ({"match"} if "match" in trigger.settings and not trigger.topic else set()):

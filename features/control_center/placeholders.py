@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable
 
-from ...engine.definition import RESERVED, STEP_ERRORS
+from ...engine.definition import RESERVED, STEP_ERRORS, VARS
 from ...engine.inputs import REPO_KEYS
 from ...engine.jsondata import Json, with_texts
 from ...engine.templates.analysis import is_template
@@ -148,7 +148,7 @@ class Reader:
         if self._is_written(key) and key not in ALWAYS:
             key = written_as(key)
             return [key if _can_be_spelt(key) else self._helper(key, "pipeline.get", {"key": key})]
-        if not _can_be_spelt(key):
+        if not _can_be_spelt(key) or (key == VARS and not self._is_supplied(key)):
             return [_from_input(key)]
         # A name that validation cannot vouch for is guarded, and then fails as a key of the input.
         return [key] if self._is_supplied(key) else [key, _from_input(key)]

@@ -6,6 +6,7 @@ from sqlalchemy import Column, String
 
 from ...engine.jsondata import Json
 from . import Packed, table_of, workspace_column
+from .access import Authors, authors_column
 
 
 class Variable(NamedTuple):
@@ -14,6 +15,8 @@ class Variable(NamedTuple):
     value: Json
     updated_at: float
     updated_by: str
+    authors: Authors
+    """Who set it, unless that was an admin or someone whom the owner trusted."""
 
 
 variables = table_of(
@@ -22,4 +25,5 @@ variables = table_of(
     workspace_column(primary_key=True),
     Column("name", String, primary_key=True),
     Column("value", Packed()),
+    authors_column(),
 )

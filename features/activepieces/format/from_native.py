@@ -34,6 +34,11 @@ _UNFIT = re.compile(
 _COMPARISONS = {"eq": "===", "ne": "!==", "gt": ">", "gteq": ">=", "lt": "<", "lteq": "<="}
 _METHODS = {"upper": ".toUpperCase()", "lower": ".toLowerCase()", "trim": ".trim()"}
 _INPUT = "trigger['output']"
+_MAY_BE_SET = {
+    *("id", "name", "description", "notes", "enabled", "inputs", "triggers", "steps"),
+    *("finallyTimeout", "suspendedStepTimeout"),
+}
+"""Of a pipeline's fields. Any other would be lost, so it is refused."""
 
 
 class Untranslatable(Exception):
@@ -52,8 +57,7 @@ def flow_of(definition: PipelineDefinition) -> dict[str, Json]:
         with _blaming(f"the step '{step.id}'"):
             raise Untranslatable("a flow has no `finally`")
     with _blaming("the pipeline"):
-        limits = {"timeout", "maxParallelRuns", "concurrencyKey", "budgetUsd", "files", "passEnv"}
-        for key in sorted(limits & definition.model_dump(exclude_defaults=True).keys()):
+        for key in sorted(definition.model_dump(exclude_defaults=True).keys() - _MAY_BE_SET):
             raise Untranslatable(f"a flow has no `{key}`")
         trigger, names = trigger_of(definition)
     first = _Builder(definition).steps_of(definition.steps, names, 0)

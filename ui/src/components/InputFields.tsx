@@ -1,7 +1,7 @@
 import { asText, toJson } from "../api/json";
 import type { PipelineInput } from "../graph/definition";
 import { Field, Switch } from "./controls";
-import { shownIn, type Typed } from "./formValues";
+import { onLocalClock, shownIn, type Typed } from "./formValues";
 
 type Props = {
   inputs: PipelineInput[];
@@ -10,6 +10,8 @@ type Props = {
   /** What is wrong with each field, by key. */
   problems?: Map<string, string>;
 };
+
+const inLocalZone = () => `In your time zone, ${Intl.DateTimeFormat().resolvedOptions().timeZone}.`;
 
 /** The form for a pipeline's inputs, or for a gate's. */
 export function InputFields({ inputs, typed, onChange, problems }: Props) {
@@ -21,7 +23,7 @@ export function InputFields({ inputs, typed, onChange, problems }: Props) {
       <Field
         key={input.key}
         label={input.label ?? input.key}
-        help={input.help}
+        help={input.type === "datetime" ? [input.help, inLocalZone()].filter(Boolean).join(" ") : input.help}
         optional={optional}
         problem={problems?.get(input.key)}
       >
@@ -37,6 +39,12 @@ export function InputFields({ inputs, typed, onChange, problems }: Props) {
               return <Switch {...control} on={value === "true"} onChange={(on) => set(String(on))} />;
             case "multiline":
               return <textarea rows={4} {...props} />;
+            case "date":
+              return <input type="date" max="9999-12-31" {...props} value={value.trim()} />;
+            case "datetime":
+              return (
+                <input type="datetime-local" step="any" max="9999-12-31T23:59" {...props} value={onLocalClock(value)} />
+              );
             case "json":
               return <textarea rows={4} className="mono" spellCheck={false} placeholder="JSON" {...props} />;
             case "select":

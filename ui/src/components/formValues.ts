@@ -7,8 +7,32 @@ export type Typed = Map<string, string>;
 
 const NUMBER = /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i;
 
+const LOCAL_TIME = /^\d{4}-\d\d-\d\dT\d\d:\d\d(:\d\d(\.\d+)?)?$/;
+
 const textOf = (input: PipelineInput, value: unknown) =>
   value == null ? "" : input.type === "json" ? toJson(value, 2) : asText(value);
+
+/** The browser's own control has no zone. A time that was given with one shows as it is on this browser's clock. */
+export function onLocalClock(text: string): string {
+  if (LOCAL_TIME.test(text)) return text;
+  const spelt = text.trim().toUpperCase().replace(" ", "T").replace(",", ".").replace(" ", "");
+  const zoned = spelt
+    .replace(/UTC|GMT/, "Z")
+    .replace(/(T.*[+-]\d\d):?(\d\d)?$/, (_, at, more) => `${at}:${more ?? "00"}`);
+  const at = new Date(NUMBER.test(spelt) ? Number(spelt) * 1000 : zoned);
+  if (Number.isNaN(at.getTime())) return "";
+  return new Date(at.getTime() - at.getTimezoneOffset() * 60_000).toISOString().slice(0, 19);
+}
+
+/** With the offset that this browser's zone has on that day. */
+function withOffset(input: PipelineInput, local: string): string {
+  const at = new Date(local);
+  if (!onLocalClock(at.toISOString()).startsWith(local.slice(0, 16)))
+    throw new Error(`${named(input)} is a time that the clocks skip on that day.`);
+  const minutes = -Math.round(at.getTimezoneOffset());
+  const hoursAndMinutes = new Date(Math.abs(minutes) * 60_000).toISOString().slice(11, 16);
+  return `${local}${minutes < 0 ? "-" : "+"}${hoursAndMinutes}`;
+}
 
 const folded = (text: string) => text.trim().toLowerCase();
 const isText = ({ type = "text" }: PipelineInput) => ["text", "multiline", "repo"].includes(type);
@@ -36,6 +60,7 @@ function read(input: PipelineInput, text: string): unknown {
   // Later steps count on a text that has a default being there, so emptied it is still text.
   if (isText(input) && (text || input.default != null)) return text;
   if (!text.trim()) return null;
+  if (input.type === "datetime" && LOCAL_TIME.test(text)) return withOffset(input, text);
   if (input.type === "number" && !NUMBER.test(text.trim()))
     throw new Error(`${named(input)} must be a number such as 1200 or 0.5.`);
   try {

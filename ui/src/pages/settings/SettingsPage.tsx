@@ -8,10 +8,12 @@ import { Secrets, Tokens, Workspaces } from "./access";
 import { Groups, People } from "./People";
 import { Repositories } from "./Repositories";
 import { Trust } from "./Trust";
+import { Variables } from "./Variables";
 
 const PARTS = [
   { name: "Agents", address: "/settings", needs: "view", View: Agents },
   { name: "Repositories", address: "/settings/repositories", needs: "view", View: Repositories },
+  { name: "Variables", address: "/settings/variables", needs: "view", View: Variables },
   { name: "Secrets", address: "/settings/secrets", needs: "edit", View: Secrets },
   { name: "People", address: "/settings/people", needs: "administer", View: People },
   { name: "Groups", address: "/settings/groups", needs: "administer", View: Groups },

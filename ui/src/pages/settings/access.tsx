@@ -1,5 +1,6 @@
 import { Boxes, KeyRound, LockKeyhole } from "lucide-react";
 import { useState } from "react";
+import { Link } from "wouter";
 import { api, baseOf, type Schemas, workspace } from "../../api/client";
 import { usePages } from "../../api/queries";
 import { Field, TextArea, TextField } from "../../components/controls";
@@ -19,7 +20,9 @@ export function Secrets() {
       icon={LockKeyhole}
       about={
         <>
-          Steps read a secret as <code>{"{{ secrets.NAME }}"}</code>. It is stored encrypted and never shown again.
+          Steps read a secret as <code>{"{{ secrets.NAME }}"}</code>. It is stored encrypted and never shown again. Its
+          text shows as *** wherever it turns up, so keep a setting such as “prod” in a{" "}
+          <Link href="/settings/variables">variable</Link>.
         </>
       }
       query={secrets}
@@ -138,7 +141,7 @@ export function Workspaces() {
       noun="workspace"
       plural="workspaces"
       icon={Boxes}
-      about="Each workspace has its own pipelines, runs, secrets and tokens."
+      about="Each workspace has its own pipelines, runs, variables, secrets and tokens."
       query={usePages("/api/workspaces")}
       nameOf={({ id }) => id}
       mayChange={useCaller().kind === "owner"}
