@@ -20,7 +20,7 @@ from .results import ENDS_BY_ITSELF, TIMER, Result, Wait
 from .scheduler.commands import Turn
 from .templates.renderer import TemplateRenderer
 from .values import Inline, Value
-from .variables import Variables
+from .variables import Variables, VariablesOfRun
 
 Pack = Callable[[Json, bytes], Value]
 """Turns data, given with its encoding, into a value: whole, or stored and by reference."""
@@ -35,6 +35,8 @@ def pack_whole(data: Json, encoded: bytes) -> Value:
 
 class Invocation:
     """One turn of one step. It is the body's `StepContext`, less the parts that need a worker."""
+
+    _variables_as: type[Variables] = VariablesOfRun
 
     def __init__(
         self,
@@ -62,7 +64,7 @@ class Invocation:
             "attempt": turn.attempt,
         }
         if compiled.version.variables and VARS in names:
-            self.names[VARS] = Variables(names[VARS])
+            self.names[VARS] = self._variables_as(names[VARS])
 
     @property
     def opening_id(self) -> str:

@@ -17,6 +17,7 @@ from .scheduler.commands import Await, Cancel, Command, Evaluate, Execute, Finis
 from .scheduler.machine import Scheduler
 from .scheduler.progress import Node, RunProgress
 from .values import Element, Folded, Inline, Mapped, Stored, Value, inline
+from .variables import Variables
 
 SIMULATED_RUN = "simulated"
 
@@ -59,6 +60,8 @@ def shown(value: Value | None) -> Json:
 
 class SimulatedTurn(Invocation):
     """A turn with no worker behind it. Secrets are masks, and what a body logs goes nowhere."""
+
+    _variables_as = Variables
 
     def __init__(
         self, compiled: CompiledPipeline, step_id: str, turn: Turn, values: Mapping[str, Value], workspace: str

@@ -45,7 +45,14 @@ def why_unset(name: object) -> str:
 class Variables(dict[str, Json]):
     """`vars`, which tells a template how to set one that it lacks."""
 
-    why_missing = staticmethod(why_unset)
+    def why_missing(self, name: object) -> str:
+        return why_unset(name)
+
+
+class VariablesOfRun(Variables):
+    def why_missing(self, name: object) -> str:
+        then = ". A run keeps those that it began with, so then start a new one, or retry with `--version published`"
+        return why_unset(name) + (then if is_variable_name(str(name)) else "")
 
 
 def is_setting(name: str, value: str) -> bool:

@@ -13,7 +13,10 @@ from ..rights import command, rights_of, trusting
 def variables_for(
     connection: Connection, workspace: str, version: LockedVersion, authors: Authors = NOBODY_KNOWN
 ) -> Variables | None:
-    """Those that it names; None if it names none. Raises Forbidden if one would let an editor steer the owner's."""
+    """Those that it names; None if it names none.
+
+    Given the version's `authors`, it raises Forbidden if a variable would let an editor steer what is not confined.
+    """
     if not (named := version.variables):
         return None
     found = variables.of_workspace(connection, workspace, None if ANY_VARIABLE in named else named)

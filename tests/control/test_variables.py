@@ -60,11 +60,18 @@ def test_one_that_is_not_set_says_how_to_set_it_in_real_and_dry_runs(inside):
     child = inside.publish(script("inner", "echo {{ vars.SET }}"))
     call = step("call", "flow.callPipeline", {"templateId": child})
     pipeline = inside.publish(call, put("a", "{{ vars.HOST }}"), put("b", "{{ vars.LATER }}{{ vars.MAYBE | default }}"))
-    error = inside.ended(inside.start(pipeline, {"vars": {"HOST": "the caller's"}}), "failed")["error"]
-    assert error.endswith("the variable HOST is not set. Set it with `stepwell vars set HOST VALUE`")
+    run = inside.ended(inside.start(pipeline, {"vars": {"HOST": "the caller's"}}), "failed")
+    remedy = "the variable HOST is not set. Set it with `stepwell vars set HOST VALUE`"
+    assert remedy in run["error"] and run["error"].endswith("`--version published`")
     dry = inside.start(pipeline, dryRun=True)
     said = "".join(inside.logs({"id": one}) for one in {node["runId"] for node in inside.tree(dry)})
-    assert dry["error"] == error and "echo yes" in said and "variable LATER is not set" in said and "MAYBE" not in said
+    assert dry["error"].endswith(remedy)
+    assert "echo yes" in said and "variable LATER is not set" in said and "MAYBE" not in said
+
+    for name in ("HOST", "LATER"):
+        ok(put_variable(inside, name, "now"))
+    plain = inside.ended(ok(inside.retry(run)), "failed")
+    assert inside.ended(ok(inside.retry(plain, version="published")))["state"] == {"a": "now", "b": "now"}
 
 
 def test_a_triggers_input_reads_them_whatever_is_sent(inside):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from stepwell.engine.compiled import lock
 from stepwell.engine.errors import InvalidPipeline, Refused
 from stepwell.engine.jsondata import encode
 from stepwell.features.activepieces.format.from_native import flow_of
@@ -142,3 +143,10 @@ def test_other_formats_refuse_what_they_would_lose(write):
     for source in ("{{ vars }}", "{{ vars.A }}"):
         with pytest.raises(Refused, match="vars"):
             write(compile_pipeline(step("a", "pipeline.condition", {"if": source})).definition)
+
+
+def test_in_a_control_center_file_vars_is_a_key_of_the_input():
+    file = json.loads(export(compile_pipeline(script("a", "echo {{ input.WORD }}")).definition, None))
+    source = json.dumps(file).replace("$trigger.WORD", "vars").encode()
+    definition = read_pipeline(source, REGISTRY).require()
+    assert "input.vars" in definition.model_dump_json() and lock(definition, REGISTRY).variables == []

@@ -50,3 +50,17 @@ def test_forms_take_days_and_times_in_the_browsers_zone(stack, new_visitor):
     page.get_by_label("given", exact=True).fill("2027-01-05T08:00")
     visitor.button("Approve").click()
     assert inside.ended(run)["state"]["ask"]["values"] == {"given": "2027-01-05T08:00:00+01:00"}
+
+
+def test_the_editors_form_keeps_the_spelling_of_numbers_in_env(stack, visitor):
+    inside = new_workspace(stack)
+    source = "id: p\nenv: {OLD: 3.10}\nsteps: [{id: a, bodyKey: pipeline.bashScript, with: {script: env}}]\n"
+    ok(inside.api.post("/templates?publish=true", content=source))
+    page = visitor.open(f"/w/{inside.workspace}/templates/p/edit")
+    visitor.button("Pipeline").click()
+    page.get_by_text("More", exact=True).last.click()
+    field = page.get_by_label("Env", exact=True)
+    expect(field).to_have_value('OLD: "3.10"')
+    field.fill("NEW: 1.20\nMODE: 0755\nCOUNT: 3")
+    field.blur()
+    expect(field).to_have_value('NEW: "1.20"\nMODE: "0755"\nCOUNT: 3')

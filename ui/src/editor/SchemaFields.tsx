@@ -50,12 +50,12 @@ function asJson(text: string): { value: unknown } | undefined {
 }
 
 /** How a value is shown and typed. Text stays text, unless the setting takes more and it is spelt as JSON. */
-function spellingOf({ type }: Schema, value: unknown) {
+function spellingOf({ type }: Schema, value: unknown, at: Location) {
   const isTemplate = (text: string) => /^\s*\{[{%]/.test(text);
   if (Array.isArray(value) || isData(value) || type === "array" || type === "object") {
     return {
       text: value == null ? "" : typeof value === "string" ? value : written(value).trimEnd(),
-      parse: (text: string) => (isTemplate(text) ? text : readTyped(text)),
+      parse: (text: string) => (isTemplate(text) ? text : readTyped(text, at)),
       hint: type === "array" ? "- item" : "name: value",
     };
   }
@@ -96,7 +96,7 @@ function Value({ name, schema: given, value, at, required }: ValueProps) {
   }
   const options = schema.enum ?? (schema.type === "boolean" ? [true, false] : undefined);
   const fallback = schema.default == null || typeof schema.default === "object" ? "" : asText(schema.default);
-  const { text, parse, hint } = spellingOf(schema, value);
+  const { text, parse, hint } = spellingOf(schema, value, at);
   return (
     <Field label={name} help={schema.description}>
       {(control) =>

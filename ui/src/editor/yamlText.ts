@@ -5,6 +5,7 @@ import {
   isAlias,
   isCollection,
   isMap,
+  isPair,
   isScalar,
   isSeq,
   type Node,
@@ -35,16 +36,37 @@ export function valueAt(data: unknown, location: Location): unknown {
   );
 }
 
+/** The server takes the values of these maps as text, so a bare 3.10 in one is not 3.1. */
+const holdsTexts = (at: Location) =>
+  (at.length === 1 || at.at(-2) === "with") && /^(env|labels|headers|query)$/.test(`${at.at(-1)}`);
+
+/** `at` is where the document stands in its file. It is not changed, so what is not edited stays as it was written. */
+function dataIn(document: Document, at: Location): unknown {
+  const restore: (() => void)[] = [];
+  visit(document, {
+    Scalar(place, node, path) {
+      const { value, source } = node;
+      if (place !== "value" || !/number|bigint/.test(typeof value) || `${value}` === source) return;
+      if (!holdsTexts([...at, ...path.filter(isPair).map(({ key }) => `${key}`)].slice(0, -1))) return;
+      node.value = source;
+      restore.push(() => Object.assign(node, { value }));
+    },
+  });
+  const data = document.toJS({ maxAliasCount: 10_000 });
+  for (const undo of restore) undo();
+  return data;
+}
+
 /** Throws the first fault of a text that is no YAML. */
-export function read(text: string): { document: Document; data: unknown } {
+export function read(text: string, at: Location = []): { document: Document; data: unknown } {
   const document = parseDocument(text, READING);
   if (document.errors[0]) throw new Error(document.errors[0].message.split("\n")[0]?.replace(/:$/, "."));
-  return { document, data: document.toJS({ maxAliasCount: 10_000 }) };
+  return { document, data: dataIn(document, at) };
 }
 
 /** What was typed in a field. To YAML, a bare `{{ name }}` is a map whose key is a map, and nobody means that. */
-export function readTyped(text: string): unknown {
-  const { document, data } = read(text);
+export function readTyped(text: string, at: Location): unknown {
+  const { document, data } = read(text, at);
   visit(document, {
     Pair(_, { key }) {
       if (isCollection(key)) throw new Error('Put quotes around a value that begins with a placeholder: "{{ name }}".');
