@@ -155,6 +155,17 @@ class Client:
     def emit(self, event: str, payload: Mapping[str, Any] | None = None, *, dedupe_key: str | None = None) -> None:
         self._api.post("/events", {"event": event, "payload": dict(payload or {}), "dedupeKey": dedupe_key})
 
+    def variables(self) -> dict[str, Any]:
+        """The workspace's, by name."""
+        return {variable["name"]: variable["value"] for variable in self._api.items("/vars")}
+
+    def set_variable(self, name: str, value: Any) -> None:
+        """The value is any JSON. Runs that start from now on get it."""
+        self._api.request("PUT", route("vars", name), json={"value": value})
+
+    def delete_variable(self, name: str) -> None:
+        self._api.request("DELETE", route("vars", name))
+
     def test_notification(self, to: str) -> list[str]:
         """Sends a test message now, to an email address or `slack:#channel`, and gives any warnings."""
         return list(self._api.post("/notifications/test", {"to": to})["warnings"])

@@ -21,11 +21,12 @@ class Core(Feature):
     routes = _within(
         "api.routes",
         "access costs decisions editing gates health home log pages people retries runs sessions templates triggers"
-        " trust versions webhooks",
+        " trust variables versions webhooks",
     )
     pages = ("sign-in", "w", "approvals", "runs", "templates", "triggers", "settings")
     commands = _within(
-        "cli.commands", "access authoring costs gates home login people pipelines run runs sandbox triggers trust"
+        "cli.commands",
+        "access authoring costs gates home login people pipelines run runs sandbox triggers trust variables",
     )
 
     def attach(self, services: "Services") -> None:

@@ -90,6 +90,16 @@ def _content(name: str) -> bytes:
     return read_file(Path(name).expanduser(), REQUEST_BYTES)
 
 
+def piped_text() -> str:
+    try:
+        text = read_up_to(sys.stdin.buffer, REQUEST_BYTES, "Standard input").decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise Refused("The value is not UTF-8 text. Encode it first, for instance with base64.") from None
+    # `echo` and editors end one line with a newline that is no part of it. A PEM key needs its last one.
+    line = text.removesuffix("\n").removesuffix("\r")
+    return text if "\n" in line else line
+
+
 def connect(need: "Need" = "store") -> AbstractContextManager[Api]:
     """Loads the settings, the locks and the HTTP client, which `--help` and `validate` do without."""
     from . import connection

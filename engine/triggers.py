@@ -15,7 +15,7 @@ from zoneinfo import ZoneInfo, available_timezones
 from pydantic import field_validator
 
 from .cron import cron_problem, overlong_step
-from .definition import Cron, Duration, Key, PipelineDefinition, PipelineTrigger, is_trigger_type
+from .definition import VARS, Cron, Duration, Key, PipelineDefinition, PipelineTrigger, is_trigger_type
 from .deliveries import Delivery, why_unverified
 from .durations import parse_duration
 from .errors import Fault, Refused, TemplateError, suggestion
@@ -197,7 +197,7 @@ class ScheduleTrigger(PipelineTrigger):
         if (repo := repo_input(definition)) and repo.required:
             # Unless the trigger names one, it runs for each registered repository.
             defaults.add(repo.key)
-        known = {"input", "payload", "workspace_id", "secrets", *_SCHEDULE_NAMES, *defaults}
+        known = {"input", "payload", "workspace_id", "secrets", VARS, *_SCHEDULE_NAMES, *defaults}
         rendered: set[str | int] = {*_SCHEDULE_NAMES}
         for place, source in templates_in(self.input):
             rendered.add(place[0])
@@ -273,11 +273,13 @@ def triggers_input(
     given: dict[str, Json],
     workspace: str,
     render: Callable[[Json, Names], Json] = lambda source, names: TemplateRenderer(names).render(source),
+    variables: Json = None,
 ) -> dict[str, Json]:
     """The trigger's `input`, rendered over the payload and laid over it. Raises Refused."""
     payload = {one.key: one.default for one in definition.inputs if one.default is not None} | given
+    names = {"input": payload, "payload": payload, **payload, "workspace_id": workspace}
     try:
-        laid = render(trigger.input, {"input": payload, "payload": payload, **payload, "workspace_id": workspace})
+        laid = render(trigger.input, names if variables is None else names | {VARS: variables})
     except TemplateError as error:
         raise Refused(f"The trigger's input: {error}.") from None
     return {**payload, **laid}

@@ -80,6 +80,8 @@ class _Places:
             case ("triggers", index, *inner):
                 kind = self._registry.trigger_kinds.get(as_text(self._data["triggers"][index].get("type")))
                 return _by_type(kind or PipelineTrigger, tuple(inner))
+            case ("env", _):
+                return Wanted.TEXT
             case ("notes", *_):
                 return Wanted.NUMBER
             case ("outputSchema", *_):

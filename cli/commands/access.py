@@ -8,11 +8,10 @@ from typing import Annotated
 import typer
 
 from ...engine.errors import Refused, StepwellError
-from ...engine.limits import REQUEST_BYTES
 from ...engine.secret_names import check_new_name, shown_name
-from ..calls import AsJson, Most, connect, listed, listing_group, print_items, print_newest, send
+from ...engine.variables import is_setting
+from ..calls import AsJson, Most, connect, listed, listing_group, piped_text, print_items, print_newest, send
 from ..output import Record, counted, local_time, note, report
-from ..pipeline_files import read_up_to
 
 SecretName = Annotated[str, typer.Argument(metavar="NAME", help="As in {{ secrets.NAME }}.")]
 _NOT_AN_ARGUMENT = (
@@ -79,20 +78,10 @@ def set_secret(context: typer.Context, name: SecretName, as_json: AsJson = False
         raise Refused(_NOT_AN_ARGUMENT)
     # Before the prompt, which would print it.
     check_new_name(name)
-    report(as_json, send("PUT", "secrets", name, body={"value": _value(name)}), f"{name}: set")
-
-
-def _value(name: str) -> str:
-
-    if sys.stdin.isatty():
-        return _typed(name)
-    try:
-        text = read_up_to(sys.stdin.buffer, REQUEST_BYTES, "Standard input").decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise Refused("The value is not UTF-8 text. Encode it first, for instance with base64.") from None
-    # `echo` and editors end one line with a newline that is no part of it. A PEM key needs its last one.
-    line = text.removesuffix("\n").removesuffix("\r")
-    return text if "\n" in line else line
+    value = _typed(name) if sys.stdin.isatty() else piped_text()
+    report(as_json, send("PUT", "secrets", name, body={"value": value}), f"{name}: set")
+    if is_setting(name, value):
+        note("A secret shows as *** wherever its text turns up. If this is only a setting, use `stepwell vars set`.")
 
 
 def _typed(name: str) -> str:

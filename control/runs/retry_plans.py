@@ -28,6 +28,7 @@ from ...store.tables.runs import PipelineRun
 from ...store.values import RunValues
 from ..rights import joined
 from ..services import Services
+from .fixed_variables import variables_for
 from .retry_records import Chain, progress_at_end
 from .starting import Start, Version, checked_input, variables_now, version_of, version_to_run
 
@@ -178,7 +179,8 @@ class PlannedRetry:
         except Refused:
             return
         news = [f"version {published.number}"] if published.digest != old.digest else []
-        changed = _differing(self._old_variables, variables_now(connection, self._was) or {})
+        now = variables_for(connection, old.workspace_id, self._was.compiled.version)
+        changed = _differing(self._old_variables, now or {})
         if news := news + [f"the new {VARS}.{name}" for name in changed[:10]]:
             yield f"This retry goes on as the run began. The published version would take {' and '.join(news)}."
 
@@ -259,7 +261,7 @@ class PlannedRetry:
     @cached_property
     def _new_input(self) -> dict[str, Json]:
         assert self.start
-        return checked_input(self._connection, self._services.hooks, self.version, self.start)
+        return checked_input(self._connection, self._services.hooks, self.version, self.start, self.variables)
 
     @cached_property
     def _old_variables(self) -> dict[str, Json]:

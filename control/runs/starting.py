@@ -9,7 +9,7 @@ from functools import partial
 
 from sqlalchemy import Connection
 
-from ...engine.compiled import ANY_VARIABLE, CompiledPipeline
+from ...engine.compiled import CompiledPipeline
 from ...engine.definition import VARS, PipelineDefinition
 from ...engine.errors import Conflict, Forbidden, Refused, TemplateError
 from ...engine.inputs import check_input, from_typed_text, repo_input
@@ -19,7 +19,7 @@ from ...engine.scheduler.machine import reached_steps
 from ...engine.scheduler.progress import RunStatus
 from ...engine.triggers import MANUAL, triggers_input, triggers_of
 from ...engine.values import Value
-from ...store import outbox, pipelines, runs, variables, versions
+from ...store import outbox, pipelines, runs, versions
 from ...store.blobs import digest_of
 from ...store.tables.access import NOBODY_KNOWN, Author, Authors
 from ...store.tables.runs import PipelineRun
@@ -31,6 +31,7 @@ from ..hooks import Hooks
 from ..rendering.rounds import rendered
 from ..rights import command, joined, rights_of
 from ..services import Services
+from .fixed_variables import variables_for
 
 
 @dataclass(frozen=True)
@@ -146,14 +147,14 @@ def start_run(
     return run, True
 
 
-def _with_triggers_input(version: Version, start: Start) -> Start:
+def _with_triggers_input(version: Version, start: Start, settings: Json) -> Start:
     """The `input` of the trigger for this event type is rendered over the payload, and laid over it."""
     definition = version.compiled.definition
     trigger = triggers_of(definition).get(start.event) if definition.triggers else None
     if not trigger or not trigger.input:
         return start
     render = partial(rendered, (version.workspace, definition.id))
-    input = triggers_input(definition, trigger, given_input(definition, start), version.workspace, render)
+    input = triggers_input(definition, trigger, given_input(definition, start), version.workspace, render, settings)
     return replace(start, input=input, input_text={})
 
 
@@ -162,25 +163,28 @@ def given_input(definition: PipelineDefinition, start: Start) -> dict[str, Json]
     return start.input | {key: from_typed_text(declared.get(key), text) for key, text in start.input_text.items()}
 
 
-def checked_input(connection: Connection, hooks: Hooks, version: Version, start: Start) -> dict[str, Json]:
-    """Raises Refused if the run could not start with it."""
+def checked_input(
+    connection: Connection, hooks: Hooks, version: Version, start: Start, settings: Json
+) -> dict[str, Json]:
+    """Raises Refused if the run could not start with it. `settings` are from `variables_now`."""
     definition = version.compiled.definition
     if not isinstance(start.input, dict):
         raise Refused('The input must be a map of keys to values, as in {"dir": "/srv"}.')
     reached_steps(version.compiled, start.event)
-    given = given_input(definition, start if start.is_call else _with_triggers_input(version, start))
+    given = given_input(definition, start if start.is_call else _with_triggers_input(version, start, settings))
     return check_input(definition, given, partial(hooks.find_repo, connection, version.workspace))
 
 
 def take_input(connection: Connection, services: Services, version: Version, start: Start, family: str) -> Given:
     """Checks and stores a run's input, and works out what follows from it."""
     definition = version.compiled.definition
-    input = checked_input(connection, services.hooks, version, start)
+    settings = variables_now(connection, version)
+    input = checked_input(connection, services.hooks, version, start, settings)
     _refuse_path_from_another(connection, services.hooks, version, start, input)
     for check in services.hooks.run_starting:
         check(connection, version.workspace, version.compiled, start.event)
     names = input | {"input": input, "workspace_id": version.workspace}
-    if (settings := variables_now(connection, version)) is not None:
+    if settings is not None:
         names[VARS] = settings
     queue_key = None
     if definition.max_parallel_runs or definition.concurrency_key:
@@ -197,10 +201,7 @@ def take_input(connection: Connection, services: Services, version: Version, sta
 
 def variables_now(connection: Connection, version: Version) -> dict[str, Json] | None:
     """Those that it names. None if it names none."""
-    if not (named := version.compiled.version.variables):
-        return None
-    found = variables.of_workspace(connection, version.workspace, None if ANY_VARIABLE in named else named)
-    return {variable.name: variable.value for variable in found}
+    return variables_for(connection, version.workspace, version.compiled.version, version.authors)
 
 
 def _refuse_path_from_another(

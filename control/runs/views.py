@@ -59,6 +59,7 @@ class StepView(TypedDict):
 
 class RunView(RunSummary):
     input: dict[str, Json]
+    variables: dict[str, Json]
     state: dict[str, Json]
     steps: dict[str, StepView]
     passEnv: list[str]
@@ -122,6 +123,7 @@ def run_view(connection: Connection, services: Services, run: PipelineRun, most_
     view: RunView = {
         **run_summary(services, run, costs.of_run(connection, run.id)),
         "input": with_credentials_masked(input) if services.registry.is_from_requests(run.event) else input,
+        "variables": shown(connection, *owner, runs.data(connection, run.id, "variables")) or {},
         "state": shown(connection, *owner, state),
         "steps": steps,
         "passEnv": compiled.definition.pass_env,

@@ -17,6 +17,7 @@ from ...store.vault import Vault, WrongKey
 from ..access.tokens import token_digest
 from ..callers import Caller
 from ..rendering.rounds import rendered
+from ..runs.fixed_variables import variables_for
 from ..runs.sent_secrets import workspace_secrets
 from ..services import Services
 from .delivery_log import GITHUB_SOURCE, Screened, as_it_came, find_delivery, log_delivery, screen, without_credentials
@@ -93,9 +94,11 @@ async def receive(
             return
         pipeline = await services.database.read_inline(pipelines.by_id, trigger.workspace, trigger.template_id)
         if pipeline and pipeline.enabled and pipeline.digest:
-            definition = (await services.cache.get(trigger.workspace, pipeline.digest)).definition
-            render = partial(rendered, (trigger.workspace, trigger.template_id))
-            triggers_input(definition, spec, read, trigger.workspace, render)
+            compiled = await services.cache.get(trigger.workspace, pipeline.digest)
+            render, variables = partial(rendered, (trigger.workspace, trigger.template_id)), None
+            if compiled.version.variables:
+                variables = await services.database.read(variables_for, trigger.workspace, compiled.version)
+            triggers_input(compiled.definition, spec, read, trigger.workspace, render, variables)
 
     with services.backpressure.sender():
         async with services.renderer.ahead(ask_for_input):

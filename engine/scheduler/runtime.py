@@ -122,7 +122,8 @@ class Runtime:
     def seen(self, place: Place) -> Seen:
         """Every name that exists here. Nothing is loaded, and a clash between writers fails nothing."""
         seen = Seen(dict(place.locals))
-        for name in dict.fromkeys((*keys_in(self.input), *self.compiled.written_keys)):
+        variables = [VARS] if self.compiled.version.variables else []
+        for name in dict.fromkeys((*keys_in(self.input), *variables, *self.compiled.written_keys)):
             if name in place.locals or name in _GIVEN_BY_THE_CALLER or name in ("input", STEP_ERRORS):
                 continue
             try:

@@ -38,12 +38,17 @@ def test_pipeline_files_route_loop_and_report(follow, tmp_path):
 def test_templates_greet_the_admins(follow):
     with follow() as page:
         assert page.run("id: greet")["state"]["text"] == "Hello, Ada"
+        window = page.run("id: daily_report", {"day": "2027-02-28"})["state"]["window"]
+        assert (window["from"], window["to"]) == ("2027-02-28T00:00:00+09:00", "2027-03-01T00:00:00+09:00")
+        fired = page.stack.start("daily_report", {"plannedAt": "2027-03-01T18:00:00Z"}, event="schedule", dryRun=True)
+        assert fired["input"]["day"] == "2027-03-01"
 
 
 @follows("docs/scripts.md")
 def test_scripts_take_values_as_words(follow, tmp_path):
     with follow() as page:
         assert page.run("id: count-words")["state"] == {"words": 4}
+        assert page.run("id: build-twice")["state"] == {"usual": "dev on 3.10", "newer": "dev on 3.13"}
         (scratch := tmp_path / "scratch file").touch()
         page.run("id: tidy-up", {"name": str(scratch)})
         assert not scratch.exists()

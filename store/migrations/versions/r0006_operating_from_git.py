@@ -24,6 +24,7 @@ def upgrade() -> None:
         sa.Column("value", sa.LargeBinary(), nullable=True),
         sa.Column("updated_at", sa.Double(), nullable=False),
         sa.Column("updated_by", sa.String(), nullable=False),
+        sa.Column("authors", sa.LargeBinary(), server_default='[["someone unknown",""]]', nullable=False),
         sa.PrimaryKeyConstraint("workspace_id", "name"),
     )
     with op.batch_alter_table("run_data", schema=None) as batch_op:

@@ -2,7 +2,7 @@
 
 export type PipelineInput = {
   key: string;
-  type?: "text" | "multiline" | "number" | "boolean" | "select" | "json" | "repo";
+  type?: "text" | "multiline" | "number" | "boolean" | "select" | "json" | "repo" | "date" | "datetime";
   required?: boolean;
   default?: unknown;
   label?: string | null;

@@ -178,11 +178,16 @@ function RunData({ run }: { run: Run }) {
   return (
     <Scroller label="Input and state" className="pane">
       <Loaded query={whole}>
-        {({ input, state }) => (
+        {({ input, variables, state }) => (
           <>
             <Section title="Input">
               <Value value={input} />
             </Section>
+            {Object.keys(variables).length > 0 && (
+              <Section title="Variables">
+                <Value value={variables} />
+              </Section>
+            )}
             <Section title={run.finishedAt ? "Final state" : "State so far"}>
               <Value value={state} />
             </Section>
