@@ -1,5 +1,7 @@
 """Bodies that suspend their step: on a person, on an event or on another run."""
 
+from typing import cast
+
 from pydantic import SkipValidation, StrictBool
 from pydantic.json_schema import SkipJsonSchema
 
@@ -8,9 +10,12 @@ from ..engine.definition import Count, Duration, Key, PipelineInput
 from ..engine.errors import StepError
 from ..engine.gate_settings import gate_faults
 from ..engine.gates import APPROVED, REJECTED
+from ..engine.invocation import Invocation
 from ..engine.jsondata import Json, as_text
+from ..engine.matching import as_authored
 from ..engine.results import CHILD_RUN, EVENT, GATE
 from ..engine.showing import ShowEntry
+from ..engine.templates.renderer import TemplateRenderer
 
 
 @body(
@@ -50,9 +55,14 @@ def gate(
 
 
 @body("flow.waitForEvent", waits_for=EVENT, read_only=True)
-def wait_for_event(event: Key, match: dict[str, Json] | None = None) -> StepResult:
+def wait_for_event(context: StepContext, event: Key, match: dict[str, Json] | None = None) -> StepResult:
     """Waits for an event whose payload fits `match`, and gives the payload."""
-    return StepResult(suspend=Suspend(EVENT, topic=event, details=match or {}))
+
+    def in_pieces(pattern: str) -> list[str]:
+        return TemplateRenderer(cast(Invocation, context).names).render_in_pieces(pattern)
+
+    wanted = as_authored(context.step.settings.get("match"), match or {}, in_pieces)
+    return StepResult(suspend=Suspend(EVENT, topic=event, details=wanted))
 
 
 @body("flow.callPipeline", waits_for=CHILD_RUN)

@@ -16,7 +16,7 @@ from temporalio.client import (
     ScheduleSpec,
 )
 
-from ..store import retention, triggers
+from ..store import alerts, retention, slots, triggers
 from ..store.access import all_workspaces
 from ..workflows.scheduled import CLEANUP_ACTIVITY, CLEANUP_WORKFLOW
 from .folders import remove_tree
@@ -29,6 +29,8 @@ _PAST_THE_HOUR = timedelta(minutes=37)
 _POLICY = SchedulePolicy(catchup_window=timedelta(seconds=10))
 _UNUSED_VERSION_SECONDS = 7 * 86_400
 _KEEP_SECONDS = 30 * 86_400
+_SLOTS_KEPT = 50_000
+"""Of each pipeline."""
 
 
 class Cleanup:
@@ -39,7 +41,7 @@ class Cleanup:
     async def run(self) -> None:
         """A part that fails holds up no other."""
         failures = []
-        for part in (enforce_retention, delete_unused_versions, delete_old_events):
+        for part in (enforce_retention, delete_unused_versions, delete_old_events, forget_old_slots):
             try:
                 await part(self._services)
             except Exception as error:
@@ -88,7 +90,13 @@ async def delete_unused_versions(services: Services) -> None:
 async def delete_old_events(services: Services) -> None:
     before = time.time() - _KEEP_SECONDS
     await services.database.write(triggers.delete_spent_keys, before)
+    await services.database.write(alerts.delete_old_failures, before)
     for workspace in await services.database.read(all_workspaces):
         while await services.database.write(triggers.delete_some_old, workspace, before):
             pass
         await services.database.write(triggers.delete_orphaned_originals, workspace)
+
+
+async def forget_old_slots(services: Services) -> None:
+    for pipeline in await services.database.read(slots.with_more_than, _SLOTS_KEPT):
+        await services.database.write(slots.forget_oldest, *pipeline, _SLOTS_KEPT)

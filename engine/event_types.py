@@ -1,4 +1,4 @@
-"""Events: their known types, what makes two the same, and whether one fits a `match`."""
+"""Events: their known types, and what makes two the same."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,10 +7,11 @@ from typing import Literal
 from .definition import PipelineInput
 from .errors import Refused
 from .inputs import converted
-from .jsondata import Json, same
+from .jsondata import Json
 
 RUN_COMPLETED, RUN_FAILED = "RunCompleted", "RunFailed"
 GATE_OPENED, GATE_DECIDED = "GateOpened", "GateDecided"
+RUN_OVERDUE, TRIGGER_FAILED = "RunOverdue", "TriggerFailed"
 ENDINGS = (RUN_COMPLETED, RUN_FAILED)
 OF_RUNS = (*ENDINGS, GATE_OPENED, GATE_DECIDED)
 """What any run may cause, also one that such an event has started."""
@@ -81,6 +82,24 @@ CORE_EVENT_TYPES = (
     EventType(RUN_COMPLETED, "A run completed.", "runId", _RUN, key="", further="", types={"unlisted": "boolean"}),
     EventType(RUN_FAILED, "A run failed.", "runId", _RUN, key="", further="", types={"unlisted": "boolean"}),
     EventType(
+        RUN_OVERDUE,
+        "A pipeline has had no success for longer than its `expectSuccessEvery`.",
+        "templateId",
+        "expectSuccessEvery lastSuccessAt dueAt paused url",
+        key="",
+        further="",
+        types={"paused": "boolean"},
+    ),
+    EventType(
+        TRIGGER_FAILED,
+        "A trigger's firing was refused, or several deliveries in a row were unverified.",
+        "trigger",
+        "templateId outcome reason count firstAt lastAt url",
+        key="",
+        further="",
+        types={"count": "number"},
+    ),
+    EventType(
         GATE_OPENED,
         "A gate began to wait.",
         "runId stepId",
@@ -108,43 +127,3 @@ CORE_EVENT_TYPES = (
         types={"spent_cents": "number", "budget_cents": "number", "is_hard_stop": "boolean"},
     ),
 )
-
-
-def matches(match: Mapping[str, Json], payload: Json) -> bool:
-    return first_mismatch(match, payload) is None
-
-
-def first_mismatch(match: Mapping[str, Json], payload: Json) -> str | None:
-    """The first path that does not hold. A list means one of its items, and nothing is converted."""
-    for path, wanted in match.items():
-        found = _at(path, payload)
-        if not any(same(found, option) for option in (wanted if isinstance(wanted, list) else [wanted])):
-            return path
-    return None
-
-
-def _at(path: str, data: Json) -> Json:
-    """What is absent counts as null."""
-    while True:
-        if isinstance(data, dict) and path in data:
-            return data[path]
-        key, dot, path = path.partition(".")
-        if isinstance(data, dict) and key in data:
-            data = data[key]
-        elif isinstance(data, list) and key.isdecimal() and len(key) < 10 and int(key) < len(data):
-            data = data[int(key)]
-        else:
-            return None
-        if not dot:
-            return data
-
-
-def exact_paths(match: Mapping[str, Json]) -> list[str]:
-    """The paths at which only one plain value will do."""
-    return sorted(path for path, wanted in match.items() if not isinstance(wanted, list | dict))
-
-
-def values_at(paths: list[str], data: Json) -> list[Json]:
-    """For finding by an index: a match and a payload that fits it have the same JSON here, at its exact paths."""
-    found = (_at(path, data) for path in paths)
-    return [int(one) if type(one) is float and one.is_integer() else one for one in found]

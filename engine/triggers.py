@@ -7,8 +7,8 @@ import math
 import re
 from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import suppress
-from datetime import datetime
-from itertools import count, takewhile
+from datetime import datetime, timedelta
+from itertools import count, islice, pairwise, takewhile
 from typing import Literal
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -17,21 +17,26 @@ from pydantic import field_validator
 from .cron import cron_problem, overlong_step
 from .definition import VARS, Cron, Duration, Key, PipelineDefinition, PipelineTrigger, is_trigger_type
 from .deliveries import Delivery, why_unverified
-from .durations import parse_duration
+from .durations import format_duration, parse_duration
 from .errors import Fault, Refused, TemplateError, suggestion
-from .event_types import ENDINGS, first_mismatch
+from .event_types import ENDINGS
 from .inputs import check_values, repo_input
 from .jsondata import Json, encode
+from .matching import first_mismatch, has_operators, spells_out
 from .templates.analysis import needs_of, templates_in
 from .templates.renderer import Names, TemplateRenderer
 from .validation.wording import listed, spelt
 
-MANUAL, WEBHOOK = "manual", "webhook"
+MANUAL, WEBHOOK, SCHEDULE = "manual", "webhook", "schedule"
 TRIGGERS_CHANGED = "dag.triggers.changed"
 
 _CLOCK_SLACK_SECONDS = 60
+_A_FRIDAY = 1_704_412_800
+"""From which a schedule is tried for its longest gap, so that a weekend is among its first slots."""
+_SLOTS_TRIED = 2000
 _SCHEDULE_NAMES = ("plannedAt", "triggerId")
 _WEBHOOK_NAMES = ("payload", "headers", "query", "event")
+_DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _SECRET = re.compile(r"\s*(?:(\w[\w.-]*)|\{\{\s*secrets\.(\w+)\s*\}\})\s*")
 
 
@@ -71,8 +76,12 @@ class EventTrigger(MatchingTrigger):
             yield Fault(("event",), message, f"Write `type: {self.event}`, or name another topic.")
 
     def why_own_run(self, event: str, payload: dict[str, Json]) -> str | None:
-        """For an event of a run that its own pipeline led to. A `templateId` in `match` has the last word."""
-        if "templateId" in self.match:
+        """For an event of a run that its own pipeline led to.
+
+        A `templateId` in `match` has the last word, unless it takes the pipeline in by a pattern or a `not`.
+        """
+        wanted = self.match.get("templateId")
+        if "templateId" in self.match and (not has_operators(wanted) or spells_out(wanted, payload["templateId"])):
             return None
         what = "ending" if event in ENDINGS else "gate"
         return (
@@ -167,6 +176,10 @@ class ScheduleTrigger(PipelineTrigger):
         return math.ceil(parse_duration(self.every)) if self.every else None
 
     @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.timezone or "UTC")
+
+    @property
     def timing(self) -> tuple[str | None, ...]:
         """If this changes, its slots count afresh."""
         return self.cron, self.every, self.timezone
@@ -193,6 +206,7 @@ class ScheduleTrigger(PipelineTrigger):
         """All that a schedule gives is in the file, so a run that would be refused at every firing shows now."""
         if not self.enabled:
             return
+        yield from self._check_expectation(definition)
         defaults = {one.key for one in definition.inputs if one.default is not None}
         if (repo := repo_input(definition)) and repo.required:
             # Unless the trigger names one, it runs for each registered repository.
@@ -216,6 +230,19 @@ class ScheduleTrigger(PipelineTrigger):
                 remedy = "Give it a value under the trigger's `input`, or a default."
                 yield Fault(("input", declared.key), f"The schedule could start no run. {error}", remedy)
 
+    def _check_expectation(self, definition: PipelineDefinition) -> Iterator[Fault]:
+        expected, kinds = definition.expect_success_every, {one.type for one in definition.triggers or ()}
+        if not expected or kinds - {SCHEDULE, MANUAL} or any(one.severity == "error" for one in self.check(())):
+            return
+        slots = takewhile(lambda slot: slot < _A_FRIDAY + 800 * 86_400, self.slots_after(_A_FRIDAY))
+        gap = max((later - slot for slot, later in pairwise(islice(slots, _SLOTS_TRIED))), default=0)
+        if gap >= parse_duration(expected):
+            message = (
+                f"Up to {format_duration(gap)} pass between this schedule's slots, "
+                f"so `expectSuccessEvery: {expected}` can be overdue with nothing wrong."
+            )
+            yield Fault((), message, "Expect a success within that gap and the time that a run takes.", "warning")
+
     def simulated(self, given: dict[str, Json], now: str) -> dict[str, Json]:
         return {"plannedAt": now, "triggerId": "simulated", **given}
 
@@ -226,11 +253,31 @@ class ScheduleTrigger(PipelineTrigger):
             return
         from cronsim import CronSim
 
-        for moment in CronSim(self.cron or "", datetime.fromtimestamp(after, ZoneInfo(self.timezone or "UTC"))):
+        for moment in CronSim(self.cron or "", datetime.fromtimestamp(after, self.zone)):
             # Around a clock change cronsim may give a time twice, or one that has passed.
             if moment.timestamp() > after:
                 after = moment.timestamp()
                 yield after
+
+    def period(self, start: str, end: str) -> tuple[int, int]:
+        """Its first and last second. Each end is a whole day or a time, by default in this zone. Raises Refused."""
+        first, last = math.ceil(self._span("from", start)[0]), math.floor(self._span("to", end)[1])
+        if first > last:
+            raise Refused(f"`from` is {start}, which is later than `to`, {end}.")
+        return first, last
+
+    def _span(self, name: str, text: str) -> tuple[float, float]:
+        with suppress(ValueError, OverflowError):
+            given = datetime.fromisoformat(text.strip().upper())
+            moment = given.replace(tzinfo=given.tzinfo or self.zone)
+            if moment.year >= 1970 and _DAY.match(text.strip()):
+                is_day = _DAY.fullmatch(text.strip())
+                return moment.timestamp(), (
+                    moment + timedelta(days=1)
+                ).timestamp() - 1 if is_day else moment.timestamp()
+        raise Refused(
+            f"`{name}` is {text[:128]!r}. Write a day since 1970, as in 2026-03-01, or a time, as in 2026-03-01T14:30."
+        )
 
     def is_too_far_ahead(self, next_at: float, now: float) -> bool:
         """Whether `next_at` passes over slots, as it does once a clock that was ahead has been corrected.

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, select, update
 
-from ..engine.event_types import OF_RUNS, exact_paths, matches, values_at
+from ..engine.event_types import OF_RUNS
 from ..engine.jsondata import Json, encode
+from ..engine.matching import found_in, matches, shape_of, wanted_in
 from .database import all_rows, first_row
 from .tables.access import Authors
 from .tables.runs import PipelineRun, StoredWait, waits
@@ -80,18 +81,18 @@ def first_for_wait(connection: Connection, wait: StoredWait, since: float) -> tu
 
 
 def index(connection: Connection, wait_id: str, match: Mapping[str, Json]) -> None:
-    paths = exact_paths(match)
-    digests = {"match_paths": _digest(paths), "match_values": _digest(values_at(paths, match))}
+    shape = shape_of(match)
+    digests = {"match_paths": _digest(shape), "match_values": _digest(wanted_in(shape, match))}
     connection.execute(_INDEX, {"wait": wait_id, **digests})
 
 
 def candidates(connection: Connection, workspace: str, kind: str, topic: str, payload: Json) -> Iterator[StoredWait]:
-    """Every open wait whose `match` fits, and some whose does not. It takes a look for each set of paths in use."""
+    """Every open wait whose `match` fits, and some whose does not. It takes a look for each shape in use."""
     asked: dict[str, object] = {"workspace": workspace, "kind": kind, "topic": topic, "paths": b""}
     # Those from before schema 0002 have no digests.
     yield from all_rows(connection, StoredWait, _UNINDEXED, **asked)
     while sample := first_row(connection, StoredWait, _NEXT_SHAPE, **asked):
-        asked |= {"paths": sample.match_paths, "values": _digest(values_at(exact_paths(sample.details), payload))}
+        asked |= {"paths": sample.match_paths, "values": _digest(found_in(shape_of(sample.details), payload))}
         yield from all_rows(connection, StoredWait, _SAME_VALUES, **asked)
 
 

@@ -24,7 +24,7 @@ from sqlalchemy import (
 
 from ..engine.jsondata import Json
 from ..engine.scheduler.progress import RunStatus
-from . import blobs
+from . import alerts, blobs, slots
 from .database import all_rows, first_row, upsert
 from .runs import IS_OPEN
 from .tables.runs import blobs as blobs_table
@@ -90,7 +90,13 @@ def change(connection: Connection, trigger_id: str, **values: object) -> Trigger
 
 
 def remove(connection: Connection, trigger_id: str) -> None:
-    connection.execute(delete(triggers).filter_by(id=trigger_id))
+    """What a backfill has yet to start goes with a schedule."""
+    if row := first_row(connection, TriggerRow, delete(triggers).filter_by(id=trigger_id).returning(triggers)):
+        alerts.forget_failures(connection, row.workspace_id, trigger_id)
+        if row.event == "schedule" and (dropped := slots.remove_waiting(connection, row.workspace_id, row.template_id)):
+            place = {"workspace_id": row.workspace_id, "template_id": row.template_id, "event": row.event}
+            reason = f"The schedule was removed, and with it a backfill's slots that were waiting: {dropped:,}."
+            add_firing(connection, **place, trigger_id=trigger_id, outcome="missed", reason=reason)
 
 
 def stamp_of(connection: Connection, workspace: str) -> str | None:

@@ -1,17 +1,19 @@
-"""Triggers with their firings and deliveries, and emitting events."""
+"""Triggers with their firings, deliveries, backfills and alerts, and emitting events."""
 
 from typing import Annotated
 
 from fastapi import Path, Query
-from pydantic import StrictBool
+from pydantic import Field, StrictBool
 from sqlalchemy import Connection
 from typing_extensions import TypedDict
 
 from ...control.callers import Permission
+from ...control.events.alerts import AlertsView, alerts_view
 from ...control.events.emitting import emit
 from ...control.pipelines import triggers as rows
 from ...control.runs.sent_secrets import without_secrets
-from ...control.triggers import views, webhooks
+from ...control.triggers import backfills, views, webhooks
+from ...control.triggers.backfills import BackfillView
 from ...control.triggers.delivery_log import shown_delivery
 from ...control.triggers.firing import Outcome
 from ...control.triggers.table import trigger_of
@@ -21,6 +23,7 @@ from ...engine.errors import Conflict, Refused
 from ...engine.jsondata import Json
 from ...engine.validation.wording import listed
 from ...store import triggers
+from ...store.tables.slots import Rerun
 from ..routing import Admin, Editor, Limit, NumberCursor, Operator, Page, TheServices, Viewer, page_of, workspace_router
 from .runs import DedupeKey
 
@@ -130,6 +133,39 @@ async def replay_delivery(services: TheServices, caller: Operator, id: DeliveryI
     if verdict.outcome is not Outcome.STARTED:
         raise Conflict(verdict.reason)
     return views.verdict_view(verdict)
+
+
+class BackfillRequest(Spec):
+    start: str = Field(alias="from", description="A day, as 2026-03-01, or a time. By default in the schedule's zone.")
+    to: str = Field(description="The same. It is included.")
+    rerun: Rerun = "none"
+    parallel: Annotated[int, Field(ge=1, le=100, strict=True)] = 4
+    dry_run: StrictBool = False
+
+
+class DroppedView(TypedDict):
+    dropped: int
+
+
+@router.post("/backfills/{id}")
+async def backfill(services: TheServices, caller: Operator, id: str, request: BackfillRequest) -> BackfillView:
+    """Runs each past slot of a schedule that has had no run. `id` is the pipeline's or the trigger's."""
+    period = await services.database.read(backfills.period_of, caller.workspace, id, request.start, request.to)
+    if request.dry_run:
+        return (await services.database.read(backfills.plan_backfill, services, period, request.rerun))[1]
+    return await services.transact(backfills.add_backfill, services, caller, period, request.rerun, request.parallel)
+
+
+@router.delete("/backfills/{id}")
+async def cancel_backfill(services: TheServices, caller: Operator, id: str) -> DroppedView:
+    """Drops the slots that still wait. Runs that have started go on."""
+    return {"dropped": await services.transact(backfills.cancel_backfill, caller, id)}
+
+
+@router.get("/alerts")
+async def list_alerts(services: TheServices, caller: Viewer) -> AlertsView:
+    """The pipelines that are overdue now, and the triggers that have not worked since they failed."""
+    return await services.database.read(alerts_view, services, caller.workspace)
 
 
 class EventRequest(Spec):

@@ -1,13 +1,13 @@
-"""`stepwell triggers` and `stepwell emit`"""
+"""`stepwell triggers`, `stepwell alerts` and `stepwell emit`"""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from ...engine.errors import NotFound, Refused
 from .. import calls
 from ..client import Api, route
-from ..output import Record, local_time, note, one_line, report
+from ..output import Record, counted, local_time, note, one_line, print_json, report
 
 AnyTemplate = Annotated[str | None, typer.Argument(metavar="[ID]", help="Only this pipeline's.")]
 Which = Annotated[
@@ -16,15 +16,23 @@ Which = Annotated[
         metavar="[TRIGGER]", help="manual, schedule, webhook, piece or an event's topic, if there are several."
     ),
 ]
+_LEFT_OUT = {
+    "completed": "completed already; --rerun all runs such slots again",
+    "failed": "failed or cancelled; `stepwell runs retry` goes on from there, and --rerun failed begins anew",
+    "open": "with a run that is open",
+    "waiting": "waiting in an earlier backfill",
+    "unknown": "older than the record of slots, so perhaps run already; --rerun all runs such slots",
+}
 
 
 def register(app: typer.Typer) -> None:
     group = calls.listing_group(
         "See what starts pipelines and why something did not; switch triggers on or off.", list_triggers
     )
-    for command in (enable, disable, firings, deliveries, replay, rotate):
+    for command in (enable, disable, firings, deliveries, replay, backfill, rotate):
         group.command()(command)
     app.add_typer(group, name="triggers")
+    app.command()(alerts)
     app.command()(emit)
 
 
@@ -81,6 +89,70 @@ def replay(
     report(as_json, verdict, _outcome(verdict))
 
 
+def backfill(
+    name: Annotated[str, typer.Argument(metavar="ID", help="A pipeline that has a schedule, or the trigger's id.")],
+    start: Annotated[
+        str | None, typer.Option("--from", metavar="DAY", help="As 2026-03-01, in the schedule's zone; or a time.")
+    ] = None,
+    end: Annotated[str | None, typer.Option("--to", metavar="DAY", help="The last day or time, included.")] = None,
+    rerun: Annotated[
+        Literal["none", "failed", "all"], typer.Option(help="Which slots to run although they have had a run.")
+    ] = "none",
+    parallel: Annotated[int | None, typer.Option(metavar="N", help="Runs that are open at once; 4 by default.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say how many runs it would start.")] = False,
+    cancel: Annotated[bool, typer.Option("--cancel", help="Drop the slots that still wait.")] = False,
+    as_json: calls.AsJson = False,
+) -> None:
+    """Run each slot of past days that has had no run, oldest first."""
+    if cancel:
+        if start or end or dry_run:
+            raise Refused("--cancel drops all the slots that wait, and takes no --from, --to or --dry-run.")
+        answer = calls.send("DELETE", "backfills", name)
+        report(as_json, answer, f"{name}: dropped {counted(answer['dropped'], 'waiting slot')}. Open runs go on.")
+        return
+    if not (start and end):
+        raise Refused("Name the first and the last day, as in --from 2026-03-01 --to 2026-03-07.")
+    request = {"from": start, **calls.given(to=end, rerun=rerun, parallel=parallel, dryRun=dry_run)}
+    plan = calls.send("POST", "backfills", name, body=request, needs_stack="" if dry_run else "the backfill")
+    lines = [f"{plan['templateId']}: {'would start' if dry_run else 'starting'} {counted(plan['runs'], 'run')}"]
+    if plan["runs"]:
+        lines[0] += f", for {_in_zone(plan['first'], plan)} to {_in_zone(plan['last'], plan)} in {plan['timezone']}"
+    elif not any(plan["leftOut"].values()):
+        lines.append("No slot of the schedule has passed in that time.")
+    lines += [
+        f"Left out: {counted(count, 'slot')} {_LEFT_OUT[why]}." for why, count in plan["leftOut"].items() if count
+    ]
+    if plan["hasFutureSlots"]:
+        lines.append("Slots that have not come yet are left to the schedule.")
+    report(as_json, plan, "\n".join(lines))
+
+
+def _in_zone(moment: str, plan: Record) -> str:
+    from datetime import datetime
+    from zoneinfo import ZoneInfo
+
+    return f"{datetime.fromisoformat(moment).astimezone(ZoneInfo(plan['timezone'])):%Y-%m-%d %H:%M:%S}"
+
+
+def alerts(as_json: calls.AsJson = False) -> None:
+    """List the pipelines that are overdue, and the triggers that are failing."""
+    found = calls.fetch("alerts")
+    if as_json:
+        print_json(found)
+        return
+
+    def row(one: Record) -> tuple[str, ...]:
+        if "dueAt" not in one:
+            what = f"{one['trigger']}: {one['count']:,} {one['outcome']}"
+            return one["templateId"] or "", what, local_time(one["firstAt"]), one_line(one["reason"], 1000)
+        last = f"the last was at {local_time(one['lastSuccessAt'])}" if one["lastSuccessAt"] else "it has had none"
+        details = f"It expects a success every {one['expectSuccessEvery']}, and {last}."
+        return one["templateId"], "overdue, paused" if one["paused"] else "overdue", local_time(one["dueAt"]), details
+
+    headings, if_none = ("PIPELINE", "ALERT", "SINCE", "DETAILS"), "No pipeline is overdue, and no trigger is failing."
+    calls.print_items(found["overdue"] + found["failingTriggers"], False, headings, row, if_none)
+
+
 def rotate(template_id: calls.TemplateId, as_json: calls.AsJson = False) -> None:
     """Give a pipeline's webhook a new token. The old one stops working at once."""
     with calls.connect() as api:
@@ -133,16 +205,19 @@ def _details(trigger: Record) -> str:
     when = (
         f"{settings['cron']} {settings.get('timezone', 'UTC')}" if "cron" in settings else f"every {settings['every']}"
     )
-    return f"{when}, next {local_time(trigger['nextFirings'][0], zone=True)}" if trigger["nextFirings"] else when
+    if trigger["nextFirings"]:
+        when += f", next {local_time(trigger['nextFirings'][0], zone=True)}"
+    return f"{when}, {counted(trigger['backfill']['waiting'], 'slot')} to backfill" if "backfill" in trigger else when
 
 
 def _last_firing(trigger: Record) -> str:
     last = trigger["lastFiring"]
-    return f"{local_time(last['at'])} {_outcome(last)}" if last else ""
+    return f"{local_time(last['at'])} {_outcome(last, 200)}" if last else ""
 
 
-def _outcome(verdict: Record) -> str:
-    return f"{verdict['outcome']}: {one_line(verdict['reason'] or verdict['runId'], 200)}"
+def _outcome(verdict: Record, width: int = 1000) -> str:
+    """A reason may end in a command, which is of no use once it is cut."""
+    return f"{verdict['outcome']}: {one_line(verdict['reason'] or verdict['runId'], width)}"
 
 
 def emit(
@@ -163,3 +238,6 @@ def emit(
     )
     answer = calls.send("POST", "events", body=request, needs_stack="the event")
     report(as_json, answer, f"{event}: already sent with this key" if answer["duplicate"] else f"{event}: sent")
+    for firing in answer["firings"]:
+        if firing["outcome"] == "refused" and not as_json:
+            note(f"{firing['templateId']}: {_outcome(firing)}")

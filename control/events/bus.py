@@ -14,9 +14,10 @@ from ...engine.errors import Refused, suggestion
 from ...engine.jsondata import Json, parse
 from ...engine.limits import MB, REQUEST_BYTES
 from ...engine.triggers import TRIGGERS_CHANGED
-from ...store import triggers
+from ...store import alerts, triggers
 from ...store.access import all_workspaces
 from ..services import Services
+from ..triggers.failures import REFUSED
 from ..triggers.firing import record_unreadable
 from .emitting import emit
 
@@ -87,6 +88,7 @@ def _store(connection: Connection, services: Services, workspace: str, entries: 
         try:
             event, payload, dedupe_key = _event_in(fields)
             emit(connection, services, workspace, event, payload, dedupe_key, attempt_key=f"bus:{entry_id.decode()}")
+            alerts.end_failures(connection, workspace, "bus", REFUSED)
         except Refused as error:
             record_unreadable(connection, workspace, "bus", f"Entry {entry_id.decode()} of the bus: {error}")
 

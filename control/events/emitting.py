@@ -8,10 +8,11 @@ from sqlalchemy import Connection
 from ...engine.definition import is_trigger_type
 from ...engine.durations import iso
 from ...engine.errors import Refused
-from ...engine.event_types import GATE_DECIDED, GATE_OPENED, RUN_COMPLETED, RUN_FAILED, matches
+from ...engine.event_types import GATE_DECIDED, GATE_OPENED, RUN_COMPLETED, RUN_FAILED
 from ...engine.invocation import Invocation
 from ...engine.jsondata import Json, encode
 from ...engine.masking.masker import Masker
+from ...engine.matching import matches
 from ...engine.results import EVENT, GATE, Result, Wait
 from ...engine.scheduler.progress import Ending, RunStatus
 from ...engine.triggers import TRIGGERS_CHANGED, EventTrigger

@@ -15,10 +15,11 @@ from ...engine.errors import NotFound
 from ...engine.masking.credentials import names_a_credential
 from ...engine.masking.masker import MASK, Masker
 from ...engine.masking.spellings import as_written_in
-from ...store import triggers
+from ...store import alerts, triggers
 from ...store.tables.triggers import DeliveryRow
 from ...store.vault import Vault
 from ..runs import sent_secrets
+from .failures import UNVERIFIED, note_failure
 from .firing import Outcome, Verdict
 from .views import DeliveryDetail, delivery_view
 
@@ -99,6 +100,11 @@ def log_delivery(
         "body": delivery.body if verified else b"",
     }
     delivery_id = triggers.add_delivery(connection, row)
+    if verified:
+        alerts.end_failures(connection, workspace, source, UNVERIFIED)
+    elif (trigger := triggers.by_id(connection, workspace, source)) is None or trigger.enabled:
+        event = trigger.event if trigger else "github"
+        note_failure(connection, workspace, source, UNVERIFIED, template_id, event, verdict.reason or "")
     if not verified:
         triggers.trim_unverified(connection, source, UNVERIFIED_KEPT)
     elif delivery != screened.whole and not source.startswith(GITHUB_SOURCE):

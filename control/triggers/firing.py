@@ -7,33 +7,27 @@ from enum import StrEnum
 
 from sqlalchemy import Connection
 
-from ...engine.durations import iso
 from ...engine.errors import StepwellError
-from ...engine.inputs import repo_input
 from ...engine.jsondata import Json
 from ...engine.limits import EVENT_DEPTH, PENDING_FIRINGS
 from ...engine.masking.masker import Masker
 from ...engine.results import shorten
 from ...engine.triggers import ScheduleTrigger
-from ...store import pipelines, runs, triggers
+from ...store import alerts, pipelines, runs, triggers
 from ...store.database import advisory_lock
 from ...store.tables.access import Authors
-from ...store.versions import VersionCache
-from ..hooks import Hooks
 from ..rendering.rounds import Unrendered, want_next_round
+from ..rights import command
 from ..runs.sent_secrets import masker_for_steps, workspace_secrets
 from ..runs.starting import Start, start_run
 from ..services import Services
-from .table import Trigger, trigger_by_id
+from .failures import REFUSED, note_failure
+from .table import Trigger
 
 RUNS_A_CHAIN = 100
 """Pipelines that start on each other's endings double at each level, so the depth limit alone would come too late."""
 PASSED_OVER_KEPT = 10
 """For each trigger, of the events that were not for it."""
-QUEUED_A_SCHEDULE = 100
-MISSED_AFTER_SECONDS = 60
-OVERDUE_SECONDS = 5
-"""How long a slot waits for Temporal's tick before one is asked for."""
 
 
 class Outcome(StrEnum):
@@ -63,6 +57,8 @@ class Verdict:
     reason: str | None = None
     run_id: str | None = None
     """The run that it started or, for a duplicate, that the first one did."""
+    is_disabled: bool = False
+    """It was refused because the pipeline is disabled."""
 
     def masked(self, masker: Masker) -> "Verdict":
         """Fit to store and show. Masking comes first, since half of a secret would not be found."""
@@ -77,6 +73,8 @@ class Occurrence:
     depth: int = 0
     replayed_by: str | None = None
     """A replay passes the trigger's switch, its filter and the check for duplicates."""
+    backfilled_by: str | None = None
+    """So does a backfill."""
     masker: Masker | None = None
     """Knows secrets that the payload may hold, besides the workspace's."""
     may_wait: bool = False
@@ -95,7 +93,7 @@ def fire(
 
 def attempt(connection: Connection, services: Services, trigger: Trigger, occurrence: Occurrence) -> Verdict:
     """Starts the run, if there is to be one. The caller must `record` the masked verdict in the same transaction."""
-    if not occurrence.replayed_by and (objection := objection_to(trigger, occurrence)):
+    if not (occurrence.replayed_by or occurrence.backfilled_by) and (objection := objection_to(trigger, occurrence)):
         return objection
     return start_unless_held(connection, services, trigger, occurrence)
 
@@ -104,7 +102,7 @@ def start_unless_held(connection: Connection, services: Services, trigger: Trigg
     key = None if occurrence.replayed_by else occurrence.key
     if key and (held := _held(connection, trigger, key, occurrence.hold)):
         return held
-    by = occurrence.replayed_by or f"{trigger.spec.type} trigger"
+    by = occurrence.replayed_by or occurrence.backfilled_by or f"{trigger.spec.type} trigger"
     payload, known = occurrence.payload, workspace_secrets(connection, services.vault, trigger.workspace)
     masker = masker_for_steps(known, payload, payload if services.registry.is_from_requests(trigger.event) else {})
     masker.add(occurrence.masker.secrets if occurrence.masker else ())
@@ -116,6 +114,8 @@ def start_unless_held(connection: Connection, services: Services, trigger: Trigg
         masker=masker,
         is_fired=True,
         starters=occurrence.senders,
+        is_replay=bool(occurrence.replayed_by),
+        is_backfill=bool(occurrence.backfilled_by),
     )
     try:
         run, _ = start_run(connection, services, trigger.workspace, trigger.template_id, start)
@@ -127,13 +127,29 @@ def start_unless_held(connection: Connection, services: Services, trigger: Trigg
             return Verdict(Outcome.REFUSED, reason)
         return Verdict(Outcome.PENDING, "Its templates are being rendered.")
     except StepwellError as error:
+        if (pipeline := pipelines.by_id(connection, trigger.workspace, trigger.template_id)) and not pipeline.enabled:
+            return Verdict(Outcome.REFUSED, why_disabled(trigger.workspace, pipeline.id), is_disabled=True)
         return Verdict(Outcome.REFUSED, shorten(masker.text(str(error))))
     return Verdict(Outcome.STARTED, run_id=run.id)
+
+
+def why_disabled(workspace: str, template_id: str) -> str:
+    return (
+        f"The pipeline '{template_id}' is disabled, so nothing will run. "
+        f"Enable it with {command(workspace, 'templates', 'enable', template_id)}. "
+        f"Next time, {command(workspace, 'pause', template_id)} holds its runs back without losing them."
+    )
 
 
 def record(connection: Connection, trigger: Trigger, verdict: Verdict, key: str | None = None, **origin: int) -> None:
     """`origin` is an `event_id` or a `delivery_id`."""
     triggers.add_firing(connection, **_row(trigger, verdict, key), **origin)
+    if verdict.outcome is Outcome.STARTED:
+        alerts.end_failures(connection, trigger.workspace, trigger.id, REFUSED)
+    # Disabling a pipeline is how people stop its schedule. A sender, though, was counting on a run.
+    elif verdict.outcome is Outcome.REFUSED and trigger.enabled and (trigger.spec.has_token or not verdict.is_disabled):
+        reason = verdict.reason or ""
+        note_failure(connection, trigger.workspace, trigger.id, REFUSED, trigger.template_id, trigger.event, reason)
 
 
 def record_passed_over(connection: Connection, verdicts: Sequence[tuple[Trigger, Verdict]], event_id: int) -> None:
@@ -163,6 +179,7 @@ def record_unreadable(connection: Connection, workspace: str, what: str, reason:
     triggers.add_firing(
         connection, workspace_id=workspace, event=what, outcome=Outcome.REFUSED.value, reason=shorten(reason)
     )
+    note_failure(connection, workspace, what, REFUSED, None, what, shorten(reason))
 
 
 def objection_to(trigger: Trigger, occurrence: Occurrence) -> Verdict | None:
@@ -194,6 +211,8 @@ def _held(connection: Connection, trigger: Trigger, key: str, hold: Hold) -> Ver
 
 def follow(connection: Connection, old: Trigger | None, new: Trigger) -> None:
     """After a change, slots count from now: a schedule that was off, or has new times, has no backlog."""
+    if not new.enabled:
+        alerts.forget_failures(connection, new.workspace, new.id)
     if not isinstance(new.spec, ScheduleTrigger):
         return
     if old and (old.enabled, old.spec_as(ScheduleTrigger).timing) == (new.enabled, new.spec.timing):
@@ -201,40 +220,3 @@ def follow(connection: Connection, old: Trigger | None, new: Trigger) -> None:
     next_at = next(new.spec.slots_after(time.time()), None) if new.enabled else None
     name = f"stepwell/{new.workspace}/{new.template_id[:64]}/{new.id}"
     triggers.restart_schedule(connection, new.workspace, new.id, name, next_at)
-
-
-def tick(connection: Connection, services: Services, trigger_id: str, now: float) -> Verdict | None:
-    """Fires once for all the slots that are due. A tick that is repeated, or finds none, does nothing."""
-    row = triggers.locked_schedule(connection, trigger_id)
-    if row is None or row.next_at is None or row.next_at > now:
-        return None
-    trigger = trigger_by_id(connection, row.workspace_id, trigger_id)
-    assert trigger
-    spec = trigger.spec_as(ScheduleTrigger)
-    slot, next_at = spec.latest_slot(row.next_at, now), next(spec.slots_after(now), None)
-    check_at = row.rearm_at if next_at is None else min(row.rearm_at, next_at + OVERDUE_SECONDS)
-    triggers.change_schedule(connection, trigger_id, next_at=next_at, check_at=check_at)
-    if spec.catch_up == "skip" and (slot > row.next_at or now - slot > MISSED_AFTER_SECONDS):
-        reason = f"The slots from {iso(row.next_at)} to {iso(slot)} were missed, and `catchUp` is skip."
-        record(connection, trigger, missed := Verdict(Outcome.MISSED, reason))
-        return missed
-    if triggers.count_queued(connection, trigger.workspace, trigger.template_id, trigger.event) >= QUEUED_A_SCHEDULE:
-        reason = f"{QUEUED_A_SCHEDULE} runs of this schedule are queued, the limit, so {iso(slot)} starts none."
-        record(connection, trigger, refused := Verdict(Outcome.REFUSED, reason))
-        return refused
-    payload = {"plannedAt": iso(slot), "triggerId": trigger.id}
-    verdicts = [
-        fire(connection, services, trigger, Occurrence(payload | one))
-        for one in _subjects(connection, services.cache, services.hooks, trigger)
-    ]
-    return verdicts[0]
-
-
-def _subjects(connection: Connection, cache: VersionCache, hooks: Hooks, trigger: Trigger) -> list[dict[str, str]]:
-    """A pipeline that needs a repository, and whose schedule names none, runs once for each that is registered."""
-    pipeline = pipelines.find(connection, trigger.workspace, trigger.template_id)
-    assert pipeline.digest
-    wanted = repo_input(cache.read(connection, trigger.workspace, pipeline.digest).definition)
-    if not (pipeline.enabled and wanted and wanted.required) or wanted.default or wanted.key in trigger.spec.input:
-        return [{}]
-    return [{wanted.key: repo_id} for repo_id in hooks.repo_ids(connection, trigger.workspace)] or [{}]

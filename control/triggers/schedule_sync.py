@@ -39,8 +39,8 @@ from ...workflows.messages import summary
 from ...workflows.scheduled import TICK_ACTIVITY, TICK_WORKFLOW, ScheduleTick
 from ..jobs import REST_SECONDS, FailureLog
 from ..services import Services
-from .firing import OVERDUE_SECONDS, tick
 from .table import Trigger, trigger_by_id
+from .ticks import OVERDUE_SECONDS, tick
 
 logger = logging.getLogger(__name__)
 

@@ -14,7 +14,7 @@ from ...engine.errors import StepError
 from ...engine.jsondata import Json
 from ...engine.secret_names import without_pasted_keys
 from ...engine.triggers import ScheduleTrigger
-from ...store import pipelines, triggers
+from ...store import pipelines, slots, triggers
 from ...store.tables.triggers import DeliveryRow, DeliverySummary, FiringRow
 from ..services import Services
 from .firing import Outcome, Verdict
@@ -56,6 +56,12 @@ class DeliveryDetail(DeliveryView):
     body: str
 
 
+class BacklogView(TypedDict):
+    waiting: int
+    first: str
+    last: str
+
+
 class TriggerView(TypedDict):
     id: str
     templateId: str
@@ -69,6 +75,7 @@ class TriggerView(TypedDict):
     token: NotRequired[str]
     url: NotRequired[str]
     piece: NotRequired[SubscriptionView]
+    backfill: NotRequired[BacklogView]
 
 
 def trigger_view(
@@ -77,7 +84,9 @@ def trigger_view(
     pipeline = pipelines.by_id(connection, trigger.workspace, trigger.template_id)
     last = triggers.newest_firings(connection, trigger.workspace, None, 1, trigger_id=trigger.id)
     spec = trigger.spec
-    slots = _coming_slots(connection, trigger.id, spec) if isinstance(spec, ScheduleTrigger) and trigger.enabled else ()
+    coming = (
+        _coming_slots(connection, trigger.id, spec) if isinstance(spec, ScheduleTrigger) and trigger.enabled else ()
+    )
     view: TriggerView = {
         "id": trigger.id,
         "templateId": trigger.template_id,
@@ -86,11 +95,14 @@ def trigger_view(
         "enabled": trigger.enabled,
         "templateEnabled": bool(pipeline and pipeline.enabled),
         "settings": without_pasted_keys(spec.settings),
-        "nextFirings": [iso(slot) for slot in islice(slots, preview)],
+        "nextFirings": [iso(slot) for slot in islice(coming, preview)],
         "lastFiring": firing_view(last[0]) if last else None,
     }
     if isinstance(spec, SubscribingTrigger):
         view["piece"] = spec.show(connection, services, trigger.id, with_token)
+    if isinstance(spec, ScheduleTrigger):
+        for row in slots.backlogs(connection, workspace_id=trigger.workspace, template_id=trigger.template_id):
+            view["backfill"] = {"waiting": row.waiting, "first": iso(row.first_at), "last": iso(row.last_at)}
     if with_token and trigger.sealed_token:
         # If the key that sealed it is lost, the trigger must still be listed, so that it can be rotated.
         with suppress(StepError):

@@ -11,6 +11,7 @@ from ..errors import Fault, Location, TemplateError
 from ..event_types import RUN_COMPLETED, RUN_FAILED, EventType
 from ..inputs import converted
 from ..jsondata import Json, type_name
+from ..matching import compared_values, match_faults
 from ..templates.analysis import is_template, needs_of, templates_in
 from .settings import template_fault
 from .subjects import Findings
@@ -63,12 +64,19 @@ def _check_input_templates(
 
 def warn_of_events(definition: PipelineDefinition, event_types: Mapping[str, EventType], findings: Findings) -> None:
     for index, trigger in enumerate(definition.triggers or ()):
+        _check_match(trigger.settings.get("match"), ("triggers", index), findings)
         if trigger.topic:
             _check_event(trigger.topic, trigger.settings.get("match"), event_types, ("triggers", index), findings)
     for at, step in definition.walk():
         _check_event(step.event, None, event_types, at, findings)
         if step.body_key in _NAMES_AN_EVENT:
+            _check_match(step.settings.get("match"), (*at, "with"), findings)
             _check_event(step.settings.get("event"), step.settings.get("match"), event_types, (*at, "with"), findings)
+
+
+def _check_match(match: Json, at: Location, findings: Findings) -> None:
+    for fault in match_faults(match):
+        findings.error((*at, "match", *fault.location), fault.message, fault.remedy, fault.severity)
 
 
 def _check_event(
@@ -92,8 +100,11 @@ def _check_path(known: EventType, path: str, wanted: Json, at: Location, finding
         near = findings.suggest(path.removeprefix("payload."), known.names)
         remedy = f"{near} Its fields are {listed(known.names, 'and')}.".lstrip()
         findings.warn(at, f"{known.name} has no field {path[:128]!r}, so `match` finds nothing there.", remedy)
+    elif path in known.fields and any(isinstance(option, dict) for option in compared_values(wanted)):
+        message = f"The '{path}' of {known.name} is never a map, and this one is not made of operators."
+        findings.warn(at, message, "The operators are `not`, `like` and `is`.")
     elif (kind := known.fields.get(path)) in _KINDS:
-        for option in wanted if isinstance(wanted, list) else [wanted]:
+        for option in compared_values(wanted):
             if option is not None and type_name(option) != kind and not is_template(str(option)):
                 message = f"The '{path}' of {known.name} is {_KINDS[kind]}, so it never equals {described(option)}."
                 findings.warn(at, message, f"Write {_KINDS[kind]}, without quotes.")

@@ -70,10 +70,18 @@ class ScheduleRow(NamedTuple):
     rearm_at: float
     """When Temporal needs to be told more; 0 after a change."""
     check_at: float
+    backlog: int
+    """How many of its queued runs a pause or a backfill has piled up."""
 
 
 # A row outlives its trigger until Temporal's schedule has gone too.
-schedules = table_of("schedules", ScheduleRow, PrimaryKeyConstraint("trigger_id"), Index(None, "check_at"))
+schedules = table_of(
+    "schedules",
+    ScheduleRow,
+    Column("backlog", Integer, nullable=False, server_default="0"),
+    PrimaryKeyConstraint("trigger_id"),
+    Index(None, "check_at"),
+)
 
 
 class FiringRow(NamedTuple):

@@ -1,4 +1,5 @@
 import json
+import math
 import os
 import signal
 import sys
@@ -15,6 +16,7 @@ from stepwell.store.tables.triggers import schedules
 from support.steps import gate, put, step
 from support.triggers import Triggered, store_of
 from support.waiting import wait_for
+from support.workspaces import run_quoted
 
 WORKER = Path(__file__).parents[3] / "worker.py"
 
@@ -113,7 +115,14 @@ def test_downtime_fires_once_or_not_at_all_and_a_temporary_stack_uses_up_nothing
     assert min(seconds(firing["at"]) for firing in since(latest) + since(skipping)) > up_at
     assert not [slot for slot in planned(latest) + planned(skipping) if down_at < slot < up_at - 1]
     assert since(skipping)[0]["outcome"] == "missed" and "`catchUp` is skip" in since(skipping)[0]["reason"]
-    assert {firing["outcome"] for firing in since(latest)} == {"started"}
+    lost, caught_up = since(latest)[:2]
+    assert (lost["outcome"], caught_up["outcome"]) == ("missed", "started")
+    for pipeline in (latest, skipping):
+        pipeline.switch(False)
+        run_quoted(stack, since(pipeline)[0]["reason"])
+    downtime = set(range(math.ceil(down_at), math.floor(up_at)))
+    wait_for(lambda: all(downtime <= set(planned(pipeline)) for pipeline in (latest, skipping)))
+    assert all(len(set(slots)) == len(slots) for slots in map(planned, (latest, skipping)))
 
 
 def test_a_slot_that_passed_while_nothing_ran_fires_when_the_stack_is_back(new_stack):
@@ -128,7 +137,9 @@ def test_a_slot_that_passed_while_nothing_ran_fires_when_the_stack_is_back(new_s
     stack.up()
     (run,) = wait_for(lambda: stack.items("/runs", templateId="p"))
     assert seconds(stack.ended(run)["input"]["plannedAt"]) == last
-    assert len(stack.items("/firings", templateId="p")) == 1
+    started, missed = stack.items("/firings", templateId="p")
+    assert started["runId"] == run["id"] and missed["reason"].startswith("9 slots, from ")
+    assert missed["reason"] in stack.log_file.read_text()
 
 
 def test_a_change_holds_for_the_next_event_in_another_process_which_also_serves_schedules(new_stack):
@@ -159,6 +170,7 @@ def test_a_schedule_adds_to_its_queue_only_while_that_has_room(new_stack):
         database.write_now(lambda connection: connection.execute(as_if_fired).rowcount)
     pipeline.switch(True)
     wait_for(lambda: "refused" in pipeline.outcomes())
-    assert pipeline.outcomes()[:2] == ["started", "refused"] and "100 runs" in pipeline.firings()[1]["reason"]
+    started, refused, *_ = (firing for firing in pipeline.firings() if firing["outcome"] != "missed")
+    assert started["outcome"] == "started" and "100 runs" in refused["reason"] and "backfill" in refused["reason"]
     stack.cancel(queued[0])
     wait_for(lambda: pipeline.outcomes().count("started") == 2)

@@ -8,6 +8,7 @@ import { counted } from "../../format";
 import { at, useQueryString } from "../../shell/address";
 import { useWaiting } from "../approvals/waiting";
 import { TemplateFilter, useTemplates } from "../templates/TemplateFilter";
+import { Alerts } from "./Alerts";
 import { Chart } from "./Chart";
 import "./overview.css";
 import { type Line, MEASURES, spelt, totalOf } from "./totals";
@@ -49,6 +50,7 @@ export function OverviewPage() {
   );
   return (
     <Page title="Overview" actions={!hasNoRuns && filters}>
+      <Alerts templateId={query.templateId} />
       {waiting > 0 && (
         <Notice tone="wait" icon={Inbox} action={review}>
           {more && "More than "}

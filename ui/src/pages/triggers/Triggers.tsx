@@ -3,15 +3,16 @@ import { useState } from "react";
 import { Link } from "wouter";
 import { api, type Schemas } from "../../api/client";
 import { LIST, useAction, usePages } from "../../api/queries";
-import { CopyButton, IconButton, Switch } from "../../components/controls";
+import { Button, CopyButton, IconButton, Switch } from "../../components/controls";
 import { FormDialog } from "../../components/Dialog";
 import { Empty, Facts, Loaded, More, Notice } from "../../components/layout";
 import { When } from "../../components/time";
-import { capitalised, slot } from "../../format";
+import { capitalised, counted, slot } from "../../format";
 import { at } from "../../shell/address";
 import { useMay } from "../../shell/session";
 import { TemplateSwitch } from "../templates/switches";
 import { useTemplates } from "../templates/TemplateFilter";
+import { BackfillDialog } from "./BackfillDialog";
 
 type Trigger = Schemas["TriggerView"];
 
@@ -42,7 +43,8 @@ export function Triggers({ templateId }: { templateId?: string }) {
                   </h2>
                   {own.some((trigger) => trigger.enabled && !trigger.templateEnabled) && (
                     <Notice tone="wait" action={<TemplateSwitch id={id} enabled={false} />}>
-                      The pipeline is switched off, so its triggers start nothing.
+                      The pipeline is switched off, so its triggers start nothing. A pause would keep their runs for
+                      later.
                     </Notice>
                   )}
                   <ul>
@@ -65,10 +67,13 @@ export function Triggers({ templateId }: { templateId?: string }) {
 }
 
 function TriggerRow({ trigger }: { trigger: Trigger }) {
-  const { id, type, lastFiring: last, url } = trigger;
+  const { id, type, lastFiring: last, url, backfill } = trigger;
   const settings = trigger.settings as Partial<Record<"cron" | "every" | "timezone" | "auth", string>>;
   const change = useAction((enabled: boolean) => api.patch("/triggers/{id}", { path: { id }, body: { enabled } }));
   const [rotating, setRotating] = useState(false);
+  const [backfilling, setBackfilling] = useState(false);
+  const drop = useAction(() => api.delete("/backfills/{id}", { path: { id } }), { done: "The backfill is cancelled" });
+  const mayOperate = useMay("operate");
   const Icon = ICONS[type] ?? Zap;
   const [next] = trigger.nextFirings;
   const detail =
@@ -103,8 +108,21 @@ function TriggerRow({ trigger }: { trigger: Trigger }) {
                 )}
               </>
             ),
+            Backfill: backfill && `${counted(backfill.waiting, "slot")} waiting, from ${slot(backfill.first)}`,
           }}
         />
+        {type === "schedule" && mayOperate && trigger.templateEnabled && (
+          <div className="row wrap actions">
+            <Button small onClick={() => setBackfilling(true)}>
+              Backfill
+            </Button>
+            {backfill && (
+              <Button small disabled={drop.isPending} onClick={() => drop.mutate()}>
+                Cancel the backfill
+              </Button>
+            )}
+          </div>
+        )}
         {url && (
           <div className="row">
             <span className="mono muted clip">{url.replace(/[^/]+$/, "••••••••")}</span>
@@ -119,6 +137,13 @@ function TriggerRow({ trigger }: { trigger: Trigger }) {
         disabled={!useMay("edit")}
         onChange={change.mutate}
       />
+      {backfilling && (
+        <BackfillDialog
+          templateId={trigger.templateId}
+          timezone={settings.timezone ?? "UTC"}
+          onClose={() => setBackfilling(false)}
+        />
+      )}
       {rotating && (
         <FormDialog
           title="Replace this webhook's address?"
