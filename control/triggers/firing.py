@@ -74,7 +74,7 @@ class Occurrence:
     replayed_by: str | None = None
     """A replay passes the trigger's switch, its filter and the check for duplicates."""
     backfilled_by: str | None = None
-    """So does a backfill."""
+    """A backfill passes the switch too."""
     masker: Masker | None = None
     """Knows secrets that the payload may hold, besides the workspace's."""
     may_wait: bool = False

@@ -29,7 +29,9 @@ def mine(emitted, pipeline):
 
 
 def test_each_of_the_sixteen_domain_events_starts_a_run_with_its_payload(own):
-    kinds = [kind for kind in own.items("/event-types") if not kind["event"].startswith(("Run", "Plan", "Gate"))]
+    kinds = [
+        kind for kind in own.items("/event-types") if not kind["event"].startswith(("Run", "Plan", "Gate", "Trigger"))
+    ]
     assert len(kinds) == 16
     triggers = [{"type": "event", "event": kind["event"]} for kind in kinds]
     template = own.publish(put("a", 1), triggers=triggers)

@@ -7,7 +7,7 @@ import { Button, CopyButton, IconButton, Switch } from "../../components/control
 import { FormDialog } from "../../components/Dialog";
 import { Empty, Facts, Loaded, More, Notice } from "../../components/layout";
 import { When } from "../../components/time";
-import { capitalised, counted, slot } from "../../format";
+import { capitalised, counted, moment, slot } from "../../format";
 import { at } from "../../shell/address";
 import { useMay } from "../../shell/session";
 import { TemplateSwitch } from "../templates/switches";
@@ -108,7 +108,7 @@ function TriggerRow({ trigger }: { trigger: Trigger }) {
                 )}
               </>
             ),
-            Backfill: backfill && `${counted(backfill.waiting, "slot")} waiting, from ${slot(backfill.first)}`,
+            Backfill: backfill && `${counted(backfill.waiting, "slot")} waiting, from ${moment(backfill.first)}`,
           }}
         />
         {type === "schedule" && mayOperate && trigger.templateEnabled && (
