@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from datetime import date
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, Unpack, cast
@@ -13,11 +14,13 @@ from .cli.connection import connect
 from .cli.pipeline_files import PipelineFile
 
 if TYPE_CHECKING:
+    from .control.events.alerts import AlertsView
     from .control.gates.detail import GateDetail
     from .control.gates.views import GateView
     from .control.runs.log_views import LogChunk, NodeView
     from .control.runs.retry_plans import RetryPlan
     from .control.runs.views import RunSummary, RunView
+    from .control.triggers.backfills import BackfillView
 
 _LONGEST_POLL_SECONDS = 60
 
@@ -165,6 +168,28 @@ class Client:
 
     def delete_variable(self, name: str) -> None:
         self._api.request("DELETE", route("vars", name))
+
+    def backfill(
+        self,
+        template_id: str,
+        start: date | str,
+        end: date | str,
+        *,
+        rerun: Literal["none", "failed", "all"] = "none",
+        parallel: int = 4,
+        dry_run: bool = False,
+    ) -> "BackfillView":
+        """Runs each slot of these days or times, both included, that has had no run. It does not wait for them."""
+        request = {"from": str(start), "to": str(end), "rerun": rerun, "parallel": parallel, "dryRun": dry_run}
+        return cast("BackfillView", self._api.post(route("backfills", template_id), request))
+
+    def cancel_backfill(self, template_id: str) -> int:
+        """Drops the slots that still wait, and gives how many."""
+        return int(self._api.request("DELETE", route("backfills", template_id))["dropped"])
+
+    def alerts(self) -> "AlertsView":
+        """The pipelines that are overdue, and the triggers that are failing."""
+        return cast("AlertsView", self._api.get("/alerts"))
 
     def test_notification(self, to: str) -> list[str]:
         """Sends a test message now, to an email address or `slack:#channel`, and gives any warnings."""

@@ -16,7 +16,7 @@ def _within(package: str, modules: str) -> list[str]:
 
 
 class Core(Feature):
-    tables = _within("store.tables", "access costs pauses people runs pipelines triggers variables votes")
+    tables = _within("store.tables", "access alerts costs pauses people runs pipelines slots triggers variables votes")
     bodies = _within("bodies", "basic condition waiting bash.script http.request")
     routes = _within(
         "api.routes",
@@ -35,10 +35,13 @@ class Core(Feature):
         from .activities.processes.watchdog import WATCHDOG
         from .activities.python.calls import UsersBodies
         from .control.events.emitting import emit_ending
+        from .control.events.silence import note_success
         from .control.runs.executions import Executions
+        from .control.triggers.ticks import note_slots_ending
 
         services.executions = Executions(services)
         services.hooks.run_ended.append(lambda connection, *ended: emit_ending(connection, services, *ended))
+        services.hooks.run_ended += [note_slots_ending, note_success]
         services.users_bodies = users_bodies = UsersBodies(services.settings, services.registry)
         services.hooks.closing += [users_bodies.close, WATCHDOG.close]
         services.sandboxes = partial(Sandboxes, services)
@@ -46,12 +49,14 @@ class Core(Feature):
 
     def jobs(self, services: "Services") -> Iterator["Job"]:
         from .control.cleanup import Cleanup, enforce_retention
+        from .control.events.alerts import send_alerts
         from .control.events.pending import PendingFirings
         from .control.jobs import NEVER, Job
         from .control.rendering.steps import TemplateWatch
         from .control.runs.outbox import OutboxDispatcher
         from .control.runs.reconciling import Reconciler
         from .control.shortages import ShortageLog
+        from .control.triggers.backfills import Backfills
         from .control.triggers.schedule_sync import ScheduleSync
 
         async def release_memory() -> None:
@@ -85,6 +90,10 @@ class Core(Feature):
         yield Job("cleanup schedule", partial(cleanup.schedule, client), NEVER, at_once=True)
         # It is what gives Temporal the triggers' Schedules, and notices one that has gone.
         yield Job("schedule sync", ScheduleSync(services, client).keep_in_step)
+        # It follows the ends of runs, and a slot becomes a run in the transaction that takes it from the store.
+        yield Job("backfills", Backfills(services).start_some)
+        # It must notice a silence that Temporal is the cause of.
+        yield Job("alerts", partial(send_alerts, services), 2, at_once=True)
         if services.settings.bus_url:
             from .control.events.bus import Bus
 

@@ -132,12 +132,12 @@ class Services:
         return (self.settings.public_url or self.url or "").rstrip("/")
 
     def run_url(self, workspace: str, run_id: str) -> str | None:
-        return self._page_url(workspace, f"runs/{run_id}")
+        return self.page_url(workspace, f"runs/{run_id}")
 
     def gate_url(self, workspace: str, run_id: str, gate_id: str) -> str | None:
-        return self._page_url(workspace, f"approvals/{run_id}/{gate_id}")
+        return self.page_url(workspace, f"approvals/{run_id}/{gate_id}")
 
-    def _page_url(self, workspace: str, page: str) -> str | None:
+    def page_url(self, workspace: str, page: str) -> str | None:
         prefix = "" if workspace == DEFAULT else f"/w/{workspace}"
         return f"{self.base_url}{prefix}/{page}" if self.base_url else None
 

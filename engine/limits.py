@@ -28,6 +28,8 @@ EVENT_DEPTH = 16
 """Levels of events that start runs that emit events"""
 PENDING_FIRINGS = 10_000
 """Firings of one trigger that wait for their templates"""
+BACKFILL_SLOTS = 10_000
+"""Slots in one backfill, and slots of one pipeline that wait to be backfilled"""
 
 TEMPLATE_SECONDS = 30
 """Seconds of processor time to render one setting or clause of a step, or to check its `outputSchema`"""

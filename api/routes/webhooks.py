@@ -8,7 +8,7 @@ from ...control.triggers.firing import Outcome
 from ...control.triggers.views import VerdictView, verdict_view
 from ...control.triggers.webhooks import Unverified, find_webhook, receive
 from ...engine.deliveries import Unreadable, Unsupported
-from ...engine.errors import Conflict, NotFound
+from ...engine.errors import NotFound
 from ...engine.jsondata import encode
 from ..routing import LimitedRoute
 
@@ -41,8 +41,6 @@ async def deliver_webhook(request: Request, token: str) -> Response:
         raise HTTPException(415 if isinstance(error, Unsupported) else 400, str(error)) from None
     if verdict.outcome is Outcome.OFF:
         raise NotFound("This webhook is switched off.")
-    if verdict.is_disabled:
-        raise Conflict(f"{verdict.reason} This is kept as delivery {delivery_id}, which can be replayed.")
     receipt: Receipt = {"deliveryId": delivery_id, **verdict_view(verdict)}
     status = 200 if verdict.outcome in (Outcome.DUPLICATE, Outcome.FILTERED) else 202
     return Response(encode(receipt), status, media_type="application/json")

@@ -19,6 +19,7 @@ from ...engine.definition import (
 from ...engine.durations import parse_duration
 from ...engine.errors import Refused
 from ...engine.jsondata import Json, as_text, with_texts
+from ...engine.matching import has_operators
 from ...engine.templates.analysis import is_template, parse_template, sole_expression, split_placeholders
 from ...engine.validation.wording import listed
 from . import vocabulary as words
@@ -59,6 +60,8 @@ def export(definition: PipelineDefinition, source: bytes | None) -> bytes:
         others = trigger.settings.keys() - _TRIGGER_FIELDS
         if others := others | ({"match"} if "match" in trigger.settings and not trigger.topic else set()):
             problems.append(f"The {trigger.type} trigger: there is no {_spelt(others)} there.")
+        if any(map(has_operators, trigger.settings.get("match", {}).values())):
+            problems.append(f"The {trigger.type} trigger: there is no `not`, `like` or `is` in a `match` there.")
     graph, steps = Graph(definition.steps), []
     for index, step in enumerate(definition.steps):
         try:

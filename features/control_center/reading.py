@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from ...engine.definition import Edge, StepKind
 from ...engine.errors import Fault, Location
 from ...engine.jsondata import Json, as_text
+from ...engine.matching import literal
 from ...engine.validation import check_step_count
 from ...engine.validation.subjects import DefinitionRegistry, Findings
 from ...engine.validation.wording import listed, problems_in
@@ -192,7 +193,7 @@ def _trigger(row: TriggerRow) -> dict[str, Json]:
     elif row.event_type == "webhook":
         fields["events"] = row.event_filters.get("events") or None
     elif row.event_type != "manual":
-        match = {TODAYS_KEYS.get(key, key): value for key, value in row.match.items()}
+        match = {TODAYS_KEYS.get(key, key): literal(value) for key, value in row.match.items()}
         fields = {"type": "event", "event": row.event_type, "match": match}
     return {name: value for name, value in fields.items() if value is not None} | {"enabled": row.enabled}
 

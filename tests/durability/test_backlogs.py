@@ -10,7 +10,7 @@ import pytest
 from stepwell.control import jobs
 from stepwell.control.runs.outbox import OutboxDispatcher
 from stepwell.engine.errors import NotFound
-from stepwell.engine.event_types import matches
+from stepwell.engine.matching import matches
 from stepwell.engine.results import Wait
 from stepwell.engine.scheduler.commands import Turn
 from stepwell.store import events as event_waits

@@ -1,5 +1,9 @@
 """Adds operating from git."""
 
+import time
+from typing import Any
+
+import msgspec
 import sqlalchemy as sa
 from alembic import op
 
@@ -18,6 +22,58 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("workspace_id", "template_id"),
     )
     op.create_table(
+        "silences",
+        sa.Column("workspace_id", sa.String(), nullable=False),
+        sa.Column("template_id", sa.String(), nullable=False),
+        sa.Column("last_success_at", sa.Double(), nullable=True),
+        sa.Column("digest", sa.String(), nullable=True),
+        sa.Column("expected_every", sa.Double(), nullable=True),
+        sa.Column("expected_since", sa.Double(), nullable=True),
+        sa.Column("announced_at", sa.Double(), nullable=True),
+        sa.PrimaryKeyConstraint("workspace_id", "template_id"),
+    )
+    op.create_table(
+        "slots",
+        sa.Column("workspace_id", sa.String(), nullable=False),
+        sa.Column("template_id", sa.String(), nullable=False),
+        sa.Column("planned_at", sa.Double(), nullable=False),
+        sa.Column("repo", sa.String(), nullable=False),
+        sa.Column("run_id", sa.String(), nullable=False),
+        sa.Column("ending", sa.String(), nullable=True),
+        sa.Column("is_backfill", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("workspace_id", "template_id", "planned_at", "repo"),
+    )
+    with op.batch_alter_table("slots", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_slots_run_id"), ["run_id"], unique=False)
+
+    op.create_table(
+        "trigger_failures",
+        sa.Column("workspace_id", sa.String(), nullable=False),
+        sa.Column("source", sa.String(), nullable=False),
+        sa.Column("outcome", sa.String(), nullable=False),
+        sa.Column("template_id", sa.String(), nullable=True),
+        sa.Column("event", sa.String(), nullable=False),
+        sa.Column("reason", sa.String(), nullable=False),
+        sa.Column("failures", sa.Integer(), nullable=False),
+        sa.Column("is_over", sa.Boolean(), nullable=False),
+        sa.Column("first_at", sa.Double(), nullable=False),
+        sa.Column("last_at", sa.Double(), nullable=False),
+        sa.Column("announce_at", sa.Double(), nullable=True),
+        sa.Column("announced_at", sa.Double(), nullable=True),
+        sa.PrimaryKeyConstraint("workspace_id", "source", "outcome"),
+    )
+    with op.batch_alter_table("trigger_failures", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_trigger_failures_announce_at"), ["announce_at"], unique=False)
+
+    op.create_table(
+        "unknown_slots",
+        sa.Column("workspace_id", sa.String(), nullable=False),
+        sa.Column("template_id", sa.String(), nullable=False),
+        sa.Column("first_at", sa.Double(), nullable=False),
+        sa.Column("last_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("workspace_id", "template_id"),
+    )
+    op.create_table(
         "variables",
         sa.Column("workspace_id", sa.String(), nullable=False),
         sa.Column("name", sa.String(), nullable=False),
@@ -26,6 +82,18 @@ def upgrade() -> None:
         sa.Column("updated_by", sa.String(), nullable=False),
         sa.Column("authors", sa.LargeBinary(), server_default='[["someone unknown",""]]', nullable=False),
         sa.PrimaryKeyConstraint("workspace_id", "name"),
+    )
+    op.create_table(
+        "waiting_slots",
+        sa.Column("workspace_id", sa.String(), nullable=False),
+        sa.Column("template_id", sa.String(), nullable=False),
+        sa.Column("planned_at", sa.Double(), nullable=False),
+        sa.Column("repo", sa.String(), nullable=False),
+        sa.Column("rerun", sa.String(), nullable=False),
+        sa.Column("parallel", sa.Integer(), nullable=False),
+        sa.Column("started_by", sa.String(), nullable=False),
+        sa.Column("starters", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("workspace_id", "template_id", "planned_at", "repo"),
     )
     with op.batch_alter_table("run_data", schema=None) as batch_op:
         batch_op.add_column(sa.Column("variables", sa.LargeBinary(), nullable=True))
@@ -36,3 +104,51 @@ def upgrade() -> None:
         batch_op.add_column(sa.Column("was_paused", sa.Boolean(), server_default=sa.false(), nullable=False))
         batch_op.add_column(sa.Column("supersedes", sa.String(), nullable=True))
         batch_op.add_column(sa.Column("superseded_by", sa.String(), nullable=True))
+
+    with op.batch_alter_table("schedules", schema=None) as batch_op:
+        batch_op.add_column(sa.Column("backlog", sa.Integer(), server_default="0", nullable=False))
+
+    _note_last_successes()
+    _note_unknown_slots()
+    _keep_maps_literal()
+
+
+def _note_last_successes() -> None:
+    op.execute(
+        "INSERT INTO silences (workspace_id, template_id, last_success_at)"
+        " SELECT workspace_id, template_id, max(finished_at) FROM runs"
+        " WHERE status = 'completed' AND template_version IS NOT NULL AND NOT dry_run"
+        " GROUP BY workspace_id, template_id"
+    )
+
+
+def _note_unknown_slots() -> None:
+    """No record was kept of which slots ran."""
+    statement = sa.text(
+        "INSERT INTO unknown_slots SELECT triggers.workspace_id, template_id, created_at,"
+        " CASE WHEN next_at <= :now THEN next_at - 1 ELSE :now END"
+        " FROM triggers JOIN schedules ON schedules.trigger_id = triggers.id"
+    )
+    op.execute(statement.bindparams(now=time.time()))
+
+
+def _keep_maps_literal() -> None:
+    """A map in `match` whose keys are now operators goes on meaning that map, in open waits and published triggers."""
+
+    def literal(wanted: Any) -> Any:
+        options = wanted if isinstance(wanted, list) else [wanted]
+        kept = [
+            {"is": one} if isinstance(one, dict) and one and one.keys() <= {"not", "like", "is"} else one
+            for one in options
+        ]
+        return kept if isinstance(wanted, list) else kept[0]
+
+    connection = op.get_bind()
+    for table, column, which in (("waits", "details", "WHERE open AND kind = 'event'"), ("triggers", "spec", "")):
+        for key, packed in connection.execute(sa.text(f"SELECT id, {column} FROM {table} {which}")).all():
+            data = msgspec.json.decode(packed or b"{}")
+            match = data if table == "waits" else data.get("match", {})
+            if (kept := {path: literal(wanted) for path, wanted in match.items()}) != match:
+                match.update(kept)
+                change = sa.text(f"UPDATE {table} SET {column} = :data WHERE id = :key")
+                connection.execute(change, {"data": msgspec.json.encode(data), "key": key})

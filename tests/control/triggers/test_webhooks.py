@@ -177,12 +177,10 @@ def test_a_match_on_a_header_that_may_be_a_credential_works_and_its_value_is_not
 def test_a_delivery_that_started_nothing_can_be_replayed_and_then_counts_as_done(stack):
     hook, same_id = webhook(stack, fields={"enabled": False}), {"X-Idempotency-Key": "k" * 3000}
     answer = hook.post({"n": 1}, same_id)
-    assert answer.status_code == 409
+    assert (answer.status_code, answer.json()["outcome"]) == (202, "refused")
     assert "nothing will run" in answer.text and f"`stepwell pause {hook.id}`" in answer.text
     assert "disabled" in hook.trigger()["lastFiring"]["reason"] and not hook.trigger()["templateEnabled"]
-    (kept,) = hook.deliveries()
-    assert f"delivery {kept['id']}" in answer.text
-    replay = f"/deliveries/{kept['id']}/replay"
+    replay = f"/deliveries/{answer.json()['deliveryId']}/replay"
     assert stack.api.post(replay).status_code == 409
     ok(stack.api.patch(f"/templates/{hook.id}", json={"enabled": True}))
     assert hook.input_of(ok(stack.api.post(replay)))["payload"] == {"n": 1}
