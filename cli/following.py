@@ -11,15 +11,18 @@ from typing import NoReturn
 
 import typer
 
-from ..engine.errors import Conflict
+from ..engine.errors import Conflict, NotFound
 from .client import Api, Unreachable, route
 from .gate_text import fetch_gate, print_brief, print_gate
 from .gates import GatePrompt, can_ask
 from .output import FAILED, Record, note, print_json, print_values, report, strip_control_codes, time_taken
+from .pause_text import describe_pause
 from .progress import Progress, Screen
 
 _FRAME_SECONDS = 0.1
 _GATE_POLL_SECONDS = 0.5
+_PAUSE_POLL_SECONDS = 1
+_CALLS_ASKED_ABOUT = 5
 
 
 def passed_environment(api: Api, record: Record, *, published: bool) -> dict[str, str] | None:
@@ -42,6 +45,8 @@ def start_and_follow(api: Api, path: str, request: Record, *, detach: bool, verb
     if detach:
         run = api.post(path, request)
         report(as_json, run, run["id"])
+        if run.get("pause"):
+            note(f"It is queued: {describe_pause(run['pause'])}")
         raise typer.Exit
     follower = _Follower(api, verbose)
     # Set before the start, so that no Ctrl-C falls between a run's beginning and our knowing its id.
@@ -51,6 +56,7 @@ def start_and_follow(api: Api, path: str, request: Record, *, detach: bool, verb
         note(f"{run.get('templateName') or run['templateId']}: {'dry run' if run['dryRun'] else 'run'} {run['id']}")
         if api.server.lasting and run.get("temporalUrl") and not run["dryRun"]:
             note(f"  {run['temporalUrl']}")
+        follower.progress.take_pause(run.get("pause"))
         run = follower.follow(run["id"])
     finally:
         signal.signal(signal.SIGINT, previous)
@@ -73,6 +79,7 @@ class _Follower:
         self._prompt: GatePrompt | None = None
         self._seen_gates: set[str] = set()
         self._next_gate_poll = 0.0
+        self._next_pause_poll = time.monotonic() + _PAUSE_POLL_SECONDS
 
     def on_interrupt(self, *_: object) -> None:
         if self._interrupted:
@@ -114,7 +121,19 @@ class _Follower:
             self._screen.show(self.progress, final=ended)
         if not ended and not self._interrupted:
             self._poll_gates(run_id)
+            self._poll_pauses(run_id)
         return ended
+
+    def _poll_pauses(self, run_id: str) -> None:
+        """A pause may come or go while the run is queued, and may hold a run that it calls."""
+        asked = [run_id] if self.progress.status == "queued" else self.progress.open_calls(_CALLS_ASKED_ABOUT)
+        if not asked or time.monotonic() < self._next_pause_poll or self._api.lost:
+            return
+        self._next_pause_poll = time.monotonic() + _PAUSE_POLL_SECONDS
+        with suppress(Unreachable, NotFound):
+            asked = asked if self._api.get("/pauses")["items"] else []
+            holding = (self._api.get(route("runs", one, "outline"))["pause"] for one in asked)
+            self.progress.take_pause(next(filter(None, holding), None))
 
     def _cancel(self, run_id: str) -> None:
         if self._cancel_sent is None:
@@ -174,6 +193,8 @@ def _print_ending(run: Record, last_output: tuple[str, list[str]] | None, *, wit
     if run["status"] == "completed":
         if with_state:
             print_values(run.get("state") or {})
+    elif run.get("supersededBy"):
+        note(f"It was superseded by run {run['supersededBy']}.")
     elif run["status"] == "failed":
         error = strip_control_codes(run.get("error") or "")
         note(error)

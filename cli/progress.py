@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from .log_text import LOOKS, lines_of
 from .output import Record, counted, note, one_line, strip_control_codes, time_taken
+from .pause_text import describe_pause
 
 if TYPE_CHECKING:
     from rich.live import Live
@@ -64,6 +65,7 @@ class Progress:
     def __init__(self, verbose: bool) -> None:
         self.status = "queued"
         self.finished_steps = 0
+        self.pause: Record | None = None
         self._verbose = verbose
         self._open: dict[int, _Open] = {}
         self._items: defaultdict[int, Counter[str]] = defaultdict(Counter)
@@ -78,6 +80,16 @@ class Progress:
     def waiting(self) -> bool:
         """Whether a gate may be open, here or in a child run."""
         return any(entry.node["status"] == "suspended" or entry.node.get("childRunId") for entry in self._open.values())
+
+    def open_calls(self, most: int) -> list[str]:
+        return list(islice(filter(None, (entry.node.get("childRunId") for entry in self._open.values())), most))
+
+    def take_pause(self, pause: Record | None) -> None:
+        """That which holds the run, or one that it has called."""
+        if pause and pause != self.pause:
+            what = "queued" if self.status == "queued" else "a call is queued"
+            self._lines.append(("suspended", f"… {what}: {describe_pause(pause)}"))
+        self.pause = pause
 
     def take(self, kind: str, data: Record) -> None:
         if kind == "node":
@@ -185,7 +197,9 @@ class Screen:
         lines = progress.new_lines() + progress.new_starts()
         if not lines and time.monotonic() > self._last_printed + _REMINDER_SECONDS:
             lines = [line for line in progress.open_lines(3) if line[0] == "running"]
-        if progress.status == "queued" and time.monotonic() > self._mention_queue_at:
+        if progress.pause:
+            self._mention_queue_at = time.monotonic() + _QUEUED_SECONDS
+        elif progress.status == "queued" and time.monotonic() > self._mention_queue_at:
             lines.append(("suspended", "… queued: waiting for its turn, or for a worker"))
             self._mention_queue_at = float("inf")
         if lines:

@@ -1,9 +1,9 @@
-"""Rows of runs, the queue that `maxParallelRuns` makes of them, and their artifacts, whose files are in the home."""
+"""Rows of runs and of their artifacts, whose files are in the home."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from sqlalchemy import Connection, Select, bindparam, exists, func, literal, select, update
+from sqlalchemy import Connection, Select, bindparam, exists, literal, select, update
 
 from ..engine.errors import Conflict, NotFound, Refused
 from ..engine.scheduler.progress import OPEN_RUN, RunProgress
@@ -56,6 +56,12 @@ def locked(connection: Connection, run_id: str) -> PipelineRun | None:
     if connection.dialect.name == "sqlite":
         return by_id(connection, run_id)
     return first_row(connection, PipelineRun, _BY_ID.with_for_update(), id=run_id)
+
+
+def keep_from_cancel(connection: Connection, run_id: str) -> None:
+    """Until this transaction ends, nobody gets the run `locked`. The log's writer is not held up."""
+    if connection.dialect.name != "sqlite":
+        connection.execute(select(runs.c.id).filter_by(id=run_id).with_for_update(read=True, key_share=True))
 
 
 def began_unlisted(connection: Connection, family: str) -> bool:
@@ -135,44 +141,6 @@ def with_descendants(run: PipelineRun) -> Select[str]:
     """The ids of the run, its children, their children and so on."""
     tree = select(runs.c.id).where(runs.c.id == run.id).cte(recursive=True)
     return select(tree.union_all(select(runs.c.id).where(runs.c.parent_run_id == tree.c.id)).c.id)
-
-
-def has_room(connection: Connection, queue_key: str, limit: int) -> bool:
-    """Whether a new run may start at once: there is a free place, and nobody is waiting for it."""
-    advisory_lock(connection, "queue", queue_key)
-    return not _first_waiting(connection, queue_key) and _admitted(connection, queue_key) < limit
-
-
-def admit_next(connection: Connection, queue_key: str) -> list[PipelineRun]:
-    """Gives free places to waiting runs, in order of arrival."""
-    advisory_lock(connection, "queue", queue_key)
-    admitted = []
-    while (run := _first_waiting(connection, queue_key)) and _admitted(connection, queue_key) < (run.max_parallel or 1):
-        change(connection, run.id, admitted=True)
-        admitted.append(run)
-    return admitted
-
-
-def holding_places(connection: Connection, queue_key: str) -> list[PipelineRun]:
-    return all_rows(
-        connection, PipelineRun, select(runs).filter_by(queue_key=queue_key, finished_at=None, admitted=True)
-    )
-
-
-def queues_awaited(connection: Connection, run: PipelineRun) -> list[str]:
-    """The keys of the queues in which the run or one of its descendants waits for a place."""
-    queued = select(runs.c.queue_key).distinct().filter_by(admitted=False).where(IS_OPEN)
-    return list(connection.scalars(queued.where(runs.c.id.in_(with_descendants(run)))))
-
-
-def _first_waiting(connection: Connection, queue_key: str) -> PipelineRun | None:
-    query = select(runs).filter_by(queue_key=queue_key, finished_at=None, admitted=False)
-    return first_row(connection, PipelineRun, query.order_by(runs.c.number).limit(1))
-
-
-def _admitted(connection: Connection, queue_key: str) -> int:
-    query = select(func.count()).select_from(runs).filter_by(queue_key=queue_key, finished_at=None, admitted=True)
-    return connection.scalar(query) or 0
 
 
 def put_artifacts(connection: Connection, rows: list[dict[str, Any]]) -> None:

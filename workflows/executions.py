@@ -64,7 +64,7 @@ def _fits(execution: Execution, known: KnownRun, expected: RunStart) -> bool:
         # An earlier release began it, and stored no execution.
         return row.started_at is not None and given.run == expected.run
     return (
-        (bool(row.queue_key) if given.queued else row.admitted)
+        (bool(row.queue_key or row.was_paused) if given.queued else row.admitted)
         and given.cancel_reason in (None, row.cancel_reason)
         and (row.url is None or given.url in (row.url, known.url))
         and _lasting_part(given) == _lasting_part(expected)

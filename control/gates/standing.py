@@ -36,6 +36,8 @@ class Standing(TypedDict):
     votes: list[Vote]
     outcome: Vote | None
     fixedValues: dict[str, Json] | None
+    supersededBy: str | None
+    """The newer run that cancelled this gate's run, or one that called it."""
 
 
 def vote_view(vote: StoredVote, caller: Caller | None = None) -> Vote:
@@ -55,9 +57,12 @@ def standing(connection: Connection, caller: Caller | None, gate: StoredWait) ->
     cast = [vote_view(vote, caller) for vote in counted_votes(connection, gate)]
     if not gate.answer:
         fixed = cast[0]["values"] if cast else None
-        return {"status": _status(connection, gate), "votes": cast, "outcome": None, "fixedValues": fixed}
+        status = _status(connection, gate)
+        callers = runs.with_callers(connection, gate.run_id) if status == "cancelled" else ()
+        newer = next((run.superseded_by for run in callers if run.superseded_by), None)
+        return {"status": status, "votes": cast, "outcome": None, "fixedValues": fixed, "supersededBy": newer}
     cast = cast or [_from_output(connection, caller, gate)]
-    return {"status": "decided", "votes": cast, "outcome": cast[-1], "fixedValues": None}
+    return {"status": "decided", "votes": cast, "outcome": cast[-1], "fixedValues": None, "supersededBy": None}
 
 
 def _status(connection: Connection, gate: StoredWait) -> Status:

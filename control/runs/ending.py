@@ -12,7 +12,7 @@ from ...engine.retry.record import progress_from_log
 from ...engine.scheduler.progress import OPEN_STEP, Ending, Progress, RunProgress, RunStatus, StepStatus
 from ...engine.scheduler.resuming import is_finished
 from ...engine.values import is_small, map_of, size_of
-from ...store import claims, long_steps, nodes, outbox, runs, waits
+from ...store import claims, long_steps, nodes, outbox, pauses, queues, runs, waits
 from ...store.tables.runs import PipelineRun
 from ...store.values import RunValues, ValueStore
 from ...store.versions import VersionCache
@@ -37,7 +37,10 @@ def request_cancel(connection: Connection, cache: VersionCache, run_id: str, rea
         for gate in waits.waiting(connection, run_id=run_id, kind=GATE):
             if not compiled.is_in_finally(gate.step_id):
                 waits.close(connection, gate.id)
-        outbox.release_fired(connection, id=run_id)
+        if run.started_at is None:
+            # Or a pause that has not seen the cancel could hold the start again.
+            pauses.lock(connection, run.workspace_id, shared=True)
+            outbox.hurry(connection, run_id)
         outbox.post(connection, run.workspace_id, run_id, "cancel" if force else "windDown", reason)
 
 
@@ -66,9 +69,11 @@ def finish_run(connection: Connection, services: Services, end: RunEnd) -> Endin
         waits.close_all(connection, run.id)
         for child in runs.open_children(connection, run):
             _stop_orphan(connection, services.cache, child)
-    if run.queue_key:
-        for admitted in runs.admit_next(connection, run.queue_key):
-            outbox.post(connection, admitted.workspace_id, admitted.id, "admit")
+    if run.started_at is None:
+        outbox.drop_held(connection, run.id)
+    for admitted in queues.admit_next(connection, run):
+        outbox.hurry(connection, admitted.id, outbox.marks_sent(services.fires_triggers))
+        outbox.post(connection, admitted.workspace_id, admitted.id, "admit")
     if run.parent_wait_id and (wait := waits.by_id(connection, run.parent_wait_id)):
         waits.answer(connection, wait, _answer_to_parent(connection, services.values, run, end))
     for ended in services.hooks.run_ended:

@@ -20,9 +20,9 @@ from ..services import HOLD_SECONDS, Services
 from .starting import start_of
 
 _AT_ONCE = 32
-# The starts that triggers made have a window of their own, or an approval would wait behind a burst of webhooks. It
-# is narrow, so that their backlog stays in the store, and leaves Temporal time for the runs that have begun.
-_FIRED_AT_ONCE = 8
+# The starts that triggers made, or a pause held, have a window of their own, or an approval would wait behind them.
+# It is narrow, so that their backlog stays in the store, and leaves Temporal time for the runs that have begun.
+_BACKLOG_AT_ONCE = 8
 _THROTTLE_SECONDS = 1
 _RPC_TIMEOUT = timedelta(seconds=5)
 _REMOVE_AFTER_SECONDS = 0.2
@@ -40,7 +40,7 @@ class _Outgoing(NamedTuple):
 class _Window:
     """How many messages of one sort may be in flight."""
 
-    fired: bool
+    marks: tuple[str, ...]
     width: int
     sending: int = 0
     has_more: bool = False
@@ -54,7 +54,7 @@ class _Window:
 class OutboxDispatcher:
     def __init__(self, services: Services, client: Client, *, fire_triggers: bool) -> None:
         self._services, self._client = services, client
-        self._windows = [_Window(False, _AT_ONCE), *([_Window(True, _FIRED_AT_ONCE)] if fire_triggers else [])]
+        self._windows = [_Window((), _AT_ONCE), _Window(outbox.marks_sent(fire_triggers), _BACKLOG_AT_ONCE)]
         self._in_flight: set[int] = set()
         self._sent: list[int] = []
         self._failures = FailureLog("outbox")
@@ -64,7 +64,7 @@ class OutboxDispatcher:
     async def send_pending(self) -> None:
         for window in self._windows:
             window.has_more = True
-            if (room := window.room) and not (window.fired and self._is_throttled()):
+            if (room := window.room) and not (window.marks and self._is_throttled()):
                 batch = await self._next_batch(window, room)
                 window.has_more = len(batch) == room
                 for outgoing in batch:
@@ -85,15 +85,15 @@ class OutboxDispatcher:
 
     async def _next_batch(self, window: _Window, room: int) -> list[_Outgoing]:
         database = self._services.database
-        messages = await database.read_inline(outbox.pending, list(self._in_flight), room, fired=window.fired)
+        messages = await database.read_inline(outbox.pending, list(self._in_flight), room, window.marks)
         return await database.read(self._with_runs, messages) if messages else []
 
     def _with_runs(self, connection: Connection, messages: list[OutboxMessage]) -> list[_Outgoing]:
         batch: list[_Outgoing] = []
         for message in messages:
             run = runs.by_id(connection, message.run_id)
-            is_start = message.kind == "start"
-            is_due = run is not None and run.finished_at is None and not (is_start and run.execution)
+            is_start, is_beginning = message.kind == "start", message.kind in outbox.BEGINNINGS
+            is_due = run is not None and run.finished_at is None and not (is_beginning and run.execution)
             start = start_of(connection, self._services, run) if run and is_due and is_start else None
             batch.append(_Outgoing(message, start, is_due))
         return batch
@@ -129,7 +129,7 @@ class OutboxDispatcher:
             elif message.kind == "cancel":
                 await handle.cancel(reason=message.argument or "", rpc_timeout=_RPC_TIMEOUT)
             else:
-                arguments = [] if message.argument is None else [message.argument]
+                arguments = [] if message.argument is None or message.kind == "admit" else [message.argument]
                 await handle.signal(message.kind, args=arguments, rpc_timeout=_RPC_TIMEOUT)
         except Exception as error:
             # Not found is usual: a signal may overtake the start of its workflow.

@@ -6,6 +6,7 @@ import { useAction, useGet } from "../api/queries";
 import { IconButton } from "../components/controls";
 import { useWaiting } from "../pages/approvals/waiting";
 import mark from "./mark.svg";
+import { PauseBanner } from "./pauses";
 import { useCaller } from "./session";
 import { signOut } from "./signing";
 import { ThemeButton } from "./theme";
@@ -84,6 +85,7 @@ export function Shell({ children }: { children: ReactNode }) {
         </div>
       </header>
       <main id="content" ref={main} tabIndex={-1}>
+        <PauseBanner />
         {children}
       </main>
     </div>
