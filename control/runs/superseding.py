@@ -45,7 +45,7 @@ def _supersede(connection: Connection, cache: VersionCache, run_id: str, newer: 
     called = [one for one in _lock_calls(connection, older) if not waits.is_below_finally(connection, cache, one.id)]
     if not (is_queued or any(_waits_at_gate(connection, cache, one) for one in (older, *called))):
         return False
-    if claims.any_begun(connection, older.family):
+    if claims.any_taken(connection, older.family):
         return False
     runs.change(connection, older.id, superseded_by=newer.id)
     request_cancel(connection, cache, older.id, f"superseded by run {newer.id}")

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from support.flows import flow, publish, webhook_url
 from support.stack import STEPWELL, ok
 from support.steps import fail, gate, put, statuses, step
 from support.terminal import Command
@@ -91,6 +92,15 @@ def test_a_call_passes_the_workspaces_pause_and_waits_under_the_callees(inside):
     inside.ended(waiting)
     resume(inside)
     inside.ended(held)
+
+
+def test_a_sender_that_would_wait_for_a_flows_reply_is_told_at_once(inside):
+    url = webhook_url(inside, publish(inside, flow()))
+    pause(inside)
+    answer = inside.api.post(f"{url}/sync", json={})
+    assert (answer.status_code, "paused" in answer.json()["reason"]) == (202, True)
+    resume(inside)
+    inside.ended({"id": answer.json()["runId"]})
 
 
 def test_requests_are_checked_repeatable_audited_and_for_one_workspace(stack, inside):
