@@ -24,8 +24,8 @@ def supersede_older(connection: Connection, cache: VersionCache, newer: Pipeline
 
 def supersede_at_gate(connection: Connection, cache: VersionCache, run: PipelineRun, gate: StoredWait) -> bool:
     """For a run that has just opened a gate, perhaps after a newer run came. Gives whether that has closed it."""
-    top = next(one for one in runs.with_callers(connection, run.id) if one.parent_wait_id is None)
-    if not top.queue_key or top.parent_run_id or top.is_backfill:
+    top = next((one for one in runs.with_callers(connection, run.id) if one.parent_wait_id is None), None)
+    if not (top and top.queue_key) or top.parent_run_id or top.is_backfill:
         return False
     # A newer run that is being added has this lock, and is seen only afterwards.
     runs.locked(connection, top.id)
