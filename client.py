@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .control.gates.detail import GateDetail
     from .control.gates.views import GateView
     from .control.runs.log_views import LogChunk, NodeView
+    from .control.runs.pausing import ListedPause, Resumed
     from .control.runs.retry_plans import RetryPlan
     from .control.runs.views import RunSummary, RunView
     from .control.triggers.backfills import BackfillView
@@ -154,6 +155,16 @@ class Client:
     def plan_retry(self, run_id: str, **options: "Unpack[RetryOptions]") -> "RetryPlan":
         """What `retry` would keep and what it would run."""
         return cast("RetryPlan", self._api.post(route("runs", run_id, "retry", "plan"), _retry_request(options)))
+
+    def pause(self, template_id: str | None = None, *, reason: str | None = None) -> "ListedPause":
+        """Has new runs wait as `queued`: those of one pipeline, or with no id those of the whole workspace."""
+        return cast("ListedPause", self._api.post("/pause", {"templateId": template_id, "reason": reason}))
+
+    def resume(self, template_id: str | None = None) -> "Resumed":
+        return cast("Resumed", self._api.post("/resume", {"templateId": template_id}))
+
+    def pauses(self) -> list["ListedPause"]:
+        return cast("list[ListedPause]", list(self._api.items("/pauses")))
 
     def emit(self, event: str, payload: Mapping[str, Any] | None = None, *, dedupe_key: str | None = None) -> None:
         self._api.post("/events", {"event": event, "payload": dict(payload or {}), "dedupeKey": dedupe_key})

@@ -20,13 +20,13 @@ class Core(Feature):
     bodies = _within("bodies", "basic condition waiting bash.script http.request")
     routes = _within(
         "api.routes",
-        "access costs decisions editing gates health home log pages people retries runs sessions templates triggers"
-        " trust variables versions webhooks",
+        "access costs decisions editing gates health home log pages pauses people retries runs sessions templates"
+        " triggers trust variables versions webhooks",
     )
     pages = ("sign-in", "w", "approvals", "runs", "templates", "triggers", "settings")
     commands = _within(
         "cli.commands",
-        "access authoring costs gates home login people pipelines run runs sandbox triggers trust variables",
+        "access authoring costs gates home login pauses people pipelines run runs sandbox triggers trust variables",
     )
 
     def attach(self, services: "Services") -> None:

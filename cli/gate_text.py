@@ -108,6 +108,8 @@ def _question(gate: Record) -> Iterator[_Line]:
     if (status := gate.get("status", "waiting")) == "waiting":
         until = f" until {local_time(gate['expiresAt'])}" if gate.get("expiresAt") else ""
         state = f"waits for {', '.join(gate.get('approvers') or ()) or 'a decision'}{until}"
+    elif gate.get("supersededBy"):
+        state = f"was superseded by run {gate['supersededBy']}"
     else:
         state = "has expired" if status == "expired" else f"was {_DONE.get(_decision(gate), status)}"
     yield _Line(f"{gate['templateId']}: {gate['path']} {state}", "", _BOLD)

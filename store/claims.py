@@ -7,6 +7,7 @@ from sqlalchemy import Connection, delete, select, update
 from ..engine.results import Result
 from .database import first_row, insert
 from .leases import new_expiry
+from .runs import keep_from_cancel
 from .tables.runs import Claim, claims, runs
 from .versions import VersionCache
 from .waits import reason_to_stop
@@ -30,6 +31,7 @@ def take_unless_cancelled(
     connection: Connection, cache: VersionCache, workspace: str, run_id: str, step_id: str, claim_id: str, owner: str
 ) -> Claim | None:
     """As `take`. Once a cancel is stored, an attempt that nobody has begun is settled as cancelled."""
+    keep_from_cancel(connection, run_id)
     if not (reason := reason_to_stop(connection, cache, run_id, step_id)):
         return take(connection, workspace, run_id, claim_id, owner)
     if take(connection, workspace, run_id, claim_id, None) is None:
@@ -82,6 +84,12 @@ def calls_with_effects(connection: Connection, family: str) -> set[str]:
             keys.add(run.call_key)
             run_id = run.parent_run_id
     return keys
+
+
+def any_taken(connection: Connection, family: str) -> bool:
+    """Whether a step that is not idempotent has begun in this tree of retries and children."""
+    taken = select(claims.c.id).join(runs, runs.c.id == claims.c.run_id).where(runs.c.family == family, _TAKEN)
+    return connection.scalar(taken.limit(1)) is not None
 
 
 def _has_begun(result: Result | None) -> bool:

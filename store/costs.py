@@ -234,7 +234,7 @@ def measure_workspaces(connection: Connection, workspaces: list[str], lately_sec
         measure(runs, func.max(runs.c.finished_at - runs.c.created_at), "template_id", where=lately),
         measure(runs, now - func.min(runs.c.created_at), where=runs.c.status == RunStatus.QUEUED.value),
         measure(waits, count, "kind", where=waits.c.open),
-        measure(outbox, count),
+        measure(outbox, count, where=~outbox.c.held),
         measure(month_totals, func.sum(month_totals.c.nanos) / 1e9),
     )
 

@@ -41,6 +41,8 @@ def main(what: str) -> None:
     assert changes and not changes.is_empty(), "the revisions already match the tables"
     code = render_python_code(changes, render_item=plain_type, render_as_batch=last is not None)
     body = "\n".join(line for line in code.splitlines() if "###" not in line)
+    # A table that SQLite rebuilds loses AUTOINCREMENT, and would then give a deleted row's id to a new one.
+    body = body.replace("schema=None) as batch_op", 'recreate="never") as batch_op')
     number = f"{int(last or 0) + 1:04}"
     path = VERSIONS / f"r{number}_{what}.py"
     path.write_text(

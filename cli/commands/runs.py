@@ -17,6 +17,7 @@ from ..gate_text import describe_gate, print_brief
 from ..gates import ask_for_code, decide, describe_answer, signal_command
 from ..log_text import print_chunks
 from ..output import Record, local_time, note, one_line, print_json, print_values, report, say, time_taken
+from ..pause_text import describe_pause
 from .retry import retry
 
 _PAGE = 200
@@ -48,7 +49,7 @@ def list_runs(
 
 
 def _status(run: Record) -> str:
-    return f"{run['status']}{' (dry run)' if run['dryRun'] else ''}"
+    return f"{run['status']}{' (dry run)' if run['dryRun'] else ' (paused)' if run.get('pause') else ''}"
 
 
 def _row(run: Record) -> tuple[str, ...]:
@@ -92,6 +93,7 @@ def show(
 def _facts(run: Record) -> Record:
     return {
         "status": _status(run),
+        "waits because": run.get("pause") and describe_pause(run["pause"]),
         "error": run.get("error"),
         "created": local_time(run["createdAt"]),
         "took": time_taken(run),
@@ -211,7 +213,8 @@ def _deciding(decision: str) -> Callable[..., None]:
 
 def _the_gate(api: Api, run: str | None, step: str | None, gate_id: str | None) -> Record:
 
-    run_id = None if run is None else api.get(route("runs", run))["id"]
+    found = {} if run is None else api.get(route("runs", run))
+    run_id = found.get("id")
     waiting = [
         gate
         for gate in api.items("/gates", runId=run_id)
@@ -227,6 +230,8 @@ def _the_gate(api: Api, run: str | None, step: str | None, gate_id: str | None) 
             closed = api.get(route("gates", gate_id))
             if run_id in (None, closed["runId"]) and step in (None, closed["stepId"], closed["path"]):
                 return closed
+    if not waiting and found.get("supersededBy"):
+        raise Conflict(f"No gate is waiting in run {run_id}. It has been superseded by run {found['supersededBy']}.")
     if not waiting:
         named = {"in run": run_id, "at step": step, "with the id": gate_id}
         where = "".join(f" {words} '{name}'" for words, name in named.items() if name is not None)

@@ -24,6 +24,7 @@ from ...store.tables.runs import PipelineRun, StoredWait
 from ...store.values import RunValues
 from ..runs.sent_secrets import masker_for_steps, masker_of_run, workspace_secrets
 from ..runs.starting import starters_of
+from ..runs.superseding import supersede_at_gate
 from ..services import Services
 from ..triggers.firing import Hold, Occurrence, Outcome, Verdict, fire, objection_to, record_passed_over
 from ..triggers.table import Trigger, listening_for
@@ -225,7 +226,7 @@ def open_step_wait(connection: Connection, services: Services, context: Invocati
     if run.finished_at is not None or (run.cancel_reason and not context.compiled.is_in_finally(context.step.id)):
         # The cancel may still be on its way to the workflow, and nobody must be asked meanwhile.
         waits.close(connection, stored.id)
-    else:
+    elif not supersede_at_gate(connection, services.cache, run, stored):
         emit_of_gate(connection, services, run, stored)
 
 

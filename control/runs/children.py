@@ -18,7 +18,7 @@ from ...engine.results import CHILD_RUN
 from ...engine.retry.record import RetryRecord, Terms
 from ...engine.scheduler.progress import RunStatus
 from ...engine.triggers import MANUAL
-from ...store import runs
+from ...store import queues, runs
 from ...store.blobs import digest_of
 from ...store.database import advisory_lock
 from ...store.tables.runs import PipelineRun
@@ -153,14 +153,14 @@ def _takes_callers_place(
     def is_stuck(key: str) -> bool:
         if key not in stuck:
             stuck[key] = False
-            held = runs.holding_places(connection, key)
+            held = queues.holding_places(connection, key)
             stuck[key] = bool(held) and all(run.id in callers or waits_for_stuck_queue(run) for run in held)
         return stuck[key]
 
     def waits_for_stuck_queue(run: PipelineRun) -> bool:
-        return any(map(is_stuck, runs.queues_awaited(connection, run)))
+        return any(map(is_stuck, queues.awaited_by(connection, run)))
 
-    if not runs.has_room(connection, queue_key, called.max_parallel_runs or 1) and is_stuck(queue_key):
+    if queues.is_full(connection, queue_key, called.max_parallel_runs or 1) and is_stuck(queue_key):
         raise Refused(
             f"This call would wait for ever: each run that holds a place of '{called.id}' is itself waiting for the "
             "place that this run or its caller holds. Retry once they have ended, or raise maxParallelRuns."

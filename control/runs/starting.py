@@ -19,7 +19,7 @@ from ...engine.scheduler.machine import reached_steps
 from ...engine.scheduler.progress import RunStatus
 from ...engine.triggers import MANUAL, triggers_input, triggers_of
 from ...engine.values import Value
-from ...store import outbox, pipelines, runs, versions
+from ...store import outbox, pipelines, queues, runs, versions
 from ...store.blobs import digest_of
 from ...store.tables.access import NOBODY_KNOWN, Author, Authors
 from ...store.tables.runs import PipelineRun
@@ -32,6 +32,7 @@ from ..rendering.rounds import rendered
 from ..rights import command, joined, rights_of
 from ..services import Services
 from .fixed_variables import variables_for
+from .superseding import supersede_older
 
 
 @dataclass(frozen=True)
@@ -141,9 +142,11 @@ def start_run(
         "starters": start.starters,
         "environment": environment,
         "is_backfill": start.is_backfill,
+        "supersedes": None if start.is_replay or start.is_backfill else version.compiled.definition.supersede,
     }
     run = add_run(connection, services, version, run_id, given, columns)
     outbox.post(connection, workspace, run_id, "start", outbox.FIRED if start.is_fired else None)
+    supersede_older(connection, services.cache, run)
     return run, True
 
 
@@ -272,7 +275,6 @@ def add_run(
         "revision": 0,
         "queue_key": queue_key,
         "max_parallel": limit if queue_key else None,
-        "admitted": queue_key is None or runs.has_room(connection, queue_key, limit),
         "family": run_id,
         "directory": run_id,
         "call_depth": 0,
@@ -282,10 +284,8 @@ def add_run(
         "url": services.run_url(version.workspace, run_id),
     }
     data = {"input": given.input, "variables": given.variables, **(data or {})}
-    run = runs.add(connection, {**row, **columns}, data)
+    run = runs.add(connection, {**row, **queues.place_for(connection, {**row, **columns}), **columns}, data)
     services.runs_opened += 1
-    if queue_key and not run.admitted:
-        outbox.release_fired(connection, queue_key=queue_key)
     return run
 
 

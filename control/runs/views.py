@@ -23,6 +23,7 @@ from ...store.values import check_fit, shown
 from ..callers import Caller, Permission
 from ..rights import rights_of
 from ..services import Services
+from .pausing import PauseView, pause_holding
 from .sent_secrets import masked_view, masker_of_run, with_credentials_masked
 
 _EPOCH = date(1970, 1, 1)
@@ -41,6 +42,9 @@ class RunSummary(TypedDict):
     failedStep: str | None
     retryOf: str | None
     parentRunId: str | None
+    supersededBy: str | None
+    pause: PauseView | None
+    """The pause that it waits under."""
     startedBy: str
     createdAt: str
     startedAt: str | None
@@ -79,11 +83,11 @@ class RunTotals(TypedDict):
 def run_summaries(connection: Connection, services: Services, found: Sequence[PipelineRun]) -> list[RunSummary]:
     spent = costs.of_runs(connection, [run.id for run in found])
     maskers = {run.id: masker_of_run(connection, services.vault, services.registry, run) for run in found if run.error}
-    summaries = (run_summary(services, run, spent.get(run.id, costs.NOTHING)) for run in found)
+    summaries = (run_summary(connection, services, run, spent.get(run.id, costs.NOTHING)) for run in found)
     return [masked_view(maskers[one["id"]], one) if one["error"] else one for one in summaries]
 
 
-def run_summary(services: Services, run: PipelineRun, spent: Spent) -> RunSummary:
+def run_summary(connection: Connection, services: Services, run: PipelineRun, spent: Spent) -> RunSummary:
     ui, namespace = services.temporal_ui_url, services.client.namespace if services.client else "default"
     return {
         "id": run.id,
@@ -98,6 +102,8 @@ def run_summary(services: Services, run: PipelineRun, spent: Spent) -> RunSummar
         "failedStep": run.failed_step,
         "retryOf": run.retry_of,
         "parentRunId": run.parent_run_id,
+        "supersededBy": run.superseded_by,
+        "pause": pause_holding(connection, run),
         "startedBy": run.started_by,
         "createdAt": iso(run.created_at),
         "startedAt": iso(run.started_at),
@@ -121,7 +127,7 @@ def run_view(connection: Connection, services: Services, run: PipelineRun, most_
     check_fit(most_bytes, given, state)
     input = shown(connection, *owner, given)
     view: RunView = {
-        **run_summary(services, run, costs.of_run(connection, run.id)),
+        **run_summary(connection, services, run, costs.of_run(connection, run.id)),
         "input": with_credentials_masked(input) if services.registry.is_from_requests(run.event) else input,
         "variables": shown(connection, *owner, runs.data(connection, run.id, "variables")) or {},
         "state": shown(connection, *owner, state),

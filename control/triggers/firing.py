@@ -113,6 +113,7 @@ def start_unless_held(connection: Connection, services: Services, trigger: Trigg
         event_depth=occurrence.depth,
         masker=masker,
         is_fired=True,
+        is_replay=bool(occurrence.replayed_by),
         starters=occurrence.senders,
         is_replay=bool(occurrence.replayed_by),
         is_backfill=bool(occurrence.backfilled_by),

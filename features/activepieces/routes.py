@@ -19,6 +19,7 @@ from ...api.routing import Editor, Later, LimitedRoute, TheServices, Viewer, wor
 from ...api.server import fault_views
 from ...api.version_views import Revision, set_etag
 from ...control.pipelines.history import WHICH_VERSION
+from ...control.runs.pausing import is_held
 from ...control.services import Services
 from ...control.triggers.delivery_log import without_credentials
 from ...control.triggers.webhooks import find_webhook
@@ -145,6 +146,10 @@ async def deliver_and_wait(request: Request, token: str) -> Response:
     receipt = decode((await deliver_webhook(request, token)).body)
     if not receipt["runId"]:
         raise Conflict(f"The request started no run. {receipt['reason']}")
+    if await request.app.state.services.database.read(is_held, receipt["runId"]):
+        # Not an error, or the sender would repeat a request that is stored.
+        waits = {"reason": "The flow is paused, so there is no reply. Its run begins once it is resumed."}
+        return Response(encode(receipt | waits), 202, media_type="application/json")
     return Later(partial(_reply, request, receipt["runId"], 0))
 
 

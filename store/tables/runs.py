@@ -252,7 +252,7 @@ long_steps = table_of(
 )
 
 # As text, since SQLite uses a partial index only for a query that repeats its very words.
-NOT_FIRED = text("coalesce(argument, '') <> 'fired'")
+IS_URGENT = text("coalesce(argument, '') NOT IN ('fired', 'backlog')")
 
 
 class OutboxMessage(NamedTuple):
@@ -261,6 +261,8 @@ class OutboxMessage(NamedTuple):
     run_id: str
     kind: str
     argument: str | None
+    held: bool
+    """A pause keeps it from being sent."""
 
 
 outbox = table_of(
@@ -268,7 +270,9 @@ outbox = table_of(
     OutboxMessage,
     Column("id", Serial, primary_key=True),
     Column("run_id", String, nullable=False, index=True),
-    Index("ix_outbox_not_fired", "id", sqlite_where=NOT_FIRED, postgresql_where=NOT_FIRED),
+    Column("held", Boolean, nullable=False, server_default=false()),
+    Index("ix_outbox_urgent", "id", sqlite_where=IS_URGENT, postgresql_where=IS_URGENT),
+    Index(None, "held", "id"),
     sqlite_autoincrement=True,
 )
 

@@ -117,7 +117,7 @@ def test_no_claim_is_given_once_a_cancel_or_an_end_is_stored(services, stored, r
     pay = Payment()
     result = asyncio.run(Claims(services.database, services.cache).run_once(CALL, pay))
     assert (result.cancelled, reason in result.run_cancelled, result.failure, pay.count) == (True, True, None, 0)
-    assert services.database.read_now(claims.seqs_with_effects, "run") == set()
+    assert services.database.read_now(claims.begun, "run") == {}
 
 
 def test_a_cancel_does_not_hide_the_result_of_a_step_that_had_begun(services):

@@ -43,7 +43,7 @@ def upgrade() -> None:
         sa.Column("is_backfill", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("workspace_id", "template_id", "planned_at", "repo"),
     )
-    with op.batch_alter_table("slots", schema=None) as batch_op:
+    with op.batch_alter_table("slots", recreate="never") as batch_op:
         batch_op.create_index(batch_op.f("ix_slots_run_id"), ["run_id"], unique=False)
 
     op.create_table(
@@ -62,7 +62,7 @@ def upgrade() -> None:
         sa.Column("announced_at", sa.Double(), nullable=True),
         sa.PrimaryKeyConstraint("workspace_id", "source", "outcome"),
     )
-    with op.batch_alter_table("trigger_failures", schema=None) as batch_op:
+    with op.batch_alter_table("trigger_failures", recreate="never") as batch_op:
         batch_op.create_index(batch_op.f("ix_trigger_failures_announce_at"), ["announce_at"], unique=False)
 
     op.create_table(
@@ -95,17 +95,31 @@ def upgrade() -> None:
         sa.Column("starters", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("workspace_id", "template_id", "planned_at", "repo"),
     )
-    with op.batch_alter_table("run_data", schema=None) as batch_op:
+    with op.batch_alter_table("outbox", recreate="never") as batch_op:
+        batch_op.add_column(sa.Column("held", sa.Boolean(), server_default=sa.false(), nullable=False))
+        batch_op.drop_index(
+            batch_op.f("ix_outbox_not_fired"), sqlite_where=sa.text("coalesce(argument, '') <> 'fired'")
+        )
+        batch_op.create_index(batch_op.f("ix_outbox_held_id"), ["held", "id"], unique=False)
+        batch_op.create_index(
+            "ix_outbox_urgent",
+            ["id"],
+            unique=False,
+            sqlite_where=sa.text("coalesce(argument, '') NOT IN ('fired', 'backlog')"),
+            postgresql_where=sa.text("coalesce(argument, '') NOT IN ('fired', 'backlog')"),
+        )
+
+    with op.batch_alter_table("run_data", recreate="never") as batch_op:
         batch_op.add_column(sa.Column("variables", sa.LargeBinary(), nullable=True))
         batch_op.add_column(sa.Column("retry", sa.LargeBinary(), nullable=True))
 
-    with op.batch_alter_table("runs", schema=None) as batch_op:
+    with op.batch_alter_table("runs", recreate="never") as batch_op:
         batch_op.add_column(sa.Column("is_backfill", sa.Boolean(), server_default=sa.false(), nullable=False))
         batch_op.add_column(sa.Column("was_paused", sa.Boolean(), server_default=sa.false(), nullable=False))
         batch_op.add_column(sa.Column("supersedes", sa.String(), nullable=True))
         batch_op.add_column(sa.Column("superseded_by", sa.String(), nullable=True))
 
-    with op.batch_alter_table("schedules", schema=None) as batch_op:
+    with op.batch_alter_table("schedules", recreate="never") as batch_op:
         batch_op.add_column(sa.Column("backlog", sa.Integer(), server_default="0", nullable=False))
 
     _note_last_successes()

@@ -37,7 +37,7 @@ PROMISED = {
     r"\w+ /(secrets|tokens|audit|people|groups)\b.*": "ADMINISTER",
     r"POST /triggers/\{id\}/rotate|PUT /budget|PATCH /github": "ADMINISTER",
     r"POST /runs/\{id\}/gates/.*|POST /plans/\{id\}/(approve|reject)": "DECIDE",
-    r"POST /(templates/\{id\}/runs|runs/\{id\}/(cancel|retry)|events)": "OPERATE",
+    r"POST /(templates/\{id\}/runs|runs/\{id\}/(cancel|retry)|events|pause|resume)": "OPERATE",
     r"(POST|PUT|PATCH|DELETE) /(templates|triggers|agents|teams|flows)\b.*": "EDIT",
     r"GET /(templates|runs|gates)\b.*": "VIEW",
 }

@@ -144,6 +144,13 @@ function Standing({ gate, isOwn }: { gate: Gate; isOwn: boolean }) {
         <strong>Its time ran out</strong> {gate.expiresAt && <When at={gate.expiresAt} />}, before it was decided.
       </Notice>
     );
+  if (gate.supersededBy)
+    return (
+      <Notice icon={Ban}>
+        <strong>It was superseded</strong> before it was decided, by{" "}
+        <Link href={at`/runs/${gate.supersededBy}`}>a newer run</Link>.
+      </Notice>
+    );
   if (status === "cancelled")
     return (
       <Notice icon={Ban}>

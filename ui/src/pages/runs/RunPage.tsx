@@ -10,6 +10,7 @@ import { costAndTokens } from "../../cost";
 import { listed, shortId } from "../../format";
 import { type Definition, stepsOf } from "../../graph/definition";
 import { at, useQueryString } from "../../shell/address";
+import { HeldNotice } from "../../shell/pauses";
 import { Artifacts } from "./Artifacts";
 import { asksAnAgent, Log } from "./Log";
 import { type Place, useRun } from "./live";
@@ -89,6 +90,7 @@ function RunFacts({ run }: { run: Run }) {
         "Confined because": run.confinedBy.length > 0 && `${listed(run.confinedBy)} had a hand in it`,
         "Called by": runLink(run.parentRunId),
         "Retry of": runLink(run.retryOf),
+        "Superseded by": runLink(run.supersededBy),
         "Retried as": runLink(run.retriedAs),
       }}
     />
@@ -117,6 +119,7 @@ function RunBody({ run, definition }: { run: Run; definition?: Definition }) {
   const hasPanel = (view === "graph" || view === "timeline") && !!(place || stepId);
   return (
     <>
+      {run.pause && <HeldNotice pause={run.pause} />}
       {run.error && (
         <Notice
           tone={run.status === "failed" ? "bad" : "plain"}

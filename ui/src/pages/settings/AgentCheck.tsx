@@ -45,7 +45,7 @@ function Outcome({ run }: { run: Run }) {
           );
         })}
       </ul>
-      {run.status === "queued" && <Notice>It is waiting for a worker.</Notice>}
+      {run.status === "queued" && <Notice>It is waiting for {run.pause ? "the pause to end" : "a worker"}.</Notice>}
       {run.status === "completed" && <Notice tone="good">It passed.</Notice>}
       {cause && <Notice tone={run.status === "failed" ? "bad" : "plain"}>{cause}</Notice>}
     </div>

@@ -11,6 +11,7 @@ import { Tag } from "../../components/Status";
 import type { Definition } from "../../graph/definition";
 import { LazyGraph } from "../../graph/LazyGraph";
 import { at, useQueryString } from "../../shell/address";
+import { PauseButton } from "../../shell/pauses";
 import { useMay } from "../../shell/session";
 import { RunsTable } from "../runs/RunsTable";
 import { Confined } from "./Confined";
@@ -30,11 +31,14 @@ export function LaunchPage({ params: { id } }: { params: { id: string } }) {
       badge={template.data?.version && <Tag>v{template.data.version}</Tag>}
       lead={definition?.description}
       actions={
-        useMay("edit") && (
-          <LinkButton icon={Pencil} href={at`/templates/${id}/edit`}>
-            Edit
-          </LinkButton>
-        )
+        <>
+          <PauseButton templateId={id} />
+          {useMay("edit") && (
+            <LinkButton icon={Pencil} href={at`/templates/${id}/edit`}>
+              Edit
+            </LinkButton>
+          )}
+        </>
       }
     >
       {template.data?.published && <Confined version={template.data.published} />}

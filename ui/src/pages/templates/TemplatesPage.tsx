@@ -9,6 +9,7 @@ import { Table } from "../../components/Table";
 import { When } from "../../components/time";
 import { NewPipeline } from "../../editor/NewPipeline";
 import { at, useQueryString } from "../../shell/address";
+import { PauseButton } from "../../shell/pauses";
 import { useMay } from "../../shell/session";
 import { TemplateSwitch } from "./switches";
 import { useTemplates } from "./TemplateFilter";
@@ -23,7 +24,12 @@ export function TemplatesPage() {
     <Page
       title="Pipelines"
       lead="Start one by hand, or switch it on for its triggers."
-      actions={useMay("edit") && <NewPipeline />}
+      actions={
+        <>
+          <PauseButton />
+          {useMay("edit") && <NewPipeline />}
+        </>
+      }
     >
       <div className="filters">
         <input
