@@ -115,7 +115,6 @@ def start_unless_held(connection: Connection, services: Services, trigger: Trigg
         is_fired=True,
         is_replay=bool(occurrence.replayed_by),
         starters=occurrence.senders,
-        is_replay=bool(occurrence.replayed_by),
         is_backfill=bool(occurrence.backfilled_by),
     )
     try:
