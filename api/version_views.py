@@ -32,6 +32,7 @@ class VersionView(TypedDict):
     format: str
     basedOn: int | None
     restoredFrom: int | None
+    commit: str | None
     createdAt: str
     createdBy: str
     authors: list[str]
@@ -77,6 +78,7 @@ def version_view(version: PipelineVersion, trusted: frozenset[str]) -> VersionVi
         "format": version.format,
         "basedOn": version.based_on,
         "restoredFrom": version.restored_from,
+        "commit": derived.commit,
         "createdAt": iso(version.created_at),
         "createdBy": version.created_by,
         "authors": [author.name for author in version.authors],
@@ -85,18 +87,23 @@ def version_view(version: PipelineVersion, trusted: frozenset[str]) -> VersionVi
 
 
 async def saved_view(services: Services, caller: Caller, saved: Saved, response: Response) -> SavedView:
-    version, pipeline = saved.version, saved.pipeline
-    compiled = await services.cache.get(caller.workspace, version.digest) if version.digest else None
-    view = version_view(version, await services.database.read_inline(trusted_tokens, caller.workspace))
+    digest = saved.version.digest
+    compiled = await services.cache.get(caller.workspace, digest) if digest else None
+    trusted = await services.database.read_inline(trusted_tokens, caller.workspace)
+    if saved.pipeline:
+        set_etag(response, saved.pipeline)
+    return view_of_saved(saved, trusted, compiled.definition.pass_env if compiled else [])
+
+
+def view_of_saved(saved: Saved, trusted: frozenset[str], pass_env: list[str]) -> SavedView:
+    view, pipeline = version_view(saved.version, trusted), saved.pipeline
     view["faults"] += fault_views(saved.notes)
-    if pipeline:
-        set_etag(response, pipeline)
-    else:
+    if not pipeline:
         view["state"] = "LOCKED"
     return {
         **view,
         "created": saved.created,
         "revision": pipeline.revision if pipeline else None,
         "enabled": pipeline.enabled if pipeline else None,
-        "passEnv": compiled.definition.pass_env if compiled else [],
+        "passEnv": pass_env,
     }

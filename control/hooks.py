@@ -1,6 +1,7 @@
 """`Hooks`: where the core lets features in. A list is called in the order of `app.FEATURES`, the core's own first."""
 
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,8 +12,11 @@ from sqlalchemy import Connection, Select
 from ..engine.bodies import StepContext
 from ..engine.compiled import CompiledPipeline
 from ..engine.inputs import KnownRepo
+from ..engine.jsondata import Json
 from ..engine.scheduler.progress import Ending
+from ..store.tables.access import Authors
 from ..store.tables.runs import PipelineRun
+from .callers import Caller
 from .sources import Prepared
 
 Writer: TypeAlias = Literal["stranger", "agent", "script", "editor"]
@@ -57,6 +61,29 @@ class CheckoutFinder(Protocol):
         """A bash command that succeeds if the real path in $1 is in a checkout that others may have written."""
 
 
+@dataclass(frozen=True)
+class StoredRecord:
+    content: Json
+    stamp: float
+    """When it was written."""
+    authors: Authors = ()
+    uses: frozenset[tuple[str, str]] = frozenset()
+    """The kind and the name of each secret or record that it names."""
+
+
+class RecordKind(ABC):
+    """Something that a folder may hold besides pipelines. A change is audited, and may raise Refused."""
+
+    @abstractmethod
+    def find(self, connection: Connection, workspace: str, name: str) -> StoredRecord | None: ...
+
+    @abstractmethod
+    def put(self, connection: Connection, caller: Caller, name: str, content: Json) -> None: ...
+
+    @abstractmethod
+    def delete(self, connection: Connection, caller: Caller, name: str) -> None: ...
+
+
 @dataclass
 class Hooks:
     """One that takes a connection is part of the caller's transaction."""
@@ -66,6 +93,12 @@ class Hooks:
     workspace_created: list[Callable[[Connection, str], None]] = field(default_factory=list)
     file_uploaded: list[Callable[[str, Prepared], Awaitable[Prepared]]] = field(default_factory=list)
     """Gets the workspace and a user's pipeline file, and may change it or add faults."""
+    record_kinds: dict[str, RecordKind] = field(default_factory=dict)
+    """Each may name those before it."""
+    named_by_step: list[Callable[[str | None, Mapping[str, Json]], Iterable[tuple[str, Json]]]] = field(
+        default_factory=list
+    )
+    """Gets a body's key and its settings. Gives the kind and the name of each pipeline or record in them."""
     run_starting: list[Callable[[Connection, str, CompiledPipeline, str], None]] = field(default_factory=list)
     """Gets the workspace, the version and the event type, and may raise Refused."""
     run_ended: list[Callable[[Connection, PipelineRun, Ending], None]] = field(default_factory=list)

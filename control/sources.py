@@ -3,7 +3,7 @@
 import json
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
@@ -44,7 +44,8 @@ class Attachment:
 class Upload:
     source: bytes
     name: str | None = None
-    files: Mapping[str, Attachment] = field(default_factory=dict)
+    files: Mapping[str, Attachment | PipelineFile] = field(default_factory=dict)
+    """One that comes without its content is stored already, or will be by the time this is."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,7 @@ class Prepared:
     """What was taken out of the file, by the name that stands in its place."""
     authors: Authors = NOBODY_KNOWN
     """For a hook that runs something which the file names."""
+    commit: str | None = None
 
 
 def prepare(registry: Registry, upload: Upload, template_id: str | None = None) -> Prepared:
@@ -93,10 +95,10 @@ def store_content(
     """
     authors = caller.authors if authors is None else authors
     read, locked, upload = prepared.read, prepared.locked, prepared.upload
-    if prepared.files:
+    if sent := {name: file for name, file in upload.files.items() if isinstance(file, Attachment)}:
         advisory_lock(connection, blobs.PIPELINE_FILES, caller.workspace)
-    for name, file in prepared.files.items():
-        blobs.put(connection, caller.workspace, blobs.PIPELINE_FILES, file.key, upload.files[name].content)
+    for name, file in sent.items():
+        blobs.put(connection, caller.workspace, blobs.PIPELINE_FILES, prepared.files[name].key, file.content)
     files = prepared.files or dict(earlier_files)
     faults, secrets, agents, digest = read.faults, {*read.secrets}, {*read.agents}, None
     if locked and (definition := read.definition):
@@ -109,7 +111,7 @@ def store_content(
             used = files if definition.files else prepared.files
             digest = versions.put(connection, caller.workspace, msgspec.structs.replace(locked, files=used))
             note_senders(connection, caller.workspace, digest, authors)
-    derived = Derived(SCHEMA_VERSION, sorted(secrets), sorted(agents), files, faults)
+    derived = Derived(SCHEMA_VERSION, sorted(secrets), sorted(agents), files, faults, prepared.commit)
     return PipelineVersion(
         prepared.template_id, digest, read.format, derived, time.time(), caller.name, upload.source, authors=authors
     )
@@ -151,8 +153,16 @@ def placed(faults: list[Fault], read: ReadPipeline, upload: Upload) -> list[Faul
 
 
 def _checked_files(upload: Upload) -> dict[str, PipelineFile]:
-    folders = {str(folder) for name in upload.files for folder in PurePosixPath(name).parents}
-    for name in upload.files:
+    check_file_names(upload.files)
+    return {
+        name: PipelineFile(blobs.digest_of(file.content), file.executable) if isinstance(file, Attachment) else file
+        for name, file in sorted(upload.files.items())
+    }
+
+
+def check_file_names(names: Collection[str]) -> None:
+    folders = {str(folder) for name in names for folder in PurePosixPath(name[:1000]).parents}
+    for name in names:
         path = PurePosixPath(name)
         too_long = any(len(part.encode()) > 255 for part in path.parts) or len(name) > 1000
         is_plain = path.parts and not path.is_absolute() and ".." not in path.parts and str(path) == name
@@ -160,5 +170,3 @@ def _checked_files(upload: Upload) -> dict[str, PipelineFile]:
             raise Refused(
                 f"{name[:200]!r} cannot be a file's name: it must be a plain path inside the run's directory."
             )
-    files = sorted(upload.files.items())
-    return {name: PipelineFile(blobs.digest_of(file.content), file.executable) for name, file in files}

@@ -1,3 +1,4 @@
-"""Pipeline files, to and from a definition."""
+"""Pipeline files, to and from a definition; and the folders that hold them."""
 
 SUFFIXES = (".yaml", ".yml", ".json")
+CASES_SUFFIXES = (".test.yaml", ".test.yml")

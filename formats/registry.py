@@ -5,7 +5,7 @@ from dataclasses import replace
 from importlib.metadata import entry_points
 from pathlib import Path
 
-from ..engine.definition import PipelineDefinition
+from ..engine.definition import PipelineDefinition, Spec
 from ..engine.errors import InvalidPipeline, Refused
 from ..engine.event_types import CORE_EVENT_TYPES
 from ..engine.triggers import CORE_KINDS
@@ -28,6 +28,8 @@ class Registry(DefinitionRegistry):
         self.body_sources: dict[str, str] = {}
         """Where each of the users' bodies comes from, by its key."""
         self.body_files: dict[str, bytes] = {}
+        self.record_models: dict[str, type[Spec]] = {}
+        """What a file `NAME.KIND.yaml` holds, by its kind."""
 
     def add_format(self, format: Format) -> None:
         self.formats.insert(-1, format)

@@ -2,26 +2,29 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from cachetools import LRUCache
-from sqlalchemy import Connection, Select, Table, bindparam, delete, select, update
+from sqlalchemy import Connection, Select, Table, bindparam, delete, func, select, update
 
 from ..engine.compiled import SCHEMA_VERSION, CompiledPipeline, LockedVersion
 from ..engine.errors import NotFound, Refused
 from ..engine.jsondata import encode, size_in_memory
 from ..engine.limits import MB
-from .blobs import digest_of
+from .blobs import PIPELINE_FILES, digest_of
 from .database import Database, upsert
+from .runs import IS_OPEN
 from .tables.access import NOBODY_KNOWN, Authors
 from .tables.pipelines import Derived, drafts, locked_versions, versions
+from .tables.runs import blobs, runs
 
 SEEDER = "(built in)"
 """The author of a shipped version. No token can have this name."""
 _CACHE_BYTES = 256 * MB
 _BYTES_A_STEP = 3000
+_KEYS_A_QUERY = 1000
 _AUTHORS = select(versions.c.authors).filter_by(
     workspace_id=bindparam("workspace"), template_id=bindparam("id"), number=bindparam("number")
 )
@@ -96,6 +99,27 @@ def put(connection: Connection, workspace: str, locked: LockedVersion) -> str:
     return digest
 
 
+def locked_version(connection: Connection, workspace: str, digest: str) -> LockedVersion:
+    query = select(locked_versions.c.locked).filter_by(workspace_id=workspace, digest=digest)
+    locked: LockedVersion | None = connection.scalar(query)
+    if locked is None:
+        raise _missing(digest)
+    return locked
+
+
+def of_open_runs(connection: Connection, workspace: str) -> list[str]:
+    """Their digests."""
+    return list(connection.scalars(select(runs.c.digest).filter_by(workspace_id=workspace).where(IS_OPEN).distinct()))
+
+
+def sizes_of_files(connection: Connection, workspace: str, keys: Collection[str]) -> dict[str, int]:
+    """Of those that are stored."""
+    query = select(blobs.c.key, func.length(blobs.c.data)).filter_by(workspace_id=workspace, family=PIPELINE_FILES)
+    wanted = list(keys)
+    parts = (wanted[at : at + _KEYS_A_QUERY] for at in range(0, len(wanted), _KEYS_A_QUERY))
+    return {row[0]: row[1] for part in parts for row in connection.execute(query.where(blobs.c.key.in_(part)))}
+
+
 def senders(connection: Connection, workspace: str, digest: str) -> Authors:
     """The authors of a locked version, for a run that names it by its digest."""
     query = select(locked_versions.c.authors).filter_by(workspace_id=workspace, digest=digest)
@@ -139,9 +163,7 @@ class VersionCache:
     def read(self, connection: Connection, workspace: str, digest: str) -> CompiledPipeline:
         if compiled := self._cached(workspace, digest):
             return compiled
-        locked = connection.scalar(select(locked_versions.c.locked).filter_by(workspace_id=workspace, digest=digest))
-        if locked is None:
-            raise _missing(digest)
+        locked = locked_version(connection, workspace, digest)
         if locked.schema_version > SCHEMA_VERSION:
             raise Refused(f"Version {digest[:12]} was stored by a newer Stepwell than this one. Upgrade Stepwell.")
         compiled = CompiledPipeline(locked)

@@ -1,34 +1,43 @@
 """Saving and publishing pipelines, and the catalogue of them."""
 
+from collections.abc import Mapping
 from typing import Annotated
 
 from fastapi import Query, Request, Response
 from pydantic import StrictBool
 from sqlalchemy import Connection
-from starlette.datastructures import UploadFile
 from typing_extensions import TypedDict
 
 from ...control.pipelines import publishing
+from ...control.pipelines.deleting import delete_pipeline
 from ...control.pipelines.outdated_steps import OutdatedStep, outdated_steps
 from ...control.pipelines.publishing import prepare_upload
 from ...control.rights import trusted_tokens
-from ...control.sources import Attachment, Upload
+from ...control.sources import Upload
 from ...engine.definition import Spec
 from ...engine.durations import iso
 from ...engine.errors import Refused
 from ...engine.jsondata import Json
-from ...engine.limits import REQUEST_BYTES
 from ...engine.secret_names import without_pasted_keys
-from ...store import pipelines, versions
+from ...formats.folders import PIPELINE
+from ...store import origins, pipelines, versions
+from ...store.tables.pipelines import Origin
 from ..routing import Editor, Limit, Page, TheServices, Viewer, page_of, workspace_router
+from ..uploads import FILE, is_multipart, read_parts
 from ..version_views import Revision, SavedView, VersionView, saved_view, set_etag, version_view
 
 router = workspace_router("templates")
 
-_MOST_FILES = 10_000
-_FILE = {"type": "string", "format": "binary"}
-_PARTS = {"type": "object", "properties": {"pipeline": _FILE, "files": {"type": "array", "items": _FILE}}}
+_PARTS = {"type": "object", "properties": {"pipeline": FILE, "files": {"type": "array", "items": FILE}}}
 _UPLOAD = {"content": {"text/plain": {"schema": {"type": "string"}}, "multipart/form-data": {"schema": _PARTS}}}
+
+
+class OriginView(TypedDict):
+    source: str
+    path: str
+    commit: str | None
+    version: int
+    """The one that the source published. A later one came from elsewhere."""
 
 
 class TemplateView(TypedDict):
@@ -41,6 +50,8 @@ class TemplateView(TypedDict):
     hasDraft: bool
     revision: str
     updatedAt: str
+    deletedAt: str | None
+    origin: OriginView | None
 
 
 class TemplateDetail(TemplateView):
@@ -54,18 +65,25 @@ class TemplatePatch(Spec):
     enabled: StrictBool
 
 
-def template_view(pipeline: pipelines.StoredPipeline) -> TemplateView:
+def template_view(pipeline: pipelines.StoredPipeline, known: Mapping[tuple[str, str], Origin]) -> TemplateView:
+    origin = known.get((PIPELINE, pipeline.id))
     return {
         "id": pipeline.id,
         "name": pipeline.name,
-        "enabled": pipeline.enabled,
+        "enabled": pipeline.enabled and not pipeline.deleted_at,
         "builtIn": pipeline.built_in,
         "digest": pipeline.digest,
         "version": pipeline.version,
         "hasDraft": pipeline.has_draft,
         "revision": pipeline.revision,
         "updatedAt": iso(pipeline.updated_at),
+        "deletedAt": iso(pipeline.deleted_at) if pipeline.deleted_at else None,
+        "origin": _origin_view(origin) if origin else None,
     }
+
+
+def _origin_view(origin: Origin) -> OriginView:
+    return {"source": origin.source, "path": origin.path, "commit": origin.commit, "version": int(origin.stamp)}
 
 
 @router.post("/templates", openapi_extra={"requestBody": _UPLOAD})
@@ -98,44 +116,40 @@ async def save_template(
 
 
 async def _upload(request: Request, name: str | None) -> Upload:
-    if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+    if not is_multipart(request):
         return Upload(await request.body(), name)
-    async with request.form(max_files=_MOST_FILES, max_part_size=REQUEST_BYTES) as form:
-        name_of_part = "pipeline" if "pipeline" in form else "file"
-        pipeline = form.get(name_of_part)
-        if pipeline is None:
-            raise Refused("A multipart body needs the pipeline file in the part `pipeline`.")
-        files = {}
-        for key, part in form.multi_items():
-            if part is pipeline or (key != "files" and not isinstance(part, UploadFile)):
-                continue
-            if not isinstance(part, UploadFile) or not part.filename:
-                raise Refused("Each part `files` needs its path as its filename.")
-            files[part.filename] = Attachment(await part.read(), part.content_type == "application/x-executable")
-        return Upload(pipeline.encode() if isinstance(pipeline, str) else await pipeline.read(), name, files)
+    pipeline, files = await read_parts(request, "pipeline", "file")
+    if pipeline is None:
+        raise Refused("A multipart body needs the pipeline file in the part `pipeline`.")
+    return Upload(pipeline, name, files)
 
 
 @router.get("/templates")
 async def list_templates(
-    services: TheServices, caller: Viewer, limit: Limit = 1000, cursor: str = ""
+    services: TheServices,
+    caller: Viewer,
+    limit: Limit = 1000,
+    cursor: str = "",
+    deleted: Annotated[bool, Query(description="List the deleted ones instead.")] = False,
 ) -> Page[TemplateView]:
-    rows = await services.database.read(pipelines.page, caller.workspace, cursor, limit + 1)
-    return page_of(rows, limit, template_view, lambda row: row.id)
+    rows = await services.database.read(pipelines.page, caller.workspace, cursor, limit + 1, deleted=deleted)
+    known = await services.database.read(origins.of_workspace, caller.workspace, kind=PIPELINE)
+    return page_of(rows, limit, lambda row: template_view(row, known), lambda row: row.id)
 
 
 @router.get("/templates/{id}")
 async def get_template(services: TheServices, caller: Viewer, id: str, response: Response) -> TemplateDetail:
-    """`definition` and `passEnv` are the published version's."""
+    """`definition` and `passEnv` are the published version's. A deleted one is given too, with `deletedAt`."""
 
     def detail(connection: Connection) -> TemplateDetail:
-        pipeline = pipelines.find(connection, caller.workspace, id)
+        pipeline = pipelines.find_for_history(connection, caller.workspace, id)
         compiled = services.cache.read(connection, caller.workspace, pipeline.digest) if pipeline.digest else None
         published = versions.numbered(connection, caller.workspace, id, pipeline.version)
         draft = versions.draft(connection, caller.workspace, id, source=False)
         trusted = trusted_tokens(connection, caller.workspace)
         set_etag(response, pipeline)
         return {
-            **template_view(pipeline),
+            **template_view(pipeline, origins.of_workspace(connection, caller.workspace, kind=PIPELINE, name=id)),
             "passEnv": compiled.definition.pass_env if compiled else [],
             "definition": without_pasted_keys(compiled.version.definition) if compiled else None,
             "published": version_view(published, trusted) if published else None,
@@ -147,7 +161,28 @@ async def get_template(services: TheServices, caller: Viewer, id: str, response:
 
 @router.patch("/templates/{id}")
 async def switch_template(services: TheServices, caller: Editor, id: str, patch: TemplatePatch) -> TemplateView:
-    return template_view(await services.transact(pipelines.set_enabled, caller.workspace, id, patch.enabled))
+    pipeline = await services.transact(pipelines.set_enabled, caller.workspace, id, patch.enabled)
+    known = await services.database.read(origins.of_workspace, caller.workspace, kind=PIPELINE, name=id)
+    return template_view(pipeline, known)
+
+
+@router.delete("/templates/{id}", status_code=204)
+async def delete_template(
+    services: TheServices,
+    caller: Editor,
+    id: str,
+    force: Annotated[bool, Query(description="Even if another pipeline still calls it.")] = False,
+) -> None:
+    """Stops its triggers. Open runs go on, and its versions and runs can still be read."""
+    await services.transact(delete_pipeline, services, caller, id, force=force)
+
+
+@router.post("/templates/{id}/restore")
+async def restore_template(services: TheServices, caller: Editor, id: str, response: Response) -> SavedView:
+    """Brings a deleted one back as it was, with its webhook's address."""
+    return await saved_view(
+        services, caller, await services.transact(publishing.restore, services, caller, id), response
+    )
 
 
 @router.get("/outdated-steps")

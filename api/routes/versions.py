@@ -77,7 +77,7 @@ async def get_version(
 
     def detail(connection: Connection) -> VersionDetail:
         # The revision is read first, so that an edit between the two reads makes it stale and not the source.
-        pipeline = pipelines.find(connection, caller.workspace, id)
+        pipeline = pipelines.find_for_history(connection, caller.workspace, id)
         found = find_version(connection, caller.workspace, id, version)
         compiled = services.cache.read(connection, caller.workspace, found.digest) if found.digest else None
         set_etag(response, pipeline)

@@ -12,8 +12,8 @@ from ...engine.errors import Refused
 from ...testing.files import cases_beside, find_cases, names_cases
 from ..calls import AsJson, PipelinePaths, connect
 from ..client import route
-from ..output import FAILED, REFUSED, Record, counted, fault_as_json, print_json, say
-from ..pipeline_files import PipelineFile, find_pipelines
+from ..output import FAILED, REFUSED, Record, counted, fault_as_json, note, print_json, say
+from ..pipeline_files import PipelineFile, faults_of, find_on_disk, passed_over
 
 if TYPE_CHECKING:
     from ...formats.registry import Registry
@@ -69,11 +69,16 @@ def _schema() -> object:
 
 
 def validate(paths: PipelinePaths, as_json: AsJson = False) -> None:
-    """Check pipeline files. Needs no server."""
+    """Check files of pipelines, agents and variables. Needs no server."""
     registry = _registry()
     results = []
-    for file in find_pipelines(paths):
-        faults = file.faults(registry)
+    found = find_on_disk(paths)
+    for warning in found.warnings:
+        note(str(warning))
+    if found.passed_over:
+        note(passed_over(list(map(str, found.passed_over))))
+    for file in found.files:
+        faults = faults_of(file, registry)
         valid = all(fault.severity != "error" for fault in faults)
         results.append({"file": str(file.path), "valid": valid, "faults": [fault_as_json(fault) for fault in faults]})
         if not as_json:

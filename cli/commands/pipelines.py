@@ -1,16 +1,18 @@
 """`stepwell publish`, `export`, `templates` and `versions`"""
 
+import re
 import sys
+from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from ...engine.errors import Fault, InvalidPipeline, Refused
+from ...engine.errors import InvalidPipeline
 from ..calls import AsJson, PipelinePaths, TemplateId, connect, fetch, listed, listing_group, print_items, send
 from ..client import route
-from ..output import Record, local_time, note, note_faults, print_json, report, say
-from ..pipeline_files import PipelineFile, find_pipelines
+from ..output import Record, counted, fault_from_json, local_time, note, note_faults, print_json, report, say
+from ..pipeline_files import PipelineFile, passed_over
 
 _WHICH = "A number, draft or published."
 
@@ -19,9 +21,9 @@ def register(app: typer.Typer) -> None:
     app.command()(publish)
     app.command()(export)
 
-    group = listing_group("List published pipelines, and switch them on or off.", list_templates)
-    group.command()(enable)
-    group.command()(disable)
+    group = listing_group("List published pipelines, switch them on or off, and delete them.", list_templates)
+    for switch in (enable, disable, delete, restore):
+        group.command()(switch)
     app.add_typer(group, name="templates")
 
     group = typer.Typer(help="List, compare and roll back a pipeline's versions.", no_args_is_help=True)
@@ -33,37 +35,58 @@ def register(app: typer.Typer) -> None:
     app.add_typer(group, name="versions")
 
 
-def publish(paths: PipelinePaths, as_json: AsJson = False) -> None:
-    """Publish pipelines, so that triggers and `run ID` start them."""
-    files = find_pipelines(paths)
-    _refuse_shared_ids(files)
-    published = []
-    faults: list[Fault] = []
+def publish(
+    paths: PipelinePaths,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would change, as a diff.")] = False,
+    prune: Annotated[
+        bool, typer.Option("--prune", help="Delete what this source published and no longer has.")
+    ] = False,
+    source: Annotated[
+        str | None, typer.Option(metavar="NAME", help="By default, the folder's git remote and path, or its full path.")
+    ] = None,
+    variant: Annotated[
+        str | None, typer.Option("--vars", metavar="NAME", help="Take vars.NAME.yaml. By default, the workspace's.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Publish pipelines, agents and variables: all of them, or none."""
+    from ..publishing import publish_paths
+
     with connect() as api:
-        for file in files:
-            try:
-                pipeline = file.upload(api, publish=True)
-            except Refused as error:
-                faults += file.faults_in(error)
-                continue
-            published.append({**pipeline, "file": str(file.path)})
-            note_faults(pipeline)
-            outcome = "published as" if pipeline["created"] else "unchanged at"
-            (note if as_json else say)(f"{pipeline['id']}: {outcome} version {pipeline['version']}{_how(pipeline)}")
-        if api.server.idle and api.listening() & {pipeline["id"] for pipeline in published}:
+        try:
+            done = publish_paths(api, paths, source=source, prune=prune, dry_run=dry_run, variant=variant)
+        except InvalidPipeline:
+            note("Nothing was published.")
+            raise
+        _tell(done, as_json)
+        if not dry_run and api.server.idle and api.listening() & {pipeline["id"] for pipeline in done["items"]}:
             note("No stack runs, so no trigger fires yet. Start `stepwell up`, and leave it running.")
-    if faults:
-        raise InvalidPipeline(faults)
+
+
+def _tell(done: Record, as_json: bool) -> None:
+    tell, pipelines = note if as_json else say, {pipeline["id"]: pipeline for pipeline in done["items"]}
+    for change in () if as_json else done["changes"]:
+        say(change["diff"] or "", end="")
+    for change in done["changes"]:
+        name, action = change["id"], change["action"]
+        outcome = action
+        if change["version"]:
+            verb = {"unchanged": "unchanged at", "restored": "restored as"}.get(action, "published as")
+            outcome = f"{verb} version {change['version']}{_how(pipelines[name])}"
+        kind = "" if change["kind"] == "pipeline" else f"{change['kind']} "
+        tell(f"{kind}{name}: {'would be ' * (done['dryRun'] and action != 'unchanged')}{outcome}")
+    for warning in done["warnings"]:
+        note(str(fault_from_json(warning)))
+    if done["passedOver"]:
+        note(passed_over(done["passedOver"]))
+    if done["source"] or done["dryRun"]:
+        counts = Counter(change["action"] for change in done["changes"])
+        totals = [f"{count:,} {action}" for action, count in sorted(counts.items())]
+        totals += [counted(len(done["warnings"]), "warning")] * bool(done["warnings"])
+        origin = f", from {done['source']}" if done["source"] else ""
+        note(f"{', '.join(totals)}{origin}.{' This was a dry run: nothing was changed.' * done['dryRun']}")
     if as_json:
-        print_json({"items": published})
-
-
-def _refuse_shared_ids(files: list[PipelineFile]) -> None:
-    """The second would silently replace the first."""
-    first_with: dict[str, PipelineFile] = {}
-    for file in files:
-        if isinstance(name := file.field("id"), str) and first_with.setdefault(name, file) is not file:
-            raise Refused(f"{first_with[name].path} and {file.path} both have the id '{name}'. Nothing was published.")
+        print_json(done)
 
 
 def export(
@@ -81,13 +104,43 @@ def export(
         sys.stdout.buffer.write(content)
 
 
-def list_templates(as_json: AsJson = False) -> None:
+def list_templates(
+    deleted: Annotated[bool, typer.Option("--deleted", help="List the deleted ones instead.")] = False,
+    as_json: AsJson = False,
+) -> None:
     """List the published pipelines."""
+    found = listed("/templates", deleted=deleted)
+    headings = ["ID", "VERSION", "DELETED" if deleted else "ENABLED", "NAME"]
+    headings += ["SOURCE"] * any(pipeline["origin"] for pipeline in found)
 
     def row(pipeline: Record) -> tuple[object, ...]:
-        return pipeline["id"], pipeline["version"] or "draft", "yes" if pipeline["enabled"] else "no", pipeline["name"]
+        state = local_time(pipeline["deletedAt"]) or ("yes" if pipeline["enabled"] else "no")
+        source = ""
+        if origin := pipeline["origin"]:
+            source = origin["source"] + ", changed since" * (origin["version"] != pipeline["version"])
+        return (pipeline["id"], pipeline["version"] or "draft", state, pipeline["name"], source)[: len(headings)]
 
-    print_items(listed("/templates"), as_json, ("ID", "VERSION", "ENABLED", "NAME"), row)
+    print_items(found, as_json, headings, row)
+
+
+def delete(
+    template_id: TemplateId,
+    force: Annotated[bool, typer.Option("--force", help="Even if another pipeline still calls it.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Delete a pipeline. Its triggers stop, open runs go on, and its versions and runs stay readable."""
+    with connect() as api:
+        origin = api.get(route("templates", template_id))["origin"]
+        api.request("DELETE", route("templates", template_id), params={"force": force})
+    report(as_json, {"id": template_id}, f"{template_id}: deleted")
+    if origin:
+        note(f"Remove {origin['path']} from {origin['source']} too, or its next publish brings it back.")
+
+
+def restore(template_id: TemplateId, as_json: AsJson = False) -> None:
+    """Bring a deleted pipeline back as it was, with its webhook's address."""
+    saved = send("POST", "templates", template_id, "restore")
+    report(as_json, saved, f"{template_id}: restored as version {saved['version']}{_how(saved)}")
 
 
 def enable(template_id: TemplateId, as_json: AsJson = False) -> None:
@@ -113,7 +166,8 @@ def list_versions(template_id: TemplateId, as_json: AsJson = False) -> None:
 
 def _row(version: Record) -> tuple[str, ...]:
     again = f"version {version['restoredFrom']} again" if version["restoredFrom"] else ""
-    remark = ", ".join(filter(None, (again, "confined" if version["confined"] else "")))
+    commit = version["commit"] and "commit " + re.sub(r"(?<=^[0-9a-f]{12})[0-9a-f]+", "", version["commit"])
+    remark = ", ".join(filter(None, (again, commit, "confined" if version["confined"] else "")))
     digest = version["digest"][:12] if version["valid"] else "invalid"
     return version["version"] or "draft", digest, local_time(version["createdAt"]), version["createdBy"], remark
 

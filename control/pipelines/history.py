@@ -1,7 +1,7 @@
 """A pipeline's versions: finding, listing, comparing and exporting them."""
 
 import difflib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -31,7 +31,7 @@ class Comparison:
 
 def find_version(connection: Connection, workspace: str, template_id: str, which: str) -> PipelineVersion:
     """`which` is a number, `draft`, `published`, or `latest`: the draft if there is one, else the published one."""
-    pipeline = pipelines.find(connection, workspace, template_id)
+    pipeline = pipelines.find_for_history(connection, workspace, template_id)
     if which == "draft" or (which == "latest" and pipeline.has_draft):
         found, lacking = versions.draft(connection, workspace, template_id), "draft"
     else:
@@ -46,7 +46,7 @@ def list_versions(
     connection: Connection, workspace: str, template_id: str, before: int | None, limit: int
 ) -> list[tuple[int, PipelineVersion]]:
     """The draft, and then the locked versions, newest first. With each, the `before` that gives those after it."""
-    pipeline = pipelines.find(connection, workspace, template_id)
+    pipeline = pipelines.find_for_history(connection, workspace, template_id)
     draft = None if before else versions.draft(connection, workspace, template_id, source=False)
     found = ([draft] if draft else []) + versions.page(connection, workspace, template_id, before, limit)
     return [(version.number or (pipeline.version or 0) + 1, version) for version in found]
@@ -79,23 +79,25 @@ def export(connection: Connection, services: Services, workspace: str, version: 
 def compare(connection: Connection, workspace: str, template_id: str, old: str | None, new: str) -> Comparison:
     """With no `old`, what came before `new`: the published version for a draft, and nothing for a first one."""
     after = find_version(connection, workspace, template_id, new)
-    previous = after.number - 1 if after.number else pipelines.find(connection, workspace, template_id).version
+    published = pipelines.find_for_history(connection, workspace, template_id).version
+    previous = after.number - 1 if after.number else published
     before = find_version(connection, workspace, template_id, old or str(previous)) if old or previous else None
-    return Comparison(before, after, "".join(f"{line}\n" for line in _changes(connection, workspace, before, after)))
+    lines = changes_between(before, after, lambda key: blobs.get(connection, workspace, blobs.PIPELINE_FILES, key)[0])
+    return Comparison(before, after, "".join(f"{line}\n" for line in lines))
 
 
-def _changes(
-    connection: Connection, workspace: str, old: PipelineVersion | None, new: PipelineVersion
+def changes_between(
+    old: PipelineVersion | None, new: PipelineVersion | None, content: Callable[[str], bytes]
 ) -> Iterator[str]:
+    """`content` gives a file by its key."""
     labels = _label(old), _label(new)
-    yield from unified_diff(plain_lines(old.source if old else b""), plain_lines(new.source), *labels)
-    old_files = old.derived.files if old else {}
-    for name in sorted({*old_files, *new.derived.files}):
-        was, now = old_files.get(name), new.derived.files.get(name)
+    yield from unified_diff(plain_lines(old.source if old else b""), plain_lines(new.source if new else b""), *labels)
+    old_files, new_files = (version.derived.files if version else {} for version in (old, new))
+    for name in sorted({*old_files, *new_files}):
+        was, now = old_files.get(name), new_files.get(name)
         if was == now:
             continue
-        before = file_of(connection, workspace, old, name) if old and was else b""
-        after = file_of(connection, workspace, new, name) if now else b""
+        before, after = (content(file.key) if file else b"" for file in (was, now))
         names = (f"{label}/{name}" if file else "/dev/null" for label, file in zip(labels, (was, now), strict=True))
         is_text = b"\0" not in before and b"\0" not in after
         lines = list(unified_diff(plain_lines(before), plain_lines(after), *names)) if is_text else []

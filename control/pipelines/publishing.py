@@ -29,7 +29,7 @@ from ..rights import beyond_rights, command, joined, rights_of
 from ..services import Services
 from ..sources import Prepared, Upload, note_senders, plain_lines, prepare, store_content
 from .history import find_version
-from .triggers import reconcile_triggers
+from .triggers import bring_triggers_back, reconcile_triggers
 
 NEW = "new"
 """The revision of a pipeline that does not exist yet."""
@@ -154,6 +154,7 @@ def publish_source(
         return publish_draft(connection, services, caller, prepared.template_id, force=force, seen=True)
     pipeline = pipelines.locked(connection, caller.workspace, prepared.template_id)
     content = _valid(_store(connection, services.vault, caller, prepared, {}, authors))
+    pipeline = pipeline or _brought_back(connection, services, caller, prepared.template_id)
     return _publish(connection, services, caller, pipeline, content, "publish")
 
 
@@ -178,12 +179,32 @@ def roll_back(
 
 def adopt(connection: Connection, services: Services, caller: Caller, template_id: str, number: int) -> Saved:
     """Publishes a version again as the caller's own. It goes by number, so that it is the one which they have read."""
-    pipeline = pipelines.locked(connection, caller.workspace, template_id)
+    pipeline = _unchanged_since(connection, caller, template_id, None)
     old = find_version(connection, caller.workspace, template_id, str(number))
     if pipeline and pipeline.version != number:
         raise Conflict(f"The published version of '{template_id}' is {pipeline.version}, and not {number}.")
     content = replace(_copied_by(caller, old), restored_from=number, authors=caller.authors)
     return _publish(connection, services, caller, pipeline, content, "adopt")
+
+
+def restore(connection: Connection, services: Services, caller: Caller, template_id: str) -> Saved:
+    """Undoes a deletion."""
+    if pipelines.locked(connection, caller.workspace, template_id):
+        raise Conflict(f"The template '{template_id}' is not deleted.")
+    version = find_version(connection, caller.workspace, template_id, "published")
+    return Saved(version, _brought_back(connection, services, caller, template_id))
+
+
+def _brought_back(
+    connection: Connection, services: Services, caller: Caller, template_id: str
+) -> StoredPipeline | None:
+    """As it was when it was deleted, if it was."""
+    if not (deleted := pipelines.deleted_by_id(connection, caller.workspace, template_id)):
+        return None
+    pipeline = pipelines.bring_back(connection, deleted)
+    bring_triggers_back(connection, services, caller.workspace, template_id)
+    audit.record(connection, caller, "restore_template", f"templates/{template_id}", version=pipeline.version)
+    return pipeline
 
 
 def _store(
@@ -207,6 +228,8 @@ def _unchanged_since(
     connection: Connection, caller: Caller, template_id: str, revision: str | None
 ) -> StoredPipeline | None:
     pipeline = pipelines.locked(connection, caller.workspace, template_id)
+    if pipeline is None and pipelines.deleted_by_id(connection, caller.workspace, template_id):
+        raise pipelines.was_deleted(template_id)
     if revision is not None and revision != (pipeline.revision if pipeline else NEW):
         change = "already exists" if revision == NEW else "has been changed since you opened it"
         raise Conflict(f"The template '{template_id}' {change}, so nothing was saved. Load it again.")

@@ -9,7 +9,7 @@ from ...engine.definition import PipelineDefinition, PipelineTrigger
 from ...engine.errors import Conflict, Fault, NotFound
 from ...engine.jsondata import encode
 from ...engine.triggers import TRIGGERS_CHANGED, triggers_of
-from ...store import triggers
+from ...store import pipelines, triggers
 from ...store.database import advisory_lock
 from ..access.tokens import new_webhook_token
 from ..events.emitting import emit_own
@@ -55,6 +55,27 @@ def reconcile_triggers(
     if changed or had:
         _announce(connection, services, workspace, definition.id)
     return notes
+
+
+def put_triggers_away(connection: Connection, services: Services, workspace: str, template_id: str) -> None:
+    advisory_lock(connection, "triggers", workspace)
+    for row in triggers.in_workspace(connection, workspace, template_id=template_id):
+        pipelines.keep_trigger(connection, row)
+        triggers.remove(connection, row.id)
+        triggers.retire_schedule(connection, row.id)
+    _announce(connection, services, workspace, template_id)
+
+
+def bring_triggers_back(connection: Connection, services: Services, workspace: str, template_id: str) -> None:
+    """With their switches and tokens. A webhook's id keeps its deliveries replayable, and its duplicates known."""
+    advisory_lock(connection, "triggers", workspace)
+    for kept in pipelines.take_kept_triggers(connection, workspace, template_id):
+        row = triggers.add(connection, **{name: value for name, value in kept._asdict().items() if name != "id"})
+        # Not the others' ids: what went by them, such as a schedule in Temporal, may be being removed just now.
+        if kept.token_digest:
+            row = triggers.change(connection, row.id, id=kept.id)
+        firing.follow(connection, None, trigger_of(row))
+    _announce(connection, services, workspace, template_id)
 
 
 def _notes_on_switch(was: Trigger, spec: PipelineTrigger, enabled: bool) -> Iterator[Fault]:

@@ -6,6 +6,7 @@ from ...feature import Check, Feature
 
 if TYPE_CHECKING:
     from ...control.services import Services
+    from ...formats.registry import Registry
     from ...settings import Settings
 
 
@@ -15,10 +16,20 @@ class AgentsFeature(Feature):
     routes = ("routes", "check_routes")
     commands = ("commands",)
 
+    def register(self, registry: "Registry") -> None:
+        from ...formats.folders import AGENT, TEAM
+        from .models import AgentSpec, TeamSpec
+
+        registry.record_models |= {AGENT: AgentSpec, TEAM: TeamSpec}
+
     def attach(self, services: "Services") -> None:
+        from ...formats.folders import AGENT, TEAM
+        from .folders import Agents, Teams, team_of_step
         from .pricing import refuse_unpriced
         from .tables import delete_rows_of_runs
 
+        services.hooks.record_kinds |= {AGENT: Agents(), TEAM: Teams()}
+        services.hooks.named_by_step.append(team_of_step)
         services.hooks.run_starting.append(refuse_unpriced)
         services.hooks.runs_deleted.append(delete_rows_of_runs)
 

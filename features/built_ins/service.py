@@ -72,4 +72,6 @@ def _publish(connection: Connection, services: Services, workspace: str, pipelin
         published = versions.numbered(connection, workspace, stored.id, stored.version)
         if published is None or published.created_by != SEEDER:
             return
+    elif pipelines.deleted_by_id(connection, workspace, pipeline.template_id):
+        return
     publish_source(connection, services, Caller(workspace, SEEDER, "editor"), pipeline)

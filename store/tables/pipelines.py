@@ -1,13 +1,14 @@
 """Stored pipelines, their drafts and versions, and the locked versions that runs follow."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import Boolean, Column, Double, Integer, LargeBinary, String, Table
+from sqlalchemy import Boolean, Column, Double, Integer, LargeBinary, PrimaryKeyConstraint, String, Table
 
 from ...engine.compiled import LockedVersion, PipelineFile
 from ...engine.errors import Fault
+from ...engine.jsondata import Json
 from ...engine.values import Data
-from . import Packed, metadata, workspace_column
+from . import Packed, metadata, table_of, workspace_column
 from .access import authors_column
 
 
@@ -19,6 +20,8 @@ class Derived(Data):
     agents: list[str] = []
     files: dict[str, PipelineFile] = {}
     faults: list[Fault] = []
+    commit: str | None = None
+    """Of the git repository that it was published from."""
 
 
 def _content_columns() -> list[Column[Any]]:
@@ -32,21 +35,23 @@ def _content_columns() -> list[Column[Any]]:
     ]
 
 
-pipelines = Table(
-    "templates",
-    metadata,
-    workspace_column(primary_key=True),
-    Column("id", String, primary_key=True),
-    Column("name", String, nullable=False),
-    Column("enabled", Boolean, nullable=False),
-    Column("built_in", Boolean, nullable=False),
-    # Of the published version. None until there is one.
-    Column("version", Integer),
-    Column("digest", String),
-    # New at each change to the draft or the published version, so that a stale edit can be told.
-    Column("revision", String, nullable=False, server_default="0"),
-    Column("updated_at", Double, nullable=False),
-)
+def _pipeline_columns() -> list[Column[Any]]:
+    return [
+        workspace_column(primary_key=True),
+        Column("id", String, primary_key=True),
+        Column("name", String, nullable=False),
+        Column("enabled", Boolean, nullable=False),
+        Column("built_in", Boolean, nullable=False),
+        # Of the published version. None until there is one.
+        Column("version", Integer),
+        Column("digest", String),
+        # New at each change to the draft or the published version, so that a stale edit can be told.
+        Column("revision", String, nullable=False, server_default="0"),
+        Column("updated_at", Double, nullable=False),
+    ]
+
+
+pipelines = Table("templates", metadata, *_pipeline_columns())
 
 versions = Table(
     "versions",
@@ -82,3 +87,46 @@ locked_versions = Table(
     # Of all who have sent these very bytes, the most trusted. They count only for a run by digest.
     authors_column(),
 )
+
+# A deleted pipeline's row and triggers are moved here, so that whatever reads the others need not know of deleting.
+deleted_pipelines = Table(
+    "deleted_templates",
+    metadata,
+    *_pipeline_columns(),
+    Column("deleted_at", Double, nullable=False),
+)
+
+
+class DeletedTrigger(NamedTuple):
+    workspace_id: str
+    template_id: str
+    event: str
+    id: str
+    enabled: bool
+    spec: Json
+    token_digest: str | None
+    sealed_token: bytes | None
+
+
+deleted_triggers = table_of(
+    "deleted_triggers",
+    DeletedTrigger,
+    Column("spec", Packed(), nullable=False),
+    PrimaryKeyConstraint("workspace_id", "template_id", "event"),
+)
+
+
+class Origin(NamedTuple):
+    """Which source last published a pipeline, a variable, an agent or a team."""
+
+    workspace_id: str
+    kind: str
+    name: str
+    source: str
+    path: str
+    commit: str | None
+    stamp: float
+    """The version's number, or when the record was written. It differs once someone else has changed the thing."""
+
+
+origins = table_of("origins", Origin, PrimaryKeyConstraint("workspace_id", "kind", "name"))

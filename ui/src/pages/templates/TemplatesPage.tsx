@@ -10,6 +10,8 @@ import { When } from "../../components/time";
 import { NewPipeline } from "../../editor/NewPipeline";
 import { at, useQueryString } from "../../shell/address";
 import { useMay } from "../../shell/session";
+import { DeletedTable } from "./Deleted";
+import { PublishFolder } from "./PublishFolder";
 import { TemplateSwitch } from "./switches";
 import { useTemplates } from "./TemplateFilter";
 
@@ -18,12 +20,21 @@ type Template = Schemas["TemplateView"];
 export function TemplatesPage() {
   const [{ q = "" }, change] = useQueryString();
   const templates = useTemplates();
-  const fits = ({ id, name }: Template) => `${id} ${name}`.toLowerCase().includes(q.trim().toLowerCase());
+  const fits = ({ id, name, origin }: Template) =>
+    `${id} ${name} ${origin?.source ?? ""}`.toLowerCase().includes(q.trim().toLowerCase());
+  const deleted = useAll("/templates", { query: { deleted: true } }).data?.filter(fits) ?? [];
   return (
     <Page
       title="Pipelines"
       lead="Start one by hand, or switch it on for its triggers."
-      actions={useMay("edit") && <NewPipeline />}
+      actions={
+        useMay("edit") && (
+          <>
+            <PublishFolder />
+            <NewPipeline />
+          </>
+        )
+      }
     >
       <div className="filters">
         <input
@@ -47,10 +58,17 @@ export function TemplatesPage() {
                   <code>stepwell publish FILE</code>.
                 </Empty>
               )}
-              {!own.length && !builtIn.length && q && <Empty icon={SearchX} title="No pipeline matches" />}
+              {!own.length && !builtIn.length && !deleted.length && q && (
+                <Empty icon={SearchX} title="No pipeline matches" />
+              )}
               {builtIn.length > 0 && (
                 <Section title="Built in">
                   <TemplatesTable label="Built-in pipelines" templates={builtIn} />
+                </Section>
+              )}
+              {deleted.length > 0 && (
+                <Section title="Deleted">
+                  <DeletedTable templates={deleted} />
                 </Section>
               )}
             </>
@@ -79,16 +97,17 @@ function TemplatesTable({ label, templates }: { label: string; templates: Templa
         {
           name: "Pipeline",
           look: "main",
-          cell: ({ id, name, version, hasDraft }) => (
+          cell: ({ id, name, version, hasDraft, origin }) => (
             <>
               <div className="row">
                 <Link href={at`/templates/${id}`} className="row-link clip">
                   {name}
                 </Link>
                 {hasDraft && <Tag>Draft</Tag>}
+                {origin && origin.version !== version && <Tag tone="wait">Differs from its source</Tag>}
               </div>
               <div className="muted small">
-                {[id, version && `v${version}`, events(id).join(", ")].filter(Boolean).join(" · ")}
+                {[id, version && `v${version}`, events(id).join(", "), origin?.source].filter(Boolean).join(" · ")}
               </div>
             </>
           ),
