@@ -78,7 +78,8 @@ class RecordKind(ABC):
     def find(self, connection: Connection, workspace: str, name: str) -> StoredRecord | None: ...
 
     @abstractmethod
-    def put(self, connection: Connection, caller: Caller, name: str, content: Json) -> None: ...
+    def put(self, connection: Connection, caller: Caller, name: str, content: Json) -> None:
+        """The same content is written again only if that makes it more trusted."""
 
     @abstractmethod
     def delete(self, connection: Connection, caller: Caller, name: str) -> None: ...

@@ -20,7 +20,7 @@ class FileTree(ABC):
 
     @abstractmethod
     def names(self, folder: Path) -> Sequence[str]:
-        """In order. None for what is no folder."""
+        """In order. A file has none."""
 
     @abstractmethod
     def is_folder(self, path: Path) -> bool: ...

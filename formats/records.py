@@ -11,6 +11,7 @@ from ..engine.errors import Fault, InvalidPipeline, Location, Refused
 from ..engine.jsondata import Json, as_text
 from ..engine.secret_names import refuse_keys, without_keys
 from ..engine.validation.wording import described, problems_in
+from ..engine.variables import check_variable_name
 from .documents import Document, decoded, load_document
 from .folders import VARIABLE, SourceFile
 from .registry import Registry
@@ -52,6 +53,10 @@ def _variables(file: SourceFile, document: Document) -> Iterator[Entry]:
     if faults := [_loses_digits(document, at, typed) for at, typed in document.spellings.items()]:
         raise InvalidPipeline(faults)
     for name, value in document.data.items():
+        try:
+            check_variable_name(name)
+        except Refused as error:
+            raise InvalidPipeline([Fault((name,), str(error))]) from None
         yield Entry(VARIABLE, name, value, str(file.path), document.line_of((name,)))
 
 

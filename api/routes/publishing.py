@@ -73,7 +73,9 @@ async def _publish(services: Services, caller: Caller, request: Request, *, dry_
     batch = await prepare_batch(services, caller, files, options)
     outcome = await publish_batch(services, caller, batch, dry_run=dry_run)
     changes = outcome.changes
-    diffs = await services.database.read(diffs_of, caller.workspace, changes, batch.contents) if dry_run else None
+    diffs = (
+        await services.database.read(diffs_of, services, caller.workspace, changes, batch.contents) if dry_run else None
+    )
     trusted = await services.database.read(trusted_tokens, caller.workspace)
     items: list[PublishedPipeline] = [
         {**view_of_saved(one.new, trusted, batch.pipelines[one.name].read.require().pass_env), "file": one.file}

@@ -1,7 +1,7 @@
 """What publishing a folder does to each thing, and how that reads as a diff."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Literal
 
@@ -15,7 +15,9 @@ from ...formats.yaml_text import write_yaml
 from ...store import blobs
 from ...store.versions import PipelineVersion
 from ..hooks import StoredRecord
+from ..services import Services
 from ..sources import plain_lines
+from ..variables import shown_variables
 from .history import changes_between, unified_diff
 from .publishing import Saved
 
@@ -46,30 +48,36 @@ def digest_of_plan(changes: Sequence[Change]) -> str:
     return blobs.digest_of(encode([(one.kind, one.name, one.action, stamp_of(one.old)) for one in changes]))[:32]
 
 
-def diffs_of(connection: Connection, workspace: str, changes: Sequence[Change], sent: dict[str, bytes]) -> list[str]:
+def diffs_of(
+    connection: Connection, services: Services, workspace: str, changes: Sequence[Change], sent: dict[str, bytes]
+) -> list[str]:
     """`sent` has the content of files that are not stored, by their keys."""
 
     @cache
     def content(key: str) -> bytes:
         return sent[key] if key in sent else blobs.get(connection, workspace, blobs.PIPELINE_FILES, key)[0]
 
-    diffs, left = [], _DIFF_CHARS
+    diffs, left, shown = [], _DIFF_CHARS, dict[tuple[str, ...], str]()
+    # One may hold what has since become a secret.
+    masked = {one.name: one.value for one in shown_variables(connection, services, workspace)}
     for change in changes:
+        if change.kind == VARIABLE and isinstance(change.old, StoredRecord):
+            change = replace(change, old=replace(change.old, content=masked.get(change.name)))
         if change.action in ("unchanged", "kept"):
             diffs.append("")
         elif left < 0:
             diffs.append(f"The diff of {change.name} is left out: those before it come to {_DIFF_CHARS // MB} MB.\n")
         else:
-            diffs.append("".join(f"{line}\n" for line in _lines(change, content)))
+            diffs.append("".join(f"{line}\n" for line in _lines(change, content, shown)))
             left -= len(diffs[-1])
     return diffs
 
 
-def _lines(change: Change, content: Callable[[str], bytes]) -> Iterator[str]:
+def _lines(change: Change, content: Callable[[str], bytes], shown: dict[tuple[str, ...], str]) -> Iterator[str]:
     old, new = change.old, change.new
     if change.kind == PIPELINE:
         assert not isinstance(old, StoredRecord) and not isinstance(new, StoredRecord)
-        return changes_between(old, new.version if new else None, content)
+        return changes_between(old, new.version if new else None, content, shown)
     assert not isinstance(old, PipelineVersion) and not isinstance(new, Saved)
 
     def as_yaml(data: Json) -> list[str]:

@@ -8,6 +8,7 @@ import msgspec
 from sqlalchemy import Connection
 
 from ...engine.errors import Conflict, Fault, InvalidPipeline, Location, Refused
+from ...engine.jsondata import encode
 from ...engine.secret_names import shown_name
 from ...formats.folders import AGENT, PIPELINE, VARIABLE
 from ...formats.records import Entry
@@ -18,7 +19,7 @@ from ...store.vault import secret_names
 from ..access import audit
 from ..callers import Caller
 from ..hooks import StoredRecord
-from ..rights import command, rights_of
+from ..rights import command
 from ..services import Services
 from ..sources import Prepared, placed
 from .changes import Action, Change, digest_of_plan, stamp_of
@@ -125,19 +126,12 @@ class _Publisher:
     def _put_entry(self, entry: Entry) -> Change:
         kind = self.kinds[entry.kind]
         old = new = kind.find(self.connection, self.workspace, entry.name)
-        action: Action = "unchanged"
-        if old is None or not self._is_current(old, entry):
+        # Compared as JSON, since to Python `true` equals 1. What an editor wrote, the caller may be taking on.
+        if old is None or old.authors or encode(old.content) != encode(entry.content):
             kind.put(self.connection, self.caller, entry.name, entry.content)
-            new, action = kind.find(self.connection, self.workspace, entry.name), "changed" if old else "added"
+            new = kind.find(self.connection, self.workspace, entry.name)
+        action: Action = "added" if old is None else "unchanged" if stamp_of(new) == old.stamp else "changed"
         return Change(entry.kind, entry.name, action, entry.file, old, new)
-
-    def _is_current(self, old: StoredRecord, entry: Entry) -> bool:
-        """As with a pipeline, the owner takes on an editor's record by sending it, and an editor takes on none."""
-        # Compared as JSON, since to Python `true` equals 1.
-        if msgspec.json.encode(old.content) != msgspec.json.encode(entry.content):
-            return False
-        theirs, ours = (rights_of(self.connection, self.workspace, by) for by in (old.authors, self.caller.authors))
-        return theirs.unconfined or not ours.unconfined
 
     def _put_pipeline(self, prepared: Prepared) -> Change:
         connection, workspace, name = self.connection, self.workspace, prepared.template_id

@@ -87,9 +87,12 @@ def compare(connection: Connection, workspace: str, template_id: str, old: str |
 
 
 def changes_between(
-    old: PipelineVersion | None, new: PipelineVersion | None, content: Callable[[str], bytes]
+    old: PipelineVersion | None,
+    new: PipelineVersion | None,
+    content: Callable[[str], bytes],
+    shown: dict[tuple[str, ...], str] | None = None,
 ) -> Iterator[str]:
-    """`content` gives a file by its key."""
+    """`content` gives a file by its key. With one `shown` for several pipelines, a file that they share comes once."""
     labels = _label(old), _label(new)
     yield from unified_diff(plain_lines(old.source if old else b""), plain_lines(new.source if new else b""), *labels)
     old_files, new_files = (version.derived.files if version else {} for version in (old, new))
@@ -97,8 +100,12 @@ def changes_between(
         was, now = old_files.get(name), new_files.get(name)
         if was == now:
             continue
+        label, change = _label(new or old), (name, repr(was), repr(now))
+        if shown is not None and (first := shown.setdefault(change, label)) != label:
+            yield f"The file {name} of {label} changes as that of {first} does."
+            continue
         before, after = (content(file.key) if file else b"" for file in (was, now))
-        names = (f"{label}/{name}" if file else "/dev/null" for label, file in zip(labels, (was, now), strict=True))
+        names = (f"{side}/{name}" if file else "/dev/null" for side, file in zip(labels, (was, now), strict=True))
         is_text = b"\0" not in before and b"\0" not in after
         lines = list(unified_diff(plain_lines(before), plain_lines(after), *names)) if is_text else []
         if was and now and was.executable != now.executable:

@@ -17,13 +17,13 @@ class Variables(RecordKind):
 
     def find(self, connection: Connection, workspace: str, name: str) -> StoredRecord | None:
         found = variables.of_workspace(connection, workspace, [name]) if name.isprintable() else []
-        return StoredRecord(found[0].value, found[0].updated_at) if found else None
+        return StoredRecord(found[0].value, found[0].updated_at, found[0].authors) if found else None
 
     def put(self, connection: Connection, caller: Caller, name: str, content: Json) -> None:
         set_variable(connection, self._services, caller, name, content)
 
     def delete(self, connection: Connection, caller: Caller, name: str) -> None:
-        delete_variable(connection, caller, name)
+        delete_variable(connection, self._services, caller, name)
 
 
 def record_kinds(services: Services) -> dict[str, RecordKind]:

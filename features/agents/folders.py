@@ -8,7 +8,8 @@ from ...control.access import audit
 from ...control.callers import Caller
 from ...control.hooks import RecordKind, StoredRecord
 from ...control.pipelines.uses import SECRET
-from ...engine.jsondata import Json
+from ...control.rights import rights_of
+from ...engine.jsondata import Json, encode
 from ...formats.folders import AGENT, TEAM
 from . import service, tables
 from .models import AgentSpec, TeamSpec
@@ -22,6 +23,8 @@ class Agents(RecordKind):
         return StoredRecord(row.spec, row.updated_at, row.authors, secrets)
 
     def put(self, connection: Connection, caller: Caller, name: str, content: Json) -> None:
+        if _is_current(connection, caller, self.find(connection, caller.workspace, name), content):
+            return
         service.put_agent(connection, caller.workspace, name, AgentSpec.model_validate(content), caller.authors)
         audit.record(connection, caller, "put_agent", f"agents/{name}")
 
@@ -38,12 +41,21 @@ class Teams(RecordKind):
         return StoredRecord(row.spec, row.updated_at, row.authors, members)
 
     def put(self, connection: Connection, caller: Caller, name: str, content: Json) -> None:
+        if _is_current(connection, caller, self.find(connection, caller.workspace, name), content):
+            return
         service.put_team(connection, caller.workspace, name, TeamSpec.model_validate(content), caller.authors)
         audit.record(connection, caller, "put_team", f"teams/{name}")
 
     def delete(self, connection: Connection, caller: Caller, name: str) -> None:
         service.delete_team(connection, caller.workspace, name)
         audit.record(connection, caller, "delete_team", f"teams/{name}")
+
+
+def _is_current(connection: Connection, caller: Caller, old: StoredRecord | None, content: Json) -> bool:
+    if old is None or encode(old.content) != encode(content):
+        return False
+    theirs, ours = (rights_of(connection, caller.workspace, by) for by in (old.authors, caller.authors))
+    return theirs.unconfined or not ours.unconfined
 
 
 def team_of_step(body_key: str | None, settings: Mapping[str, Json]) -> Iterator[tuple[str, Json]]:

@@ -116,6 +116,7 @@ def test_patterns_match_as_the_standard_glob_does_on_disk_and_in_a_request(tmp_p
     ("name", "text", "cause"),
     [
         ("vars.yaml", "A: 1\nPYTHON: 3.10", r"vars.yaml:2: error: 3.10 would be read as the number 3.1"),
+        ("vars.yaml", "A: 1\nB C: 2", "vars.yaml:2: error"),
         ("vars.yaml", "- A", "holds a list"),
         ("a.agent.yaml", "name: A\nmodle: a:b", r"a.agent.yaml:2: .*modle"),
         ("a b.agent.yaml", "name: A", "id cannot be"),

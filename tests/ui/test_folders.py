@@ -14,13 +14,11 @@ def test_a_folder_is_planned_and_published_and_a_pipeline_deleted_read_and_resto
     write(tmp_path, files | {"vars.yaml": "REGION: eu", ".env": "hush", "compose.yaml": "services: {}"})
     page = visitor.open(f"/w/{inside.workspace}/templates/old")
     expect(page.get_by_text("From ops, file old.yaml, commit 0123456789ab.")).to_be_visible()
-    page.screenshot(path="/tmp/git-1.png")
     page.locator(".back").click()
     visitor.button("Publish a folder…").click()
     page.get_by_label("Folder", exact=True).set_input_files(tmp_path)
     page.get_by_label("Source").fill("ops")
     page.get_by_label("Prune").click()
-    page.screenshot(path="/tmp/git-2.png")
     visitor.button("Show the plan").click()
     rows = page.get_by_role("table", name="Changes").locator("tbody tr")
     expect(rows).to_contain_text(
@@ -29,10 +27,8 @@ def test_a_folder_is_planned_and_published_and_a_pipeline_deleted_read_and_resto
     expect(page.get_by_role("dialog")).to_contain_text("orders/ship.yaml: There is no secret 'KEY'")
     assert inside.api.get("/templates/ship").status_code == 404
     assert visitor.serious_violations(axe) == []
-    page.screenshot(path="/tmp/git-3.png")
     visitor.button("Publish, and delete 1").click()
     expect(page.get_by_role("table", name="Deleted pipelines")).to_contain_text("old")
-    page.screenshot(path="/tmp/git-4.png", full_page=True)
 
     visitor.link("pack").click()
     visitor.button("Delete…").click()
@@ -44,6 +40,5 @@ def test_a_folder_is_planned_and_published_and_a_pipeline_deleted_read_and_resto
     visitor.link("Version 1").click()
     expect(page.get_by_role("group", name="Source")).to_contain_text('"done"')
     assert visitor.serious_violations(axe) == []
-    page.screenshot(path="/tmp/git-5.png")
     visitor.button("Restore").click()
     expect(visitor.button("Start run")).to_be_enabled()

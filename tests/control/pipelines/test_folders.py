@@ -6,16 +6,30 @@ import pytest
 from stepwell import Client
 from stepwell.cli import publishing
 from stepwell.engine.errors import Refused
+from support.flows import flow, piece
 from support.folders import actions, call, pipeline, send, write
 from support.stack import ok
-from support.steps import fail, gate, put, script, step
-from support.triggers import store_of
+from support.steps import each, fail, gate, put, script, step
+from support.waiting import wait_for
 from support.workspaces import new_workspace, set_secret, signed_in_as
 
 A, B = {"a.yaml": pipeline("a")}, {"sub/b.yaml": pipeline("b")}
 AGENT = {"ana.agent.yaml": "model: anthropic:one"}
 ASK = step("ask_ana", "conversation.promptAgent", {"agentId": "ana", "prompt": "Hello"})
 HOOK = [{"type": "webhook", "auth": "none"}, {"type": "schedule", "every": "1h"}, {"type": "manual"}]
+SEEDING = """
+import sys
+from stepwell.app import open_services
+from stepwell.features.built_ins import service, tables
+from stepwell.settings import Settings
+
+def upgrade(connection):
+    tables.save_edition(connection, sys.argv[1], "older")
+    service.seed(connection, services, sys.argv[1])
+
+services = open_services(Settings.from_environment())
+services.database.write_now(upgrade)
+"""
 
 
 @pytest.fixture
@@ -28,10 +42,7 @@ def own(inside):
 
 
 def variables(inside):
-    from stepwell.store.variables import of_workspace
-
-    with store_of(inside) as store:
-        return {one.name: one.value for one in store.read_now(of_workspace, inside.workspace)}
+    return {one["name"]: one["value"] for one in inside.items("/vars")}
 
 
 def warnings(answer):
@@ -72,14 +83,29 @@ def test_a_plan_shows_the_diff_changes_nothing_and_holds_only_while_the_workspac
     assert (actions(done), own(inside), variables(inside)) == (actions(plan), {"a": 3}, {"X": True})
 
 
+def test_a_plan_shows_a_shared_file_once(inside):
+    files = {f"{name}/p.yaml": pipeline(name, files=["../run.sh"]) for name in "ab"} | {"run.sh": "echo 1"}
+    first, second = (change["diff"] for change in ok(send(inside, files, "/publish/plan"))["changes"])
+    assert first.endswith("+echo 1\n") and second.endswith("The file run.sh of b@1 changes as that of a@1 does.\n")
+
+
+def test_a_sender_that_cannot_see_modes_keeps_the_published_ones(inside):
+    its = {"a.yaml": pipeline("a", files=["run"])}
+    parts = [("files", ("a.yaml", its["a.yaml"])), ("files", ("run", "echo", "application/x-executable"))]
+    ok(inside.api.post("/publish", files=parts))
+    done = [actions(ok(send(inside, its | {"run": "echo"}, keepModes=keep)))["a"] for keep in (True, False)]
+    assert done == ["unchanged", "changed"]
+
+
 def test_what_is_named_and_missing_is_warned_of_until_it_is_there(inside):
     team = step("crew", "team.dispatch", {"teamId": "crew", "prompt": "Go"})
-    files = {"a.yaml": pipeline("a", call("b"), ASK, team, put("x", "{{ secrets.KEY }}"))}
+    files = {"a.yaml": pipeline("a", call("b"), ASK, team, put("x", "{{ secrets.KEY }}{{ vars.X }}"))}
     missing = ok(send(inside, files))["warnings"]
     named = {one["message"].split(" in ")[0].removeprefix("There is no "): bool(one["line"]) for one in missing}
+    assert named.pop("variable 'X'") is False
     assert named == {"secret 'KEY'": False, "pipeline 'b'": True, "agent 'ana'": True, "team 'crew'": True}
     set_secret(inside, "KEY", "a long value")
-    rest = B | {"crew.team.yaml": "members: [ana]", "ana.agent.yaml": "apiKeySecret: OTHER"}
+    rest = B | {"crew.team.yaml": "members: [ana]", "ana.agent.yaml": "apiKeySecret: OTHER", "vars.yaml": "X: 1"}
     said = f"ana.agent.yaml: There is no secret 'OTHER' in the workspace '{inside.workspace}'."
     assert warnings(ok(send(inside, files | rest))) == said
 
@@ -91,6 +117,28 @@ def test_each_workspace_gets_its_own_variables(inside):
     assert variables(inside) == {"X": 1, "Y": 3, "Z": 3}
     ok(send(inside, files | {f"vars.{inside.workspace}.yaml": "\ufeff# Nothing differs.\r\n"}, prune=True))
     assert variables(inside) == {"X": 1, "Y": 1}
+
+
+def test_a_plan_hides_a_variable_that_has_become_a_secret(inside):
+    ok(send(inside, {"vars.yaml": "X: correct-horse-battery"}))
+    set_secret(inside, "PASSWORD", "correct-horse-battery")
+    [change] = ok(send(inside, {"vars.yaml": "X: 1"}, "/publish/plan"))["changes"]
+    assert "-X: '***'" in change["diff"]
+
+
+def test_only_someone_more_trusted_changes_a_record_by_sending_it_again(inside):
+    ci, files = signed_in_as(inside, "ci"), AGENT | {"vars.yaml": "X: 1"}
+    done = [set(actions(ok(send(who, files))).values()) for who in (ci, ci, inside, inside, ci)]
+    assert done == [{"added"}, {"unchanged"}, {"changed"}, {"unchanged"}, {"unchanged"}]
+
+
+def test_a_deleted_built_in_is_not_seeded_again(inside):
+    ok(inside.api.delete("/templates/pr_review"))
+    done = inside.python(SEEDING, inside.workspace)
+    assert done.returncode == 0, done.stderr
+    assert ok(inside.api.get("/templates/pr_review"))["deletedAt"]
+    ok(inside.api.post("/templates/pr_review/restore"))
+    assert ok(inside.api.get("/templates/pr_review"))["builtIn"]
 
 
 def test_pruning_removes_only_what_the_source_published_and_nobody_has_changed(inside):
@@ -113,16 +161,17 @@ def test_pruning_removes_only_what_the_source_published_and_nobody_has_changed(i
 
 
 def test_pruning_refuses_an_empty_folder_an_emptied_file_and_what_is_still_named(inside):
-    caller = {"a.yaml": pipeline("a", {"id": "loop", "kind": "forEach", "items": [1], "steps": [call("b"), ASK]})}
-    ok(send(inside, caller | B | AGENT))
+    caller = {"a.yaml": pipeline("a", each("loop", "{{ vars.X }}", call("b"), ASK))}
+    ok(send(inside, caller | B | AGENT | {"vars.yaml": "X: [1]"}))
     assert "no pipeline" in refusal(send(inside, {"README.md": "", "a.test.yaml": ""}, prune=True), 422)
     assert "needs a `source`" in refusal(send(inside, A, prune=True, source=None), 422)
     assert "held the pipeline 'b'" in refusal(send(inside, A | {"sub/b.yaml": ""}, prune=True), 422)
     said = refusal(send(inside, caller | {"new.yaml": pipeline("new")}, prune=True), 409)
     assert "pipeline 'b' is still called by 'a'" in said and "agent 'ana' is still used by 'a'" in said
+    assert "variable 'X' is still used by 'a'" in said
     assert "still called by 'a'" in refusal(inside.api.delete("/templates/b"), 409)
     assert own(inside) == {"a": 1, "b": 1}
-    assert actions(ok(send(inside, A, prune=True))) == {"a": "changed", "b": "deleted", "ana": "deleted"}
+    assert actions(ok(send(inside, A, prune=True))) == {"a": "changed", **dict.fromkeys(("b", "ana", "X"), "deleted")}
 
 
 def test_an_open_run_ends_although_its_pipeline_and_its_callees_are_pruned(inside):
@@ -171,6 +220,23 @@ def test_a_template_that_was_never_published_is_removed_and_a_called_one_needs_f
     ok(inside.api.delete("/templates/draft"))
     ok(inside.api.delete("/templates/b?force=true"))
     assert (own(inside), [one["id"] for one in inside.items("/templates", deleted=True)]) == ({"a": 1}, ["b"])
+
+
+def test_a_flow_in_a_subfolder_is_found_and_its_call_counts(inside):
+    caller = json.dumps(flow(piece("c", "subflows", "callFlow", {"flowId": "b", "waitForResponse": True})))
+    ok(send(inside, {"flows/caller.json": caller} | B))
+    assert "'b' is still called" in refusal(send(inside, {"flows/caller.json": caller}, prune=True), 409)
+
+
+def test_a_webhook_that_waits_for_its_run_is_answered_after_the_deletion(inside):
+    inside.publish(gate(), id="a", triggers=HOOK[:1])
+    [hook] = inside.items("/triggers", templateId="a")
+    with ThreadPoolExecutor() as threads:
+        answer = threads.submit(inside.api.post, f"{hook['url']}?wait=60", json={})
+        [waiting] = inside.gates(wait_for(lambda: inside.items("/runs"))[0])
+        ok(inside.api.delete("/templates/a"))
+        ok(inside.decide(waiting))
+        assert "completed" in answer.result().text
 
 
 def test_of_several_publishes_at_once_one_wins_whole(inside):

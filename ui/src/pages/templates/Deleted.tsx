@@ -135,7 +135,11 @@ export function DeletedPage({ template: { id, name, deletedAt, version: last }, 
                     </Link>
                   ),
                 },
-                { name: "Commit", look: "extra mono muted", cell: ({ commit }) => commit && shortCommit(commit) },
+                {
+                  name: "Commit",
+                  look: "extra muted",
+                  cell: ({ commit }) => commit && <span className="mono">{shortCommit(commit)}</span>,
+                },
                 { name: "By", look: "extra muted", cell: ({ createdBy }) => createdBy },
                 { name: "Saved", look: "end muted", cell: ({ createdAt }) => <When at={createdAt} /> },
               ]}
@@ -162,7 +166,7 @@ function OneVersion({ id, version }: { id: string; version: string }) {
       <Loaded query={found}>
         {({ source }) => (
           <Scroller label="Source" className="code">
-            {source}
+            <pre>{source}</pre>
           </Scroller>
         )}
       </Loaded>
