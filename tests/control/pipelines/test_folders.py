@@ -6,7 +6,7 @@ import pytest
 from stepwell import Client
 from stepwell.cli import publishing
 from stepwell.engine.errors import Refused
-from support.flows import flow, piece
+from support.flows import flow, piece, publish, webhook_url
 from support.folders import actions, call, pipeline, send, write
 from support.stack import ok
 from support.steps import each, fail, gate, put, script, step
@@ -229,23 +229,31 @@ def test_a_flow_in_a_subfolder_is_found_and_its_call_counts(inside):
 
 
 def test_a_webhook_that_waits_for_its_run_is_answered_after_the_deletion(inside):
-    inside.publish(gate(), id="a", triggers=HOOK[:1])
-    [hook] = inside.items("/triggers", templateId="a")
+    reply = piece("r", "webhook", "return_response", {"responseType": "json", "fields": {"body": {"late": True}}})
+    name = publish(inside, flow(piece("ask", "approval", "wait_for_approval"), reply))
     with ThreadPoolExecutor() as threads:
-        answer = threads.submit(inside.api.post, f"{hook['url']}?wait=60", json={})
+        answer = threads.submit(inside.api.post, f"{webhook_url(inside, name)}/sync", json={})
         [waiting] = inside.gates(wait_for(lambda: inside.items("/runs"))[0])
-        ok(inside.api.delete("/templates/a"))
+        ok(inside.api.delete(f"/templates/{name}"))
         ok(inside.decide(waiting))
-        assert "completed" in answer.result().text
+        assert ok(answer.result()) == {"late": True}
+
+
+def test_deleting_drops_the_slots_that_a_backfill_has_not_started(inside):
+    inside.publish(gate(), id="a", triggers=[{"type": "schedule", "cron": "0 6 * * *"}])
+    ok(inside.api.post("/backfills/a", json={"from": "2024-01-01", "to": "2024-01-05", "parallel": 1}))
+    wait_for(lambda: inside.items("/runs"))
+    ok(inside.api.delete("/templates/a"))
+    assert inside.items("/firings", templateId="a")[0]["reason"].endswith("were waiting: 4.")
 
 
 def test_of_several_publishes_at_once_one_wins_whole(inside):
-    def publish(number):
+    def deploy(number):
         files = {f"{name}.yaml": pipeline(name, put("n", number)) for name in ("x", "y", f"only{number}")}
         return ok(send(inside, files, prune=True, commit=str(number)))
 
     with ThreadPoolExecutor(4) as threads:
-        list(threads.map(publish, range(4)))
+        list(threads.map(deploy, range(4)))
     [winner] = {one["origin"]["commit"] for one in inside.items("/templates") if one["origin"]}
     assert own(inside) == {"x": 4, "y": 4, f"only{winner}": 1}
 
