@@ -163,6 +163,11 @@ def test_the_migrations_give_exactly_the_schema_of_the_tables(services):
             for name, table in metadata.tables.items()
             if found.get_pk_constraint(name)["constrained_columns"] != [column.name for column in table.primary_key]
         ]
+        # Nor AUTOINCREMENT, which SQLite loses when a migration rebuilds a table.
+        if connection.dialect.name == "sqlite":
+            made = connection.exec_driver_sql("SELECT name FROM sqlite_master WHERE sql LIKE '%AUTOINCREMENT%'")
+            wanted = {name for name, table in metadata.tables.items() if table.kwargs.get("sqlite_autoincrement")}
+            keys += wanted.difference(made.scalars())
         return compare_metadata(context, metadata) + keys
 
     assert services.database.read_now(differences) == []

@@ -11,6 +11,8 @@ import { NewPipeline } from "../../editor/NewPipeline";
 import { at, useQueryString } from "../../shell/address";
 import { PauseButton } from "../../shell/pauses";
 import { useMay } from "../../shell/session";
+import { DeletedTable } from "./Deleted";
+import { PublishFolder } from "./PublishFolder";
 import { TemplateSwitch } from "./switches";
 import { useTemplates } from "./TemplateFilter";
 
@@ -19,7 +21,9 @@ type Template = Schemas["TemplateView"];
 export function TemplatesPage() {
   const [{ q = "" }, change] = useQueryString();
   const templates = useTemplates();
-  const fits = ({ id, name }: Template) => `${id} ${name}`.toLowerCase().includes(q.trim().toLowerCase());
+  const fits = ({ id, name, origin }: Template) =>
+    `${id} ${name} ${origin?.source ?? ""}`.toLowerCase().includes(q.trim().toLowerCase());
+  const deleted = useAll("/templates", { query: { deleted: true } }).data?.filter(fits) ?? [];
   return (
     <Page
       title="Pipelines"
@@ -27,7 +31,12 @@ export function TemplatesPage() {
       actions={
         <>
           <PauseButton />
-          {useMay("edit") && <NewPipeline />}
+          {useMay("edit") && (
+            <>
+              <PublishFolder />
+              <NewPipeline />
+            </>
+          )}
         </>
       }
     >
@@ -53,10 +62,17 @@ export function TemplatesPage() {
                   <code>stepwell publish FILE</code>.
                 </Empty>
               )}
-              {!own.length && !builtIn.length && q && <Empty icon={SearchX} title="No pipeline matches" />}
+              {!own.length && !builtIn.length && !deleted.length && q && (
+                <Empty icon={SearchX} title="No pipeline matches" />
+              )}
               {builtIn.length > 0 && (
                 <Section title="Built in">
                   <TemplatesTable label="Built-in pipelines" templates={builtIn} />
+                </Section>
+              )}
+              {deleted.length > 0 && (
+                <Section title="Deleted">
+                  <DeletedTable templates={deleted} />
                 </Section>
               )}
             </>
@@ -85,16 +101,17 @@ function TemplatesTable({ label, templates }: { label: string; templates: Templa
         {
           name: "Pipeline",
           look: "main",
-          cell: ({ id, name, version, hasDraft }) => (
+          cell: ({ id, name, version, hasDraft, origin }) => (
             <>
               <div className="row">
                 <Link href={at`/templates/${id}`} className="row-link clip">
                   {name}
                 </Link>
                 {hasDraft && <Tag>Draft</Tag>}
+                {origin && origin.version !== version && <Tag tone="wait">Differs from its source</Tag>}
               </div>
               <div className="muted small">
-                {[id, version && `v${version}`, events(id).join(", ")].filter(Boolean).join(" · ")}
+                {[id, version && `v${version}`, events(id).join(", "), origin?.source].filter(Boolean).join(" · ")}
               </div>
             </>
           ),
