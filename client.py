@@ -12,8 +12,10 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, Unpack, cast
 from .cli.client import ENDED, route
 from .cli.connection import connect
 from .cli.pipeline_files import PipelineFile
+from .cli.publishing import publish_paths
 
 if TYPE_CHECKING:
+    from .api.routes.publishing import PublishedView
     from .control.events.alerts import AlertsView
     from .control.gates.detail import GateDetail
     from .control.gates.views import GateView
@@ -62,6 +64,26 @@ class Client:
     def publish(self, file: str | PathLike[str]) -> str:
         """Publishes a pipeline file with its `files`, and gives its id."""
         return str(PipelineFile(Path(file)).upload(self._api, publish=True)["id"])
+
+    def publish_folder(
+        self,
+        folder: str | PathLike[str],
+        *,
+        prune: bool = False,
+        dry_run: bool = False,
+        source: str | None = None,
+        vars: str | None = None,
+    ) -> "PublishedView":
+        """As `stepwell publish DIR`: all of it, or none. Gives its `changes` and `warnings`."""
+        done = publish_paths(self._api, [Path(folder)], source=source, prune=prune, dry_run=dry_run, variant=vars)
+        return cast("PublishedView", done)
+
+    def delete_template(self, template_id: str, *, force: bool = False) -> None:
+        """Stops its triggers, and keeps its history. `force` deletes one that another pipeline still calls."""
+        self._api.request("DELETE", route("templates", template_id), params={"force": force})
+
+    def restore_template(self, template_id: str) -> None:
+        self._api.post(route("templates", template_id, "restore"))
 
     def start(
         self,

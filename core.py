@@ -20,7 +20,8 @@ class Core(Feature):
     bodies = _within("bodies", "basic condition waiting bash.script http.request")
     routes = _within(
         "api.routes",
-        "access costs decisions editing gates health home log pages pauses people retries runs sessions templates"
+        "access costs decisions editing gates health home log pages pauses people publishing retries runs"
+        " sessions templates"
         " triggers trust variables versions webhooks",
     )
     pages = ("sign-in", "w", "approvals", "runs", "templates", "triggers", "settings")

@@ -61,7 +61,7 @@ class Api:
         self.server = server
         self.lost = False
         """Whether `events` is waiting for the server to come back."""
-        self._workspace = workspace
+        self.workspace = workspace
         self._endpoint = server.locate()
         self._http = httpx2.Client(
             trust_env=not self._endpoint.local,
@@ -127,7 +127,7 @@ class Api:
 
         endpoint = self._endpoint
         # Only these are outside the workspace.
-        base = "" if path.startswith(("/api/", "/healthz")) else route("api", "workspaces", self._workspace)
+        base = "" if path.startswith(("/api/", "/healthz")) else route("api", "workspaces", self.workspace)
         url = f"{endpoint.url}{base}{path}"
         headers = ({"Authorization": f"Bearer {endpoint.token}"} if endpoint.token else {}) | (headers or {})
         try:

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .files import CASES_SUFFIXES
+from ..formats import CASES_SUFFIXES
 
 if TYPE_CHECKING:
     from .suites import Suite

@@ -3,9 +3,7 @@
 from pathlib import Path
 
 from ..engine.errors import Refused
-from ..formats import SUFFIXES
-
-CASES_SUFFIXES = (".test.yaml", ".test.yml")
+from ..formats import CASES_SUFFIXES, SUFFIXES
 
 
 def names_cases(path: Path) -> bool:

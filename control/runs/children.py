@@ -94,7 +94,9 @@ def _add(
 ) -> PipelineRun:
     if parent.call_depth >= CALL_DEPTH:
         raise Refused(f"Pipelines may call pipelines {CALL_DEPTH} deep, and this call is past that limit.")
-    version = version_to_run(connection, services.cache, parent.workspace_id, call.template_id)
+    # Deleting lets open runs end, so what began before that may still call it.
+    began = (runs.by_id(connection, parent.family) or parent).created_at
+    version = version_to_run(connection, services.cache, parent.workspace_id, call.template_id, deleted_after=began)
     columns: dict[str, object] = {
         "parent_run_id": parent.id,
         "parent_wait_id": call.context.opening_id,

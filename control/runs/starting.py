@@ -1,5 +1,6 @@
 """Starting a run. Once its row is committed it will run, once: the outbox sees to that."""
 
+import math
 import re
 import time
 import uuid
@@ -87,7 +88,13 @@ def new_run_id() -> str:
 
 
 def version_to_run(
-    connection: Connection, cache: VersionCache, workspace: str, template_id: str, digest: str | None = None
+    connection: Connection,
+    cache: VersionCache,
+    workspace: str,
+    template_id: str,
+    digest: str | None = None,
+    *,
+    deleted_after: float = math.inf,
 ) -> Version:
     """The published version, or with `digest` an unlisted one."""
     if digest:
@@ -95,7 +102,7 @@ def version_to_run(
         if compiled.definition.id != template_id:
             raise Refused(f"That digest is a version of '{compiled.definition.id}', not of '{template_id}'.")
         return Version(workspace, digest, None, compiled, versions.senders(connection, workspace, digest))
-    pipeline = pipelines.find(connection, workspace, template_id)
+    pipeline = pipelines.find(connection, workspace, template_id, deleted_after=deleted_after)
     if not pipeline.enabled:
         raise Conflict(
             f"The template '{template_id}' is disabled. Enable it with `stepwell templates enable {template_id}`."

@@ -1,5 +1,6 @@
 """Validation: every fault of a definition at once, each with its place and a remedy."""
 
+import re
 from collections.abc import Iterable
 
 from ..definition import PipelineDefinition
@@ -31,7 +32,9 @@ def validate(
     check_secret_names(definition, registry, findings)
     check_inputs(definition, findings)
     check_triggers(definition, registry.event_types, findings)
-    check_globs(definition.files, ("files",), "the pipeline file's folder", findings.error)
+    # Leading `..` are for the repository that the file is in, which only publishing can see.
+    below = [re.sub(r"^(?:\.\.?/)*\.\.(?:/|$)", "", glob) or (glob and "*") for glob in definition.files]
+    check_globs(below, ("files",), "the folder that it begins in", findings.error)
     _check_fields(definition, findings)
     main = subjects_of(definition.steps, ("steps",), registry, findings)
     final = subjects_of(definition.finally_steps, ("finally",), registry, findings)

@@ -16,6 +16,7 @@ from ...engine.jsondata import Json, as_text, type_name
 from ...engine.limits import LOOP_ITEMS
 from ...engine.results import CHILD_RUN, GATE, TIMER
 from ...engine.templates.analysis import is_template
+from ...formats.folders import PIPELINE
 from .catalogue import (
     ACTION,
     APPROVAL,
@@ -103,6 +104,13 @@ def trigger(context: StepContext, steps: list[str] | None = None) -> StepResult:
     # A name that the state lacks is looked up in the input, which must not pass for a step that has not run.
     hidden: dict[str, Json] = {key: {} for key in map(state_key, steps or ()) if key in input}
     return StepResult({"output": input}, writes=hidden)
+
+
+def flow_of_step(body_key: str | None, settings: Mapping[str, Json]) -> Iterator[tuple[str, Json]]:
+    if body_key == CALL_FLOW:
+        props = settings["input"] if isinstance(settings.get("input"), dict) else {}
+        older = props["flow"] if isinstance(props.get("flow"), dict) else {}
+        yield PIPELINE, props.get("flowId") or older.get("externalId")
 
 
 @_action(ACTION)

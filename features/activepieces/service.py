@@ -118,8 +118,13 @@ class FlowRuns:
 
     async def check_callable(self, template_id: str) -> None:
         """Raises StepError unless it is published and enabled."""
+
+        def check(connection: Connection) -> None:
+            began = runs.find(connection, self._run.workspace, self._run.family).created_at
+            version_to_run(connection, self._services.cache, self._run.workspace, template_id, deleted_after=began)
+
         try:
-            await self._services.database.read(version_to_run, self._services.cache, self._run.workspace, template_id)
+            await self._services.database.read(check)
         except Refused as error:
             raise StepError(f"{error} A flow is called by its id, which is its external id if it has one.") from None
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from stepwell.cli.calls import json_object
 from stepwell.cli.connection import _endpoint
 from stepwell.cli.output import strip_control_codes
-from stepwell.cli.pipeline_files import PipelineFile, find_pipelines
+from stepwell.cli.pipeline_files import PipelineFile, find_on_disk
 from stepwell.cli.progress import Progress
 from stepwell.cli.stack.home_locks import StackRecord
 from stepwell.engine.errors import InvalidPipeline, Refused
@@ -134,6 +134,6 @@ def test_endless_input_on_stdin_is_refused_at_the_limit(monkeypatch):
 def test_a_wildcard_that_takes_in_cases_still_finds_only_pipelines(tmp_path):
     (pipeline := tmp_path / "a.yaml").write_text("id: a")
     (cases := tmp_path / "a.test.yaml").write_text("cases: [{name: one}]")
-    assert [file.path for file in find_pipelines([cases, pipeline])] == [pipeline]
+    assert [file.path for file in find_on_disk([cases, pipeline]).files] == [pipeline]
     with pytest.raises(Refused, match="holds test cases, not a pipeline"):
-        find_pipelines([cases])
+        find_on_disk([cases])

@@ -287,7 +287,7 @@ def test_conditions_and_items_must_be_able_to_give_their_type():
 
 def test_schemas_and_globs_need_nothing_from_outside():
     expect("""
-        files: [scripts/*.sh, ../*.env]   #! leaves the pipeline file's folder
+        files: [scripts/*.sh, ../lib, a/../../*.env]   #! leaves the folder that it begins in
         steps:
           - {id: a, DO, artifacts: [/etc/*]}                             #! leaves the run's directory
           - {id: b, DO, artifacts: ["{{ step_id }}.txt", ""]}            #! no templates #! names no file

@@ -38,7 +38,7 @@ PROMISED = {
     r"POST /triggers/\{id\}/rotate|PUT /budget|PATCH /github": "ADMINISTER",
     r"POST /runs/\{id\}/gates/.*|POST /plans/\{id\}/(approve|reject)": "DECIDE",
     r"POST /(templates/\{id\}/runs|runs/\{id\}/(cancel|retry)|events|pause|resume)": "OPERATE",
-    r"(POST|PUT|PATCH|DELETE) /(templates|triggers|agents|teams|flows)\b.*": "EDIT",
+    r"(POST|PUT|PATCH|DELETE) /(publish|templates|triggers|agents|teams|flows)\b.*": "EDIT",
     r"GET /(templates|runs|gates)\b.*": "VIEW",
 }
 # A viewer may make these though they are no GET, since they change nothing. So they are not audited either.

@@ -15,7 +15,9 @@ import { PauseButton } from "../../shell/pauses";
 import { useMay } from "../../shell/session";
 import { RunsTable } from "../runs/RunsTable";
 import { Confined } from "./Confined";
+import { DeleteButton, DeletedPage } from "./Deleted";
 import "./launch.css";
+import { Origin } from "./Origin";
 import { TemplateSwitch } from "./switches";
 
 export function LaunchPage({ params: { id } }: { params: { id: string } }) {
@@ -24,6 +26,8 @@ export function LaunchPage({ params: { id } }: { params: { id: string } }) {
   const [{ like = "" }] = useQueryString();
   const earlier = useGet("/runs/{id}", { path: { id: like } }, { enabled: !!like });
   const definition = template.data?.definition as Definition | null | undefined;
+  const mayEdit = useMay("edit");
+  if (template.data?.deletedAt) return <DeletedPage template={template.data} runs={runs} />;
   return (
     <Page
       title={template.data?.name ?? id}
@@ -33,14 +37,18 @@ export function LaunchPage({ params: { id } }: { params: { id: string } }) {
       actions={
         <>
           <PauseButton templateId={id} />
-          {useMay("edit") && (
-            <LinkButton icon={Pencil} href={at`/templates/${id}/edit`}>
-              Edit
-            </LinkButton>
+          {mayEdit && (
+            <>
+              {template.data && <DeleteButton template={template.data} />}
+              <LinkButton icon={Pencil} href={at`/templates/${id}/edit`}>
+                Edit
+              </LinkButton>
+            </>
           )}
         </>
       }
     >
+      {template.data && <Origin template={template.data} />}
       {template.data?.published && <Confined version={template.data.published} />}
       <Loaded query={template}>
         {(template) =>
