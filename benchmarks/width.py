@@ -14,7 +14,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from support.stack import Stack
 
-CASES = ("commands", "steps", "sandbox", "idle", "sizing", "webhooks", "waiting", "lists", "neighbours")
+CASES = ("commands", "steps", "sandbox", "idle", "sizing", "webhooks", "waiting", "lists", "search", "neighbours")
 
 
 def main() -> None:

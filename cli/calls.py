@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
-from itertools import islice
+from itertools import compress, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -20,6 +20,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing el
 Detach = Annotated[bool, typer.Option("--detach", help="Print the run's id and return. Needs `stepwell up`.")]
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show the steps' output as it comes.")]
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or enough of its beginning.")]
+AnyRun = Annotated[str | None, typer.Argument(metavar="[RUN]", help="A run's id, or enough of its beginning.")]
 DedupeKey = Annotated[str | None, typer.Option(metavar="KEY", help="A second request with this key does nothing new.")]
 TemplateId = Annotated[str, typer.Argument(metavar="ID", help="A published pipeline's id.")]
 PipelinePaths = Annotated[list[Path], typer.Argument(metavar="FILE...", help="Pipeline files, or folders of them.")]
@@ -168,6 +169,7 @@ def print_newest(
     if_none: str,
     *,
     in_table: int = 50,
+    optional: Sequence[str] = (),
 ) -> None:
     """For a list that grows without end. With no `most`, a table has the newest few, and a script gets them all."""
     most = most or (None if as_json else in_table)
@@ -178,18 +180,26 @@ def print_newest(
     if as_json:
         print_json({"items": found, "more": more})
     else:
-        print_items(found, as_json, headings, row, if_none)
+        print_items(found, as_json, headings, row, if_none, optional)
     if more:
         note(f"Only the newest {most:,} are listed. Raise --limit for more; --json with no --limit gives all.")
 
 
 def print_items(
-    items: Iterable[Record], as_json: bool, headings: Sequence[str], row: Row, if_none: str = "There are none."
+    items: Iterable[Record],
+    as_json: bool,
+    headings: Sequence[str],
+    row: Row,
+    if_none: str = "There are none.",
+    optional: Sequence[str] = (),
 ) -> None:
+    """A column that is `optional` is left out if it is empty."""
     found = list(items)
     if as_json:
         print_json({"items": found})
     elif found:
-        print_table(headings, map(row, found))
+        rows = list(map(row, found))
+        is_shown = [name not in optional or any(cells[at] for cells in rows) for at, name in enumerate(headings)]
+        print_table(list(compress(headings, is_shown)), (list(compress(cells, is_shown)) for cells in rows))
     else:
         note(if_none)

@@ -17,8 +17,10 @@ from ..engine.errors import StepwellError
 from ..formats.registry import read_pipeline
 from ..settings import Settings
 from ..testing.suites import Suite
+from .bulk import request_bulk
 from .client import Api, route
 from .output import Record, fault_as_json
+from .run_filters import run_query
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -84,12 +86,40 @@ def build_server(api: Api, settings: Settings) -> MCPServer[Any]:
 
     @tool
     def list_runs(
-        pipeline_id: str | None = None, status: str | None = None, limit: int = 20, cursor: str | None = None
+        pipeline_id: str | None = None,
+        status: str | None = None,
+        q: str | None = None,
+        labels: dict[str, str] | None = None,
+        since: str | None = None,
+        until: str | None = None,
+        started_by: str | None = None,
+        event: str | None = None,
+        retried: bool | None = None,
+        limit: int = 20,
+        cursor: str | None = None,
     ) -> Record:
-        """The newest runs. Unless `next` is null there are more: give it as `cursor` to get them."""
-        return api.get(
-            "/runs", templateId=pipeline_id, status=status, limit=min(limit, _MOST_LISTED), cursor=cursor or None
-        )
+        """The newest runs that match. Unless `next` is null there are more: give it as `cursor` to get them.
+
+        `q` is a run's id, or text in its title, labels, input or error. `since` and `until` are a day, a time, or how
+        long ago, as in 12h.
+        """
+        query = run_query(pipeline_id, status, q, labels, since, until, started_by, event, retried)
+        return api.get("/runs", **query, limit=min(limit, _MOST_LISTED), cursor=cursor or None)
+
+    @tool
+    def retry_runs(ids: list[str], published_version: bool = False, dry_run: bool = False) -> Record:
+        """Retries failed or cancelled runs, keeping what they finished. With `published_version`, under that one.
+
+        A run that has been retried is passed over. One that would repeat a step that is not idempotent is refused:
+        only a person can force that.
+        """
+        version = "published" if published_version else None
+        return request_bulk(api, "retry", {"ids": ids, "version": version, "dryRun": dry_run})
+
+    @tool
+    def cancel_runs(ids: list[str], dry_run: bool = False) -> Record:
+        """Cancels runs. One that has ended is passed over."""
+        return request_bulk(api, "cancel", {"ids": ids, "dryRun": dry_run})
 
     @tool
     def get_run(id: str, wait_seconds: float = 0) -> Record:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 
 from sqlalchemy import Connection, Select, delete, exists, or_, select
 
+from . import search
 from .blobs import PIPELINE_FILES
 from .database import advisory_lock, insert
 from .runs import IS_OPEN
@@ -87,6 +88,7 @@ def delete_families(
         decision_codes,
     ):
         connection.execute(delete(table).where(table.c.run_id.in_(ids)))
+    search.forget(connection, workspace, select(runs.c.number).where(in_family))
     connection.execute(delete(blobs).where(blobs.c.workspace_id == workspace, blobs.c.family.in_(gone)))
     keys = select(runs.c.workspace_id, runs.c.template_id, runs.c.dedupe_key, runs.c.id, runs.c.created_at)
     keep = insert(connection, spent_keys).from_select(

@@ -11,13 +11,13 @@ from typing_extensions import TypedDict
 
 from ...control.callers import Permission
 from ...control.pipelines.dry_runs import dry_run
-from ...control.runs import ending, starting, views
+from ...control.runs import ending, finding, starting, views
+from ...control.runs.finding import MOST_RUNS
 from ...control.runs.views import RunSummary, RunTotals, RunView
 from ...control.services import Services
 from ...engine.definition import Key, Spec, Word
 from ...engine.errors import Refused
 from ...engine.jsondata import Json, encode
-from ...engine.scheduler.progress import RunStatus
 from ...engine.secret_names import without_pasted_keys
 from ...store import runs
 from ..answers import answers_of
@@ -33,6 +33,7 @@ from ..routing import (
     page_of,
     workspace_router,
 )
+from ..run_filters import Filters, Text
 
 router = workspace_router("runs")
 
@@ -48,6 +49,17 @@ class RunRequest(Spec):
     dedupe_key: DedupeKey | None = None
     digest: Key | None = Field(default=None, description="An unlisted version to run in place of the published one.")
     env: dict[str, str] | None = Field(default=None, description="With `digest`: the caller's values for `passEnv`.")
+
+
+class ListQuery(Filters):
+    id: list[Text] = Field(default=[], max_length=1000, description="Only these runs, by their whole ids.")
+    limit: Limit = 50
+    cursor: NumberCursor = None
+
+
+class RunCount(TypedDict):
+    count: int
+    more: bool
 
 
 class ArtifactView(TypedDict):
@@ -104,21 +116,20 @@ async def start_run(
 
 
 @router.get("/runs")
-async def list_runs(
-    services: TheServices,
-    caller: Viewer,
-    template_id: Annotated[str | None, Query(alias="templateId")] = None,
-    status: RunStatus | None = None,
-    limit: Limit = 50,
-    cursor: NumberCursor = None,
-) -> Page[RunSummary]:
+async def list_runs(services: TheServices, caller: Viewer, query: Annotated[ListQuery, Query()]) -> Page[RunSummary]:
     """Newest first."""
-    filters = {name: str(value) for name, value in (("template_id", template_id), ("status", status)) if value}
-    rows = await services.database.read(runs.page, caller.workspace, filters, cursor, limit + 1)
+    rows = await finding.find_runs(services, caller.workspace, query.parsed(query.id), query.limit + 1, query.cursor)
     summaries = {
         summary["id"]: summary for summary in await services.database.read(views.run_summaries, services, rows)
     }
-    return page_of(rows, limit, lambda run: summaries[run.id], lambda run: run.number)
+    return page_of(rows, query.limit, lambda run: summaries[run.id], lambda run: run.number)
+
+
+@router.get("/runs/count")
+async def count_runs(services: TheServices, caller: Viewer, query: Annotated[Filters, Query()]) -> RunCount:
+    """How many match, up to as many as one bulk request takes."""
+    found = await finding.find_runs(services, caller.workspace, query.parsed(), MOST_RUNS + 1)
+    return {"count": min(len(found), MOST_RUNS), "more": len(found) > MOST_RUNS}
 
 
 @router.get("/runs/{id}", response_model=RunView)

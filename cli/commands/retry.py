@@ -5,7 +5,9 @@ from typing import Annotated
 import typer
 
 from ...engine.errors import Refused
-from ..calls import AsJson, Detach, RunId, Verbose, connect
+from .. import run_filters as by
+from ..bulk import Yes, act_in_bulk, refuse_mixed
+from ..calls import AnyRun, AsJson, Detach, Verbose, connect
 from ..client import route
 from ..retry_text import show_and_retry
 
@@ -15,7 +17,7 @@ Allow = Annotated[list[str] | None, typer.Option(metavar="STEP", help="As --forc
 
 
 def retry(
-    run_id: RunId,
+    run_id: AnyRun = None,
     version: Annotated[
         str | None, typer.Option(metavar="published", help="Go on under the published version and today's variables.")
     ] = None,
@@ -28,11 +30,21 @@ def retry(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only show what would be kept and what would run.")
     ] = False,
+    template: by.Template = None,
+    status: by.Status = None,
+    search: by.Search = None,
+    label: by.Labels = None,
+    since: by.Since = None,
+    until: by.Until = None,
+    started_by: by.StartedBy = None,
+    event: by.Event = None,
+    retried: by.Retried = None,
+    yes: Yes = False,
     detach: Detach = False,
     verbose: Verbose = False,
     as_json: AsJson = False,
 ) -> None:
-    """Run again what failed, keeping what finished."""
+    """Run again what failed, keeping what finished: one run, or all that match the filters."""
     from ..following import passed_environment
 
     if version and version.lower() != "published":
@@ -44,7 +56,11 @@ def retry(
         "allow": allow or [],
         "budgetUsd": budget,
     }
+    filters = by.run_query(template, status, search, label, since, until, started_by, event, retried)
+    refuse_mixed("retry", run_id, filters)
     with connect("store" if dry_run else "up" if detach else "stack") as api:
+        if run_id is None:
+            act_in_bulk(api, "retry", filters, request, dry_run=dry_run, yes=yes, follow=not detach, as_json=as_json)
         run = api.get(route("runs", run_id))
         env = passed_environment(api, run, published=bool(version) or run["templateVersion"] is not None)
         show_and_retry(

@@ -11,7 +11,9 @@ from typing import Annotated
 import typer
 
 from ...engine.errors import Conflict, NotFound, Refused, suggestion
-from ..calls import AsJson, Most, RunId, connect, listing_group, pairs, print_newest, send
+from .. import run_filters as by
+from ..bulk import Yes, act_in_bulk, refuse_mixed
+from ..calls import AnyRun, AsJson, Most, RunId, connect, listing_group, pairs, print_newest, send
 from ..client import ENDED, Api, route
 from ..gate_text import describe_gate, print_brief
 from ..gates import ask_for_code, decide, describe_answer, signal_command
@@ -20,8 +22,6 @@ from ..output import Record, local_time, note, one_line, print_json, print_value
 from .retry import retry
 
 _PAGE = 200
-AnyRun = Annotated[str | None, typer.Argument(metavar="[RUN]", help="A run's id, or enough of its beginning.")]
-
 _MOST_SHOWN = 10
 
 
@@ -36,15 +36,23 @@ def register(app: typer.Typer) -> None:
 
 
 def list_runs(
-    template: Annotated[str | None, typer.Option(metavar="ID", help="Only this pipeline's runs.")] = None,
-    status: Annotated[str | None, typer.Option(metavar="S", help="Only runs with this status.")] = None,
+    template: by.Template = None,
+    status: by.Status = None,
+    search: by.Search = None,
+    label: by.Labels = None,
+    since: by.Since = None,
+    until: by.Until = None,
+    started_by: by.StartedBy = None,
+    event: by.Event = None,
+    retried: by.Retried = None,
     limit: Most = None,
     as_json: AsJson = False,
 ) -> None:
     """List runs, newest first."""
-    query = {"templateId": template, "status": status and status.lower()}
-    headings = "RUN", "PIPELINE", "STATUS", "CREATED", "TOOK", "ERROR"
-    print_newest("/runs", query, limit, as_json, headings, _row, "No runs.", in_table=20)
+    query = by.run_query(template, status, search, label, since, until, started_by, event, retried)
+    headings = "RUN", "PIPELINE", "STATUS", "CREATED", "TOOK", "TITLE", "RETRIED", "ERROR"
+    if_none = "No runs match." if query else "No runs."
+    print_newest("/runs", query, limit, as_json, headings, _row, if_none, in_table=20, optional=("TITLE", "RETRIED"))
 
 
 def _status(run: Record) -> str:
@@ -52,8 +60,11 @@ def _status(run: Record) -> str:
 
 
 def _row(run: Record) -> tuple[str, ...]:
-    error = one_line(run.get("error") or "", 60)
-    return run["id"], run["templateId"], _status(run), local_time(run["createdAt"]), time_taken(run), error
+    title, error = one_line(run.get("title") or "", 50), one_line(run.get("error") or "", 60)
+    latest = run.get("latestRetry")
+    retried = f"{latest['status']} as {latest['id']:.8}" if latest else ""
+    times = local_time(run["createdAt"]), time_taken(run)
+    return run["id"], run["templateId"], _status(run), *times, title, retried, error
 
 
 def show(
@@ -90,13 +101,18 @@ def show(
 
 
 def _facts(run: Record) -> Record:
+    latest = run.get("latestRetry")
     return {
+        "title": run.get("title"),
+        "labels": ", ".join(f"{key}={value}" for key, value in run.get("labels", {}).items()),
+        "not rendered": run.get("titleError"),
         "status": _status(run),
         "error": run.get("error"),
         "created": local_time(run["createdAt"]),
         "took": time_taken(run),
         "cost": run.get("costUsd") and f"${run['costUsd']:.4f}, {run['tokens']:,} tokens",
         "retry of": run.get("retryOf"),
+        "retried": latest and f"{latest['status']} as {latest['id']}",
         "called by": run.get("parentRunId"),
         "in Temporal": run.get("temporalUrl"),
     }
@@ -174,8 +190,28 @@ def _save_file(api: Api, source: str, path: Path, unmasked: bool) -> None:
         partial.unlink(missing_ok=True)
 
 
-def cancel(run_id: RunId, as_json: AsJson = False) -> None:
-    """Cancel a run. Its `finally` steps still run."""
+def cancel(
+    run_id: AnyRun = None,
+    template: by.Template = None,
+    status: by.Status = None,
+    search: by.Search = None,
+    label: by.Labels = None,
+    since: by.Since = None,
+    until: by.Until = None,
+    started_by: by.StartedBy = None,
+    event: by.Event = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say which runs would be cancelled.")] = False,
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Cancel a run, or all that match the filters. Their `finally` steps still run."""
+    filters = by.run_query(template, status, search, label, since, until, started_by, event)
+    refuse_mixed("cancel", run_id, filters)
+    if run_id is None:
+        with connect() as api:
+            act_in_bulk(api, "cancel", filters, {}, dry_run=dry_run, yes=yes, follow=False, as_json=as_json)
+    if dry_run:
+        raise Refused("--dry-run is for filters. `stepwell runs show RUN` says where one run is.")
     answer = send("POST", "runs", run_id, "cancel", needs_stack="the cancel")
     report(as_json, answer, f"Cancelling run {answer['id']}.")
 

@@ -35,6 +35,7 @@ View = TypeVar("View")
 
 _PARTS_OF_A_REQUEST = ("headers", "query", "queryParams")
 _FREE_TEXT = {"input", "output", "state", "error", "text", "progress", "prompt", "reason", "event", "dedupeKey"}
+_FREE_TEXT |= {"title", "labels", "titleError"}
 _WORD_OR_NUMBER = re.compile(r"[A-Za-z]{1,16}|[\d.]{1,18}")
 _CACHE_BYTES = 64 * MB
 

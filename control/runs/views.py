@@ -16,7 +16,7 @@ from ...engine.scheduler.progress import Node, RunStatus, StepStatus
 from ...engine.state import Writes, add_writes, fold_all
 from ...engine.values import Value, map_of
 from ...settings import Settings
-from ...store import costs, nodes, runs
+from ...store import costs, nodes, run_lists, runs
 from ...store.costs import Spent
 from ...store.tables.runs import PipelineRun
 from ...store.values import check_fit, shown
@@ -28,8 +28,17 @@ from .sent_secrets import masked_view, masker_of_run, with_credentials_masked
 _EPOCH = date(1970, 1, 1)
 
 
+class LatestRetry(TypedDict):
+    id: str
+    status: RunStatus
+
+
 class RunSummary(TypedDict):
     id: str
+    title: str | None
+    labels: dict[str, str]
+    titleError: str | None
+    """Why the title or a label could not be rendered."""
     templateId: str
     templateName: str
     templateVersion: int | None
@@ -40,6 +49,8 @@ class RunSummary(TypedDict):
     error: str | None
     failedStep: str | None
     retryOf: str | None
+    latestRetry: LatestRetry | None
+    """If it has been retried: the latest run of its chain."""
     parentRunId: str | None
     startedBy: str
     createdAt: str
@@ -77,16 +88,29 @@ class RunTotals(TypedDict):
 
 
 def run_summaries(connection: Connection, services: Services, found: Sequence[PipelineRun]) -> list[RunSummary]:
-    spent = costs.of_runs(connection, [run.id for run in found])
-    maskers = {run.id: masker_of_run(connection, services.vault, services.registry, run) for run in found if run.error}
-    summaries = (run_summary(services, run, spent.get(run.id, costs.NOTHING)) for run in found)
-    return [masked_view(maskers[one["id"]], one) if one["error"] else one for one in summaries]
+    spent, retries = costs.of_runs(connection, [run.id for run in found]), run_lists.latest_retries(connection, found)
+    summaries = []
+    for run in found:
+        summary = _summary(services, run, spent.get(run.id, costs.NOTHING), retries.get(run.id))
+        if run.error or run.title or run.labels or run.title_error:
+            summary = masked_view(masker_of_run(connection, services.vault, services.registry, run), summary)
+        summaries.append(summary)
+    return summaries
 
 
-def run_summary(services: Services, run: PipelineRun, spent: Spent) -> RunSummary:
+def run_summary(connection: Connection, services: Services, run: PipelineRun) -> RunSummary:
+    """Not yet masked."""
+    retries = run_lists.latest_retries(connection, [run]) if run.finished_at else {}
+    return _summary(services, run, costs.of_run(connection, run.id), retries.get(run.id))
+
+
+def _summary(services: Services, run: PipelineRun, spent: Spent, retry: tuple[str, str] | None) -> RunSummary:
     ui, namespace = services.temporal_ui_url, services.client.namespace if services.client else "default"
     return {
         "id": run.id,
+        "title": run.title,
+        "labels": run.labels or {},
+        "titleError": run.title_error,
         "templateId": run.template_id,
         "templateName": run.template_name,
         "templateVersion": run.template_version,
@@ -97,6 +121,7 @@ def run_summary(services: Services, run: PipelineRun, spent: Spent) -> RunSummar
         "error": run.error,
         "failedStep": run.failed_step,
         "retryOf": run.retry_of,
+        "latestRetry": {"id": retry[0], "status": RunStatus(retry[1])} if retry else None,
         "parentRunId": run.parent_run_id,
         "startedBy": run.started_by,
         "createdAt": iso(run.created_at),
@@ -121,7 +146,7 @@ def run_view(connection: Connection, services: Services, run: PipelineRun, most_
     check_fit(most_bytes, given, state)
     input = shown(connection, *owner, given)
     view: RunView = {
-        **run_summary(services, run, costs.of_run(connection, run.id)),
+        **run_summary(connection, services, run),
         "input": with_credentials_masked(input) if services.registry.is_from_requests(run.event) else input,
         "variables": shown(connection, *owner, runs.data(connection, run.id, "variables")) or {},
         "state": shown(connection, *owner, state),

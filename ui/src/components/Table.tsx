@@ -9,15 +9,55 @@ export type Column<Row> = {
   unnamed?: boolean;
 };
 
-type TableProps<Row> = { label: string; rows: Row[]; keyOf: (row: Row) => string | number; columns: Column<Row>[] };
+export type Selecting<Row> = { keys: string[]; onChange: (keys: string[]) => void; nameOf: (row: Row) => string };
+
+type TableProps<Row> = {
+  label: string;
+  rows: Row[];
+  keyOf: (row: Row) => string | number;
+  columns: Column<Row>[];
+  selection?: Selecting<Row>;
+};
+
+type CheckProps = { label: string; keys: string[]; selection: Omit<Selecting<never>, "nameOf">; chosen: Set<string> };
+
+/** Selects these rows, or lets them go. */
+function Check({ label, keys, selection, chosen }: CheckProps) {
+  const number = keys.filter((key) => chosen.has(key)).length;
+  const toggle = () => {
+    const own = new Set(keys);
+    const others = selection.keys.filter((key) => !own.has(key));
+    selection.onChange(number === keys.length ? others : [...others, ...keys]);
+  };
+  return (
+    <label>
+      <input
+        type="checkbox"
+        aria-label={label}
+        checked={number === keys.length}
+        ref={(box) => {
+          if (box) box.indeterminate = number > 0 && number < keys.length;
+        }}
+        onChange={toggle}
+      />
+    </label>
+  );
+}
 
 /** A link with the class `row-link` makes its whole row a link. */
-export function Table<Row>({ label, rows, keyOf, columns }: TableProps<Row>) {
+export function Table<Row>({ label, rows, keyOf, columns, selection }: TableProps<Row>) {
+  const chosen = new Set(selection?.keys);
+  const keysOf = (some: Row[]) => some.map((row) => String(keyOf(row)));
   return (
     <div className="card table">
       <table aria-label={label}>
         <thead>
           <tr>
+            {selection && (
+              <th scope="col" className="select">
+                <Check label="Select all that are shown" keys={keysOf(rows)} selection={selection} chosen={chosen} />
+              </th>
+            )}
             {columns.map(({ name, look, unnamed }) => (
               <th key={name} scope="col" className={look}>
                 <span className={unnamed ? "visually-hidden" : undefined}>{name}</span>
@@ -28,6 +68,16 @@ export function Table<Row>({ label, rows, keyOf, columns }: TableProps<Row>) {
         <tbody>
           {rows.map((row) => (
             <tr key={keyOf(row)}>
+              {selection && (
+                <td className="select">
+                  <Check
+                    label={`Select ${selection.nameOf(row)}`}
+                    keys={keysOf([row])}
+                    selection={selection}
+                    chosen={chosen}
+                  />
+                </td>
+              )}
               {columns.map(({ name, look, cell }) => (
                 <td key={name} className={look}>
                   {cell(row)}

@@ -14,8 +14,9 @@ import { Artifacts } from "./Artifacts";
 import { asksAnAgent, Log } from "./Log";
 import { type Place, useRun } from "./live";
 import { RunActions } from "./RunActions";
+import { listAddress } from "./RunFilters";
 import { RunGraph } from "./RunGraph";
-import { startedBy } from "./RunsTable";
+import { LatestRetry, labelsOf, startedBy } from "./RunsTable";
 import "./runs.css";
 import { StepPanel } from "./StepPanel";
 import { Timeline } from "./Timeline";
@@ -36,7 +37,7 @@ export function RunPage({ params }: { params: { id: string } }) {
   const definition = useGet("/runs/{id}/definition", { path: { id: params.id } }).data as Definition | undefined;
   if (!run.data) {
     return (
-      <Page title="Run" back={["Runs", "/runs"]}>
+      <Page title="Run" back={["Runs", listAddress()]}>
         <Loaded query={run}>{() => null}</Loaded>
       </Page>
     );
@@ -44,13 +45,14 @@ export function RunPage({ params }: { params: { id: string } }) {
   const { data } = run;
   return (
     <Page
-      title={data.templateName}
+      title={data.title ?? data.templateName}
       width="full"
-      back={["Runs", "/runs"]}
+      back={["Runs", listAddress()]}
       badge={
         <>
           <Status status={data.status} pill />
           {data.dryRun && <Tag>Dry run</Tag>}
+          <LatestRetry run={data} />
           {data.confinedBy.length > 0 && <Tag tone="wait">Confined</Tag>}
         </>
       }
@@ -70,14 +72,17 @@ const runLink = (id: string | null) =>
   );
 
 function RunFacts({ run }: { run: Run }) {
+  const labels = labelsOf(run);
   return (
     <Facts
       of={{
         Run: <span className="mono">{shortId(run.id)}</span>,
-        Pipeline: run.templateVersion && (
+        Pipeline: run.templateVersion ? (
           <Link href={at`/templates/${run.templateId}`}>
             {run.templateId} v{run.templateVersion}
           </Link>
+        ) : (
+          run.title && run.templateName
         ),
         Started: (
           <>
@@ -90,6 +95,15 @@ function RunFacts({ run }: { run: Run }) {
         "Called by": runLink(run.parentRunId),
         "Retry of": runLink(run.retryOf),
         "Retried as": runLink(run.retriedAs),
+        Labels: labels.length > 0 && (
+          <span className="row wrap">
+            {labels.map((pair) => (
+              <Link key={pair} href={`/runs?${new URLSearchParams({ label: pair })}`}>
+                {pair}
+              </Link>
+            ))}
+          </span>
+        ),
       }}
     />
   );
@@ -132,6 +146,7 @@ function RunBody({ run, definition }: { run: Run; definition?: Definition }) {
           <span className="run-error">{run.error}</span>
         </Notice>
       )}
+      {run.titleError && <Notice>Not rendered: {run.titleError}</Notice>}
       {isOpen(run.status) && <WaitingGates runId={run.id} />}
       <div className="card run">
         <div className="run-main">

@@ -1,0 +1,191 @@
+import { useQuery } from "@tanstack/react-query";
+import { useState } from "react";
+import { Link } from "wouter";
+import { api, type Schemas } from "../../api/client";
+import { useAction } from "../../api/queries";
+import { Button, Field, TextField } from "../../components/controls";
+import { Dialog } from "../../components/Dialog";
+import { Loaded, Notice, Refusal } from "../../components/layout";
+import { capitalised, count, counted, shortId } from "../../format";
+import { at } from "../../shell/address";
+
+export type Verb = "retry" | "cancel";
+export type Selection = Pick<Schemas["BulkRequest"], "ids" | "filter">;
+type Outcome = Schemas["BulkOutcome"];
+type Options = Omit<Schemas["BulkRetryRequest"], keyof Schemas["BulkRequest"]>;
+
+const RUNS_A_REQUEST = 100;
+const NAMED = 5;
+
+function joined(...groups: Schemas["BulkGroup"][]) {
+  const reasons = new Set(groups.map(({ reason }) => reason));
+  return [...reasons].map((reason) => ({
+    reason,
+    ids: groups.flatMap((group) => (group.reason === reason ? group.ids : [])),
+  }));
+}
+
+function Groups({ outcome }: { outcome: Outcome }) {
+  return (
+    <>
+      {outcome.passedOver.map(({ reason, ids }) => (
+        <p key={reason} className="muted">
+          {count(ids.length)} passed over: {reason}
+        </p>
+      ))}
+      {outcome.refused.map(({ reason, ids }) => (
+        <Notice key={reason} tone="bad">
+          {count(ids.length)} refused: {reason}
+          <div className="row wrap">
+            {ids.slice(0, NAMED).map((id) => (
+              <Link key={id} href={at`/runs/${id}`} className="mono">
+                {shortId(id)}
+              </Link>
+            ))}
+            {ids.length > NAMED && `and ${count(ids.length - NAMED)} more`}
+          </div>
+        </Notice>
+      ))}
+    </>
+  );
+}
+
+function RetryOptions({ options, change }: { options: Options; change: (changes: Options) => void }) {
+  const allow = (text: string) => text.split(/[\s,]+/).filter(Boolean);
+  return (
+    <>
+      <Field label="Version">
+        {(control) => (
+          <select {...control} onChange={({ target }) => change({ version: target.value ? "published" : null })}>
+            <option value="">The one that each run had</option>
+            <option value="published">The published one</option>
+          </select>
+        )}
+      </Field>
+      <details className="bulk-options">
+        <summary>More options</summary>
+        <div className="stack">
+          <TextField
+            label="Start from the step"
+            optional
+            onChange={({ target }) => change({ from: target.value.trim() || null })}
+          />
+          <TextField
+            label="Steps that may run again"
+            optional
+            help="Although they are not idempotent and have begun. Put commas between them."
+            onChange={({ target }) => change({ allow: allow(target.value) })}
+          />
+          <TextField
+            label="New budget for each, in dollars"
+            optional
+            type="number"
+            step="any"
+            min="0.0001"
+            onChange={({ target }) => change({ budgetUsd: Number(target.value) || null })}
+          />
+          <label className="row">
+            <input
+              type="checkbox"
+              checked={!!options.force}
+              onChange={({ target }) => change({ force: target.checked })}
+            />
+            Force: repeat any work that is not idempotent
+          </label>
+        </div>
+      </details>
+    </>
+  );
+}
+
+type Props = { verb: Verb; selection: Selection; onClose: (hasActed: boolean) => void };
+
+/** Counts first, and then acts on the runs that it counted, whatever has come to match since. */
+export function BulkDialog({ verb, selection, onClose }: Props) {
+  const [options, setOptions] = useState<Options>({});
+  const [done, setDone] = useState<Outcome>();
+  const ask = (body: Schemas["BulkRequest"], signal?: AbortSignal) =>
+    verb === "retry"
+      ? api.post("/runs/retry", { body: { ...body, ...options }, signal })
+      : api.post("/runs/cancel", { body, signal });
+  const plan = useQuery({
+    queryKey: ["bulk", verb, selection, options],
+    queryFn: async ({ signal }) => {
+      // A count may take long, so none is asked for at each key.
+      if (Object.keys(options).length) await new Promise((resolve) => setTimeout(resolve, 300));
+      return ask({ ...selection, dryRun: true }, signal);
+    },
+    enabled: !done,
+    gcTime: 0,
+    staleTime: Number.POSITIVE_INFINITY,
+  });
+  const action = useAction(
+    async (planned: Outcome) => {
+      let soFar: Outcome = { ...planned, runs: [] };
+      setDone(soFar);
+      for (let first = 0; first < planned.runs.length; first += RUNS_A_REQUEST) {
+        const part = await ask({ ids: planned.runs.slice(first, first + RUNS_A_REQUEST).map(({ id }) => id) });
+        soFar = {
+          dryRun: false,
+          runs: [...soFar.runs, ...part.runs],
+          passedOver: joined(...soFar.passedOver, ...part.passedOver),
+          refused: joined(...soFar.refused, ...part.refused),
+        };
+        setDone(soFar);
+      }
+    },
+    { inPlace: true },
+  );
+  const close = () => onClose(!!done);
+  const number = plan.data?.runs.length ?? 0;
+  return (
+    <Dialog title={`${capitalised(verb)} runs`} onClose={close}>
+      {done ? (
+        <div className="stack">
+          <p role="status">
+            {verb === "retry" ? "Retrying" : "Cancelling"} {counted(done.runs.length, "run")}
+            {action.isPending ? ` of ${count(number)} so far. Keep this page open.` : "."}
+          </p>
+          <Groups outcome={done} />
+          <Refusal error={action.error} />
+          <div className="row end">
+            <Button variant="primary" onClick={close} disabled={action.isPending}>
+              Done
+            </Button>
+          </div>
+        </div>
+      ) : (
+        <div className="stack">
+          {verb === "retry" ? (
+            <RetryOptions options={options} change={(changes) => setOptions({ ...options, ...changes })} />
+          ) : (
+            <p className="muted">
+              Running steps are stopped at once, also those that are not idempotent, whose outcome is then unknown.
+              Their <code>finally</code> steps still run.
+            </p>
+          )}
+          <Loaded query={plan}>
+            {(planned) => (
+              <>
+                <p role="status">
+                  {counted(number, "run")} will be {verb === "retry" ? "retried" : "cancelled"}.
+                </p>
+                <Groups outcome={planned} />
+              </>
+            )}
+          </Loaded>
+          <div className="row end">
+            <Button onClick={close}>Back</Button>
+            <Button
+              variant={verb === "retry" ? "primary" : "danger"}
+              disabled={!number}
+              onClick={() => plan.data && action.mutate(plan.data)}
+            >
+              {capitalised(verb)} {number ? counted(number, "run") : ""}
+            </Button>
+          </div>
+        </div>
+      )}
+    </Dialog>
+  );
+}

@@ -1,0 +1,144 @@
+import { X } from "lucide-react";
+import { type ComponentProps, useEffect, useState } from "react";
+import { useSearchParams } from "wouter";
+import { type Schemas, workspace } from "../../api/client";
+import { Button, Field } from "../../components/controls";
+import { StatusFilter } from "../../components/Status";
+import { TemplateFilter } from "../templates/TemplateFilter";
+
+export type Filters = Schemas["BulkFilters"];
+type Changes = { [Name in keyof Filters]?: string | string[] };
+
+const STATUSES = ["running", "suspended", "queued", "failed", "completed", "cancelled"];
+const FOLDED = ["since", "until", "startedBy", "event", "retried"] as const;
+const SINGLE = ["templateId", "status", "q", ...FOLDED] as const;
+const TYPING_MS = 300;
+const LAST_SEARCH = `stepwell.runs.${workspace}`;
+
+/** The list as it was last filtered in this tab. */
+export const listAddress = () => `/runs${sessionStorage.getItem(LAST_SEARCH) ?? ""}`;
+
+/** The filters in the address, under the API's names. A choice is a step for Back, and so is all that one field gets typed. */
+export function useRunFilters() {
+  const [params, setParams] = useSearchParams();
+  const given = SINGLE.flatMap((name) => (params.get(name)?.trim() ? [[name, params.get(name)]] : []));
+  const label = params.getAll("label").filter(Boolean);
+  const filters: Filters = Object.fromEntries(label.length ? [...given, ["label", label]] : given);
+  if ("retried" in filters) filters.retried = params.get("retried") === "true";
+  const search = params.toString();
+  useEffect(() => sessionStorage.setItem(LAST_SEARCH, search && `?${search}`), [search]);
+  const change = (changes: Changes, typedIn?: string) => {
+    const next = new URLSearchParams(location.search);
+    for (const [name, values] of Object.entries(changes)) {
+      next.delete(name);
+      for (const value of [values].flat()) if (value) next.append(name, value);
+    }
+    setParams(next, { replace: !!typedIn && history.state?.typedIn === typedIn, state: { typedIn } });
+  };
+  return { filters, change, clear: () => setParams({}), isFiltered: Object.keys(filters).length > 0 };
+}
+
+type TypedProps = { value?: string | null; onTyped: (text: string) => void } & Omit<ComponentProps<"input">, "value">;
+
+/** Tells what is typed once the typing pauses. */
+function Typed({ value, onTyped, ...rest }: TypedProps) {
+  const [draft, setDraft] = useState<string>();
+  useEffect(() => {
+    if (draft === undefined) return;
+    const timer = setTimeout(() => {
+      onTyped(draft);
+      setDraft(undefined);
+    }, TYPING_MS);
+    return () => clearTimeout(timer);
+  }, [draft, onTyped]);
+  return (
+    <input
+      autoComplete="off"
+      value={draft ?? value ?? ""}
+      onChange={({ target }) => setDraft(target.value)}
+      {...rest}
+    />
+  );
+}
+
+/** The address has a time with its zone, and the field has the reader's. A day alone is one in UTC. */
+function localTime(text: string | null | undefined, isEnd: boolean) {
+  const time = Date.parse(text ?? "") + (isEnd && text?.length === 10 ? 86_400_000 : 0);
+  if (Number.isNaN(time)) return "";
+  return new Date(time - new Date(time).getTimezoneOffset() * 60_000).toISOString().slice(0, 16);
+}
+
+export function RunFilters({ filters, change, clear, isFiltered }: ReturnType<typeof useRunFilters>) {
+  const [isOpened, open] = useState(false);
+  const usesFolded = FOLDED.some((name) => name in filters);
+  const labels = filters.label ?? [];
+  const typed = (name: "q" | "startedBy" | "event") => ({
+    value: filters[name],
+    onTyped: (text: string) => change({ [name]: text }, name),
+  });
+  const time = (name: "since" | "until") => ({
+    type: "datetime-local",
+    value: localTime(filters[name], name === "until"),
+    onTyped: (text: string) => change({ [name]: Date.parse(text) ? new Date(text).toISOString() : "" }, name),
+  });
+  return (
+    <>
+      <div className="filters run-filters">
+        <Typed
+          type="search"
+          aria-label="Search runs"
+          placeholder="Search ids, titles, labels, inputs and errors"
+          {...typed("q")}
+        />
+        <TemplateFilter value={filters.templateId ?? ""} onChange={(templateId) => change({ templateId })} />
+        {!usesFolded && (
+          <Button variant="quiet" aria-expanded={isOpened} onClick={() => open(!isOpened)}>
+            More filters
+          </Button>
+        )}
+        {isFiltered && (
+          <Button variant="quiet" onClick={clear}>
+            Clear
+          </Button>
+        )}
+      </div>
+      {(isOpened || usesFolded) && (
+        <div className="run-fields" onFocusCapture={() => open(true)}>
+          <Field label="Since">{(control) => <Typed {...control} {...time("since")} />}</Field>
+          <Field label="Until">{(control) => <Typed {...control} {...time("until")} />}</Field>
+          <Field label="Started by">{(control) => <Typed {...control} {...typed("startedBy")} />}</Field>
+          <Field label="Event">
+            {(control) => <Typed placeholder="manual, webhook…" {...control} {...typed("event")} />}
+          </Field>
+          <Field label="Retried">
+            {(control) => (
+              <select
+                {...control}
+                value={String(filters.retried ?? "")}
+                onChange={({ target }) => change({ retried: target.value })}
+              >
+                <option value="">Either</option>
+                <option value="true">Retried</option>
+                <option value="false">Not retried</option>
+              </select>
+            )}
+          </Field>
+        </div>
+      )}
+      <div className="filters">
+        <StatusFilter statuses={STATUSES} value={filters.status ?? ""} onChange={(status) => change({ status })} />
+        {labels.map((pair) => (
+          <Button
+            key={pair}
+            small
+            icon={X}
+            aria-label={`Drop the filter ${pair}`}
+            onClick={() => change({ label: labels.filter((other) => other !== pair) })}
+          >
+            {pair}
+          </Button>
+        ))}
+      </div>
+    </>
+  );
+}
