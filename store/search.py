@@ -8,7 +8,6 @@ bitmaps of its grams, and reads only the pieces that are left, and those that ar
 import struct
 import time
 import zlib
-from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from itertools import compress
 from typing import NamedTuple
@@ -31,8 +30,12 @@ _MOST_GRAMS = 24
 _IDS_A_QUERY = 1000
 _BITS = bytes.maketrans(b"01", b"\0\1")
 
-Candidates = dict[int, list[int]]
-"""By a run's number, the ids of its pieces that may hold the needle."""
+
+class Candidates(NamedTuple):
+    """Pieces that may hold a needle, and the run of each. Flat, since every run may be among them."""
+
+    pieces: list[int]
+    run_numbers: list[int]
 
 
 class Piece(NamedTuple):
@@ -158,21 +161,23 @@ def candidates(connection: Connection, workspace: str, needle: bytes) -> Candida
     # A few first, which for a rare needle leave few blocks to ask for the rest.
     for some in (hashes[::4], [one for at, one in enumerate(hashes) if at % 4]):
         left = _narrowed(connection, left, some) if left and some else left
-    found: Candidates = defaultdict(list)
+    found = Candidates([], [])
     members = select(search_blocks.c.id, search_blocks.c.texts, search_blocks.c.run_numbers)
     for block, texts, numbers in connection.execute(members.where(search_blocks.c.id.in_(left))).all():
         is_set = f"{left[block]:b}"[::-1].encode().translate(_BITS)
-        for text, number in zip(compress(texts, is_set), compress(numbers, is_set), strict=True):
-            found[number].append(text)
+        found.pieces.extend(compress(texts, is_set))
+        found.run_numbers.extend(compress(numbers, is_set))
     is_new = search_texts.c.workspace_id == workspace, search_texts.c.id > max(blocks, default=0)
     newest = select(search_texts.c.id, search_texts.c.run_number).where(*is_new, _holds(connection, needle))
     for text, number in connection.execute(newest).all():
-        found[number].append(text)
-    return dict(found)
+        found.pieces.append(text)
+        found.run_numbers.append(number)
+    return found
 
 
-def holding(connection: Connection, needle: bytes, pieces: Sequence[int]) -> set[int]:
-    """The numbers of the runs of which one of these pieces does hold it."""
+def holding(connection: Connection, needle: bytes, among: Candidates, run_numbers: set[int]) -> set[int]:
+    """Those of these runs that do hold it."""
+    pieces = list(compress(among.pieces, map(run_numbers.__contains__, among.run_numbers)))
     query, found = select(search_texts.c.run_number).where(_holds(connection, needle)), set[int]()
     for at in range(0, len(pieces), _IDS_A_QUERY):
         found.update(connection.scalars(query.where(search_texts.c.id.in_(pieces[at : at + _IDS_A_QUERY]))))

@@ -13,7 +13,7 @@ from ...store.tables.runs import PipelineRun
 from ..services import Services
 from . import indexing
 from .indexing import folded, label_line
-from .sent_secrets import masker_of_run
+from .sent_secrets import maskers_of_runs
 
 MOST_RUNS = 10_000
 """That are counted, or retried or cancelled, at once."""
@@ -48,9 +48,10 @@ async def find_runs(
 class _Search:
     def __init__(self, connection: Connection, services: Services, workspace: str, wanted: RunFilter) -> None:
         self._connection, self._services, self._workspace, self._wanted = connection, services, workspace, wanted
+        self._masker_of = maskers_of_runs(connection, services.vault, services.registry)
         self._text = folded(wanted.text)
         self._by_id = run_lists.numbers_of_prefix(connection, self._text) if _ID.fullmatch(self._text) else set()
-        self._in_text = self._candidates(self._text) if self._text else {}
+        self._in_text = self._candidates(self._text) if self._text else search.Candidates([], [])
 
     def _candidates(self, text: str) -> search.Candidates:
         return search.candidates(self._connection, self._workspace, _needle(text))
@@ -62,17 +63,16 @@ class _Search:
             while some := numbers[at : at + size]:
                 at, size = at + size, min(2 * size, _RUNS_A_READ)
                 if self._text:
-                    pieces = [piece for number in some for piece in self._in_text.get(number, ())]
-                    held = search.holding(self._connection, _needle(self._text), pieces)
+                    held = search.holding(self._connection, _needle(self._text), self._in_text, set(some))
                     some = [number for number in some if number in held or number in self._by_id]
                 yield from filter(self._shows_it, run_lists.by_numbers(self._connection, some))
 
     def _numbers(self, before: int | None, size: int) -> Iterator[Sequence[int]]:
         """Of the runs that have the columns, and may have the rest."""
         wanted = self._wanted
-        each = [set(self._candidates(label_line(key, value))) for key, value in wanted.labels.items()]
+        each = [set(self._candidates(label_line(key, value)).run_numbers) for key, value in wanted.labels.items()]
         if self._text:
-            each.append(self._in_text.keys() | self._by_id)
+            each.append(self._by_id.union(self._in_text.run_numbers))
         if wanted.ids:
             each.append(run_lists.numbers_of_ids(self._connection, wanted.ids))
         possible = set.intersection(*each) if each else None
@@ -92,7 +92,7 @@ class _Search:
         has = run.labels or {}
         if not labels.keys() <= has.keys():
             return False
-        masker = masker_of_run(self._connection, services.vault, services.registry, run)
+        masker = self._masker_of(run)
         if any(masker.text(has[key]) != value for key, value in labels.items()):
             return False
         if not self._text or run.number in self._by_id:

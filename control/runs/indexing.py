@@ -18,7 +18,7 @@ from ...store import runs, search
 from ...store.tables.runs import PipelineRun
 from ...store.values import shown
 from ..services import Services
-from .sent_secrets import masker_of_run, with_credentials_masked
+from .sent_secrets import maskers_of_runs, with_credentials_masked
 
 _RUNS_A_TRANSACTION = 100
 _BYTES_A_TRANSACTION = MB
@@ -50,11 +50,7 @@ def text_of(connection: Connection, services: Services, run: PipelineRun, masker
     """A line for each value. If not `whole`, only the error."""
     lines = [masker.text(run.error or "")]
     if whole:
-        try:
-            input = shown(connection, run.workspace_id, run.family, runs.data(connection, run.id, "input")) or {}
-        except StepError:
-            # Retention is deleting it.
-            input = {}
+        input = shown(connection, run.workspace_id, run.family, runs.data(connection, run.id, "input")) or {}
         if services.registry.is_from_requests(run.event):
             input = with_credentials_masked(input)
         labels = (f"{key}={masker.text(value)}" for key, value in (run.labels or {}).items())
@@ -65,12 +61,12 @@ def text_of(connection: Connection, services: Services, run: PipelineRun, masker
 def _missing(
     connection: Connection, services: Services, workspace: str | None, up_to: int
 ) -> list[tuple[PipelineRun, bytes]]:
-    texts, size = [], 0
+    texts, size, masker_of = [], 0, maskers_of_runs(connection, services.vault, services.registry)
     for run in search.unsearchable(connection, workspace, up_to, _RUNS_A_TRANSACTION):
         try:
-            masker = masker_of_run(connection, services.vault, services.registry, run)
-            text = text_of(connection, services, run, masker, whole=not run.searchable).encode(errors="replace")
+            text = text_of(connection, services, run, masker_of(run), whole=not run.searchable).encode(errors="replace")
         except StepError:
+            # Its input is gone, as while retention deletes it. That must not hold up the runs after it.
             text = b""
         texts.append((run, text))
         if (size := size + len(text)) > _BYTES_A_TRANSACTION:

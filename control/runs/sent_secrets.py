@@ -5,8 +5,9 @@ They are masked on arrival. Views look again, for what was stored before it was 
 
 import re
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from functools import cache, partial
 from typing import TypeVar, cast
 from weakref import ref
 
@@ -122,10 +123,21 @@ def _texts(value: Json) -> list[str]:
 
 def masker_of_run(connection: Connection, vault: Vault, registry: Registry, run: PipelineRun) -> Masker:
     """For what its trigger sent, which its children and retries may show too."""
+    return maskers_of_runs(connection, vault, registry)(run)
+
+
+def maskers_of_runs(connection: Connection, vault: Vault, registry: Registry) -> Callable[[PipelineRun], Masker]:
+    """As `masker_of_run`, for the runs of one answer: it looks at a workspace's secrets once."""
+    return partial(_masker, connection, registry, cache(partial(workspace_secrets, connection, vault)))
+
+
+def _masker(
+    connection: Connection, registry: Registry, secrets_of: Callable[[str], Masker], run: PipelineRun
+) -> Masker:
     first = run if run.id == run.family else runs.by_id(connection, run.family) or run
     if first.event == MANUAL:
         return Masker()
-    known = workspace_secrets(connection, vault, run.workspace_id)
+    known = secrets_of(run.workspace_id)
     with _lock:
         kept = _of_families.get(run.family)
     if not kept or kept[0]() is not known:

@@ -23,7 +23,7 @@ from ...store.values import check_fit, shown
 from ..callers import Caller, Permission
 from ..rights import rights_of
 from ..services import Services
-from .sent_secrets import masked_view, masker_of_run, with_credentials_masked
+from .sent_secrets import masked_view, masker_of_run, maskers_of_runs, with_credentials_masked
 
 _EPOCH = date(1970, 1, 1)
 
@@ -89,11 +89,11 @@ class RunTotals(TypedDict):
 
 def run_summaries(connection: Connection, services: Services, found: Sequence[PipelineRun]) -> list[RunSummary]:
     spent, retries = costs.of_runs(connection, [run.id for run in found]), run_lists.latest_retries(connection, found)
-    summaries = []
+    summaries, masker_of = [], maskers_of_runs(connection, services.vault, services.registry)
     for run in found:
         summary = _summary(services, run, spent.get(run.id, costs.NOTHING), retries.get(run.id))
         if run.error or run.title or run.labels or run.title_error:
-            summary = masked_view(masker_of_run(connection, services.vault, services.registry, run), summary)
+            summary = masked_view(masker_of(run), summary)
         summaries.append(summary)
     return summaries
 

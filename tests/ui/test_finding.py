@@ -31,24 +31,11 @@ def test_filters_survive_back_and_all_that_match_are_retried(stack, visitor, axe
     page.get_by_label("Select all that are shown").check()
     visitor.button("Select all 3 that match").click()
     assert visitor.serious_violations(axe) == []
-    visitor.button("More filters").click()
-    page.screenshot(path="/tmp/find_1.png")  # SHOT
     page.get_by_role("region", name="Selected runs").get_by_role("button", name="Retry").click()
     page.get_by_label("Version").select_option("published")
-    page.get_by_text("More options").click()
-    expect(visitor.button("Retry 3 runs")).to_be_enabled()
-    page.screenshot(path="/tmp/find_2.png")  # SHOT
     visitor.button("Retry 3 runs").click()
     expect(page.get_by_role("dialog")).to_contain_text("Retrying 3 runs.")
     visitor.button("Done").click()
     visitor.button("Clear").click()
     expect(page.get_by_text("Retried: completed")).to_have_count(3, timeout=20_000)
     assert [run["title"] for run in inside.items("/runs", status="failed", retried=False)] == ["Order SO-0"]
-    page.screenshot(path="/tmp/find_3.png")
-    page.set_viewport_size({"width": 390, "height": 800})
-    page.get_by_label("Select all that are shown").check()
-    page.screenshot(path="/tmp/find_4.png")
-    page.set_viewport_size({"width": 1280, "height": 800})
-    visitor.link("Order SO-2").last.click()
-    page.get_by_text("Labels").wait_for()
-    page.screenshot(path="/tmp/find_5.png")  # SHOT

@@ -56,11 +56,9 @@ def test_retries_keep_the_title_until_the_version_changes_and_rows_show_the_late
 def test_what_views_mask_is_neither_shown_nor_found(inside):
     set_secret(inside, "KNOWN", "known-s3cret-9f2")
     labels = {"note": "{{ payload.later }}", "cut": "{{ payload.known[:9] | upper }}", "pin": "{{ query.pin }}"}
-    hook = Triggered(
-        inside, {"type": "webhook"}, title="{{ headers.authorization }} {{ payload.later }}", labels=labels
-    )
+    hook = Triggered(inside, {"type": "webhook"}, title="{{ query.token }} {{ payload.later }}", labels=labels)
     body = {"known": "known-s3cret-9f2", "later": "later-s3cret-4e1", "plain": "harmless"}
-    run = inside.ended({"id": ok(hook.post(body, {"Authorization": "Bearer tok-51ab7c"}, query="?pin=zq19"))["runId"]})
+    run = inside.ended({"id": ok(hook.post(body, query="?pin=zq19&token=tok-51ab7c"))["runId"]})
     assert found(inside, q="later-s3") == found(inside, label="note=later-s3cret-4e1") == [run["id"]]
     set_secret(inside, "LATER", "later-s3cret-4e1")
     for shown in (inside.get(run), *inside.items("/runs")):

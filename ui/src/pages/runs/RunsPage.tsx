@@ -87,14 +87,15 @@ function Found({ runs, filters, hasMore, onLabel, onClear }: FoundProps) {
           <Button small variant="quiet" onClick={() => choose([])}>
             Select none
           </Button>
-<div className="row end grow">
-          <Button icon={Ban} onClick={() => begin("cancel")}>
-            Cancel runs
-          </Button>
-          <Button icon={RotateCcw} variant="primary" onClick={() => begin("retry")}>
-            Retry runs
-          </Button>
-</div></section>
+          <div className="row">
+            <Button icon={Ban} onClick={() => begin("cancel")}>
+              Cancel runs
+            </Button>
+            <Button icon={RotateCcw} variant="primary" onClick={() => begin("retry")}>
+              Retry runs
+            </Button>
+          </div>
+        </section>
       )}
       {asking && (
         <BulkDialog
