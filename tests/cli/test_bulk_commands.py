@@ -1,10 +1,14 @@
+import asyncio
+import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from mcp import Client, StdioServerParameters
 
 from stepwell.cli.run_filters import run_query
 from stepwell.engine.errors import Refused
-from support.steps import fail, script
+from support.stack import STEPWELL
+from support.steps import fail, gate, script
 
 
 def test_a_terminal_is_asked_and_only_the_runs_that_were_counted_are_retried(live, keyboard):
@@ -42,3 +46,22 @@ def test_times_are_local_or_some_time_ago_and_an_empty_filter_is_refused():
     for filters in ({"since": "12"}, {"since": ""}, {"q": ""}, {"labels": [""]}, {"status": ""}):
         with pytest.raises(Refused):
             run_query(**filters)
+
+
+def test_an_assistant_finds_retries_and_cancels(live):
+    stack = live.stack
+    failed, waiting = stack.run(fail("a"), title="Order 7", status="failed"), stack.begin(gate())
+    server = StdioServerParameters(command=str(STEPWELL), args=["mcp"], env=stack.env)
+
+    async def work():
+        async with Client(server) as assistant:
+
+            async def call(tool, **arguments):
+                return json.loads((await assistant.call_tool(tool, arguments)).content[0].text)
+
+            ids = [run["id"] for run in (await call("list_runs", q="ORDER 7", since="1h"))["items"]]
+            return await call("retry_runs", ids=ids), await call("cancel_runs", ids=[waiting["id"]])
+
+    retried, _ = asyncio.run(work())
+    assert [run["retryId"] for run in retried["runs"]] == [stack.get(failed)["latestRetry"]["id"]]
+    stack.ended(waiting, "cancelled")
