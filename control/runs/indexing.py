@@ -7,6 +7,7 @@ is what a viewer is shown, so it holds nothing that was masked.
 import asyncio
 import unicodedata
 from collections.abc import Iterator
+from weakref import WeakValueDictionary
 
 from sqlalchemy import Connection
 
@@ -22,6 +23,7 @@ from .sent_secrets import maskers_of_runs, with_credentials_masked
 
 _RUNS_A_TRANSACTION = 100
 _BYTES_A_TRANSACTION = MB
+_turns: WeakValueDictionary[tuple[Services, str], asyncio.Lock] = WeakValueDictionary()
 
 
 def folded(text: str) -> str:
@@ -81,9 +83,11 @@ async def _add_some(services: Services, workspace: str | None, up_to: int) -> li
 
 
 async def _add_blocks(services: Services, workspace: str) -> None:
-    while pieces := await services.database.read(search.next_block, workspace):
-        rows = await asyncio.to_thread(search.bitmaps_of, pieces)
-        await services.database.write(search.add_block, workspace, pieces, rows)
+    # Or the job and a search would each work out the same block.
+    async with _turns.setdefault((services, workspace), asyncio.Lock()):
+        while pieces := await services.database.read(search.next_block, workspace):
+            rows = await asyncio.to_thread(search.bitmaps_of, pieces)
+            await services.database.write(search.add_block, workspace, pieces, rows)
 
 
 async def catch_up(services: Services, workspace: str) -> None:
