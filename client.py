@@ -9,16 +9,19 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, Unpack, cast
 
+from .cli.bulk import request_bulk
 from .cli.client import ENDED, route
 from .cli.connection import connect
 from .cli.pipeline_files import PipelineFile
 from .cli.publishing import publish_paths
+from .cli.run_filters import RunFilters, run_query
 
 if TYPE_CHECKING:
     from .api.routes.publishing import PublishedView
     from .control.events.alerts import AlertsView
     from .control.gates.detail import GateDetail
     from .control.gates.views import GateView
+    from .control.runs.bulk import BulkOutcome
     from .control.runs.log_views import LogChunk, NodeView
     from .control.runs.pausing import ListedPause, Resumed
     from .control.runs.retry_plans import RetryPlan
@@ -122,9 +125,42 @@ class Client:
         """What happens in a run, from its beginning to its end, also across a restart of the server."""
         return cast(Any, self._api.events(run_id))  # type: ignore[no-any-return]
 
-    def runs(self, template_id: str | None = None, status: str | None = None) -> Iterator["RunSummary"]:
+    def runs(
+        self, template_id: str | None = None, status: str | None = None, **filters: Unpack[RunFilters]
+    ) -> Iterator["RunSummary"]:
         """Newest first."""
-        return cast("Iterator[RunSummary]", self._api.items("/runs", templateId=template_id, status=status))
+        return cast("Iterator[RunSummary]", self._api.items("/runs", **run_query(template_id, status, **filters)))
+
+    def retry_runs(
+        self,
+        template_id: str | None = None,
+        status: str | None = None,
+        *,
+        ids: Sequence[str] | None = None,
+        version: Literal["published"] | None = None,
+        from_step: str | None = None,
+        force: bool = False,
+        allow: Sequence[str] = (),
+        budget_usd: float | None = None,
+        dry_run: bool = False,
+        **filters: Unpack[RunFilters],
+    ) -> "BulkOutcome":
+        """Those that match, or those `ids`. A run's refusal is in the answer, and is not raised."""
+        request = {"filter": run_query(template_id, status, **filters) or None, "ids": ids, "dryRun": dry_run}
+        options = {"version": version, "from": from_step, "force": force, "allow": allow, "budgetUsd": budget_usd}
+        return cast("BulkOutcome", request_bulk(self._api, "retry", request | options))
+
+    def cancel_runs(
+        self,
+        template_id: str | None = None,
+        status: str | None = None,
+        *,
+        ids: Sequence[str] | None = None,
+        dry_run: bool = False,
+        **filters: Unpack[RunFilters],
+    ) -> "BulkOutcome":
+        request = {"filter": run_query(template_id, status, **filters) or None, "ids": ids, "dryRun": dry_run}
+        return cast("BulkOutcome", request_bulk(self._api, "cancel", request))
 
     def gates(self, run_id: str | None = None) -> list["GateView"]:
         """What waits for a person: in the workspace, or in a run and its children."""

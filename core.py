@@ -16,13 +16,14 @@ def _within(package: str, modules: str) -> list[str]:
 
 
 class Core(Feature):
-    tables = _within("store.tables", "access alerts costs pauses people runs pipelines slots triggers variables votes")
+    tables = _within(
+        "store.tables", "access alerts costs pauses people runs pipelines search slots triggers variables votes"
+    )
     bodies = _within("bodies", "basic condition waiting bash.script http.request")
     routes = _within(
         "api.routes",
-        "access costs decisions editing gates health home log pages pauses people publishing retries runs"
-        " sessions templates"
-        " triggers trust variables versions webhooks",
+        "access bulk costs decisions editing gates health home log pages pauses people publishing retries runs"
+        " sessions templates triggers trust variables versions webhooks",
     )
     pages = ("sign-in", "w", "approvals", "runs", "templates", "triggers", "settings")
     commands = _within(
@@ -54,6 +55,7 @@ class Core(Feature):
         from .control.events.pending import PendingFirings
         from .control.jobs import NEVER, Job
         from .control.rendering.steps import TemplateWatch
+        from .control.runs.indexing import keep_up
         from .control.runs.outbox import OutboxDispatcher
         from .control.runs.reconciling import Reconciler
         from .control.shortages import ShortageLog
@@ -77,6 +79,8 @@ class Core(Feature):
         yield Job("lost runs", reconciler.check_some_open, 30)
         # It follows this process's count of starts, so that a burst cannot fill the store before the hour is up.
         yield Job("retention", partial(enforce_retention, services), NEVER, services.retention_due)
+        # It follows commits, and a search does the same work for itself while Temporal is down.
+        yield Job("search index", partial(keep_up, services))
         # The descriptors are this process's own, and with the disk full Temporal may run nothing.
         yield Job("shortage log", ShortageLog(services.settings, services.database).check, 1)
         # The memory is this process's own.

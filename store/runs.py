@@ -96,14 +96,6 @@ def by_dedupe_key(connection: Connection, workspace: str, template_id: str, key:
     return run
 
 
-def page(
-    connection: Connection, workspace: str, filters: dict[str, str], before: int | None, limit: int
-) -> list[PipelineRun]:
-    """Newest first."""
-    query = select(runs).filter_by(workspace_id=workspace, **filters).order_by(runs.c.number.desc()).limit(limit)
-    return all_rows(connection, PipelineRun, query if before is None else query.where(runs.c.number < before))
-
-
 def newest_in_family(connection: Connection, /, family: str, **filters: str) -> PipelineRun | None:
     query = select(runs).filter_by(family=family, **filters).order_by(runs.c.number.desc())
     return first_row(connection, PipelineRun, query.limit(1))

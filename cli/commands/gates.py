@@ -6,11 +6,10 @@ from typing import Annotated
 import typer
 
 from ...engine.errors import Refused
-from ..calls import AsJson, connect
+from ..calls import AnyRun, AsJson, connect
 from ..client import route
 from ..gate_text import fetch_gate, print_brief, print_gate
 from ..output import note, print_json, say
-from .runs import AnyRun
 
 _MOST_IN_FULL = 10
 

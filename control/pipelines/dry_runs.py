@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from ...engine.bodies import Body, for_settings
-from ...engine.definition import Step
+from ...engine.definition import VARS, Step
 from ...engine.errors import Refused, StepError, TemplateError
 from ...engine.inputs import REPO_KEYS, KnownRepo, check_values, repo_input, with_repo_keys
 from ...engine.invocation import preview
@@ -28,6 +28,7 @@ from ...store.tables.runs import PipelineRun
 from ...store.values import RunValues
 from ...store.vault import secret_names
 from ..rendering.steps import in_template_thread
+from ..runs.headings import heading_of
 from ..runs.starting import (
     Given,
     Start,
@@ -270,7 +271,10 @@ def _store(
     columns = {"event": dry.event, "event_depth": 0, "started_by": by, "dry_run": True, "family": family}
     columns |= {"parent_run_id": parent and parent.id, "call_depth": dry.depth, "started_at": now}
     variables = None if dry.variables is None else values.pack_entries(dry.variables)
-    given = Given(values.pack_entries(shown(dry.input)), variables=variables)
+    input = shown(dry.input)
+    names = input | {"input": input, "workspace_id": dry.version.workspace, VARS: dry.variables}
+    heading = heading_of(dry.version.workspace, dry.version.compiled.definition, names)
+    given = Given(values.pack_entries(input), variables=variables, heading=heading)
     run = add_run(connection, services, dry.version, dry.id, given, columns)
     nodes = {node.path: node for node in dry.simulation.nodes.values()}
     entries: list[Entry] = [_as_stored(node, values, dry.children.get(path), now) for path, node in nodes.items()]

@@ -225,7 +225,7 @@ def run_outline(connection: Connection, services: Services, workspace: str, run_
     rows = nodes.one_for_each_step(connection, run.id, (*cause.entry.trail, cause.entry.seq) if cause else ())
     retry = runs.newest_in_family(connection, run.family, retry_of=run.id)
     outline: RunOutline = {
-        **run_summary(connection, services, run, costs.of_run(connection, run.id)),
+        **run_summary(connection, services, run),
         "nodes": _node_views(connection, run.id, rows),
         "cause": _node_views(connection, run.id, [cause])[0] if cause else None,
         "retriedAs": retry.id if retry else None,

@@ -33,6 +33,7 @@ from ..rendering.rounds import rendered
 from ..rights import command, joined, rights_of
 from ..services import Services
 from .fixed_variables import variables_for
+from .headings import Heading, heading_columns, heading_of
 from .superseding import supersede_older
 
 
@@ -81,6 +82,8 @@ class Given:
     input: Value
     queue_key: str | None = None
     variables: Value | None = None
+    heading: Heading | None = None
+    """None in a retry that keeps the old run's."""
 
 
 def new_run_id() -> str:
@@ -203,10 +206,12 @@ def take_input(connection: Connection, services: Services, version: Version, sta
         except TemplateError as error:
             raise Refused(f"concurrencyKey: {error}.") from None
         queue_key = digest_of(encode([version.workspace, definition.id, value]))
+    is_request = services.registry.is_from_requests(start.event)
+    heading = heading_of(version.workspace, definition, names, start.masker, is_request=is_request)
     values = RunValues(services.values, version.workspace, family, start.masker)
     given = Given(values.pack_entries(input), queue_key, None if settings is None else values.pack_entries(settings))
     values.save(connection)
-    return given
+    return replace(given, heading=heading)
 
 
 def variables_now(connection: Connection, version: Version) -> dict[str, Json] | None:
@@ -289,6 +294,7 @@ def add_run(
         "created_at": time.time(),
         "authors": version.authors,
         "url": services.run_url(version.workspace, run_id),
+        **heading_columns(connection, given.heading, columns.get("retry_of")),
     }
     data = {"input": given.input, "variables": given.variables, **(data or {})}
     run = runs.add(connection, {**row, **queues.place_for(connection, {**row, **columns}), **columns}, data)

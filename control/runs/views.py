@@ -108,7 +108,9 @@ def run_summary(connection: Connection, services: Services, run: PipelineRun) ->
     return _summary(connection, services, run, costs.of_run(connection, run.id), retries.get(run.id))
 
 
-def _summary(connection: Connection, services: Services, run: PipelineRun, spent: Spent, retry: tuple[str, str] | None) -> RunSummary:
+def _summary(
+    connection: Connection, services: Services, run: PipelineRun, spent: Spent, retry: tuple[str, str] | None
+) -> RunSummary:
     ui, namespace = services.temporal_ui_url, services.client.namespace if services.client else "default"
     return {
         "id": run.id,

@@ -64,6 +64,16 @@ class PipelineRun(NamedTuple):
     supersedes: str | None
     """Which older runs of its queue it makes stale, as the pipeline's `supersede`."""
     superseded_by: str | None
+    title: str | None
+    labels: dict[str, str] | None
+    title_error: str | None
+    searchable: int
+    """How much of it a search finds. 0: nothing yet. 1: all but an error. 2: its error too."""
+
+
+# As text, since SQLite uses a partial index only for a query that repeats its very words.
+NOT_SEARCHABLE = text("(searchable = 0 OR (searchable = 1 AND error IS NOT NULL))")
+_IS_RETRY = text("retry_of IS NOT NULL")
 
 
 runs = table_of(
@@ -77,6 +87,10 @@ runs = table_of(
     Column("was_paused", Boolean, nullable=False, server_default=false()),
     authors_column(),
     Column("starters", Packed(Authors)),
+    Column("labels", Packed(dict[str, str])),
+    Column("searchable", Integer, nullable=False, server_default=text("0")),
+    Index(None, "workspace_id", "searchable", "number", sqlite_where=NOT_SEARCHABLE, postgresql_where=NOT_SEARCHABLE),
+    Index(None, "directory", "number", sqlite_where=_IS_RETRY, postgresql_where=_IS_RETRY),
     Index(None, "workspace_id", "number"),
     Index(None, "workspace_id", "template_id", "number"),
     Index(None, "workspace_id", "finished_at"),

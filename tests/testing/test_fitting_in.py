@@ -59,7 +59,15 @@ def test_an_assistant_works_under_its_tokens_role_and_cannot_decide(stack):
             }
 
     tools, said = asyncio.run(converse())
-    assert tools == {*calls, "list_pipelines", "get_pipeline", "describe_bodies", "list_runs"}
+    assert tools == {
+        *calls,
+        "list_pipelines",
+        "get_pipeline",
+        "describe_bodies",
+        "list_runs",
+        "retry_runs",
+        "cancel_runs",
+    }
     assert "pipeline.set" in json.loads(said["validate_pipeline"])["faults"][0]["remedy"]
     assert json.loads(said["test_pipeline"])["cases"][0]["problems"] == ["The state's 'x' is 1, not 2."]
     assert (json.loads(said["get_run"])["gates"][0]["stepId"], said["get_log"]) == ("ask", "said\n")

@@ -59,6 +59,39 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("workspace_id", "template_id"),
     )
     op.create_table(
+        "search_bitmaps",
+        sa.Column("block", sa.BigInteger(), nullable=False),
+        sa.Column("row", sa.Integer(), nullable=False),
+        sa.Column("workspace_id", sa.String(), nullable=False),
+        sa.Column("bitmaps", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("block", "row"),
+    )
+    op.create_table(
+        "search_blocks",
+        sa.Column("id", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("workspace_id", sa.String(), nullable=False),
+        sa.Column("first_text", sa.BigInteger(), nullable=False),
+        sa.Column("texts", sa.LargeBinary(), nullable=False),
+        sa.Column("run_numbers", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    with op.batch_alter_table("search_blocks", recreate="never") as batch_op:
+        batch_op.create_index(batch_op.f("ix_search_blocks_workspace_id_id"), ["workspace_id", "id"], unique=False)
+
+    op.create_table(
+        "search_texts",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("workspace_id", sa.String(), nullable=False),
+        sa.Column("run_number", sa.BigInteger(), nullable=False),
+        sa.Column("text", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    with op.batch_alter_table("search_texts", recreate="never") as batch_op:
+        batch_op.create_index(batch_op.f("ix_search_texts_run_number"), ["run_number"], unique=False)
+        batch_op.create_index(batch_op.f("ix_search_texts_workspace_id_id"), ["workspace_id", "id"], unique=False)
+
+    op.create_table(
         "silences",
         sa.Column("workspace_id", sa.String(), nullable=False),
         sa.Column("template_id", sa.String(), nullable=False),
@@ -155,6 +188,24 @@ def upgrade() -> None:
         batch_op.add_column(sa.Column("was_paused", sa.Boolean(), server_default=sa.false(), nullable=False))
         batch_op.add_column(sa.Column("supersedes", sa.String(), nullable=True))
         batch_op.add_column(sa.Column("superseded_by", sa.String(), nullable=True))
+        batch_op.add_column(sa.Column("title", sa.String(), nullable=True))
+        batch_op.add_column(sa.Column("labels", sa.LargeBinary(), nullable=True))
+        batch_op.add_column(sa.Column("title_error", sa.String(), nullable=True))
+        batch_op.add_column(sa.Column("searchable", sa.Integer(), server_default=sa.text("0"), nullable=False))
+        batch_op.create_index(
+            batch_op.f("ix_runs_directory_number"),
+            ["directory", "number"],
+            unique=False,
+            sqlite_where=sa.text("retry_of IS NOT NULL"),
+            postgresql_where=sa.text("retry_of IS NOT NULL"),
+        )
+        batch_op.create_index(
+            batch_op.f("ix_runs_workspace_id_searchable_number"),
+            ["workspace_id", "searchable", "number"],
+            unique=False,
+            sqlite_where=sa.text("(searchable = 0 OR (searchable = 1 AND error IS NOT NULL))"),
+            postgresql_where=sa.text("(searchable = 0 OR (searchable = 1 AND error IS NOT NULL))"),
+        )
 
     with op.batch_alter_table("schedules", recreate="never") as batch_op:
         batch_op.add_column(sa.Column("backlog", sa.Integer(), server_default="0", nullable=False))
