@@ -1,5 +1,6 @@
 """Names every feature, and builds a process's services from them."""
 
+import atexit
 import gc
 from collections.abc import Iterable
 from functools import cache
@@ -34,6 +35,14 @@ FEATURES: list[str] = [
 
 # The later two are low since a run that leaves the worker's cache is old garbage, and 300 MB of that would pile up.
 _COLLECTION_THRESHOLDS = 30_000, 1, 1
+_STARTING_THRESHOLD = 200_000
+
+
+def collect_rarely() -> None:
+    """Call it before the heavy imports. What they make lasts, and looking for garbage in it is a fifth of a start."""
+    gc.set_threshold(_STARTING_THRESHOLD)
+    # Python looks through it all several times more as it exits.
+    atexit.register(gc.freeze)
 
 
 @cache

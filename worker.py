@@ -3,6 +3,11 @@
 Arguments name task queues to serve as well, for steps that have a `queue`. With `--only` it serves those alone.
 """
 
+if __name__ == "__main__":
+    from stepwell.app import collect_rarely
+
+    collect_rarely()
+
 import argparse
 import asyncio
 import json

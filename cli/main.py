@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from ..app import modules
+from ..app import collect_rarely, modules
 from ..engine.errors import Refused, StepwellError
 from .output import FAILED, REFUSED, as_problem, note, print_json
 
@@ -40,6 +40,7 @@ def _version(asked: bool) -> None:
 
 
 def main() -> None:
+    collect_rarely()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")

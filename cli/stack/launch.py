@@ -14,6 +14,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 from ...activities.locks import FileLock
+from ...app import collect_rarely
 from ...control.logs import set_up_logging
 from ...engine.errors import Refused, StepwellError
 from ...settings import Settings
@@ -122,6 +123,7 @@ def await_end(pid: int, locks: HomeLocks) -> None:
 def _main(claim: int) -> None:
     from .ports import LOOPBACK, listen
 
+    collect_rarely()
     os.set_inheritable(claim, False)
     try:
         launch(Settings.from_environment(), listen(LOOPBACK, 0), temporary=True)
