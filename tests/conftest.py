@@ -1,13 +1,22 @@
+import gc
 import signal
 
 import pytest
 
+from stepwell.app import collect_rarely
 from support.stack import Stack
 
 
 def pytest_configure():
     # A shell starts a background job with SIGINT ignored, and the commands that tests interrupt would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    collect_rarely()
+
+
+def pytest_collection_finish():
+    # The modules and the tests last to the end, so no search for garbage need look through them.
+    gc.freeze()
+    gc.set_threshold(10_000)
 
 
 @pytest.fixture(scope="session")

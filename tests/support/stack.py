@@ -20,6 +20,8 @@ from support.waiting import wait_for
 
 STEPWELL = Path(sys.executable).with_name("stepwell")
 TEST_BODIES = ",".join(str(path) for path in sorted(Path(__file__).with_name("bodies").glob("*.py")))
+TLS = httpx2.create_ssl_context()
+"""For all clients, since loading the certificates takes longer than several requests."""
 _names = itertools.count()
 
 
@@ -64,7 +66,7 @@ class Stack:
 
     def client(self, token, workspace="default"):
         base, headers = f"{self.url}/api/workspaces/{workspace}", {"Authorization": f"Bearer {token}"}
-        return httpx2.Client(base_url=base, headers=headers, timeout=170, trust_env=False)
+        return httpx2.Client(base_url=base, headers=headers, timeout=170, trust_env=False, verify=TLS)
 
     @property
     def addresses(self):

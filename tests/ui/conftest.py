@@ -10,6 +10,8 @@ from stepwell.activities.locks import FileLock
 from support.browser import Visitor
 
 UI = Path(__file__).parents[2] / "ui"
+# The first makes no window around a page, and so takes less than half the processor time.
+BROWSERS = ["chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"]
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 expect.set_options(timeout=30_000)
@@ -23,7 +25,7 @@ def lacking(what):
 # Playwright keeps an event loop running in this thread, which other folders' tests must not find there.
 @pytest.fixture(scope="module")
 def browser():
-    names = [os.environ.get("STEPWELL_TEST_BROWSER"), "chromium", "chromium-browser", "google-chrome"]
+    names = [os.environ.get("STEPWELL_TEST_BROWSER"), *BROWSERS]
     program = next((found for name in names if name and (found := shutil.which(name))), None)
     if not program:
         lacking("no browser: install chromium, or name one in STEPWELL_TEST_BROWSER")
