@@ -1,5 +1,8 @@
 """A store with the schema of an earlier release opens whole, and its open runs go on."""
 
+import shutil
+from contextlib import closing
+
 import pytest
 from alembic.command import upgrade
 from sqlalchemy import MetaData, NullPool, create_engine, select, text
@@ -8,7 +11,8 @@ from stepwell.store.database import alembic_config
 from support.agents import space
 from support.repos import new_repo
 from support.servers.model_server import ask
-from support.stack import ok
+from support.servers.postgres import new_database
+from support.stack import Stack, ok
 from support.steps import fail, gate, put, script, step
 from support.workspaces import signed_in_as
 
@@ -63,19 +67,42 @@ def leave_work_of_several(owner):
     return check
 
 
-@pytest.mark.parametrize("revision", RELEASED)
-def test_finished_runs_are_whole_and_waiting_ones_go_on(new_stack, database_url, revision):
-    stack = new_stack(STEPWELL_DATABASE_URL=database_url).up()
+def leave_work(stack):
     finished = stack.run(script("say", "echo kept >&2; echo 1"))
     paid = step("paid", "flow.waitForEvent", {"event": "paid", "match": {"order": 7}}, outputKey="paid", after=[])
     waiting = stack.until(stack.begin(gate(), paid, put("both", "{{ paid.sum }}", after=["ask", "paid"])), "suspended")
     log, check_authors = stack.tree(finished), leave_work_of_several(stack)
     ok(stack.api.put("/repos/mine", json={"localPath": str(new_repo(stack.folder / "mine", {"a": "a"}))}))
     ok(stack.api.put("/agents/old", json={}))
-    stack.stop()
+    return finished, log, waiting, check_authors
 
-    put_back(database_url, revision)
-    with create_engine(database_url, poolclass=NullPool).begin() as store:
+
+@pytest.fixture(scope="module", params=["sqlite", "postgres"])
+def worked(request, tmp_path_factory):
+    """A stack that has stopped, what it left, and a function that puts it back as it was then."""
+    folder, saved = tmp_path_factory.mktemp("upgrade"), tmp_path_factory.mktemp("saved")
+    url = new_database() if request.param == "postgres" else f"sqlite:///{folder}/store.db"
+    with closing(Stack(folder, STEPWELL_DATABASE_URL=url)) as stack:
+        work = leave_work(stack.up())
+        stack.stop()
+    shutil.copytree(folder, saved, symlinks=True, dirs_exist_ok=True)
+
+    def restore():
+        shutil.rmtree(folder)
+        shutil.copytree(saved, folder, symlinks=True)
+        if request.param == "postgres":
+            stack.env["STEPWELL_DATABASE_URL"] = new_database(copy_of=url)
+
+    return stack, work, restore
+
+
+@pytest.mark.parametrize("revision", RELEASED)
+def test_finished_runs_are_whole_and_waiting_ones_go_on(request, worked, revision):
+    stack, (finished, log, waiting, check_authors), restore = worked
+    request.addfinalizer(stack.close)
+    restore()
+    put_back(stack.database_url, revision)
+    with create_engine(stack.database_url, poolclass=NullPool).begin() as store:
         spec = {"spec": b'{"command": ["true"]%b}' % (b', "reportsCost": true' if revision < "0003" else b"")}
         store.execute(text("UPDATE agents SET spec = :spec WHERE id = 'old'"), spec)
     stack.up()

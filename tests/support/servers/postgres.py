@@ -38,16 +38,17 @@ def _server():
         subprocess.run(command, check=True, user=user, cwd=folder, stdout=subprocess.DEVNULL)
 
     run("initdb", "--username=stepwell", "--auth=trust", "--encoding=UTF8", "--no-sync")
-    options = f"-p {port} -k {folder} -c listen_addresses=127.0.0.1 -c max_connections=300"
+    # No test cuts the machine's power, which is all that fsync guards against.
+    options = f"-p {port} -k {folder} -c listen_addresses=127.0.0.1 -c max_connections=300 -c fsync=off"
     run("pg_ctl", "start", "--wait", "-l", folder / "log", "-o", options)
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     atexit.register(run, "pg_ctl", "stop", "-m", "immediate")
     return f"postgresql://stepwell@127.0.0.1:{port}"
 
 
-def new_database():
-    """The URL of an empty database."""
+def new_database(copy_of=None):
+    """The URL of an empty database, or of a copy of the one at that URL, to which nothing may be connected."""
     name = f"test_{next(_numbers)}"
     with psycopg.connect(f"{_server()}/postgres", autocommit=True) as connection:
-        connection.execute(f"CREATE DATABASE {name}")
+        connection.execute(f"CREATE DATABASE {name} TEMPLATE {copy_of.rpartition('/')[2] if copy_of else 'DEFAULT'}")
     return f"{_server()}/{name}"
