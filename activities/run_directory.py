@@ -1,5 +1,6 @@
 """A run's directory, with the pipeline's `files` in it."""
 
+import codecs
 import os
 import shutil
 import stat
@@ -73,7 +74,15 @@ def _replace(directory: Path, before: _Files, files: _Files, read: Callable[[Pip
                 made = os.open(path.name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
                 with os.fdopen(made, "wb") as written:
                     os.fchmod(made, 0o755 if file.executable else 0o644)
-                    written.write(read(file))
+                    written.write(_runnable(name, read(file)))
+
+
+def _runnable(name: str, content: bytes) -> bytes:
+    """Bash and the kernel would take what Windows adds to a script for a part of its commands."""
+    text = content.removeprefix(codecs.BOM_UTF8)
+    if not (name.lower().endswith((".sh", ".bash")) or text.startswith(b"#!")) or b"\0" in text:
+        return content
+    return text.replace(b"\r\n", b"\n") if text.partition(b"\n")[0].endswith(b"\r") else text
 
 
 @contextmanager

@@ -32,7 +32,8 @@ def _lines(steps: list[Record]) -> Iterator[str]:
 def _remark(step: Record) -> str:
     kept = step["keptParts"] and f"keeps {step['keptParts']:,} finished items or rounds"
     again = step["needsForce"] and f"repeats {', '.join(step['needsForce'])}, which is not idempotent"
-    return "; ".join(filter(None, (step["reason"], kept, again)))
+    redone = step["redoneParts"] and f"does {step['redoneParts']:,} of its finished steps, items or rounds again"
+    return "; ".join(filter(None, (step["reason"], kept, redone, again)))
 
 
 def show_and_retry(

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import TypeGuard
 
-from .errors import Fault, Location
+from .errors import Fault, Location, nearest
 from .jsondata import Json, as_text, encode, same
 from .templates.analysis import is_template
 
@@ -161,21 +161,31 @@ def match_faults(match: Json) -> Iterator[Fault]:
         yield from _faults(wanted, (path,))
 
 
-def _faults(wanted: Json, at: Location) -> Iterator[Fault]:
+def _faults(wanted: Json, at: Location, *, is_negated: bool = False) -> Iterator[Fault]:
     for option in _options(wanted):
         if isinstance(option, str) and "*" in option and not is_template(option):
             text = encode(option[:128]).decode()
             remedy = f"For a wildcard write `{{like: {text}}}`, and for this very text `{{is: {text}}}`."
             yield Fault(at, f"In `match`, the * of {text} is a plain character.", remedy, "warning")
         if not _is_operators(option):
+            yield from _misspelt_operators(option, at, is_negated) if isinstance(option, dict) and option else ()
             continue
-        yield from _faults(option.get(NOT, []), at)
+        yield from _faults(option.get(NOT, []), at, is_negated=True)
         for pattern in _options(option.get(LIKE, [])):
             if not isinstance(pattern, str):
                 yield Fault(at, "`like` takes text, or a list of texts.", 'Write it as in `{like: "refs/tags/*"}`.')
             elif "*" not in pattern:
                 message = f"The pattern {pattern[:128]!r} has no *, so only that very text fits it."
                 yield Fault(at, message, "Write * for any text. One that a template gives is no wildcard.", "warning")
+
+
+def _misspelt_operators(value: dict[str, Json], at: Location, is_negated: bool) -> Iterator[Fault]:
+    """Under `not`, such a map would let everything through."""
+    if is_negated or any(nearest(key[:128], _OPERATORS) for key in value):
+        other = next(key for key in value if key not in _OPERATORS)[:128]
+        message = f"In `match`, '{other}' is no operator, so its map is a plain value."
+        remedy = "The operators are `not`, `like` and `is`. To compare with this very map, write `{is: MAP}`."
+        yield Fault(at, message, remedy, "error" if is_negated else "warning")
 
 
 def _ends(wanted: Json) -> tuple[str, str] | None:

@@ -239,5 +239,5 @@ def emit(
     answer = calls.send("POST", "events", body=request, needs_stack="the event")
     report(as_json, answer, f"{event}: already sent with this key" if answer["duplicate"] else f"{event}: sent")
     for firing in answer["firings"]:
-        if firing["outcome"] == "refused" and not as_json:
+        if not as_json:
             note(f"{firing['templateId']}: {_outcome(firing)}")

@@ -68,7 +68,11 @@ def diffs_of(
         elif left < 0:
             diffs.append(f"The diff of {change.name} is left out: those before it come to {_DIFF_CHARS // MB} MB.\n")
         else:
-            diffs.append("".join(f"{line}\n" for line in _lines(change, content, shown)))
+            diff = "".join(f"{line}\n" for line in _lines(change, content, shown))
+            is_taken_on = not diff and change.action == "changed"
+            diffs.append(
+                f"The {change.kind} {change.name} reads the same, and becomes yours.\n" if is_taken_on else diff
+            )
             left -= len(diffs[-1])
     return diffs
 

@@ -19,7 +19,7 @@ from ...store.vault import secret_names
 from ..access import audit
 from ..callers import Caller
 from ..hooks import StoredRecord
-from ..rights import command
+from ..rights import command, is_confined, trusted_tokens
 from ..services import Services
 from ..sources import Prepared, placed
 from .changes import Action, Change, digest_of_plan, stamp_of
@@ -68,7 +68,7 @@ class _Publisher:
     def __init__(self, connection: Connection, services: Services, caller: Caller, batch: Batch) -> None:
         self.connection, self.services, self.caller, self.batch = connection, services, caller, batch
         self.workspace, self.options, self.kinds = caller.workspace, batch.options, record_kinds(services)
-        self.outcome = Outcome()
+        self.outcome, self.trusted = Outcome(), trusted_tokens(connection, caller.workspace)
 
     def publish(self) -> Outcome:
         connection, workspace, source, outcome = self.connection, self.workspace, self.options.source, self.outcome
@@ -146,6 +146,13 @@ class _Publisher:
         saved = publish_source(connection, self.services, self.caller, prepared)
         file = prepared.upload.name
         self.outcome.warnings += (replace(fault, file=file) for fault in (*prepared.read.faults, *saved.notes))
+        if (
+            old
+            and saved.created
+            and is_confined(old.authors, self.trusted) > is_confined(saved.version.authors, self.trusted)
+        ):
+            who = " and ".join(dict.fromkeys(author.name for author in old.authors))
+            self._warn(file, f"'{name}' will no longer run confined, so {who} may no longer change its variables.")
         action: Action = "added" if old is None else "changed" if saved.created else "unchanged"
         return Change(PIPELINE, name, "restored" if was and was.deleted_at else action, file, old, saved)
 

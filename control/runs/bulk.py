@@ -13,7 +13,7 @@ from typing_extensions import TypedDict
 from ...engine.errors import Refused, StepError, TooLarge
 from ...engine.jsondata import Json
 from ...engine.scheduler.progress import OPEN_RUN, RunStatus
-from ...store import run_lists, runs
+from ...store import pipelines, run_lists, runs
 from ...store.tables.runs import PipelineRun
 from ..access.audit import Intent, auditing
 from ..callers import Caller
@@ -129,9 +129,17 @@ async def _selected(services: Services, workspace: str, wanted: RunFilter, actio
     if not wanted.ids:
         wanted = replace(wanted, columns=replace(wanted.columns, one_of=[status.value for status in action.statuses]))
     found = await find_runs(services, workspace, wanted, MOST_RUNS + 1)
+    if not found and (template_id := wanted.columns.template_id):
+        await services.database.read(_require_known, workspace, template_id)
     if len(found) > MOST_RUNS:
         raise TooLarge(f"More than {MOST_RUNS:,} runs match. Narrow the filters, with `since` and `until` for one.")
     return found[::-1] if action.oldest_first else found
+
+
+def _require_known(connection: Connection, workspace: str, template_id: str) -> None:
+    """A misspelt id must not pass for "nothing left to do". A file that was only run has runs and no pipeline."""
+    if not run_lists.numbers(connection, workspace, run_lists.Columns(template_id), None, 1, None):
+        pipelines.find(connection, workspace, template_id, deleted_after=0)
 
 
 async def _act(services: Services, caller: Caller, wanted: RunFilter, action: _Action, dry_run: bool) -> BulkOutcome:

@@ -1,6 +1,6 @@
 """Working out a retry, with the runs that it will call again. It only reads, and may take a while."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Literal
@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 from ...engine.bodies import for_settings
 from ...engine.compiled import Execution
 from ...engine.definition import VARS
-from ...engine.errors import Conflict, Refused, StepError
+from ...engine.errors import Conflict, Refused, StepError, suggestion
 from ...engine.invocation import checked
 from ...engine.jsondata import Json, encode
 from ...engine.limits import LOOP_ITEMS
@@ -42,6 +42,8 @@ class PlannedStep(TypedDict):
     reason: str | None
     keptParts: int
     """Items or rounds."""
+    redoneParts: int
+    """Items, rounds or nested steps that had finished, and run again."""
     needsForce: list[str]
     """Itself or its nested steps."""
 
@@ -110,6 +112,8 @@ class PlannedRetry:
         if terms.is_mended:
             self.record.effects, self.record.log = self.plan.effects, self.plan.moved_log(self._log)
         self._notes = list(self._what_a_plain_retry_misses())
+        if old.superseded_by:
+            self._notes.append(f"Run {old.superseded_by} superseded this one, so a retry may undo what that has done.")
 
     def _plan_all(self, changed_calls: list[str] | None = None) -> None:
         old, terms = self.old, self.terms
@@ -189,6 +193,9 @@ class PlannedRetry:
         for path, call in self.calls.items():
             yield from call._with_calls(f"{prefix} → {path}" if prefix else path)
 
+    def _step_ids(self) -> list[Container[str]]:
+        return [version.compiled.steps for _, one in self._with_calls() for version in (one._was, one.version)]
+
     def _unallowed(self, step_ids: list[str]) -> list[str]:
         def with_those_around(step_id: str) -> set[str]:
             compiled = self.version.compiled if step_id in self.version.compiled.steps else self._was.compiled
@@ -209,11 +216,20 @@ class PlannedRetry:
                     f"{remedy}{'allow' if remedy else 'Allow'} those steps by name (--allow) if they have not."
                 )
             if (repeated := one._unallowed(list(one._repeated))) and not self.terms.force:
-                gone = any(step_id not in one.version.compiled.steps for step_id in repeated)
+                gone = [step_id for step_id in repeated if step_id not in one.version.compiled.steps]
+                renamed = (
+                    f" If {quoted(gone)} only has a new id, give it the old one back to keep its result."
+                    if gone
+                    else ""
+                )
+                unknown = [name for name in self.terms.allow if not any(name in of for of in self._step_ids())]
+                typo = (
+                    f" There is no step '{unknown[0]}'. {suggestion(unknown[0], repeated)}".rstrip() if unknown else ""
+                )
                 return (
-                    f"This retry would repeat work that is not idempotent and has begun{where}: {quoted(repeated)}"
-                    f"{', perhaps under another id' if gone else ''}. Check whether its effect happened. "
-                    "To run it again, allow the step by name (--allow), or all such steps with force (--force)."
+                    f"This retry would repeat work that is not idempotent and has begun{where}: {quoted(repeated)}."
+                    f"{renamed} Check whether its effect happened. To run it again, allow the step by that name "
+                    f"(--allow {repeated[0]}), or all such steps with force (--force).{typo}"
                 )
         return None
 
@@ -249,6 +265,7 @@ class PlannedRetry:
                 "action": "resume" if step_id in self.calls else fate.action,
                 "reason": fate.reason,
                 "keptParts": self.plan.counts.get(step_id, 0),
+                "redoneParts": self.plan.redone[step_id],
                 "needsForce": within.get(step_id, []),
             }
             for step_id, fate in self.plan.fates.items()

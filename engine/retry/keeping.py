@@ -74,6 +74,8 @@ class Keeper:
         """The old paths of what will not run again, with all that is in it; and the step of each."""
         self.renewed: set[str] = set()
         """The new paths of what is done again on purpose, and so must not pass for a duplicate."""
+        self.redone: set[str] = set()
+        """Those of them that had finished, within a top-level step."""
         self.moved: dict[str, str | None] = {}
         """By an item's old path: its new one, or None if its list no longer has it."""
         self.with_new_items: set[str] = set()
@@ -181,7 +183,7 @@ class Keeper:
                 return replace(was, outcome=known, seq=0, spent=False), Fate("keep")
         if not _has_parts(step):
             if outcome and outcome.status is StepStatus.COMPLETED:
-                self.renewed.add(at.new)
+                self._start_over(step, at, was)
             return Progress(effects=was.effects), Fate("run", reason or _how_it_ended(outcome))
         whole = None if has_finished or was.seq == _FROM_LOG else was
         if whole and whole.spent and not (whole.rounds and change):
@@ -217,6 +219,7 @@ class Keeper:
         holds_more = _has_parts(step) or self._new.traits[step.id].waits_for == CHILD_RUN
         if was and status is not StepStatus.SKIPPED and (holds_more or status is StepStatus.COMPLETED):
             self.renewed.add(at.new)
+            self.redone.update([at.new] if status is StepStatus.COMPLETED and at.new != step.id else ())
 
     def _once(self, step: Step, at: _At, was: Progress | None) -> tuple[Progress, Outcome | None]:
         """A step or one round of it: its progress and, if all of it is kept, how it ended."""
@@ -271,7 +274,9 @@ class Keeper:
             rounds.number = number
             if outcome is None:
                 rounds.current, rounds.ended = progress, None
-                self.renewed.update(f"{at.new}#{later}" for later in range(number + 1, last + 1))
+                later = [f"{at.new}#{one}" for one in range(number + 1, last + 1)]
+                self.renewed.update(later)
+                self.redone.update(later[:-1] if before and before.ended is None else later)
                 break
             if step.output_key and outcome.output:
                 add_writes(outcome.writes, {step.output_key: [Write(outcome.output, step.id, step.reducer)]})

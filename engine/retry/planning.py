@@ -1,5 +1,6 @@
 """The progress that a retry starts from, and what it would do a second time."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
@@ -25,6 +26,8 @@ class Plan:
     effects: list[Effect] = field(default_factory=list)
     """All that has begun, where it now stands."""
     moved: dict[str, str | None] = field(default_factory=dict)
+    redone: Counter[str] = field(default_factory=Counter)
+    """How many finished steps, items or rounds run again within each top-level step."""
 
     def moved_log(self, log: Log) -> Log:
         ended = {new: one for path, one in log.ended.items() if (new := _now_at(self.moved, path))}
@@ -64,6 +67,7 @@ def plan_retry(
     progress.inner_epochs = ended.inner_epochs | {path: run_id for path in renewed if path not in new.steps}
     progress.started_at = ended.started_at
     plan = Plan(progress, keeper.fates | closing, keeper.counts, moved=keeper.moved)
+    plan.redone.update(next(filter(new.main.number.__contains__, prefixes(path))) for path in keeper.redone)
     _follow_effects(plan, changes, keeper, effects)
     return plan
 

@@ -97,3 +97,18 @@ def test_a_whole_match_that_is_data_has_no_operators():
 )
 def test_faults(wanted, severities):
     assert [fault.severity for fault in match_faults({"a": wanted})] == severities
+
+
+@pytest.mark.parametrize(
+    ("wanted", "severities"),
+    [
+        ({"not": {"lik": "dev-*"}}, ["error"]),
+        ({"nott": "dev"}, ["warning"]),
+        ({"Like": "v*"}, ["warning"]),
+        ({"like": "v*", "and": 1}, ["warning"]),
+        ({"name": "x"}, []),
+        ({"not": {"is": {"name": "x"}}}, []),
+    ],
+)
+def test_a_misspelt_operator_is_told(wanted, severities):
+    assert [fault.severity for fault in match_faults({"ref": wanted})] == severities

@@ -67,6 +67,7 @@ def test_mending_a_nested_step_keeps_the_steps_before_it_in_every_item(broken):
     again = mend(first, each("e", [1, 2, 3], PAY, put("tell", "new {{ pay }}"), concurrency=1), put("z", 0))
     assert again.paths == ["e[0].tell", "e[1].tell", "e[2].tell", "z"]
     assert again.state["e"] == [{"pay": n, "tell": f"new {n}"} for n in (1, 2, 3)]
+    assert again.plan.redone == {"e": 3 if broken == "z" else 2}
     epoch = again.scheduler.progress.epoch_at
     assert epoch("e", "e[0].tell") != epoch("e", "e[0].pay") == ""
     assert (epoch("e", "e[2].tell") == "") == (broken != "z")

@@ -58,7 +58,7 @@ def test_each_silence_is_announced_once_from_when_success_was_first_expected(ins
     inside.publish(put("a", 1), id="off", expectSuccessEvery="26h", enabled=False)
     for name in ("backup", "held"):
         inside.publish(put("a", 1), id=name, expectSuccessEvery="26h")
-    database.write_now(pauses.add, Pause(inside.workspace, "held", None, "ana", time.time()))
+    database.write_now(pauses.put, Pause(inside.workspace, "held", None, "ana", time.time()))
     wait_for(lambda: metric(inside, "overdue", "held") == 0)
     assert metric(inside, "last_success_timestamp_seconds", "backup") == 0
     let_pass(database, inside, 27)

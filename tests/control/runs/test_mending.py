@@ -50,6 +50,9 @@ def test_a_step_that_began_and_failed_needs_force_or_its_name(stack, ledger):
     refused = stack.retry(first)
     assert (refused.status_code, plan(stack, first)["needsForce"]) == (409, ["pay"])
     assert "'pay'" in refused.text
+    assert "no step 'pya'. Did you mean 'pay'" in stack.retry(first, allow=["pya"]).text
+    misspelt = stack.api.post("/runs/retry", json={"filter": {"templateId": f"{first['templateId']}x"}})
+    assert (misspelt.status_code, "Did you mean" in misspelt.text) == (404, True)
     assert stack.retry(first, allow=["pay"], from_="book").status_code == 409
     stack.ended(ok(stack.retry(first, allow=["pay"])))
     assert ledger.lines == ["book", "pay", "pay"]
@@ -123,7 +126,7 @@ def test_a_file_is_resumed_with_its_mended_script_and_no_link_is_followed(stack,
     file = scripts.with_name("resumed.json")
     file.write_text(json.dumps({"id": "resumed", "files": ["**/*.sh"], "steps": steps}))
     failed = json.loads(stack.cli("run", str(file), "--json", status=1).stdout)
-    (scripts / "two.sh").write_text(". lib/more.sh")
+    (scripts / "two.sh").write_bytes(b"\xef\xbb\xbfset -e\r\n. lib/more.sh\r\n")
     scripts.with_name("lib").mkdir()
     (scripts.with_name("lib") / "more.sh").write_text("cat made.txt")
     done = stack.cli("run", str(file), "--resume", failed["id"], "--json")

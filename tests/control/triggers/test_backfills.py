@@ -143,7 +143,7 @@ def test_what_a_pause_or_a_backfill_piles_up_does_not_fill_the_queue(inside, mon
     def follow_queue(connection):
         assert is_full_with(connection, 2)
         if cause == "paused":
-            pauses.add(connection, Pause(inside.workspace, pipeline.id, None, "ana", time.time()))
+            pauses.put(connection, Pause(inside.workspace, pipeline.id, None, "ana", time.time()))
         assert not is_full_with(connection, 4, **{} if cause == "paused" else {cause: True})
         pauses.remove(connection, inside.workspace, pipeline.id)
         return [is_full_with(connection, n, was_paused=False, is_backfill=False) for n in (5, 6, 3, 4, 5, 0, 2)]

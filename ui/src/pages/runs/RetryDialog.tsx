@@ -111,8 +111,12 @@ export function RetryDialog({ run, from: first = "", onClose }: Props) {
 }
 
 function Steps({ label, steps }: { label: string; steps: Step[] }) {
-  const why = ({ reason, keptParts }: Step) =>
-    [reason && capitalised(reason), keptParts && `Keeps ${keptParts.toLocaleString()} finished items or rounds`]
+  const why = ({ reason, keptParts, redoneParts }: Step) =>
+    [
+      reason && capitalised(reason),
+      keptParts && `Keeps ${keptParts.toLocaleString()} finished items or rounds`,
+      redoneParts && `Does ${redoneParts.toLocaleString()} of its finished steps, items or rounds again`,
+    ]
       .filter(Boolean)
       .join(". ");
   return (

@@ -13,12 +13,13 @@ const STATUSES = ["running", "suspended", "queued", "failed", "completed", "canc
 const FOLDED = ["since", "until", "startedBy", "event", "retried"] as const;
 const SINGLE = ["templateId", "status", "q", ...FOLDED] as const;
 const TYPING_MS = 300;
+const SAME_SEARCH_MS = 2000;
 const LAST_SEARCH = `stepwell.runs.${workspace}`;
 
 /** The list as it was last filtered in this tab. */
 export const listAddress = () => `/runs${sessionStorage.getItem(LAST_SEARCH) ?? ""}`;
 
-/** The filters in the address, under the API's names. A choice is a step for Back, and so is all that one field gets typed. */
+/** The filters in the address, under the API's names. A choice is a step for Back, and so is what is typed in one go. */
 export function useRunFilters() {
   const [params, setParams] = useSearchParams();
   const given = SINGLE.flatMap((name) => (params.get(name)?.trim() ? [[name, params.get(name)]] : []));
@@ -33,7 +34,8 @@ export function useRunFilters() {
       next.delete(name);
       for (const value of [values].flat()) if (value) next.append(name, value);
     }
-    setParams(next, { replace: !!typedIn && history.state?.typedIn === typedIn, state: { typedIn } });
+    const goesOn = !!typedIn && history.state?.typedIn === typedIn && Date.now() - history.state.at < SAME_SEARCH_MS;
+    setParams(next, { replace: goesOn, state: { typedIn, at: Date.now() } });
   };
   return { filters, change, clear: () => setParams({}), isFiltered: Object.keys(filters).length > 0 };
 }
