@@ -97,7 +97,7 @@ def template_fault(location: Location, error: TemplateError) -> tuple[str, str]:
     cause, _, remedy = str(error).partition(". ")
     return (
         f"in {spelt(location)}, {cause.rstrip('.')}.",
-        f"{remedy.rstrip('.')}." if remedy else "Correct the template.",
+        (remedy if remedy.endswith((".", "?")) else f"{remedy}.") if remedy else "Correct the template.",
     )
 
 
