@@ -31,6 +31,8 @@ PENDING_FIRINGS = 10_000
 BACKFILL_SLOTS = 10_000
 """Slots in one backfill, and slots of one pipeline that wait to be backfilled"""
 
+REGEX_SECONDS = 5
+"""Seconds for one use of a regular expression in a template"""
 TEMPLATE_SECONDS = 30
 """Seconds of processor time to render one setting or clause of a step, or to check its `outputSchema`"""
 TEMPLATE_BYTES = 512 * MB

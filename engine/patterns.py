@@ -17,7 +17,12 @@ _BRACKET = re.compile(r"(\\.)|\[", re.S)
 
 def search(pattern: str, text: str) -> bool:
     """Raises TimeoutError past the limit."""
-    return _compiled(pattern)[0].search(text, concurrent=True, timeout=TEMPLATE_SECONDS) is not None
+    return compiled(pattern).search(text, concurrent=True, timeout=TEMPLATE_SECONDS) is not None
+
+
+def compiled(pattern: str) -> Any:
+    """Give each use a `timeout`. Raises `re.error`."""
+    return _compiled(pattern)[0]
 
 
 @cached(LRUCache(2 * PATTERN_PARTS, getsizeof=lambda entry: entry[1] + 20), lock=threading.Lock())

@@ -14,6 +14,7 @@ from ..errors import Location, TemplateError, suggestion
 from ..jsondata import Json
 from ..limits import TEMPLATE_TOKENS
 from ..variables import ANY_VARIABLE
+from .advice import advice_for, advice_on_syntax
 from .sandbox import SANDBOX, adjusted
 from .time_filters import TIME_FILTERS, check_arguments
 
@@ -181,6 +182,7 @@ def needs_of(source: str) -> Needs:
     assigned: set[str] = set()
     guarded: set[str] = set()
     secrets: set[str] = set()
+    called: list[nodes.Node] = []
     light = len(source) <= _LIGHT_CHARS
     tree = parse_template(source)
     pending = [(node, 1) for node in tree.iter_child_nodes()]
@@ -193,6 +195,8 @@ def needs_of(source: str) -> Needs:
         if isinstance(node, nodes.Name):
             (loaded if node.ctx == "load" else assigned).add(node.name)
             reads += 1
+        elif isinstance(node, nodes.Call):
+            called.append(node.node)
         elif isinstance(node, nodes.Macro):
             assigned.add(node.name)
         elif isinstance(node, nodes.Filter | nodes.Test):
@@ -205,6 +209,8 @@ def needs_of(source: str) -> Needs:
             _check_constant(node.value)
         elif secret := _secret_name(node):
             secrets.add(secret)
+    for function in called:
+        _check_function(function, assigned)
     if deepest > _SURELY_COMPILES:
         light = False
         try:
@@ -286,9 +292,7 @@ def _does_not_parse(error: TemplateSyntaxError) -> TemplateError:
     )
     if "comment" in cause:
         return TemplateError("the template does not parse: {# opens a comment. A literal {# is written {{ '{#' }}.")
-    if cause.startswith(("unexpected char '&'", "unexpected char '!'", "unexpected char '?'")):
-        return TemplateError(f"the template does not parse: {cause}. Write and, or, not and `a if test else b`.")
-    return TemplateError(f"the template does not parse: {cause}. {LITERAL_BRACES}")
+    return TemplateError(f"the template does not parse: {cause}. {advice_on_syntax(cause) or LITERAL_BRACES}")
 
 
 def _check_constant(value: object) -> None:
@@ -304,10 +308,26 @@ def _check_constant(value: object) -> None:
 def _check_known(node: nodes.Filter | nodes.Test) -> None:
     kind, known = ("filter", SANDBOX.filters) if isinstance(node, nodes.Filter) else ("test", SANDBOX.tests)
     if node.name not in known:
-        remedy = suggestion(node.name, [*SANDBOX.filters, *SANDBOX.tests])
+        remedy = _remedy(node.name)
         raise TemplateError(f"there is no {kind} '{node.name}'. {remedy}".rstrip())
     if isinstance(node, nodes.Filter) and node.name in TIME_FILTERS:
         check_arguments(node)
+
+
+def _check_function(called: nodes.Node, own: set[str]) -> None:
+    """No value can be called, so only jinja2's and the template's own names can."""
+    if isinstance(called, nodes.Name) and called.name not in own | _BUILT_IN_NAMES:
+        raise TemplateError(f"there is no function '{called.name}'. {_remedy(called.name)}".rstrip())
+    if isinstance(called, nodes.Getattr) and called.attr in ("now", "today", "utcnow"):
+        raise TemplateError(f"there is no function '{called.attr}'. {advice_for(called.attr)}")
+
+
+def _remedy(name: str) -> str:
+    if name in SANDBOX.filters:
+        return f"Write `value | {name}`."
+    if name in SANDBOX.tests and not advice_for(name):
+        return f"Write `value is {name}`."
+    return advice_for(name) or suggestion(name, [*SANDBOX.filters, *SANDBOX.tests])
 
 
 def _is_light(node: nodes.Node) -> bool:

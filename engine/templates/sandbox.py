@@ -15,8 +15,10 @@ from jinja2.visitor import NodeTransformer
 from ..errors import TemplateError
 from ..jsondata import as_text, check_size, encode, type_name
 from . import filters
+from .data_filters import DATA_FILTERS
 from .filters import plain, text_of
 from .memory import HELD, ITEM_BYTES, built, need
+from .text_filters import TEXT_FILTERS, TEXT_TESTS
 from .time_filters import TIME_FILTERS
 
 _LARGEST_POWER_BITS = 10_000
@@ -207,7 +209,8 @@ def _literal(value: Any) -> Any:
 
 SANDBOX = _Sandbox(undefined=_Missing, finalize=_written, keep_trailing_newline=True, optimized=False, cache_size=0)
 SANDBOX.globals = {name: SANDBOX.globals[name] for name in ("range", "dict", "namespace")}
-SANDBOX.filters |= TIME_FILTERS
+SANDBOX.filters |= TIME_FILTERS | TEXT_FILTERS | DATA_FILTERS
+SANDBOX.tests |= TEXT_TESTS
 filters.install(SANDBOX)
 SANDBOX.filters[_LITERAL] = _literal
 SANDBOX.filters[_SLICE] = lambda value, *ends: built([value[slice(*ends)]], deep=False)

@@ -186,4 +186,6 @@ def test_the_manuals_table_is_true():
     rows = re.findall(r"^\| `(\{.*)` \| `(.*)` \|$", page, re.MULTILINE)
     assert rows
     for template, expected in rows:
-        assert render(template.replace("\\|", "|"), tags=["a", "b"], pr={"items": 2}) == json.loads(expected)
+        assert render(
+            template.replace("\\|", "|"), tags=["a", "b"], pr={"items": 2}, title="Fix PROJ-12"
+        ) == json.loads(expected)
