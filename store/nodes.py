@@ -97,9 +97,9 @@ def places(connection: Connection, run_id: str, seqs: Collection[int]) -> dict[i
     return found
 
 
-def steps_that_ran(connection: Connection, run_id: str, among: Collection[str]) -> set[str]:
-    query = select(nodes.c.step_id).distinct().filter_by(run_id=run_id).where(nodes.c.step_id.in_(among))
-    return set(connection.scalars(query.where(nodes.c.status != StepStatus.SKIPPED.value)))
+def of_steps(connection: Connection, run_id: str, step_ids: Collection[str]) -> list[Node]:
+    query = select(nodes.c.entry).filter_by(run_id=run_id).where(nodes.c.step_id.in_(step_ids))
+    return list(connection.scalars(query))
 
 
 def by_path(connection: Connection, run_id: str, like: Node) -> Node | None:

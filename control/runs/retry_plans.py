@@ -19,7 +19,7 @@ from ...engine.results import CHILD_RUN
 from ...engine.retry.changes import Changes
 from ...engine.retry.planning import Plan, plan_retry, quoted
 from ...engine.retry.record import Effect, Log, RetryRecord, Terms
-from ...engine.scheduler.progress import RunStatus, idempotency_key
+from ...engine.scheduler.progress import RunStatus, StepStatus, idempotency_key
 from ...engine.templates.renderer import TemplateRenderer
 from ...engine.values import Value
 from ...store import blobs, nodes, runs
@@ -124,7 +124,9 @@ class PlannedRetry:
         ended = progress_at_end(self._connection, self._services.cache, old)
         self._changes = Changes(was, compiled, inputs, variables, self._read_file)
         self._changes.settle(ended, changed_calls or ())
-        effects = [one for one in self._chain.effects() if not (terms.is_automatic and one.has_failed)]
+        risky = (name for name, traits in compiled.traits.items() if not traits.idempotent)
+        newly_risky = [name for name in risky if name in was.traits and was.traits[name].idempotent]
+        effects = [one for one in self._chain.effects(newly_risky) if not (terms.is_automatic and one.has_failed)]
         self.plan: Plan = plan_retry(
             self._changes,
             ended,
@@ -171,7 +173,8 @@ class PlannedRetry:
 
         if not (risky := [name for name in compiled.steps if compiled.is_in_finally(name) and may_undo(name)]):
             return []
-        ran = nodes.steps_that_ran(self._connection, self.old.id, risky)
+        logged = nodes.of_steps(self._connection, self.old.id, risky)
+        ran = {node.step for node in logged if node.status is not StepStatus.SKIPPED}
         return [step_id for step_id in risky if step_id in ran]
 
     def _what_a_plain_retry_misses(self) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """What a run and the runs before it have done, from the store: their progress, their logs and their effects."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from msgspec.structs import replace
 from sqlalchemy import Connection
@@ -40,10 +40,11 @@ class Chain:
             log.add(compiled, nodes.in_range(self._connection, run.id, range(2**31)))
         return log
 
-    def effects(self) -> list[Effect]:
+    def effects(self, also_of: Collection[str] = ()) -> list[Effect]:
+        """`also_of` has steps that passed for idempotent when they ran, and so made no claims."""
         before = self._before.effects or []
         found = {(one.path, one.is_gone): one for one in before}
-        for effect in (effect for run in self._runs for effect in self._of_run(run)):
+        for effect in (effect for run in self._runs for effect in self._of_run(run, also_of)):
             earlier = found.get((effect.path, False))
             found[effect.path, False] = replace(
                 effect, has_failed=effect.has_failed and (not earlier or earlier.has_failed)
@@ -54,7 +55,7 @@ class Chain:
         risky = claims.calls_with_effects(self._connection, self._runs[0].family)
         return [replace(one, is_harmless=one.call_key not in risky) if one.call_key else one for one in found.values()]
 
-    def _of_run(self, run: PipelineRun) -> Iterator[Effect]:
+    def _of_run(self, run: PipelineRun, also_of: Collection[str]) -> Iterator[Effect]:
         connection = self._connection
         steps = self._cache.read(connection, run.workspace_id, run.digest).steps
         begun = claims.begun(connection, run.id)
@@ -62,5 +63,8 @@ class Chain:
         for seq, has_failed in begun.items():
             step_id, path = places.get(seq, ("", ""))
             yield Effect(path, step_id, steps[step_id].body_key if step_id else None, has_failed)
+        for node in nodes.of_steps(connection, run.id, also_of) if also_of else ():
+            if node.attempts and not node.kept:
+                yield Effect(node.path, node.step, steps[node.step].body_key)
         for step_id, path, call_key in waits.calls_of(connection, run.id):
             yield Effect(path, step_id, steps[step_id].body_key, call_key=call_key)

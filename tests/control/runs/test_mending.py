@@ -58,6 +58,13 @@ def test_a_step_that_began_and_failed_needs_force_or_its_name(stack, ledger):
     assert ledger.lines == ["book", "pay", "pay"]
 
 
+def test_a_step_that_is_marked_as_not_idempotent_only_after_it_ran_needs_force_too(stack):
+    run = stack.run(script("pay", "true"), fail("z"), status="failed")
+    for text, wanted in (("true", []), ("echo other", ["pay"])):
+        stack.publish(script("pay", text, idempotent=False), put("z", 1), id=run["templateId"])
+        assert plan(stack, run, **MENDED)["needsForce"] == wanted
+
+
 def test_a_step_that_failed_before_any_effect_needs_no_force(stack):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
