@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -61,8 +62,16 @@ def faults_of(file: SourceFile, registry: "Registry") -> list[Fault]:
             return []
         read = read_pipeline(file.source, registry, file=str(file.path))
         faults += read.faults
-        if read.definition is None or read.definition.files:
-            _ = file.attachments
+        attached = file.attachments
+        if read.definition and attached:
+            from ..bodies.python.checking import faults_of_files
+            from ..formats.documents import load_document
+
+            line_of = load_document(file.source).line_of
+            found = faults_of_files(
+                read.definition, lambda name: read_file(attached[name], REQUEST_BYTES) if name in attached else None
+            )
+            faults += (replace(one, file=str(file.path), line=line_of(one.location)) for one in found)
     except Refused as error:
         faults += file.faults_in(error)
     return faults

@@ -14,6 +14,7 @@ from sqlalchemy import Connection
 from ..engine.compiled import SCHEMA_VERSION, LockedVersion, PipelineFile, lock
 from ..engine.definition import Identifier
 from ..engine.errors import Fault, InvalidPipeline, Refused
+from ..engine.script_files import script_files
 from ..formats.documents import load_document
 from ..formats.format import NATIVE, ReadPipeline, agents_in
 from ..formats.registry import Registry, read_pipeline
@@ -46,6 +47,10 @@ class Upload:
     name: str | None = None
     files: Mapping[str, Attachment | PipelineFile] = field(default_factory=dict)
     """One that comes without its content is stored already, or will be by the time this is."""
+    pending: Mapping[str, bytes] = field(default_factory=dict, repr=False)
+    """The content of those that will be, by their keys."""
+    fresh_pins: bool = False
+    """Whether scripts' dependencies are resolved anew, also where an earlier version has pins for them."""
 
 
 @dataclass(frozen=True)
@@ -105,10 +110,11 @@ def store_content(
         webhook_keys = (trigger.secret_names.get("secret") for trigger in definition.triggers or ())
         secrets.update(locked.secrets, filter(None, webhook_keys))
         agents.update(name for _, step in definition.walk() for name in agents_in(step.settings))
-        if definition.files and not files:
+        has_files = definition.files or script_files(locked.definition)
+        if has_files and not files:
             faults = [*faults, *placed([_NO_FILES], read, upload)]
         else:
-            used = files if definition.files else prepared.files
+            used = files if has_files else prepared.files
             digest = versions.put(connection, caller.workspace, msgspec.structs.replace(locked, files=used))
             note_senders(connection, caller.workspace, digest, authors)
     derived = Derived(SCHEMA_VERSION, sorted(secrets), sorted(agents), files, faults, prepared.commit)
@@ -150,6 +156,14 @@ def placed(faults: list[Fault], read: ReadPipeline, upload: Upload) -> list[Faul
     """Faults that were found after reading, with their file and, in a native one, their line."""
     line_of = load_document(upload.source).line_of if read.format == NATIVE else lambda _: None
     return [replace(fault, file=upload.name, line=line_of(fault.location)) for fault in faults]
+
+
+def with_faults(prepared: Prepared, faults: list[Fault]) -> Prepared:
+    """For a hook that has found more. With an error, nothing of it can run."""
+    read = replace(prepared.read, faults=[*prepared.read.faults, *placed(faults, prepared.read, prepared.upload)])
+    if any(fault.severity == "error" for fault in faults):
+        return replace(prepared, read=replace(read, definition=None), locked=None)
+    return replace(prepared, read=read)
 
 
 def _checked_files(upload: Upload) -> dict[str, PipelineFile]:

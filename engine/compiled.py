@@ -127,6 +127,8 @@ class StepTraits(Data):
     """The workspace's variables that its settings and clauses name, or ANY_VARIABLE."""
     takes_env: bool = False
     """Whether the pipeline has an `env`, and this step gets it."""
+    pins: str | None = None
+    """For a Python script with dependencies, its key in the version's `pins`."""
 
     @property
     def may_have_effects(self) -> bool:
@@ -155,6 +157,12 @@ class LockedVersion(Data):
     """Whether `run` has `startedAt`."""
     gives_unfinished_loops: bool = False
     """Whether `finally` sees the finished items of a loop that failed or was cancelled."""
+    pins: dict[str, str] = {}
+    """Requirements files with exact versions and hashes, each by a digest of what was asked for."""
+
+    def pins_of(self, step_id: str) -> str:
+        traits = self.traits.get(step_id)
+        return self.pins[traits.pins] if traits and traits.pins else ""
 
     @property
     def required_variables(self) -> list[str]:

@@ -8,8 +8,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..engine.errors import Fault, InvalidPipeline, Refused, TooLarge
+from ..engine.errors import Fault, InvalidPipeline, Location, Refused, TooLarge
 from ..engine.limits import MB, PIPELINE_BYTES, REQUEST_BYTES
+from ..engine.script_files import script_files
 from . import CASES_SUFFIXES, SUFFIXES
 from .file_trees import Disk, FileTree
 
@@ -102,24 +103,36 @@ class SourceFile:
 
     @cached_property
     def attachments(self) -> dict[str, Path]:
-        """The files that `files` names, by their path in the run's directory."""
-        patterns = self.field("files") if self.kind == PIPELINE else None
+        """The files that `files` and its scripts name, by their path in the run's directory."""
+        if self.kind != PIPELINE:
+            return {}
+        listed = self.field("files")
+        patterns: list[tuple[Location, Any]] = [
+            (("files",), one) for one in (listed if isinstance(listed, list) else ())
+        ]
+        patterns += script_files(self._data).items()
         found: dict[str, Path] = {}
         faults = []
-        for pattern in patterns if isinstance(patterns, list) else ():
+        for at, pattern in patterns:
             try:
                 matched = self.tree.matches(self.folder, pattern, self.boundary) if isinstance(pattern, str) else {}
                 for name, path in matched.items():
                     if self._differ(found.setdefault(name, path), path):
                         raise Refused(f"gives the run a second {name}: {path}, besides {found[name]}. Rename one.")
             except Refused as error:
-                faults.append(Fault(("files",), f"`files`: '{pattern[:200]}' {error}", file=str(self.path)))
+                faults.append(self._fault_of(at, f"'{pattern[:200]}' {error}"))
         if sum(map(self.tree.size, found.values())) > REQUEST_BYTES:
             message = f"`files` come to more than the limit of {REQUEST_BYTES // MB} MB."
             faults.append(Fault(("files",), message, "Let a step fetch the large ones.", file=str(self.path)))
         if faults:
             raise InvalidPipeline(faults)
         return found
+
+    def _fault_of(self, at: Location, cause: str) -> Fault:
+        from .documents import load_document
+
+        line = load_document(self.source).line_of(at) if len(at) > 1 else None
+        return Fault(at, f"`{at[-1]}`: {cause}", file=str(self.path), line=line)
 
     def _differ(self, one: Path, other: Path) -> bool:
         return one is not other and self.tree.real(one) != self.tree.real(other)

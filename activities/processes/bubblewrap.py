@@ -81,7 +81,7 @@ class Confined:
             theirs.enter_context(control)
             self._complaints = _in_memory(b"", ours)
             # bubblewrap keeps its own three open to the end, and what it prints is not the program's.
-            ends = [_stream(number, stream, theirs, ours) for number, stream in enumerate(streams)]
+            ends = [open_stream(number, stream, theirs, ours) for number, stream in enumerate(streams)]
             self.pipes = [pipe for _, pipe in ends]
             given = [descriptor for descriptor, _ in ends]
             request = {
@@ -204,7 +204,7 @@ def _in_memory(data: bytes, closing: ExitStack) -> int:
     return descriptor
 
 
-def _stream(number: int, stream: int, theirs: ExitStack, ours: ExitStack) -> tuple[int, IO[bytes] | None]:
+def open_stream(number: int, stream: int, theirs: ExitStack, ours: ExitStack) -> tuple[int, IO[bytes] | None]:
     """The program's descriptor, and our end if it is a pipe."""
     if stream != subprocess.PIPE:
         theirs.callback(os.close, own := os.open(os.devnull, os.O_RDWR) if stream < 0 else os.dup(stream))

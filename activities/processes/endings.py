@@ -2,10 +2,10 @@
 
 import asyncio
 import os
-import subprocess
 import threading
 from concurrent.futures import Future
 from functools import cached_property
+from typing import Protocol
 
 from .sessions import running_groups
 
@@ -40,10 +40,23 @@ async def groups_of(session: int) -> set[int]:
     return await _LOOKS.groups_of(session)
 
 
+class Child(Protocol):
+    """As much of `Popen` as it takes to follow a process."""
+
+    pid: int
+
+    @property
+    def returncode(self) -> int | None: ...
+
+    def poll(self) -> int | None: ...
+
+    def wait(self) -> int: ...
+
+
 class Exit:
     """The end of a child. Until somebody waits, a dead one keeps its id, so no other session can get it."""
 
-    def __init__(self, child: subprocess.Popen[bytes]) -> None:
+    def __init__(self, child: Child) -> None:
         self._child = child
 
     async def code(self) -> int:

@@ -14,7 +14,7 @@ from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, Literal, NamedTuple, TypeAlias
+from typing import IO, Any, Literal, NamedTuple, Protocol, TypeAlias
 
 from ...control.outages import Say, retry_call_while_down
 from ...control.shortages import cause_of_no_start
@@ -22,7 +22,7 @@ from ...engine.errors import StepError
 from ...engine.limits import MB
 from ..cancellation import to_the_end
 from .bubblewrap import Confined, Sandbox
-from .endings import Exit, groups_of
+from .endings import Child, Exit, groups_of
 from .sessions import signal_groups, signal_session
 from .watchdog import WATCHDOG
 
@@ -48,6 +48,14 @@ class StepLock(NamedTuple):
     descriptor: int
 
 
+class _Forked(Child, Protocol):
+    pipes: list[IO[bytes] | None]
+
+
+Fork: TypeAlias = Callable[[Mapping[bytes, bytes], Path | str, Sequence[int], Sequence[int]], _Forked]
+"""Makes the process, in a session of its own, from a warm one. Gets its variables, folder, streams and lock."""
+
+
 class Process:
     """A program and all that it starts. It belongs to no event loop, and whoever makes one calls `stop` or `kill`.
 
@@ -67,18 +75,23 @@ class Process:
         pass_fds: Sequence[int] = (),
         lock: StepLock | None = None,
         sandbox: Sandbox | None = None,
+        fork: Fork | None = None,
     ) -> None:
         inherited = {name: os.environ[name] for name in os.environ if name in _INHERITED or name.startswith("LC_")}
         variables = {"PATH": os.defpath, **inherited, **env}
         held = [lock.descriptor] if lock else []
         self._program, self._cwd = argv[0], cwd
         self._confined: Confined | None = None
+        self._child: Child
         with self._starting():
             WATCHDOG.start()
             environment = {name.encode(): value.encode(errors="surrogateescape") for name, value in variables.items()}
             if sandbox:
                 self._confined = Confined(sandbox, argv, environment, cwd, (stdin, stdout, stderr), pass_fds, held)
                 self._child, pipes = self._confined.child, self._confined.pipes
+            elif fork:
+                self._child = forked = fork(environment, cwd, (stdin, stdout, stderr), held)
+                pipes = forked.pipes
             else:
                 # Popen uses vfork, where the event loop's own spawning would copy a large worker's page tables.
                 self._child = child = subprocess.Popen(
@@ -219,9 +232,10 @@ async def run_process(
     env: Mapping[str, str],
     cwd: Path | str,
     on_output: OnOutput,
-    stdin: bytes = b"",
+    stdin: bytes | socket.socket = b"",
     lock: StepLock | None = None,
     sandbox: Sandbox | None = None,
+    fork: Fork | None = None,
     pause: Pause | None = None,
     say: Say | None = None,
 ) -> int:
@@ -230,9 +244,10 @@ async def run_process(
     The session is ended however this returns: also on a cancel, and if `on_output` raises. `say` is told why, if
     the start has to wait.
     """
-    start = partial(Process, argv, env=env, cwd=cwd, stdin=subprocess.PIPE, lock=lock, sandbox=sandbox)
+    source, fed = (stdin.fileno(), b"") if isinstance(stdin, socket.socket) else (subprocess.PIPE, stdin)
+    start = partial(Process, argv, env=env, cwd=cwd, stdin=source, lock=lock, sandbox=sandbox, fork=fork)
     process = await retry_call_while_down(start, say=say)
-    with closing(_Pipes(process, stdin, on_output, pause)) as pipes:
+    with closing(_Pipes(process, fed, on_output, pause)) as pipes:
         exited = asyncio.create_task(process.exited())
         try:
             endings: list[asyncio.Future[Any]] = [exited, pipes.failure]
@@ -313,7 +328,6 @@ class _Pipes:
     """Feeds a process its input, and passes its output on as it comes."""
 
     def __init__(self, process: Process, stdin: bytes, on_output: OnOutput, pause: Pause | None) -> None:
-        assert process.stdin
         self._loop = asyncio.get_running_loop()
         self.failure: asyncio.Future[Exception] = self._loop.create_future()
         """What `on_output` has raised."""
@@ -323,7 +337,8 @@ class _Pipes:
         self._paused: dict[Channel, asyncio.TimerHandle] = {}
         for channel in self._outputs:
             self._listen(channel)
-        self._loop.add_writer(self._stdin.fileno(), self._write)
+        if self._stdin:
+            self._loop.add_writer(self._stdin.fileno(), self._write)
 
     def stop_pausing(self) -> None:
         """What is still running has only a moment left to write its last lines."""
@@ -342,6 +357,7 @@ class _Pipes:
             pipe.close()
 
     def _write(self) -> None:
+        assert self._stdin
         try:
             self._unsent = self._unsent[os.write(self._stdin.fileno(), self._unsent[:_BLOCK]) :]
         except BlockingIOError:
@@ -379,6 +395,6 @@ class _Pipes:
         return bool(data)
 
     def _close_stdin(self) -> None:
-        if not self._stdin.closed:
+        if self._stdin and not self._stdin.closed:
             self._loop.remove_writer(self._stdin.fileno())
             self._stdin.close()

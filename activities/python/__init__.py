@@ -1,4 +1,4 @@
-"""Users' Python, which runs in warm processes outside the worker.
+"""Users' Python, which runs in processes outside the worker.
 
-`forks`, `host` and `protocol` run in those processes, and need only the standard library. `bodies` is what they run.
+`bodies` and `host` run `@body` functions, and `script_host` runs a script. `forks`, `protocol` and `remote` serve both.
 """

@@ -16,7 +16,8 @@ from ...engine.jsondata import Json
 from ...formats.sources import BodyFiles, load_source
 from ...settings import Settings
 from .forks import serve_forks
-from .host import Call, RemoteContext, run_host
+from .host import Call, run_host
+from .remote import RemoteContext
 
 
 class _Context(RemoteContext):

@@ -1,32 +1,28 @@
-"""Calls a user's body in a host, and answers its `StepContext`."""
+"""Calls a user's body in a host."""
 
+import os
 import sys
-import time
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from functools import partial
 from typing import Any
 
 import psutil
 
 from ...control.outages import retry_while_down_now
-from ...engine.bodies import Body, StepResult, Stream, Suspend
+from ...engine.bodies import Body, StepResult, Suspend
 from ...engine.errors import OutcomeUnknown, StepError
 from ...engine.invocation import Invocation, checked
 from ...engine.jsondata import Json
 from ...engine.limits import MB
 from ...formats.registry import Registry
 from ...settings import Settings
-from ..attempt_log import FLOODS
-from ..context import WorkerContext
 from ..threads import Interruption, StepInterrupted, within
-from .host import described
-from .pool import ForkServer, Host, HostPool
+from .answers import ANSWERS, Answerer, known_of
+from .fork_server import ForkServer
+from .pool import Host, HostPool
 from .protocol import Channel
 
-_KNOWN_AT_ONCE = ("workspace_id", "run_id", "attempt", "opening_id", "may_return")
-_BEHIND_SECONDS = 0.02
 _DRY_RUN_SECONDS = 30
-_MISSING = object()
 
 
 class UsersBodies:
@@ -34,7 +30,7 @@ class UsersBodies:
         self._registry = registry
         files = {name: text.decode("latin-1") for name, text in registry.body_files.items()}
         program = [sys.executable, "-P", "-m", f"{__package__}.bodies"]
-        self._forks = ForkServer(program, {"path": sys.path, "files": files})
+        self._forks = ForkServer(program, {"path": sys.path, "files": files}, os.environ)
         limit = settings.body_memory_mb * MB if settings.body_memory_mb else psutil.virtual_memory().total // 2
         self._pool = HostPool(self._forks, limit)
 
@@ -54,7 +50,7 @@ class UsersBodies:
             "source": self._registry.body_sources[body.key],
             "settings": checked(settings, "the settings")[0],
             "follow": not context.traits.idempotent or bool(context.step.artifacts),
-            "context": _known_of(context) if body.context_parameter else None,
+            "context": known_of(context) if body.context_parameter else None,
         }
         # Only calls that may run again share a host, and only with calls of the same step.
         group: Hashable = None
@@ -74,16 +70,11 @@ class UsersBodies:
             raise StepError(f"a dry run gives a body {_DRY_RUN_SECONDS} s, and it took longer", retry=False) from None
 
 
-def _known_of(context: Invocation) -> dict[str, Json]:
-    key = context.idempotency_key if isinstance(context, WorkerContext) else None
-    return {name: getattr(context, name) for name in _KNOWN_AT_ONCE} | {"key": key}
-
-
 class _Call:
     def __init__(self, context: Invocation, request: dict[str, Json], interruption: Interruption) -> None:
         self._context, self._request, self._interruption = context, request, interruption
         self._running: tuple[Host, Channel] | None = None
-        self._raised: dict[int, Exception] = {}
+        self._answerer = Answerer(context, interruption, ANSWERS)
 
     def interrupt(self) -> None:
         if running := self._running:
@@ -114,7 +105,7 @@ class _Call:
         host.retire_if_leaking(self._request["body"], has_failed=ending == "failure")
         self._interruption.check()
         if ending == "failure":
-            raise self._error(value)
+            raise self._answerer.error(value)
         return StepResult(suspend=Suspend(**value["suspend"])) if "suspend" in value else StepResult(**value)
 
     def _converse(self, host: Host) -> list[Any]:
@@ -125,7 +116,7 @@ class _Call:
             context.body_began = not self._request["follow"]
             channel.send(self._request)
             while (message := channel.receive())[0] not in ("result", "failure"):
-                self._take(channel, message)
+                self._answerer.take(channel, message)
             is_sound = True
             return message
         except StepInterrupted:
@@ -143,59 +134,3 @@ class _Call:
     def _open(self, host: Host) -> Channel:
         self._interruption.check()
         return host.open()
-
-    def _take(self, channel: Channel, message: list[Any]) -> None:
-        context = self._context
-        match message:
-            case ["began"]:
-                context.body_began = True
-            case ["returned"]:
-                context.body_returned = True
-            case ["write", stream, text]:
-                self._write(stream, text)
-            case ["progress", done, total, text]:
-                context.progress(done, total, text)
-            case ["ask", number, member, arguments, named]:
-                try:
-                    value, failure = _ANSWERS[member](context, *arguments, **named), None
-                except Exception as error:
-                    value, failure, self._raised[number] = None, described(error), error
-                channel.send(number, value, failure)
-
-    def _write(self, stream: Stream, text: str) -> None:
-        """While this waits nothing more is read, so a body that logs without end waits too, as a script does."""
-        context, began = self._context, time.thread_time()
-        context.write(stream, text)
-        if isinstance(context, WorkerContext):
-            next_read = FLOODS.next_read(time.thread_time() - began) if context.kept_log.is_full else 0
-            while (context.kept_log.should_wait or time.monotonic() < next_read) and not self._interruption.has_come:
-                time.sleep(_BEHIND_SECONDS)
-
-    def _error(self, failure: dict[str, Any]) -> Exception:
-        if failure["traceback"]:
-            self._context.log(failure["traceback"])
-        facts = failure["error"]
-        kind: type[StepError] = OutcomeUnknown if facts.pop("kind") == "OutcomeUnknown" else StepError
-        raised, self._raised = self._raised, {}
-        return raised.get(failure["origin"]) or kind(facts.pop("message"), **facts)
-
-
-def _read(context: Invocation, name: str) -> list[Json]:
-    return [] if (value := context.read(name, _MISSING)) is _MISSING else [value]
-
-
-def _patiently(answer: Callable[..., Json]) -> Callable[..., Json]:
-    return lambda *given: retry_while_down_now(partial(answer, *given))
-
-
-_ANSWERS: dict[str, Callable[..., Json]] = {
-    "step": lambda context: context.step.model_dump(mode="json", exclude_unset=True),
-    "idempotency_key": lambda context: context.idempotency_key,
-    "environment": lambda context: dict(context.environment),
-    "read": _read,
-    "run_dir": _patiently(lambda context: str(context.run_dir)),
-    "render_with": _patiently(lambda context, template, names: context.render_with(template, names)),
-    "secret": _patiently(lambda context, name: context.secret(name)),
-    "check_budget": lambda context: context.check_budget(),
-    "report_cost": lambda context, usd, **named: context.report_cost(usd, **named),
-}

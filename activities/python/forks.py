@@ -19,10 +19,11 @@ STILL_RUNS = 1000
 """In place of an exit code."""
 
 
-def serve_forks(control: socket.socket, run_host: Callable[[socket.socket], None]) -> None:
+def serve_forks(control: socket.socket, run_host: Callable[[socket.socket], None], *, in_groups: bool = True) -> None:
     """A socket asks for a host, and is answered with its pid, or minus an errno. A pid asks for its exit code.
 
-    A host is reaped only then, so until then its pid cannot go to another process.
+    A host is reaped only then, so until then its pid cannot go to another process. Without `in_groups`, each
+    host has to begin a session, which the leader of a group could not.
     """
     control.set_inheritable(False)
     # A service manager signals every process at once, and the worker has yet to drain. SIG_IGN would be inherited.
@@ -33,7 +34,12 @@ def serve_forks(control: socket.socket, run_host: Callable[[socket.socket], None
             pid, connection = receive_number(control)
             if connection:
                 with connection:
-                    send_number(control, _fork(control, connection, run_host))
+                    pid = _fork(control, connection, run_host)
+                if in_groups and pid > 0:
+                    # So that what it starts ends with it.
+                    with suppress(OSError):
+                        os.setpgid(pid, pid)
+                send_number(control, pid)
             else:
                 reaped, status = os.waitpid(pid, os.WNOHANG)
                 send_number(control, os.waitstatus_to_exitcode(status) if reaped else STILL_RUNS)
@@ -47,9 +53,6 @@ def _fork(control: socket.socket, connection: socket.socket, run_host: Callable[
     if not pid:
         control.close()
         _be_host(connection, run_host)
-    # A group of its own, so that what it starts ends with it.
-    with suppress(OSError):
-        os.setpgid(pid, pid)
     return pid
 
 

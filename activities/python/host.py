@@ -6,17 +6,16 @@ import socket
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from itertools import count, dropwhile
-from pathlib import Path
+from itertools import dropwhile
 from types import FrameType
-from typing import Any, NoReturn
+from typing import Any
 
-from ...engine import errors
-from ...engine.errors import OutcomeUnknown, StepError, StepwellError
+from ...engine.errors import StepwellError
 from ..threads import Interruption, StepInterrupted, not_for_the_worker
 from .protocol import Channel, receive_number
+from .remote import RemoteCall
 
 Perform = Callable[["Call"], Any]
 """Runs what a call asks for, and gives plain data."""
@@ -58,15 +57,10 @@ def run_host(control: socket.socket, perform: Perform) -> None:
                 interruption.interrupt()
 
 
-class Call:
+class Call(RemoteCall):
     def __init__(self, channel: Channel, request: dict[str, Any], interruption: Interruption) -> None:
-        self.request = request
-        self._channel, self._interruption = channel, interruption
-        self._sending, self._asking, self._numbers = threading.Lock(), threading.Lock(), count()
-        self._raised: dict[int, StepError] = {}
-        """What the worker has raised, by the number of the question."""
-        self._has_ended = False
-        self._thread = threading.get_ident()
+        super().__init__(channel, request)
+        self._interruption, self._thread = interruption, threading.get_ident()
 
     def answer(self, perform: Perform) -> None:
         ending: tuple[str, Any]
@@ -77,11 +71,7 @@ class Call:
         for stream in (sys.stdout, sys.stderr):
             with suppress(OSError, ValueError):
                 stream.flush()
-        with self._asking, self._sending:
-            self._has_ended = True
-            self._channel.send(*ending, _has_leftovers())
-        # The frames of an error hold the function's variables, and this call.
-        self._raised.clear()
+        self.end(*ending, _has_leftovers())
 
     def say_where(self) -> None:
         """For a step that is being stopped, whose log would otherwise not tell what it was waiting for."""
@@ -112,40 +102,9 @@ class Call:
         with self._interruption.instead(lambda: asyncio.run_coroutine_threadsafe(cancel(), _loop())):
             return outcome.result()
 
-    def tell(self, *message: Any) -> bool:
-        """False once the step has ended."""
-        with self._sending:
-            if not self._has_ended:
-                self._channel.send(*message)
-            return not self._has_ended
-
-    def ask(self, member: str, *arguments: Any, **named: Any) -> Any:
-        with self._asking:
-            if not self.tell("ask", number := next(self._numbers), member, arguments, named):
-                raise StepError(f"StepContext.{member} was used after its step had ended", retry=False)
-            # An interruption may have left an earlier answer unread.
-            while (reply := self._channel.receive())[0] != number:
-                pass
-        _, value, failure = reply
-        if failure:
-            kind = getattr(errors, failure.pop("kind"))
-            self._raised[number] = kind(failure.pop("message"), **failure)
-            raise self._raised[number]
-        return value
-
     def _failure(self, error: BaseException) -> dict[str, Any]:
-        origin = next((number for number, raised in self._raised.items() if raised is error), None)
         shown = None if isinstance(error, StepwellError | StepInterrupted) else users_traceback(error)
-        return {"error": described(error), "traceback": shown, "origin": origin}
-
-
-def described(error: BaseException) -> dict[str, Any]:
-    """What it takes to raise its like in the other process."""
-    if not isinstance(error, StepError):
-        return {"kind": "StepError", "message": f"{type(error).__name__}: {error}".removesuffix(": ")}
-    kind = next(one for one in (OutcomeUnknown, errors.TemplateError, StepError) if isinstance(error, one))
-    facts = {"retry": error.retry, "retry_after": error.retry_after, "fatal": error.fatal}
-    return {"kind": kind.__name__, "message": str(error), **facts}
+        return self.failure(error, shown)
 
 
 def users_traceback(error: BaseException) -> str:
@@ -185,53 +144,3 @@ def _is_idle_in_a_pool(thread: threading.Thread) -> bool:
     frames = [frame for frame, _ in _stack_of(thread.ident)]
     in_a_pool = any(frame.f_globals.get("__name__") == "concurrent.futures.thread" for frame in frames)
     return in_a_pool and all(map(_is_own, frames))
-
-
-class RemoteContext:
-    """`StepContext`. What it does not know already it asks of the worker, and it has no way to the store."""
-
-    def __init__(self, call: Call) -> None:
-        self._call = call
-        self.__dict__.update(call.request["context"])
-
-    @property
-    def idempotency_key(self) -> str:
-        return str(self.__dict__.get("key") or self._call.ask("idempotency_key"))
-
-    @property
-    def run_dir(self) -> Path:
-        return Path(self._call.ask("run_dir"))
-
-    @property
-    def environment(self) -> Mapping[str, str]:
-        return dict(self._call.ask("environment"))
-
-    def read(self, name: str, default: Any = None) -> Any:
-        return next(iter(self._call.ask("read", name)), default)
-
-    def render(self, template: Any) -> Any:
-        return self.render_with(template, {})
-
-    def render_with(self, template: Any, names: Mapping[str, Any]) -> Any:
-        return self._call.ask("render_with", template, dict(names))
-
-    def secret(self, name: str) -> str:
-        return str(self._call.ask("secret", name))
-
-    def log(self, message: object) -> None:
-        self.write("log", f"{message}\n")
-
-    def write(self, stream: str, text: str) -> None:
-        self._call.tell("write", str(stream), str(text))
-
-    def progress(self, done: float, total: float | None = None, message: str = "") -> None:
-        self._call.tell("progress", float(done), total and float(total), str(message))
-
-    def check_budget(self) -> None:
-        self._call.ask("check_budget")
-
-    def report_cost(self, usd: float | None, *, input_tokens: int = 0, output_tokens: int = 0, model: str = "") -> None:
-        self._call.ask("report_cost", usd, input_tokens=input_tokens, output_tokens=output_tokens, model=model)
-
-    def service(self, kind: type) -> NoReturn:
-        raise StepError("StepContext.service is only for the bodies that come with Stepwell", retry=False)

@@ -1,25 +1,21 @@
 """A worker's hosts: which one a call gets, and when one is ended."""
 
-import json
 import os
 import signal
 import socket
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
-from pathlib import Path
 
 import psutil
 
-from ...engine.errors import StepError
-from ...engine.jsondata import Json
 from ...engine.limits import MB
-from ..processes.launcher import Process, signal_name
-from .forks import STILL_RUNS
-from .protocol import Channel, receive_number, send_number
+from ..processes.launcher import signal_name
+from .fork_server import ForkServer, socket_pair
+from .protocol import Channel, send_number
 
 _HOSTS_BEFORE_SHARING = 8
 _SMALL_BYTES = 64 * MB
@@ -27,89 +23,6 @@ _LEAK_BYTES = 256 * MB
 _IDLE_SECONDS, _IDLE_SECONDS_IF_LARGE = 60, 5
 _MEASURE_AFTER_SECONDS = 0.02
 _WATCH_SECONDS = 0.5
-_REAP_SECONDS = 2
-
-
-class ForkServer:
-    """Starts on first use, and again if it has been killed."""
-
-    def __init__(self, command: Sequence[str], given: Json) -> None:
-        self._command, self._given = command, json.dumps(given).encode()
-        self._lock = threading.Lock()
-        self._control: socket.socket | None = None
-        self._processes: list[Process] = []
-        """Also those that died, whose hosts may still be at work in their sessions."""
-        self._children: set[int] = set()
-
-    def fork(self, connection: socket.socket) -> int:
-        with self._lock:
-            pid = self._ask(0, connection)
-            if pid is None:
-                self._start()
-                pid = self._ask(0, connection)
-            if pid is None:
-                raise StepError("no process for Python could be started. The worker's log says why")
-            if pid < 0:
-                raise OSError(-pid, os.strerror(-pid))
-            self._children.add(pid)
-            return pid
-
-    def exit_code(self, pid: int) -> int | None:
-        """Of a host that has been killed. None if that cannot be known."""
-        deadline = time.monotonic() + _REAP_SECONDS
-        while time.monotonic() < deadline:
-            with self._lock:
-                if (code := self._ask(pid) if pid in self._children else None) != STILL_RUNS:
-                    self._children.discard(pid)
-                    return code
-            time.sleep(0.002)
-        return None
-
-    def close(self) -> None:
-        with self._lock:
-            for process in self._processes:
-                process.kill()
-            self._disconnect()
-
-    def _ask(self, number: int, attached: socket.socket | None = None) -> int | None:
-        if self._control:
-            with suppress(EOFError, ConnectionError):
-                send_number(self._control, number, attached)
-                return receive_number(self._control)[0]
-            self._disconnect()
-        return None
-
-    def _disconnect(self) -> None:
-        if self._control:
-            self._control.close()
-        self._control = None
-        self._children.clear()
-
-    def _start(self) -> None:
-        with _socket_pair() as (control, theirs), _socket_pair() as (feed, stdin), feed:
-            command = [*self._command, str(theirs.fileno())]
-            streams = {"stdin": stdin.fileno(), "stdout": 1, "stderr": 2}
-            self._processes.append(
-                Process(
-                    command, env=os.environ, cwd=Path(), pass_fds=[theirs.fileno()], lock=None, sandbox=None, **streams
-                )
-            )
-            stdin.close()
-            with suppress(ConnectionError):
-                feed.sendall(self._given)
-            self._control = control
-
-
-@contextmanager
-def _socket_pair() -> Iterator[tuple[socket.socket, socket.socket]]:
-    """Ours stays open unless something is raised."""
-    ours, theirs = socket.socketpair()
-    with theirs:
-        try:
-            yield ours, theirs
-        except BaseException:
-            ours.close()
-            raise
 
 
 class Host:
@@ -151,7 +64,7 @@ class Host:
             if self._spare:
                 return self._spare.pop()
             control = self._control or self._start()
-        with _socket_pair() as (ours, theirs):
+        with socket_pair() as (ours, theirs):
             send_number(control, number := next(self._numbers), theirs)
             self._channels[channel := Channel(ours)] = number
             return channel
@@ -216,7 +129,7 @@ class Host:
             self.is_retired = True
 
     def _start(self) -> socket.socket:
-        with _socket_pair() as (control, theirs):
+        with socket_pair() as (control, theirs):
             process = psutil.Process(self._forks.fork(theirs))
             self._first_size = process.memory_info().rss
             self._process, self._control = process, control

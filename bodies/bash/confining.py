@@ -1,4 +1,4 @@
-"""Decides whether a script is confined, and to what."""
+"""Decides whether a script, in bash or in Python, is confined, and to what."""
 
 import asyncio
 import re
@@ -27,9 +27,9 @@ _WROTE: dict[Writer, str] = {
 }
 _OF_EVERY_STEP = [f"STEPWELL_{name}" for name in ("RUN_ID", "RUN_DIR", "STEP_ID", "ATTEMPT", "IDEMPOTENCY_KEY")]
 _CHANGES_FOLDER = re.compile(r"(?<![\w-])(cd|pushd)\s")
-_STRAYED = shlex.quote(
+STRAYED = (
     "is in a checkout that someone else may have written, and this script is not confined. "
-    "Give it that path in `cwd` or a placeholder, or set `sandbox`."
+    "Give it that path in `cwd` or {}, or set `sandbox`."
 )
 # For a folder that a script works out as it runs, when it is too late to confine it. A `cd` that fails says what it
 # always says.
@@ -61,6 +61,8 @@ class Script:
     allow_hosts: Sequence[str] | None
     space_id: str | None
     """Whose checkouts it gets without naming them."""
+    needs: Sequence[Path] = ()
+    """Folders that it must be able to read, such as its packages."""
 
 
 class Start(NamedTuple):
@@ -71,8 +73,10 @@ class Start(NamedTuple):
 
 class ScriptStarter(StepService):
     @asynccontextmanager
-    async def prepared(self, script: Script, bash: Callable[[str], list[str]]) -> AsyncIterator[Start]:
-        """`bash` gives the command, for some code to begin with. The script must end within the block."""
+    async def prepared(
+        self, script: Script, command: Callable[[CheckoutFinder | None], list[str]]
+    ) -> AsyncIterator[Start]:
+        """The script must end within the block. `command` gets the checkouts, if it has to keep out of others' ones."""
         rights = await self.context.service(Trust).rights()
         if refused := widening_refused(self.context.workspace_id, rights, script.sandbox, script.allow_hosts):
             raise StepError(". ".join(refused), retry=False)
@@ -90,14 +94,10 @@ class ScriptStarter(StepService):
             ):
                 for checkout in checkouts:
                     await stack.enter_async_context(checkout.written_by(None))
-                guard = _guard(finder) if finder and self._may_stray(script) else ""
-                yield Start(Launch(bash(guard), script.variables))
+                is_watched = finder and script.sandbox is None and Confinement(self.context, ()).is_confined
+                yield Start(Launch(command(finder if is_watched else None), script.variables))
             else:
-                yield await self._confined(script, bash(""), rights, checkouts, links, stack)
-
-    def _may_stray(self, script: Script) -> bool:
-        is_unsaid = script.sandbox is None and _CHANGES_FOLDER.search(script.compiled.text)
-        return bool(is_unsaid) and Confinement(self.context, ()).is_confined
+                yield await self._confined(script, command(None), rights, checkouts, links, stack)
 
     async def _checkouts(
         self, script: Script, finder: CheckoutFinder, rights: Rights
@@ -129,7 +129,7 @@ class ScriptStarter(StepService):
     async def _confined(
         self,
         script: Script,
-        bash: list[str],
+        command: list[str],
         rights: Rights,
         checkouts: list[Checkout],
         links: dict[Path, Path],
@@ -140,7 +140,7 @@ class ScriptStarter(StepService):
             cause = f"the script names {other.path}, a checkout of another workspace, which no sandbox here can have"
             raise StepError(f"{cause}. To run it unconfined, set `sandbox: false`", retry=False)
         why = _why_closed(script, rights, checkouts)
-        mounts = [Mount(context.run_dir.absolute(), writable=why is None)]
+        mounts = [Mount(context.run_dir.absolute(), writable=why is None), *(Mount(one, False) for one in script.needs)]
         for one in checkouts:
             mounts += [Mount(one.path, one.writable), Mount(one.borrowed, False)]
             mounts += [Mount(link, one.writable) for link, to in links.items() if to.is_relative_to(one.path.resolve())]
@@ -166,7 +166,7 @@ class ScriptStarter(StepService):
         for checkout in checkouts:
             if checkout.writable:
                 await stack.enter_async_context(checkout.written_by("editor" if is_open else "script"))
-        launch = await confinement.program(bash, script.variables)
+        launch = await confinement.program(command, script.variables)
         if not confinement.is_confined:
             return Start(launch)
         limits = f"It can write only {', '.join([*places, '$HOME'])} and $TMPDIR, and {network}"
@@ -185,9 +185,12 @@ def _places_in(checkouts: list[Checkout], directory: Path) -> list[tuple[Path, P
     return [(top, start if start.is_relative_to(top) else top) for top in tops]
 
 
-def _guard(finder: CheckoutFinder) -> str:
+def bash_guard(finder: CheckoutFinder, script: str) -> str:
     """On one line, so that the script's lines keep their numbers."""
-    given = f"__stepwell_strayed={_STRAYED}; __stepwell_is_others() {{ {finder.shell_test()}; }};"
+    if not _CHANGES_FOLDER.search(script):
+        return ""
+    strayed = shlex.quote(STRAYED.format("a placeholder"))
+    given = f"__stepwell_strayed={strayed}; __stepwell_is_others() {{ {finder.shell_test()}; }};"
     return " ".join([given, *_GUARD.split(), ""])
 
 

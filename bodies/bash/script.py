@@ -20,6 +20,7 @@ from .quoting import DOLLAR_VARIABLE, Compiled, Slot, check_script, compile_scri
 
 if TYPE_CHECKING:
     from ...activities.processes.step_io import Capture
+    from ...control.hooks import CheckoutFinder
 
 Parse: TypeAlias = Literal["text", "json", "lines", "result"]
 SPACE_KEY = "pipeline_space_id"
@@ -51,9 +52,13 @@ def _placeholders(script: Json) -> list[str]:
     return placeholders_in(script) if isinstance(script, str) and "{{" in script else []
 
 
-def _check(settings: Settings) -> Iterator[Fault]:
+def check_sandbox(settings: Settings) -> Iterator[Fault]:
     if settings.get("sandbox") is False and settings.get("allowHosts") is not None:
         yield Fault(("allowHosts",), "With `sandbox: false` a script reaches every host.", "Remove one of the two.")
+
+
+def _check(settings: Settings) -> Iterator[Fault]:
+    yield from check_sandbox(settings)
     if isinstance(script := settings.get("script"), str):
         try:
             check_script(script)
@@ -84,11 +89,12 @@ async def bash_script(
 
     It is confined in a checkout that an agent or a stranger wrote, and if someone other than the owner published it.
     """
-    from ...activities.processes.launcher import Channel, StepLock, run_process, signal_name
+    from ...activities.processes.launcher import Channel, StepLock, run_process
+    from ...activities.processes.statuses import exit_code_explained, killed_by
     from ...activities.processes.step_io import Capture, step_lock, step_variables
     from ...control.outages import retry_call_while_down, retry_while_down
     from ...control.rendering.steps import in_template_thread
-    from .confining import Script, ScriptStarter, Start
+    from .confining import Script, ScriptStarter, Start, bash_guard
 
     def prepare() -> tuple[Compiled, dict[str, Json], bytes]:
         compiled = compile_script(script)
@@ -106,7 +112,9 @@ async def bash_script(
     capture = Capture(ctx, channels if needed else ())
     space_id = as_text(ctx.read(SPACE_KEY) or "") if sandbox else None
     given = Script(compiled, values, step_variables(ctx, env or {}), directory, sandbox, allow_hosts, space_id)
-    bash = partial(bash_arguments, ctx.step.id, strict=strict)
+
+    def bash(watched: "CheckoutFinder | None") -> list[str]:
+        return bash_arguments(ctx.step.id, bash_guard(watched, compiled.text) if watched else "", strict=strict)
 
     async def set_up() -> tuple[AsyncExitStack, StepLock, Start]:
         async with AsyncExitStack() as stack:
@@ -125,9 +133,9 @@ async def bash_script(
             finally:
                 capture.finish()
         if code < 0:
-            raise OutcomeUnknown(f"the script was killed by {signal_name(code)}{capture.last_output()}")
+            raise OutcomeUnknown(f"the script {killed_by(code)}{capture.last_output()}")
         if code and parse != "result":
-            raise StepError(f"the script failed with exit code {code}{capture.last_output()}{hint}")
+            raise StepError(f"the script failed with {exit_code_explained(code)}{capture.last_output()}{hint}")
         size = sum(capture.held_size(channel) for channel in channels)
         return await off_loop_if_large(size, lambda: _output(capture, parse, code, needed=needed))
 

@@ -8,6 +8,7 @@ from ..definition import STEP_ERRORS, VARS, Step, StepKind, walk_steps
 from ..jsondata import Json, encode
 from ..results import GATE
 from ..scheduler.progress import RunProgress, StepStatus
+from ..script_files import PYTHON_SCRIPT, name_in_run
 from .files import FileMentions
 
 # The rest, such as `label`, `timeout` and `retryPolicy`, says how a result is got and not what it is.
@@ -105,6 +106,7 @@ class Changes:
             work=_differs(was, step, _WORK)
             or lacks_output
             or self._files.get(step.id)
+            or ("has other pins" if old.version.pins_of(step.id) != new.version.pins_of(step.id) else None)
             or self._other_value(step, traits.names + names),
             items=_differs(was, step, ("items",)) or clauses.get("items"),
             frame=_differs(was, step, _FRAME) or clauses.get("when") or clauses.get("until"),
@@ -133,10 +135,12 @@ class Changes:
         names = before.keys() | now.keys()
         if not (changed := {name for name in names if before.get(name) != now.get(name)}):
             return {}
-        mentions = FileMentions(now, names, read)
+        steps = self.new.steps.values()
+        scripts = [name_in_run(step.settings.get("file")) for step in steps if step.body_key == PYTHON_SCRIPT]
+        mentions = FileMentions(now, names, read, scripts)
         on_workers = (
             step
-            for step in self.new.steps.values()
+            for step in steps
             if self.new.traits[step.id].execution is not Execution.INLINE and not self.new.traits[step.id].waits_for
         )
         used = {step.id: mentions.used_by(step.settings) & changed for step in on_workers}

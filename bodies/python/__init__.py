@@ -1,0 +1,1 @@
+"""`pipeline.pythonScript`: its checks, its packages and their pins."""

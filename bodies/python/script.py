@@ -1,0 +1,55 @@
+"""`pipeline.pythonScript`."""
+
+from collections.abc import Iterator
+
+from ...engine.bodies import Settings, StepContext, body
+from ...engine.definition import Word
+from ...engine.errors import Fault
+from ...engine.hosts import HostPattern
+from ...engine.jsondata import Json
+from ...engine.script_files import PYTHON_SCRIPT
+from ..bash.script import SPACE_KEY, check_sandbox
+
+
+def _check(settings: Settings) -> Iterator[Fault]:
+    from .checking import check_settings
+
+    yield from check_sandbox(settings)
+    yield from check_settings(settings)
+    for index, name in enumerate(_secrets(settings)):
+        if "{{" in name:
+            yield Fault(("secrets", index), "`secrets` takes names, and no placeholder.", "Write the name itself.")
+
+
+def _secrets(settings: Settings) -> list[str]:
+    return list(map(str, names)) if isinstance(names := settings.get("secrets"), list) else []
+
+
+@body(
+    PYTHON_SCRIPT,
+    unrendered=dict.fromkeys(("script", "file", "dependencies", "secrets"), lambda _: ()),
+    check=_check,
+    reads=lambda settings: [SPACE_KEY] if settings.get("sandbox") else [],
+    secrets=_secrets,
+    takes_env=True,
+)
+async def python_script(
+    ctx: StepContext,
+    script: Word | None = None,
+    file: Word | None = None,
+    args: dict[str, Json] | None = None,
+    dependencies: list[str] | None = None,
+    secrets: list[str] | None = None,
+    env: dict[str, Json] | None = None,
+    cwd: str = ".",
+    sandbox: bool | None = None,
+    allow_hosts: list[HostPattern] | None = None,
+) -> Json:
+    """Calls the Python function `main` in `script` or `file` with `args`, and gives what it returns.
+
+    Its `dependencies` are pinned when the version is published. It is confined wherever a bash script would be.
+    """
+    from .running import Job, ScriptRunner
+
+    job = Job(script, file, args or {}, bool(dependencies), secrets or [], env or {}, cwd, sandbox, allow_hosts)
+    return await ctx.service(ScriptRunner).run(job)
