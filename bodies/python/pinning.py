@@ -12,7 +12,7 @@ import msgspec
 from sqlalchemy import Connection
 
 from ...activities.processes.confined_tools import Confined, confined_outside_runs
-from ...control.rights import joined, trusting
+from ...control.rights import Rights, joined, rights_of, trusting
 from ...control.services import Services
 from ...control.sources import Attachment, Prepared, with_faults
 from ...engine.compiled import LockedVersion, PipelineFile
@@ -30,7 +30,7 @@ _MOST_NAMED = 10
 
 @dataclass(frozen=True)
 class _Earlier:
-    locked: list[LockedVersion]
+    locked: list[tuple[LockedVersion, Rights]]
     """The published version before the draft, so that a draft never makes an unchanged file a new version."""
     latest: PipelineVersion | None
 
@@ -47,7 +47,9 @@ async def pin_upload(services: Services, workspace: str, prepared: Prepared) -> 
     read = cache(lambda name: _content(services, workspace, prepared, files, name))
     scripts = await asyncio.to_thread(lambda: list(scripts_of(definition, read)))
     confined = await confined_outside_runs(services, workspace, authors, lambda _: None)
-    pinner = _Pinner(services, confined, earlier.locked, is_fresh=prepared.upload.fresh_pins)
+    # An editor must not choose the releases that the owner's script then runs.
+    usable = [version for version, rights in earlier.locked if confined or rights.unconfined]
+    pinner = _Pinner(services, confined, usable, is_fresh=prepared.upload.fresh_pins)
     traits, faults = dict(locked.traits), list[Fault]()
     for at, step, found in scripts:
         own = list(found.faults)
@@ -67,8 +69,12 @@ def _earlier(connection: Connection, services: Services, workspace: str, templat
     pipeline = pipelines.even_deleted(connection, workspace, template_id)
     published = versions.numbered(connection, workspace, template_id, pipeline.version) if pipeline else None
     draft = versions.draft(connection, workspace, template_id, source=False)
-    digests = [one.digest for one in (published, draft) if one and one.digest]
-    return _Earlier([services.cache.read(connection, workspace, one).version for one in digests], draft or published)
+    locked = [
+        (services.cache.read(connection, workspace, one.digest).version, rights_of(connection, workspace, one.authors))
+        for one in (published, draft)
+        if one and one.digest
+    ]
+    return _Earlier(locked, draft or published)
 
 
 def _content(

@@ -182,3 +182,12 @@ def test_only_what_is_old_and_not_in_use_is_removed(tmp_path):
 
     uvloop.run(check())
     assert built == ["broken", "broken", "recent", "held", "broken"]
+
+
+def test_an_editors_draft_does_not_choose_the_owners_pins(owner, index):
+    for version in "12":
+        index.wheel("chosen", version)
+    draft = json.dumps({"id": "chosen", "steps": [using("chosen", "chosen==1")]})
+    ok(signed_in_as(owner, "max").api.post("/templates", content=draft))
+    ok(publish(owner, using("chosen")))
+    assert owner.ended(owner.start("chosen"))["state"]["chosen"] == "2"

@@ -195,7 +195,8 @@ def test_a_checkout_that_others_wrote_confines_it_or_stops_it(own, repo):
 def test_a_file_travels_with_its_modules_and_a_mended_one_runs_alone(own, tmp_path):
     (tmp_path / "jobs").mkdir()
     (tmp_path / "jobs/first.py").write_bytes(
-        b"\xef\xbb\xbfimport helper\r\ndef main():\r\n    print('a second look')\r\n    open('planted.py', 'w').close()\r\n    return helper.N\r\n"
+        b"\xef\xbb\xbfimport helper\r\ndef main():\r\n"
+        b"    print('a second look')\r\n    open('planted.py', 'w').close()\r\n    return helper.N\r\n"
     )
     (tmp_path / "jobs/helper.py").write_text("N = 7\n")
     (second := tmp_path / "jobs/second.py").write_text("def main(n):\n    import planted\n")

@@ -22,14 +22,18 @@ const KINDS: [name: string, summary: string, stem: string, fields: Data][] = [
   ["Terminal", "Marks a good ending.", "done", { kind: "terminal" }],
   ["Trigger", "Marks where an event starts the run.", "start", { kind: "trigger" }],
 ];
-const COMMON = /^(pipeline\.(bashScript|condition|set)|human\.gate|http\.request|conversation\.promptAgent)$/;
+const COMMON =
+  /^(pipeline\.(bashScript|pythonScript|condition|set)|human\.gate|http\.request|conversation\.promptAgent)$/;
+const BEGINNINGS: Record<string, Data> = {
+  "pipeline.pythonScript": { with: { script: "def main():\n    return None\n" } },
+};
 const COMPILED_ONLY = /^(pipeline\.trigger|activepieces\.(?!code$|piece$).*)$/;
 
 function offersOf({ bodies }: Schemas["Catalogue"], spot: Spot, add: (stem: string, fields: Data) => void): Offer[] {
   const ofBodies = bodies.flatMap(({ key, summary, builtIn, picksRoutes, defaultRoute }): Offer[] => {
     const family = capitalised(key.split(".")[0] ?? "");
     const group = !builtIn ? "Your own" : COMMON.test(key) ? "Common" : family;
-    const fields = { ...(picksRoutes && !defaultRoute && { kind: "router" }), bodyKey: key };
+    const fields = { ...(picksRoutes && !defaultRoute && { kind: "router" }), bodyKey: key, ...BEGINNINGS[key] };
     const pick = () => add(/\w+$/.exec(key)?.[0] ?? "step", fields);
     return COMPILED_ONLY.test(key) ? [] : [{ group, name: key, summary, icon: iconOf({ bodyKey: key }), pick }];
   });

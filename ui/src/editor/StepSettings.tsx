@@ -36,6 +36,12 @@ const HELP: Record<string, string> = {
 };
 
 const SESSION = { session: "With continue, the agent still knows what it read and said in an earlier step or round." };
+const HELP_OF_SCRIPTS = {
+  sandbox:
+    "Not set, it is confined where that is needed. True always confines it. False never does, and is the owner's to say.",
+  allowHosts: "A list such as [defaults, github.com], which confines it to those hosts. Only the owner may give one.",
+};
+
 const HELP_OF_BODY: Record<string, Record<string, string>> = {
   "conversation.promptAgent": SESSION,
   "team.dispatch": SESSION,
@@ -48,10 +54,14 @@ const HELP_OF_BODY: Record<string, Record<string, string>> = {
     notify: "A list of email addresses, group:NAME and slack:#channel.",
     remindAfter: "Tells them again after this long, as in 30m or 4h.",
   },
-  "pipeline.bashScript": {
-    sandbox:
-      "Not set, it is confined where that is needed. True always confines it. False never does, and is the owner's to say.",
-    allowHosts: "A list such as [defaults, github.com], which confines it to those hosts. Only the owner may give one.",
+  "pipeline.bashScript": HELP_OF_SCRIPTS,
+  "pipeline.pythonScript": {
+    script: "Its function main gets the args, and returns the output. Placeholders are not filled in here.",
+    file: "In place of a script: a path from the pipeline's folder. It comes with stepwell publish.",
+    args: 'The parameters of main, as in rows: "{{ rows }}".',
+    dependencies: "A list such as [httpx, pandas>=2]. Their versions are pinned when you save.",
+    secrets: "A list of those that it reads with context.secret.",
+    ...HELP_OF_SCRIPTS,
   },
 };
 

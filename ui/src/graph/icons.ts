@@ -3,6 +3,7 @@ import {
   Box,
   Code,
   Equal,
+  FileCode,
   Flag,
   GitBranch,
   GitPullRequest,
@@ -28,6 +29,7 @@ const BY_KIND: Record<string, LucideIcon> = { trigger: Zap, forEach: Repeat, joi
 const BY_BODY: [RegExp, LucideIcon][] = [
   [/^human\.|awaitApproval/, UserCheck],
   [/bashScript/, SquareTerminal],
+  [/pythonScript/, FileCode],
   [/condition/, Split],
   [/^pipeline\.set/, Equal],
   [/^pipeline\.fail/, OctagonX],
