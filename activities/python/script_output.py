@@ -79,8 +79,9 @@ def _converted(value: Any, path: list[Any]) -> Any:
         return f"{'-' if size != value else ''}PT{seconds}S"
     if _is(value, "numpy.ndarray", "numpy.generic"):
         # As Python's own, times would become counts of nanoseconds, and a long double has no like.
-        is_text = value.dtype.kind in "Mm" or value.dtype.char in "gG"
-        return (value.astype(str) if is_text else value).tolist()
+        if value.dtype.kind not in "Mm" and value.dtype.char not in "gG":
+            return value.tolist()
+        return list(value) if value.ndim else None if value != value else str(value)
     if _is(value, "pydantic.main.BaseModel"):
         return value.model_dump() if hasattr(value, "model_dump") else value.dict()
     if hasattr(type(value), "__dataclass_fields__"):

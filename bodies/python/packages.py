@@ -29,6 +29,8 @@ _FOR_THE_OWNER = re.compile(r"UV_(CONFIG_FILE|NO_CONFIG|KEYRING_PROVIDER)|SSL_\w
 _PIN = re.compile(r"^([a-z0-9][a-z0-9._-]*)==([^\s;]+)", re.MULTILINE)
 _BY_URL = re.compile(r"^\S+ @ (git\+)?", re.MULTILINE)
 _LOGIN = re.compile(r"(?<=://)[^/\s]+@")
+_NOISE = re.compile(r"[\u00d7\u2500-\u257f\u25b6]|^error:|hint: While the active Python.*")
+"""uv's drawing, and advice that is for a project."""
 _LONGEST_COMPLAINT = 1_500
 
 
@@ -108,5 +110,5 @@ async def _uv(
         # From the root, where it finds no project whose settings it would follow.
         done = await run_tool(confined, command, variables, Path("/"), mounts, stdin.encode())
     if done.code:
-        said = " ".join(re.sub(r"[\u00d7\u2500-\u257f\u25b6]|^error:", " ", _LOGIN.sub("", done.stderr)).split())
+        said = " ".join(_NOISE.sub(" ", _LOGIN.sub("", done.stderr)).split()).replace(" cause: ", ": ")
         raise StepError(said[:_LONGEST_COMPLAINT] or f"uv ended with status {done.code}")

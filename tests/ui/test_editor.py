@@ -359,3 +359,16 @@ def test_a_gates_settings_are_offered_and_kept(visitor):
         "notify": ["group:finance", "slack:#pay"],
         "remindAfter": "4h",
     }
+
+
+def test_a_python_script_is_written_in_its_form(visitor, stack):
+    editing = Editing(visitor, TIDY)
+    editing.add("Add a step after size", "python", "pythonScript")
+    expect(editing.settings.get_by_label("Script", exact=True)).to_have_value(re.compile(r"def main\(\):"))
+    editing.fill("Script", "def main(size):\n    return size + 1\n")
+    editing.shows("needs 'size'")
+    editing.fill("Args", 'size: "{{ mb }}"')
+    saved = editing.saved()
+    assert saved["valid"], saved["faults"]
+    given = {"script": "def main(size):\n    return size + 1\n", "args": {"size": "{{ mb }}"}}
+    assert saved["definition"]["steps"][2]["with"] == given
