@@ -64,9 +64,9 @@ class Client:
     def close(self) -> None:
         self._open.close()
 
-    def publish(self, file: str | PathLike[str]) -> str:
+    def publish(self, file: str | PathLike[str], *, fresh_pins: bool = False) -> str:
         """Publishes a pipeline file with its `files`, and gives its id."""
-        return str(PipelineFile(Path(file)).upload(self._api, publish=True)["id"])
+        return str(PipelineFile(Path(file)).upload(self._api, publish=True, freshPins=fresh_pins)["id"])
 
     def publish_folder(
         self,
@@ -76,9 +76,12 @@ class Client:
         dry_run: bool = False,
         source: str | None = None,
         vars: str | None = None,
+        fresh_pins: bool = False,
     ) -> "PublishedView":
         """As `stepwell publish DIR`: all of it, or none. Gives its `changes` and `warnings`."""
-        done = publish_paths(self._api, [Path(folder)], source=source, prune=prune, dry_run=dry_run, variant=vars)
+        done = publish_paths(
+            self._api, [Path(folder)], source=source, prune=prune, dry_run=dry_run, variant=vars, fresh_pins=fresh_pins
+        )
         return cast("PublishedView", done)
 
     def delete_template(self, template_id: str, *, force: bool = False) -> None:

@@ -19,7 +19,7 @@ class Core(Feature):
     tables = _within(
         "store.tables", "access alerts costs pauses people runs pipelines search slots triggers variables votes"
     )
-    bodies = _within("bodies", "basic condition waiting bash.script http.request")
+    bodies = _within("bodies", "basic condition waiting bash.script python.script http.request")
     routes = _within(
         "api.routes",
         "access bulk costs decisions editing gates health home log pages pauses people publishing retries runs"
@@ -36,6 +36,7 @@ class Core(Feature):
         from .activities.processes.sandbox import Sandboxes
         from .activities.processes.watchdog import WATCHDOG
         from .activities.python.calls import UsersBodies
+        from .bodies.python.pinning import pin_upload
         from .control.events.emitting import emit_ending
         from .control.events.silence import note_success
         from .control.runs.executions import Executions
@@ -46,10 +47,12 @@ class Core(Feature):
         services.hooks.run_ended += [note_slots_ending, note_success]
         services.users_bodies = users_bodies = UsersBodies(services.settings, services.registry)
         services.hooks.closing += [users_bodies.close, WATCHDOG.close]
+        services.hooks.file_uploaded.append(partial(pin_upload, services))
         services.sandboxes = partial(Sandboxes, services)
         services.closed_ports = partial(closed_ports, services.settings)
 
     def jobs(self, services: "Services") -> Iterator["Job"]:
+        from .bodies.python.cache import remove_unused
         from .control.cleanup import Cleanup, enforce_retention
         from .control.events.alerts import send_alerts
         from .control.events.pending import PendingFirings
@@ -87,6 +90,8 @@ class Core(Feature):
         yield Job("value cache", release_memory, 60)
         # So are the threads.
         yield Job("template watch", TemplateWatch().stop_slow_ones, 1)
+        # The folders are on this machine's disk, and Temporal's cleanup runs on one worker only.
+        yield Job("python environments", partial(remove_unused, services.settings), 3600, at_once=True)
         # Once. A temporary stack, or a laptop's, may never see the hour.
         yield Job("cleanup at start", cleanup.run, NEVER, at_once=True)
         if not services.fires_triggers:

@@ -14,7 +14,19 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from support.stack import Stack
 
-CASES = ("commands", "steps", "sandbox", "idle", "sizing", "webhooks", "waiting", "lists", "search", "neighbours")
+CASES = (
+    "commands",
+    "steps",
+    "sandbox",
+    "python_scripts",
+    "idle",
+    "sizing",
+    "webhooks",
+    "waiting",
+    "lists",
+    "search",
+    "neighbours",
+)
 
 
 def main() -> None:

@@ -29,6 +29,7 @@ def publish_paths(
     prune: bool = False,
     dry_run: bool = False,
     variant: str | None = None,
+    fresh_pins: bool = False,
 ) -> Record:
     """The server's answer, with files named as they are from here."""
     if "" in (source and source.strip(), variant):
@@ -55,6 +56,7 @@ def publish_paths(
         "commit": commit_of(root, {*files, *attached}),
         "prune": prune,
         "vars": variant,
+        **({"freshPins": True} if fresh_pins else {}),
     }
     parts = [("options", "options", BYTES, json.dumps(options).encode())]
     parts += (file_part(name, file.path, file.source) for name, file in files.items())

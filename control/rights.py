@@ -98,6 +98,6 @@ def beyond_rights(workspace: str, rights: Rights, definition: PipelineDefinition
         why, remedy = variables_refused(workspace, rights, unlisted)
         yield Fault(("passEnv",), f"{why}.", f"{remedy}.")
     for location, step in () if rights.unconfined else definition.walk():
-        settings = step.settings if step.body_key == "pipeline.bashScript" else {}
+        settings = step.settings if step.body_key in ("pipeline.bashScript", "pipeline.pythonScript") else {}
         if refused := widening_refused(workspace, rights, settings.get("sandbox"), settings.get("allowHosts")):
             yield Fault((*location, "with"), f"Step '{step.id}': {refused[0]}.", f"{refused[1]}.")

@@ -1,6 +1,7 @@
 """Saving and publishing pipelines, and the catalogue of them."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Annotated
 
 from fastapi import Query, Request, Response
@@ -98,6 +99,7 @@ async def save_template(
     force: Annotated[bool, Query(description="Publish a draft that is older than the published version.")] = False,
     id: Annotated[str | None, Query(description="Whose draft it is, even if the file cannot be read.")] = None,
     file: Annotated[str | None, Query(max_length=4096, description="The file's name, for faults.")] = None,
+    fresh_pins: Annotated[bool, Query(alias="freshPins", description="Resolve scripts' dependencies anew.")] = False,
 ) -> SavedView:
     """Saves the draft, which may be invalid; or with `publish`, publishes the file.
 
@@ -105,7 +107,8 @@ async def save_template(
     """
     if publish and unlisted:
         raise Refused("Say publish=true or unlisted=true, not both.")
-    prepared = await prepare_upload(services, caller, await _upload(request, file), id, is_edit=revision is not None)
+    upload = replace(await _upload(request, file), fresh_pins=fresh_pins)
+    prepared = await prepare_upload(services, caller, upload, id, is_edit=revision is not None)
     if unlisted:
         saved = await services.transact(publishing.save_unlisted, services, caller, prepared)
     elif publish:

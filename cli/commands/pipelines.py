@@ -47,6 +47,9 @@ def publish(
     variant: Annotated[
         str | None, typer.Option("--vars", metavar="NAME", help="Take vars.NAME.yaml. By default, the workspace's.")
     ] = None,
+    fresh_pins: Annotated[
+        bool, typer.Option("--fresh-pins", help="Resolve Python scripts' dependencies anew.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Publish pipelines, agents and variables: all of them, or none."""
@@ -54,7 +57,9 @@ def publish(
 
     with connect() as api:
         try:
-            done = publish_paths(api, paths, source=source, prune=prune, dry_run=dry_run, variant=variant)
+            done = publish_paths(
+                api, paths, source=source, prune=prune, dry_run=dry_run, variant=variant, fresh_pins=fresh_pins
+            )
         except InvalidPipeline:
             note("Nothing was published.")
             raise

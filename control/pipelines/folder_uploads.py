@@ -50,6 +50,7 @@ class PublishOptions(Spec):
     vars: Annotated[Line, Field(min_length=1)] | None = Field(default=None, description="By default, the workspace.")
     plan: Line | None = Field(default=None, description="Of a plan that was shown. If it no longer holds: 409.")
     keep_modes: StrictBool = Field(default=False, description="Files that are published stay executable, or not.")
+    fresh_pins: StrictBool = Field(default=False, description="Resolve Python scripts' dependencies anew.")
     passed_over: list[Line] = Field(default=[], description="Files of the folder that were found to be no pipelines.")
     stored: Annotated[dict[Line, StoredFile], Field(max_length=_MOST_ATTACHMENTS)] = Field(
         default={}, description="Further files, which came with a version that is stored already."
@@ -87,7 +88,8 @@ async def prepare_batch(
             one = sent[path.as_posix()]
             known[path] = PipelineFile(blobs.digest_of(one.content), one.executable)
             batch.contents[known[path].key] = one.content
-        return Upload(file.source, str(file.path), {name: known[path] for name, path in file.attachments.items()})
+        files = {name: known[path] for name, path in file.attachments.items()}
+        return Upload(file.source, str(file.path), files, batch.contents, options.fresh_pins)
 
     faults: list[Fault] = []
     attachments = 0

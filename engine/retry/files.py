@@ -8,12 +8,23 @@ from ..compiled import PipelineFile
 from ..jsondata import Json
 
 _WORD = re.compile(r"(\bcd\s+['\"]?)?([\w./@+-]+)")
+_IMPORT = re.compile(r"\b(?:from|import)[ \t]+(?:\([^()]*|.*)|\b(?:import_module|__import__)\(.*| -m .*")
 _SHELL_SCRIPTS = (".sh", ".bash")
 
 
 class FileMentions:
-    def __init__(self, files: Mapping[str, PipelineFile], names: Collection[str], read: Callable[[str], str]) -> None:
-        """`names` are the files of either version, and `read` gives the text of one of `files` by its key."""
+    def __init__(
+        self,
+        files: Mapping[str, PipelineFile],
+        names: Collection[str],
+        read: Callable[[str], str],
+        scripts: Collection[str | None] = (),
+    ) -> None:
+        """`names` are the files of either version, and `read` gives the text of one of `files` by its key.
+
+        `scripts` are each some step's `file`. Their names are everyday words, so a bare one is no mention.
+        """
+        self._scripts = set(scripts)
         self._files, self._read = files, read
         self._by_name: dict[str, set[str]] = {}
         self._by_stem: dict[str, set[str]] = {}
@@ -40,14 +51,16 @@ class FileMentions:
 
     def _in(self, text: str) -> set[str]:
         found: set[str] = set()
+        imported = {word for line in _IMPORT.findall(text) for word in re.findall(r"[\w.]+", line)}
         for is_entered, word in set(_WORD.findall(text)):
             folder, _, last = word.rstrip("/.").rpartition("/")
             if last in self._by_name:
                 found |= self._by_name[last]
             elif not is_entered:
                 # A module is imported without its ending; `scripts/job-$N.sh` and `tests` stand for a whole folder.
-                found.update(*(self._by_stem.get(part, ()) for part in last.split(".")))
-                found.update(self._by_folder.get(last) or self._by_folder.get(folder.rpartition("/")[2], ()))
+                meant = set[str]().union(*(self._by_stem.get(part, ()) for part in last.split(".")))
+                meant.update(self._by_folder.get(last) or self._by_folder.get(folder.rpartition("/")[2], ()))
+                found |= meant if word in imported or "/" in word else meant - self._scripts
         return found
 
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from sqlalchemy import Connection
 
 from ...control.services import Services
-from ...control.sources import Prepared, placed, prepare
+from ...control.sources import Prepared, prepare, with_faults
 from ...engine.definition import Step
 from ...engine.errors import Fault, Location, StepError
 from ...engine.jsondata import as_text
@@ -37,14 +37,7 @@ async def examine_upload(services: Services, workspace: str, prepared: Prepared)
         # A flow checks its pieces itself, in its first step.
         return await asyncio.to_thread(_without_credentials, services, workspace, prepared)
     faults = await _faults_of_packages(services, workspace, prepared)
-    return await asyncio.to_thread(_with_faults, prepared, faults) if faults else prepared
-
-
-def _with_faults(prepared: Prepared, faults: list[Fault]) -> Prepared:
-    read = replace(prepared.read, faults=[*prepared.read.faults, *placed(faults, prepared.read, prepared.upload)])
-    if any(fault.severity == "error" for fault in faults):
-        return replace(prepared, read=replace(read, definition=None), locked=None)
-    return replace(prepared, read=read)
+    return await asyncio.to_thread(with_faults, prepared, faults) if faults else prepared
 
 
 def _without_credentials(services: Services, workspace: str, prepared: Prepared) -> Prepared:
@@ -69,7 +62,7 @@ def _without_credentials(services: Services, workspace: str, prepared: Prepared)
     upload = replace(prepared.upload, source=_with_credentials_as_variables(text, variable_for).encode())
     prepared = replace(prepare(services.registry, upload, prepared.template_id), new_secrets=new_secrets)
     message = "The flow spells out a password or a key, which is kept as the secret {} and not in the file."
-    return _with_faults(prepared, [Fault((), message.format(name), severity="warning") for name in new_secrets])
+    return with_faults(prepared, [Fault((), message.format(name), severity="warning") for name in new_secrets])
 
 
 def _with_credentials_as_variables(text: str, variable_for: Callable[[str], str]) -> str:
