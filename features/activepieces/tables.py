@@ -1,4 +1,4 @@
-"""What pieces keep between runs, and what flows look up in the core's tables."""
+"""Pieces' subscriptions and their requests, and what flows look up in the core's tables."""
 
 from typing import NamedTuple
 
@@ -6,23 +6,18 @@ from sqlalchemy import (
     Column,
     Connection,
     Index,
-    LargeBinary,
-    Select,
     String,
-    Table,
     delete,
     func,
-    literal,
     select,
-    tuple_,
     update,
 )
 
 from ...engine.jsondata import Json
 from ...engine.scheduler.progress import OPEN_RUN
-from ...store.database import all_rows, first_row, insert, upsert
+from ...store.database import all_rows, first_row, insert
 from ...store.due import due
-from ...store.tables import Packed, Serial, metadata, table_of, workspace_column
+from ...store.tables import Packed, Serial, table_of
 from ...store.tables.access import secrets
 from ...store.tables.pipelines import pipelines
 from ...store.tables.runs import blobs, runs, waits
@@ -31,17 +26,6 @@ from ...store.waits import is_waiting
 
 LONGEST_DELIVERY_WAIT = 3600
 PIECE = "piece"
-
-key_values = Table(
-    "key_values",
-    metadata,
-    workspace_column(primary_key=True),
-    Column("scope", String, primary_key=True),
-    Column("owner", String, primary_key=True),
-    # Bytes, since a key is the user's text and may hold a NUL.
-    Column("key", LargeBinary, primary_key=True),
-    Column("sealed", LargeBinary, nullable=False),
-)
 
 
 class SubscriptionRow(NamedTuple):
@@ -81,35 +65,6 @@ piece_inbox = table_of(
     Index(None, "trigger_id", "id"),
     sqlite_autoincrement=True,
 )
-
-
-class Place(NamedTuple):
-    """The primary key of `key_values`."""
-
-    workspace_id: str
-    scope: str
-    owner: str
-    key: bytes
-
-
-def sealed_value(connection: Connection, place: Place) -> bytes | None:
-    sealed: bytes | None = connection.scalar(select(key_values.c.sealed).filter_by(**place._asdict()))
-    return sealed
-
-
-def put_value(connection: Connection, place: Place, sealed: bytes) -> None:
-    upsert(connection, key_values, {**place._asdict(), "sealed": sealed}, {"sealed": sealed})
-
-
-def delete_value(connection: Connection, place: Place) -> None:
-    connection.execute(delete(key_values).filter_by(**place._asdict()))
-
-
-def delete_values_of_runs(connection: Connection, run_ids: Select[str]) -> None:
-    """A run shares its directory only with its retries, which are deleted with it."""
-    owners = select(runs.c.workspace_id, literal("RUN"), runs.c.directory).where(runs.c.id.in_(run_ids))
-    place = tuple_(key_values.c.workspace_id, key_values.c.scope, key_values.c.owner)
-    connection.execute(delete(key_values).where(place.in_(owners)))
 
 
 def locked_secret(connection: Connection, workspace: str, name: str) -> bytes | None:

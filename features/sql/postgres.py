@@ -31,7 +31,13 @@ _CANCEL_SECONDS = 1
 _SETTINGS = ("DateStyle=ISO", "IntervalStyle=iso_8601", "extra_float_digits=3", "bytea_output=hex")
 _ABOUT_A_TYPE = b"SELECT typbasetype, typelem, typoutput::text, typdelim FROM pg_catalog.pg_type WHERE oid=%d"
 _CAST_IT = "Give the parameter a type, as in :name::text"
-_REMEDIES = {"25006": NOT_A_READ, "25001": NO_TRANSACTION, "2D000": NO_TRANSACTION, "42P18": _CAST_IT, "42P08": _CAST_IT}
+_REMEDIES = {
+    "25006": NOT_A_READ,
+    "25001": NO_TRANSACTION,
+    "2D000": NO_TRANSACTION,
+    "42P18": _CAST_IT,
+    "42P08": _CAST_IT,
+}
 _LASTING = ("0A", "22", "25", "2D", "42")
 """Classes of errors that another attempt would meet too."""
 # Other details may hold a value that is cut short, and a part of a secret would not be masked.

@@ -67,4 +67,6 @@ class Session(ABC):
 
 def number_or_name(number: float) -> float | str:
     """JSON has no such numbers, so they go by the names that Postgres has for them."""
-    return number if math.isfinite(number) else "NaN" if math.isnan(number) else "Infinity" if number > 0 else "-Infinity"
+    return (
+        number if math.isfinite(number) else "NaN" if math.isnan(number) else "Infinity" if number > 0 else "-Infinity"
+    )

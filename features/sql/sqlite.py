@@ -141,7 +141,7 @@ class SqliteSession(Session):
 
 def _names_other_journals(database: Path) -> bool:
     """Recovering from such a journal deletes the file that it names, wherever that is."""
-    with suppress(OSError), open(os.open(f"{database}-journal", os.O_RDONLY | os.O_NONBLOCK), "rb") as journal:
+    with suppress(OSError), os.fdopen(os.open(f"{database}-journal", os.O_RDONLY | os.O_NONBLOCK), "rb") as journal:
         journal.seek(-len(_JOURNAL_MAGIC), os.SEEK_END)
         return journal.read(len(_JOURNAL_MAGIC)) == _JOURNAL_MAGIC
     return False

@@ -5,7 +5,7 @@ from typing import cast
 from ....engine.bodies import StepContext
 from ....engine.errors import StepError
 from ....engine.jsondata import Json, encode
-from ..key_values import KeyValues, Scope
+from ...stored_values.key_values import KeyValues, Scope
 from .javascript import Props, parsed_if_json, text_of
 
 

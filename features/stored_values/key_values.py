@@ -1,5 +1,6 @@
-"""The key-value store of pieces. Values are encrypted, since pieces keep tokens in it."""
+"""The key-value store of steps and pieces. Values are encrypted, since pieces keep tokens in it."""
 
+import time
 from collections.abc import Callable, Mapping
 from typing import Literal, TypeAlias
 
@@ -8,18 +9,19 @@ from sqlalchemy import Connection
 from ...activities.context import WorkerContext
 from ...control.services import Services
 from ...engine.errors import StepError
-from ...engine.jsondata import Json, as_text, decode, encode
+from ...engine.jsondata import Json, as_text, encode
 from ...engine.masking.masker import Masker
 from ...store import runs
-from ...store.database import advisory_lock
 from . import tables
+from .entries import Entry
+from .models import KEY_CHARS, STORED_BYTES
 from .tables import Place
 
 Scope: TypeAlias = Literal["COLLECTION", "FLOW", "RUN"]
 """Who shares a key: the workspace, the runs of one pipeline, or one run and its retries."""
 
-KEY_CHARS = 128
-STORED_BYTES = 512 * 1024
+UNLISTED = "UNLISTED "
+"""Before the scope of what the runs of files and drafts have stored."""
 
 
 class StoredValues:
@@ -27,6 +29,9 @@ class StoredValues:
 
     `owners` says, for each scope, whose keys these are.
     """
+
+    is_a_pieces = True
+    _by, _family = "a trigger", ""
 
     def __init__(self, services: Services, workspace: str, owners: Mapping[Scope, str], masker: Masker) -> None:
         self._services, self._workspace, self._owners, self._masker = services, workspace, owners, masker
@@ -39,7 +44,7 @@ class StoredValues:
         return await self._services.database.read(self._read, self._place(key, scope))
 
     async def put(self, key: str, value: Json, scope: Scope = "FLOW") -> None:
-        await self._services.database.write(self._write, self._place(key, scope), _within_limit(key, value))
+        await self._services.database.write(self._write, self._place(key, scope), within_limit(key, value))
 
     async def delete(self, key: str, scope: Scope = "FLOW") -> None:
         await self.put(key, None, scope)
@@ -49,8 +54,8 @@ class StoredValues:
         place = self._place(key, scope)
 
         def update(connection: Connection) -> Json:
-            advisory_lock(connection, repr(place))
-            value = _within_limit(key, change(self._read(connection, place)))
+            tables.lock(connection, place)
+            value = within_limit(key, change(self._read(connection, place)))
             self._write(connection, place, value)
             return value
 
@@ -67,22 +72,27 @@ class StoredValues:
         return tables.sealed_value(connection, place)
 
     def _read(self, connection: Connection, place: Place) -> Json:
-        sealed = self._sealed(connection, place)
-        value, secrets = decode(self._services.vault.open(sealed)) if sealed else (None, [])
+        return self._opened(self._sealed(connection, place)).value
+
+    def _opened(self, sealed: bytes | None) -> Entry:
+        entry = Entry.opened(self._services.vault, sealed)
         # A secret that one run stored stays masked in the run that reads it.
-        self._masker.add(secrets)
-        return value
+        self._masker.add(entry.secrets)
+        return entry
 
     def _write(self, connection: Connection, place: Place, value: Json) -> None:
-        advisory_lock(connection, repr(place))
+        tables.lock(connection, place)
         if value is None:
             tables.delete_value(connection, place)
         else:
             self._keep(connection, place, value)
 
     def _keep(self, connection: Connection, place: Place, value: Json) -> None:
-        secrets = sorted(self._masker.secrets) if self._masker.found_in(encode(value)) else []
-        tables.put_value(connection, place, self._services.vault.seal(encode([value, secrets])))
+        tables.put_value(connection, place, self._entry(value).sealed(self._services.vault))
+
+    def _entry(self, value: Json) -> Entry:
+        secrets, now = sorted(self._masker.secrets) if self._masker.found_in(encode(value)) else [], time.time()
+        return Entry(value, secrets, now, self._by, now, self._family, self.is_a_pieces)
 
 
 class HeldBackValues(StoredValues):
@@ -97,9 +107,10 @@ class HeldBackValues(StoredValues):
         return self._held[place] if place in self._held else await super().get(key, scope)
 
     async def put(self, key: str, value: Json, scope: Scope = "FLOW") -> None:
-        self._held[self._place(key, scope)] = _within_limit(key, value)
+        self._held[self._place(key, scope)] = within_limit(key, value)
 
     def commit(self, connection: Connection) -> None:
+        tables.lock(connection, *self._held)
         for place in sorted(self._held):
             self._write(connection, place, self._held[place])
 
@@ -111,11 +122,11 @@ class KeyValues(StoredValues):
         run = context.scope.run
         owners: dict[Scope, str] = {"COLLECTION": "", "FLOW": context.compiled.definition.id, "RUN": run.directory}
         super().__init__(services, run.workspace, owners, context.scope.values.masker)
-        self._family = run.family
+        self._by, self._family = f"run {run.id}", run.family
 
     def _unlisted_place(self, connection: Connection, place: Place) -> Place | None:
         is_apart = place.scope != "RUN" and runs.began_unlisted(connection, self._family)
-        return place._replace(scope=f"UNLISTED {place.scope}") if is_apart else None
+        return place._replace(scope=UNLISTED + place.scope) if is_apart else None
 
     def _sealed(self, connection: Connection, place: Place) -> bytes | None:
         own = self._unlisted_place(connection, place)
@@ -123,14 +134,14 @@ class KeyValues(StoredValues):
 
     def _write(self, connection: Connection, place: Place, value: Json) -> None:
         if own := self._unlisted_place(connection, place):
-            advisory_lock(connection, repr(place))
+            tables.lock(connection, place)
             # A removed key keeps its row, or the published value would be read again.
             self._keep(connection, own, value)
         else:
             super()._write(connection, place, value)
 
 
-def _within_limit(key: str, value: Json) -> Json:
+def within_limit(key: str, value: Json) -> Json:
     if len(encode(value)) > STORED_BYTES:
         raise StepError(f"the value for '{key}' is past the store's limit of {STORED_BYTES // 1024} KB", retry=False)
     return value

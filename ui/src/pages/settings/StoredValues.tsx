@@ -1,0 +1,125 @@
+import { Database } from "lucide-react";
+import { useState } from "react";
+import { api, type Schemas } from "../../api/client";
+import { asText, parseJson } from "../../api/json";
+import { usePages } from "../../api/queries";
+import { Field, TextArea, TextField } from "../../components/controls";
+import { FormDialog } from "../../components/Dialog";
+import { Tag } from "../../components/Status";
+import { When } from "../../components/time";
+import { Records } from "./Records";
+
+type Stored = Schemas["StoredValueView"];
+
+const nameOf = ({ key, templateId, unlisted }: Stored) =>
+  `${key} of ${templateId ?? "the workspace"}${unlisted ? " (unlisted)" : ""}`;
+
+const addressOf = ({ key, templateId, unlisted, revision }: Stored) => ({
+  key,
+  templateId: templateId ?? undefined,
+  unlisted,
+  revision,
+});
+
+export function StoredValues() {
+  return (
+    <Records
+      noun="stored value"
+      plural="stored values"
+      icon={Database}
+      about={
+        <>
+          Pipelines keep these between runs, with <code>store.put</code> or a piece. Change a cursor to go on from
+          elsewhere, or delete it to start over.
+        </>
+      }
+      query={usePages("/store")}
+      nameOf={nameOf}
+      mayChange
+      editable
+      columns={[
+        {
+          name: "Key",
+          look: "main",
+          cell: ({ key, value, unlisted }) => (
+            <>
+              <div className="row">
+                <strong className="mono clip">{key}</strong>
+                {typeof value !== "string" && <Tag>JSON</Tag>}
+                {unlisted && <Tag>Runs of files</Tag>}
+              </div>
+              <div className="mono variable-value">
+                {asText(value).slice(0, 1000) || <span className="muted">(empty)</span>}
+              </div>
+            </>
+          ),
+        },
+        { name: "Pipeline", cell: ({ templateId }) => templateId ?? <span className="muted">All</span> },
+        { name: "By", look: "extra muted", cell: ({ updatedBy }) => updatedBy },
+        { name: "Changed", look: "extra end muted", cell: ({ updatedAt }) => updatedAt && <When at={updatedAt} /> },
+      ]}
+      removal={{
+        verb: "Delete",
+        warning: "The next run that reads it starts over, and may do again what earlier runs have done.",
+        remove: (stored) => api.delete("/store/value", { query: addressOf(stored) }),
+      }}
+      form={(stored, close) => <StoredValueForm stored={stored} close={close} />}
+    />
+  );
+}
+
+function StoredValueForm({ stored, close }: { stored?: Stored; close: () => void }) {
+  const [type, setType] = useState(!stored || typeof stored.value === "string" ? "text" : "json");
+  const valueIn = (text: string) => {
+    try {
+      return type === "json" ? parseJson(text) : text.replace(/^(.*)\r?\n$/, "$1");
+    } catch (error) {
+      throw new Error(`The value is not JSON: ${(error as Error).message}`);
+    }
+  };
+  return (
+    <FormDialog
+      title={stored ? `Change ${nameOf(stored)}` : "New stored value"}
+      verb="Save"
+      done="The value is saved"
+      onClose={close}
+      submit={async (text) =>
+        api.put("/store/value", {
+          query: stored
+            ? addressOf(stored)
+            : { key: text("key").trim(), templateId: text("templateId").trim() || undefined, revision: "new" },
+          body: { value: valueIn(text("value")) },
+        })
+      }
+    >
+      {!stored && (
+        <>
+          <TextField label="Key" name="key" />
+          <TextField
+            label="Pipeline"
+            name="templateId"
+            required={false}
+            help="Its id. Leave it empty for a value of the whole workspace."
+          />
+        </>
+      )}
+      <TextArea
+        label="Value"
+        name="value"
+        className="mono"
+        spellCheck={false}
+        required={!!stored?.masked}
+        defaultValue={stored && !stored.masked ? asText(stored.value, 2) : ""}
+        help={stored?.masked ? "It holds a secret, so it can only be replaced whole." : undefined}
+      />
+      <Field label="Type">
+        {(control) => (
+          <select {...control} value={type} onChange={({ target }) => setType(target.value)}>
+            <option value="text">Text</option>
+            <option value="json">JSON: a number, true or false, a list or a map</option>
+          </select>
+        )}
+      </Field>
+    </FormDialog>
+  );
+}
