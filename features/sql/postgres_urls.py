@@ -24,7 +24,9 @@ _FOR_ANYONE = {
 # A server that has gone without a word is noticed in about a minute and a half.
 _DEFAULTS = {"application_name": "stepwell", "connect_timeout": "10", "keepalives_idle": "30"}
 _DEFAULTS |= {"keepalives_interval": "10", "keepalives_count": "6"}
+_BY_PASSWORD = "password,md5,scram-sha-256"
 _NEVER_EMPTY = {"sslcertmode": "allow", "min_protocol_version": "3.0", "max_protocol_version": "3.0"}
+_NEVER_EMPTY |= {"require_auth": f"{_BY_PASSWORD},none,gss,sspi"}
 
 
 def options_of(address: str, reach: Reach) -> dict[str, str]:
@@ -92,5 +94,5 @@ def _confining(given: dict[str, str], reach: Reach) -> dict[str, str]:
     reach.check_ports(map(int, ports))
     if not (given.get("user") and given.get("password")):
         raise reach.refusal("use the account's own login to Postgres, so its URL must hold a user and a password")
-    has_certificate = "sslcert" in given and "sslkey" in given
-    return {"require_auth": "password,md5,scram-sha-256", "sslcertmode": "allow" if has_certificate else "disable"}
+    certificate = "allow" if "sslcert" in given and "sslkey" in given else "disable"
+    return {"require_auth": _BY_PASSWORD, "sslcertmode": certificate, "gssencmode": "disable"}
