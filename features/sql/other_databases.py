@@ -56,8 +56,9 @@ class OtherSession(Session):
             self._opened = connection = self._engine.connect()
             if not self._terms.transaction:
                 connection.execution_options(isolation_level="AUTOCOMMIT")
-            if self._terms.reads and self._url.get_backend_name() in (*_MYSQL, "oracle"):
-                connection.exec_driver_sql("SET TRANSACTION READ ONLY")
+            if self._terms.reads and self._url.get_backend_name() in _MYSQL:
+                # For the whole session, since a DROP would end the transaction and go on.
+                connection.exec_driver_sql("SET SESSION TRANSACTION READ ONLY")
 
     def run(self, statement: Statement, sets: Sequence[Sequence[Json]], rows: Rows) -> int:
         parameters = {f"p{number}": one for number, one in enumerate(statement.parameters, 1)}

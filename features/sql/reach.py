@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from ...activities.processes.private import private_places
 from ...control.access.trust import RunningStep, ServicesUsed, Trust
 from ...control.rights import trusting
 from ...engine.errors import StepError
@@ -20,6 +21,9 @@ class Reach:
         if "\0" in path:
             raise StepError("a path holds a NUL character", retry=False)
         return self._trust.check_path_now(path, writing=writing)
+
+    def holds_private(self, folder: Path) -> bool:
+        return any(Path(place).resolve().is_relative_to(folder) for place in private_places(self._services.settings))
 
     def refusal(self, what: str) -> StepError:
         remedy = f"The owner can allow it with {trusting(self._workspace, self._rights)}"

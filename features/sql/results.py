@@ -11,6 +11,7 @@ from ...engine.csv_text import cell
 from ...engine.errors import StepError
 from ...engine.jsondata import Json, encode
 from ...engine.limits import MB, VALUE_BYTES
+from .folders import open_folder
 
 
 class Dropped:
@@ -62,7 +63,7 @@ class Saved(Dropped):
         with self._explained():
             if path.is_dir() or name.endswith("/"):
                 raise StepError(f"`saveTo` names a folder, {name}. Add the file's name", retry=False)
-            self._folder = _open_folder(path.parent)
+            self._folder = open_folder(path.parent, create=True)
             held.callback(os.close, self._folder)
             draft = os.open(self._draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=self._folder)
             self._file = os.fdopen(draft, "w", encoding="utf-8", newline="")
@@ -109,18 +110,3 @@ class Saved(Dropped):
             yield
         except OSError as error:
             raise StepError(f"could not write {self._name}: {error.strerror}") from error
-
-
-def _open_folder(path: Path) -> int:
-    """Follows no link, since a script that runs meanwhile may have put one in a folder's place."""
-    flags = os.O_DIRECTORY | os.O_NOFOLLOW | getattr(os, "O_PATH", os.O_RDONLY)
-    folder = os.open(path.root, flags)
-    for part in path.parts[1:]:
-        above = folder
-        try:
-            with suppress(FileExistsError):
-                os.mkdir(part, dir_fd=above)
-            folder = os.open(part, flags, dir_fd=above)
-        finally:
-            os.close(above)
-    return folder

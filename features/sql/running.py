@@ -78,9 +78,10 @@ def _session(url: str, reach: Reach, terms: Terms) -> Session:
 
         return PostgresSession(match["address"], reach, terms)
     if match["kind"].lower() in ("sqlite", "sqlite3"):
+        from .confined_sqlite import ConfinedSqliteSession
         from .sqlite import SqliteSession
 
-        return SqliteSession(match["address"], reach, terms)
+        return (ConfinedSqliteSession if reach.is_confined else SqliteSession)(match["address"], reach, terms)
     from .other_databases import OtherSession
 
     return OtherSession(match["url"], reach, terms)

@@ -5,8 +5,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import contextmanager
 from urllib.parse import quote
 
 from ...activities.threads import StepInterrupted
@@ -23,7 +22,6 @@ _BUSY_SECONDS, _BUSY_TRY_SECONDS = 30, 0.2
 _AMONG = "IN (SELECT +value FROM json_each(?{}))"
 _OF_THE_PROCESS = {"temp_store_directory", "data_store_directory", "hard_heap_limit", "soft_heap_limit"}
 _RUN_CODE = {"load_extension", "fts3_tokenizer"}
-_JOURNAL_MAGIC = bytes.fromhex("d9d505f920a163d7")
 
 
 class SqliteSession(Session):
@@ -35,6 +33,7 @@ class SqliteSession(Session):
         self._path = None if self._name in ("", ":memory:") else reach.path(self._name, writing=not terms.reads)
         self._refusal: StepError | None = None
         self._opened: sqlite3.Connection | None = None
+        self._may_use_scratch, self._is_stopped = True, False
 
     @property
     def _connection(self) -> sqlite3.Connection:
@@ -45,10 +44,9 @@ class SqliteSession(Session):
         path, terms = self._path, self._terms
         if path and not (path.is_file() or (not terms.reads and path.parent.is_dir() and not path.exists())):
             raise StepError(f"there is no database at {self._name}", retry=False)
-        if path and self._reach.is_confined and _names_other_journals(path):
-            raise self._reach.refusal(f"open {self._name}, whose journal names other files")
         # With no name, SQLite makes a database that it moves to disk as it grows, and then deletes.
         uri = f"file:{quote(os.fsencode(path))}?mode={'ro' if terms.reads else 'rwc'}" if path else ""
+        uri = uri or ("" if self._may_use_scratch else ":memory:")
         with self._explained():
             self._opened = connection = sqlite3.connect(uri, _BUSY_TRY_SECONDS, isolation_level=None, uri=True)
             if path and path != path.resolve():
@@ -57,18 +55,21 @@ class SqliteSession(Session):
             connection.create_function("from_base64", 1, _from_base64, deterministic=True)
             connection.execute("PRAGMA foreign_keys=ON")
             connection.execute(f"PRAGMA query_only={terms.reads}")
+            if not self._may_use_scratch:
+                connection.execute("PRAGMA temp_store=MEMORY")
             if terms.transaction:
                 self._when_free("BEGIN" if terms.reads else "BEGIN IMMEDIATE")
             connection.set_authorizer(self._authorise)
             # An exception in it, as a cancel is, stops the statement too.
-            connection.set_progress_handler(lambda: time.monotonic() > terms.deadline, _STEPS_BETWEEN_LOOKS)
+            connection.set_progress_handler(
+                lambda: self._is_stopped or time.monotonic() > terms.deadline, _STEPS_BETWEEN_LOOKS
+            )
 
     def run(self, statement: Statement, sets: Sequence[Sequence[Json]], rows: Rows) -> int:
         text, parameters = statement.written("?{}", _AMONG, f"NOT {_AMONG}"), statement.parameters
         before, given = self._connection.total_changes, 0
         with self._explained():
             for self.failed_set, values in enumerate(sets):
-                self._terms.check_time()
                 cursor = self._when_free(text, list(map(_bound, parameters, values)))
                 if not self.failed_set:
                     rows.begin([column[0] for column in cursor.description or ()])
@@ -93,13 +94,14 @@ class SqliteSession(Session):
     def _when_free(self, text: str, values: Sequence[object] = ()) -> sqlite3.Cursor:
         """SQLite's own wait for a lock cannot be interrupted, so it is made of short ones."""
         until = time.monotonic() + _BUSY_SECONDS
-        while True:
+        while not self._is_stopped:
+            self._terms.check_time()
             try:
                 return self._connection.execute(text, values)
             except sqlite3.OperationalError as error:
                 if getattr(error, "sqlite_errorcode", None) != sqlite3.SQLITE_BUSY or time.monotonic() > until:
                     raise
-            self._terms.check_time()
+        raise StepInterrupted
 
     def _authorise(self, action: int, first: str | None, second: str | None, *_: object) -> int:
         # VACUUM attaches a database with no name, and VACUUM INTO attaches its file.
@@ -137,14 +139,6 @@ class SqliteSession(Session):
                 # The rest quotes the beginning of the value.
                 said = f"{said.partition(' with text')[0]}. Cast it to BLOB"
             raise StepError(f"SQLite answered: {said}", retry=code != sqlite3.SQLITE_ERROR) from None
-
-
-def _names_other_journals(database: Path) -> bool:
-    """Recovering from such a journal deletes the file that it names, wherever that is."""
-    with suppress(OSError), os.fdopen(os.open(f"{database}-journal", os.O_RDONLY | os.O_NONBLOCK), "rb") as journal:
-        journal.seek(-len(_JOURNAL_MAGIC), os.SEEK_END)
-        return journal.read(len(_JOURNAL_MAGIC)) == _JOURNAL_MAGIC
-    return False
 
 
 def _from_base64(text: str | None) -> bytes | None:

@@ -11,6 +11,7 @@ from stepwell.features.sql.bodies import only_reads
 from support.stack import ok
 from support.steps import step
 from support.waiting import wait_for
+from support.workspaces import new_workspace, signed_in_as
 
 SLEEPING = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND datname = current_database()"
 
@@ -45,7 +46,7 @@ def test_only_a_read_is_idempotent(query, reads):
 
 def test_the_database_holds_a_read_to_reading(postgres, sqlite):
     postgres(
-        "CREATE TABLE t (a serial); CREATE FUNCTION f() RETURNS int BEGIN ATOMIC INSERT INTO t VALUES (1); SELECT 1; END"
+        "CREATE TABLE t (a serial);CREATE FUNCTION f() RETURNS int BEGIN ATOMIC INSERT INTO t VALUES (1); SELECT 1; END"
     )
     sqlite("CREATE TABLE t (a)")
     for database, query in (
@@ -123,7 +124,11 @@ def test_a_timeout_and_a_cancel_stop_the_query_on_the_server(stack, postgres):
     assert postgres.one("SELECT to_regclass('t')") is None
 
 
-def test_a_cancel_stops_sqlite_and_frees_its_file(stack, sqlite):
+@pytest.mark.parametrize("is_confined", [False, True])
+def test_a_cancel_stops_sqlite_and_frees_its_file(stack, sqlite, is_confined):
+    if is_confined:
+        ok((owner := new_workspace(stack)).api.post("/trust/allow", json={"paths": [str(sqlite.folder)]}))
+        stack = signed_in_as(owner, "ana")
     endless = "CREATE TABLE t (a); WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT count(*) FROM n"
     run = stack.begin(step("q", "sql.query", {"url": f"sqlite:///{sqlite.folder}/data.db", "query": endless}))
     wait_for((sqlite.folder / "data.db-journal").exists)

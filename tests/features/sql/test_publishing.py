@@ -3,12 +3,21 @@
 import json
 import sqlite3
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
+from stepwell.engine.errors import StepError
+from stepwell.features.sql.confined_sqlite import ConfinedSqliteSession
+from stepwell.features.sql.results import Dropped
+from stepwell.features.sql.sessions import Terms
+from stepwell.features.sql.statements import parsed
 from support.stack import ok
 from support.steps import for_each, step
 from support.workspaces import new_workspace, run_quoted, set_secret, signed_in_as
+
+# More than SQLite sorts in memory.
+MANY = "WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 1000) SELECT hex(randomblob(4000)) FROM n"
 
 
 @pytest.mark.parametrize(
@@ -85,6 +94,10 @@ def test_an_editor_reaches_no_file_or_login_of_stepwells(stack, postgres, login,
         connection.execute("CREATE TABLE t (a)")
     queries = [
         ({"query": "CREATE TABLE t (a); VACUUM"}, None),
+        (
+            {"query": f"PRAGMA journal_mode=WAL; INSERT INTO t {MANY}; SELECT * FROM t ORDER BY a", "saveTo": "a.csv"},
+            None,
+        ),
         ({"query": f"ATTACH '{outside}' AS s"}, "may not open another file"),
         ({"query": "ATTACH :file AS s", "params": {"file": str(outside)}}, "may not open another file"),
         ({"query": f"VACUUM INTO '{tmp_path}/copy.db'"}, "may not open another file"),
@@ -109,3 +122,17 @@ def test_a_dry_run_shows_the_query_and_connects_to_nothing(stack, postgres):
     [node] = stack.tree(run)
     assert ok(stack.api.get(f"/runs/{run['id']}/nodes/{node['seq']}"))["input"] == settings | {"params": {"a": 2}}
     assert postgres.one("SELECT to_regclass('t')") is None
+
+
+def test_the_kernel_keeps_an_editors_sqlite_to_its_folder(tmp_path):
+    (own := tmp_path / "own").mkdir()
+    reach = SimpleNamespace(is_confined=False, path=lambda name, writing: own / name, holds_private=lambda _: True)
+    # With `is_confined` false, nothing but the kernel is in the way of ATTACH.
+    session = ConfinedSqliteSession("/data.db", reach, Terms(reads=False, transaction=False))
+    session.open()
+    inside, outside = parsed(f"VACUUM INTO '{own}/copy.db'; VACUUM INTO '{tmp_path}/copy.db'")
+    session.run(inside, [()], Dropped())
+    with pytest.raises(StepError, match="unable to open"):
+        session.run(outside, [()], Dropped())
+    session.close()
+    assert (own / "copy.db").exists() and list(tmp_path.iterdir()) == [own]
