@@ -1,7 +1,7 @@
 FROM python:3.11-slim-trixie AS build
 COPY . /source
 RUN python -m venv /opt/stepwell \
-    && /opt/stepwell/bin/pip install --no-cache-dir --constraint /source/constraints.txt '/source[postgres,otel]'
+    && /opt/stepwell/bin/pip install --no-cache-dir --constraint /source/constraints.txt '/source[otel]'
 
 FROM python:3.11-slim-trixie
 # What steps use: scripts, checkouts, the sandbox, and Activepieces' code and pieces.

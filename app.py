@@ -28,6 +28,8 @@ FEATURES: list[str] = [
     "tickets",
     "meetings",
     "orchestration",
+    "sql",
+    "stored_values",
     "activepieces",
     "control_center",
     "built_ins",

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, Unpack, cast
 
 from .cli.bulk import request_bulk
+from .cli.calls import given
 from .cli.client import ENDED, route
 from .cli.connection import connect
 from .cli.pipeline_files import PipelineFile
@@ -240,6 +241,21 @@ class Client:
 
     def delete_variable(self, name: str) -> None:
         self._api.request("DELETE", route("vars", name))
+
+    def stored_values(self, template_id: str | None = None) -> list[dict[str, Any]]:
+        """What `store.put` and pieces keep: all of it, or one pipeline's."""
+        return list(self._api.items("/store", templateId=template_id))
+
+    def stored_value(self, key: str, template_id: str | None = None, *, unlisted: bool = False) -> Any:
+        """Without `template_id`, here and below, the key is the whole workspace's."""
+        return self._api.get("/store/value", key=key, templateId=template_id, unlisted=unlisted)["value"]
+
+    def set_stored_value(self, key: str, value: Any, template_id: str | None = None, *, unlisted: bool = False) -> None:
+        params = given(key=key, templateId=template_id, unlisted=unlisted)
+        self._api.request("PUT", "/store/value", params=params, json={"value": value})
+
+    def delete_stored_value(self, key: str, template_id: str | None = None, *, unlisted: bool = False) -> None:
+        self._api.request("DELETE", "/store/value", params=given(key=key, templateId=template_id, unlisted=unlisted))
 
     def backfill(
         self,

@@ -26,6 +26,7 @@ CASES = (
     "lists",
     "search",
     "neighbours",
+    "data",
 )
 
 

@@ -13,6 +13,7 @@ from ..engine.bodies import StepContext
 from ..engine.compiled import CompiledPipeline
 from ..engine.inputs import KnownRepo
 from ..engine.jsondata import Json
+from ..engine.retry.planning import Plan
 from ..engine.scheduler.progress import Ending
 from ..store.tables.access import Authors
 from ..store.tables.runs import PipelineRun
@@ -105,6 +106,8 @@ class Hooks:
     run_ended: list[Callable[[Connection, PipelineRun, Ending], None]] = field(default_factory=list)
     run_retried: list[Callable[[Connection, PipelineRun, PipelineRun], None]] = field(default_factory=list)
     """Gets the old run and the new."""
+    work_kept: list[Callable[[Connection, PipelineRun, PipelineRun, Plan], None]] = field(default_factory=list)
+    """The same with the plan, and also for a called run that its caller goes on with."""
     runs_deleted: list[Callable[[Connection, Select[str]], None]] = field(default_factory=list)
     """Gets a query for the ids of the runs that retention is about to delete."""
     closing: list[Callable[[], None]] = field(default_factory=list)

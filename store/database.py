@@ -52,7 +52,7 @@ class Database:
         except ArgumentError:
             raise Refused("STEPWELL_DATABASE_URL is not a sqlite:// or postgresql:// URL.") from None
         except ModuleNotFoundError as error:
-            raise Refused(f"The database driver {error.name} is missing. Install stepwell[postgres].") from None
+            raise Refused(f"The database driver {error.name} is missing. Use a postgresql:// URL.") from None
         self._threads = ThreadPoolExecutor(_THREADS, "store")
         self._full_at = -math.inf
         self._inline_connection: Connection | None = None

@@ -152,4 +152,7 @@ def add_retry(
     planned.values.save(connection)
     runs.copy_artifacts(connection, old.id, planned.run_id)
     data = {"progress": planned.plan.progress, "retry": planned.record}
-    return add_run(connection, services, planned.version, planned.run_id, given, {**inherited, **columns}, data)
+    run = add_run(connection, services, planned.version, planned.run_id, given, {**inherited, **columns}, data)
+    for kept in services.hooks.work_kept:
+        kept(connection, old, run, planned.plan)
+    return run

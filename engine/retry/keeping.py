@@ -72,6 +72,8 @@ class Keeper:
         self.fates: dict[str, Fate] = {}
         self.kept: dict[str, str] = {}
         """The old paths of what will not run again, with all that is in it; and the step of each."""
+        self.skipped: set[str] = set()
+        """Those among them that are passed over, whatever they did before."""
         self.renewed: set[str] = set()
         """The new paths of what is done again on purpose, and so must not pass for a duplicate."""
         self.redone: set[str] = set()
@@ -130,6 +132,8 @@ class Keeper:
                     self.kept[here.old] = step.id
             else:
                 progress, fate = self._step(step, here, was)
+            if fate.action == "skip":
+                self.skipped.add(here.old)
             if progress:
                 walked.steps[step.id] = progress
             if progress and progress.outcome:

@@ -28,6 +28,12 @@ class Plan:
     moved: dict[str, str | None] = field(default_factory=dict)
     redone: Counter[str] = field(default_factory=Counter)
     """How many finished steps, items or rounds run again within each top-level step."""
+    kept: dict[str, str] = field(default_factory=dict)
+    """As `Keeper.kept`, less the steps that are now skipped."""
+
+    def kept_as(self, old: CompiledPipeline, step_id: str, path: str) -> str | None:
+        """The new path of an old turn of a step, if its result is kept."""
+        return _now_at(self.moved, path) if _is_kept(old, self.kept, Effect(path, step_id)) else None
 
     def moved_log(self, log: Log) -> Log:
         ended = {new: one for path, one in log.ended.items() if (new := _now_at(self.moved, path))}
@@ -53,7 +59,8 @@ def plan_retry(
         progress = replace(ended, last_seq=0, steps=main, deadline=None, closing_deadline=None)
         repeated = [one for one in effects if one.step in old.steps and old.is_in_finally(one.step)]
         fates = {step.id: Fate("keep" if step.id in main else "skip") for step in new.main.steps}
-        return Plan(progress, fates | closing, repeated=repeated, effects=list(effects))
+        kept = {name: name for name in main}
+        return Plan(progress, fates | closing, repeated=repeated, effects=list(effects), kept=kept)
 
     def keeping(again: Collection[str]) -> tuple[Keeper, RunProgress]:
         keeper = Keeper(changes, values)
@@ -66,7 +73,8 @@ def plan_retry(
     progress.epochs = ended.epochs | {path: run_id for path in renewed if path in new.steps}
     progress.inner_epochs = ended.inner_epochs | {path: run_id for path in renewed if path not in new.steps}
     progress.started_at = ended.started_at
-    plan = Plan(progress, keeper.fates | closing, keeper.counts, moved=keeper.moved)
+    kept = {path: step_id for path, step_id in keeper.kept.items() if path not in keeper.skipped}
+    plan = Plan(progress, keeper.fates | closing, keeper.counts, moved=keeper.moved, kept=kept)
     plan.redone.update(next(filter(new.main.number.__contains__, prefixes(path))) for path in keeper.redone)
     _follow_effects(plan, changes, keeper, effects)
     return plan
@@ -113,7 +121,7 @@ def _follow_effects(plan: Plan, changes: Changes, keeper: Keeper, effects: Itera
         path = None if effect.is_gone or effect.step not in new.steps else _now_at(keeper.moved, effect.path)
         now = replace(effect, path=path or effect.path, is_gone=path is None)
         if path is not None:
-            is_repeated = not _is_kept(old, keeper, effect)
+            is_repeated = not _is_kept(old, keeper.kept, effect)
         elif effect.step in new.steps and effect.step in old.steps:
             # Its item may be back, or be one of the new ones with another spelling.
             is_repeated = any(outer.id in keeper.with_new_items for outer in new.around(new.steps[effect.step]))
@@ -128,11 +136,11 @@ def _follow_effects(plan: Plan, changes: Changes, keeper: Keeper, effects: Itera
             plan.effects.append(now)
 
 
-def _is_kept(old: CompiledPipeline, keeper: Keeper, effect: Effect) -> bool:
+def _is_kept(old: CompiledPipeline, kept: dict[str, str], effect: Effect) -> bool:
     if effect.step not in old.steps:
         return False
     around = {step.id for step in old.around(old.steps[effect.step])}
-    return any(keeper.kept.get(prefix) in around for prefix in prefixes(effect.path))
+    return any(kept.get(prefix) in around for prefix in prefixes(effect.path))
 
 
 def _now_at(moved: dict[str, str | None], path: str) -> str | None:

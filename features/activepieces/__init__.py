@@ -31,13 +31,11 @@ class ActivepiecesFeature(Feature):
     def attach(self, services: "Services") -> None:
         from .bodies import flow_of_step
         from .service import upgrade_old_pauses
-        from .tables import delete_values_of_runs
         from .uploads import examine_upload
 
         services.hooks.store_opened.append(lambda connection: upgrade_old_pauses(connection, services.cache))
         services.hooks.file_uploaded.append(lambda workspace, file: examine_upload(services, workspace, file))
         services.hooks.named_by_step.append(flow_of_step)
-        services.hooks.runs_deleted.append(delete_values_of_runs)
 
     def jobs(self, services: "Services") -> Iterator["Job"]:
         from ...control.jobs import Job

@@ -7,7 +7,7 @@ from sqlalchemy import Table, select
 
 from stepwell.control.cleanup import delete_old_events, enforce_retention
 from stepwell.engine.errors import Conflict
-from stepwell.features.activepieces.tables import key_values
+from stepwell.features.stored_values.tables import key_values
 from stepwell.settings import Settings
 from stepwell.store import blobs, retention
 from stepwell.store.runs import by_dedupe_key

@@ -4,7 +4,7 @@ from ....engine.bodies import StepContext
 from ....engine.errors import StepError
 from ....engine.jsondata import Json
 from ...agents.models import AgentRequest
-from ..key_values import KeyValues
+from ...stored_values.key_values import KeyValues
 from .javascript import Props, text_of
 
 _PROVIDERS = ("openai", "anthropic", "google", "openrouter", "azure", "mistral", "groq", "deepseek")

@@ -12,8 +12,8 @@ from ....activities.processes.npm import installed
 from ....engine.bodies import StepContext, StepResult
 from ....engine.errors import StepError, suggestion
 from ....engine.jsondata import Json
+from ...stored_values.key_values import KeyValues, StoredValues
 from ..catalogue import package_of, pinned
-from ..key_values import KeyValues, StoredValues
 from ..service import Pauses
 from .connections import StepConnections, StoredConnections
 from .host import POOL, Thrown, Write

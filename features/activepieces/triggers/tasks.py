@@ -34,8 +34,8 @@ from ....engine.results import failure_of, shorten
 from ....store import triggers
 from ....store.blobs import digest_of
 from ....store.leases import leased
+from ...stored_values.key_values import HeldBackValues, Scope, StoredValues
 from .. import tables
-from ..key_values import HeldBackValues, Scope, StoredValues
 from ..node.connections import StoredConnections
 from ..node.pieces import Caller, Declared, Piece, completed, load_piece
 from ..tables import PIECE, InboxRow, next_delivery, unsubscribed_triggers, with_due_deliveries

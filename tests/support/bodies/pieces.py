@@ -1,6 +1,6 @@
 from stepwell import StepContext, body
-from stepwell.features.activepieces.key_values import KeyValues
 from stepwell.features.activepieces.node.connections import connection_value
+from stepwell.features.stored_values.key_values import KeyValues
 
 # These stand for built-in bodies, which run in the worker and are known by their module.
 __name__ = "stepwell.test_pieces"

@@ -7,6 +7,7 @@ import { Audit } from "./Audit";
 import { Secrets, Tokens, Workspaces } from "./access";
 import { Groups, People } from "./People";
 import { Repositories } from "./Repositories";
+import { StoredValues } from "./StoredValues";
 import { Trust } from "./Trust";
 import { Variables } from "./Variables";
 
@@ -14,6 +15,7 @@ const PARTS = [
   { name: "Agents", address: "/settings", needs: "view", View: Agents },
   { name: "Repositories", address: "/settings/repositories", needs: "view", View: Repositories },
   { name: "Variables", address: "/settings/variables", needs: "view", View: Variables },
+  { name: "Stored values", address: "/settings/store", needs: "edit", View: StoredValues },
   { name: "Secrets", address: "/settings/secrets", needs: "edit", View: Secrets },
   { name: "People", address: "/settings/people", needs: "administer", View: People },
   { name: "Groups", address: "/settings/groups", needs: "administer", View: Groups },
