@@ -1,17 +1,15 @@
 """Sending one plain-text mail to one address, through Apprise and the server in STEPWELL_MAIL_URL."""
 
 import asyncio
-import logging
 import re
 import smtplib
-import sys
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import ContextVar
-from functools import cache
 from typing import TYPE_CHECKING
 
 from ..engine.errors import StepError
 from ..settings import Settings
+from .apprise_watch import Watch, in_words
 
 if TYPE_CHECKING:
     from apprise.plugins.email import NotifyEmail
@@ -20,10 +18,10 @@ NOT_SET_UP = "no mail is set up: STEPWELL_MAIL_URL is not set"
 
 _EXAMPLE = "mailtos://USER:PASSWORD@smtp.example.com?from=stepwell@example.com"
 _ADDRESS = re.compile(r'[^\s@<>(),;:"\\\[\]]+@[^\s@<>(),;:"\\\[\]]+')
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _SUBJECT_CHARS = 200
 _THREADS = ThreadPoolExecutor(8, "mail")
 """Its own, so that a server that never answers holds up nothing but mail."""
-_causes: ContextVar[list[BaseException]] = ContextVar("causes")
 
 
 def can_mail(settings: Settings) -> bool:
@@ -32,8 +30,7 @@ def can_mail(settings: Settings) -> bool:
 
 async def send_mail(settings: Settings, to: str, subject: str, text: str) -> None:
     """Raises a StepError that names the cause, and whose `retry` says whether another try may do better."""
-    if not (_ADDRESS.fullmatch(to) and to.isprintable()):
-        raise StepError(f"{to!r} is not one email address", retry=False)
+    check_address(to)
     await asyncio.get_running_loop().run_in_executor(_THREADS, _send, settings, to, subject, text)
 
 
@@ -44,10 +41,10 @@ def mail_server(settings: Settings) -> "NotifyEmail":
     from apprise import Apprise, AppriseAsset
     from apprise.plugins.email import NotifyEmail
 
-    _listen_to_apprise()
     is_smtp = settings.mail_url.lower().startswith(("mailto://", "mailtos://"))
     asset = AppriseAsset(app_id="Stepwell", app_desc="Stepwell")
-    server = Apprise.instantiate(settings.mail_url, asset=asset) if is_smtp else None
+    with Watch():
+        server = Apprise.instantiate(settings.mail_url, asset=asset) if is_smtp else None
     if not isinstance(server, NotifyEmail):
         raise StepError(f"STEPWELL_MAIL_URL must name a server and a sender, as in {_EXAMPLE}", retry=False)
     if server.cc or server.bcc:
@@ -56,38 +53,32 @@ def mail_server(settings: Settings) -> "NotifyEmail":
     return server
 
 
+def check_address(address: str) -> None:
+    if not (_ADDRESS.fullmatch(address) and address.isprintable()):
+        raise StepError(f"{address[:200]!r} is not one email address", retry=False)
+
+
+def subject_line(text: str) -> str:
+    """With nothing that could begin another header."""
+    return " ".join(_CONTROLS.sub(" ", text).split())
+
+
 def _send(settings: Settings, to: str, subject: str, text: str) -> None:
     server = mail_server(settings)
     server.targets = [(False, to)]
     server.headers["Auto-Submitted"] = "auto-generated"
-    line = " ".join("".join(letter if letter.isprintable() else " " for letter in subject).split())
-    causes: list[BaseException] = []
-    _causes.set(causes)
+    line = subject_line(subject)
     subject = line if len(line) <= _SUBJECT_CHARS else f"{line[:_SUBJECT_CHARS]}…"
-    if not server.send(text, subject, body_format="text"):  # type: ignore[no-untyped-call]
-        raise _explained(f"the mail server {server.smtp_host}:{server.port}", causes[0] if causes else None)
+    with Watch() as watch:
+        if not server.send(text, subject, body_format="text"):  # type: ignore[no-untyped-call]
+            raise mail_failure(server, watch.errors[0] if watch.errors else None)
 
 
-def _explained(server: str, cause: BaseException | None) -> StepError:
+def mail_failure(server: "NotifyEmail", cause: BaseException | None, hide: Callable[[str], str] = str) -> StepError:
+    named = f"the mail server {server.smtp_host}:{server.port}"
     if isinstance(cause, smtplib.SMTPRecipientsRefused):
         cause = smtplib.SMTPResponseException(*next(iter(cause.recipients.values())))
     if not isinstance(cause, smtplib.SMTPResponseException):
-        return StepError(f"{server} did not take the mail: {cause or 'no reason is known'}")
+        return StepError(f"{named} did not take the mail: {hide(in_words(cause)) if cause else 'no reason is known'}")
     words = cause.smtp_error.decode(errors="replace") if isinstance(cause.smtp_error, bytes) else cause.smtp_error
-    return StepError(f"{server} answered {cause.smtp_code} {' '.join(words.split())}", retry=cause.smtp_code < 500)
-
-
-class _CauseKeeper(logging.Handler):
-    """Apprise gives only False for a failure, but it logs while it handles the exception."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if isinstance(error := sys.exception(), OSError):
-            _causes.get([]).append(error)
-
-
-@cache
-def _listen_to_apprise() -> None:
-    logger = logging.getLogger("apprise")
-    logger.addHandler(_CauseKeeper())
-    logger.setLevel(logging.DEBUG)
-    logger.propagate = False
+    return StepError(f"{named} answered {cause.smtp_code} {' '.join(hide(words).split())}", retry=cause.smtp_code < 500)

@@ -16,6 +16,7 @@ from ...control.shortages import cause_of_no_connection
 from ...engine.errors import OutcomeUnknown, StepError
 from ...settings import Settings
 from .responses import decode_body
+from .transfers import Upload
 
 CONNECT_SECONDS = 30.0
 SILENCE_SECONDS = 300.0
@@ -44,7 +45,7 @@ class Exchange:
         method: str,
         url: str,
         headers: dict[str, str],
-        content: bytes | None,
+        content: bytes | Upload | None,
         *,
         show_path: bool,
         check: Callable[[httpx2.Request], Awaitable[None]] = _refuse_closed_ports,
@@ -54,10 +55,15 @@ class Exchange:
         try:
             merged = httpx2.Headers(_DEFAULT_HEADERS, encoding="utf-8")
             merged.update(httpx2.Headers(headers, encoding="utf-8"))
+            if isinstance(content, Upload):
+                merged["Content-Length"] = str(content.size)
             self._request = httpx2.Request(method, url, headers=merged, content=content)
+            if isinstance(content, Upload):
+                # httpx2 has wrapped it as something that can be read only once.
+                self._request.stream = content
         except (httpx2.InvalidURL, ValueError):
             raise StepError("the URL is not valid: check its host, its port and its length", retry=False) from None
-        target = self._request.url
+        self.url = target = self._request.url
         if not _is_web(target):
             raise StepError("the URL must start with http:// or https://, a host and a valid port", retry=False)
         path = target.raw_path.partition(b"?")[0].decode() if show_path else ""
@@ -128,8 +134,7 @@ class Exchange:
             if status == 301 or (status == 302 and request.method != "POST"):
                 raise self._not_followed(status, f"it would turn the {request.method} into a GET")
             self._has_content = False
-        upgraded = (old.scheme, new.scheme, old.host, old.port, new.port) == ("http", "https", new.host, None, None)
-        if old.origin == new.origin or upgraded:
+        if keeps_headers(old, new):
             if "Cookie" in request.headers:
                 following.headers["Cookie"] = request.headers["Cookie"]
             return following
@@ -140,6 +145,12 @@ class Exchange:
     def _not_followed(self, status: int, reason: str) -> StepError:
         message = f"{self.label} answered {status}, a redirect that is not followed because {reason}"
         return StepError(f"{message}. Use the final URL, or list {status} in `okStatuses`", retry=False)
+
+
+def keeps_headers(old: httpx2.URL, new: httpx2.URL) -> bool:
+    """Whether what was meant for one may go to the other."""
+    upgraded = (old.scheme, new.scheme, old.host, old.port, new.port) == ("http", "https", new.host, None, None)
+    return upgraded or old.origin == new.origin
 
 
 def _is_web(url: httpx2.URL) -> bool:

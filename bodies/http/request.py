@@ -3,9 +3,10 @@
 import asyncio
 import re
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, closing
 from functools import partial
-from typing import TYPE_CHECKING, Annotated
-from urllib.parse import quote, urlencode
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from urllib.parse import quote
 
 from pydantic import Field
 
@@ -16,13 +17,20 @@ from ...engine.jsondata import Json, as_text
 from ...engine.limits import MB, VALUE_BYTES
 from ...engine.templates.analysis import Placeholder, is_template, placeholders_in, split_placeholders
 from ..outputs import is_kept, off_loop_if_large
+from ..run_files import Draft, path_faults
+from .contents import BODY_SETTINGS, ONE_BODY, URL_ENCODED, Files, conflicts, file_parts, form_encoded, header_name
 
 if TYPE_CHECKING:
     from httpx2 import Response
 
+    from .transfers import Upload
+
+T = TypeVar("T")
+
 _IDEMPOTENT_METHODS = frozenset({"GET", "HEAD", "OPTIONS", "PUT", "DELETE", "TRACE", "QUERY"})
 _TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-_ONE_BODY = "A request has one body: `json` or `body`."
+_NOTHING_TO_SAVE = "The answer to HEAD has no body to save."
+_SAVE_IT = "Download it with `saveTo`"
 _LONGEST = 65_536
 _IN_AUTHORITY = re.compile(r"[^/?#]*(?://[^/?#]*)?")
 _HOST_PART = re.compile(r"(?:[\w.-]*|\[[0-9a-fA-F:.]+\])(?::[0-9]+)?")
@@ -39,18 +47,32 @@ def is_idempotent(settings: Settings) -> bool:
 
 
 def _only_reads(settings: Settings) -> bool:
-    return as_text(settings.get("method", "GET")).strip().upper() in ("GET", "HEAD", "OPTIONS")
+    method = as_text(settings.get("method", "GET")).strip().upper()
+    return method in ("GET", "HEAD", "OPTIONS") and "saveTo" not in settings
 
 
 def _check(settings: Settings) -> Iterator[Fault]:
-    if "json" in settings and "body" in settings:
-        yield Fault(("body",), _ONE_BODY, "Remove one of them.")
+    headers, files = settings.get("headers"), settings.get("files")
+    kind = as_text(headers.get(header_name(headers, "Content-Type")) or "") if isinstance(headers, dict) else ""
+    yield from conflicts(settings, "" if is_template(kind) else kind.strip().lower())
+    for name in ("saveTo", "bodyFile"):
+        yield from path_faults((name,), settings.get(name))
+    for name, paths in files.items() if isinstance(files, dict) else ():
+        yield from path_faults(("files", name), paths)
     url = settings.get("url")
     if isinstance(url, str) and not re.match(r"\s*(https?://|(https?)?\{\{)", url, re.IGNORECASE):
         yield Fault(("url",), "The URL names no scheme that can be used.", "Start it with https:// or http://.")
     method = settings.get("method", "GET")
     if isinstance(method, str) and not is_template(method) and not _TOKEN.fullmatch(method.strip()):
         yield Fault(("method",), f"{method!r} is not an HTTP method.", "Write one word, such as POST.")
+    if "saveTo" in settings and as_text(method).strip().upper() == "HEAD":
+        yield Fault(("saveTo",), _NOTHING_TO_SAVE, "Remove `saveTo`, or use GET.")
+    if "method" not in settings and (
+        upload := next((one for one in ("form", "files", "bodyFile") if one in settings), "")
+    ):
+        yield Fault(
+            (upload,), f"`{upload}` would be sent with GET, which servers ignore.", "Add `method: POST`, or PUT."
+        )
 
 
 @body("http.request", idempotent=is_idempotent, unrendered={"url": _placeholders}, check=_check, read_only=_only_reads)
@@ -62,23 +84,41 @@ async def request(
     query: dict[str, Json] | None = None,
     json: Json = None,
     body: Json = None,
+    body_file: str | None = None,
+    form: dict[str, Json] | None = None,
+    files: Files | None = None,
+    save_to: str | None = None,
     ok_statuses: list[Annotated[int, Field(ge=100, le=599)]] | None = None,
+    link_origins: list[Annotated[str, Field(pattern=r"^https?://[^/?#@\s]+/?$")]] | None = None,
 ) -> Json:
-    """Sends a request and gives `{status, headers, body}`. 4xx and 5xx fail, unless listed in `okStatuses`."""
+    """Sends a request and gives `{status, headers, links, body}`. 4xx and 5xx fail, unless listed in `okStatuses`."""
     from ...control.access.trust import Trust
     from ...control.rendering.steps import in_template_thread
     from .client import Exchange
+    from .links import links_of, origins
     from .responses import failure_with_excerpt, headers_as_sent, read_up_to
+    from .transfers import download
 
     exchange = None
-    with before_any_effect(lambda: not (exchange and exchange.was_sent)):
+    with before_any_effect(lambda: not (exchange and exchange.was_sent)), ExitStack() as held:
         method = method.strip().upper()
         if not _TOKEN.fullmatch(method):
             raise StepError(f"{method!r} is not an HTTP method", retry=False)
-        fields = header_fields(headers or {})
-        encode = partial(content_of, fields, json, body, is_json=json is not None or "json" in ctx.step.settings)
-        # Percent-encoding a form is slow Python, where the other encodings are one native call.
-        content = await asyncio.to_thread(encode) if isinstance(body, dict) else encode()
+        if save_to is not None and method == "HEAD":
+            raise StepError(_NOTHING_TO_SAVE, retry=False)
+        fields, trusted = header_fields(headers or {}), origins(link_origins or [])
+        values = zip(BODY_SETTINGS, (json, body, body_file, form, files), strict=True)
+        given = {name: value for name, value in values if value is not None}
+        if "json" in ctx.step.settings:
+            given["json"] = json
+        encode = partial(_content, ctx, fields, given, held)
+        # Files block, and percent-encoding a form is slow Python, where the other encodings are one native call.
+        is_quick = given.keys() <= {"json", "body"} and not isinstance(body, dict)
+        content = encode() if is_quick else await _to_its_end(encode)
+        draft = None
+        if save_to is not None:
+            draft = await _to_its_end(lambda: held.enter_context(closing(Draft(ctx.run_dir, save_to))))
+            fields.setdefault(header_name(fields, "Accept-Encoding"), "identity")
         # A secret is masked only where it stands whole, and a path may be a part of one, or an encoded one.
         show_path = "secrets" not in url and not re.fullmatch(r"\s*\{\{[^{]*\}\}\s*", url)
         fill = partial(fill_url, url, ctx.render)
@@ -86,18 +126,24 @@ async def request(
         address, check = add_query(filled, query or {}), ctx.service(Trust).check_request
         exchange = Exchange(method, address, fields, content, show_path=show_path, check=check, say=ctx.log)
         idempotent = is_idempotent({"method": method}) if ctx.step.idempotent is None else ctx.step.idempotent
-        accepted = ok_statuses or []
+        accepted, data, file = ok_statuses or [], bytearray(), None
         async with exchange.response(idempotent=idempotent, patient=bool(ctx.step.timeout), final=accepted) as response:
             answered = f"{exchange.label} answered {response.status_code}"
             ctx.log(answered)
             if response.status_code >= 400 and response.status_code not in accepted:
                 raise await failure_with_excerpt(response, answered)
-            data = await read_up_to(response, VALUE_BYTES)
+            if draft and response.is_success:
+                file = await download(response, draft, answered, ctx.progress)
+            elif draft and response.status_code not in accepted:
+                remedy = f"List {response.status_code} in `okStatuses` to go on without the file"
+                raise StepError(f"{answered}, so there is nothing to save. {remedy}", retry=False)
+            else:
+                data = await read_up_to(response, VALUE_BYTES)
     if len(data) > VALUE_BYTES:
         limit = f"the limit of {VALUE_BYTES // MB} MB for one value"
-        raise StepError(f"{answered} with a body larger than {limit}. Download it in a script", retry=False)
+        raise StepError(f"{answered} with a body larger than {limit}. {_SAVE_IT}", retry=False)
     try:
-        value = await off_loop_if_large(len(data), lambda: _value(response, data))
+        value = None if file else await off_loop_if_large(len(data), lambda: _value(response, data))
     except ValueError as error:
         if is_kept(ctx.step):
             raise StepError(f"{answered}, but {error}", retry=False) from None
@@ -105,7 +151,41 @@ async def request(
     sent = headers_as_sent(response)
     # Repeated headers are joined with commas, but a cookie may hold one. No header holds a newline.
     cookies = {"set-cookie": "\n".join(sent.get_list("set-cookie"))} if "set-cookie" in sent else {}
-    return {"status": response.status_code, "headers": dict(sent) | cookies, "body": value}
+    links = links_of(response, [exchange.url, *trusted])
+    answer = {"status": response.status_code, "headers": dict(sent) | cookies, "links": links, "body": value}
+    return answer | ({"file": file} if draft else {})
+
+
+async def _to_its_end(work: Callable[[], T]) -> T:
+    """In a thread. A cancel waits for it, so that the files which it opens are there to be closed."""
+    running = asyncio.ensure_future(asyncio.to_thread(work))
+    try:
+        return await asyncio.shield(running)
+    except asyncio.CancelledError:
+        await asyncio.gather(running, return_exceptions=True)
+        raise
+
+
+def _content(
+    ctx: StepContext, fields: dict[str, str], given: dict[str, Any], held: ExitStack
+) -> "bytes | Upload | None":
+    from .transfers import multipart, whole_file
+
+    kind = fields.get(header_name(fields, "Content-Type"), "").lower()
+    for fault in conflicts(given, kind):
+        raise StepError(f"{fault.message} {fault.remedy}", retry=False)
+    if "bodyFile" in given:
+        return whole_file(fields, ctx.run_dir, given["bodyFile"], held, ctx.progress)
+    form = given.get("form", given.get("body"))
+    if "files" in given or (kind.startswith("multipart/") and not isinstance(form, str | None)):
+        if not isinstance(form, dict | None):
+            raise StepError("a multipart `body` must be a map of fields, or the finished text", retry=False)
+        return multipart(
+            fields, form or {}, file_parts(given.get("files", {})), lambda: ctx.run_dir, held, ctx.progress
+        )
+    if "form" in given and not kind:
+        fields[header_name(fields, "Content-Type")] = URL_ENCODED
+    return content_of(fields, given.get("json"), form, is_json="json" in given)
 
 
 def header_fields(headers: Mapping[str, Json]) -> dict[str, str]:
@@ -124,26 +204,28 @@ def header_fields(headers: Mapping[str, Json]) -> dict[str, str]:
 def content_of(fields: dict[str, str], json: Json, body: Json, *, is_json: bool) -> bytes | None:
     """The request's body. Adds its type to `fields` if they name none."""
     if is_json and body is not None:
-        raise StepError(_ONE_BODY, retry=False)
+        raise StepError(ONE_BODY, retry=False)
     if not is_json and body is None:
         return None
     given = next((value.lower() for name, value in fields.items() if name.lower() == "content-type"), None)
     if given is None:
         fields["Content-Type"] = "text/plain; charset=utf-8" if isinstance(body, str) else "application/json"
-    elif isinstance(body, dict) and given.startswith("application/x-www-form-urlencoded"):
+    elif isinstance(body, dict) and given.startswith(URL_ENCODED):
         return form_encoded(body).encode()
     return body.encode() if isinstance(body, str) else jsondata.encode(json if is_json else body)
 
 
 def _value(response: "Response", data: bytearray) -> Json:
-    kind = response.headers.get("Content-Type", "").partition(";")[0].strip().lower()
-    charset = response.charset_encoding or "utf-8"
+    from .charsets import is_json, text_of
+    from .responses import kind_of
+
+    kind = kind_of(response)
     try:
-        text = data.decode(charset)
-    except (UnicodeError, LookupError):
-        raise ValueError(f"its body ({kind or 'of no type'}) is not {charset} text. Download it in a script") from None
-    if not kind.endswith(("/json", "+json")):
-        return text.removeprefix("\ufeff")
+        text = text_of(data, kind, response.charset_encoding) if data else ""
+    except ValueError as error:
+        raise ValueError(f"{error}. {_SAVE_IT}") from None
+    if not is_json(kind):
+        return text
     try:
         return jsondata.parse(text) if text.strip() else None
     except ValueError as error:
@@ -158,7 +240,14 @@ def fill_url(template: str, render: Callable[[str], Json]) -> str:
         if not isinstance(part, Placeholder):
             url = _joined(url, part) if after_base else url + part
             continue
-        value = as_text(render(part.source))
+        value = as_text(rendered := render(part.source))
+        if isinstance(rendered, dict) and rendered.keys() == {"otherOrigin"}:
+            origin = re.split("[/?#]", as_text(rendered["otherOrigin"]).partition("//")[2])[0].rpartition("@")[2]
+            raise StepError(
+                f"{part.source} is a link to another scheme, host or port ({origin[:200]}), which would get this "
+                "step's headers. If it may have them, list it in `linkOrigins` of the step that got the link",
+                retry=False,
+            )
         _check_length(len(url) + len(value))
         if position == 0:
             url = value.strip()
@@ -182,12 +271,6 @@ def add_query(url: str, query: Mapping[str, Json]) -> str:
     if not (added := form_encoded(query)):
         return url
     return url + ("" if url.endswith(("?", "&")) else "&" if "?" in url else "?") + added
-
-
-def form_encoded(fields: Mapping[str, Json]) -> str:
-    """A list repeats its name, and null is left out."""
-    pairs = ((name, item) for name, value in fields.items() for item in (value if isinstance(value, list) else [value]))
-    return urlencode([(name, as_text(item)) for name, item in pairs if item is not None], quote_via=quote)
 
 
 def _check_length(length: int) -> None:

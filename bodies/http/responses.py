@@ -17,6 +17,7 @@ from ...activities.excerpts import head
 from ...engine.durations import LONGEST_SECONDS
 from ...engine.errors import StepError
 from ...engine.limits import MB, VALUE_BYTES
+from .charsets import text_of
 
 _DECODERS = {"gzip": "gzip", "x-gzip": "gzip", "deflate": "deflate", "br": "br", "zstd": "zstd"}
 # Servers and object stores that are set up wrongly send the last four with a plain body.
@@ -36,24 +37,34 @@ async def read_up_to(response: httpx2.Response, limit: int) -> bytearray:
     return data
 
 
+def kind_of(response: httpx2.Response) -> str:
+    kind: str = response.headers.get("Content-Type", "")
+    return kind.partition(";")[0].strip().lower()
+
+
 def may_pass(status: int) -> bool:
     return status in (408, 429) or status >= 500
 
 
 def error_for(response: httpx2.Response, message: str) -> StepError:
-    wait = _seconds_to_wait(response.headers.get("Retry-After", "").strip())
+    wait = seconds_to_wait(response.headers.get("Retry-After", "").strip())
     return StepError(message, retry=may_pass(response.status_code), retry_after=wait)
 
 
 async def failure_with_excerpt(response: httpx2.Response, answered: str) -> StepError:
     try:
-        excerpt = head((await read_up_to(response, 4 * _EXCERPT_CHARS)).decode(errors="replace"), _EXCERPT_CHARS)
+        data = await read_up_to(response, 4 * _EXCERPT_CHARS)
     except httpx2.RequestError:
-        excerpt = ""
+        data = bytearray()
+    try:
+        text = text_of(data, kind_of(response), response.charset_encoding, "replace")
+    except ValueError:
+        text = data.decode(errors="replace")
+    excerpt = head(text, _EXCERPT_CHARS)
     return error_for(response, f"{answered}: {excerpt}" if excerpt else answered)
 
 
-def _seconds_to_wait(retry_after: str) -> float | None:
+def seconds_to_wait(retry_after: str) -> float | None:
     if re.fullmatch(r"[0-9]+(\.[0-9]+)?", retry_after):
         return min(float(retry_after), LONGEST_SECONDS)
     try:
@@ -73,6 +84,12 @@ async def decode_body(response: httpx2.Response) -> None:
         response.stream = _Decoded(response.stream, encodings)
 
 
+def allow_decoded(response: httpx2.Response, limit: int) -> None:
+    """For a body that is not going to be one value."""
+    if isinstance(response.stream, _Decoded):
+        response.stream.limit = limit
+
+
 def headers_as_sent(response: httpx2.Response) -> httpx2.Headers:
     headers: httpx2.Headers = response.extensions[_AS_SENT]
     return headers
@@ -80,7 +97,7 @@ def headers_as_sent(response: httpx2.Response) -> httpx2.Headers:
 
 class _Decoded(httpx2.AsyncByteStream):
     def __init__(self, raw: httpx2.AsyncByteStream, encodings: list[str]) -> None:
-        self._raw, self._encodings = raw, encodings
+        self._raw, self._encodings, self.limit = raw, encodings, VALUE_BYTES
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         if len(self._encodings) > _MOST_STACKED:
@@ -88,7 +105,7 @@ class _Decoded(httpx2.AsyncByteStream):
         chunks: AsyncIterable[bytes] = self._raw
         async with AsyncExitStack() as layers:
             for encoding in reversed(self._encodings):
-                chunks = await layers.enter_async_context(aclosing(_decoded(chunks, encoding)))
+                chunks = await layers.enter_async_context(aclosing(_decoded(chunks, encoding, self.limit)))
             async for chunk in chunks:
                 yield chunk
 
@@ -96,7 +113,7 @@ class _Decoded(httpx2.AsyncByteStream):
         await self._raw.aclose()
 
 
-async def _decoded(chunks: AsyncIterable[bytes], encoding: str) -> AsyncGenerator[bytes, None]:
+async def _decoded(chunks: AsyncIterable[bytes], encoding: str, limit: int) -> AsyncGenerator[bytes, None]:
     if encoding not in _DECODERS:
         # An answer with no body, as to HEAD, may name any encoding.
         async for chunk in chunks:
@@ -109,7 +126,7 @@ async def _decoded(chunks: AsyncIterable[bytes], encoding: str) -> AsyncGenerato
         async for chunk in decoded:
             yield chunk
             # After the chunk is handed on, so that a reader with a limit of its own is the one to name it.
-            if (size := size + len(chunk)) > VALUE_BYTES:
-                raise httpx2.DecodingError(f"it grows past the limit of {VALUE_BYTES // MB} MB for one value")
+            if (size := size + len(chunk)) > limit:
+                raise httpx2.DecodingError(f"it grows past the limit of {limit // MB:,} MB")
             # One chunk from the network may make all of these, and the worker has other steps to attend to.
             await asyncio.sleep(0)

@@ -117,11 +117,24 @@ class Trust:
         if port is None or parts.scheme not in _DEFAULT_PORTS:
             raise StepError(f"a step by {rights.whose} may reach only http:// and https:// addresses", retry=False)
         if port in await asyncio.to_thread(self._services.closed_ports):
-            raise StepError(
-                f"a step by {rights.whose} may not reach port {port}, which is Temporal's or otherwise closed. "
-                f"The owner can allow it with {trusting(self._workspace, rights)}",
-                retry=False,
-            )
+            raise self._closed(rights, port)
+
+    def check_port_now(self, port: int) -> None:
+        """For a body that runs in a thread."""
+        if not (rights := self.rights_now()).unconfined and port in self._services.closed_ports():
+            raise self._closed(rights, port)
+
+    def require_owner_now(self, deed: str) -> None:
+        """For what cannot be confined. `deed` goes on from "may not"."""
+        if not (rights := self.rights_now()).unconfined:
+            raise self._refusal(rights, deed)
+
+    def _closed(self, rights: Rights, port: int) -> StepError:
+        return self._refusal(rights, f"reach port {port}, which is Temporal's or otherwise closed")
+
+    def _refusal(self, rights: Rights, deed: str) -> StepError:
+        remedy = f"The owner can allow it with {trusting(self._workspace, rights)}"
+        return StepError(f"a step by {rights.whose} may not {deed}. {remedy}", retry=False)
 
     async def check_request(self, request: "Request") -> None:
         """A `request` hook for an httpx2 client, which calls it for each redirect too."""
