@@ -106,6 +106,9 @@ async def request(
             raise StepError(f"{method!r} is not an HTTP method", retry=False)
         if save_to is not None and method == "HEAD":
             raise StepError(_NOTHING_TO_SAVE, retry=False)
+        for name, path in (("bodyFile", body_file), ("saveTo", save_to)):
+            if path is None and ctx.step.settings.get(name) is not None:
+                raise StepError(f"`{name}` is null, and must be the path of a file", retry=False)
         fields, trusted = header_fields(headers or {}), origins(link_origins or [])
         values = zip(BODY_SETTINGS, (json, body, body_file, form, files), strict=True)
         given = {name: value for name, value in values if value is not None}

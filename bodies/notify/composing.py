@@ -12,6 +12,7 @@ from apprise import AppriseAttachment, NotifyFormat
 from apprise.attachment.memory import AttachMemory
 from apprise.conversion import convert_between
 
+from ...activities.threads import within
 from ...control.apprise_watch import Watch
 from ...control.mail import subject_line
 from ...engine.errors import StepError
@@ -22,6 +23,7 @@ from .services import Destination
 ATTACHED_BYTES = 50 * MB
 BODY_CHARS = 10_000_000
 MARKUP_CHARS = 1_000_000
+MARKUP_SECONDS = 30.0
 MOST_MESSAGES = 10
 _COUNTER_CHARS = 12
 """Apprise cuts a title to make room for "[1/3]"."""
@@ -93,7 +95,8 @@ _HAVE_MENTIONS = _SHOW_MARKDOWN | frozenset(
 _URL = r"https?://[^\s<>\[\]()*`|\\\"]+"
 _MARKUP = re.compile(rf"(?P<url>{_URL})|[\\*_~`|\[\]<>#]|&(?=#?\w+;)|(?<!\S)[-+=](?!\w)")
 _TO_ALL = re.compile(r"@(?=everyone|here|(?:channel|all|room)\b(?!\.\w))", re.IGNORECASE)
-_MENTION = re.compile(rf"(?P<url>{_URL})|(?<![a-z0-9])@(?=[^\s\u200b])|<(?=at[\s>]|users/|![a-z])", re.IGNORECASE)
+_MENTION = re.compile(rf"(?P<url>{_URL})|(?<![a-z0-9])@(?=[^\s\u200b])|<(?=at\\?[\s>]|users/|\\?![a-z])", re.IGNORECASE)
+_SPELT_AT = re.compile(r"(?<!\\)&(?:#0*64|#x0*40|commat);", re.IGNORECASE)
 _SLACK_COMMAND = re.compile(r"<\u200b?((?:[!@]|users/)[^<>]*)>")
 
 
@@ -101,6 +104,13 @@ class Attachment(AttachMemory):
     """Held in memory, so that Apprise never opens a path or a URL for it."""
 
     was_read = False
+
+    def exists(self, *args: Any, **kwargs: Any) -> bool:
+        """Apprise would take an empty file, such as a report with no rows, for a missing one."""
+        return True
+
+    def __bool__(self) -> bool:
+        return True
 
     def open(self, *args: Any, **kwargs: Any) -> BytesIO:
         self.was_read = True
@@ -140,6 +150,25 @@ def attached(destination: Destination, run_dir: Path, paths: Sequence[str]) -> l
 
 
 def calls_for(destination: Destination, message: Message, say: Callable[[str], object]) -> list[dict[str, Any]]:
+    if message.format == "text":
+        return _calls(destination, message, say)
+
+    def tried(_: object) -> list[dict[str, Any]]:
+        calls = _calls(destination, message, say)
+        if calls[0]["body_format"] == NotifyFormat.HTML and destination.family in _OF_ANY_LENGTH:
+            # A mail's plain part is made so as it is sent, where no limit could tell that nothing has gone out.
+            _converted(NotifyFormat.HTML, NotifyFormat.TEXT, calls[0]["body"])
+        return calls
+
+    try:
+        # Python's HTML parser takes quadratic time on tags that are never closed.
+        return within(MARKUP_SECONDS, tried)
+    except TimeoutError:
+        cause = f"reading the body as {message.format} takes over the limit of {MARKUP_SECONDS:g} s"
+        raise StepError(f"{cause}. Look for tags that are not closed, or send it as text", retry=False) from None
+
+
+def _calls(destination: Destination, message: Message, say: Callable[[str], object]) -> list[dict[str, Any]]:
     service, family = destination.service, destination.family
     is_whole = family in _OF_ANY_LENGTH or service.body_maxlen <= 0
     limit = BODY_CHARS if message.format == "text" else MARKUP_CHARS
@@ -151,6 +180,7 @@ def calls_for(destination: Destination, message: Message, say: Callable[[str], o
     target = service.resolve_format(NotifyFormat(message.format))
     title, body = _title_and_body(destination, message, target, say)
     if family in _HAVE_MENTIONS and not message.mentions:
+        body = body if message.format == "text" else _SPELT_AT.sub("@", body)
         title, body = _without_mentions(title), _without_mentions(body)
     if 0 < (lines := service.body_max_line_count) < body.count("\n") + 1 + bool(title and service.title_maxlen <= 0):
         raise StepError(f"{destination.name} shows only {lines} lines, and the message has more", retry=False)

@@ -52,7 +52,7 @@ def test_a_refusal_names_the_code(mailpit, code, at, retry):
         ("json://me:hunter2@127.0.0.1:{port}", "must name a server and a sender"),
         ("mailto://127.0.0.1:{port}", "must name a server and a sender"),
         ("mailto://me:hunter2@127.0.0.1:{port}?from=a@example.com&bcc=b@example.com", "no cc or bcc"),
-        ("mailto://me:hunter2@127.0.0.1:{port}?from=a@example.com", "Connection refused"),
+        ("mailto://me:hunter2@127.0.0.1:{port}?from=a@example.com", "connection was refused"),
     ],
 )
 def test_a_setting_of_no_use_is_explained_without_its_password(url, cause, caplog):

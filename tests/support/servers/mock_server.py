@@ -1,5 +1,6 @@
 """A stand-in HTTP server on loopback, which records what it is sent."""
 
+import hashlib
 import json
 import threading
 from collections.abc import Iterator
@@ -46,7 +47,9 @@ HANG_UP = Reply()
 class MockServer:
     """A context manager. `answer` is a `Reply`, or a function from a `Received` to one, and may be set at any time."""
 
-    def __init__(self, answer=None):
+    def __init__(self, answer=None, *, keeps_bodies=True):
+        """Without `keeps_bodies`, a request's `body` is the SHA-256 of what came, which may be of any size."""
+        self.keeps_bodies = keeps_bodies
         self.answer = answer or Reply({})
         self.requests = []
         self._server = _Server(("127.0.0.1", 0), _Handler)
@@ -97,6 +100,12 @@ class _Handler(BaseHTTPRequestHandler):
     do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = do_OPTIONS = respond
 
     def _content(self):
+        if not self.server.mock.keeps_bodies:
+            digest, left = hashlib.sha256(), int(self.headers.get("Content-Length", 0))
+            while piece := self.rfile.read(min(left, 2**20)):
+                digest.update(piece)
+                left -= len(piece)
+            return digest.digest()
         if self.headers.get("Transfer-Encoding", "").lower() != "chunked":
             return self.rfile.read(int(self.headers.get("Content-Length", 0)))
         content = b""
