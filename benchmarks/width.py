@@ -27,6 +27,7 @@ CASES = (
     "search",
     "neighbours",
     "data",
+    "transfers",
 )
 
 

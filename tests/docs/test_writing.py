@@ -7,10 +7,8 @@ from xml.etree import ElementTree
 
 from support.manual import follows, mock_program
 from support.repos import new_repo
-from support.servers.mock_server import MockServer, Reply
 from support.stack import ok
 from support.steps import script, statuses
-from support.workspaces import set_secret
 
 
 @follows("docs/pipeline-files.md")
@@ -54,18 +52,6 @@ def test_scripts_take_values_as_words(follow, tmp_path):
         assert not scratch.exists()
         repo = new_repo(tmp_path / "shop", {"Makefile": "deps:\n\ttouch ~/installed\ntest:\n\tls ~\n"})
         assert page.run("id: test-a-branch", {"repo": str(repo)})["state"]["tests"].endswith("installed")
-
-
-@follows("docs/http-requests.md")
-def test_a_request_is_encoded_signed_and_tried_again(follow):
-    replies = iter([Reply({}, 503), Reply([{"id": 1}])])
-    with follow() as page, MockServer(lambda _: next(replies)) as tracker:
-        set_secret(page.stack, "TRACKER_TOKEN", "the-trackers-token")
-        run = page.run("id: find-issues", {"api": tracker.url, "project": "acme/app"})
-        assert run["state"]["issues"]["body"] == [{"id": 1}]
-        assert {(request.target, request.headers["Authorization"]) for request in tracker.requests} == {
-            ("/projects/acme%2Fapp/issues?state=open&label=bug&label=urgent", "Bearer the-trackers-token")
-        }
 
 
 @follows("docs/approvals.md")

@@ -388,6 +388,8 @@ def _code(name: str, label: str, code: str, package: str, input: Json) -> tree.F
 def _request(settings: dict[str, Json], names: dict[str, str]) -> dict[str, Json]:
     if "okStatuses" in settings or isinstance(settings.get("body"), dict | list):
         raise Untranslatable("a flow's request has no `okStatuses`, and its `body` is text or `json`")
+    if own := settings.keys() & {"form", "files", "bodyFile", "saveTo", "linkOrigins"}:
+        raise Untranslatable(f"a flow's request has no `{min(own)}`")
     given = translated({key: value for key, value in settings.items() if key != "url"}, names)
     kind = "json" if "json" in given else "raw" if "body" in given else "none"
     method = as_text(given.get("method", "GET"))
