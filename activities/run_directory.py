@@ -1,4 +1,4 @@
-"""A run's directory, with the pipeline's `files` in it."""
+"""A run's directory, with the pipeline's `files` in it, and those that came with its delivery."""
 
 import codecs
 import os
@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 
 from ..control.services import Services
 from ..engine.compiled import CompiledPipeline, PipelineFile
-from ..store import blobs, runs
+from ..store import blobs, runs, triggers
 from ..workflows.messages import RunRef
 from .locks import FileLock
 
@@ -25,8 +25,14 @@ def run_directory(services: Services, run: RunRef, compiled: CompiledPipeline) -
     def read(file: PipelineFile) -> bytes:
         return database.read_now(blobs.get, run.workspace, blobs.PIPELINE_FILES, file.key)[0]
 
+    def fill(draft: Path) -> None:
+        # A run that is called shares its caller's family, but not its directory.
+        if run.directory == run.family:
+            _add_uploads(services, run, draft)
+        _replace(draft, {}, compiled.version.files, read)
+
     if run.id == run.directory:
-        _make(directory, compiled.version.files, read)
+        _make(directory, fill)
         return directory
     # Beside the directory, where no step that is confined can write.
     stamp = services.settings.files_stamp(run.directory)
@@ -34,7 +40,7 @@ def run_directory(services: Services, run: RunRef, compiled: CompiledPipeline) -
     with FileLock(stamp) as lock:
         lock.acquire()
         laid = stamp.read_text()
-        if not _make(directory, compiled.version.files, read) and laid != run.digest:
+        if not _make(directory, fill) and laid != run.digest:
             first = database.read_now(runs.by_id, run.directory)
             digest = laid or (first.digest if first else run.digest)
             before = database.read_now(services.cache.read, run.workspace, digest).version.files
@@ -44,14 +50,21 @@ def run_directory(services: Services, run: RunRef, compiled: CompiledPipeline) -
     return directory
 
 
-def _make(directory: Path, files: _Files, read: Callable[[PipelineFile], bytes]) -> bool:
+def _add_uploads(services: Services, run: RunRef, draft: Path) -> None:
+    for path in services.database.read_now(triggers.upload_paths, run.workspace, run.family):
+        data, is_sealed = services.database.read_now(triggers.upload, run.workspace, run.family, path)
+        (draft / path).parent.mkdir(parents=True)
+        (draft / path).write_bytes(services.vault.open(data) if is_sealed else data)
+
+
+def _make(directory: Path, fill: Callable[[Path], None]) -> bool:
     """False if it is there already. It appears whole or not at all, since parallel steps race to make it."""
     if directory.is_dir():
         return False
     directory.parent.mkdir(parents=True, exist_ok=True)
     draft = Path(tempfile.mkdtemp(dir=directory.parent, prefix=".new-"))
     try:
-        _replace(draft, {}, files, read)
+        fill(draft)
         if not directory.is_dir():
             draft.rename(directory)
     except OSError:

@@ -4,22 +4,25 @@ import hashlib
 import hmac
 import re
 from base64 import b64decode
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 from urllib.parse import parse_qsl
 from xml.parsers import expat
 
 from .errors import Refused
 from .jsondata import Json, normalise, parse
-from .limits import JSON_DEPTH
+from .limits import FORM_FIELDS, JSON_DEPTH
+from .uploads import Upload, file_name, media_type, read_multipart, upload_of
 
 LONGEST_ID = 200
-_MOST_FIELDS = 10_000
 _ID_HEADERS = ("x-github-delivery", "x-idempotency-key", "idempotency-key")
 _EVENT_HEADERS = ("x-github-event", "x-event-type")
 _SIGNATURE = "x-hub-signature-256"
 _KEY_HEADERS = ("x-webhook-token", "x-gitlab-token")
 _XML_TYPES = ("application/xml", "text/xml", "application/rss+xml")
+_FORM_TYPE = "application/x-www-form-urlencoded"
+_FILE_TYPE = re.compile(r"(image|video|audio)/.*|application/(pdf|zip|gzip|octet-stream)")
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 _MOST_DIGITS = 15
 
@@ -32,29 +35,63 @@ class Unsupported(Unreadable):
     """The body is of a kind that is not read."""
 
 
+class Content(NamedTuple):
+    payload: Json
+    uploads: Sequence[Upload] = ()
+    is_one_file: bool = False
+
+
+class Identity(NamedTuple):
+    id: str | None
+    event: str | None
+
+
 @dataclass(frozen=True)
 class Delivery:
     method: str
     headers: dict[str, str]
     query: dict[str, Json]
     body: bytes
+    signed: Identity | None = None
+    """From a sender that signs its ids and events. Then no other header counts."""
 
     @property
     def event(self) -> str | None:
-        return self._first_of(_EVENT_HEADERS)
+        return self.signed.event if self.signed else self._first_of(_EVENT_HEADERS)
 
     @property
     def dedupe_key(self) -> str | None:
-        key = self._first_of(_ID_HEADERS)
+        key = self.signed.id if self.signed else self._first_of(_ID_HEADERS)
         return hashlib.sha256(key.encode()).hexdigest() if key and len(key) > LONGEST_ID else key
 
-    def payload(self, *, read_xml: bool = False) -> Json:
+    def content(self, *, read_xml: bool = False) -> Content:
         """Flows and pieces get XML as fields, and other pipelines as text. Raises Unreadable."""
-        kind = self.headers.get("content-type", "").partition(";")[0].strip().lower()
-        if not self.body.strip():
-            return {}
-        if kind.startswith("multipart/") or self.headers.get("content-encoding", "identity").lower() != "identity":
-            raise Unsupported("A multipart or compressed body is not read. Send JSON, a URL-encoded form or text.")
+        kind = media_type(self.headers)
+        is_file = bool(self.body and (_FILE_TYPE.fullmatch(kind) or file_name(self.headers)))
+        if not is_file and not self.body.strip():
+            return Content({})
+        if self.headers.get("content-encoding", "identity").lower() != "identity":
+            raise Unsupported("A compressed body is not read. Send it without Content-Encoding.")
+        if kind.startswith("multipart/"):
+            try:
+                fields, uploads = read_multipart(self.headers["content-type"], self.body)
+            except ValueError as error:
+                raise Unreadable(f"The multipart body cannot be read: {str(error).rstrip('.')}.") from None
+            return Content(form_fields(fields), uploads)
+        try:
+            # Some senders call their JSON application/octet-stream, so a file is the payload too if it can be.
+            payload = self._payload(kind, read_xml)
+        except Unreadable as error:
+            claims_text = kind.startswith("text/") or kind in (_FORM_TYPE, *_XML_TYPES)
+            if not is_file and (claims_text or not isinstance(error, Unsupported)):
+                raise
+            payload, is_file = {}, True
+        return Content(payload, [upload_of(1, None, self.headers, self.body)] if is_file else (), is_file)
+
+    def payload(self, *, read_xml: bool = False) -> Json:
+        return self.content(read_xml=read_xml).payload
+
+    def _payload(self, kind: str, read_xml: bool) -> Json:
         try:
             return parse(self.body)
         except ValueError as error:
@@ -65,9 +102,9 @@ class Delivery:
             return self._xml()
         try:
             text = self.body.decode("utf-8-sig")
-            return _form(text) if kind == "application/x-www-form-urlencoded" else text
+            return _form(text) if kind == _FORM_TYPE else text
         except UnicodeError:
-            raise Unsupported("The body is not UTF-8 text.") from None
+            raise Unsupported("The body is not UTF-8 text. Send a file as application/octet-stream.") from None
         except ValueError as error:
             raise Unreadable(f"The form cannot be read: {error}.") from None
 
@@ -126,15 +163,15 @@ def _in_headers(headers: Mapping[str, str]) -> list[bytes]:
 
 
 def _form(text: str) -> Json:
-    fields = form_fields(parse_qsl(text, keep_blank_values=True, errors="strict", max_num_fields=_MOST_FIELDS))
+    fields = form_fields(parse_qsl(text, keep_blank_values=True, errors="strict", max_num_fields=FORM_FIELDS))
     # GitHub and Slack send their JSON as a form's only field.
     inner = fields.get("payload") if len(fields) == 1 else None
     return parse(inner) if isinstance(inner, str) and inner.lstrip().startswith(("{", "[")) else fields
 
 
-def form_fields(pairs: Iterable[tuple[str, str]]) -> dict[str, Json]:
+def form_fields(pairs: Iterable[tuple[str, Json]]) -> dict[str, Json]:
     """A name that is repeated gives a list."""
-    lists: dict[str, list[str]] = {}
+    lists: dict[str, list[Json]] = {}
     for name, value in pairs:
         lists.setdefault(name, []).append(value)
     return {name: values[0] if len(values) == 1 else values for name, values in lists.items()}

@@ -5,26 +5,28 @@ Their order here is that of the keys in a locked version, and so is part of its 
 
 import math
 import re
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from itertools import count, islice, pairwise, takewhile
-from typing import Literal
+from typing import ClassVar, Literal, NamedTuple
 from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import field_validator
 
 from .cron import cron_problem, overlong_step
 from .definition import VARS, Cron, Duration, Key, PipelineDefinition, PipelineTrigger, is_trigger_type
-from .deliveries import Delivery, why_unverified
+from .deliveries import Delivery, Identity, why_unverified
 from .durations import format_duration, parse_duration
 from .errors import Fault, Refused, TemplateError, suggestion
 from .event_types import ENDINGS
 from .inputs import check_values, repo_input
 from .jsondata import Json, encode
 from .matching import first_mismatch, has_operators, spells_out
+from .senders import SENDERS, Sender
 from .templates.analysis import needs_of, templates_in
 from .templates.renderer import Names, TemplateRenderer
+from .uploads import Upload
 from .validation.wording import listed, spelt
 
 MANUAL, WEBHOOK, SCHEDULE = "manual", "webhook", "schedule"
@@ -35,7 +37,8 @@ _A_FRIDAY = 1_704_412_800
 """From which a schedule is tried for its longest gap, so that a weekend is among its first slots."""
 _SLOTS_TRIED = 2000
 _SCHEDULE_NAMES = ("plannedAt", "triggerId")
-_WEBHOOK_NAMES = ("payload", "headers", "query", "event")
+_WEBHOOK_NAMES = ("payload", "headers", "query", "event", "uploads")
+HANDSHAKE = "It is a handshake, which is answered and starts no run."
 _DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _SECRET = re.compile(r"\s*(?:(\w[\w.-]*)|\{\{\s*secrets\.(\w+)\s*\}\})\s*")
 
@@ -90,16 +93,29 @@ class EventTrigger(MatchingTrigger):
         )
 
 
+class Received(NamedTuple):
+    """What a webhook makes of a delivery."""
+
+    input: dict[str, Json]
+    uploads: Sequence[Upload] = ()
+    """For the run's directory."""
+    signed: Identity | None = None
+    credentials: frozenset[str] = frozenset()
+    """Those that the sender is known to put in its bodies."""
+
+
 class WebhookTrigger(MatchingTrigger):
     type: Literal["webhook"]
     events: list[str] | None = None
-    auth: Literal["hmac", "basic", "header", "none"] | None = None
+    auth: Literal["hmac", "basic", "header", "stripe", "slack", "standard", "none"] | None = None
     secret: str | None = None
 
     payload_names = _WEBHOOK_NAMES
     unrendered = ("events", "match")
     from_requests = True
     has_token = True
+    link_headers: ClassVar[tuple[str, ...]] = ()
+    """The headers of a reply in which a path stands for an address on this server."""
 
     @field_validator("match")
     @classmethod
@@ -111,7 +127,18 @@ class WebhookTrigger(MatchingTrigger):
     def secret_names(self) -> dict[str, str]:
         return {"secret": secret_name(self.secret) or ""} if self.secret is not None else {}
 
+    @property
+    def sender(self) -> Sender | None:
+        return SENDERS.get(self.auth or "")
+
+    @property
+    def takes_any_method(self) -> bool:
+        return False
+
     def check(self, unread: Container[str]) -> Iterator[Fault]:
+        if self.sender and self.secret is None and "secret" not in unread:
+            remedy = f"Name a workspace secret that holds {self.sender.key_source}."
+            yield Fault(("auth",), f"With `auth: {self.auth}` the sender makes the key, so `secret` is needed.", remedy)
         if self.secret is not None and self.auth == "none":
             yield Fault(("secret",), "With `auth: none` the `secret` is never checked.", "Remove one of them.")
         if self.events == []:
@@ -133,18 +160,32 @@ class WebhookTrigger(MatchingTrigger):
         """Whether a header carries the key, though its name may not say so."""
         return False
 
-    def why_unverified(self, key: str, headers: Mapping[str, str], body: bytes) -> str | None:
+    def why_unverified(self, key: str, headers: Mapping[str, str], body: bytes, now: float) -> str | None:
+        if self.sender:
+            return self.sender.why_unverified(key, headers, body, now)
         return why_unverified(self.auth or "hmac", key, headers, body)
 
-    def payload_of(self, delivery: Delivery) -> dict[str, Json]:
+    def received(self, delivery: Delivery) -> Received:
         """Raises Unreadable."""
-        body = delivery.payload()
-        return {"payload": body, "headers": delivery.headers, "query": delivery.query, "event": delivery.event}
+        payload, uploads, _ = delivery.content()
+        input = {"payload": payload, "headers": delivery.headers, "query": delivery.query, "event": delivery.event}
+        input["uploads"] = [upload.described() for upload in uploads]
+        if not (sender := self.sender):
+            return Received(input, uploads)
+        signed = Identity(sender.id_of(delivery, payload), sender.event_of(payload))
+        return Received(input | {"event": signed.event}, uploads, signed, frozenset(sender.credentials_in(payload)))
 
     def simulated(self, given: dict[str, Json], now: str) -> dict[str, Json]:
-        return {"payload": {}, "headers": {}, "query": {}, "event": None, **given}
+        event = self.sender.event_of(given.get("payload")) if self.sender else None
+        return {"payload": {}, "headers": {}, "query": {}, "event": event, "uploads": [], **given}
+
+    def is_handshake(self, input: dict[str, Json]) -> bool:
+        headers = given if isinstance(given := input.get("headers"), dict) else {}
+        return bool(self.sender and self.sender.is_handshake(headers, input.get("payload")))
 
     def why_no_match(self, payload: dict[str, Json], *, to_author: bool = False) -> str | None:
+        if self.is_handshake(payload):
+            return HANDSHAKE
         return self.why_unwanted_event(payload) or super().why_no_match(payload, to_author=to_author)
 
     def why_unwanted_event(self, payload: dict[str, Json]) -> str | None:
@@ -152,13 +193,14 @@ class WebhookTrigger(MatchingTrigger):
         if not self.events:
             # GitHub sends one when the webhook is added.
             is_ping = isinstance(headers := payload.get("headers"), dict) and headers.get("x-github-event") == "ping"
-            return "GitHub's `ping` starts a run only if `events` names it." if is_ping else None
+            return "GitHub's `ping` starts a run only if `events` names it." if is_ping and not self.sender else None
         event, body = str(payload.get("event") or ""), payload.get("payload")
         action = body.get("action") if isinstance(body, dict) else None
         full = f"{event}.{action}" if isinstance(action, str) else event
         if {event.casefold(), full.casefold()} & {wanted.strip().casefold() for wanted in self.events}:
             return None
-        found = f"this is '{full}'" if event else "this has no X-GitHub-Event or X-Event-Type header"
+        place = self.sender.event_place if self.sender else "X-GitHub-Event or X-Event-Type header"
+        found = f"this is '{full}'" if event else f"this has no {place}"
         return f"`events` wants {', '.join(self.events)}, and {found}."
 
 

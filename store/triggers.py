@@ -46,6 +46,8 @@ from .tables.triggers import (
 
 _ORIGINALS = "deliveries"
 """The family of blobs that deliveries' encrypted copies are in, each under its delivery's id."""
+_UPLOAD = "upload:"
+"""Before its path, the key of a file that came with a delivery, among the blobs of the run's family."""
 _ROWS_A_TRANSACTION = 500
 _PENDING = "pending:"
 """A pending firing has it for its `run_id`, whose index finds them, and before its key, which holds nothing yet."""
@@ -271,10 +273,32 @@ def add_original(connection: Connection, workspace: str, delivery_id: int, seale
     blobs.put(connection, workspace, _ORIGINALS, str(delivery_id), sealed)
 
 
+def _blob(connection: Connection, workspace: str, family: str, key: str) -> bytes | None:
+    query = select(blobs_table.c.data).filter_by(workspace_id=workspace, family=family, key=key)
+    data: bytes | None = connection.scalar(query)
+    return data
+
+
 def original_of(connection: Connection, row: DeliveryRow) -> bytes | None:
-    query = select(blobs_table.c.data).filter_by(workspace_id=row.workspace_id, family=_ORIGINALS, key=str(row.id))
-    sealed: bytes | None = connection.scalar(query)
-    return sealed
+    return _blob(connection, row.workspace_id, _ORIGINALS, str(row.id))
+
+
+def sealed_reply(connection: Connection, workspace: str, family: str, key: str) -> bytes | None:
+    return _blob(connection, workspace, family, key)
+
+
+def add_upload(connection: Connection, workspace: str, family: str, path: str, data: bytes, is_sealed: bool) -> None:
+    blobs.put(connection, workspace, family, _UPLOAD + path, data, b"" if is_sealed else None)
+
+
+def upload_paths(connection: Connection, workspace: str, family: str) -> list[str]:
+    query = select(blobs_table.c.key).filter_by(workspace_id=workspace, family=family)
+    return [key.removeprefix(_UPLOAD) for key in connection.scalars(query.where(blobs_table.c.key.startswith(_UPLOAD)))]
+
+
+def upload(connection: Connection, workspace: str, family: str, path: str) -> tuple[bytes, bool]:
+    """Its bytes, and whether they are sealed."""
+    return blobs.get(connection, workspace, family, _UPLOAD + path)
 
 
 def delete_orphaned_originals(connection: Connection, workspace: str) -> None:

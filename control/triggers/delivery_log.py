@@ -2,16 +2,17 @@
 
 import re
 import time
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from urllib.parse import parse_qsl
 
 import msgspec
 from sqlalchemy import Connection
 
-from ...engine.deliveries import LONGEST_ID, Delivery, Unreadable, form_fields
+from ...engine.deliveries import LONGEST_ID, Content, Delivery, Identity, Unreadable, form_fields
 from ...engine.errors import NotFound
+from ...engine.jsondata import as_text
 from ...engine.masking.credentials import names_a_credential
 from ...engine.masking.masker import MASK, Masker
 from ...engine.masking.spellings import as_written_in
@@ -21,7 +22,7 @@ from ...store.vault import Vault
 from ..runs import sent_secrets
 from .failures import UNVERIFIED, note_failure
 from .firing import Outcome, Verdict
-from .views import DeliveryDetail, delivery_view
+from .views import DeliveryDetail, UploadView, delivery_view
 
 UNVERIFIED_KEPT = 100
 GITHUB_SOURCE = "github:"
@@ -54,11 +55,11 @@ def without_credentials(
     return Delivery(method, shown, fields, body.replace(token.encode(), MASK.encode()))
 
 
-def screen(delivery: Delivery, known: Masker, *, verified: bool = True) -> Screened:
+def screen(delivery: Delivery, known: Masker, *, verified: bool = True, credentials: Iterable[str] = ()) -> Screened:
     """`known` has the workspace's secrets. The body of an unverified delivery is not kept, so it is not searched."""
     body, request = delivery.body if verified else b"", {"headers": delivery.headers, "query": delivery.query}
-    held = known.held_by(body)
-    if known.secrets and _MAY_BE_ESCAPED.search(body):
+    held = known.held_by(body).union(credentials)
+    if (known.secrets or held) and _MAY_BE_ESCAPED.search(body):
         with suppress(Unreadable):
             held |= sent_secrets.secrets_in(known, delivery.payload(read_xml=True))
         held |= {text for secret in held for text in as_written_in(body.decode(errors="replace"), secret)}
@@ -68,7 +69,8 @@ def screen(delivery: Delivery, known: Masker, *, verified: bool = True) -> Scree
     if for_views.secrets:
         body = for_views.text(body.decode(errors="surrogateescape")).encode(errors="surrogateescape")
     headers, query = map(for_views.data, sent_secrets.with_credentials_masked(request).values())
-    return Screened(delivery, replace(delivery, headers=headers, query=query, body=body), for_views, for_steps)
+    signed = delivery.signed and Identity(*(text and for_views.text(text) for text in delivery.signed))
+    return Screened(delivery, Delivery(delivery.method, headers, query, body, signed), for_views, for_steps)
 
 
 def log_delivery(
@@ -138,8 +140,22 @@ def shown_delivery(connection: Connection, vault: Vault, workspace: str, deliver
     row = find_delivery(connection, workspace, delivery_id)
     screened = screen(_delivery_of(row), sent_secrets.workspace_secrets(connection, vault, workspace))
     view, shown = sent_secrets.masked_view(screened.for_views, delivery_view(row)), screened.shown
-    body = shown.body.decode(errors="replace")
-    return {**view, "method": row.method, "headers": shown.headers, "query": shown.query, "body": body}
+    content = Content(None)
+    with suppress(Unreadable):
+        content = shown.content()
+    # Files are listed, and their bytes left out.
+    body = as_text(content.payload or "") if content.uploads else shown.body.decode(errors="replace")
+    uploads: list[UploadView] = [
+        {"field": one.field, "name": one.name, "type": one.type, "size": len(one.content)} for one in content.uploads
+    ]
+    return {
+        **view,
+        "method": row.method,
+        "headers": shown.headers,
+        "query": shown.query,
+        "body": body,
+        "uploads": uploads,
+    }
 
 
 def _delivery_of(row: DeliveryRow) -> Delivery:

@@ -65,6 +65,9 @@ class Verdict:
         return replace(self, reason=self.reason and shorten(masker.text(self.reason)))
 
 
+SWITCHED_OFF = Verdict(Outcome.OFF, "The trigger is switched off.")
+
+
 @dataclass(frozen=True)
 class Occurrence:
     payload: dict[str, Json]
@@ -184,7 +187,7 @@ def record_unreadable(connection: Connection, workspace: str, what: str, reason:
 
 def objection_to(trigger: Trigger, occurrence: Occurrence) -> Verdict | None:
     if not trigger.enabled:
-        return Verdict(Outcome.OFF, "The trigger is switched off.")
+        return SWITCHED_OFF
     if mismatch := trigger.spec.why_no_match(occurrence.payload):
         return Verdict(Outcome.FILTERED, mismatch)
     if occurrence.depth >= EVENT_DEPTH:

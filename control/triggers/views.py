@@ -49,11 +49,20 @@ class DeliveryView(VerdictView):
     at: str
 
 
+class UploadView(TypedDict):
+    field: str | None
+    name: str
+    type: str
+    size: int
+
+
 class DeliveryDetail(DeliveryView):
     method: str
     headers: dict[str, str]
     query: dict[str, Json]
     body: str
+    """Of a delivery with files, only its fields or its text."""
+    uploads: list[UploadView]
 
 
 class BacklogView(TypedDict):

@@ -1,17 +1,19 @@
 """The webhook trigger: from a request to a run, and again on replay."""
 
 import asyncio
+import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from ...engine.deliveries import Delivery, Unreadable
+from ...engine.deliveries import Identity, Unreadable
 from ...engine.errors import Conflict, NotFound, Refused
-from ...engine.jsondata import Json
 from ...engine.limits import INLINE_BYTES
-from ...engine.triggers import WebhookTrigger, triggers_input
+from ...engine.replies import Reply
+from ...engine.triggers import HANDSHAKE, Received, WebhookTrigger, triggers_input
 from ...store import pipelines, triggers
 from ...store.vault import Vault, WrongKey
 from ..access.tokens import token_digest
@@ -21,7 +23,7 @@ from ..runs.fixed_variables import variables_for
 from ..runs.sent_secrets import workspace_secrets
 from ..services import Services
 from .delivery_log import GITHUB_SOURCE, Screened, as_it_came, find_delivery, log_delivery, screen, without_credentials
-from .firing import Occurrence, Outcome, Verdict, attempt, fire, objection_to, record
+from .firing import SWITCHED_OFF, Occurrence, Outcome, Verdict, attempt, fire, objection_to, record
 from .table import Trigger, trigger_by_id, trigger_of
 
 _UNKNOWN = "There is no webhook at this address."
@@ -44,6 +46,19 @@ class Webhook:
         return self.trigger.spec_as(WebhookTrigger)
 
 
+class Taken(NamedTuple):
+    delivery_id: int
+    verdict: Verdict
+    handshake: Reply | None
+
+
+class _Examined(NamedTuple):
+    screened: Screened
+    read: Received | Refused | None
+    """None for a verified handshake."""
+    handshake: Reply | None
+
+
 def find_webhook(connection: Connection, vault: Vault, token: str) -> Webhook:
     row = triggers.by_token(connection, token_digest(token))
     if row is None:
@@ -62,35 +77,39 @@ def find_webhook(connection: Connection, vault: Vault, token: str) -> Webhook:
 
 async def receive(
     services: Services, webhook: Webhook, method: str, headers: Mapping[str, str], query: str, body: bytes
-) -> tuple[int, Verdict]:
-    """Gives the delivery's id and what came of it, once both are stored. Raises Unverified or Unreadable after that."""
+) -> Taken:
+    """Gives what came of the delivery, once that is stored. Raises Unverified or Unreadable after that."""
     spec = webhook.spec
     known = await services.database.read_inline(workspace_secrets, services.vault, webhook.trigger.workspace)
 
-    def examine() -> tuple[Screened, dict[str, Json] | Refused]:
+    def examine() -> _Examined:
         others = {name: value for name, value in headers.items() if not spec.is_key_header(name)}
         matched = {path.removeprefix("headers.") for path in spec.match if path.startswith("headers.")}
         delivery = without_credentials(method, others, query, body, webhook.token, keep=matched)
-        read = verify_and_read(delivery)
-        return screen(delivery, known, verified=not isinstance(read, Unverified)), read
-
-    def verify_and_read(delivery: Delivery) -> dict[str, Json] | Refused:
+        if spec.sender:
+            delivery = replace(delivery, signed=Identity(None, None))
         if webhook.key is None:
-            return Unverified(f"The secret that this webhook names {webhook.why_no_key}.")
-        if reason := spec.why_unverified(webhook.key, headers, body):
-            return Unverified(reason)
+            unset = Unverified(f"The secret that this webhook names {webhook.why_no_key}.")
+            return _Examined(screen(delivery, known, verified=False), unset, None)
+        reason = spec.why_unverified(webhook.key, headers, body, time.time())
+        handshake = spec.sender.handshake(webhook.key, delivery, verified=not reason) if spec.sender else None
+        if reason:
+            return _Examined(screen(delivery, known, verified=False), Unverified(reason), handshake)
         try:
-            return spec.payload_of(delivery)
+            read = spec.received(delivery)
         except Unreadable as error:
-            return error
+            return _Examined(screen(delivery, known), None if handshake else error, handshake)
+        screened = screen(replace(delivery, signed=read.signed), known, credentials=read.credentials)
+        return _Examined(screened, None if handshake else read, handshake)
 
-    screened, read = examine() if len(body) < INLINE_BYTES else await asyncio.to_thread(examine)
+    screened, read, handshake = examine() if len(body) < INLINE_BYTES else await asyncio.to_thread(examine)
 
     async def ask_for_input() -> None:
         trigger = webhook.trigger
-        if isinstance(read, Refused) or not spec.input or len(body) >= INLINE_BYTES:
+        if not isinstance(read, Received) or not spec.input or len(body) >= INLINE_BYTES:
             return
-        if await services.database.read_inline(_needs_no_input, trigger, Occurrence(read, screened.whole.dedupe_key)):
+        occurrence = Occurrence(read.input, screened.whole.dedupe_key)
+        if await services.database.read_inline(_needs_no_input, trigger, occurrence):
             return
         pipeline = await services.database.read_inline(pipelines.by_id, trigger.workspace, trigger.template_id)
         if pipeline and pipeline.enabled and pipeline.digest:
@@ -98,14 +117,14 @@ async def receive(
             render, variables = partial(rendered, (trigger.workspace, trigger.template_id)), None
             if compiled.version.variables:
                 variables = await services.database.read(variables_for, trigger.workspace, compiled.version)
-            triggers_input(compiled.definition, spec, read, trigger.workspace, render, variables)
+            triggers_input(compiled.definition, spec, read.input, trigger.workspace, render, variables)
 
     with services.backpressure.sender():
         async with services.renderer.ahead(ask_for_input):
             stored = await services.transact(_store, services, webhook.trigger, screened, read)
-    if isinstance(read, Refused):
+    if isinstance(read, Refused) and not (handshake and webhook.trigger.enabled):
         raise read
-    return stored
+    return Taken(*stored, handshake)
 
 
 def _needs_no_input(connection: Connection, trigger: Trigger, occurrence: Occurrence) -> bool:
@@ -116,7 +135,7 @@ def _needs_no_input(connection: Connection, trigger: Trigger, occurrence: Occurr
 
 
 def _store(
-    connection: Connection, services: Services, asked: Trigger, screened: Screened, read: dict[str, Json] | Refused
+    connection: Connection, services: Services, asked: Trigger, screened: Screened, read: Received | Refused | None
 ) -> tuple[int, Verdict]:
     # A slow sender may have begun before the trigger was changed.
     trigger = trigger_by_id(connection, asked.workspace, asked.id)
@@ -128,8 +147,11 @@ def _store(
     key = screened.whole.dedupe_key
     if isinstance(read, Refused):
         verdict = Verdict(Outcome.UNVERIFIED if isinstance(read, Unverified) else Outcome.REFUSED, str(read))
+    elif read is None:
+        verdict = Verdict(Outcome.FILTERED, HANDSHAKE) if trigger.enabled else SWITCHED_OFF
     else:
-        verdict = attempt(connection, services, trigger, Occurrence(read, key, masker=screened.for_steps))
+        verdict = attempt(connection, services, trigger, Occurrence(read.input, key, masker=screened.for_steps))
+        _keep_uploads(connection, services.vault, trigger, verdict, read, screened)
     verdict = screened.masked(verdict)
     delivery_id = log_delivery(
         connection, services.vault, trigger.workspace, trigger.id, trigger.template_id, screened, verdict
@@ -137,6 +159,17 @@ def _store(
     if verdict.outcome is not Outcome.UNVERIFIED:
         record(connection, trigger, verdict, key, delivery_id=delivery_id)
     return delivery_id, verdict
+
+
+def _keep_uploads(
+    connection: Connection, vault: Vault, trigger: Trigger, verdict: Verdict, read: Received, screened: Screened
+) -> None:
+    """They commit with the run and are deleted with it. Each worker copies them into the run's directory."""
+    if verdict.outcome is Outcome.STARTED and verdict.run_id:
+        for upload in read.uploads:
+            has_secret = bool(screened.for_steps.held_by(upload.content))
+            data = vault.seal(upload.content) if has_secret else upload.content
+            triggers.add_upload(connection, trigger.workspace, verdict.run_id, upload.path, data, has_secret)
 
 
 def replay(connection: Connection, services: Services, caller: Caller, delivery_id: int) -> Verdict:
@@ -149,12 +182,17 @@ def replay(connection: Connection, services: Services, caller: Caller, delivery_
     if not (trigger := trigger_by_id(connection, caller.workspace, row.source)):
         raise Conflict(f"The webhook that took delivery {delivery_id} has been removed.")
     screened = as_it_came(connection, services.vault, row)
-    input = trigger.spec_as(WebhookTrigger).payload_of(screened.whole)
+    spec = trigger.spec_as(WebhookTrigger)
+    read = spec.received(screened.whole)
+    if spec.is_handshake(read.input):
+        raise Conflict(f"Delivery {delivery_id} is a handshake, which starts no run.")
     occurrence = Occurrence(
-        input,
-        screened.whole.dedupe_key,
+        read.input,
+        replace(screened.whole, signed=read.signed).dedupe_key,
         replayed_by=caller.name,
         masker=screened.for_steps,
         senders=(caller.as_author,),
     )
-    return fire(connection, services, trigger, occurrence, delivery_id=delivery_id)
+    verdict = fire(connection, services, trigger, occurrence, delivery_id=delivery_id)
+    _keep_uploads(connection, services.vault, trigger, verdict, read, screened)
+    return verdict

@@ -12,6 +12,7 @@ from ..event_types import RUN_COMPLETED, RUN_FAILED, EventType
 from ..inputs import converted
 from ..jsondata import Json, type_name
 from ..matching import compared_values, match_faults
+from ..replies import RESPOND
 from ..templates.analysis import is_template, needs_of, templates_in
 from .settings import template_fault
 from .subjects import Findings
@@ -67,7 +68,11 @@ def warn_of_events(definition: PipelineDefinition, event_types: Mapping[str, Eve
         _check_match(trigger.settings.get("match"), ("triggers", index), findings)
         if trigger.topic:
             _check_event(trigger.topic, trigger.settings.get("match"), event_types, ("triggers", index), findings)
+    has_webhook = any(trigger.type == "webhook" for trigger in definition.triggers or ())
     for at, step in definition.walk():
+        if step.body_key == RESPOND and not has_webhook and not findings.is_damaged(("triggers",)):
+            message = f"Step {step.id!r} has nobody to answer, since the pipeline has no webhook."
+            findings.warn((*at, "bodyKey"), message, "Add `{type: webhook}` to `triggers`, or answer in its caller.")
         _check_event(step.event, None, event_types, at, findings)
         if step.body_key in _NAMES_AN_EVENT:
             _check_match(step.settings.get("match"), (*at, "with"), findings)

@@ -14,31 +14,28 @@ from fastapi.responses import HTMLResponse, PlainTextResponse
 from pydantic import Field
 from starlette.exceptions import HTTPException
 
-from ...api.routes.webhooks import deliver_webhook
+from ...api.routes.webhooks import deliver_and_wait, deliver_webhook, http_error, response_to
 from ...api.routing import Editor, Later, LimitedRoute, TheServices, Viewer, workspace_router
 from ...api.server import fault_views
 from ...api.version_views import Revision, set_etag
 from ...control.pipelines.history import WHICH_VERSION
-from ...control.runs.pausing import is_held
 from ...control.services import Services
 from ...control.triggers.delivery_log import without_credentials
-from ...control.triggers.webhooks import find_webhook
+from ...control.triggers.replies import REPLY_SECONDS, reply_of
 from ...engine.definition import Identifier, Key, Spec
-from ...engine.deliveries import Unreadable, Unsupported
+from ...engine.deliveries import Unreadable
 from ...engine.durations import iso
-from ...engine.errors import Conflict, NotFound, Refused
-from ...engine.jsondata import Json, as_text, decode, encode
+from ...engine.errors import Refused
+from ...engine.jsondata import Json, as_text
 from ...engine.results import GATE
-from ...engine.scheduler.progress import RunStatus
 from ...formats.documents import text_of
 from ...store.database import Database
-from .actions.waiting import RESUME_HEADER
 from .editing import apply_operation, create_flow, edited_source, open_flow
 from .format import deep_json
 from .format.reading import load
 from .format.tree import map_at
-from .service import REPLY_SECONDS, decide_by_link, read_link, reply_of, resume_by_request, resume_with, wait_of
-from .triggers.kinds import FlowWebhookTrigger
+from .service import decide_by_link, read_link, resume_by_request, resume_with, wait_of
+from .triggers.kinds import RESUME_HEADER, flow_body
 from .triggers.tasks import Unavailable, listening_at, read_request, receive
 
 flows, editor = workspace_router("flows"), workspace_router("editor")
@@ -51,8 +48,6 @@ _OPERATION = {
     "properties": {"type": {"type": "string"}, "request": {"type": "object"}},
 }
 _OTHER_METHODS = ["GET", "PUT", "PATCH", "DELETE"]
-# A flow's reply is served from the API's own origin, so it may neither run as that origin nor set its cookies.
-_CONFINED = {"content-security-policy": "sandbox allow-forms allow-scripts", "x-content-type-options": "nosniff"}
 _PRIVATE = {"cache-control": "no-store", "referrer-policy": "no-referrer"}
 _PAGE = '<!doctype html><meta name="viewport" content="width=device-width"><title>Stepwell</title><p>{}</p>{}'
 # A handshake repeats what its sender wrote, which no browser may take for a page of ours.
@@ -130,27 +125,9 @@ async def _shown(database: Database, workspace: str, flow_id: str, which: str = 
     return response
 
 
-@for_flows.api_route("/webhooks/{token}", methods=_OTHER_METHODS)
-async def deliver_to_flow(request: Request, token: str) -> Response:
-    """A flow's webhook takes any method."""
-    if not await _is_for_a_flow(request.app.state.services, token):
-        raise HTTPException(405, "This webhook takes POST.", {"Allow": "POST"})
-    return await deliver_webhook(request, token)
-
-
-@for_flows.api_route("/webhooks/{token}/sync", methods=["POST", *_OTHER_METHODS])
-async def deliver_and_wait(request: Request, token: str) -> Response:
-    """Answers with the flow's own reply."""
-    if not await _is_for_a_flow(request.app.state.services, token):
-        raise NotFound("Only the webhook of an Activepieces flow replies. Leave /sync out.")
-    receipt = decode((await deliver_webhook(request, token)).body)
-    if not receipt["runId"]:
-        raise Conflict(f"The request started no run. {receipt['reason']}")
-    if await request.app.state.services.database.read(is_held, receipt["runId"]):
-        # Not an error, or the sender would repeat a request that is stored.
-        waits = {"reason": "The flow is paused, so there is no reply. Its run begins once it is resumed."}
-        return Response(encode(receipt | waits), 202, media_type="application/json")
-    return Later(partial(_reply, request, receipt["runId"], 0))
+# A flow's webhook takes any method.
+for_flows.add_api_route("/webhooks/{token}", deliver_webhook, methods=_OTHER_METHODS, name="deliver_to_flow")
+for_flows.add_api_route("/webhooks/{token}/sync", deliver_and_wait, methods=_OTHER_METHODS, name="wait_for_flow")
 
 
 @for_flows.api_route("/resume/{token}", methods=["POST", *_OTHER_METHODS])
@@ -161,7 +138,10 @@ async def resume_flow(request: Request, token: str) -> Response:
     if link.kind != GATE:
         query, headers = request.scope["query_string"].decode(errors="replace"), dict(request.headers.items())
         delivery = without_credentials(request.method, headers, query, await request.body(), token)
-        payload = await asyncio.to_thread(delivery.payload, read_xml=True)
+        try:
+            payload = await asyncio.to_thread(lambda: flow_body(delivery.content(read_xml=True)))
+        except Unreadable as error:
+            raise http_error(error) from None
         given = {"body": payload, "headers": delivery.headers, "queryParams": delivery.query}
         wait = await wait_of(services, link)
         await services.transact(resume_with, services, wait, given)
@@ -177,27 +157,9 @@ async def resume_flow(request: Request, token: str) -> Response:
     return HTMLResponse(_PAGE.format(f"{action.capitalize()}d.", ""), headers=_PRIVATE)
 
 
-async def _is_for_a_flow(services: Services, token: str) -> bool:
-    spec = (await services.database.read(find_webhook, services.vault, token)).trigger.spec
-    return isinstance(spec, FlowWebhookTrigger) and spec.catch is not None
-
-
 async def _reply(request: Request, run_id: str, number: int) -> Response:
-    reply = await reply_of(request.app.state.services, run_id, number)
-    if reply is None:
-        raise HTTPException(408, f"The run {run_id} has not replied in {REPLY_SECONDS} s. It goes on.")
-    if reply is RunStatus.COMPLETED:
-        return Response(status_code=204)
-    if isinstance(reply, RunStatus):
-        raise HTTPException(500, f"The run {run_id} has ended as {reply} with no reply.")
-    given = {name.lower(): value.encode().decode("latin-1") for name, value in reply["headers"].items()}
-    headers = {name: value for name, value in given.items() if name not in ("set-cookie", "connection")}
-    if headers.get(RESUME_HEADER, "").startswith("/"):
-        headers[RESUME_HEADER] = str(request.base_url).rstrip("/") + headers[RESUME_HEADER]
-    body, status = reply["body"], reply["status"]
-    is_text = isinstance(body, str)
-    content = b"" if body is None or status in (204, 304) else body.encode() if is_text else encode(body)
-    return Response(content, status, headers | _CONFINED, "text/plain" if is_text else "application/json")
+    reply = await reply_of(request.app.state.services, run_id, number, REPLY_SECONDS)
+    return response_to(request, run_id, reply, [RESUME_HEADER], {})
 
 
 @for_pieces.post("/piece-webhooks/{token}")
@@ -238,7 +200,7 @@ async def _as_pieces_take_it(request: Request, token: str) -> dict[str, Json]:
     try:
         return await asyncio.to_thread(read_request, request.method, headers, query, await request.body(), token)
     except Unreadable as error:
-        raise HTTPException(415 if isinstance(error, Unsupported) else 400, str(error)) from None
+        raise http_error(error) from None
 
 
 router = APIRouter(routes=[*editor.routes, *flows.routes, *for_flows.routes, *for_pieces.routes])

@@ -1,4 +1,4 @@
-"""Runs as those outside meet them: replies to requests, links that resume a wait, and callbacks to a paused piece."""
+"""Runs as those outside meet them: links that resume a wait, and callbacks to a paused piece."""
 
 import asyncio
 import time
@@ -14,6 +14,7 @@ from ...control.gates.deciding import Decision, decide
 from ...control.runs.sent_secrets import masker_for_steps, workspace_secrets
 from ...control.runs.starting import Start, start_run, starters_of, version_to_run
 from ...control.services import Services
+from ...control.triggers.replies import send_reply
 from ...engine.bodies import Suspend
 from ...engine.compiled import CompiledPipeline
 from ...engine.durations import parse_duration
@@ -21,10 +22,11 @@ from ...engine.errors import Conflict, NotFound, Refused, StepError
 from ...engine.gates import APPROVED, REJECTED
 from ...engine.jsondata import Json, decode, encode
 from ...engine.limits import EVENT_DEPTH
+from ...engine.replies import Reply
 from ...engine.results import GATE, Result, Wait, unknown_outcome
 from ...engine.scheduler.commands import Turn
-from ...engine.scheduler.progress import OPEN_STEP, RunStatus
-from ...store import blobs, nodes, runs, waits
+from ...engine.scheduler.progress import OPEN_STEP
+from ...store import nodes, runs, waits
 from ...store.access import all_workspaces
 from ...store.tables.runs import StoredWait
 from ...store.values import RunValues
@@ -32,9 +34,7 @@ from ...store.vault import Vault
 from ...store.versions import VersionCache
 from ...store.waits import reason_to_stop
 from .catalogue import WEBHOOK
-from .tables import count_answered, has_open_run, sealed_reply, waiting_in_attempt
-
-REPLY_SECONDS = 30
+from .tables import count_answered, has_open_run, waiting_in_attempt
 
 _OPENING_SECONDS = 10
 _LINK, _CALLBACK = b"resume link ", b"piece callback "
@@ -81,16 +81,11 @@ class FlowRuns:
         self._context.scope.values.masker.add([token])
         return f"{base.rstrip('/')}/resume/{token}"
 
-    async def reply(self, response: dict[str, Json]) -> None:
+    async def reply(self, reply: Reply) -> None:
         """Answers the request that started or last resumed this run. The first reply to each stands."""
-        run, vault = self._run, self._services.vault
-
-        def keep(connection: Connection) -> None:
-            key = _reply_key(self.topic, count_answered(connection, run.workspace, self.topic, WEBHOOK))
-            blobs.put(connection, run.workspace, run.family, key, vault.seal(encode(response)))
-
-        await self._services.database.write(keep)
-        self._services.changes.notify([self._run.id])
+        number = await self._services.database.read(count_answered, self._run.workspace, self.topic, WEBHOOK)
+        if why_not := await send_reply(self._services, self._run, reply, number):
+            self._context.log(why_not)
 
     async def start(self, template_id: str, input: dict[str, Json]) -> str:
         """Starts a run that nobody waits for, once however often the step is repeated. Gives its id."""
@@ -212,30 +207,6 @@ def _answer(connection: Connection, services: Services, wait: StoredWait, reques
     answer = values.pack(request, by_reference=True) if wait.kind == _PAUSE else values.pack({"output": request})
     values.save(connection)
     return waits.answer(connection, wait, Result(answer))
-
-
-async def reply_of(services: Services, run_id: str, number: int) -> dict[str, Json] | RunStatus | None:
-    """The reply to the run's request of that number, from 0; else how the run ended; None if neither came in time."""
-
-    def find(connection: Connection) -> dict[str, Json] | RunStatus | None:
-        # The run first: one that had ended by then had made its reply.
-        run = runs.by_id(connection, run_id)
-        if run is None:
-            raise NotFound("The run is no longer kept.")
-        if sealed := sealed_reply(connection, run.workspace_id, run.family, _reply_key(run.directory, number)):
-            reply: dict[str, Json] = decode(services.vault.open(sealed))
-            return reply
-        return None if run.finished_at is None else RunStatus(run.status)
-
-    async with aclosing(services.changes.watch(run_id, REPLY_SECONDS)) as changes:
-        async for _ in changes:
-            if found := await services.database.read(find):
-                return found
-    return None
-
-
-def _reply_key(topic: str, number: int) -> str:
-    return f"reply.{topic}.{number}"
 
 
 async def resume_by_request(services: Services, token: str, read: Callable[[], Awaitable[dict[str, Json]]]) -> None:

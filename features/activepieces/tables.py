@@ -25,7 +25,7 @@ from ...store.due import due
 from ...store.tables import Packed, Serial, metadata, table_of, workspace_column
 from ...store.tables.access import secrets
 from ...store.tables.pipelines import pipelines
-from ...store.tables.runs import blobs, runs, waits
+from ...store.tables.runs import runs, waits
 from ...store.tables.triggers import TriggerRow, triggers
 from ...store.waits import is_waiting
 
@@ -135,12 +135,6 @@ def has_open_run(connection: Connection, workspace: str, directory: str) -> bool
     """Among a run and its retries."""
     query = select(runs.c.id).filter_by(workspace_id=workspace, directory=directory)
     return connection.scalar(query.where(runs.c.status.in_([one.value for one in OPEN_RUN])).limit(1)) is not None
-
-
-def sealed_reply(connection: Connection, workspace: str, family: str, key: str) -> bytes | None:
-    query = select(blobs.c.data).filter_by(workspace_id=workspace, family=family, key=key)
-    sealed: bytes | None = connection.scalar(query)
-    return sealed
 
 
 def subscriptions_where(connection: Connection, **filters: str) -> list[SubscriptionRow]:

@@ -11,18 +11,18 @@ from ....engine.bodies import StepContext, StepResult, Suspend
 from ....engine.durations import LONGEST_SECONDS
 from ....engine.gates import APPROVED
 from ....engine.jsondata import Json
+from ....engine.replies import Reply
 from ....engine.results import GATE, TIMER
 from ..catalogue import APPROVAL, RESPONSE, WEBHOOK
 from ..service import FlowRuns
+from ..triggers.kinds import RESUME_HEADER
 from .javascript import Props, as_json, instant_of, iso_of
-
-RESUME_HEADER = "x-activepieces-resume-webhook-url"
 
 _UNITS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86400}
 _STARTED = "flow.started"
 
 
-def _response(props: Props) -> dict[str, Json]:
+def _response(props: Props) -> Reply:
     kind, fields = props.choice("responseType", ("json", "raw", "redirect"), "json"), props.fields("fields")
     status, headers = fields.number("status", 200), header_fields(fields.map("headers"))
     if status not in range(200, 600):

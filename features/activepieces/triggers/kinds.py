@@ -7,19 +7,23 @@ import hmac
 from base64 import b64encode
 from collections.abc import Container, Iterator, Mapping
 from typing import TYPE_CHECKING, Literal
+from urllib.parse import quote
 
 from ....control.triggers.subscribing import SubscribingTrigger, SubscriptionView
 from ....engine.definition import Duration, Key, Spec, Word
-from ....engine.deliveries import Delivery, Unreadable
+from ....engine.deliveries import Content, Delivery, Unreadable, form_fields
 from ....engine.errors import Fault
 from ....engine.jsondata import Json
-from ....engine.triggers import WebhookTrigger
+from ....engine.triggers import Received, WebhookTrigger
+from ....engine.uploads import Upload
 from ..catalogue import package_of, pinned
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
     from ....control.services import Services
+
+RESUME_HEADER = "x-activepieces-resume-webhook-url"
 
 _PIECE_REMEDY = "`stepwell pieces show NAME` gives a piece's version and triggers."
 
@@ -84,6 +88,12 @@ class FlowWebhookTrigger(WebhookTrigger):
 
     catch: Catch | None = None
 
+    link_headers = (RESUME_HEADER,)
+
+    @property
+    def takes_any_method(self) -> bool:
+        return self.catch is not None
+
     def check_match(self, unread: Container[str]) -> Iterator[Fault]:
         if self.catch is None and "catch" not in unread:
             yield from super().check_match(unread)
@@ -94,12 +104,12 @@ class FlowWebhookTrigger(WebhookTrigger):
     def is_key_header(self, name: str) -> bool:
         return bool(self.catch and self.catch.header and self.catch.header.lower() == name)
 
-    def why_unverified(self, key: str, headers: Mapping[str, str], body: bytes) -> str | None:
+    def why_unverified(self, key: str, headers: Mapping[str, str], body: bytes, now: float) -> str | None:
         auth, catch = self.auth or "hmac", self.catch or Catch()
         if auth == "basic" and catch.user is not None:
-            return super().why_unverified(f"{catch.user}:{key}", headers, body)
+            return super().why_unverified(f"{catch.user}:{key}", headers, body, now)
         if auth not in ("header", "hmac") or catch.header is None:
-            return super().why_unverified(key, headers, body)
+            return super().why_unverified(key, headers, body, now)
         if (given := headers.get(catch.header.lower())) is None:
             return "The header that holds the credentials is missing."
         wanted = key.encode()
@@ -110,15 +120,17 @@ class FlowWebhookTrigger(WebhookTrigger):
             )
         return None if hmac.compare_digest(given.encode("latin-1"), wanted) else "The credentials are wrong."
 
-    def payload_of(self, delivery: Delivery) -> dict[str, Json]:
+    def received(self, delivery: Delivery) -> Received:
         if self.catch is None:
-            return super().payload_of(delivery)
+            return super().received(delivery)
+        # For the id that the sender has signed.
+        read = super().received(delivery) if self.sender else Received({})
         if self.catch.gives == "request":
-            return flow_request(delivery)
-        body = delivery.payload()
+            return read._replace(input=flow_request(delivery), uploads=())
+        body = flow_body(delivery.content())
         if not isinstance(body, dict):
-            raise Unreadable("A form's fields come as a JSON object, or URL-encoded.")
-        return body
+            raise Unreadable("A form's fields come as a JSON object, URL-encoded or multipart.")
+        return read._replace(input=body, uploads=())
 
     def simulated(self, given: dict[str, Json], now: str) -> dict[str, Json]:
         return given if self.catch else super().simulated(given, now)
@@ -130,10 +142,23 @@ class FlowWebhookTrigger(WebhookTrigger):
 
 def flow_request(delivery: Delivery) -> dict[str, Json]:
     """A request as flows and pieces take it. Raises Unreadable."""
-    return {
-        "method": delivery.method,
-        "headers": delivery.headers,
-        "queryParams": delivery.query,
-        "body": delivery.payload(read_xml=True),
-        "rawBody": delivery.body.decode(errors="replace"),
-    }
+    content = delivery.content(read_xml=True)
+    request = {"method": delivery.method, "headers": delivery.headers, "queryParams": delivery.query}
+    raw = {} if content.uploads else {"rawBody": delivery.body.decode(errors="replace")}
+    return {**request, "body": flow_body(content), **raw}
+
+
+def flow_body(content: Content) -> Json:
+    """Each file is an address: in its field, or as `fileUrl` if it is the whole body or has no field."""
+    if not content.uploads:
+        return content.payload
+    fields = {} if content.is_one_file else content.payload
+    files = [(upload.field or "fileUrl", _data_uri(upload)) for upload in content.uploads]
+    shared = fields.keys() & {name for name, _ in files}
+    texts = [(name, one) for name in shared for one in (fields[name] if type(fields[name]) is list else [fields[name]])]
+    return fields | form_fields([*texts, *files])
+
+
+def _data_uri(upload: Upload) -> str:
+    """As the files that pieces write, so any worker can read it and every FILE prop takes it."""
+    return f"data:{upload.type};name={quote(upload.name, safe='')};base64,{b64encode(upload.content).decode()}"

@@ -70,7 +70,7 @@ def test_json_forms_text_and_empty_bodies_all_start_a_run(stack, body, headers, 
 
 def test_a_body_that_cannot_be_read_is_refused_and_logged_with_the_cause(stack):
     hook = webhook(stack)
-    assert hook.post(b"--b\r\n", {"Content-Type": "multipart/form-data; boundary=b"}).status_code == 415
+    assert hook.post(b"--b\r\n", {"Content-Type": "multipart/form-data; boundary=b"}).status_code == 400
     assert hook.post(b"\xff\xfe", {"Content-Type": "text/plain"}).status_code == 415
     assert hook.post(b'{"a":').status_code == 400
     assert hook.post(b"payload=%7Bbroken", FORM).status_code == 400

@@ -23,6 +23,16 @@ const ICONS: Record<string, LucideIcon> = {
   event: Radio,
 };
 
+const PROOFS: Record<string, string> = {
+  hmac: "Signed as GitHub signs",
+  stripe: "Signed by Stripe",
+  slack: "Signed by Slack",
+  standard: "Signed as Standard Webhooks or Svix",
+  basic: "Basic authentication",
+  header: "A key in a header",
+  none: "Anyone who knows the address",
+};
+
 export function Triggers({ templateId }: { templateId?: string }) {
   const triggers = usePages("/triggers", { query: { templateId, preview: 3, limit: 200 } }, { every: LIST });
   const templates = new Map(useTemplates().data?.map((template) => [template.id, template]));
@@ -68,7 +78,8 @@ export function Triggers({ templateId }: { templateId?: string }) {
 
 function TriggerRow({ trigger }: { trigger: Trigger }) {
   const { id, type, lastFiring: last, url, backfill } = trigger;
-  const settings = trigger.settings as Partial<Record<"cron" | "every" | "timezone" | "auth", string>>;
+  const settings = trigger.settings as Partial<Record<"cron" | "every" | "timezone" | "auth" | "secret", string>>;
+  const events = trigger.settings.events as string[] | undefined;
   const change = useAction((enabled: boolean) => api.patch("/triggers/{id}", { path: { id }, body: { enabled } }));
   const [rotating, setRotating] = useState(false);
   const [backfilling, setBackfilling] = useState(false);
@@ -89,6 +100,9 @@ function TriggerRow({ trigger }: { trigger: Trigger }) {
         </div>
         <Facts
           of={{
+            Sender: type === "webhook" && PROOFS[settings.auth ?? "hmac"],
+            Secret: type === "webhook" && settings.secret && <code>{settings.secret}</code>,
+            Events: events?.join(", "),
             Next: next && (
               <>
                 <When at={next} /> <span className="muted">· {trigger.nextFirings.map(slot).join(" · ")}</span>
@@ -128,6 +142,13 @@ function TriggerRow({ trigger }: { trigger: Trigger }) {
             <span className="mono muted clip">{url.replace(/[^/]+$/, "••••••••")}</span>
             <CopyButton label="Copy the webhook's address" text={() => url} />
             <IconButton icon={KeyRound} label="Replace the webhook's address" onClick={() => setRotating(true)} />
+          </div>
+        )}
+        {url && (
+          <div className="row">
+            <span className="mono muted clip">{url.replace(/[^/]+$/, "••••••••/sync")}</span>
+            <CopyButton label="Copy the address that waits for the pipeline's answer" text={() => `${url}/sync`} />
+            <span className="muted small">waits for the answer</span>
           </div>
         )}
       </div>

@@ -95,6 +95,13 @@ export function Deliveries({ templateId }: { templateId?: string }) {
   );
 }
 
+const FILE_COLUMNS: Column<Schemas["UploadView"]>[] = [
+  { name: "Name", look: "main", cell: ({ name }) => name },
+  { name: "Field", look: "mono", cell: ({ field }) => field },
+  { name: "Type", look: "muted extra", cell: ({ type }) => type },
+  { name: "Size", look: "end muted", cell: ({ size }) => bytes(size) },
+];
+
 function jsonOrText(body: string): unknown {
   try {
     return parseJson(body);
@@ -114,13 +121,29 @@ function DeliveryDialog({ id, onClose }: { id: number; onClose: () => void }) {
   return (
     <Dialog title={`Delivery ${id}`} wide onClose={onClose}>
       <Loaded query={delivery}>
-        {({ outcome, reason, templateId, at, size, body, headers, verified }) => (
+        {({ outcome, reason, templateId, at, size, body, headers, verified, event, dedupeKey, uploads }) => (
           <>
-            <Facts of={{ Outcome: outcome, Pipeline: templateId, Received: moment(at), Size: bytes(size) }} />
+            <Facts
+              of={{
+                Outcome: outcome,
+                Pipeline: templateId,
+                Event: event,
+                Id: dedupeKey,
+                Received: moment(at),
+                Size: bytes(size),
+              }}
+            />
             {reason && <Notice>{reason}</Notice>}
-            <Section title="Body">
-              <Value value={jsonOrText(body)} />
-            </Section>
+            {(body || !uploads.length) && (
+              <Section title="Body">
+                <Value value={jsonOrText(body)} />
+              </Section>
+            )}
+            {uploads.length > 0 && (
+              <Section title="Files">
+                <Table label="Files" rows={uploads} keyOf={(one) => uploads.indexOf(one)} columns={FILE_COLUMNS} />
+              </Section>
+            )}
             <Section title="Headers">
               <Value value={headers} />
             </Section>
