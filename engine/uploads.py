@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from .jsondata import Json, parse
-from .limits import FORM_FIELDS, UPLOADED_FILES
+from .limits import FORM_FIELDS, MB, UPLOADED_FILES
 
 if TYPE_CHECKING:
     from mimetypes import MimeTypes
@@ -21,8 +21,15 @@ UNKNOWN_TYPE = "application/octet-stream"
 
 _LONGEST_NAME_BYTES = 200
 _LONGEST_EXTENSION = 16
+_HEADER_BYTES = 2 * MB
+"""Of all parts together. Headers are far slower to read than content."""
 _MEDIA_TYPE = re.compile(r"[a-z0-9][a-z0-9.+_-]{0,126}/[a-z0-9][a-z0-9.+_-]{0,126}")
 _ENCODED_NAME = re.compile(r"(?i);\s*filename\*=\"?utf-8'[^']*'([^;\"\s]+)")
+# Python has further codecs, of which punycode takes quadratic time.
+_CHARSET = re.compile(
+    r"(?i)utf-?(8|16|16[bl]e)|(us-)?ascii|latin-?1|iso-?(8859-\d\d?|2022-jp)|(windows-|cp)\d{3,4}|koi8-[ru]"
+    r"|shift[_-]jis|euc-(jp|kr)|gb(k|2312|18030)|big5"
+)
 _PUNCTUATION = frozenset(" ._-+,@=()")
 
 
@@ -120,9 +127,8 @@ def read_multipart(content_type: str, body: bytes) -> tuple[list[tuple[str, Json
 
 def _field_value(name: str, headers: Mapping[str, str], content: bytes) -> Json:
     """Raises UnicodeError or LookupError if it is no text."""
-    text = content.decode(_option(headers.get("content-type", ""), b"charset") or "utf-8")
-    # Some codecs give halves of surrogate pairs, which JSON cannot hold.
-    text.encode()
+    charset = _option(headers.get("content-type", ""), b"charset") or ""
+    text = content.decode(charset if _CHARSET.fullmatch(charset) else "utf-8")
     if not media_type(headers).endswith("json"):
         return text.removeprefix("\ufeff")
     try:
@@ -163,6 +169,8 @@ def _parts(content_type: str, body: bytes) -> Iterator[tuple[dict[str, str], byt
     ).write(body)
     if not ends:
         raise ValueError("it ends before its closing boundary, or its lines do not end in CRLF")
+    if sum(len(value) for part in parts for _, value in part.headers) > _HEADER_BYTES:
+        raise ValueError(f"its parts' headers are larger than the limit of {_HEADER_BYTES // MB} MB")
     for part in parts:
         headers = {name.decode("latin-1").lower(): value.decode("latin-1") for name, value in part.headers}
         match headers.get("content-transfer-encoding", "").strip().lower():

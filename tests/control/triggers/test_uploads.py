@@ -72,16 +72,18 @@ def test_fields_are_read_as_they_declare_and_limits_are_named():
             ("; name=tag", b"b"),
             ("; name=meta\r\nContent-Type: application/json", b'{"n": 1}'),
             ("; name=old\r\nContent-Type: text/plain; charset=ISO-8859-1", b"\xe9"),
+            ("; name=odd\r\nContent-Type: text/plain; charset=punycode", b"a-b"),
             ('; name=unused; filename=""', b""),
             ("; name=blob\r\nContent-Transfer-Encoding: base64", b"/w=="),
         )
     )
-    assert read.payload == {"tag": ["a", "b"], "meta": {"n": 1}, "old": "é"}
+    assert read.payload == {"tag": ["a", "b"], "meta": {"n": 1}, "old": "é", "odd": "a-b"}
     assert [(upload.field, upload.content) for upload in read.uploads] == [("blob", b"\xff")]
     assert len(content_of(multipart(*[("; filename=a", b"")] * 100)).uploads) == 100
     for body, cause in (
         (multipart(*[("; filename=a", b"")] * 101), "limit of 100"),
         (multipart(*[("; name=a", b"")] * 10_001), "limit of 10,000"),
+        (multipart(*[(";" * 3000, b"")] * 800), "limit of 2 MB"),
         (multipart(("; name=a", b"1")).replace(b"\r\n", b"\n"), "multipart body cannot be read"),
     ):
         with pytest.raises(Unreadable, match=cause):
