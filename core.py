@@ -19,7 +19,7 @@ class Core(Feature):
     tables = _within(
         "store.tables", "access alerts costs pauses people runs pipelines search slots triggers variables votes"
     )
-    bodies = _within("bodies", "basic condition waiting bash.script python.script http.request notify.send")
+    bodies = _within("bodies", "basic condition responding waiting bash.script python.script http.request notify.send")
     routes = _within(
         "api.routes",
         "access bulk costs decisions editing gates health home log pages pauses people publishing retries runs"

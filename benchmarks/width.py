@@ -22,6 +22,7 @@ CASES = (
     "idle",
     "sizing",
     "webhooks",
+    "senders",
     "waiting",
     "lists",
     "search",

@@ -10,6 +10,12 @@ JSON_DEPTH = 100
 """Levels of nesting in a value"""
 REQUEST_BYTES = 25 * MB
 """The body of a request or a webhook"""
+UPLOADED_FILES = 100
+"""Files in one delivery to a webhook"""
+FORM_FIELDS = 10_000
+"""Fields of a form that is sent to a webhook, its files included"""
+REPLY_HEADER_BYTES = 16 * 1024
+"""The headers of a `webhook.respond`"""
 SMALL_REQUEST_BYTES = 64 * 1024
 """A body that never waits for its turn, and the largest that signing in takes"""
 WAITING_REQUEST_BYTES = 1024 * MB

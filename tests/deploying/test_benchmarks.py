@@ -27,7 +27,7 @@ def test_a_wrong_result_gives_no_figure_and_a_missed_target_is_shown(monkeypatch
 
 
 def test_the_cases_that_fill_a_store_run_at_a_small_scale():
-    command = [sys.executable, BENCHMARKS / "width.py", "--scale", "0.003", "webhooks", "waiting", "lists"]
+    command = [sys.executable, BENCHMARKS / "width.py", "--scale", "0.003", "webhooks", "senders", "waiting", "lists"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert all(sizes in done.stdout for sizes in ("2 and 15 in a burst", "3 and 30 suspended", "150 and 1,500 stored"))

@@ -175,18 +175,15 @@ def test_a_transcript_is_written_up(follow, own, model, tmp_path):
 
 
 @follows("docs/triggers.md")
-def test_a_pipeline_is_started_by_hand_a_webhook_and_the_bus_and_its_failure_is_told(follow, equipped, bus):
+def test_a_pipeline_is_started_by_hand_and_the_bus_and_its_failure_is_told(follow, equipped, bus):
     if not bus:
         pytest.skip("neither valkey-server nor redis-server is on the PATH")
     with follow(equipped) as page, MockServer() as chat:
         assert equipped.logs(page.run("id: deploy")) == "deploying main\n"
-        [hook] = equipped.items("/triggers", templateId="deploy", type="webhook")
-        receipt = page.type("body=", "signature=", "curl", TOKEN=hook["token"], ADDRESS=hook["url"], no_proxy="*").json
-        assert equipped.logs(equipped.ended({"id": receipt["runId"]})) == "deploying refs/heads/main\n"
 
         page.swap("valkey-cli", f"{shutil.which('valkey-cli') or 'redis-cli'} -s {bus}")
         page.type("valkey-cli")
-        newest = wait_for(lambda: len(runs := equipped.items("/runs", templateId="deploy")) == 3 and runs[0])
+        newest = wait_for(lambda: len(runs := equipped.items("/runs", templateId="deploy")) == 2 and runs[0])
         assert equipped.logs(equipped.ended(newest)) == "deploying main\n"
 
         set_secret(equipped, "CHAT_URL", chat.url)

@@ -3,6 +3,9 @@
 import tarfile
 
 from support.manual import EXAMPLE_FILES, ROOT, follows
+from support.servers.mailpit import Mailpit
+from support.servers.mock_server import MockServer
+from support.shop import Shop
 
 
 def test_every_example_is_valid_without_a_warning(new_stack):
@@ -91,3 +94,18 @@ def test_the_cases_of_the_approval_pass(follow, new_stack):
 def test_the_cases_of_the_deploy_pass(follow, new_stack):
     with follow(new_stack()) as page:
         assert "2 passed, 0 failed" in page.type("stepwell test").out
+
+
+@follows("examples/sync-orders.yaml")
+def test_the_sync_loads_and_mails_each_order_once(follow):
+    text = (ROOT / "examples/sync-orders.yaml").read_text()
+    assert len(text.splitlines()) < 50 and "bash" not in text
+    with follow() as page, Mailpit() as mailpit, MockServer() as api:
+        shop = Shop(page.stack, mailpit, "orders")
+        api.answer = shop.page
+        page.swap("https://shop.example.com/api", api.url)
+        command = page.take("stepwell run")
+        for shop.count in (20, 20, 31):
+            page.shell(command).ends()
+            assert shop.loaded == shop.mailed == shop.expected
+        assert len(mailpit.mails()) == 2
