@@ -122,3 +122,14 @@ def pinned(version: str) -> str:
     if not (exact := _VERSION.fullmatch(version.strip())):
         raise ValueError(f"{version[:128]!r} is not an exact version, such as 0.7.0")
     return exact[1]
+
+
+def name_and_version(typed: str) -> tuple[str, str | None]:
+    """Of `slack` or `slack@0.17.9`. None stands for the newest."""
+    rest, _, version = typed[1:].partition("@")
+    return typed[:1] + rest, None if version in ("", "latest") else version
+
+
+def connection_name(package: str) -> str:
+    """What a connection to this piece is called by default."""
+    return re.sub(r"^(activepieces-)?(piece-)?", "", package.rpartition("/")[2]) or "connection"

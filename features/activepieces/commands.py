@@ -1,101 +1,101 @@
 """`stepwell pieces`"""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Coroutine, Iterator
+from textwrap import dedent, indent
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
-from ...cli.calls import AsJson
+from ...cli.calls import AsJson, print_items
 from ...cli.output import Record, note, one_line, report
-from ...engine.errors import Refused, StepError
+from ...engine.errors import Refused, StepError, suggestion
 from ...engine.jsondata import as_text
+from .catalogue import name_and_version, short_name
 
 if TYPE_CHECKING:
-    from .node.pieces import Piece
+    from .browsing.summary import PieceProp, PieceSummary
 
 Name = Annotated[str, typer.Argument(metavar="NAME[@VERSION]", help="Such as slack, or a package's whole name.")]
-
-_WIDTH = 100
+T = TypeVar("T")
 
 
 def register(app: typer.Typer) -> None:
-    group = typer.Typer(help="Look into Activepieces pieces from npm.", no_args_is_help=True)
+    group = typer.Typer(help="Find Activepieces pieces on npm, and look into them.", no_args_is_help=True)
+    group.command()(search)
     group.command()(show)
     app.add_typer(group, name="pieces")
 
 
-def show(name: Name, as_json: AsJson = False) -> None:
-    """List a piece's actions, triggers and settings. Needs no server."""
-    import asyncio
+def search(
+    words: Annotated[list[str], typer.Argument(metavar="WORD...", help="Such as a service's name.")],
+    as_json: AsJson = False,
+) -> None:
+    """Find pieces through the npm registry's search. Needs no server."""
+    from .browsing.search import search_pieces
 
-    try:
-        summary = _summary(asyncio.run(_load(name)))
-    except ValueError as error:
-        raise Refused(str(error)) from None
-    except StepError as error:
-        raise error if error.retry else Refused(str(error)) from None
+    def row(one: Record) -> list[object]:
+        by = "Activepieces" if one["official"] else "someone else"
+        return [short_name(one["piece"]), one["version"], by, one_line(one["description"], 80)]
+
+    found = map(dict, _run(search_pieces(" ".join(words), None)))
+    headings = ("PIECE", "VERSION", "PUBLISHED BY", "DESCRIPTION")
+    print_items(found, as_json, headings, row, "The registry found no such piece.", optional=("DESCRIPTION",))
+
+
+def show(
+    name: Name,
+    only: Annotated[str | None, typer.Argument(metavar="[ACTION]", help="Only this action or trigger.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Describe a piece's sign-in, actions and triggers, each with a step to paste. Needs no server."""
+    from .browsing.summary import summary_of
+    from .node.pieces import find_piece
+
+    summary = summary_of(_run(find_piece("", *name_and_version(name), lambda _, text: note(text, end=""), None)))
+    if only is not None:
+        known = [member["name"] for member in (*summary["actions"], *summary["triggers"])]
+        if only not in known:
+            hint = suggestion(only, known) or f"It has {', '.join(known)}."
+            raise Refused(f"{summary['piece']} has no action or trigger '{only}'. {hint}")
+        summary["actions"] = [member for member in summary["actions"] if member["name"] == only]
+        summary["triggers"] = [member for member in summary["triggers"] if member["name"] == only]
     report(as_json, summary, "\n".join(_lines(summary)))
 
 
-async def _load(name: str) -> "Piece":
-    from ...activities.processes.npm import newest_version
-    from .catalogue import package_of
-    from .node.pieces import load_piece
+def _run(work: Coroutine[Any, Any, T]) -> T:
+    import asyncio
 
-    rest, _, version = name[1:].partition("@")
-    package = package_of(name[:1] + rest)
-    if version in ("", "latest"):
-        version = await newest_version(package)
-    return await load_piece("", package, version, lambda _, text: note(text, end=""), None)
+    try:
+        return asyncio.run(work)
+    except StepError as error:
+        raise error if error.retry else Refused(str(error)) from None
 
 
-def _summary(piece: "Piece") -> Record:
-    about = piece.description
-    return {
-        "piece": piece.name,
-        "version": piece.version,
-        "displayName": about.get("displayName"),
-        "connection": [{"type": auth["type"], "props": _props(auth)} for auth in about["auth"]],
-        "actions": [_member(action) for action in about["actions"].values()],
-        "triggers": [_member(trigger) | {"type": trigger.get("type")} for trigger in about["triggers"].values()],
-    }
-
-
-def _member(declared: Record) -> Record:
-    return {key: declared.get(key) for key in ("name", "displayName", "description")} | {"props": _props(declared)}
-
-
-def _props(declared: Record) -> list[Record]:
-    from .node.pieces import settings_of
-
-    return [
-        {
-            "name": name,
-            "type": prop["type"],
-            "required": bool(prop.get("required")),
-            "default": prop.get("defaultValue"),
-            "options": [option.get("value") for option in (prop.get("options") or {}).get("options") or ()],
-            "description": prop.get("description") or prop.get("displayName"),
-        }
-        for name, prop in settings_of(declared).items()
-    ]
-
-
-def _lines(summary: Record) -> Iterator[str]:
+def _lines(summary: "PieceSummary") -> Iterator[str]:
     yield f"{summary['displayName']}: {summary['piece']}, version {summary['version']}"
+    yield from filter(None, [summary["description"]])
     for auth in summary["connection"]:
-        yield f"\nconnection {auth['type']}"
+        yield _described(f"\nconnection {auth['type']}", auth["description"])
         yield from map(_prop_line, auth["props"])
-    for kind in ("action", "trigger"):
-        for member in summary[f"{kind}s"]:
-            how = f" ({member['type'].lower()})" if member.get("type") else ""
-            yield f"\n{kind} {member['name']}{how}: {one_line(member['description'] or '', _WIDTH)}"
+        if auth["scopes"]:
+            yield f"  scopes: {' '.join(auth['scopes'])}"
+    for kind, members in (("action", summary["actions"]), ("trigger", summary["triggers"])):
+        for member in members:
+            how = f" ({member['type'].lower()})" if member["type"] else ""
+            yield _described(f"\n{kind} {member['name']}{how}", member["description"])
             yield from map(_prop_line, member["props"])
+            is_supported = member["type"] != "APP_WEBHOOK"
+            yield f"\n{indent(member['example'], '  ')}" if is_supported else "  Stepwell cannot run this kind."
 
 
-def _prop_line(prop: Record) -> str:
+def _described(heading: str, description: str) -> str:
+    first, _, rest = description.partition("\n")
+    return "\n".join(filter(None, [f"{heading}: {first}".rstrip(), indent(dedent(rest).strip("\n"), "      ")]))
+
+
+def _prop_line(prop: "PieceProp") -> str:
     facts = [prop["type"].lower()]
     facts += ["required"] if prop["required"] and prop["default"] is None else []
     facts += [f"default {as_text(prop['default'])}"] if prop["default"] is not None else []
     facts += [f"one of {' | '.join(map(as_text, prop['options']))}"] if prop["options"] else []
-    return f"  {prop['name']} ({one_line(', '.join(facts), _WIDTH)}): {one_line(prop['description'] or '', _WIDTH)}"
+    return _described(f"  {prop['name']} ({' '.join(', '.join(facts).split())})", prop["description"])

@@ -110,21 +110,23 @@ def _installs(step: Step) -> bool:
 
 async def _check(workspace: str, confined: "Confined | None", step: Step, deadline: float) -> None:
     from ...activities.processes.npm import installed
-    from .node.pieces import completed, load_piece
+    from .node.pieces import built_in, completed, load_piece
 
-    if confined and (refusal := await confined.refusal()):
+    given = step.settings
+    name, version, action = (as_text(given.get(key)) for key in ("piece", "version", "action"))
+    own = built_in(name, version, action, given.get("props")) if step.body_key == _PIECE else None
+    if not own and confined and (refusal := await confined.refusal()):
         # The worker may be on another machine.
         raise StepError(refusal)
-    given = step.settings
     try:
         async with asyncio.timeout_at(deadline):
             if step.body_key == _CODE:
                 await installed(given["dependencies"], lambda _: None, confined=confined)
                 return
-            piece = await load_piece(workspace, given["piece"], as_text(given["version"]), lambda *_: None, confined)
+            piece = own or await load_piece(workspace, name, version, lambda *_: None, confined)
     except TimeoutError:
         raise StepError(f"npm did not finish in {_CHECK_SECONDS} s") from None
-    if not is_template(action := as_text(given["action"])):
+    if not is_template(action):
         declared = piece.find("action", action)
         if isinstance(props := given.get("props") or {}, dict):
             completed(declared, props)

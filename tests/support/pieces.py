@@ -1,11 +1,16 @@
 """Real pieces from npm, and stand-ins for the services that they call."""
 
+import hashlib
 import json
+import os
+import subprocess
 import uuid
 from datetime import datetime
+from pathlib import Path
 
 from support.servers.mock_server import Reply
-from support.stack import ok
+from support.servers.registry import Registry
+from support.stack import STEPWELL, ok
 from support.steps import step
 
 STORE = {"piece": "store", "version": "0.6.20"}
@@ -13,7 +18,24 @@ WORDPRESS = {"piece": "@activepieces/piece-wordpress", "version": "~0.7.0"}
 BASEROW = {"piece": "baserow", "version": "0.10.0"}
 FEED = {"piece": "piece-feed", "version": "1.0.0"}
 """The tests' own, which only `feed_stack` can install."""
+_CRM_CODE = Path(__file__).with_name("crm_piece.js").read_text()
+CRM = {"piece": "piece-crm", "version": f"1.0.0-h{hashlib.sha256(_CRM_CODE.encode()).hexdigest()[:8]}"}
+"""The tests' own too. Its version follows its code, since `install_crm` leaves it in the user's cache."""
 PASSWORD = "an-application-password"
+
+
+def registry_with_crm(**others):
+    registry = Registry({CRM["piece"]: _CRM_CODE, **others})
+    registry.versions[CRM["piece"]] = CRM["version"]
+    return registry
+
+
+def install_crm(folder):
+    """So that the shared stack, whose registry lacks it, has it for the owner."""
+    with registry_with_crm() as registry:
+        env = os.environ | {"npm_config_registry": registry.url, "npm_config_cache": str(folder / "npm")}
+        show = [STEPWELL, "pieces", "show", f"{CRM['piece']}@{CRM['version']}"]
+        subprocess.run(show, env=env, check=True, stdout=subprocess.DEVNULL, timeout=120)
 
 
 def action(name, piece, action, props, connection=None, **fields):

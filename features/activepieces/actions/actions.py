@@ -20,7 +20,7 @@ from ..format.tokens import expressions_in, secrets_in
 from ..node.code import errors_of, install_for_code, run_code
 from ..node.connections import StepConnections, connection_value
 from ..node.host import Thrown
-from ..node.pieces import load_piece, run_action
+from ..node.pieces import built_in, completed, load_piece, run_action
 from ..service import FlowRuns
 from . import ai, helpers, http, storage, waiting
 from .expressions import Resolver
@@ -53,6 +53,17 @@ async def run_piece_step(
             )
     result = given if isinstance(given, StepResult) else StepResult(given)
     return replace(result, output={"output": result.output})
+
+
+async def run_native_step(
+    context: StepContext, piece: str, version: str, action: str, props: dict[str, Json], connection: str | None
+) -> StepResult:
+    """An `activepieces.piece` step."""
+    if own := built_in(piece, version, action, props):
+        return StepResult(await http.send_request(context, Props(completed(own.find("action", action), props))))
+    return await run_action(
+        context, piece=piece, version=version, action=action, props=props, connection=connection, complete=True
+    )
 
 
 async def run_code_step(context: StepContext, code: str, package_json: Json, input: Json, steps: list[str]) -> Json:

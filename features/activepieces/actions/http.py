@@ -16,10 +16,10 @@ from ....engine.jsondata import Json
 from ....engine.limits import MB, VALUE_BYTES
 from ..catalogue import version_number
 from ..format.tree import map_at
+from ..node.built_in import METHODS
 from ..node.host import Thrown
 from .javascript import Props, parsed_if_json, text_of
 
-_METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS")
 _TRIES = 3
 # For each failure mode: the classes of status that are tried again at once, and those given as the output.
 _MODES: dict[str, tuple[tuple[int, ...], tuple[int, ...]]] = {
@@ -33,7 +33,7 @@ _MODES: dict[str, tuple[tuple[int, ...], tuple[int, ...]]] = {
 
 
 async def send_request(context: StepContext, props: Props) -> Json:
-    method, fields = props.choice("method", _METHODS), header_fields(props.map("headers"))
+    method, fields = props.choice("method", METHODS), header_fields(props.map("headers"))
     url = add_query(props.text("url").strip(), props.map("queryParams"))
     fields |= _authorization(props)
     payload, content = await asyncio.to_thread(_body, context, props, fields)

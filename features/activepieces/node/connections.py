@@ -1,12 +1,9 @@
 """A connection is the workspace secret of that name: plain text, or JSON as Activepieces keeps it."""
 
-import asyncio
-import base64
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from urllib.parse import urlencode
+from dataclasses import dataclass, replace
 
 import sqlalchemy
 
@@ -19,9 +16,10 @@ from ....engine.errors import StepError
 from ....engine.jsondata import Json
 from ....engine.masking.masker import Masker
 from ....engine.secret_names import why_not_set
-from ....store.due import is_too_far_ahead
 from ....store.leases import leased
-from ..tables import locked_secret
+from .. import connection_tables as tables
+from ..connection_tables import ConnectionRow, Health
+from .oauth import GrantRefused, granted, is_due, renewal_of
 
 _FIELDS_BY_TYPE: dict[str, dict[str, type]] = {
     "SECRET_TEXT": {"secret_text": str},
@@ -29,10 +27,10 @@ _FIELDS_BY_TYPE: dict[str, dict[str, type]] = {
     "BASIC_AUTH": {"username": str, "password": str},
     "OAUTH2": {},
 }
-REFRESH_SECONDS = 30
-_MARGIN_SECONDS = 15 * 60
-_USUAL_LIFE_SECONDS = 3600
-_TOKEN_FIELDS = ("access_token", "refresh_token", "expires_in", "token_type", "scope")
+PROBLEM_CHARS = 1000
+_USE_SECONDS = 60
+"""The last use is written this seldom, so that a loop of steps costs no commits."""
+_NO_ROW = ConnectionRow("", "")
 
 
 @dataclass(frozen=True)
@@ -41,16 +39,32 @@ class Connection:
     text: str
     value: dict[str, Json]
     """With its `type`."""
+    row: ConnectionRow = _NO_ROW
+
+    @property
+    def can_renew(self) -> bool:
+        return self.value["type"] == "OAUTH2" and bool(renewal_of(typed_value(self.name, self.text)))
+
+    def for_pieces(self) -> "Connection":
+        """Without what gets further tokens."""
+        if self.value["type"] != "OAUTH2":
+            return self
+        given = {key: item for key, item in self.value.items() if key not in ("refresh_token", "client_secret")}
+        return replace(self, value={"data": {}, "props": {}, **given})
 
     def auth_for(self, accepted: Sequence[dict[str, Json]], *, typed: bool) -> Json:
         """As a piece that declares these kinds of auth takes it. Early pieces take the bare secret or props."""
+        value = self.shaped_for(accepted)
+        bare = {"SECRET_TEXT": "secret_text", "CUSTOM_AUTH": "props"}.get(value["type"])
+        return value if typed or not bare else value[bare]
+
+    def shaped_for(self, accepted: Sequence[dict[str, Json]]) -> dict[str, Json]:
         kinds, value = {auth["type"]: auth for auth in accepted}, self.value
         if value["type"] not in kinds:
             value = self._as_another(list(kinds))
         if value["type"] == "CUSTOM_AUTH":
             value = value | {"props": self._complete(value["props"], kinds["CUSTOM_AUTH"].get("props") or {})}
-        bare = {"SECRET_TEXT": "secret_text", "CUSTOM_AUTH": "props"}.get(value["type"])
-        return value if typed or not bare else value[bare]
+        return value
 
     def _as_another(self, kinds: list[str]) -> dict[str, Json]:
         kind, props = self.value["type"], self.value.get("props") or {}
@@ -76,46 +90,91 @@ class Connection:
 
 
 class StoredConnections:
-    """A workspace's. What is read is masked from then on."""
+    """A workspace's. What is read is masked from then on, and what is found out is kept as the connection's health."""
 
     def __init__(self, services: Services, workspace: str, masker: Masker) -> None:
         self._database, self._vault = services.database, services.vault
         self._workspace, self._masker = workspace, masker
 
-    async def read(self, name: str) -> Connection:
-        """As it is stored, with nothing refreshed."""
-        found = await self._database.read(self._vault.get_secrets, self._workspace, [name])
-        self._masker.add(found.values())
-        if name not in found:
+    async def read(self, name: str, piece: str | None = None) -> Connection:
+        """As it is stored, with nothing refreshed. If it is for a `piece`, one that is another's is refused."""
+        if not (found := await self._database.read(self._stored, name)):
             raise StepError(why_not_set(name, "connection"), retry=False)
-        return Connection(name, found[name], _typed(name, found[name]))
+        text, row = found
+        self._masker.add([text])
+        if piece and row.piece not in (None, piece):
+            remedy = f"Add one with `stepwell connections add {piece}`"
+            raise StepError(f"the connection {name} belongs to {row.piece}, and not to {piece}. {remedy}", retry=False)
+        return Connection(name, text, typed_value(name, text), row)
 
-    async def open(self, name: str) -> Connection:
-        connection = await self.read(name)
-        if connection.value["type"] != "OAUTH2":
-            return connection
-        if _is_due(connection.value):
+    async def open(
+        self, name: str, piece: str | None = None, *, is_use: bool = True, renew: bool = False
+    ) -> Connection:
+        """With a live token. `renew` gets a new one even if that is not due."""
+        connection = await self.read(name, piece)
+        if is_use and not 0 <= time.time() - (connection.row.used_at or 0) < _USE_SECONDS:
+            await self._database.write(self._note_use, name)
+        if connection.can_renew and (renew or is_due(connection.value)):
             # A token that has been spent is lost unless its successor is stored.
-            connection = await to_the_end(self._refreshed(name))
-        given = {key: item for key, item in connection.value.items() if key not in ("refresh_token", "client_secret")}
-        return Connection(name, "", {"data": {}, "props": {}, **given})
+            connection = await to_the_end(self._refreshed(connection, piece))
+        return connection.for_pieces()
 
-    async def _refreshed(self, name: str) -> Connection:
+    async def note(self, connection: Connection, health: Health, problem: str | None = None) -> None:
+        await self._database.write(self._update, connection, health, problem)
+
+    async def _refreshed(self, seen: Connection, piece: str | None) -> Connection:
         """A refresh token may be good for one use, so only one step spends it, and the others take what it stored."""
+        name = seen.name
         async with leased(self._database, self._workspace, f"connection {name}"):
-            current = await self.read(name)
-            if current.value["type"] != "OAUTH2" or not _is_due(current.value):
+            current = await self.read(name, piece)
+            if not current.can_renew or (current.text != seen.text and not is_due(current.value)):
                 return current
-            value = await _refresh(name, current.value)
+            try:
+                value = await granted(current.value, renewal_of(current.value) or {})
+            except StepError as error:
+                is_final = isinstance(error, GrantRefused)
+                await self.note(current, "needs_sign_in" if is_final else "refresh_failed", str(error))
+                again = f"stepwell connections add {current.row.piece or piece or 'PIECE'} --name {name} --replace"
+                remedy = f". Sign in again with `{again}`" if is_final else ""
+                raise StepError(
+                    f"the connection {name} cannot be refreshed: {error}{remedy}", retry=error.retry
+                ) from None
             text = jsondata.encode(value).decode()
             self._masker.add([text])
-            await self._database.write(self._replace, name, current.text, text)
-            return Connection(name, text, value)
+            # A new token says nothing about what the piece's test found.
+            health: Health = "test_failed" if current.row.health == "test_failed" else "ok"
+            problem = None if health == "ok" else current.row.problem
+            await self._database.write(self._update, current, health, problem, text)
+            return Connection(name, text, value, current.row._replace(health=health))
 
-    def _replace(self, connection: sqlalchemy.Connection, name: str, old: str, new: str) -> None:
+    def _stored(self, store: sqlalchemy.Connection, name: str) -> tuple[str, ConnectionRow] | None:
+        if not (secret := tables.secret_row(store, self._workspace, name)):
+            return None
+        return self._vault.open(secret.sealed).decode(), tables.row_of(store, self._workspace, name, secret.updated_at)
+
+    def _note_use(self, store: sqlalchemy.Connection, name: str) -> None:
+        if tables.secret_row(store, self._workspace, name, lock=True):
+            tables.put(store, self._workspace, name, used_at=time.time())
+
+    def _update(
+        self,
+        store: sqlalchemy.Connection,
+        old: Connection,
+        health: Health,
+        problem: str | None,
+        text: str | None = None,
+    ) -> None:
         """Does nothing if someone has set or deleted the secret since it was `old`."""
-        if (sealed := locked_secret(connection, self._workspace, name)) and self._vault.open(sealed).decode() == old:
-            self._vault.put_secret(connection, self._workspace, name, new)
+        workspace, name = self._workspace, old.name
+        secret = tables.secret_row(store, workspace, name, lock=True)
+        if not secret or self._vault.open(secret.sealed).decode() != old.text:
+            return
+        if text is not None:
+            self._vault.put_secret(store, workspace, name, text)
+            secret = tables.secret_row(store, workspace, name) or secret
+        said = problem and self._masker.text(problem).replace("\0", "")[:PROBLEM_CHARS]
+        checked = {"checked_at": time.time(), "secret_stamp": secret.updated_at}
+        tables.put(store, workspace, name, health=health, problem=said, **checked)
 
 
 class StepConnections(StoredConnections):
@@ -128,7 +187,7 @@ async def connection_value(context: StepContext, name: str) -> dict[str, Json]:
     return (await context.service(StepConnections).open(name)).value
 
 
-def _typed(name: str, text: str) -> dict[str, Json]:
+def typed_value(name: str, text: str) -> dict[str, Json]:
     value = None
     with suppress(ValueError):
         value = jsondata.parse(text)
@@ -147,7 +206,7 @@ def _typed(name: str, text: str) -> dict[str, Json]:
 
 
 def _check_oauth(name: str, value: dict[str, Json]) -> None:
-    needed = ("token_url", "client_id") if _grant(value) else ("access_token",)
+    needed = ("token_url", "client_id") if renewal_of(value) else ("access_token",)
     if missing := [key for key in needed if not value.get(key)]:
         raise StepError(f"the connection {name} is OAUTH2, so it needs {' and '.join(missing)}", retry=False)
     for key in ("claimed_at", "expires_in"):
@@ -155,53 +214,3 @@ def _check_oauth(name: str, value: dict[str, Json]) -> None:
             float(value.get(key) or 0)
         except (TypeError, ValueError):
             raise StepError(f"the connection {name}: {key} must be a number of seconds", retry=False) from None
-
-
-def _is_due(value: dict[str, Json]) -> bool:
-    """A token of unknown age is."""
-    life = float(value.get("expires_in") or _USUAL_LIFE_SECONDS)
-    claimed_at = float(value.get("claimed_at") or 0)
-    good_until = (0 if is_too_far_ahead(claimed_at, 0) else claimed_at) + life - min(_MARGIN_SECONDS, life / 2)
-    return bool(_grant(value)) and (not value.get("access_token") or time.time() >= good_until)
-
-
-async def _refresh(name: str, value: dict[str, Json]) -> dict[str, Json]:
-    """The connection's next value."""
-    failure = f"the connection {name} cannot be refreshed"
-    try:
-        async with asyncio.timeout(REFRESH_SECONDS):
-            status, answer = await _ask_for_token(value)
-    except (StepError, TimeoutError) as error:
-        # Whatever became of this request, the step's own action has not begun.
-        raise StepError(f"{failure}: {str(error) or 'the token server did not answer'}") from None
-    if status >= 300 or not answer.get("access_token"):
-        said = " ".join(str(answer[key]) for key in ("error", "error_description") if key in answer) or "with no token"
-        raise StepError(f"{failure}: the token server answered {status} {said}", retry=status == 429 or status >= 500)
-    fresh = {key: answer[key] for key in _TOKEN_FIELDS if answer.get(key)}
-    data = (value.get("data") or {}) | {key: item for key, item in answer.items() if key not in _TOKEN_FIELDS}
-    return value | fresh | {"data": data, "claimed_at": time.time()}
-
-
-def _grant(value: dict[str, Json]) -> dict[str, str] | None:
-    if value.get("grant_type") == "client_credentials":
-        return {"grant_type": "client_credentials"} | ({"scope": value["scope"]} if value.get("scope") else {})
-    token = value.get("refresh_token")
-    return {"grant_type": "refresh_token", "refresh_token": token} if token else None
-
-
-async def _ask_for_token(value: dict[str, Json]) -> tuple[int, dict[str, Json]]:
-    from ....bodies.http.client import Exchange
-
-    form = _grant(value) or {}
-    headers = {"Content-Type": "application/x-www-form-urlencoded", "Accept": "application/json"}
-    if str(value.get("authorization_method")).upper() == "HEADER":
-        pair = f"{value['client_id']}:{value.get('client_secret', '')}"
-        headers["Authorization"] = f"Basic {base64.b64encode(pair.encode()).decode()}"
-    else:
-        form |= {key: value[key] for key in ("client_id", "client_secret") if value.get(key)}
-    exchange = Exchange("POST", str(value["token_url"]), headers, urlencode(form).encode(), show_path=True)
-    async with exchange.response(idempotent=False, patient=False, final=[]) as response:
-        answer = None
-        with suppress(ValueError):
-            answer = jsondata.parse(await response.aread())
-        return response.status_code, answer if isinstance(answer, dict) else {}

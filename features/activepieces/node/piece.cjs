@@ -1,4 +1,4 @@
-// Loads a piece, and calls its actions and triggers with the context that Activepieces would give them.
+// Loads a piece, and calls its actions, triggers and dropdowns with the context that Activepieces would give them.
 'use strict';
 
 const path = require('node:path');
@@ -6,17 +6,38 @@ const { createRequire } = require('node:module');
 const { Refusal } = require('./errors.cjs');
 const { coerce, writeFile } = require('./props.cjs');
 
-function load({ folder, name }) {
-  const exported = createRequire(path.join(folder, 'package.json'))(name);
-  const piece = Object.values(exported).find((item) => typeof item?.actions === 'function');
-  if (!piece) throw new Refusal(`the package ${name} is not an Activepieces piece`);
-  return piece;
+const SIGN_INS = ['OAUTH2', 'BASIC_AUTH', 'CUSTOM_AUTH', 'SECRET_TEXT'];
+
+// The earliest pieces have no `auth`: each action takes the connection as a prop, whose name is kept in `authProp`.
+function fromEarliest(piece) {
+  let auth;
+  const converted = (member) => {
+    const isAuth = ([name, { type }]) => SIGN_INS.includes(type) && (type !== 'SECRET_TEXT' || /^auth/.test(name));
+    const [authProp, declared] = Object.entries(member.props ?? {}).find(isAuth) ?? [];
+    auth ??= declared;
+    const props = Object.fromEntries(Object.entries(member.props ?? {}).filter(([name]) => name !== authProp));
+    return Object.assign(Object.create(member), member, { props, authProp, requireAuth: Boolean(authProp) });
+  };
+  const [actions, triggers] = [piece._actions, piece._triggers ?? {}].map((members) =>
+    Object.fromEntries(Object.entries(members).map(([name, member]) => [name, converted(member)])),
+  );
+  return { ...piece, auth, actions: () => actions, triggers: () => triggers };
 }
+
+function load({ folder, name }) {
+  const exported = Object.values(createRequire(path.join(folder, 'package.json'))(name));
+  const piece = exported.find((item) => typeof item?.actions === 'function' || item?._actions);
+  if (!piece) throw new Refusal(`the package ${name} is not an Activepieces piece`);
+  return typeof piece.actions === 'function' ? piece : fromEarliest(piece);
+}
+
+const signInsOf = (piece) => [piece.auth ?? []].flat();
 
 async function describe(request) {
   const piece = load(request);
   const { displayName, description } = piece;
-  const [auth, typedAuth] = [[piece.auth ?? []].flat(), Boolean(piece.getContextInfo?.()?.version)];
+  const auth = signInsOf(piece).map((one) => ({ ...one, hasTest: typeof one.validate === 'function' }));
+  const typedAuth = Boolean(piece.getContextInfo?.()?.version);
   return { displayName, description, auth, typedAuth, actions: piece.actions(), triggers: piece.triggers() };
 }
 
@@ -26,24 +47,41 @@ function unavailable(what) {
   };
 }
 
+function serverFor({ publicUrl }) {
+  const address = () => {
+    if (!publicUrl) throw new Refusal("the piece needs Stepwell's address: set STEPWELL_PUBLIC_URL");
+    // Pieces add a path with no slash of their own.
+    return `${publicUrl}/`;
+  };
+  const lazy = { apiUrl: { get: unavailable("Activepieces' own API") }, publicUrl: { get: address } };
+  return Object.defineProperties({ token: '' }, lazy);
+}
+
+const withAuth = (props, { authProp = 'auth' }, auth) => (auth == null ? props : { ...props, [authProp]: auth });
+
+function surroundings(request, ask) {
+  return {
+    connections: { get: (name) => ask('connection', name) },
+    server: serverFor(request),
+    project: { id: request.workspace, externalId: async () => request.workspace },
+    flows: { current: { id: request.flow, version: { id: request.flow } }, list: unavailable('the list of flows') },
+    step: { name: request.step },
+  };
+}
+
 async function contextFor(declared, request, ask) {
   const auth = request.auth ?? undefined;
   const props = await coerce(request.props, declared.props ?? {}, request.propertySettings ?? {});
-  const serverOnly = { get: unavailable("Activepieces' own API") };
   return {
+    ...surroundings(request, ask),
     auth,
-    propsValue: { ...props, ...(auth !== undefined && { auth }) },
+    propsValue: withAuth(props, declared, auth),
     store: {
       get: (key, scope) => ask('get', key, scope ?? 'FLOW'),
       put: (key, value, scope) => ask('put', key, value, scope ?? 'FLOW').then(() => value),
       delete: (key, scope) => ask('delete', key, scope ?? 'FLOW'),
     },
     files: { write: writeFile },
-    connections: { get: (name) => ask('connection', name) },
-    server: Object.defineProperties({ token: '' }, { apiUrl: serverOnly, publicUrl: serverOnly }),
-    project: { id: request.workspace, externalId: async () => request.workspace },
-    flows: { current: { id: request.flow, version: { id: request.flow } }, list: unavailable('the list of flows') },
-    step: { name: request.step },
   };
 }
 
@@ -95,4 +133,27 @@ async function trigger(request, { ask, begin }) {
   return { output: await declared[request.hook]?.(context), schedule };
 }
 
-module.exports = { describe, action, trigger };
+async function validate(request) {
+  const declared = signInsOf(load(request)).find(({ type }) => type === request.type);
+  const verdict = await declared.validate({ auth: request.auth, server: serverFor(request) });
+  return { valid: verdict?.valid === true, error: verdict?.error?.message ?? verdict?.error };
+}
+
+// A dropdown's options, or the props that a dynamic one stands for. `path` leads through dynamic props.
+async function resolve(request, { ask }) {
+  const declared = load(request)[`${request.kind}s`]()[request.member];
+  const input = withAuth(request.props, declared, request.auth);
+  const context = { ...surroundings(request, ask), searchValue: request.search ?? undefined };
+  let props = declared.props;
+  for (const [at, name] of request.path.entries()) {
+    const prop = Object.hasOwn(props, name) ? props[name] : undefined;
+    if (prop?.options && at === request.path.length - 1) {
+      return { dropdown: (typeof prop.options === 'function' ? await prop.options(input, context) : prop.options) ?? {} };
+    }
+    if (typeof prop?.props !== 'function') throw new Refusal(`\`${name}\` is neither a dropdown nor a dynamic prop`);
+    props = (await prop.props(input, context)) ?? {};
+  }
+  return { props };
+}
+
+module.exports = { describe, action, trigger, validate, resolve };

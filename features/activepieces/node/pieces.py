@@ -1,21 +1,25 @@
 """A piece from npm: what it declares, and calling into it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from http import HTTPStatus
 from pathlib import Path
 from typing import Literal, TypeAlias
 
 from cachetools import LRUCache
 
+from ....activities.context import WorkerContext
 from ....activities.processes.confined_tools import Confined, confined_step
-from ....activities.processes.npm import installed
+from ....activities.processes.npm import installed, newest_version
+from ....control.services import Services
 from ....engine.bodies import StepContext, StepResult
 from ....engine.errors import StepError, suggestion
 from ....engine.jsondata import Json
-from ..catalogue import package_of, pinned
+from ..catalogue import PIECE_VERSIONS, package_of, pinned, short_name
 from ..key_values import KeyValues, StoredValues
 from ..service import Pauses
-from .connections import StepConnections, StoredConnections
+from .built_in import HTTP
+from .connections import Connection, StepConnections, StoredConnections
 from .host import POOL, Thrown, Write
 
 Declared: TypeAlias = dict[str, Json]
@@ -36,6 +40,12 @@ class Caller:
     write: Write
     store: StoredValues
     secrets: StoredConnections
+    public_url: str = ""
+
+
+class _Server:
+    def __init__(self, services: Services, context: WorkerContext) -> None:
+        self.public_url = services.base_url
 
 
 @dataclass(frozen=True)
@@ -48,6 +58,10 @@ class Piece:
 
     def __str__(self) -> str:
         return f"{self.name}@{self.version}"
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.description is HTTP
 
     def find(self, kind: Literal["action", "trigger"], name: str) -> Declared:
         known: dict[str, Declared] = self.description[f"{kind}s"]
@@ -63,29 +77,64 @@ class Piece:
         store = caller.store
         callbacks = {"get": store.get, "put": store.put, "delete": store.delete, "connection": connection_named}
         place = {"folder": str(self.folder), "name": self.name, "directory": str(caller.directory.absolute())}
-        who = {"workspace": caller.workspace, "flow": store.flow_id, "step": caller.name}
+        who = {
+            "workspace": caller.workspace,
+            "flow": store.flow_id,
+            "step": caller.name,
+            "publicUrl": caller.public_url,
+        }
         async with POOL.host((caller.workspace, self.folder), self.confined, self.folder, caller.directory) as host:
             # Only now, since a token could run out during the wait for a process.
-            auth = await self._auth(caller, declared, connection, request["props"].get("auth"))
-            return await host.call(request | place | who | {"auth": auth}, caller.write, callbacks)  # type: ignore[arg-type]
+            opened = (
+                await caller.secrets.open(connection, self.name) if connection and self.description["auth"] else None
+            )
+            auth = self._auth(declared, opened, request["props"].get("auth"))
+            try:
+                done = await host.call(request | place | who | {"auth": auth}, caller.write, callbacks)  # type: ignore[arg-type]
+            except Thrown as error:
+                if opened and error.details.get("status") == HTTPStatus.UNAUTHORIZED:
+                    await caller.secrets.note(opened, "needs_sign_in", str(error))
+                raise
+        if opened and opened.row.health == "needs_sign_in" and request.get("hook", "run") == "run":
+            await caller.secrets.note(opened, "ok")
+        return done
 
-    async def _auth(self, caller: Caller, declared: Declared, connection: str | None, written_out: Json) -> Json:
+    def _auth(self, declared: Declared, opened: Connection | None, written_out: Json) -> Json:
         accepted = self.description["auth"]
-        if connection and accepted:
-            opened = await caller.secrets.open(connection)
+        if opened:
             return opened.auth_for(accepted, typed=self.description["typedAuth"])
         if not written_out and declared.get("requireAuth", True) and any(auth.get("required") for auth in accepted):
-            remedy = "Put its credentials in a secret, and name that in `connection`"
+            remedy = f"Add one with `stepwell connections add {self.name}`, and name it in `connection`"
             raise StepError(f"{self} needs a connection for {declared['name']}. {remedy}", retry=False)
         return written_out or None
 
 
-async def load_piece(workspace: str, piece: str, version: str, write: Write, confined: Confined | None) -> Piece:
-    """Installs it if need be."""
+def _checked(read: Callable[[str], str], text: str) -> str:
     try:
-        name, version = package_of(piece), pinned(version)
+        return read(text)
     except ValueError as error:
         raise StepError(str(error), retry=False) from None
+
+
+def built_in(piece: str, version: str, action: str, props: Json = None) -> Piece | None:
+    """The piece, if this step of a native pipeline needs nothing from npm."""
+    name, has_proxy = _checked(package_of, piece), isinstance(props, Mapping) and props.get("use_proxy")
+    if short_name(name) != "http" or action not in HTTP["actions"] or has_proxy:
+        return None
+    return Piece(name, _checked(pinned, version), Path(), HTTP, None)
+
+
+async def find_piece(workspace: str, piece: str, version: str | None, write: Write, confined: Confined | None) -> Piece:
+    """To look into. With no version it is the newest."""
+    if own := built_in(piece, version or PIECE_VERSIONS["http"], "send_request"):
+        return own
+    version = version or await newest_version(_checked(package_of, piece), confined)
+    return await load_piece(workspace, piece, version, write, confined)
+
+
+async def load_piece(workspace: str, piece: str, version: str, write: Write, confined: Confined | None) -> Piece:
+    """Installs it if need be."""
+    name, version = _checked(package_of, piece), _checked(pinned, version)
     folder = await installed({name: version}, lambda line: write("log", f"{line}\n"), confined=confined)
     if not (description := _descriptions.get(folder)):
         async with POOL.host((workspace, folder), confined, folder) as host:
@@ -113,7 +162,8 @@ async def run_action(
     With `complete`, props that are left out take their defaults, and a missing or unknown one is refused.
     """
     store, secrets, pauses = context.service(KeyValues), context.service(StepConnections), context.service(Pauses)
-    caller = Caller(context.workspace_id, context.step.id, context.run_dir, context.write, store, secrets)
+    public_url = context.service(_Server).public_url
+    caller = Caller(context.workspace_id, context.step.id, context.run_dir, context.write, store, secrets, public_url)
     loaded = await load_piece(context.workspace_id, piece, version, context.write, await confined_step(context))
     declared = loaded.find("action", action)
     request = {

@@ -2,6 +2,7 @@
 'use strict';
 
 const path = require('node:path');
+const { Readable } = require('node:stream');
 const { Refusal } = require('./errors.cjs');
 
 const FILE_BYTES = 25 * 1024 * 1024;
@@ -35,24 +36,33 @@ async function writeFile({ fileName, data }) {
   return `data:application/octet-stream;name=${encodeURIComponent(fileName)};base64,${content}`;
 }
 
-async function readFile(address) {
+async function readFile(address, { streaming }) {
   expect(typeof address === 'string' && /^(https?|data):/i.test(address), 'a URL or a data URI');
   const response = await fetch(address).catch((error) => {
     throw new Error(`a file cannot be fetched: ${(error.cause ?? error).message}`);
   });
   if (!response.ok) throw new Error(`a file cannot be fetched: the server answered ${response.status}`);
+  const header = (name) => response.headers.get(name) ?? '';
+  const named = /name\*?=(?:UTF-8'')?"?([^";]+)/i.exec(`${header('content-disposition')};${header('content-type')}`);
+  const fromPath = /^data:/i.test(address) ? '' : new URL(response.url).pathname;
+  const subtype = /\/(\w+)/.exec(header('content-type').replace('plain', 'txt').replace('octet-stream', 'bin'))?.[1];
+  const filename = path.basename(require('node:querystring').unescape(named?.[1] ?? fromPath)) || `unknown.${subtype}`;
+  const about = { filename, extension: path.extname(filename).slice(1) || undefined };
+  if (streaming && !/^data:/i.test(address)) {
+    // The length of a compressed answer is not that of what the piece reads.
+    const isKnown = header('content-length') && !header('content-encoding');
+    const body = Readable.from(response.body ?? [], { objectMode: false });
+    return { ...about, size: isKnown ? Number(header('content-length')) : undefined, body };
+  }
   const chunks = [];
   let size = 0;
   for await (const chunk of response.body ?? []) {
     checkFileSize((size += chunk.length));
     chunks.push(chunk);
   }
-  const [data, header] = [Buffer.concat(chunks), (name) => response.headers.get(name) ?? ''];
-  const named = /name\*?=(?:UTF-8'')?"?([^";]+)/i.exec(`${header('content-disposition')};${header('content-type')}`);
-  const fromPath = /^data:/i.test(address) ? '' : new URL(response.url).pathname;
-  const subtype = /\/(\w+)/.exec(header('content-type').replace('plain', 'txt').replace('octet-stream', 'bin'))?.[1];
-  const filename = path.basename(require('node:querystring').unescape(named?.[1] ?? fromPath)) || `unknown.${subtype}`;
-  return { filename, data, extension: path.extname(filename).slice(1) || undefined, base64: data.toString('base64') };
+  const data = Buffer.concat(chunks);
+  if (streaming) return { ...about, size, body: Readable.from([data], { objectMode: false }) };
+  return { ...about, data, base64: data.toString('base64') };
 }
 
 function rowsOf(columns) {

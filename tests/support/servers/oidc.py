@@ -23,7 +23,8 @@ CLIENT = {"client_id": "stepwell", "client_secret": "the-client-secret-of-the-te
 class OidcProvider:
     """A context manager. `env` is for a stack."""
 
-    def __init__(self, groups_in_id_token=True):
+    def __init__(self, groups_in_id_token=True, token_seconds=3600):
+        self._token_seconds = token_seconds
         self._groups_in_id_token, self._accounts = groups_in_id_token, {}
 
     def __enter__(self):
@@ -35,7 +36,7 @@ class OidcProvider:
         self._file.write_text("{}")
         self.env = {"STEPWELL_OIDC_ISSUER": self.url} | {f"STEPWELL_OIDC_{k.upper()}": v for k, v in CLIENT.items()}
         options = {"packages": str(packages), "port": port, "accountsFile": str(self._file), "client": CLIENT}
-        options["groupsInIdToken"] = self._groups_in_id_token
+        options |= {"groupsInIdToken": self._groups_in_id_token, "tokenSeconds": self._token_seconds}
         self._process = subprocess.Popen(["node", Path(__file__).with_suffix(".mjs"), json.dumps(options)])
 
         def is_ready():
@@ -69,15 +70,23 @@ class OidcProvider:
         visitor.button("Continue").click()
         page.wait_for_url(re.compile(rf"{re.escape(visitor.stack.url)}/(?!sign-in/callback)"))
 
+    @property
+    def refreshes(self):
+        """How many it has granted."""
+        return httpx2.get(f"{self.url}/refreshes", trust_env=False).json()["refreshes"]
+
     def authorize(self, url, login):
-        """The query with which the provider sends a browser back, once this account has filled in its forms."""
+        return dict(parse_qsl(urlsplit(self.consent(url, login)).query))
+
+    def consent(self, url, login):
+        """The address to which the provider sends a browser back, once this account has filled in its forms."""
         with httpx2.Client(base_url=self.url, trust_env=False, timeout=60) as http:
             forms = [{"prompt": "login", "login": login, "password": "any"}, {"prompt": "consent"}]
-            while "/sign-in/callback?" not in url:
+            while "/callback?" not in url:
                 answer = http.post(url, data=forms.pop(0)) if "/interaction/" in url else http.get(url)
                 assert answer.is_redirect, answer.text
                 url = answer.headers["location"]
-        return dict(parse_qsl(urlsplit(url).query))
+        return url
 
     def round_trip(self, web, login):
         """With no browser: what the page would then post to /api/sign-in/provider/finish."""

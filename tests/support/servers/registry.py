@@ -13,19 +13,37 @@ class Registry(MockServer):
     def __init__(self, packages, **manifest):
         super().__init__(self._serve)
         self.packages, self.manifest = packages, manifest
+        self.versions = {}
+        """By name, those that are not 1.0.0."""
+        self.listed = None
+        """What its search finds, as {name: description}. With None it has no search."""
 
     def environment(self, cache):
         """Points npm here, with caches of its own."""
         return {"npm_config_registry": self.url, "npm_config_cache": str(cache / "npm"), "XDG_CACHE_HOME": str(cache)}
 
+    def _found(self):
+        """As npm's REGISTRY-API.md has it. Like npm's own, it does not hold to all the words."""
+        people = {"publisher": {"username": "someone", "email": "someone@example.com"}, "maintainers": []}
+        about = {"version": "1.0.0", "keywords": [], "date": "2026-01-31T09:00:00.000Z", "links": {}, **people}
+        score = {"final": 0.5, "detail": {"quality": 0.5, "popularity": 0.5, "maintenance": 0.5}}
+        objects = [
+            {"package": {"name": name, "description": description, **about}, "score": score, "searchScore": 1}
+            for name, description in self.listed.items()
+        ]
+        return {"objects": objects, "total": len(objects), "time": "Sat Jan 31 2026 09:00:00 GMT+0000 (UTC)"}
+
     def _serve(self, request):
+        if request.path.startswith("/-/v1/search") and self.listed is not None:
+            return Reply(self._found())
         name = request.path[1:].removesuffix(".tgz")
         if name not in self.packages:
             return Reply({"error": "Not found"}, 404)
-        manifest = {"name": name, "version": "1.0.0", **self.manifest}
+        manifest = {"name": name, "version": self.versions.get(name, "1.0.0"), **self.manifest}
         if not request.path.endswith(".tgz"):
             version = manifest | {"dist": {"tarball": f"{self.url}/{name}.tgz"}}
-            return Reply({"name": name, "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}})
+            number = version["version"]
+            return Reply({"name": name, "dist-tags": {"latest": number}, "versions": {number: version}})
         archive = io.BytesIO()
         with tarfile.open(fileobj=archive, mode="w:gz") as tar:
             for file, text in {"package.json": json.dumps(manifest), "index.js": self.packages[name]}.items():

@@ -2,8 +2,9 @@ import { ArrowUp, Copy, Plus, Trash2 } from "lucide-react";
 import { Button, Field, IconButton, Switch } from "../components/controls";
 import { Fold } from "../components/layout";
 import { branchesOf, type Place, placeAfter, subtreesOf, type Tree, withoutSubtrees } from "./flowTree";
+import { PieceProps } from "./PieceProps";
 import { type Change, type Schema, SchemaFields } from "./SchemaFields";
-import { type Data, type Location, read, rewritten, setAt, valueAt, written } from "./yamlText";
+import { type Data, dataOf, type Location, read, rewritten, setAt, valueAt, written } from "./yamlText";
 
 /** Applies one of Activepieces' operations. The request is made from the tree as it is by then. */
 export type Operate = (type: string, request: (tree: Tree) => Data) => void;
@@ -30,6 +31,13 @@ const OPTIONS = { retryOnFailure: "Retry on failure", continueOnFailure: "Contin
 function changed(step: Data, location: Location, value: unknown): Data {
   const text = rewritten(written(withoutSubtrees(step)), (document) => setAt(document, location, value));
   return { settings: {}, ...(read(text).data as Data) };
+}
+
+function pieceOf(step: Data) {
+  const { pieceName, pieceVersion, actionName, triggerName, input } = dataOf(step.settings);
+  const connection = /connections(?:\[['"]|\.)([\w.-]+)/.exec(String(dataOf(input).auth))?.[1];
+  const member = step.type === "PIECE" ? { action: actionName } : { trigger: triggerName };
+  return { piece: pieceName, version: pieceVersion, connection, ...member };
 }
 
 function Branches({ step, operators, operate, onChange }: Props & { onChange: Change }) {
@@ -105,6 +113,11 @@ export function FlowSettings(props: Props) {
       ...(isTrigger && location[0] === "settings" && { type: "PIECE_TRIGGER" }),
     }));
   const schema = SETTINGS[String(step.type)] ?? {};
+  const names = Object.keys(schema.properties ?? {});
+  const isPiece = names.includes("pieceName");
+  const fields = (only: string[]) => (
+    <SchemaFields schema={schema} value={step.settings} only={only} at={["settings"]} onChange={onChange} />
+  );
   const others = [...tree.steps.values()].filter((other) => other !== step);
   const places = others.flatMap((other) => [placeAfter(other), ...subtreesOf(other)]);
   const move = ({ parent, where, branchIndex }: Place) =>
@@ -117,13 +130,21 @@ export function FlowSettings(props: Props) {
   return (
     <>
       <SchemaFields schema={object({ displayName: TEXT })} value={step} only={["displayName"]} onChange={onChange} />
-      <SchemaFields
-        schema={schema}
-        value={step.settings}
-        only={Object.keys(schema.properties ?? {})}
-        at={["settings"]}
-        onChange={onChange}
-      />
+      {isPiece ? (
+        <>
+          {fields(names.filter((one) => one !== "input"))}
+          <PieceProps
+            named={pieceOf(step)}
+            value={dataOf(step.settings).input}
+            at={["settings", "input"]}
+            onChange={onChange}
+          >
+            {fields(["input"])}
+          </PieceProps>
+        </>
+      ) : (
+        fields(names)
+      )}
       {step.type === "ROUTER" && <Branches {...props} onChange={onChange} />}
       {(step.type === "PIECE" || step.type === "CODE") &&
         Object.entries(OPTIONS).map(([key, label]) => {

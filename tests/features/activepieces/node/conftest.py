@@ -4,17 +4,18 @@ from pathlib import Path
 import pytest
 
 from stepwell.cli.stack.temporal import temporal_program
-from support.servers.registry import Registry
+from support.pieces import registry_with_crm
 from support.stack import Stack
 
 
 @pytest.fixture(scope="package")
 def feed_stack(tmp_path_factory):
-    """A stack whose npm registry has the tests' own piece. A test that kills it starts it again."""
+    """A stack whose npm registry has the tests' own pieces. A test that kills it starts it again."""
     folder = tmp_path_factory.mktemp("feed")
-    with Registry({"piece-feed": Path(__file__).with_name("feed_piece.js").read_text()}) as registry:
+    with registry_with_crm(**{"piece-feed": Path(__file__).with_name("feed_piece.js").read_text()}) as registry:
         path = f"{os.environ['PATH']}{os.pathsep}{temporal_program().parent}"
         stack = Stack(folder, PATH=path, **registry.environment(folder / "cache"))
+        stack.registry = registry
         try:
             yield stack.up()
         finally:

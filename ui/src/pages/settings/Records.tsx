@@ -19,7 +19,7 @@ type Props<Row> = {
   editable?: boolean;
   /** What else can be done with one. */
   action?: (row: Row) => ReactNode;
-  removal?: { verb: string; warning: string; remove: (row: Row) => Promise<unknown> };
+  removal?: { verb: string; warning: string | ((row: Row) => string); remove: (row: Row) => Promise<unknown> };
 };
 
 /** A list of named things, with a way to add, change and remove one. */
@@ -85,7 +85,7 @@ export function Records<Row>({
           submit={() => removal.remove(removing)}
           onClose={() => remove(undefined)}
         >
-          <p className="muted">{removal.warning}</p>
+          <p className="muted">{typeof removal.warning === "string" ? removal.warning : removal.warning(removing)}</p>
         </FormDialog>
       )}
     </>

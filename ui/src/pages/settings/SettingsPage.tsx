@@ -5,6 +5,7 @@ import { useCaller } from "../../shell/session";
 import { Agents } from "./Agents";
 import { Audit } from "./Audit";
 import { Secrets, Tokens, Workspaces } from "./access";
+import { Connections } from "./Connections";
 import { Groups, People } from "./People";
 import { Repositories } from "./Repositories";
 import { Trust } from "./Trust";
@@ -15,6 +16,7 @@ const PARTS = [
   { name: "Repositories", address: "/settings/repositories", needs: "view", View: Repositories },
   { name: "Variables", address: "/settings/variables", needs: "view", View: Variables },
   { name: "Secrets", address: "/settings/secrets", needs: "edit", View: Secrets },
+  { name: "Connections", address: "/settings/connections", needs: "edit", View: Connections },
   { name: "People", address: "/settings/people", needs: "administer", View: People },
   { name: "Groups", address: "/settings/groups", needs: "administer", View: Groups },
   { name: "Tokens", address: "/settings/tokens", needs: "administer", View: Tokens },

@@ -1,0 +1,38 @@
+"""Pieces, for the editor. All but the search may install one and run its code, so they are POSTs, and audited."""
+
+from typing import Annotated
+
+from fastapi import Query
+
+from ....api.routing import Editor, Page, TheServices, workspace_router
+from ....control.access import audit
+from .calls import INSTALL_SECONDS, confinement, limited
+from .options import NamedPiece, PropAnswer, PropQuestion, open_named, resolve_prop
+from .search import FoundPiece, search_pieces
+from .summary import PieceSummary, summary_of
+
+router = workspace_router("pieces")
+
+
+@router.get("/pieces")
+async def find_pieces(
+    services: TheServices, caller: Editor, search: Annotated[str, Query(max_length=200)]
+) -> Page[FoundPiece]:
+    """Through the search of the server's npm registry."""
+    confined = await confinement(services, caller.workspace, caller.authors)
+    async with limited(INSTALL_SECONDS, "The registry's search"):
+        return {"items": await search_pieces(search, confined), "next": None}
+
+
+@router.post("/pieces/describe")
+async def describe_piece(services: TheServices, caller: Editor, given: NamedPiece) -> PieceSummary:
+    """How a piece signs in, and its actions and triggers with their props."""
+    piece = (await open_named(services, caller, given)).piece
+    await services.transact(audit.record, caller, "describe_piece", "pieces/describe", piece=str(piece))
+    return summary_of(piece)
+
+
+@router.post("/pieces/options")
+async def resolve_piece_prop(services: TheServices, caller: Editor, given: PropQuestion) -> PropAnswer:
+    """The options of a dropdown, or the props inside a dynamic prop. The connection must be this piece's own."""
+    return await resolve_prop(services, caller, given)

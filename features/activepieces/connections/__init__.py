@@ -1,0 +1,1 @@
+"""Signing in to the service of a piece, and the health of what that stored."""
