@@ -57,11 +57,19 @@ function Choices({ prop, options, value, at, onChange }: Place & { prop: Prop; o
   );
 }
 
-function PropField({ prop, question, holder, at, onChange }: Omit<Place, "value"> & FieldsOf & { prop: Prop }) {
+function PropField({
+  prop,
+  question,
+  holder,
+  outer = [],
+  at,
+  onChange,
+}: Omit<Place, "value"> & FieldsOf & { prop: Prop }) {
   const { name } = prop;
   const { props = {}, ...asked } = question;
+  const refreshers = [...outer, ...prop.refreshers];
   const { data, error, isFetching, refetch } = useQuery({
-    queryKey: ["piece options", asked, name, prop.refreshers.map((other) => toJson(props[other] ?? null))],
+    queryKey: ["piece options", asked, name, refreshers.map((other) => toJson(props[other] ?? null))],
     queryFn: ({ signal }) => api.post("/pieces/options", { body: { ...question, prop: name }, signal }),
     enabled: prop.resolved,
     placeholderData: keepPreviousData,
@@ -78,7 +86,14 @@ function PropField({ prop, question, holder, at, onChange }: Omit<Place, "value"
     <>
       {data?.props.length ? (
         <Fold name={prop.label} open>
-          <PropFields props={data.props} question={inside} holder={value} at={[...at, name]} onChange={onChange} />
+          <PropFields
+            props={data.props}
+            question={inside}
+            outer={refreshers}
+            holder={value}
+            at={[...at, name]}
+            onChange={onChange}
+          />
         </Fold>
       ) : (
         <SchemaFields schema={schema} value={holder} only={[name]} at={at} onChange={onChange} />
@@ -97,7 +112,8 @@ function PropField({ prop, question, holder, at, onChange }: Omit<Place, "value"
   );
 }
 
-type FieldsOf = { question: Question; holder: unknown };
+/** `outer` has the refreshers of the dynamic props around it. */
+type FieldsOf = { question: Question; holder: unknown; outer?: string[] };
 
 function PropFields({ props, ...shared }: Omit<Place, "value"> & FieldsOf & { props: Prop[] }) {
   // One that the piece does not declare is shown too, so that a misspelt one can be cleared.
