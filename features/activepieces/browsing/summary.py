@@ -27,7 +27,7 @@ _EXAMPLES: dict[str, Json] = {
     **{kind: {} for kind in ("JSON", "OBJECT", "DYNAMIC")},
     **{kind: [] for kind in ("ARRAY", "MULTI_SELECT_DROPDOWN", "STATIC_MULTI_SELECT_DROPDOWN")},
 }
-_PLAIN_KEY = re.compile(r"(?!(?:true|false|null|yes|no|on|off)$)[A-Za-z_]\w*", re.ASCII | re.IGNORECASE)
+_PLAIN = re.compile(r"(?!(?:true|false|null|yes|no|on|off)$)[A-Za-z][\w-]*", re.ASCII | re.IGNORECASE)
 
 
 class PieceProp(TypedDict):
@@ -161,7 +161,7 @@ def _example(piece: "Piece", kind: Kind, name: str, props: list[PieceProp], take
         lines += ["props:", *(f"  {_yaml(prop['name'])}: {_yaml(_placeholder(prop))}" for prop in needed)]
     if kind == "trigger":
         return "\n".join(["- type: piece", *(f"  {line}" for line in lines)])
-    step_id = re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_")[:100] or "step"
+    step_id = re.sub(r"[^\w-]+", "_", name, flags=re.ASCII).strip("_-")[:100] or "step"
     head = [f"- id: {_yaml(step_id)}", "  bodyKey: activepieces.piece", "  with:"]
     return "\n".join([*head, *(f"    {line}" for line in lines)])
 
@@ -173,4 +173,4 @@ def _placeholder(prop: PieceProp) -> Json:
 
 
 def _yaml(value: Json) -> str:
-    return value if isinstance(value, str) and _PLAIN_KEY.fullmatch(value) else json.dumps(value, ensure_ascii=False)
+    return value if isinstance(value, str) and _PLAIN.fullmatch(value) else json.dumps(value, ensure_ascii=False)

@@ -15,7 +15,7 @@ from ....engine.bodies import StepContext
 from ....engine.errors import StepError
 from ....engine.jsondata import Json
 from ....engine.masking.masker import Masker
-from ....engine.secret_names import why_not_set
+from ....engine.secret_names import is_secret_name, why_not_set
 from ....store.leases import leased
 from .. import connection_tables as tables
 from ..connection_tables import ConnectionRow, Health
@@ -99,7 +99,8 @@ class StoredConnections:
     async def read(self, name: str, piece: str | None = None) -> Connection:
         """As it is stored, with nothing refreshed. If it is for a `piece`, one that is another's is refused."""
         if not (found := await self._database.read(self._stored, name)):
-            raise StepError(why_not_set(name, "connection"), retry=False)
+            signing_in = f", or sign in with `stepwell connections add {piece or 'PIECE'} --name {name}`"
+            raise StepError(why_not_set(name, "connection") + (signing_in if is_secret_name(name) else ""), retry=False)
         text, row = found
         self._masker.add([text])
         if piece and row.piece not in (None, piece):

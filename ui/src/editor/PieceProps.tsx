@@ -33,6 +33,9 @@ const TYPES: Record<string, string> = {
 // Each answer runs the piece's code, so it is not asked for again whenever something else on the page changes.
 const ONCE = { staleTime: "static", retry: false } as const;
 
+// What a service gives is data, and in a step this would make a template of it.
+const TEMPLATE = /\{[{%#]/;
+
 const textOf = (value: unknown) => (typeof value === "string" && value && !value.includes("{{") ? value : undefined);
 
 function Choices({ prop, options, value, at, onChange }: Place & { prop: Prop; options: Schemas["PropOption"][] }) {
@@ -48,8 +51,8 @@ function Choices({ prop, options, value, at, onChange }: Place & { prop: Prop; o
       <option value={-1} disabled>
         {isSeveral ? "Add…" : "Choose…"}
       </option>
-      {options.map(({ label, masked }, index) => (
-        <option key={index} value={index} disabled={masked}>
+      {options.map(({ label, value, masked }, index) => (
+        <option key={index} value={index} disabled={masked || TEMPLATE.test(toJson(value))}>
           {label}
         </option>
       ))}
@@ -76,7 +79,8 @@ function PropField({
     ...ONCE,
   });
   const value = dataOf(holder)[name];
-  const field: Schema = { type: TYPES[prop.type], description: prop.description, default: prop.default };
+  const description = prop.description.toLowerCase() === name.toLowerCase() ? undefined : prop.description;
+  const field: Schema = { type: TYPES[prop.type], description, default: prop.default };
   const schema = { properties: { [name]: field }, required: prop.required ? [name] : [] };
   const options =
     data?.options ?? prop.options.map((value, index) => ({ value, label: prop.labels[index] ?? "", masked: false }));

@@ -7,12 +7,20 @@ from stepwell.cli.stack.temporal import temporal_program
 from support.pieces import registry_with_crm
 from support.stack import Stack
 
+# In the shape of the first pieces, such as google-sheets 0.2.0.
+EARLY_PIECE = """
+const props = { authentication: { type: 'OAUTH2', required: true } };
+const run = async ({ propsValue }) => propsValue.authentication.access_token.length;
+exports.early = { _actions: { measure: { name: 'measure', props, run } } };
+"""
+
 
 @pytest.fixture(scope="package")
 def feed_stack(tmp_path_factory):
     """A stack whose npm registry has the tests' own pieces. A test that kills it starts it again."""
     folder = tmp_path_factory.mktemp("feed")
-    with registry_with_crm(**{"piece-feed": Path(__file__).with_name("feed_piece.js").read_text()}) as registry:
+    feed = Path(__file__).with_name("feed_piece.js").read_text()
+    with registry_with_crm(**{"piece-feed": feed, "piece-early": EARLY_PIECE}) as registry:
         path = f"{os.environ['PATH']}{os.pathsep}{temporal_program().parent}"
         stack = Stack(folder, PATH=path, **registry.environment(folder / "cache"))
         stack.registry = registry

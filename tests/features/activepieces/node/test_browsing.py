@@ -1,10 +1,17 @@
 """Finding and describing pieces, their dropdowns, and what steps get besides their props."""
 
+import asyncio
 import json
+import random
+from pathlib import Path
 
 import pytest
 
-from stepwell import Client
+from stepwell import Client, Refused
+from stepwell.features.activepieces.browsing.calls import limited
+from stepwell.features.activepieces.browsing.summary import summary_of
+from stepwell.features.activepieces.node.pieces import Piece
+from stepwell.formats.documents import load_document
 from support.pieces import BASEROW, CRM, FEED, WORDPRESS, action, connect
 from support.servers.mock_server import MockServer, Reply
 from support.stack import ok
@@ -130,3 +137,29 @@ def test_every_example_of_a_piece_is_valid_as_it_stands(stack, piece):
     triggers = "".join(f"triggers:\n{one['example']}\n" for one in about["triggers"][:1])
     saved = ok(stack.api.post("/templates?unlisted=true", content=f"id: pasted\n{triggers}steps:\n{steps}\n"))
     assert saved["faults"] == [] and about["actions"]
+
+
+def test_an_example_keeps_whatever_a_piece_calls_its_action_props_and_options():
+    chance = random.Random(20)
+    parts = ["on", "No", "null", "1", "e5", "0x1", "-", "_", ": ", " #", '"', "'", "\\", "é", "[", "*", "&", "\n", "a"]
+    for _ in range(200):
+        name, prop, option = ("".join(chance.choices(parts, k=chance.randint(1, 3))) for _ in range(3))
+        props = {prop: {"type": "STATIC_DROPDOWN", "required": True, "options": {"options": [{"value": option}]}}}
+        about = {"auth": [], "actions": {name: {"props": props}}, "triggers": {}}
+        [member] = summary_of(Piece("piece-any", "1.0.0", Path(), about, None))["actions"]
+        [step] = load_document(f"steps:\n{member['example']}".encode()).data["steps"]
+        assert step["with"] == {"piece": "piece-any", "version": "1.0.0", "action": name, "props": {prop: option}}
+
+
+def test_one_of_the_first_pieces_gets_its_connection_as_the_prop_that_it_declares(inside):
+    measure = action("length", {"piece": "piece-early", "version": "1.0.0"}, "measure", {}, connect(inside, KEY))
+    assert inside.run(measure)["state"] == {"length": len(KEY)}
+
+
+def test_work_past_its_time_is_refused():
+    async def wait_for_ever():
+        async with limited(0.01, "Asking"):
+            await asyncio.Event().wait()
+
+    with pytest.raises(Refused, match=r"Asking did not finish in 0\.01 s"):
+        asyncio.run(wait_for_ever())
