@@ -10,7 +10,6 @@ from ...cli.calls import AsJson, print_items
 from ...cli.output import Record, note, one_line, report
 from ...engine.errors import Refused, StepError, suggestion
 from ...engine.jsondata import as_text
-from .catalogue import name_and_version, short_name
 
 if TYPE_CHECKING:
     from .browsing.summary import PieceProp, PieceSummary
@@ -32,6 +31,7 @@ def search(
 ) -> None:
     """Find pieces through the npm registry's search. Needs no server."""
     from .browsing.search import search_pieces
+    from .catalogue import short_name
 
     def row(one: Record) -> list[object]:
         by = "Activepieces" if one["official"] else "someone else"
@@ -49,6 +49,7 @@ def show(
 ) -> None:
     """Describe a piece's sign-in, actions and triggers, each with a step to paste. Needs no server."""
     from .browsing.summary import summary_of
+    from .catalogue import name_and_version
     from .node.pieces import find_piece
 
     summary = summary_of(_run(find_piece("", *name_and_version(name), lambda _, text: note(text, end=""), None)))

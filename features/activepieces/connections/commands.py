@@ -15,7 +15,6 @@ from ....cli.output import FAILED, Record, local_time, note, one_line, report
 from ....engine.errors import Refused
 from ....engine.jsondata import as_text
 from ....engine.secret_names import check_new_name
-from ..catalogue import name_and_version, short_name
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="A connection's name.")]
 
@@ -33,6 +32,7 @@ def register(app: typer.Typer) -> None:
 
 def list_connections(as_json: AsJson = False) -> None:
     """List connections, with their health and the pipelines that use them."""
+    from ..catalogue import short_name
 
     def row(one: Record) -> list[object]:
         health = _HEALTH.get(one["health"], one["health"].replace("_", " "))
@@ -66,6 +66,8 @@ def add(
     as_json: AsJson = False,
 ) -> None:
     """Sign in as the piece asks, by its fields or by OAuth consent, and test the result."""
+    from ..catalogue import name_and_version
+
     if fields is not None and not fields.startswith("@"):
         raise Refused("--fields takes @FILE, or @- for stdin, since an argument stays in the shell's history.")
     if name is not None:
