@@ -1,6 +1,7 @@
 """`Client`: Stepwell's API from Python."""
 
 import math
+import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
@@ -43,6 +44,10 @@ class RetryOptions(TypedDict, total=False):
 def _retry_request(options: RetryOptions) -> dict[str, Any]:
     spellings = {"from_step": "from", "budget_usd": "budgetUsd"}
     return {spellings.get(name, name): value for name, value in options.items()}
+
+
+def _in_camel_case(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {re.sub("_(.)", lambda found: found[1].upper(), name): value for name, value in options.items()}
 
 
 class Client:
@@ -256,6 +261,41 @@ class Client:
 
     def delete_stored_value(self, key: str, template_id: str | None = None, *, unlisted: bool = False) -> None:
         self._api.request("DELETE", "/store/value", params=given(key=key, templateId=template_id, unlisted=unlisted))
+
+    def connections(self) -> list[dict[str, Any]]:
+        """With their health, and the pipelines that use them."""
+        return list(self._api.items("/connections"))
+
+    def add_connection(self, piece: str, fields: Mapping[str, Any] | None = None, **options: Any) -> dict[str, Any]:
+        """Gives `connection` and `test`; or for OAuth a `consent`, whose `url` a person opens before `finish_consent`.
+
+        `options` are those of `stepwell connections add`, as in `name`, `version`, `scopes` and `from_secret`.
+        """
+        given = _in_camel_case(options)
+        return self._api.post("/connections", {"piece": piece, "fields": dict(fields or {}), **given})
+
+    def finish_consent(self, address: str) -> dict[str, Any]:
+        """`address` is where the service sent the browser. Gives `connection` and `test`."""
+        return self._api.post("/consents", {"address": address})
+
+    def test_connection(self, name: str) -> dict[str, Any]:
+        """Gives `connection` and `test`. A test that fails is returned, not raised."""
+        return self._api.post(route("connections", name, "test"))
+
+    def remove_connection(self, name: str, *, force: bool = False) -> None:
+        self._api.request("DELETE", route("connections", name), params={"force": force})
+
+    def search_pieces(self, words: str) -> list[dict[str, Any]]:
+        return list(self._api.items("/pieces", search=words))
+
+    def piece(self, piece: str, version: str | None = None) -> dict[str, Any]:
+        """As `stepwell pieces show --json` gives it."""
+        return self._api.post("/pieces/describe", {"piece": piece, "version": version})
+
+    def piece_options(self, piece: str, prop: str, **question: Any) -> dict[str, Any]:
+        """A dropdown's `options` or a dynamic prop's `props`, given `action` or `trigger`, `connection` and `props`."""
+        given = _in_camel_case(question)
+        return self._api.post("/pieces/options", {"piece": piece, "prop": prop, **given})
 
     def backfill(
         self,

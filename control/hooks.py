@@ -93,6 +93,8 @@ class Hooks:
     store_opened: list[Callable[[Connection], None]] = field(default_factory=list)
     """At each start of a process."""
     workspace_created: list[Callable[[Connection, str], None]] = field(default_factory=list)
+    secret_deleted: list[Callable[[Connection, str, str], None]] = field(default_factory=list)
+    """Gets the workspace and the name."""
     file_uploaded: list[Callable[[str, Prepared], Awaitable[Prepared]]] = field(default_factory=list)
     """Gets the workspace and a user's pipeline file, and may change it or add faults."""
     record_kinds: dict[str, RecordKind] = field(default_factory=dict)

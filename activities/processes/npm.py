@@ -79,12 +79,30 @@ async def _install(
     return folder
 
 
-async def newest_version(package: str) -> str:
+async def newest_version(package: str, confined: Confined | None = None) -> str:
     with tempfile.TemporaryDirectory() as empty:
-        version = (await _npm(["view", package, "version"], Path(empty), f"cannot find {package}")).strip()
+        asked = ["view", package, "version"]
+        version = (await _npm(asked, Path(empty), f"cannot find {package}", confined=confined)).strip()
     if not version:
         raise StepError(f"the registry marks no version of {package} as the latest. Name a version", retry=False)
     return version
+
+
+async def search_registry(words: Sequence[str], confined: Confined | None) -> list[dict[str, jsondata.Json]]:
+    """The best matches, as many as a registry gives at once."""
+    asked = ["search", "--json", "--searchlimit=250", "--fetch-retries=0", "--", *words]
+    with tempfile.TemporaryDirectory() as empty:
+        try:
+            printed = await _npm(asked, Path(empty), "cannot search the npm registry", confined=confined)
+        except StepError as error:
+            if error.retry and not re.search(r"code E(405|410|501)", str(error)):
+                raise
+            remedy = "A piece can still be used by its name, which activepieces.com/pieces has"
+            raise StepError(
+                f"this npm registry has no search, as many mirrors have none. {remedy}", retry=False
+            ) from None
+    found: list[dict[str, jsondata.Json]] = jsondata.parse(printed)
+    return found
 
 
 async def _way_to_the_registry(empty: Path) -> dict[str, str]:

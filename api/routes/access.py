@@ -149,4 +149,4 @@ async def set_secret(services: TheServices, caller: Admin, name: str, given: Sec
 
 @router.delete("/secrets/{name}", status_code=204)
 async def delete_secret(services: TheServices, caller: Admin, name: str) -> None:
-    await services.transact(secrets.delete_secret, caller.workspace, name)
+    await services.transact(secrets.delete_secret, services.hooks, caller.workspace, name)

@@ -9,6 +9,7 @@ from ...engine.secret_names import check_new_name, is_secret_name
 from ...store.database import Database
 from ...store.vault import Resealed, Vault, remove_secret, reseal_all, secret_names
 from ..callers import Caller
+from ..hooks import Hooks
 from . import audit
 
 
@@ -19,8 +20,10 @@ def set_secret(connection: Connection, vault: Vault, workspace: str, name: str, 
     vault.put_secret(connection, workspace, name, value)
 
 
-def delete_secret(connection: Connection, workspace: str, name: str) -> None:
+def delete_secret(connection: Connection, hooks: Hooks, workspace: str, name: str) -> None:
     if remove_secret(connection, workspace, name):
+        for hook in hooks.secret_deleted:
+            hook(connection, workspace, name)
         return
     if not is_secret_name(name):
         # It may be a pasted key, which must not be repeated.

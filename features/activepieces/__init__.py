@@ -13,10 +13,11 @@ if TYPE_CHECKING:
 
 
 class ActivepiecesFeature(Feature):
-    tables = ("tables",)
+    tables = ("tables", "connection_tables")
     bodies = ("bodies",)
-    routes = ("routes",)
-    commands = ("commands",)
+    routes = ("routes", "connections.routes", "browsing.routes")
+    pages = ("connections",)
+    commands = ("commands", "connections.commands")
 
     def register(self, registry: "Registry") -> None:
         from ...formats.format import Format
@@ -30,12 +31,14 @@ class ActivepiecesFeature(Feature):
 
     def attach(self, services: "Services") -> None:
         from .bodies import flow_of_step
+        from .connection_tables import forget
         from .service import upgrade_old_pauses
         from .uploads import examine_upload
 
         services.hooks.store_opened.append(lambda connection: upgrade_old_pauses(connection, services.cache))
         services.hooks.file_uploaded.append(lambda workspace, file: examine_upload(services, workspace, file))
         services.hooks.named_by_step.append(flow_of_step)
+        services.hooks.secret_deleted.append(forget)
 
     def jobs(self, services: "Services") -> Iterator["Job"]:
         from ...control.jobs import Job

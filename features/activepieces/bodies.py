@@ -256,11 +256,9 @@ async def piece_action(
     connection: Key | None = None,
 ) -> StepResult:
     """Runs an action of an Activepieces piece from npm. `connection` names the secret that it signs in with."""
-    from .node.pieces import run_action
+    from .actions.actions import run_native_step
 
-    return await run_action(
-        context, piece=piece, version=version, action=action, props=props or {}, connection=connection, complete=True
-    )
+    return await run_native_step(context, piece, version, action, props or {}, connection)
 
 
 @body("activepieces.code", unrendered=_as_written("code", "dependencies"), check=_check_code)

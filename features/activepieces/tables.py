@@ -18,7 +18,6 @@ from ...engine.scheduler.progress import OPEN_RUN
 from ...store.database import all_rows, first_row, insert
 from ...store.due import due
 from ...store.tables import Packed, Serial, table_of
-from ...store.tables.access import secrets
 from ...store.tables.pipelines import pipelines
 from ...store.tables.runs import runs, waits
 from ...store.tables.triggers import TriggerRow, triggers
@@ -65,12 +64,6 @@ piece_inbox = table_of(
     Index(None, "trigger_id", "id"),
     sqlite_autoincrement=True,
 )
-
-
-def locked_secret(connection: Connection, workspace: str, name: str) -> bytes | None:
-    query = select(secrets.c.sealed).filter_by(workspace_id=workspace, name=name).with_for_update()
-    sealed: bytes | None = connection.scalar(query)
-    return sealed
 
 
 def waiting_in_attempt(connection: Connection, run_id: str, kind: str, attempt: str) -> str | None:

@@ -1,12 +1,11 @@
 """The pages on other tools' files."""
 
 import json
-from urllib.parse import parse_qs
 
 from support import flows
 from support.manual import follows
-from support.pieces import STORE, Blog, action, connect, connect_wordpress
-from support.servers.mock_server import MockServer, Reply
+from support.pieces import STORE, Blog, action, connect_wordpress
+from support.servers.mock_server import MockServer
 from support.stack import ok
 from support.waiting import wait_for
 
@@ -37,9 +36,8 @@ def test_a_file_of_control_center_runs_and_goes_back_as_it_came(follow, tmp_path
 
 
 @follows("docs/pieces.md")
-def test_a_pieces_trigger_starts_code_and_an_action_and_a_connection_is_refreshed(follow):
-    granted = Reply({"access_token": "a-fresh-token", "expires_in": 3600})
-    with follow() as page, MockServer(blog := Blog()) as site, MockServer(granted) as tokens:
+def test_a_pieces_trigger_starts_code_and_an_action(follow):
+    with follow() as page, MockServer(blog := Blog()) as site:
         stack = page.stack
         connect_wordpress(stack, site.url, "blog")
         page.swap("1m", "1s")
@@ -50,11 +48,3 @@ def test_a_pieces_trigger_starts_code_and_an_action_and_a_connection_is_refreshe
         assert stack.ended(run)["state"] == {"headline": "WE ARE LIVE"}
         ok(stack.api.patch("/templates/announce", json={"enabled": False}))
         assert stack.run(action("kept", STORE, "get", {"key": "latest"}))["state"] == {"kept": "WE ARE LIVE"}
-
-        page.swap("https://…", tokens.url)
-        page.swap("…", "of-the-reader")
-        connect(stack, page.take('{"type": "OAUTH2"'), "crm")
-        request = {"url": site.url, "method": "GET", "headers": {"X-Token": "{{connections.crm.access_token}}"}}
-        flows.run_flow(stack, flows.piece("use", "http", "send_request", request))
-        assert "a-fresh-token" in [request.headers["X-Token"] for request in site.requests]
-        assert parse_qs(tokens.requests[0].body.decode())["refresh_token"] == ["of-the-reader"]

@@ -10,6 +10,7 @@ import { ApiError, workspace } from "./api/client";
 import { queryClient, useGet } from "./api/queries";
 import { Loaded } from "./components/layout";
 import { Toasts } from "./components/Toasts";
+import { ConsentCallback, isConsentAddress } from "./pages/settings/ConsentCallback";
 import { Routes } from "./Routes";
 import { CommandLine, isCommandLineAddress } from "./shell/CommandLine";
 import { NoRole } from "./shell/NoRole";
@@ -41,7 +42,15 @@ function App() {
 applyTheme();
 createRoot(document.getElementById("root") as HTMLElement).render(
   <QueryClientProvider client={queryClient}>
-    {isSignInAddress() ? <SignIn /> : isCommandLineAddress() ? <CommandLine /> : <App />}
+    {isSignInAddress() ? (
+      <SignIn />
+    ) : isCommandLineAddress() ? (
+      <CommandLine />
+    ) : isConsentAddress() ? (
+      <ConsentCallback />
+    ) : (
+      <App />
+    )}
     <Toasts />
   </QueryClientProvider>,
 );

@@ -103,7 +103,8 @@ class TriggerHooks:
         secrets = StoredConnections(self._services, subscription.workspace, self.masker)
         try:
             with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as directory:
-                caller = Caller(subscription.workspace, "trigger", Path(directory), self._write, store, secrets)
+                url = self._services.base_url
+                caller = Caller(subscription.workspace, "trigger", Path(directory), self._write, store, secrets, url)
                 async with asyncio.timeout(HOOK_SECONDS):
                     done: dict[str, Json] = await piece.call(caller, declared, settings["connection"], request)
         except TimeoutError:

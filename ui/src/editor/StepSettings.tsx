@@ -7,6 +7,7 @@ import type { After } from "../graph/definition";
 import { Coded } from "./Coded";
 import { type NativeEdits, routeOf, routesQuery } from "./nativeEdits";
 import { descendantsOf, listAround, type Outline, type Placed, siblingsOf } from "./outline";
+import { PieceSettings } from "./PieceProps";
 import { type Change, type Schema, SchemaFields } from "./SchemaFields";
 import type { Spot } from "./stepEdits";
 import { Typed } from "./Typed";
@@ -152,6 +153,7 @@ export function StepSettings(props: Props) {
   const onChange: Change = (...change) => edits.setInStep(step.id, ...change);
   const schema = stepSchema(catalogue.pipeline);
   const fields = (only: string[]) => <SchemaFields live schema={schema} value={data} only={only} onChange={onChange} />;
+  const Settings = body?.key === "activepieces.piece" ? PieceSettings : SchemaFields;
   const isLoop = !data.bodyKey && (data.kind === "forEach" || data.repeat != null);
   return (
     <>
@@ -163,7 +165,7 @@ export function StepSettings(props: Props) {
       <Field label="Id">
         {(control) => <Typed {...control} oneLine text={step.id} commit={(id) => edits.rename(step.id, id.trim())} />}
       </Field>
-      {body && <SchemaFields live schema={settingsOf(body)} value={data.with} at={["with"]} onChange={onChange} />}
+      {body && <Settings live schema={settingsOf(body)} value={data.with} at={["with"]} onChange={onChange} />}
       {fields([...(OF_KIND.get(data.kind) ?? []), "outputKey", "when"])}
       {isLoop && (
         <Button small icon={Plus} onClick={() => offerAt({ list: [...step.location, "steps"] })}>
