@@ -112,14 +112,24 @@ def _folder_of(run_dir: Path, path: str, held: ExitStack, *, making: bool) -> tu
     real = PurePosixPath(os.path.realpath(run_dir / path))
     if not real.parent.is_relative_to(root):
         raise StepError(f"{path[:200]} leads to no file within the run's directory", retry=False)
-    inside = real.relative_to(root)
-    held.callback(os.close, folder := os.open(root, os.O_RDONLY | os.O_DIRECTORY))
-    for part in inside.parent.parts:
-        if making:
-            with suppress(FileExistsError):
-                os.mkdir(part, dir_fd=folder)
-        held.callback(os.close, folder := os.open(part, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder))
-    return folder, inside
+    held.callback(os.close, folder := open_folder(Path(real.parent), create=making))
+    return folder, real.relative_to(root)
+
+
+def open_folder(path: Path, *, create: bool = False) -> int:
+    """Follows no link, since a script that runs meanwhile may have put one in a folder's place."""
+    flags = os.O_DIRECTORY | os.O_NOFOLLOW | getattr(os, "O_PATH", os.O_RDONLY)
+    folder = os.open(path.root, flags)
+    for part in path.parts[1:]:
+        above = folder
+        try:
+            if create:
+                with suppress(FileExistsError):
+                    os.mkdir(part, dir_fd=above)
+            folder = os.open(part, flags, dir_fd=above)
+        finally:
+            os.close(above)
+    return folder
 
 
 @contextmanager

@@ -80,6 +80,8 @@ class Destination:
         scheme = start[1].lower()
         if scheme in ("http", "https"):
             cause = "is no webhook of a known service. For any other, use jsons:// or `http.request`"
+        elif scheme in ("smtp", "smtps"):
+            cause = f"starts with {scheme}://. For mail write mailtos://, or mailto:// for a server without TLS"
         elif scheme in N_MGR:
             cause = f"is not in the form that {scheme}:// takes. Percent-encode any password in it"
         else:
@@ -108,6 +110,8 @@ class Destination:
         return service
 
     def _invalid(self, cause: str) -> StepError:
+        if "~From~" in cause:
+            cause = "it names no valid sender. Add ?from=ADDRESS"
         return StepError(f"the URL is not valid for {self.name}: {self.hide(cause)}", retry=False)
 
     def _address(self, to: Sequence[str]) -> None:

@@ -97,6 +97,8 @@ class Trust:
             return real
         # As it was written: where a link leads is not for this step to learn.
         named = os.path.normpath(self._context.run_dir / path)
+        # A file that is written may not be there yet, and is replaced by way of a draft beside it.
+        named = str(Path(named).parent) if writing and not real.is_dir() else named
         can_be_listed = not (Path(named).is_relative_to(home) or home.is_relative_to(named))
         remedy = allowing(self._workspace, grants.PATH, [named]) if can_be_listed else trusting(self._workspace, rights)
         raise StepError(

@@ -9,7 +9,7 @@ from xml.parsers.expat import ExpatError
 
 from ..csv_text import cell
 from ..errors import TemplateError
-from ..jsondata import Json, check_size, type_name
+from ..jsondata import Json, as_text, check_size, type_name
 from ..limits import VALUE_BYTES
 from .filters import Function, plain, present
 from .memory import ITEM_BYTES, need
@@ -38,7 +38,7 @@ def _lay_over(under: dict[str, Json], over: dict[str, Json], deep: bool) -> None
             under[key] = value
 
 
-def _to_csv(value: Any, columns: Any = None, delimiter: str = ",", header: bool = True) -> str:
+def _to_csv(value: Any, columns: Any = None, delimiter: str = ",", header: bool = True, raw: bool = False) -> str:
     rows, names = plain(value), plain(columns)
     if not isinstance(rows, list) or len(kinds := {type(row) for row in rows}) > 1 or kinds - {dict, list}:
         raise TemplateError("tocsv takes a list of maps, or a list of lists")
@@ -48,12 +48,12 @@ def _to_csv(value: Any, columns: Any = None, delimiter: str = ",", header: bool 
         raise TemplateError("`columns` must be a list of names")
     elif dict in kinds and (absent := [name for name in names if not any(name in row for row in rows)]):
         raise TemplateError(f"no row has the column '{absent[0]}'")
-    text = io.StringIO()
+    text, spelt = io.StringIO(), (lambda one: "" if one is None else as_text(one)) if raw else cell
     writer = csv.writer(text, delimiter=delimiter)
     if header and names:
-        writer.writerow(map(cell, names))
+        writer.writerow(map(spelt, names))
     for row in rows:
-        writer.writerow(map(cell, map(row.get, names) if isinstance(row, dict) else row))
+        writer.writerow(map(spelt, map(row.get, names) if isinstance(row, dict) else row))
         check_size(text.tell())
     return text.getvalue()
 
@@ -64,15 +64,15 @@ def _document(value: Any, filter_name: str) -> str:
     return str(value).removeprefix("\ufeff")
 
 
-def _from_csv(value: Any, delimiter: str | None = None, header: bool = True) -> list[Json]:
+def _from_csv(value: Any, delimiter: str | None = None, header: bool = True, empty: Any = "") -> list[Json]:
     text = _document(value, "fromcsv")
     if text[:4].lower() == "sep=" and text[5:6] in ("\r", "\n"):
         # Excel's own way to say it.
         delimiter, text = delimiter or text[4], text[5:]
     need(2 * ITEM_BYTES * (text.count(delimiter or ",") + 4 * max(text.count("\n"), text.count("\r"))))
-    rows = _rows(text, delimiter)
+    rows, empty = _rows(text, delimiter), plain(empty)
     if not header:
-        return [row for _, row in rows]
+        return [[value or empty for value in row] for _, row in rows]
     names = [name.strip() for name in next(rows, (0, []))[1]]
     # A spreadsheet saves the empty columns and rows that were ever touched.
     if twice := [name for name, count in Counter(names).items() if name and count > 1]:
@@ -85,7 +85,7 @@ def _from_csv(value: Any, delimiter: str | None = None, header: bool = True) -> 
             raise TemplateError(f"line {line} of the CSV has {len(row)} cells, and its header {len(names)}")
         if "" in names and any(value and not name for name, value in zip(names, row, strict=True)):
             raise TemplateError(f"line {line} of the CSV has a value in a column with no name")
-        records.append({name: value for name, value in zip(names, row, strict=True) if name})
+        records.append({name: value or empty for name, value in zip(names, row, strict=True) if name})
     return records
 
 

@@ -1,5 +1,6 @@
 """`sql.query`, and what can be told of one before it runs."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Annotated
@@ -10,6 +11,8 @@ from ...engine.bodies import Settings, StepContext, body
 from ...engine.errors import Fault, suggestion
 from ...engine.jsondata import Json
 from .statements import BadQuery, Statement, parsed
+
+_SPELT_PASSWORD = re.compile(r"://[^:/@]*:[^@{]+@|[?&]password=[^{&]")
 
 
 def _parsed_for_any_database(query: str) -> list[Statement]:
@@ -35,6 +38,9 @@ def _check(settings: Settings) -> Iterator[Fault]:
     url, query, params = settings.get("url"), settings.get("query"), settings.get("params") or {}
     if isinstance(url, str) and "://" not in url and "{{" not in url:
         yield Fault(("url",), "The URL names no kind of database.", "Start it with postgres:// or sqlite:///.")
+    if isinstance(url, str) and _SPELT_PASSWORD.search(url):
+        remedy = 'Keep the URL in a secret, and write `url: "{{ secrets.NAME }}"`.'
+        yield Fault(("url",), "Whoever can read the pipeline can read the password in this URL.", remedy, "warning")
     if not isinstance(query, str):
         return
     try:

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from ...activities.processes.ports import landlock_abi
+from ...bodies.run_files import open_folder
 from ...engine.errors import StepError
 from ...engine.jsondata import Json
-from .folders import open_folder
 from .reach import Reach
 from .sessions import Rows, Terms
 from .sqlite import SqliteSession

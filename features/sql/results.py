@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from ...bodies.run_files import open_folder
 from ...engine.csv_text import cell
 from ...engine.errors import StepError
 from ...engine.jsondata import Json, encode
 from ...engine.limits import MB, VALUE_BYTES
-from .folders import open_folder
 
 
 class Dropped:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from ...cli.calls import AsJson, connect, given, listed, listing_group, piped_text, print_items
-from ...cli.output import Record, local_time, report
+from ...cli.output import Record, local_time, note, report
 from ...engine.errors import Refused
 from ...engine.jsondata import as_text, parse
 
@@ -52,17 +52,27 @@ def set_value(
     key: Key,
     value: Annotated[str | None, typer.Argument(metavar="[VALUE]", help="Without it, stdin is read.")] = None,
     pipeline: Pipeline = None,
-    kind: Annotated[Literal["text", "json"], typer.Option("--type", help="With json, the value is parsed.")] = "text",
+    kind: Annotated[
+        Literal["text", "json"] | None, typer.Option("--type", help="By default, as the value that it replaces.")
+    ] = None,
     unlisted: Unlisted = False,
     as_json: AsJson = False,
 ) -> None:
     """Set a value. A run that has read the old one will not put its own over it as it completes."""
     if value is None and (sys.stdin.isatty() or not (value := piped_text())):
         raise Refused(f"There is no value for {key}. Write it after the key, or pipe it in. Empty text is ''.")
+    same_key = [one for one in listed("/store", limit=1000) if one["key"] == key and one["unlisted"] == unlisted]
+    old = next((one for one in same_key if one["templateId"] == pipeline), None)
+    if same_key and not (old or pipeline):
+        owner = same_key[0]["templateId"]
+        note(
+            f"warning: '{owner}' has a {key} of its own, which this leaves as it is. For that, add --pipeline {owner}."
+        )
+    kind = kind or ("json" if old and not isinstance(old["value"], str) else "text")
     try:
         body = {"value": parse(value) if kind == "json" else value}
     except ValueError as error:
-        raise Refused(f"The value is not JSON: {error}. For text, leave out `--type json`.") from None
+        raise Refused(f"The value is not JSON: {error}. For text, say `--type text`.") from None
     stored = _ask("PUT", key, pipeline, unlisted, body)
     report(as_json, stored, f"{key}: set for {pipeline or 'the whole workspace'}")
 

@@ -177,4 +177,5 @@ def _audit(connection: Connection, caller: Caller, action: str, address: Address
 
 def _not_found(address: Address) -> NotFound:
     whose = f"The pipeline '{address.template_id}'" if address.template_id else "The workspace"
-    return NotFound(f"{whose} has no stored value '{address.key}'{' of the runs of files' * address.unlisted}.")
+    hint = "" if address.template_id else " For a pipeline's own, name the pipeline."
+    return NotFound(f"{whose} has no stored value '{address.key}'{' of the runs of files' * address.unlisted}.{hint}")

@@ -174,3 +174,10 @@ def test_a_row_of_an_earlier_release_opens(tmp_path):
 def test_a_token_that_a_piece_has_stored_is_not_shown(inside):
     inside.run(put("next", key="page_token"), *(piece_put(key) for key in ("accessToken", "lastPoll")))
     assert stored(inside) == {"page_token": "next", "accessToken": "***", "lastPoll": 1}
+
+
+def test_the_command_keeps_a_values_type_and_says_when_it_misses_a_pipelines_own(inside):
+    name = inside.run(put(1))["templateId"]
+    inside.cli("store", "set", "cursor", "500", "-p", name)
+    assert f"--pipeline {name}" in inside.cli("store", "set", "cursor", "300").stderr
+    assert {one["templateId"]: one["value"] for one in inside.items("/store")} == {name: 500, None: "300"}
