@@ -37,7 +37,11 @@ def test_a_ci_script_deploys_one_folder_to_two_workspaces(follow, stack, tmp_pat
         page.env["STEPWELL_WORKSPACE"] = staging
         (tmp_path / "pipelines/old.yaml").unlink()
         plan = page.shell("stepwell publish pipelines --prune --dry-run").ends().out
-        assert plan.startswith("--- old@1\n+++ /dev/null\n") and plan.endswith("old: would be deleted\n")
+        assert (
+            "--- old@1\n+++ /dev/null\n" in plan
+            and "REGION reads the same, and becomes yours" in plan
+            and plan.endswith("old: would be deleted\n")
+        )
         told = page.type(
             "stepwell templates delete", "stepwell templates --", "stepwell versions", "stepwell templates"
         )
