@@ -1,24 +1,29 @@
 cases:
-  - name: one ecosystem is enough for a report
+  - name: the report is written although there is no model
     input: {repo_full_name: acme/app}
     steps:
-      <<: &none
-        check_dart: &absent {route: false}
-        check_rust: *absent
-        check_npm: *absent
-        check_pnpm: *absent
-        check_yarn: *absent
-        check_python: *absent
-        check_go: *absent
-      check_go: {route: true}
-      audit_go: {output: One package is old.}
-      consolidate: {output: The report.}
+      scan:
+        output:
+          findings:
+            - {number: 1, id: OSV-2020-1, package: left, version: "1.0", severity: high, summary: Bad., fixedIn: [], files: [uv.lock]}
+      report: {output: One finding.}
+      explain: {error: the agent has no model}
+      explained_report: {output: "One finding, unexplained."}
     expect:
-      steps: {audit_python: skipped, nothing_found: skipped}
-      state: {consolidated_findings: The report.}
+      steps: {explained_report: completed}
+      state: {consolidated_findings: "One finding, unexplained."}
 
-  - name: with none, it says so and asks no model
+  - name: with no findings, no model is asked
     input: {repo_full_name: acme/app}
-    steps: *none
+    steps:
+      scan: {output: {findings: []}}
+      report: {output: No known advisories.}
     expect:
-      steps: {consolidate: skipped, nothing_found: completed}
+      steps: {space: skipped, explain: skipped}
+      state: {consolidated_findings: No known advisories.}
+
+  - name: a scan that could not run fails the run
+    input: {repo_full_name: acme/app}
+    steps:
+      scan: {error: there is no database}
+    expect: {status: failed, error: there is no database}

@@ -2,12 +2,13 @@
 
 import shutil
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from ...engine.errors import StepwellError
+from ...engine.errors import StepError, StepwellError
 from ..locks import FileLock
 
 
@@ -41,6 +42,17 @@ class CondaProgram:
                 if not self.is_installed:
                     self._install(cache)
         return self.path
+
+    async def installed_for_step(self, log: Callable[[str], object]) -> Path:
+        """As `installed`, and fails the step if it cannot be."""
+        import asyncio
+
+        if not self.is_installed:
+            log(f"Installing {self.title} from conda-forge, once.")
+        try:
+            return await asyncio.to_thread(self.installed)
+        except StepwellError as error:
+            raise StepError(str(error)) from None
 
     def _install(self, cache: Path) -> None:
         """Builds the folder under another name, so that an interrupted install never passes for a whole one."""

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 class BuiltInsFeature(Feature):
     tables = ("tables",)
+    bodies = ("bodies",)
 
     def attach(self, services: "Services") -> None:
         from .service import seed, seed_outdated

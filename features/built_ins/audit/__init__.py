@@ -1,0 +1,1 @@
+"""Checking a repository's dependencies against the OSV database."""
