@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import re
 import zipfile
 from collections.abc import Sequence
@@ -59,9 +58,9 @@ class Scanned:
     database: str = _API
 
 
-async def run_scanner(context: StepContext, files: Sequence[LockFile]) -> Scanned:
+async def run_scanner(context: StepContext, files: Sequence[LockFile], offline_folder: str | None) -> Scanned:
     scanned = Scanned()
-    database = await asyncio.to_thread(_offline_database)
+    database = await asyncio.to_thread(_offline_database, offline_folder) if offline_folder else None
     mounts, hosts = ([Mount(database, False)], []) if database else ([], [_API])
     async with aclosing(Confinement(context, mounts, allow_hosts=hosts)) as place:
         if refusal := await place.refusal():
@@ -93,9 +92,7 @@ async def run_scanner(context: StepContext, files: Sequence[LockFile]) -> Scanne
     return scanned
 
 
-def _offline_database() -> Path | None:
-    if not (named := os.environ.get(DATABASE_VARIABLE)):
-        return None
+def _offline_database(named: str) -> Path:
     if not (folder := Path(named).expanduser().resolve()).is_dir():
         raise StepError(f"{DATABASE_VARIABLE} names {named}, which is no folder on this worker", retry=False)
     return folder

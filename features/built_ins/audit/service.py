@@ -40,7 +40,7 @@ class DependencyAudit(StepService):
         tree = await asyncio.to_thread(entries_in, listing.encode(errors="replace").decode())
         gaps = await asyncio.to_thread(list, gaps_in(tree))
         files = await _lock_files(git, source, tree, gaps)
-        scanned = await run_scanner(self.context, files) if files else Scanned()
+        scanned = await run_scanner(self.context, files, self.services.settings.osv_database) if files else Scanned()
         return await asyncio.to_thread(_outcome, source, tree, files, scanned, gaps)
 
 
