@@ -61,6 +61,8 @@ class Settings:
     """What every sandbox on this worker may read, beside the system and its toolchains."""
     closed_ports: tuple[int, ...] = ()
     """Those of Temporal's that Stepwell cannot know, and others that no confined program may reach."""
+    osv_database: str | None = None
+    """The folder of advisories that audits use in place of OSV's API."""
     oidc: Oidc | None = None
 
     @classmethod
@@ -90,6 +92,7 @@ class Settings:
             worker_metrics=env.get("STEPWELL_WORKER_METRICS") or None,
             sandbox_paths=_paths("STEPWELL_SANDBOX_PATHS"),
             closed_ports=_ports("STEPWELL_CLOSED_PORTS"),
+            osv_database=env.get("STEPWELL_OSV_DATABASE") or None,
             oidc=_oidc(),
         )
 

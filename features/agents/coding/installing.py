@@ -1,6 +1,5 @@
 """Installs the pinned version of a preset into the user's cache, with the programs that it needs."""
 
-import asyncio
 import platform
 import sys
 from collections.abc import Callable, Sequence
@@ -9,7 +8,7 @@ from typing import NamedTuple
 
 from ....activities.processes import npm
 from ....activities.processes.conda import CondaProgram
-from ....engine.errors import StepError, StepwellError
+from ....engine.errors import StepError
 from ..models import PresetName
 
 _RIPGREP = CondaProgram("rg", "ripgrep", "ripgrep", 2, "Check the worker's network.")
@@ -53,18 +52,9 @@ async def install(preset: PresetName, log: Callable[[str], object]) -> Installed
     if not (processor := _PROCESSORS.get(platform.machine())):
         raise StepError(f"{preset} is not built for this worker's processor, {platform.machine()}", retry=False)
     release = _release(preset, f"{sys.platform}-{processor}")
-    node = await _from_conda(npm.NODE, log)
-    programs = [node, await _from_conda(_RIPGREP, log)] if preset == "opencode" else [node]
+    node = await npm.NODE.installed_for_step(log)
+    programs = [node, await _RIPGREP.installed_for_step(log)] if preset == "opencode" else [node]
     folder = await npm.installed(release.packages, log, npm.Node(str(node), str(node.with_name("npm"))))
     entry = folder / "node_modules" / release.entry
     command = [*([str(node)] if entry.suffix == ".js" else []), str(entry), *release.arguments]
     return Installed(command, [folder, *(one.parents[1] for one in programs)], [one.parent for one in programs])
-
-
-async def _from_conda(program: CondaProgram, log: Callable[[str], object]) -> Path:
-    if not program.is_installed:
-        log(f"Installing {program.title} from conda-forge, once.")
-    try:
-        return await asyncio.to_thread(program.installed)
-    except StepwellError as error:
-        raise StepError(str(error)) from None
