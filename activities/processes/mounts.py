@@ -22,6 +22,8 @@ _MADE_ANEW = {"/dev": "--dev", "/proc": "--proc"}
 
 Identity: TypeAlias = tuple[str, int, int]
 """A path, with its device and inode."""
+# conda-forge's Python is built against headers that lack it.
+_O_PATH = getattr(os, "O_PATH", 0o10000000)
 
 
 class Mount(NamedTuple):
@@ -76,7 +78,7 @@ def is_within(path: str, folder: str) -> bool:
 def identity_of(real: str) -> Identity | None:
     """None if the path has gone, or has a link on it by now."""
     try:
-        descriptor = os.open(real, os.O_PATH)
+        descriptor = os.open(real, _O_PATH)
     except OSError as error:
         if is_shortage(error):
             raise
