@@ -22,7 +22,7 @@ _MADE_ANEW = {"/dev": "--dev", "/proc": "--proc"}
 
 Identity: TypeAlias = tuple[str, int, int]
 """A path, with its device and inode."""
-# conda-forge's Python is built against headers that lack it.
+# Some of conda-forge's Pythons are built against headers that lack it.
 _O_PATH = getattr(os, "O_PATH", 0o10000000)
 
 

@@ -117,7 +117,7 @@ def test_an_editor_reaches_no_file_or_login_of_stepwells(stack, postgres, login,
     run_quoted(owner, errors[-1])
     ana.run(step("q", "sql.query", queries[-1][0]))
     run_quoted(owner, errors[-2])
-    ana.run(step("q", "sql.query", given | queries[-2][0]))
+    ana.run(step("q", "sql.query", {"url": "sqlite://", **queries[-2][0]}))
     assert (tmp_path / "rows.csv").exists()
 
 
