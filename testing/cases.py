@@ -1,5 +1,6 @@
 """Cases as their files spell them, and running one on the real scheduler."""
 
+import re
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
@@ -14,20 +15,29 @@ from ..engine.bodies import PipelineBodyRegistry, StepResult, Suspend, for_setti
 from ..engine.compiled import CompiledPipeline
 from ..engine.definition import PipelineDefinition, Spec, Step, Word
 from ..engine.durations import iso
-from ..engine.errors import OutcomeUnknown, Refused, StepError
+from ..engine.errors import OutcomeUnknown, Refused, StepError, TemplateError
 from ..engine.gates import RETURNED, form_values, gate_answer, gate_output
 from ..engine.inputs import check_input
 from ..engine.invocation import pack_whole
 from ..engine.jsondata import Json, as_text, same
 from ..engine.results import GATE, Result
 from ..engine.scheduler.progress import Node, RunStatus, StepStatus
-from ..engine.simulation import SimulatedTurn, Simulation, shown
+from ..engine.simulation import SimulatedTurn, Simulation, shown, source_of_unknown
+from ..engine.templates.analysis import is_template
+from ..engine.templates.renderer import TemplateRenderer
 from ..engine.times import time_input
 from ..engine.triggers import triggers_input, triggers_of
 from ..engine.values import inline
 from ..engine.variables import ANY_VARIABLE, Variables, why_unset
 
+AGENT_BODIES = ("conversation.promptAgent", "flow.forEach", "team.dispatch")
+"""Those that an eval runs for real."""
 _MOST_ADVANCES = 1_000_000
+
+
+def step_of_path(path: str) -> str:
+    """The last step of a path such as `each[2].poll#3`."""
+    return re.split(r"(?:\[\d+\]|#\d+)+\.", re.sub(r"(?:\[\d+\]|#\d+)+$", "", path))[-1]
 
 
 def _listed(value: Any) -> Any:
@@ -70,6 +80,8 @@ class Expectation(Spec):
     """Keys that are left out are not compared."""
     settings: dict[str, dict[str, Json]] = Field(default={}, alias="with")
     """By step: settings, as they were rendered for its last turn."""
+    outputs: dict[str, Json] = {}
+    """By step id or path: the exact value, or a template over `output` and `input` that gives true."""
 
 
 class Case(Spec):
@@ -84,6 +96,8 @@ class Case(Spec):
     """When the run starts, and a schedule's slot is. Without it, now."""
     steps: dict[str, Annotated[list[Mock], BeforeValidator(_listed), Field(min_length=1)]] = {}
     """By step id or path. A list is used in order, and its last item serves from then on."""
+    live: list[str] | None = None
+    """The agent steps that an eval runs for real, if not all of them."""
     expect: Expectation = Expectation()
 
     @model_validator(mode="after")
@@ -170,13 +184,17 @@ class CaseResult:
     problems: list[str]
     seconds: float
     nodes: list[Node] = field(default_factory=list)
+    wrong_outputs: set[str] = field(default_factory=set)
+    """The steps that did not give what `expect.outputs` says."""
 
 
-class _BadCase(Exception):
+class BadCase(Exception):
     """The case does not say enough, or says what could not happen."""
 
 
-class _MockedBodies(OfflineWorker):
+class MockedBodies(OfflineWorker):
+    reports_unused = True
+
     def __init__(self, registry: PipelineBodyRegistry, case: Case) -> None:
         super().__init__(registry)
         self._case = case
@@ -184,7 +202,7 @@ class _MockedBodies(OfflineWorker):
         self.settings: dict[str, Json] = {}
 
     def guess(self, turn: SimulatedTurn, question: str, source: str, assumption: str) -> None:
-        raise _BadCase(
+        raise BadCase(
             f"In step '{turn.step.id}', {question} depends on '{source}'. Give that a stand-in under `steps`."
         )
 
@@ -207,15 +225,15 @@ def _mocked_result(turn: SimulatedTurn, mock: Mock, settings: dict[str, Json], n
         return turn.conclude(StepResult(suspend=Suspend(waits_for, seconds=0)), pack_whole, began=now, now=now)
     if mock.timeout:
         if not step.timeout:
-            raise _BadCase(f"Step '{step.id}' has no `timeout`, so it cannot time out.")
+            raise BadCase(f"Step '{step.id}' has no `timeout`, so it cannot time out.")
         raise OutcomeUnknown(f"timed out after {step.timeout}")
     if (mock.decision is None) == (waits_for == GATE):
-        raise _BadCase(f"A gate's stand-in, and no other, needs a `decision`: see step '{step.id}'.")
+        raise BadCase(f"A gate's stand-in, and no other, needs a `decision`: see step '{step.id}'.")
     if mock.decision is None:
         return turn.conclude(StepResult(mock.output, mock.route, mock.writes), pack_whole, began=now, now=now)
     if mock.decision == RETURNED and not turn.may_return:
         where = "in its last round" if turn.compiled.may_return(step) else "not inside `repeat`"
-        raise _BadCase(f"The gate '{step.id}' is {where}, so it cannot send work back.")
+        raise BadCase(f"The gate '{step.id}' is {where}, so it cannot send work back.")
     try:
         vote = {"by": mock.by, "name": mock.by, "decision": mock.decision, "reason": mock.reason, "at": iso(now)}
         values = form_values(settings.get("form") or [], mock.decision, mock.values)
@@ -224,36 +242,43 @@ def _mocked_result(turn: SimulatedTurn, mock: Mock, settings: dict[str, Json], n
         )
         return gate_answer(output, inline(output))
     except Refused as error:
-        raise _BadCase(f"The gate '{step.id}' would refuse that decision. {error}") from None
+        raise BadCase(f"The gate '{step.id}' would refuse that decision. {error}") from None
 
 
-def run_case(compiled: CompiledPipeline, registry: PipelineBodyRegistry, case: Case) -> CaseResult:
-    began, bodies = time.perf_counter(), _MockedBodies(registry, case)
+def run_case(
+    compiled: CompiledPipeline, registry: PipelineBodyRegistry, case: Case, bodies: MockedBodies | None = None
+) -> CaseResult:
+    began, bodies = time.perf_counter(), bodies or MockedBodies(registry, case)
     nodes: list[Node] = []
+    simulation, given = None, {}
     now = datetime.fromisoformat(case.started_at).timestamp() if case.started_at else time.time()
     named = compiled.version.variables
     variables = Variables({name: one for name, one in case.vars.items() if name in named or ANY_VARIABLE in named})
     try:
-        input = inline(check_input(compiled.definition, _input(compiled, case, variables if named else None, now)))
-        simulation = Simulation(compiled, bodies, input, event=case.event, now=now, variables=variables)
+        given = check_input(compiled.definition, _input(compiled, case, variables if named else None, now))
+        simulation = Simulation(compiled, bodies, inline(given), event=case.event, now=now, variables=variables)
         for _ in range(_MOST_ADVANCES):
             if simulation.finish or not simulation.advance():
                 break
         else:
-            raise _BadCase(f"The run had not ended after {_MOST_ADVANCES:,} turns.")
+            raise BadCase(f"The run had not ended after {_MOST_ADVANCES:,} turns.")
     except Refused as refusal:
         status = "filtered" if isinstance(refusal, Filtered) else "refused"
         problems = list(_ending_problems(case, status, str(refusal)))
-    except _BadCase as error:
+    except BadCase as error:
         problems = [str(error)]
     else:
         nodes = list(simulation.nodes.values())
         problems = list(_problems(case, bodies, simulation))
+    reached = list(simulation.nodes.values()) if simulation else []
+    wrong = {name: _output_problem(name, wanted, reached, given) for name, wanted in case.expect.outputs.items()}
+    problems += filter(None, wrong.values())
     if problems and case.trigger is None and (unmade := _left_to_the_trigger(compiled, case)):
         problems.append(f"`input` does not pass through the trigger, which makes '{unmade[0]}'. `trigger` does.")
     if unset := [name for name in compiled.version.required_variables if why_unset(name) in "".join(problems)]:
         problems.append(f"A case has no workspace. Give it {unset[0]} under `vars`.")
-    return CaseResult(case, problems, time.perf_counter() - began, nodes)
+    wrong_steps = {step_of_path(name) for name, problem in wrong.items() if problem}
+    return CaseResult(case, problems, time.perf_counter() - began, nodes, wrong_steps)
 
 
 def _input(compiled: CompiledPipeline, case: Case, variables: Variables | None, now: float) -> dict[str, Json]:
@@ -275,7 +300,7 @@ def _ending_problems(case: Case, status: str, error: str | None) -> Iterator[str
         yield f"The error is {error!r}, which does not contain {case.expect.error!r}."
 
 
-def _problems(case: Case, bodies: _MockedBodies, simulation: Simulation) -> Iterator[str]:
+def _problems(case: Case, bodies: MockedBodies, simulation: Simulation) -> Iterator[str]:
     finish, expect = simulation.finish, case.expect
     yield from _ending_problems(case, *((finish.ending.status, finish.ending.error) if finish else ("suspended", None)))
     statuses = {node.step: node.status for node in simulation.nodes.values() if node.role == "step"}
@@ -289,8 +314,26 @@ def _problems(case: Case, bodies: _MockedBodies, simulation: Simulation) -> Iter
             yield from _differences(f"The setting '{{}}' of step '{name}'", bodies.settings[name], settings)
         else:
             yield f"Step '{name}' never ran, so it has no settings to compare."
-    for name in sorted(case.steps.keys() - bodies.uses.keys()):
+    for name in sorted(case.steps.keys() - bodies.uses.keys()) if bodies.reports_unused else ():
         yield f"The stand-in for '{name}' was never used, because the step never ran."
+
+
+def _output_problem(name: str, wanted: Json, nodes: list[Node], input: dict[str, Json]) -> str | None:
+    named = [node for node in nodes if node.path == name] or [node for node in nodes if node.step == name]
+    if not named or (node := named[-1]).status is not StepStatus.COMPLETED:
+        return f"Step '{name}' gave no output."
+    if node.output is not None and (source := source_of_unknown(node.output)):
+        return f"The output of '{name}' is unknown. Give '{source}' a stand-in under `steps`."
+    output = shown(node.output)
+    if not (isinstance(wanted, str) and is_template(wanted)):
+        return None if same(output, wanted) else f"The output of '{name}' is {_short(output)}, not {_short(wanted)}."
+    try:
+        verdict = TemplateRenderer({"output": output, "input": input}).render(wanted.strip())
+    except TemplateError as error:
+        return f"The output of '{name}' is {_short(output)}, and its expectation fails on that: {error}."
+    if not isinstance(verdict, bool):
+        return f"The expectation for '{name}' must give true or false, and gave {_short(verdict)}."
+    return None if verdict else f"The output of '{name}' is {_short(output)}, for which {wanted.strip()} is false."
 
 
 def _differences(what: str, found: dict[str, Json], wanted: dict[str, Json]) -> Iterator[str]:

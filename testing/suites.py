@@ -1,30 +1,28 @@
-"""A file of cases with its pipeline, and its results: what the cases leave untried, and JUnit XML."""
+"""A file of cases with its pipeline, and what the cases leave untried."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
 from pydantic import ValidationError
 
 from ..app import load_registry
 from ..engine.compiled import CompiledPipeline, lock
 from ..engine.definition import keys_of
-from ..engine.errors import Fault, InvalidPipeline, Location, Refused, suggestion
+from ..engine.errors import Fault, InvalidPipeline, Location, Refused, TemplateError, suggestion
 from ..engine.inputs import with_spellings
 from ..engine.jsondata import Json
 from ..engine.scheduler.progress import StepStatus
+from ..engine.templates.analysis import is_template, needs_of
 from ..engine.validation.wording import Problem, problems_in
 from ..formats.documents import load_document
 from ..formats.registry import read_pipeline
 from ..settings import Settings
-from .cases import Case, CaseResult, CasesFile, Expectation, Mock, run_case
+from .cases import AGENT_BODIES, Case, CaseResult, CasesFile, Expectation, Mock, run_case, step_of_path
 from .files import pipeline_beside
 
 _KEYS = {key for model in (CasesFile, Case, Expectation, Mock) for key in keys_of(model)}
-_NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 class Suite:
@@ -45,16 +43,16 @@ class Suite:
             raise Refused("Cases that are given as text cannot load `bodies`. Name those in STEPWELL_BODIES.")
         self.pipeline_path = path.parent / file.pipeline if file.pipeline else pipeline_beside(path)
         own_bodies = (str(path.parent / name) for name in file.bodies)
-        self._registry = load_registry([*Settings.from_environment().bodies, *own_bodies])
+        self.registry = load_registry([*Settings.from_environment().bodies, *own_bodies])
         source, name = (texts[1], "pipeline") if texts else (_read(self.pipeline_path), str(self.pipeline_path))
-        definition = read_pipeline(source, self._registry, file=name).require()
-        self._compiled = CompiledPipeline(lock(definition, self._registry))
+        definition = read_pipeline(source, self.registry, file=name).require()
+        self.compiled = CompiledPipeline(lock(definition, self.registry))
         self.cases = [self._as_written(index, case, file) for index, case in enumerate(file.cases)]
-        if faults := list(self._unknown_steps()):
+        if faults := [*self._unknown_steps(), *self._faults_for_evals()]:
             raise InvalidPipeline(faults)
 
     def play(self, case: Case) -> CaseResult:
-        return run_case(self._compiled, self._registry, case)
+        return run_case(self.compiled, self.registry, case)
 
     def report(self, results: list[CaseResult]) -> dict[str, Any]:
         steps, routes = self._untried(results)
@@ -67,7 +65,7 @@ class Suite:
             return {key: typed[place] for key in values if (place := (*at, key)) in typed}
 
         input = with_spellings(
-            self._compiled.definition.inputs, case.input, spellings(case.input, "cases", index, "input")
+            self.compiled.definition.inputs, case.input, spellings(case.input, "cases", index, "input")
         )
         variables = file.vars | spellings(file.vars, "vars") | case.vars | spellings(case.vars, "cases", index, "vars")
         return case.model_copy(update={"input": input, "vars": variables})
@@ -78,10 +76,10 @@ class Suite:
         reached = {node.step for node in nodes}
         taken = {(node.step, route) for node in nodes for route in node.routes}
         taken |= {(node.step, "failed" if node.status is StepStatus.FAILED else "succeeded") for node in nodes}
-        edges = (edge for step in self._compiled.steps.values() for edge in step.after or ())
+        edges = (edge for step in self.compiled.steps.values() for edge in step.after or ())
         ways = dict.fromkeys((edge.step, way) for edge in edges if (way := edge.route or edge.outcome))
         routes = [f"{step} → {way}" for step, way in ways if step in reached and (step, way) not in taken]
-        return [step for step in self._compiled.steps if step not in reached], routes
+        return [step for step in self.compiled.steps if step not in reached], routes
 
     def _unknown_steps(self) -> Iterator[Fault]:
         for index, case in enumerate(self.cases):
@@ -89,13 +87,24 @@ class Suite:
                 (("steps",), case.steps),
                 (("expect", "steps"), case.expect.steps),
                 (("expect", "with"), case.expect.settings),
+                (("expect", "outputs"), case.expect.outputs),
             ):
                 for name in names:
-                    # The last step of a path such as `each[2].poll#3`.
-                    step = re.split(r"(?:\[\d+\]|#\d+)+\.", re.sub(r"(?:\[\d+\]|#\d+)+$", "", name))[-1]
-                    if step not in self._compiled.steps:
-                        message = f"The pipeline has no step '{step}'. {suggestion(step, self._compiled.steps)}"
+                    step = step_of_path(name)
+                    if step not in self.compiled.steps:
+                        message = f"The pipeline has no step '{step}'. {suggestion(step, self.compiled.steps)}"
                         yield self._fault(("cases", index, *place, name), message.rstrip())
+
+    def _faults_for_evals(self) -> Iterator[Fault]:
+        agents = [name for name, step in self.compiled.steps.items() if step.body_key in AGENT_BODIES]
+        for index, case in enumerate(self.cases):
+            for at, name in enumerate(case.live or ()):
+                if name not in agents:
+                    message = f"The pipeline has no agent step '{name}'. {suggestion(name, agents)}"
+                    yield self._fault(("cases", index, "live", at), message.rstrip())
+            for name, wanted in case.expect.outputs.items():
+                if isinstance(wanted, str) and is_template(wanted) and (fault := _fault_in_template(wanted)):
+                    yield self._fault(("cases", index, "expect", "outputs", name), fault)
 
     def _worded(self, problem: Problem) -> Fault:
         key = str(problem.location[-1]) if problem.location else ""
@@ -107,27 +116,16 @@ class Suite:
         return Fault(location, message, file=str(self.path), line=self._document.line_of(location))
 
 
+def _fault_in_template(source: str) -> str | None:
+    try:
+        others = sorted(set(needs_of(source).names) - {"output", "input"})
+    except TemplateError as error:
+        return f"The expectation is not a valid template: {error}."
+    return f"An expectation sees `output` and `input`, and not '{others[0]}'." if others else None
+
+
 def _read(path: Path) -> bytes:
     try:
         return path.read_bytes()
     except OSError as error:
         raise Refused(f"Cannot read {path}: {error.strerror}.") from None
-
-
-def write_junit(path: Path, by_file: Mapping[str, list[CaseResult]]) -> None:
-    root = ElementTree.Element("testsuites")
-    for name, results in by_file.items():
-        failures = sum(bool(result.problems) for result in results)
-        suite = ElementTree.SubElement(root, "testsuite", name=name, tests=str(len(results)), failures=str(failures))
-        for result in results:
-            about = {"classname": name, "name": _clean(result.case.name), "time": f"{result.seconds:.4f}"}
-            case = ElementTree.SubElement(suite, "testcase", about)
-            if result.problems:
-                failure = ElementTree.SubElement(case, "failure", message=_clean(result.problems[0]))
-                failure.text = _clean("\n".join(result.problems))
-    path.parent.mkdir(parents=True, exist_ok=True)
-    ElementTree.ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)
-
-
-def _clean(text: str) -> str:
-    return _NOT_IN_XML.sub("\ufffd", text)

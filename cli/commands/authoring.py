@@ -101,15 +101,19 @@ def run_cases(
 ) -> None:
     """Run the cases in NAME.test.yaml, with no server and no waiting."""
     if from_run is not None:
-        _record(from_run, paths or [])
+        record_case(from_run, paths[0] if paths else None)
         return
-    from ...testing.suites import Suite, write_junit
+    from ...testing.junit import Outcome, write_junit
+    from ...testing.suites import Suite
 
     suites = [Suite(path) for path in find_cases(paths or [Path()])]
     results = {str(suite.path): [suite.play(case) for case in suite.cases] for suite in suites}
     report = [suite.report(results[str(suite.path)]) for suite in suites]
     if junit:
-        write_junit(junit, results)
+        outcomes = {
+            file: [Outcome(one.case.name, one.seconds, one.problems) for one in of] for file, of in results.items()
+        }
+        write_junit(junit, outcomes)
     failed = [bool(result.problems) for of_file in results.values() for result in of_file]
     if as_json:
         print_json({"passed": failed.count(False), "failed": failed.count(True), "files": report})
@@ -132,10 +136,11 @@ def _print_report(about: Record) -> None:
             say(f"  {what}: {', '.join(about[key])}")
 
 
-def _record(run_id: str, paths: list[Path]) -> None:
+def record_case(run_id: str, path: Path | None, *, is_for_eval: bool = False) -> None:
     from ...engine.definition import PipelineDefinition
     from ...formats.yaml_text import write_yaml
     from ...testing.cases import case_from_run
+    from ...testing.recorded_evals import for_eval
 
     with connect() as api:
         run = api.get(route("runs", run_id))
@@ -145,11 +150,11 @@ def _record(run_id: str, paths: list[Path]) -> None:
         case = case_from_run(
             run, definition, nodes, lambda node: api.get(route("runs", run["id"], "nodes", str(node["seq"]))), registry
         )
-    text = write_yaml({"cases": [case]}).decode()
-    if not paths:
+    text = write_yaml({"cases": [for_eval(case, definition) if is_for_eval else case]}).decode()
+    if not path:
         say(text, end="")
         return
-    target = paths[0] if names_cases(paths[0]) else cases_beside(paths[0])
+    target = path if names_cases(path) else cases_beside(path)
     if target.exists():
         raise Refused(f"{target} exists. Leave out the path, and copy the case into it from the output.")
     target.write_text(text, encoding="utf-8")
