@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from .control.runs.retry_plans import RetryPlan
     from .control.runs.views import RunSummary, RunView
     from .control.triggers.backfills import BackfillView
+    from .testing.eval_reports import EvalReport
 
 _LONGEST_POLL_SECONDS = 60
 
@@ -211,6 +212,21 @@ class Client:
         """Decides nothing. The Temporal signal `decide`, with `{"code": CODE}`, then casts this vote."""
         given = {"decision": decision, "reason": reason, "values": dict(values or {}), "gateId": gate["gateId"]}
         return str(self._api.post(route("runs", gate["runId"], "gates", gate["stepId"], "codes"), given)["code"])
+
+    def evaluate(
+        self,
+        file: str | PathLike[str],
+        *,
+        times: int = 5,
+        budget_usd: float = 1,
+        model: str | None = None,
+        min_pass_rate: float | None = None,
+    ) -> "EvalReport":
+        """As `stepwell eval --json`. A regression is in its `verdict`, and is not raised."""
+        from .cli.evaluating import evaluate, suite_of
+        from .testing.evals import Options
+
+        return evaluate(self._api, suite_of(Path(file)), Options(times, budget_usd, model, min_pass_rate))
 
     def cancel(self, run_id: str) -> None:
         self._api.post(route("runs", run_id, "cancel"))

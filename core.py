@@ -28,7 +28,8 @@ class Core(Feature):
     pages = ("sign-in", "w", "approvals", "runs", "templates", "triggers", "settings")
     commands = _within(
         "cli.commands",
-        "access authoring costs gates home login pauses people pipelines run runs sandbox triggers trust variables",
+        "access authoring costs evals gates home login pauses people pipelines run runs sandbox"
+        " triggers trust variables",
     )
 
     def attach(self, services: "Services") -> None:

@@ -97,7 +97,10 @@ def announce(connection: Connection, services: Services, payer: Payer, budget: B
     # A key of its own, or the stop would pass for a duplicate while a run that the warning started is open.
     key = f"{budget.scope}/{budget.account}/{this_month()}/{budget.limit}/{is_hard_stop}"
     if not events.id_by_key(connection, payer.workspace_id, _CROSSED, key):
-        depth = max((run.event_depth for run in runs.with_callers(connection, payer.run_id)), default=0)
+        chain = list(runs.with_callers(connection, payer.run_id))
+        if budget.scope == "run" and any(run.is_trial for run in chain):
+            return
+        depth = max((run.event_depth for run in chain), default=0)
         emit(connection, services, payer.workspace_id, _CROSSED, payload, key, depth + 1)
 
 

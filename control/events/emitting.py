@@ -103,7 +103,7 @@ def emit_own(
 
 
 def emit_ending(connection: Connection, services: Services, run: PipelineRun, ending: Ending) -> None:
-    if ending.status is RunStatus.CANCELLED:
+    if ending.status is RunStatus.CANCELLED or run.is_trial:
         return
     payload = {
         "runId": run.id,

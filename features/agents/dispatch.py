@@ -31,8 +31,7 @@ class AgentDispatchPort(StepService):
     async def dispatch(self, request: AgentRequest) -> Json:
         """The agent's answer: text, or a value that fits the schema. After a crash it goes on from its journal."""
         context = self.context
-        records, spaces = context.service(AgentRecords), context.service(SpaceService)
-        agent = await records.agent(request.agent_id) if request.agent_id else AgentSpec()
+        agent, spaces = await self.agent_of(request), context.service(SpaceService)
         model = None if agent.is_coding_agent else self._model_of(request, agent)
         space = await spaces.find(request.space_id) if request.space_id else None
         # Before the first line of the log, so that it is masked there too.
@@ -55,6 +54,9 @@ class AgentDispatchPort(StepService):
         if space:
             await spaces.record(space.id, title, f"{work.journal.key}/answer", who, as_text(answer))
         return answer
+
+    async def agent_of(self, request: AgentRequest) -> AgentSpec:
+        return await self.context.service(AgentRecords).agent(request.agent_id) if request.agent_id else AgentSpec()
 
     async def dispatch_all(self, requests: Sequence[AgentRequest], concurrency: int) -> list[Json]:
         """The answers, in order. After a failure no more start; the next attempt asks only for the missing ones."""

@@ -14,6 +14,8 @@ from ...engine.values import Value
 from . import Packed, Serial, metadata, table_of, workspace_column
 from .access import Authors, authors_column
 
+TRIAL_EVENT = "eval"
+
 
 class PipelineRun(NamedTuple):
     number: int
@@ -69,6 +71,11 @@ class PipelineRun(NamedTuple):
     title_error: str | None
     searchable: int
     """How much of it a search finds. 0: nothing yet. 1: all but an error. 2: its error too."""
+
+    @property
+    def is_trial(self) -> bool:
+        """Whether an eval started it, so that it must set off nothing."""
+        return self.event == TRIAL_EVENT and self.template_version is None
 
 
 # As text, since SQLite uses a partial index only for a query that repeats its very words.
