@@ -19,9 +19,10 @@ from ...engine.definition import Count, Identifier, Key
 from ...engine.errors import Fault, StepError
 from ...engine.jsondata import Json, as_text
 from ..spaces.models import Mode, Space
-from . import pulls
+from . import merging, posts, pulls
 from .models import TOKEN_SECRET, Repository
 from .verdicts import Finding, review_level, verdict_of
+from .waiting import look_again, looks_so_far
 
 if TYPE_CHECKING:
     from ..spaces.clone import Clone
@@ -174,7 +175,7 @@ async def comment(
     """Comments on a pull request or an issue: once for this step or, with `key`, once for all runs. Gives its URL."""
     client, number = await _pull(context, repo, number)
     text = _github(context).for_public(body)
-    return as_text((await pulls.post_comment(client, number, text, key or context.idempotency_key))["url"])
+    return as_text((await posts.post_comment(client, number, text, key or context.idempotency_key))["url"])
 
 
 @body("github.openPr", reads=[_REPO_KEY], writes=["pr_url", "head_sha"], secrets=_TOKEN)
@@ -201,10 +202,11 @@ async def merge(
     number: int | None = None,
     base: str | None = None,
     method: Literal["squash", "merge", "rebase"] = "squash",
-) -> Json:
+) -> StepResult:
     """Merges a pull request only if its head is still `sha`, and its target still `base`."""
     client, number = await _pull(context, repo, number)
-    return await pulls.merge_pull(client, number, sha, base, method)
+    merged = await merging.merge_pull(client, number, sha, base, method, was_queued=looks_so_far(context) > 0)
+    return StepResult(merged) if merged else look_again(context, "merge queue")
 
 
 @body("git.commit", reads=[SPACE_KEY])
@@ -243,7 +245,7 @@ async def post_findings(context: StepContext, stop: bool = True) -> StepResult:
     """Posts `consolidated_findings` as a review that only comments, once. Then nothing new starts in the run."""
     client, number = await _pull(context)
     text, key = _github(context).for_public(_consolidated(context)), context.idempotency_key
-    posted = await pulls.post_review(client, number, text, key, context.read("head_sha"))
+    posted = await posts.post_review(client, number, text, key, context.read("head_sha"))
     writes = {"comment_review_id": posted["id"], "commented_at": datetime.now(UTC).isoformat(timespec="seconds")}
     return replace(also_writing(context, posted, **writes), stop=stop)
 

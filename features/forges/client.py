@@ -1,6 +1,7 @@
-"""GitHub's REST API for one repository: pages, rate limits and errors that name their cause."""
+"""The API of GitHub or Gitea for one repository: pages, rate limits and errors that name their cause."""
 
 import asyncio
+import itertools
 import time
 from collections.abc import AsyncGenerator
 from contextlib import suppress
@@ -15,9 +16,9 @@ from ...bodies.http.responses import read_up_to
 from ...engine.errors import OutcomeUnknown, StepError
 from ...engine.jsondata import Json, as_text, encode, parse
 from ...engine.limits import MB, REQUEST_BYTES
-from .models import GitHubRefused, Repository
+from .models import GitHubRefused, Repository, is_gitea
 
-MOST_PAGES = 100
+MOST_ITEMS = 10_000
 _PAGE_SIZE = 100
 _LONGEST_WAIT = 90
 _WAITS = 3
@@ -38,6 +39,8 @@ class GitHubClient:
         """A rate limit that is long, or is not waited for, is an error with `retry_after`."""
         self.repository, self._waits = repository, _WAITS if wait_for_rate_limit else 0
         self._root = f"{repository.api_url}/repos/{repository.full_name}"
+        self.is_gitea = is_gitea(repository.api_url)
+        self.forge = "Gitea" if self.is_gitea else "GitHub"
 
     async def get(self, path: str) -> Json:
         return (await self._request("GET", self._root + path)).data
@@ -46,24 +49,52 @@ class GitHubClient:
         self.need_token()
         return (await self._request(method, self._root + path, encode(data))).data
 
+    async def own_login(self) -> str:
+        return str((await self._request("GET", f"{self.repository.api_url}/user")).data["login"])
+
+    async def graphql(self, query: str, **variables: Json) -> Json:
+        """For what GitHub's REST API cannot do."""
+        self.need_token()
+        url = f"{self.repository.api_url.removesuffix('/v3')}/graphql"
+        answer = (await self._request("POST", url, encode({"query": query, "variables": variables}))).data
+        if errors := answer.get("errors"):
+            is_limited = any(error.get("type") == "RATE_LIMITED" for error in errors)
+            raise StepError(f"GitHub refused: {_said(answer).removeprefix(': ')}", retry=is_limited)
+        return answer["data"]
+
     def need_token(self) -> None:
         if not self.repository.token:
-            raise StepError(f"writing to GitHub needs a token. {self._how_to_set()}", retry=False)
+            raise StepError(f"writing to {self.forge} needs a token. {self._how_to_set()}", retry=False)
 
-    async def items(self, path: str, **query: str) -> AsyncGenerator[Json, None]:
-        """A page is asked for only once the one before it has been used up."""
-        url = f"{self._root}{path}?{urlencode({**query, 'per_page': _PAGE_SIZE})}"
-        for _ in range(MOST_PAGES):
+    async def items(self, path: str, under: str | None = None, /, **query: str) -> AsyncGenerator[Json, None]:
+        """A page is asked for only once the one before it has been used up. `under` is the field that has the list."""
+        url = first_url = (
+            f"{self._root}{path}?{urlencode({**query, 'limit' if self.is_gitea else 'per_page': _PAGE_SIZE})}"
+        )
+        count, before = 0, None
+        for page in itertools.count(2):
             answer = await self._request("GET", url)
-            if not isinstance(answer.data, list):
-                raise StepError(f"{self._root}{path} gave no list. Is that GitHub's API?", retry=False)
-            for item in answer.data:
-                yield item
-            if answer.next_url is None:
+            listed = answer.data.get(under) if under and isinstance(answer.data, dict) else answer.data
+            if self.is_gitea and listed in (None, [], before):
+                # Some of its lists have no pages, and come whole whichever is asked for.
                 return
-            if not (url := answer.next_url).startswith(f"{self.repository.api_url}/"):
+            if not isinstance(listed, list):
+                raise StepError(f"{self._root}{path} gave no list. Is that {self.forge}'s API?", retry=False)
+            for item in listed:
+                yield item
+            count, before = count + len(listed), listed
+            if self.is_gitea:
+                # Some lists have only a total, and links name the address that Gitea believes it has.
+                if answer.next_url is None and count >= int(answer.headers.get("x-total-count", 0)):
+                    return
+                url = f"{first_url}&page={page}"
+            elif answer.next_url is None:
+                return
+            elif not (url := answer.next_url).startswith(f"{self.repository.api_url}/"):
                 raise StepError(f"the next page of {path} is outside {self.repository.api_url}", retry=False)
-        raise StepError(f"GitHub lists more under {path} than the limit of {MOST_PAGES * _PAGE_SIZE:,}", retry=False)
+            if max(count, page) >= MOST_ITEMS:
+                break
+        raise StepError(f"{self.forge} lists more under {path} than the limit of {MOST_ITEMS:,}", retry=False)
 
     async def _request(self, method: str, url: str, content: bytes | None = None) -> _Answer:
         token = self.repository.token
@@ -79,7 +110,9 @@ class GitHubClient:
                 raise self._refusal(exchange.label, method, answer)
             if seconds > _LONGEST_WAIT or not waits:
                 remedy = "" if token else f". {self._how_to_set()}"
-                raise StepError(f"GitHub's rate limit is used up for {seconds:.0f} s{remedy}", retry_after=seconds)
+                raise StepError(
+                    f"{self.forge}'s rate limit is used up for {seconds:.0f} s{remedy}", retry_after=seconds
+                )
             waits -= 1
             await asyncio.sleep(seconds)
 
@@ -103,10 +136,11 @@ async def _answer_of(exchange: Exchange, method: str) -> _Answer:
     if len(body) > REQUEST_BYTES:
         raise StepError(f"{exchange.label} gave more than the limit of {REQUEST_BYTES // MB} MB", retry=False)
     try:
-        data = await asyncio.to_thread(parse, bytes(body))
+        is_bare_yes = response.is_success and method != "GET" and not body
+        data = None if is_bare_yes else await asyncio.to_thread(parse, bytes(body))
     except ValueError:
         if response.is_success:
-            raise StepError(f"{exchange.label} gave no JSON. Is that GitHub's API?", retry=False) from None
+            raise StepError(f"{exchange.label} gave no JSON. Is that GitHub's API, or Gitea's?", retry=False) from None
         data = {"message": response.reason_phrase}
     return _Answer(response.status_code, response.headers, data, response.links.get("next", {}).get("url"))
 

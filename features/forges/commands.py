@@ -42,7 +42,9 @@ def add(name: Annotated[str, typer.Argument(metavar="OWNER/NAME")], as_json: AsJ
 
 
 def change(
-    api_url: Annotated[str | None, typer.Option(metavar="URL", help="The API, which is sent GITHUB_TOKEN.")] = None,
+    api_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="The API, which is sent GITHUB_TOKEN. Gitea's ends in /api/v1.")
+    ] = None,
     poll: Annotated[str | None, typer.Option(metavar="EVERY", help="How often to poll, as in 1m; or off.")] = None,
     as_json: AsJson = False,
 ) -> None:

@@ -25,14 +25,14 @@ from ...store.due import is_due
 from ..spaces.tables import Repo, all_repos
 from . import tables
 from .client import GitHubClient
-from .models import Status
-from .pulls import author_of, status_of
+from .models import Status, utc
+from .people import People
+from .pulls import author_of, latest_first, status_of
 from .service import is_on_github, repository_named
 from .tables import Poll, StoredPull
 
 STATUS_CHANGED = "PullRequestStatusChanged"
 
-_INSIDERS = ("OWNER", "MEMBER", "COLLABORATOR")
 _LONGEST_POLL = 300
 _AT_ONCE = 4
 
@@ -45,26 +45,20 @@ class Pull(BaseModel):
     author: str
     url: str
     head_sha: str
-    is_outsiders: bool
+    is_outsiders: bool = False
+    """Found out only for one that has just been opened."""
 
 
 def pull_from(data: Json) -> Pull:
-    is_bot = (data.get("user") or {}).get("type") == "Bot"
     return Pull(
         number=data["number"],
         status=status_of(data),
-        updated_at=data["updated_at"],
+        updated_at=utc(data["updated_at"]),
         title=data["title"],
         author=author_of(data),
         url=data["html_url"],
         head_sha=data["head"]["sha"],
-        is_outsiders=not is_bot and data["author_association"] not in _INSIDERS,
     )
-
-
-def is_approval(review: Json) -> bool:
-    """Anyone may approve a public pull request, so only the project's own people count."""
-    return review["state"].lower() == "approved" and review.get("author_association") in _INSIDERS
 
 
 def _order(pull: Pull | StoredPull) -> tuple[str, int]:
@@ -208,12 +202,15 @@ async def _baseline(client: GitHubClient) -> _Changes:
 
 
 async def _changes(client: GitHubClient, since: str) -> _Changes:
-    found = _Changes(since)
+    found, people = _Changes(since), People(client)
     for data in reversed(await _updated_since(client, since)):
         pull, approvals = pull_from(data), []
-        if pull.updated_at > since and pull.status == "open":
+        if utc(data["created_at"]) >= since and pull.status in ("draft", "open"):
+            pull.is_outsiders = await people.is_outsiders(data)
+        if pull.status == "open" and pull.updated_at > since:
             reviews = [review async for review in client.items(f"/pulls/{pull.number}/reviews")]
-            approvals = [review for review in reviews if is_approval(review) and review["submitted_at"] >= since]
+            new = (review for review in reviews if review.get("submitted_at") and utc(review["submitted_at"]) >= since)
+            approvals = [review for review in new if await people.approves(review)]
         found.changed.append((pull, data, approvals))
         found.seen_until = max(found.seen_until, pull.updated_at)
     return found
@@ -221,18 +218,19 @@ async def _changes(client: GitHubClient, since: str) -> _Changes:
 
 def _status_before(events: PullEvents, pull: Pull, data: Json, since: str) -> Status | None:
     """All that were open at the first poll are stored, so an old one that is not was closed then."""
-    if data["created_at"] > since or (data["created_at"] == since and not events.stored(pull)):
+    created_at = utc(data["created_at"])
+    if created_at > since or (created_at == since and not events.stored(pull)):
         return None
-    return pull.status if data.get("closed_at") and data["closed_at"] < since else "closed"
+    return pull.status if data.get("closed_at") and utc(data["closed_at"]) < since else "closed"
 
 
 async def _updated_since(client: GitHubClient, since: str | None) -> list[Json]:
     """Newest first. With no time, those of the last second in which there was a change."""
     found = []
-    async with aclosing(client.items("/pulls", state="all", sort="updated", direction="desc")) as pulls:
+    async with aclosing(latest_first(client, "all")) as pulls:
         async for data in pulls:
-            since = data["updated_at"] if since is None else since
-            if data["updated_at"] < since:
+            since = utc(data["updated_at"]) if since is None else since
+            if utc(data["updated_at"]) < since:
                 break
             found.append(data)
     return found

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Literal, TypeAlias
 from urllib.parse import urlsplit
 
@@ -55,8 +56,21 @@ def is_full_name(name: str) -> bool:
     return _FULL_NAME.fullmatch(name) is not None
 
 
+def is_gitea(api_url: str) -> bool:
+    """Forgejo counts: it has Gitea's API, at the same path."""
+    return api_url.lower().endswith("/api/v1")
+
+
+def utc(time: str) -> str:
+    """As GitHub writes it, so that times compare as text. Gitea gives its server's zone."""
+    return datetime.fromisoformat(time).astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
 def web_url(api_url: str) -> str:
     """api.github.com and api.NAME.ghe.com have their pages one name up. Enterprise Server has both on one host."""
+    if is_gitea(api_url):
+        # It may be served under a path.
+        return api_url[: -len("/api/v1")]
     parts = urlsplit(api_url)
     return f"{parts.scheme}://{parts.netloc if parts.path else parts.netloc.removeprefix('api.')}"
 

@@ -1,22 +1,21 @@
-"""Reading, opening and merging pull requests, and posting on one."""
+"""Reading and opening pull requests."""
 
-import hashlib
+import re
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
-from ...engine.errors import StepError
 from ...engine.jsondata import Json
-from .models import GitHubRefused, Status
+from .models import Status, utc
+from .posts import TEXT_CHARS, cut
 
 if TYPE_CHECKING:
     from .client import GitHubClient
 
-_TITLE_CHARS = 256
-TEXT_CHARS = 65_000
-"""Leaves room for a marker and a part's heading."""
-MOST_PARTS = 5
-_NOTE_CHARS = 100
+_TITLE_CHARS = 255
+_DRAFT_TITLE = re.compile(r"\A\s*(WIP:|\[WIP\])\s*", re.IGNORECASE)
+"""On Gitea, the title is what makes a draft."""
 
 
 def status_of(pull: Json) -> Status:
@@ -25,6 +24,10 @@ def status_of(pull: Json) -> Status:
     if pull["state"] == "closed":
         return "closed"
     return "draft" if pull.get("draft") else "open"
+
+
+def is_draft_title(title: str) -> bool:
+    return _DRAFT_TITLE.match(title) is not None
 
 
 def author_of(thing: Json) -> str:
@@ -40,12 +43,12 @@ def summary_of(pull: Json) -> dict[str, Json]:
         "status": status_of(pull),
         "url": pull["html_url"],
         "labels": [label["name"] for label in pull.get("labels") or ()],
-        "reviewers": [user["login"] for user in pull.get("requested_reviewers") or ()],
+        "reviewers": [user["login"] for user in pull.get("requested_reviewers") or () if user],
         "head": pull["head"]["ref"],
         "headSha": pull["head"]["sha"],
         "base": pull["base"]["ref"],
-        "createdAt": pull["created_at"],
-        "updatedAt": pull["updated_at"],
+        "createdAt": utc(pull["created_at"]),
+        "updatedAt": utc(pull["updated_at"]),
         "idleDays": max((datetime.now(UTC) - datetime.fromisoformat(pull["updated_at"])).days, 0),
     }
 
@@ -55,15 +58,22 @@ async def read_pull(client: "GitHubClient", number: int, *, commits: bool) -> di
     found = summary_of(pull) | {"body": pull.get("body") or ""}
     if commits:
         messages = [one["commit"]["message"] async for one in client.items(f"/pulls/{number}/commits")]
+        if client.is_gitea:
+            messages.reverse()
         found["commits"] = [message.partition("\n")[0] for message in messages]
         # GitHub lists no more than 250.
         found["commitsLeftOut"] = max(pull.get("commits", 0) - len(messages), 0)
     return found
 
 
+def latest_first(client: "GitHubClient", state: str) -> AsyncGenerator[Json, None]:
+    order = {"sort": "recentupdate"} if client.is_gitea else {"sort": "updated", "direction": "desc"}
+    return client.items("/pulls", state=state, **order)
+
+
 async def list_pulls(client: "GitHubClient", state: str, limit: int) -> list[Json]:
     found: list[Json] = []
-    async with aclosing(client.items("/pulls", state=state, sort="updated", direction="desc")) as pulls:
+    async with aclosing(latest_first(client, state)) as pulls:
         async for pull in pulls:
             found.append(summary_of(pull))
             if len(found) == limit:
@@ -75,81 +85,25 @@ async def open_pull(client: "GitHubClient", head: str, base: str | None, title: 
     """If one is open for that branch already, it is that one."""
     repository = client.repository
     base = base or repository.default_branch or (await client.get(""))["default_branch"]
-    owner = repository.full_name.partition("/")[0]
-    if earlier := [pull async for pull in client.items("/pulls", state="open", head=f"{owner}:{head}", base=base)]:
-        return summary_of(earlier[0])
+    if earlier := await _open_for(client, head, base):
+        return summary_of(earlier)
     title = " ".join(title.split())
+    if client.is_gitea and draft and not is_draft_title(title):
+        title = f"WIP: {title}"
     title = title if len(title) <= _TITLE_CHARS else f"{title[: _TITLE_CHARS - 1]}…"
     wanted = {"title": title, "body": cut(body, TEXT_CHARS), "head": head, "base": base, "draft": draft}
     return summary_of(await client.send("POST", "/pulls", wanted))
 
 
-async def merge_pull(client: "GitHubClient", number: int, sha: str, base: str | None, method: str) -> Json:
-    pull = await client.get(f"/pulls/{number}")
-    moved = StepError(f"#{number} is no longer at {sha[:12]}, so it was not merged. Review it again", retry=False)
-    if pull["head"]["sha"] != sha:
-        raise moved
-    if base and pull["base"]["ref"] != base:
-        raise StepError(f"#{number} now targets {pull['base']['ref']}, not {base}, so it was not merged", retry=False)
-    commit = pull.get("merge_commit_sha")
-    if status_of(pull) != "merged":
-        try:
-            commit = (await client.send("PUT", f"/pulls/{number}/merge", {"sha": sha, "merge_method": method}))["sha"]
-        except GitHubRefused as error:
-            raise moved if error.status == 409 else error from None
-    return {"merged": True, "sha": commit, "headSha": sha, "url": pull["html_url"]}
-
-
-async def post_comment(client: "GitHubClient", number: int, text: str, key: str) -> Json:
-    return await _post_once(client, f"/issues/{number}/comments", text, key, {})
-
-
-async def post_review(client: "GitHubClient", number: int, text: str, key: str, sha: str | None) -> Json:
-    """A review that neither approves nor blocks, of the commit that was read."""
-    fields = {"event": "COMMENT"} | ({"commit_id": sha} if sha else {})
-    return await _post_once(client, f"/pulls/{number}/reviews", text, key, fields)
-
-
-async def _post_once(client: "GitHubClient", path: str, text: str, key: str, fields: dict[str, str]) -> Json:
-    """Each post begins with a hidden marker, which a later attempt looks for."""
-    if not text.strip():
-        raise StepError("there is nothing to post: the text is empty", retry=False)
-    client.need_token()
-    parts = {_marker(key, index): part for index, part in enumerate(parts_of(text))}
-    posted: dict[str, Json] = {}
-    async for earlier in client.items(path):
-        if (marker := (earlier.get("body") or "").partition("\n")[0].strip()) in parts:
-            posted.setdefault(marker, earlier)
-    for marker, part in parts.items():
-        if marker not in posted:
-            posted[marker] = await client.send("POST", path, {**fields, "body": f"{marker}\n{part}"})
-    first = posted[next(iter(parts))]
-    return {"id": first["id"], "url": first["html_url"], "parts": len(parts)}
-
-
-def _marker(key: str, index: int) -> str:
-    return f"<!-- stepwell {hashlib.sha256(f'{key} {index}'.encode()).hexdigest()[:24]} -->"
-
-
-def cut(text: str, size: int) -> str:
-    if len(text) <= size:
-        return text
-    kept = _start_of(text, size - _NOTE_CHARS)
-    return f"{kept}\n\n[Cut here: {len(text) - len(kept):,} more characters are left out.]"
-
-
-def parts_of(text: str) -> list[str]:
-    """Fits text into posts of GitHub's 65,536 characters, without losing any of it unseen."""
-    parts: list[str] = []
-    while len(text) > TEXT_CHARS and len(parts) < MOST_PARTS - 1:
-        parts.append(_start_of(text, TEXT_CHARS))
-        text = text[len(parts[-1]) :]
-    parts.append(cut(text, TEXT_CHARS))
-    if len(parts) == 1:
-        return parts
-    return [f"*Part {number} of {len(parts)}*\n\n{part}" for number, part in enumerate(parts, 1)]
-
-
-def _start_of(text: str, size: int) -> str:
-    """Whole lines, unless that would waste half of the room."""
-    return text[: text.rfind("\n", size // 2, size) + 1 or size]
+async def _open_for(client: "GitHubClient", head: str, base: str) -> Json:
+    owner, _, branch = head.rpartition(":")
+    owner = owner or client.repository.full_name.partition("/")[0]
+    # Gitea ignores these filters, so the answer is checked as well.
+    async with aclosing(client.items("/pulls", state="open", head=f"{owner}:{branch}", base=base)) as pulls:
+        async for pull in pulls:
+            if not client.is_gitea:
+                return pull
+            source = (pull["head"].get("repo") or {}).get("full_name", "").partition("/")[0]
+            if (source.lower(), pull["head"]["ref"], pull["base"]["ref"]) == (owner.lower(), branch, base):
+                return pull
+    return None

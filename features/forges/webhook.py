@@ -1,7 +1,6 @@
 """A workspace's one GitHub webhook: signed deliveries about pull requests become events."""
 
 import asyncio
-from dataclasses import dataclass
 
 from fastapi import APIRouter, Request, Response
 from sqlalchemy import Connection
@@ -15,59 +14,56 @@ from ...control.triggers.delivery_log import GITHUB_SOURCE, log_delivery, screen
 from ...control.triggers.firing import Outcome, Verdict
 from ...control.triggers.views import verdict_view
 from ...engine.deliveries import Delivery, Unreadable, why_unverified
-from ...engine.errors import NotFound
-from ...engine.jsondata import Json, as_text
-from ..spaces.tables import repo_by_name
-from .events import Pull, PullEvents, is_approval, pull_from
-from .models import Status
-from .service import is_on_github
+from ...engine.errors import NotFound, StepError
+from ...engine.jsondata import as_text
+from ..spaces.tables import Repo, repo_by_name
+from .client import GitHubClient
+from .deliveries import EVENTS, News, news_in
+from .events import PullEvents
+from .models import Repository
+from .service import is_on_github, repository_named
 from .tables import settings_of
 
 WEBHOOK_SECRET = "GITHUB_WEBHOOK_SECRET"
+_LONGEST_ASKING = 30
 
-# What a pull request was before each action that changes its status.
-_BEFORE: dict[str, Status | None] = {
-    "opened": None,
-    "ready_for_review": "draft",
-    "converted_to_draft": "open",
-    "closed": "open",
-    "reopened": "closed",
-}
 router = APIRouter(route_class=LimitedRoute, tags=["github"])
-
-
-@dataclass(frozen=True)
-class _Change:
-    repo: str
-    pull: Pull
-    was: Status | None = None
-    approval: dict[str, Json] | None = None
 
 
 def webhook_path(workspace: str) -> str:
     return f"/github/{workspace}/webhook"
 
 
-def _change_in(delivery: Delivery) -> _Change | Verdict:
-    payload, event = delivery.payload(), delivery.event
-    action = payload.get("action")
-    if event == "pull_request" and action in _BEFORE:
-        return _Change(as_text(payload["repository"]["full_name"]), pull_from(payload["pull_request"]), _BEFORE[action])
-    if event == "pull_request_review" and action == "submitted" and is_approval(review := payload["review"]):
-        approval = {"id": int(review["id"]), "commit_id": review["commit_id"], "user": dict(review["user"] or {})}
-        return _Change(as_text(payload["repository"]["full_name"]), pull_from(payload["pull_request"]), None, approval)
-    return Verdict(Outcome.FILTERED, f"{event}{f'.{action}' if action else ''} changes no pull request's status.")
-
-
-def _announce(connection: Connection, services: Services, workspace: str, change: _Change) -> Verdict:
-    repo = repo_by_name(connection, workspace, change.repo)
+def _registered(
+    connection: Connection, services: Services, workspace: str, name: str
+) -> tuple[Repo, Repository] | None:
+    repo = repo_by_name(connection, workspace, name)
     if not repo or not is_on_github(repo, settings_of(connection, workspace)):
-        return Verdict(Outcome.FILTERED, f"{change.repo} is not registered. Use `stepwell github add`.")
+        return None
+    return repo, repository_named(connection, services.vault, workspace, repo.id)
+
+
+async def _read(services: Services, workspace: str, delivery: Delivery) -> tuple[Repo, News] | Verdict:
+    """Raises StepError or TimeoutError if the forge cannot be asked."""
+    payload, event = await asyncio.to_thread(delivery.payload), delivery.event or ""
+    action = payload.get("action")
+    nothing = Verdict(Outcome.FILTERED, f"{event}{f'.{action}' if action else ''} sets off no event.")
+    if event not in EVENTS:
+        return nothing
+    name = as_text(payload["repository"]["full_name"])
+    if not (found := await services.database.read(_registered, services, workspace, name)):
+        return Verdict(Outcome.FILTERED, f"{name} is not registered. Use `stepwell github add`.")
+    async with asyncio.timeout(_LONGEST_ASKING):
+        news = await news_in(GitHubClient(found[1], wait_for_rate_limit=False), event, payload)
+    return (found[0], news) if news else nothing
+
+
+def _announce(connection: Connection, services: Services, repo: Repo, news: News) -> Verdict:
     events = PullEvents(connection, services, repo, at_once=True)
-    if change.approval:
-        events.approve(change.pull, change.approval)
-    else:
-        events.update(change.pull, change.was)
+    if news.change:
+        events.update(*news.change)
+    for pull, review in news.approvals:
+        events.approve(pull, review)
     if not events.emitted:
         return Verdict(Outcome.DUPLICATE, "This, or something newer, is known already.")
     verdicts = (verdict for _, emitted in events.emitted for _, verdict in emitted.firings)
@@ -89,30 +85,33 @@ async def deliver_from_github(request: Request, response: Response, workspace: s
     headers, body = dict(request.headers), await request.body()
     delivery = without_credentials("POST", headers, "", body, None)
 
-    def examine() -> _Change | Verdict:
-        if reason := why_unverified("hmac", key, headers, body):
-            return Verdict(Outcome.UNVERIFIED, reason)
-        try:
-            return _change_in(delivery)
-        except Unreadable as error:
-            return Verdict(Outcome.REFUSED, str(error))
-        except (KeyError, TypeError, ValueError, AttributeError):
-            return Verdict(Outcome.REFUSED, f"The body is not what GitHub sends for {delivery.event}.")
-
-    read = await asyncio.to_thread(examine)
+    read: tuple[Repo, News] | Verdict
+    refusal = 400
+    try:
+        if reason := await asyncio.to_thread(why_unverified, "hmac", key, headers, body):
+            read, refusal = Verdict(Outcome.UNVERIFIED, reason), 401
+        else:
+            read = await _read(services, workspace, delivery)
+    except Unreadable as error:
+        read = Verdict(Outcome.REFUSED, str(error))
+    except (StepError, TimeoutError) as error:
+        cause = str(error) or "it took too long"
+        read, refusal = Verdict(Outcome.REFUSED, f"The forge could not be asked about it: {cause}. Redeliver it."), 503
+    except (KeyError, TypeError, ValueError, AttributeError):
+        read = Verdict(Outcome.REFUSED, f"The body is not what a forge sends for {delivery.event}.")
     unverified = isinstance(read, Verdict) and read.outcome is Outcome.UNVERIFIED
     known = await services.database.read(workspace_secrets, services.vault, workspace)
     screened = await asyncio.to_thread(screen, delivery, known, verified=not unverified)
 
     def store(connection: Connection) -> tuple[int, Verdict]:
-        verdict = read if isinstance(read, Verdict) else _announce(connection, services, workspace, read)
+        verdict = read if isinstance(read, Verdict) else _announce(connection, services, *read)
         verdict, source = screened.masked(verdict), f"{GITHUB_SOURCE}{workspace}"
         return log_delivery(connection, services.vault, workspace, source, None, screened, verdict), verdict
 
     # A delivery that is refused is logged too.
     delivery_id, verdict = await services.transact(store)
     if isinstance(read, Verdict) and read.outcome in (Outcome.UNVERIFIED, Outcome.REFUSED):
-        raise HTTPException(401 if unverified else 400, read.reason)
+        raise HTTPException(refusal, verdict.reason)
     if verdict.outcome is not Outcome.EMITTED:
         response.status_code = 200
     return {"deliveryId": delivery_id, **verdict_view(verdict)}

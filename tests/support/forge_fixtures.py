@@ -1,12 +1,14 @@
 """Fixtures for the tests of forges and of the built-in pipelines."""
 
 import time
+from contextlib import contextmanager
 
 import pytest
-from sqlalchemy import update
+from sqlalchemy import select, update
 
-from stepwell.store.tables.triggers import schedules
-from support.servers.github import NAME, TOKEN, GitHub
+from stepwell.store.tables.triggers import events, schedules
+from support.servers.gitea import GiteaRepository, shared_gitea
+from support.servers.github import GitHub
 from support.servers.model_server import ModelServer
 from support.stack import ok
 from support.triggers import store_of
@@ -21,7 +23,7 @@ class Team:
 
     def __init__(self, stack, github, model):
         self.stack, self.api, self.github, self.model = stack, stack.api, github, model
-        set_secret(stack, "GITHUB_TOKEN", TOKEN)
+        set_secret(stack, "GITHUB_TOKEN", github.token)
         set_secret(stack, "GITHUB_WEBHOOK_SECRET", WEBHOOK_SECRET)
         self.webhook_url = ok(self.api.patch("/github", json={"apiUrl": github.api_url}))["webhookUrl"]
         for agent in stack.items("/agents"):
@@ -32,12 +34,16 @@ class Team:
 
     def register(self, repo_id="app", *, index=False, **record):
         self.switch("index_code", index)
-        record = record or {"fullName": NAME, "cloneUrl": self.github.clone_url, "tokenSecret": "GITHUB_TOKEN"}
+        record = record or {
+            "fullName": self.github.name,
+            "cloneUrl": self.github.clone_url,
+            "tokenSecret": "GITHUB_TOKEN",
+        }
         ok(self.api.put(f"/repos/{repo_id}", json=record))
 
     def begin(self, template_id, pull=None, **input):
         self.switch(template_id)
-        about = {"repo_full_name": NAME, "pr_number": pull["number"]} if pull else {}
+        about = {"repo_full_name": self.github.name, "pr_number": pull["number"]} if pull else {}
         return self.stack.start(template_id, about | input)
 
     def run(self, template_id, pull=None, status="completed", **input):
@@ -68,6 +74,29 @@ class Team:
         return [call for call in self.model.calls if words in call.instructions + call.prompt]
 
 
+def heard(team):
+    query = select(events).filter_by(workspace_id=team.stack.workspace).order_by(events.c.id)
+    with store_of(team.stack) as store:
+        rows = store.read_now(lambda connection: connection.execute(query).all())
+    return [(row.payload["pr_number"], row.payload.get("status", row.event)) for row in rows if "pr_id" in row.payload]
+
+
+def poll(team):
+    """Has one poll made, and gives how it went."""
+
+    def polls():
+        return ok(team.api.get("/github"))["polls"]
+
+    before = polls()
+    ok(team.api.patch("/github", json={"pollEvery": "1h"}))
+    return wait_for(lambda: (now := polls()) != before and (now and (now[0]["polledAt"] or now[0]["error"])) and now[0])
+
+
+def quiet(team):
+    team.register()
+    team.switch("pr_merged_cleanup", False)
+
+
 @pytest.fixture
 def github(tmp_path):
     with GitHub(tmp_path) as server:
@@ -75,9 +104,27 @@ def github(tmp_path):
 
 
 @pytest.fixture
-def team(stack, github):
+def gitea(tmp_path):
+    """A repository of its own on a real Gitea."""
+    return GiteaRepository(shared_gitea(), tmp_path)
+
+
+@contextmanager
+def team_on(stack, forge):
     with ModelServer() as model:
-        made = Team(new_workspace(stack), github, model)
+        made = Team(new_workspace(stack), forge, model)
         yield made
         ok(made.api.patch("/github", json={"pollEvery": None}))
-        assert not [call for call in model.calls if TOKEN in str(call.json) + str(call.headers)]
+        assert not [call for call in model.calls if forge.token in str(call.json) + str(call.headers)]
+
+
+@pytest.fixture
+def team(stack, github):
+    with team_on(stack, github) as made:
+        yield made
+
+
+@pytest.fixture
+def gitea_team(stack, gitea):
+    with team_on(stack, gitea) as made:
+        yield made

@@ -11,21 +11,15 @@ from hypothesis import strategies as st
 
 from stepwell.engine.errors import OutcomeUnknown, StepError
 from stepwell.features.forges.client import GitHubClient
+from stepwell.features.forges.merging import merge_pull
 from stepwell.features.forges.models import Repository, is_full_name, web_url
-from stepwell.features.forges.pulls import (
-    MOST_PARTS,
-    TEXT_CHARS,
-    list_pulls,
-    merge_pull,
-    open_pull,
-    parts_of,
-    post_comment,
-    post_review,
-)
+from stepwell.features.forges.posts import MOST_PARTS, TEXT_CHARS, parts_of, post_comment, post_review
+from stepwell.features.forges.pulls import list_pulls, open_pull
 from support.repos import git
 from support.servers.github import LONGEST_BODY, NAME, TOKEN, problem
 from support.servers.mock_server import HANG_UP, MockServer, Reply
 from support.steps import step
+from support.waiting import wait_for
 from support.workspaces import set_secret
 
 
@@ -64,7 +58,7 @@ def test_opening_and_merging_again_find_what_was_done(client, github):
         assert asyncio.run(work())["url"] == github.pulls[2]["html_url"]
     assert [request.method for request in github.requests if request.method != "GET"] == ["POST", "PUT"]
     assert github.pulls[2]["body"].endswith("more characters are left out.]")
-    assert len(github.pulls[2]["title"]) == 256
+    assert len(github.pulls[2]["title"]) == 255
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)
@@ -137,6 +131,30 @@ def test_a_secret_is_masked_in_what_is_posted(team, github):
     assert github.posts() == ["It is ***."]
 
 
+def test_a_review_is_posted_after_a_force_push_and_beside_a_pending_one(client, github):
+    pull = github.pulls[1]
+    read = pull["head"]["sha"]
+    github.force_push(pull)
+    assert "#pullrequestreview" in asyncio.run(post_review(client, 1, "First.", "one", read))["url"]
+    asyncio.run(client.send("POST", "/pulls/1/reviews", {"body": "My notes."}))
+    for _ in range(2):
+        assert "#issuecomment" in asyncio.run(post_review(client, 1, "Second.", "two", read))["url"]
+    assert github.posts() == ["Second.", "First.", "My notes."]
+    assert github.reviews[1][-1]["state"] == "PENDING"
+
+
+def test_a_merge_waits_for_the_queue_and_fails_if_it_is_thrown_out(team, github):
+    github.queue, pulls = [], [github.open_pull(), github.open_pull()]
+    about = ({"repo": NAME, "number": pull["number"], "sha": pull["head"]["sha"]} for pull in pulls)
+    merged, dropped = (team.stack.begin(step("merge", "github.merge", one, outputKey="merge")) for one in about)
+    wait_for(lambda: len(github.queue) == 2)
+    github.merge(pulls[0])
+    github.queue.clear()
+    assert team.stack.ended(merged)["state"]["merge"]["sha"] == git(github.bare, "rev-parse", "main")
+    assert "left the merge queue" in team.stack.ended(dropped, "failed")["error"]
+    assert github.queue == []
+
+
 def test_names_and_addresses():
     assert [
         name for name in ("a/b", "a-1/b.js", "a/..", "../b", "a/b/c", "a/b?x", "a", "a/b\n") if is_full_name(name)
@@ -144,6 +162,7 @@ def test_names_and_addresses():
         "a/b",
         "a-1/b.js",
     ]
+    assert web_url("https://acme.example/git/api/v1") == "https://acme.example/git"
     assert web_url("https://api.github.com") == "https://github.com"
     assert web_url("https://api.acme.ghe.com") == "https://acme.ghe.com"
     assert web_url("https://api.acme.example/api/v3") == "https://api.acme.example"

@@ -2,13 +2,9 @@
 
 import json
 
-from sqlalchemy import select
-
-from stepwell.store.tables.triggers import events
+from support.forge_fixtures import heard, poll, quiet
 from support.servers.github import NAME, problem
 from support.stack import ok
-from support.triggers import store_of
-from support.waiting import wait_for
 from support.workspaces import set_secret
 
 A_WHOLE_LIFE = [
@@ -24,13 +20,6 @@ A_WHOLE_LIFE = [
 ]
 
 
-def heard(team):
-    query = select(events).filter_by(workspace_id=team.stack.workspace).order_by(events.c.id)
-    with store_of(team.stack) as store:
-        rows = store.read_now(lambda connection: connection.execute(query).all())
-    return [(row.payload["pr_number"], row.payload.get("status", row.event)) for row in rows if "pr_id" in row.payload]
-
-
 def live(github):
     """Takes a pull request through its life, and gives each delivery as it happens."""
     pull = github.open_pull(association="NONE", draft=True)
@@ -40,22 +29,6 @@ def live(github):
     yield github.delivery("reopened", github.change(pull, state="open"))
     yield github.delivery("submitted", pull, github.approve(pull))
     yield github.delivery("closed", github.merge(pull))
-
-
-def poll(team):
-    """Has one poll made, and gives how it went."""
-
-    def polls():
-        return ok(team.api.get("/github"))["polls"]
-
-    before = polls()
-    ok(team.api.patch("/github", json={"pollEvery": "1h"}))
-    return wait_for(lambda: (now := polls()) != before and (now and (now[0]["polledAt"] or now[0]["error"])) and now[0])
-
-
-def quiet(team):
-    team.register()
-    team.switch("pr_merged_cleanup", False)
 
 
 def test_deliveries_become_events_once_however_often_and_late_they_come(team, github):
@@ -125,3 +98,16 @@ def test_only_signed_deliveries_about_registered_repositories_count(team, github
     assert team.send(event, body, "another").status_code == 202
     ok(team.api.delete("/secrets/GITHUB_WEBHOOK_SECRET"))
     assert team.send(event, body, "").status_code == 404
+
+
+def test_permission_decides_who_counts_whatever_the_association(team, github):
+    quiet(team)
+    github.permissions = {"private": "admin", "reader": "read"}
+    team.deliver("opened", pull := github.open_pull(association="NONE", user={"login": "private"}, draft=True))
+    assert team.deliver("submitted", pull, github.approve(pull, "MEMBER", "reader")).json()["outcome"] == "filtered"
+    approval = github.approve(pull, "NONE", "private")
+    serve, github.meddle = github.meddle, lambda *_: problem(502, "Bad Gateway")
+    assert team.deliver("submitted", pull, approval).status_code == 503
+    github.meddle = serve
+    assert team.deliver("submitted", pull, approval).status_code == 202
+    assert heard(team) == [(1, "draft"), (1, "approved")]

@@ -29,6 +29,8 @@ def problem(status, message, headers=None, **more):
 class GitHub(MockServer):
     """The repository is private. `meddle(request, answer)` may stand in for any reply of the API."""
 
+    name, token = NAME, TOKEN
+
     def __init__(self, folder, files=None):
         super().__init__(self._answer)
         self.api_url, self.clone_url = f"{self.url}/api/v3", f"{self.url}/{NAME}.git"
@@ -36,6 +38,9 @@ class GitHub(MockServer):
         self.bare = self.root / f"{NAME}.git"
         git(folder, "clone", "--quiet", "--bare", str(self.work), str(self.bare))
         self.pulls, self.comments, self.reviews = {}, {}, {}
+        self.permissions = {"hubot": "write"}
+        self.queue = None
+        """With a merge queue, the numbers that are in it."""
         self.page_size, self.meddle = 100, lambda request, answer: answer()
         self._ids, self._seconds, self._lock = itertools.count(1000), itertools.count(), threading.RLock()
 
@@ -56,6 +61,11 @@ class GitHub(MockServer):
         git(self.work, "push", "--quiet", str(self.bare), f"HEAD:refs/pull/{pull['number']}/head")
         return self.change(pull, head=pull["head"] | {"sha": sha})
 
+    def force_push(self, pull):
+        sha = git(self.bare, "commit-tree", f"{pull['head']['sha']}^{{tree}}", "-p", "main", "-m", "Once more")
+        git(self.bare, "update-ref", f"refs/pull/{pull['number']}/head", sha)
+        return self.change(pull, head=pull["head"] | {"sha": sha})
+
     def change(self, pull, **fields):
         with self._lock:
             pull.update(fields, updated_at=self._now())
@@ -69,9 +79,10 @@ class GitHub(MockServer):
         git(self.bare, "update-ref", "refs/heads/main", sha)
         return self.change(pull, state="closed", merged_at=self._now(), merge_commit_sha=sha)
 
-    def approve(self, pull, association="MEMBER"):
+    def approve(self, pull, association="MEMBER", login=None):
         with self._lock:
             review = self._review(pull, {"body": ""}) | {"state": "APPROVED", "author_association": association}
+            review["user"] = {"login": login or ("hubot" if association == "MEMBER" else "stranger")}
             self.reviews[pull["number"]][-1] = review
             self.change(pull)
             return review
@@ -109,6 +120,7 @@ class GitHub(MockServer):
             self.comments[number], self.reviews[number] = [], []
             self.pulls[number] = {
                 "id": next(self._ids),
+                "node_id": f"PR_{number}",
                 "number": number,
                 "state": "open",
                 "draft": False,
@@ -130,7 +142,7 @@ class GitHub(MockServer):
             return self.pulls[number]
 
     def _answer(self, request):
-        if not request.path.startswith("/api/v3/"):
+        if not request.path.startswith("/api/"):
             return self._serve_git(request)
         return self.meddle(request, lambda: self._serve_api(request))
 
@@ -153,6 +165,12 @@ class GitHub(MockServer):
         given = request.headers.get("Authorization")
         if given and given != f"Bearer {TOKEN}":
             return problem(401, "Bad credentials")
+        if given and request.path == "/api/graphql":
+            with self._lock:
+                return Reply(self._graphql(request.json["query"], request.json["variables"]))
+        if given and (asked := re.fullmatch(rf"/api/v3/repos/{NAME}/collaborators/(.+)/permission", request.path)):
+            permission = self.permissions.get(asked[1], "read")
+            return Reply({"permission": permission, "role_name": permission})
         found = re.fullmatch(rf"/api/v3/repos/{NAME}(?:/(pulls|issues)(?:/(\d+)(?:/(\w+))?)?)?", request.path, re.I)
         with self._lock:
             if not given or not found or (found[2] and int(found[2]) not in self.pulls):
@@ -181,6 +199,11 @@ class GitHub(MockServer):
             case "GET", "pulls", True, "reviews":
                 return self._page(request, self.reviews[pull["number"]])
             case "POST", "pulls", True, "reviews":
+                if any(review["state"] == "PENDING" for review in self.reviews[pull["number"]]):
+                    return problem(422, "Unprocessable Entity", errors=["User can only have one pending review"])
+                commits = git(self.bare, "rev-list", pull["head"]["sha"]).split()
+                if data.get("commit_id", commits[0]) not in commits:
+                    return problem(422, "Unprocessable Entity", errors=["The commit is not part of the pull request"])
                 return Reply(self._review(pull, data))
             case "GET", "issues", True, "comments":
                 return self._page(request, self.comments[pull["number"]])
@@ -194,8 +217,22 @@ class GitHub(MockServer):
                     return problem(405, "Pull Request is not mergeable")
                 if data.get("sha", pull["head"]["sha"]) != pull["head"]["sha"]:
                     return problem(409, "Head branch was modified. Review and try the merge again.")
+                if self.queue is not None:
+                    return problem(
+                        405, "Repository rule violations found\n\nChanges must be made through the merge queue"
+                    )
                 return Reply({"sha": self.merge(pull)["merge_commit_sha"], "merged": True})
         return problem(404, "Not Found")
+
+    def _graphql(self, query, variables):
+        pull = self.pulls[int(variables["id"].removeprefix("PR_"))]
+        is_queued = pull["number"] in (self.queue or ())
+        if "enqueuePullRequest" in query:
+            if is_queued or variables["sha"] != pull["head"]["sha"]:
+                return {"data": None, "errors": [{"type": "UNPROCESSABLE", "message": "It cannot be queued"}]}
+            self.queue.append(pull["number"])
+            return {"data": {"enqueuePullRequest": {"mergeQueueEntry": {"id": "MQE_1"}}}}
+        return {"data": {"node": {"isInMergeQueue": is_queued, "merged": bool(pull["merged_at"])}}}
 
     def _review(self, pull, data):
         number = next(self._ids)

@@ -12,7 +12,7 @@ const FIELDS = [
   ["localPath", "Or a path on the worker", "/srv/code/app"],
   ["defaultBranch", "Default branch", ""],
   ["tokenSecret", "Secret with which to fetch", ""],
-  ["apiUrl", "API of a GitHub of its own", "https://…/api/v3"],
+  ["apiUrl", "API of a GitHub or Gitea of its own", "https://…/api/v3 or https://…/api/v1"],
 ] as const;
 
 export function Repositories() {

@@ -1,0 +1,74 @@
+"""Merging a pull request, at once or through GitHub's merge queue."""
+
+import asyncio
+from typing import TYPE_CHECKING
+
+from ...engine.errors import StepError
+from ...engine.jsondata import Json
+from .models import GitHubRefused
+from .pulls import status_of
+
+if TYPE_CHECKING:
+    from .client import GitHubClient
+
+_IS_QUEUED = "query($id: ID!) { node(id: $id) { ... on PullRequest { isInMergeQueue merged } } }"
+_ENQUEUE = """mutation($id: ID!, $sha: GitObjectID!) {
+  enqueuePullRequest(input: {pullRequestId: $id, expectedHeadOid: $sha}) { mergeQueueEntry { id } }
+}"""
+_GITEA_PAUSES = (0.25, 0.5, 1, 2, 4, 8, 16)
+
+
+async def merge_pull(
+    client: "GitHubClient", number: int, sha: str, base: str | None, method: str, *, was_queued: bool = False
+) -> Json:
+    """Gives None while it is in the merge queue."""
+    pull = await _unmoved(client, number, sha, base)
+    commit = pull.get("merge_commit_sha")
+    if status_of(pull) != "merged":
+        if was_queued:
+            if await _is_on_its_way(client, pull):
+                return None
+            raise StepError(f"#{number} left the merge queue without being merged. See {pull['html_url']}", retry=False)
+        try:
+            commit = await _merge(client, number, sha, base, method)
+        except GitHubRefused as error:
+            if error.status == 409:
+                # That is also the answer to a conflict.
+                await _unmoved(client, number, sha, base)
+            if error.status != 405 or "merge queue" not in str(error).lower():
+                raise
+            if not await _is_on_its_way(client, pull):
+                await client.graphql(_ENQUEUE, id=pull["node_id"], sha=sha)
+            return None
+    return {"merged": True, "sha": commit, "headSha": sha, "url": pull["html_url"]}
+
+
+async def _unmoved(client: "GitHubClient", number: int, sha: str, base: str | None) -> Json:
+    pull = await client.get(f"/pulls/{number}")
+    if pull["head"]["sha"] != sha:
+        raise StepError(f"#{number} is no longer at {sha[:12]}, so it was not merged. Review it again", retry=False)
+    if base and pull["base"]["ref"] != base:
+        raise StepError(f"#{number} now targets {pull['base']['ref']}, not {base}, so it was not merged", retry=False)
+    return pull
+
+
+async def _is_on_its_way(client: "GitHubClient", pull: Json) -> bool:
+    found = (await client.graphql(_IS_QUEUED, id=pull["node_id"]))["node"]
+    return bool(found["isInMergeQueue"] or found["merged"])
+
+
+async def _merge(client: "GitHubClient", number: int, sha: str, base: str | None, method: str) -> Json:
+    path = f"/pulls/{number}/merge"
+    if not client.is_gitea:
+        return (await client.send("PUT", path, {"sha": sha, "merge_method": method}))["sha"]
+    for pause in _GITEA_PAUSES:
+        try:
+            await client.send("POST", path, {"Do": method, "head_commit_id": sha})
+            return (await client.get(f"/pulls/{number}"))["merge_commit_sha"]
+        except GitHubRefused as error:
+            # So it answers while it looks for conflicts after a push, and also once it has found one.
+            if error.status != 405 or "try again later" not in str(error).lower():
+                raise
+        await asyncio.sleep(pause)
+        await _unmoved(client, number, sha, base)
+    raise StepError(f"#{number} has conflicts, or Gitea is still looking for them, so it was not merged")

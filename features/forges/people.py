@@ -1,0 +1,52 @@
+"""Who may write to a repository, as its forge says.
+
+`author_association` cannot tell: it hides a private member of an organisation, and a member may be only a reader.
+"""
+
+from typing import TYPE_CHECKING
+from urllib.parse import quote
+
+from ...engine.jsondata import Json
+from .models import GitHubRefused
+from .pulls import author_of
+
+if TYPE_CHECKING:
+    from .client import GitHubClient
+
+_INSIDERS = ("OWNER", "MEMBER", "COLLABORATOR")
+
+
+class People:
+    """Asks once about each person, so it is made anew for each step, delivery or poll."""
+
+    def __init__(self, client: "GitHubClient") -> None:
+        self._client = client
+        self._known: dict[str, bool | None] = {}
+
+    async def can_write(self, login: str) -> bool | None:
+        """None if the token may not ask."""
+        if login not in self._known:
+            try:
+                found = await self._client.get(f"/collaborators/{quote(login, safe='')}/permission")
+                self._known[login] = found["permission"] in ("write", "admin", "owner")
+            except GitHubRefused as error:
+                if error.status >= 500:
+                    raise
+                self._known[login] = None
+        return self._known[login]
+
+    async def is_outsiders(self, pull: Json) -> bool:
+        if (pull.get("user") or {}).get("type") == "Bot" or pull.get("author_association") in _INSIDERS:
+            return False
+        can_write = await self.can_write(author_of(pull))
+        if can_write is None and self._client.is_gitea:
+            return author_of(pull) not in [user["login"] for user in await self._client.get("/assignees")]
+        return not can_write
+
+    async def approves(self, review: Json) -> bool:
+        """Anyone may approve a public pull request, so only those who may write count."""
+        if review["state"].lower() != "approved" or review.get("dismissed"):
+            return False
+        if (can_write := await self.can_write(author_of(review))) is not None:
+            return can_write
+        return bool(review.get("official")) or review.get("author_association") in _INSIDERS
