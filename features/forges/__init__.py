@@ -12,14 +12,14 @@ if TYPE_CHECKING:
 
 class ForgesFeature(Feature):
     tables = ("tables",)
-    bodies = ("bodies",)
+    bodies = ("bodies", "discussion_bodies", "check_bodies")
     routes = ("routes", "webhook")
     commands = ("commands",)
     event_types = ("models",)
 
     def jobs(self, services: "Services") -> Iterator["Job"]:
         from ...control.jobs import Job
-        from .events import poll_due
+        from .polling import poll_due
 
         if services.fires_triggers:
             # A Schedule would put a workflow in Temporal's UI for each poll, and need a job like this to follow the

@@ -4,7 +4,6 @@
 """
 
 import asyncio
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -19,52 +18,23 @@ from ...engine.definition import Count, Identifier, Key
 from ...engine.errors import Fault, StepError
 from ...engine.jsondata import Json, as_text
 from ..spaces.models import Mode, Space
-from . import merging, posts, pulls
+from . import merging, posts, pulls, reviews
 from .models import TOKEN_SECRET, Repository
+from .targets import NUMBER_KEY, REPO_KEY, Sha, Text, client_of, github_of, pull_of
 from .verdicts import Finding, review_level, verdict_of
 from .waiting import look_again, looks_so_far
 
 if TYPE_CHECKING:
     from ..spaces.clone import Clone
-    from .client import GitHubClient
-    from .service import GitHub
 
-_REPO_KEY, _NUMBER_KEY = "repo_full_name", "pr_number"
 _PULL_SPACE_KEYS = (
     *("pr_external_id", "pr_title", "pr_url", "pr_text", "pr_diff_whole", "head_sha", "base_ref"),
     *("review_level", "review_level_reporting_brief"),
 )
 """What a pull request's space writes."""
-_PULL, _TOKEN = [_REPO_KEY, _NUMBER_KEY], [TOKEN_SECRET]
+_PULL, _TOKEN = [REPO_KEY, NUMBER_KEY], [TOKEN_SECRET]
 _FINDINGS_KEY, _VERDICT_KEY = "consolidated_findings", "review_verdict"
-_REVIEW_READS = [_REPO_KEY, _NUMBER_KEY, _FINDINGS_KEY, "head_sha"]
-
-Sha = Annotated[str, Field(pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})$")]
-Text = Annotated[str, Field(pattern=r"^[^\x00]*[^\x00\s][^\x00]*$")]
-
-
-def _github(context: StepContext) -> "GitHub":
-    from .service import GitHub
-
-    return context.service(GitHub)
-
-
-async def _client(context: StepContext, given: str | None) -> "GitHubClient":
-    if not (name := as_text(_setting(context, "repo", given, _REPO_KEY) or "").strip()):
-        raise StepError(f"no repository is named: give the run `{_REPO_KEY}`", retry=False)
-    return await _github(context).client(name)
-
-
-async def _pull(context: StepContext, repo: str | None = None, number: Json = None) -> tuple["GitHubClient", int]:
-    found = as_text(_setting(context, "number", number, _NUMBER_KEY))
-    if not (digits := re.fullmatch(r"\s*#?([1-9][0-9]{0,11})(?:\.0)?\s*", found)):
-        raise StepError(f"`{_NUMBER_KEY}` must be the number of a pull request", retry=False)
-    return await _client(context, repo), int(digits[1])
-
-
-def _setting(context: StepContext, name: str, given: Json, key: str) -> Json:
-    """A setting that rendered to nothing does not fall back, which would act on another pull request."""
-    return given if name in context.step.settings else context.read(key)
+_REVIEW_READS = [REPO_KEY, NUMBER_KEY, _FINDINGS_KEY, "head_sha"]
 
 
 def _space_keys(settings: Settings) -> Iterator[str]:
@@ -87,7 +57,7 @@ def _check_space(settings: Settings) -> Iterator[Fault]:
 
 @body(
     "messaging.createSpace",
-    reads=lambda settings: (_REPO_KEY, _NUMBER_KEY, "review_level") if settings.get("pr") else (),
+    reads=lambda settings: (REPO_KEY, NUMBER_KEY, "review_level") if settings.get("pr") else (),
     writes=_space_keys,
     check=_check_space,
     secrets=lambda settings: [TOKEN_SECRET] if settings.get("pr") or settings.get("github") else [],
@@ -128,7 +98,7 @@ async def create_space(
     try:
         async with asyncio.timeout(ready_timeout_ms and ready_timeout_ms / 1000):
             if pr:
-                space, values = await open_pull_space(context, open_bare, *await _pull(context))
+                space, values = await open_pull_space(context, open_bare, *await pull_of(context))
             elif github:
                 space = await open_branch_space(context, open_bare, github)
             else:
@@ -153,11 +123,11 @@ async def get_pr(
     context: StepContext, repo: str | None = None, number: int | None = None, commits_: bool = False
 ) -> Json:
     """Reads a pull request and, with `commits`, the subjects of its commits."""
-    client, number = await _pull(context, repo, number)
+    client, number = await pull_of(context, repo, number)
     return await pulls.read_pull(client, number, commits=commits_)
 
 
-@body("github.listPrs", reads=[_REPO_KEY], secrets=_TOKEN)
+@body("github.listPrs", reads=[REPO_KEY], secrets=_TOKEN)
 async def list_prs(
     context: StepContext,
     repo: str | None = None,
@@ -165,7 +135,7 @@ async def list_prs(
     limit: Annotated[int, Field(ge=1, le=10_000)] = 100,
 ) -> list[Json]:
     """Lists pull requests, the most recently updated first."""
-    return await pulls.list_pulls(await _client(context, repo), state, limit)
+    return await pulls.list_pulls(await client_of(context, repo), state, limit)
 
 
 @body("github.comment", reads=_PULL, secrets=_TOKEN)
@@ -173,12 +143,12 @@ async def comment(
     context: StepContext, body: Text, repo: str | None = None, number: int | None = None, key: Key | None = None
 ) -> str:
     """Comments on a pull request or an issue: once for this step or, with `key`, once for all runs. Gives its URL."""
-    client, number = await _pull(context, repo, number)
-    text = _github(context).for_public(body)
+    client, number = await pull_of(context, repo, number)
+    text = github_of(context).for_public(body)
     return as_text((await posts.post_comment(client, number, text, key or context.idempotency_key))["url"])
 
 
-@body("github.openPr", reads=[_REPO_KEY], writes=["pr_url", "head_sha"], secrets=_TOKEN)
+@body("github.openPr", reads=[REPO_KEY], writes=["pr_url", "head_sha"], secrets=_TOKEN)
 async def open_pr(
     context: StepContext,
     head: Text,
@@ -189,7 +159,7 @@ async def open_pr(
     draft: bool = True,
 ) -> StepResult:
     """Opens a pull request for a branch, or finds the open one. Gives its number."""
-    client, masked = await _client(context, repo), _github(context).for_public
+    client, masked = await client_of(context, repo), github_of(context).for_public
     pull = await pulls.open_pull(client, head, base, masked(title), masked(body), draft)
     return StepResult(pull["number"], writes={"pr_url": pull["url"], "head_sha": pull["headSha"]})
 
@@ -204,7 +174,7 @@ async def merge(
     method: Literal["squash", "merge", "rebase"] = "squash",
 ) -> StepResult:
     """Merges a pull request only if its head is still `sha`, and its target still `base`."""
-    client, number = await _pull(context, repo, number)
+    client, number = await pull_of(context, repo, number)
     merged = await merging.merge_pull(client, number, sha, base, method, was_queued=looks_so_far(context) > 0)
     return StepResult(merged) if merged else look_again(context, "merge queue")
 
@@ -214,11 +184,11 @@ async def commit(context: StepContext, message: Text, space_id: str | None = Non
     """Commits whatever is uncommitted in a space. Gives {sha, diff}, and fails if the space has no changes at all."""
     from .checkouts import commit_all
 
-    checkout, message = await _checkout(context, space_id, None), _github(context).for_public(message)
+    checkout, message = await _checkout(context, space_id, None), github_of(context).for_public(message)
     return await commit_all(context, checkout, message)
 
 
-@body("github.push", reads=[_REPO_KEY, SPACE_KEY], secrets=_TOKEN)
+@body("github.push", reads=[REPO_KEY, SPACE_KEY], secrets=_TOKEN)
 async def push(
     context: StepContext,
     branch: Key,
@@ -229,7 +199,7 @@ async def push(
     """Pushes a space's commits to a branch, never by force and not if they hold a secret. Gives the commit."""
     from .checkouts import push_commits
 
-    repository = (await _client(context, repo)).repository
+    repository = (await client_of(context, repo)).repository
     checkout = await _checkout(context, space_id, repository)
     return await push_commits(context, repository, checkout, branch, allow_secrets or ())
 
@@ -237,15 +207,15 @@ async def push(
 async def _checkout(context: StepContext, space_id: str | None, repository: Repository | None) -> "Clone":
     if not (space := space_id or context.read(SPACE_KEY)):
         raise StepError("there is no space: put a messaging.createSpace step before this one", retry=False)
-    return await _github(context).checkout(as_text(space), repository)
+    return await github_of(context).checkout(as_text(space), repository)
 
 
 @body("prReview.comment", reads=_REVIEW_READS, writes=["comment_review_id", "commented_at"], secrets=_TOKEN)
 async def post_findings(context: StepContext, stop: bool = True) -> StepResult:
     """Posts `consolidated_findings` as a review that only comments, once. Then nothing new starts in the run."""
-    client, number = await _pull(context)
-    text, key = _github(context).for_public(_consolidated(context)), context.idempotency_key
-    posted = await posts.post_review(client, number, text, key, context.read("head_sha"))
+    client, number = await pull_of(context)
+    text, key = github_of(context).for_public(_consolidated(context)), context.idempotency_key
+    posted = await reviews.post_review(client, number, text, key, context.read("head_sha"))
     writes = {"comment_review_id": posted["id"], "commented_at": datetime.now(UTC).isoformat(timespec="seconds")}
     return replace(also_writing(context, posted, **writes), stop=stop)
 
@@ -258,8 +228,8 @@ async def post_findings(context: StepContext, stop: bool = True) -> StepResult:
 )
 async def finalize(context: StepContext, findings: list[Finding] | None = None, publish: bool = True) -> StepResult:
     """Rates a review, and posts nothing. With `publish`, a run of its own asks a person whether to post it."""
-    github, sha = _github(context), context.read("head_sha")
-    client, number = await _pull(context)
+    github, sha = github_of(context), context.read("head_sha")
+    client, number = await pull_of(context)
     verdict = verdict_of(_consolidated(context), findings, sha, context.read("pr_diff_whole", True))
     verdict["body"] = github.for_public(verdict["body"])
     level = review_level(context.read("review_level"))
@@ -267,7 +237,7 @@ async def finalize(context: StepContext, findings: list[Finding] | None = None, 
     writes = {_VERDICT_KEY: verdict, "review_text": verdict["body"]}
     if publish:
         name = client.repository.full_name
-        review = {_REPO_KEY: name, _NUMBER_KEY: number, "head_sha": sha, _FINDINGS_KEY: verdict["body"]}
+        review = {REPO_KEY: name, NUMBER_KEY: number, "head_sha": sha, _FINDINGS_KEY: verdict["body"]}
         verdict["publishRunId"] = run_id = await github.ask_to_publish(review)
         writes["review_next"] = f"Nothing has been posted. To post it: stepwell approve {run_id}"
     return also_writing(context, verdict, **writes)

@@ -6,6 +6,8 @@ import time
 from collections.abc import AsyncGenerator
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 from urllib.parse import urlencode
 
 import httpx2
@@ -41,13 +43,19 @@ class GitHubClient:
         self._root = f"{repository.api_url}/repos/{repository.full_name}"
         self.is_gitea = is_gitea(repository.api_url)
         self.forge = "Gitea" if self.is_gitea else "GitHub"
+        self.began_at = datetime.now(UTC)
+        """Once there has been an answer, the time of the first by the forge's own clock."""
+        self._has_its_time = False
 
     async def get(self, path: str) -> Json:
         return (await self._request("GET", self._root + path)).data
 
-    async def send(self, method: str, path: str, data: dict[str, Json]) -> Json:
+    async def text(self, path: str) -> str:
+        return str((await self._request("GET", self._root + path, as_json=False)).data)
+
+    async def send(self, method: str, path: str, data: dict[str, Json] | None = None) -> Json:
         self.need_token()
-        return (await self._request(method, self._root + path, encode(data))).data
+        return (await self._request(method, self._root + path, None if data is None else encode(data))).data
 
     async def own_login(self) -> str:
         return str((await self._request("GET", f"{self.repository.api_url}/user")).data["login"])
@@ -85,7 +93,9 @@ class GitHubClient:
             count, before = count + len(listed), listed
             if self.is_gitea:
                 # Some lists have only a total, and links name the address that Gitea believes it has.
-                if answer.next_url is None and count >= int(answer.headers.get("x-total-count", 0)):
+                # A timeline's total is that of its page.
+                total = MOST_ITEMS if path.endswith("/timeline") else int(answer.headers.get("x-total-count", 0))
+                if answer.next_url is None and count >= total:
                     return
                 url = f"{first_url}&page={page}"
             elif answer.next_url is None:
@@ -96,14 +106,18 @@ class GitHubClient:
                 break
         raise StepError(f"{self.forge} lists more under {path} than the limit of {MOST_ITEMS:,}", retry=False)
 
-    async def _request(self, method: str, url: str, content: bytes | None = None) -> _Answer:
+    async def _request(self, method: str, url: str, content: bytes | None = None, *, as_json: bool = True) -> _Answer:
         token = self.repository.token
         headers = _HEADERS | ({"Authorization": f"Bearer {token}"} if token else {})
         headers |= {"Content-Type": "application/json"} if content else {}
         waits = self._waits
         while True:
             exchange = Exchange(method, url, headers, content, show_path=True)
-            answer = await _answer_of(exchange, method)
+            answer = await _answer_of(exchange, method, as_json)
+            if not self._has_its_time:
+                with suppress(IndexError, ValueError):
+                    self.began_at = parsedate_to_datetime(answer.headers.get_list("date")[-1])
+                self._has_its_time = True
             if answer.status < 300:
                 return answer
             if (seconds := _rate_limited_for(answer)) is None:
@@ -130,11 +144,13 @@ class GitHubClient:
         return f"Set one with `stepwell secrets set {self.repository.token_secret}`"
 
 
-async def _answer_of(exchange: Exchange, method: str) -> _Answer:
+async def _answer_of(exchange: Exchange, method: str, as_json: bool) -> _Answer:
     async with exchange.response(idempotent=method == "GET", patient=False, final=[]) as response:
         body = await read_up_to(response, REQUEST_BYTES)
     if len(body) > REQUEST_BYTES:
         raise StepError(f"{exchange.label} gave more than the limit of {REQUEST_BYTES // MB} MB", retry=False)
+    if response.is_success and not as_json:
+        return _Answer(response.status_code, response.headers, body.decode(errors="replace"), None)
     try:
         is_bare_yes = response.is_success and method != "GET" and not body
         data = None if is_bare_yes else await asyncio.to_thread(parse, bytes(body))

@@ -1,12 +1,15 @@
 """What a delivery from GitHub or Gitea says, filled in with what only the forge's API can tell."""
 
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 
 from ...engine.jsondata import Json
+from .activity import Activity, Happening
+from .checks import PENDING, from_check_run, from_status
 from .client import GitHubClient
 from .events import Pull, pull_from
-from .models import Status
-from .people import People
+from .models import Status, utc
+from .people import MayNotAsk
 from .pulls import author_of, is_draft_title
 
 # What a pull request was before each action that changes its status.
@@ -22,7 +25,17 @@ _GITEA_REVIEWS = {
     "pull_request_rejected": "REQUEST_CHANGES",
     "pull_request_comment": "COMMENT",
 }
-EVENTS = ("pull_request", "pull_request_review", *_GITEA_REVIEWS)
+EVENTS = (
+    "pull_request",
+    "pull_request_review",
+    *_GITEA_REVIEWS,
+    "issues",
+    "issue_comment",
+    "status",
+    "check_run",
+    "push",
+)
+_LABELED_WITHIN = timedelta(seconds=2)
 
 
 @dataclass
@@ -30,18 +43,23 @@ class News:
     change: tuple[Pull, Status | None] | None = None
     """A pull request, and its status before."""
     approvals: list[tuple[Pull, Json]] = field(default_factory=list)
+    pushed: Pull | None = None
+    happenings: list[Happening] = field(default_factory=list)
 
     def __bool__(self) -> bool:
         return any(vars(self).values())
 
 
 async def news_in(client: GitHubClient, event: str, payload: Json) -> News:
-    news, people, action = News(), People(client), payload.get("action")
+    activity, action = Activity(client), payload.get("action")
+    news, people = News(happenings=activity.found), activity.people
     if event == "pull_request":
         pull = pull_from(data := payload["pull_request"])
         if action in _BEFORE:
             pull.is_outsiders = action == "opened" and await people.is_outsiders(data)
             news.change = pull, _BEFORE[action]
+        elif action in ("synchronize", "synchronized"):
+            news.pushed = pull
         elif client.is_gitea and action == "edited" and pull.status in ("draft", "open"):
             title = ((payload.get("changes") or {}).get("title") or {}).get("from")
             if title is not None:
@@ -50,7 +68,45 @@ async def news_in(client: GitHubClient, event: str, payload: Json) -> News:
         if await people.approves(review):
             approval = {"id": int(review["id"]), "commit_id": review["commit_id"], "user": dict(review["user"] or {})}
             news.approvals.append((pull_from(payload["pull_request"]), approval))
+        try:
+            await activity.reviewed(int(payload["pull_request"]["number"]), review)
+        except MayNotAsk:
+            if not news.approvals:
+                raise
+    await _of_issues(activity, event, payload)
+    _of_commits(activity, event, payload)
     return news
+
+
+async def _of_issues(activity: Activity, event: str, payload: Json) -> None:
+    match event, payload.get("action"):
+        case "issues", "opened":
+            await activity.opened(issue := payload["issue"])
+            if issue.get("labels"):
+                await activity.labeled(issue, utc(issue["created_at"]))
+        case "issues", "closed":
+            activity.closed(payload["issue"])
+        case "issues" | "pull_request", "labeled" | "label_updated":
+            issue = payload.get("issue") or payload["pull_request"]
+            since = utc((datetime.fromisoformat(issue["updated_at"]) - _LABELED_WITHIN).isoformat())
+            await activity.labeled(issue, since, name=(payload.get("label") or {}).get("name"))
+        case "issue_comment", "created":
+            await activity.commented(payload["issue"], payload["comment"])
+
+
+def _of_commits(activity: Activity, event: str, payload: Json) -> None:
+    if event == "push":
+        ref, before, after = payload["ref"], payload["before"], payload["after"]
+        # A branch that was deleted is at zeros.
+        if ref.startswith("refs/heads/") and after.strip("0"):
+            about = {"branch": ref.removeprefix("refs/heads/"), "head_sha": after, "before": before}
+            activity.add("BranchPushed", f"{ref} {before} {after}", about | {"author": payload["sender"]["login"]})
+    elif event == "status" or (event == "check_run" and payload["action"] == "completed"):
+        data = payload if event == "status" else payload["check_run"]
+        check = from_status(data) if event == "status" else from_check_run(data)
+        if check["result"] != PENDING:
+            sha = data.get("sha") or data["head_sha"]
+            activity.add("CheckCompleted", f"{event} {data['id']} {sha} {check['result']}", check | {"head_sha": sha})
 
 
 async def _reviews_in(client: GitHubClient, event: str, payload: Json) -> list[Json]:

@@ -23,6 +23,13 @@ _FULL_NAME = re.compile(r"[\w-]{1,100}/(?!\.\.?$)[\w.-]{1,100}", re.ASCII)
 Status: TypeAlias = Literal["draft", "open", "closed", "merged"]
 
 _PULL = "workspace_id repo_full_name repo_owner repo_name pr_id pr_number pr_title pr_url author head_sha"
+_ISSUE = "issue_number issue_title issue_url pr_number"
+
+
+def _of_a_repository(name: str, description: str, about: str, further: str) -> EventType:
+    return EventType(name, description, f"repo_full_name {about}", further=f"workspace_id {further}")
+
+
 EVENT_TYPES = (
     EventType(
         "ExternalPrDetected",
@@ -43,6 +50,23 @@ EVENT_TYPES = (
         types={"pr_number": "number"},
     ),
     EventType("PrMerged", "A pull request was merged.", "pr_id", "agent_id", further=_PULL),
+    EventType("PullRequestPushed", "A pull request has a new head.", "pr_id head_sha", further=_PULL),
+    _of_a_repository("IssueOpened", "An issue was opened.", "issue_number", f"{_ISSUE} author author_can_write"),
+    _of_a_repository("IssueClosed", "An issue was closed.", "issue_number", f"{_ISSUE} author"),
+    _of_a_repository(
+        "IssueLabeled", "An issue or a pull request got a label.", "issue_number label", f"{_ISSUE} author"
+    ),
+    _of_a_repository(
+        "CommentPosted", "Someone with write access commented.", "comment_id", f"{_ISSUE} author body url"
+    ),
+    _of_a_repository(
+        "ReviewSubmitted",
+        "Someone with write access reviewed a pull request.",
+        "review_id",
+        "pr_number head_sha state author body url",
+    ),
+    _of_a_repository("CheckCompleted", "A commit's check passed or failed.", "head_sha name result", "summary url"),
+    _of_a_repository("BranchPushed", "A branch was pushed to.", "branch head_sha", "before author"),
 )
 
 

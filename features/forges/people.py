@@ -6,6 +6,7 @@
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
+from ...engine.errors import StepError
 from ...engine.jsondata import Json
 from .models import GitHubRefused
 from .pulls import author_of
@@ -14,6 +15,10 @@ if TYPE_CHECKING:
     from .client import GitHubClient
 
 _INSIDERS = ("OWNER", "MEMBER", "COLLABORATOR")
+
+
+class MayNotAsk(StepError):
+    pass
 
 
 class People:
@@ -32,8 +37,17 @@ class People:
             except GitHubRefused as error:
                 if error.status >= 500:
                     raise
-                self._known[login] = None
+                # GitHub also answers 404 to a token that does not reach the repository.
+                is_nobody = error.status == 404 and (self._client.is_gitea or "is not a user" in str(error))
+                self._known[login] = False if is_nobody else None
         return self._known[login]
+
+    async def is_writer(self, login: str) -> bool:
+        """Raises MayNotAsk, so that nobody's words are dropped unseen."""
+        if (can_write := await self.can_write(login)) is None:
+            needs = "be an admin's of the repository" if self._client.is_gitea else "be a writer's of the repository"
+            raise MayNotAsk(f"{self._client.forge} does not say who may write. The token must {needs}", retry=False)
+        return can_write
 
     async def is_outsiders(self, pull: Json) -> bool:
         if (pull.get("user") or {}).get("type") == "Bot" or pull.get("author_association") in _INSIDERS:

@@ -6,6 +6,7 @@ from contextlib import aclosing
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
+from ...engine.errors import StepError
 from ...engine.jsondata import Json
 from .models import Status, utc
 from .posts import TEXT_CHARS, cut
@@ -14,7 +15,8 @@ if TYPE_CHECKING:
     from .client import GitHubClient
 
 _TITLE_CHARS = 255
-_DRAFT_TITLE = re.compile(r"\A\s*(WIP:|\[WIP\])\s*", re.IGNORECASE)
+_MARK_READY = "mutation($id: ID!) { markPullRequestReadyForReview(input: {pullRequestId: $id}) { clientMutationId } }"
+_DRAFT_TITLE = re.compile(r"\A(\s*(WIP:|\[WIP\]))+\s*", re.IGNORECASE)
 """On Gitea, the title is what makes a draft."""
 
 
@@ -93,6 +95,18 @@ async def open_pull(client: "GitHubClient", head: str, base: str | None, title: 
     title = title if len(title) <= _TITLE_CHARS else f"{title[: _TITLE_CHARS - 1]}…"
     wanted = {"title": title, "body": cut(body, TEXT_CHARS), "head": head, "base": base, "draft": draft}
     return summary_of(await client.send("POST", "/pulls", wanted))
+
+
+async def mark_ready(client: "GitHubClient", number: int) -> None:
+    pull = await client.get(f"/pulls/{number}")
+    if (status := status_of(pull)) == "closed":
+        raise StepError(f"#{number} is closed", retry=False)
+    if status != "draft":
+        return
+    if not client.is_gitea:
+        await client.graphql(_MARK_READY, id=pull["node_id"])
+    elif (await client.send("PATCH", f"/pulls/{number}", {"title": _DRAFT_TITLE.sub("", pull["title"])}))["draft"]:
+        raise StepError(f"#{number} is still a draft: its title has another mark than `WIP:`", retry=False)
 
 
 async def _open_for(client: "GitHubClient", head: str, base: str) -> Json:

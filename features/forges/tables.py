@@ -19,6 +19,8 @@ class Poll(NamedTuple):
     """The latest change that has been dealt with. None until the first poll, which announces nothing."""
     polled_at: float | None
     error: str | None
+    issues_until: str | None
+    """When issues and comments were last read. None until the first look at them."""
 
 
 class StoredPull(NamedTuple):
@@ -27,6 +29,7 @@ class StoredPull(NamedTuple):
     number: int
     status: Status
     updated_at: str
+    head_sha: str | None
 
 
 github_settings = Table(
@@ -88,10 +91,11 @@ def claim_poll(connection: Connection, workspace: str, repo: str, seconds: float
     return first_row(connection, Poll, taking.returning(github_polls))
 
 
-def finish_poll(connection: Connection, poll: Poll, seen_until: str) -> bool:
+def finish_poll(connection: Connection, poll: Poll, seen_until: str, issues_until: str, error: str | None) -> bool:
     """False if it has been deleted or has moved on since it was claimed."""
     claimed = update(github_polls).filter_by(workspace_id=poll.workspace_id, repo=poll.repo, seen_until=poll.seen_until)
-    return bool(connection.execute(claimed.values(seen_until=seen_until, polled_at=time.time(), error=None)).rowcount)
+    done = claimed.values(seen_until=seen_until, issues_until=issues_until, polled_at=time.time(), error=error)
+    return bool(connection.execute(done).rowcount)
 
 
 def fail_poll(connection: Connection, poll: Poll, error: str, next_at: float) -> None:

@@ -47,7 +47,9 @@ async def _read(services: Services, workspace: str, delivery: Delivery) -> tuple
     """Raises StepError or TimeoutError if the forge cannot be asked."""
     payload, event = await asyncio.to_thread(delivery.payload), delivery.event or ""
     action = payload.get("action")
-    nothing = Verdict(Outcome.FILTERED, f"{event}{f'.{action}' if action else ''} sets off no event.")
+    nothing = Verdict(
+        Outcome.FILTERED, f"{event}{f'.{action}' if action else ''} sets off no event, or its sender may not write."
+    )
     if event not in EVENTS:
         return nothing
     name = as_text(payload["repository"]["full_name"])
@@ -64,6 +66,9 @@ def _announce(connection: Connection, services: Services, repo: Repo, news: News
         events.update(*news.change)
     for pull, review in news.approvals:
         events.approve(pull, review)
+    if news.pushed:
+        events.pushed(news.pushed)
+    events.announce(news.happenings)
     if not events.emitted:
         return Verdict(Outcome.DUPLICATE, "This, or something newer, is known already.")
     verdicts = (verdict for _, emitted in events.emitted for _, verdict in emitted.firings)

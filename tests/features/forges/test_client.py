@@ -13,8 +13,9 @@ from stepwell.engine.errors import OutcomeUnknown, StepError
 from stepwell.features.forges.client import GitHubClient
 from stepwell.features.forges.merging import merge_pull
 from stepwell.features.forges.models import Repository, is_full_name, web_url
-from stepwell.features.forges.posts import MOST_PARTS, TEXT_CHARS, parts_of, post_comment, post_review
+from stepwell.features.forges.posts import MOST_PARTS, TEXT_CHARS, parts_of, post_comment
 from stepwell.features.forges.pulls import list_pulls, open_pull
+from stepwell.features.forges.reviews import post_review
 from support.repos import git
 from support.servers.github import LONGEST_BODY, NAME, TOKEN, problem
 from support.servers.mock_server import HANG_UP, MockServer, Reply

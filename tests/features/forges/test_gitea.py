@@ -9,8 +9,9 @@ from stepwell.features.forges.client import GitHubClient
 from stepwell.features.forges.merging import merge_pull
 from stepwell.features.forges.models import Repository
 from stepwell.features.forges.people import People
-from stepwell.features.forges.posts import post_comment, post_review
+from stepwell.features.forges.posts import post_comment
 from stepwell.features.forges.pulls import read_pull
+from stepwell.features.forges.reviews import post_review
 from support.forge_fixtures import WEBHOOK_SECRET, heard, poll, quiet
 from support.servers.gitea import BOT, OWNER, STRANGER, WRITER
 from support.steps import script, step
@@ -95,7 +96,16 @@ def test_a_pull_requests_life_is_announced(gitea_team, gitea, way):
     hears("ExternalPrDetected", "draft")
     gitea.call("PATCH", "/pulls/1", title="Subtract")
     hears("PullRequestPublished", "open")
+    sha = gitea.push(pull["head"]["ref"], {"more.py": "y = 2\n"})
+    wait_for(
+        lambda: any(
+            entry["type"] == "pull_push" and sha in entry["body"]
+            for page in (1, 2)
+            for entry in gitea.call("GET", f"/issues/1/timeline?page={page}") or ()
+        )
+    )
+    hears("PullRequestPushed")
     gitea.review(pull, "APPROVED")
     hears("approved")
-    asyncio.run(merge_pull(client_of(gitea), 1, pull["head"]["sha"], "main", "merge"))
+    asyncio.run(merge_pull(client_of(gitea), 1, sha, "main", "merge"))
     hears("merged", "PrMerged")

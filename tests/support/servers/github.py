@@ -9,7 +9,8 @@ import subprocess
 import threading
 import uuid
 from datetime import UTC, datetime, timedelta
-from urllib.parse import urlencode
+from email.utils import format_datetime
+from urllib.parse import unquote, urlencode
 
 import httpx2
 
@@ -39,6 +40,7 @@ class GitHub(MockServer):
         git(folder, "clone", "--quiet", "--bare", str(self.work), str(self.bare))
         self.pulls, self.comments, self.reviews = {}, {}, {}
         self.permissions = {"hubot": "write"}
+        self.issues, self.inline, self.label_events, self.statuses, self.check_runs = {}, {}, {}, {}, {}
         self.queue = None
         """With a merge queue, the numbers that are in it."""
         self.page_size, self.meddle = 100, lambda request, answer: answer()
@@ -54,6 +56,29 @@ class GitHub(MockServer):
         # As from a fork: no branch here has the commit.
         git(self.work, "push", "--quiet", str(self.bare), f"HEAD:refs/pull/{pull['number']}/head")
         return pull
+
+    def open_issue(self, title, by="hubot"):
+        with self._lock:
+            pull = self.pulls.pop(self._add("", "", title, user={"login": by, "type": "User"})["number"])
+            self.issues[pull["number"]] = {name: value for name, value in pull.items() if name not in ("head", "base")}
+            return self.issues[pull["number"]]
+
+    def comment(self, issue, body, by="hubot"):
+        with self._lock:
+            number = next(self._ids)
+            comment = {"id": number, "body": body, "html_url": f"{issue['html_url']}#issuecomment-{number}"}
+            self.comments[issue["number"]].append(
+                comment := comment | {"user": {"login": by}, "created_at": self._now()}
+            )
+            self.change(issue)
+            return comment
+
+    def label(self, issue, name):
+        with self._lock:
+            issue["labels"].append({"id": next(self._ids), "name": name})
+            entry = {"id": next(self._ids), "event": "labeled", "label": {"name": name}, "actor": {"login": "hubot"}}
+            self.change(issue)
+            self.label_events.setdefault(issue["number"], []).append(entry | {"created_at": issue["updated_at"]})
 
     def push_to(self, pull, files):
         git(self.work, "checkout", "--quiet", pull["head"]["ref"])
@@ -116,8 +141,8 @@ class GitHub(MockServer):
 
     def _add(self, branch, sha, title, **fields):
         with self._lock:
-            number, now = len(self.pulls) + 1, self._now()
-            self.comments[number], self.reviews[number] = [], []
+            number, now = len(self.comments) + 1, self._now()
+            self.comments[number], self.reviews[number], self.inline[number] = [], [], []
             self.pulls[number] = {
                 "id": next(self._ids),
                 "node_id": f"PR_{number}",
@@ -171,14 +196,21 @@ class GitHub(MockServer):
         if given and (asked := re.fullmatch(rf"/api/v3/repos/{NAME}/collaborators/(.+)/permission", request.path)):
             permission = self.permissions.get(asked[1], "read")
             return Reply({"permission": permission, "role_name": permission})
-        found = re.fullmatch(rf"/api/v3/repos/{NAME}(?:/(pulls|issues)(?:/(\d+)(?:/(\w+))?)?)?", request.path, re.I)
+        found = re.fullmatch(rf"/api/v3/repos/{NAME}(?:/(\w+)(?:/(\w+)(?:/([\w-]+)(?:/(.+))?)?)?)?", request.path, re.I)
         with self._lock:
-            if not given or not found or (found[2] and int(found[2]) not in self.pulls):
+            if not given or not found:
                 return problem(404, "Not Found")
-            pull, data = found[2] and self.pulls[int(found[2])], request.json if request.body else {}
+            pull, data = found[2], request.json if request.body else {}
+            known = {"pulls": self.pulls, "issues": self.pulls | self.issues}.get(found[1])
+            if pull and known is not None and not (pull := known.get(int(pull))):
+                return problem(404, "Not Found")
             if len(data.get("body", "")) > LONGEST_BODY:
                 return problem(422, "Validation Failed", errors=[{"message": "Body is too long"}])
-            reply = self._route(request, (request.method, found[1], bool(pull), found[3]), pull, data)
+            route = request.method, found[1], bool(pull), found[3]
+            reply = self._route_further(request, (*route, found[4]), pull, data) or self._route(
+                request, route, pull, data
+            )
+            reply.headers["Date"] = format_datetime(datetime.fromisoformat(self._now()), usegmt=True)
             return Reply(json.loads(json.dumps(reply.body)), reply.status, reply.headers)
 
     def _route(self, request, route, pull, data):
@@ -204,14 +236,14 @@ class GitHub(MockServer):
                 commits = git(self.bare, "rev-list", pull["head"]["sha"]).split()
                 if data.get("commit_id", commits[0]) not in commits:
                     return problem(422, "Unprocessable Entity", errors=["The commit is not part of the pull request"])
+                files = {file["filename"] for file in self._files(pull)} if data.get("comments") else ()
+                if any(note["path"] not in files for note in data.get("comments", ())):
+                    return problem(422, "Unprocessable Entity", errors=["Path could not be resolved"])
                 return Reply(self._review(pull, data))
             case "GET", "issues", True, "comments":
                 return self._page(request, self.comments[pull["number"]])
             case "POST", "issues", True, "comments":
-                number = next(self._ids)
-                comment = {"id": number, "body": data["body"], "html_url": f"{pull['html_url']}#issuecomment-{number}"}
-                self.comments[pull["number"]].append(comment)
-                return Reply(comment, 201)
+                return Reply(self.comment(pull, data["body"]), 201)
             case "PUT", "pulls", True, "merge":
                 if pull["state"] != "open" or pull["draft"]:
                     return problem(405, "Pull Request is not mergeable")
@@ -224,9 +256,71 @@ class GitHub(MockServer):
                 return Reply({"sha": self.merge(pull)["merge_commit_sha"], "merged": True})
         return problem(404, "Not Found")
 
+    def _route_further(self, request, route, about, data):
+        """Issues, labels, inline comments and checks. `about` is an issue, a pull request or a commit's id."""
+        query = {name: values[0] for name, values in request.query.items()}
+        match route:
+            case "GET", "issues", False, _, _:
+                issues = [self._as_issue(one) for _, one in sorted((self.pulls | self.issues).items(), reverse=True)]
+                issues = [one for one in issues if query.get("state", "open") in ("all", one["state"])]
+                return self._page(request, [one for one in issues if one["updated_at"] >= query.get("since", "")])
+            case "GET", "issues", True, None, _:
+                return Reply(self._as_issue(about))
+            case "GET", "issues", True, "events", _:
+                return self._page(request, self.label_events.get(about["number"], []))
+            case method, "issues", True, "labels", name:
+                for new in data.get("labels", ()):
+                    self.label(about, new)
+                if method == "DELETE":
+                    about["labels"] = [label for label in about["labels"] if label["name"] != unquote(name)]
+                return Reply(about["labels"])
+            case "GET", "pulls", True, "files", _:
+                return self._page(request, self._files(about))
+            case "GET", "pulls", True, "comments", _:
+                return self._page(request, self.inline[about["number"]])
+            case "GET", "pulls", True, "reviews", str(rest):
+                inline = self.inline[about["number"]]
+                return self._page(
+                    request, [one for one in inline if rest == f"{one['pull_request_review_id']}/comments"]
+                )
+            case "POST", "pulls", True, "comments", str(rest):
+                (to,) = (one for one in self.inline[about["number"]] if rest == f"{one['id']}/replies")
+                note = {"path": to["path"], "line": to["line"], "body": data["body"], "in_reply_to_id": to["id"]}
+                self._review(about, {"body": "", "event": "COMMENT", "comments": [note]})
+                return Reply(self.inline[about["number"]][-1], 201)
+            case "POST", "statuses", True, _, _:
+                self.statuses.setdefault(about, []).insert(0, data | {"id": next(self._ids)})
+                return Reply(self.statuses[about][0], 201)
+            case "GET", "commits", True, "statuses", _:
+                return self._page(request, self.statuses.get(about, []))
+            case "GET", "commits", True, "check-runs", _:
+                page = self._page(request, runs := self.check_runs.get(about, []))
+                return Reply({"total_count": len(runs), "check_runs": page.body}, headers=page.headers)
+        return None
+
+    def _as_issue(self, thing):
+        issue = {
+            name: value
+            for name, value in thing.items()
+            if name not in ("head", "base", "merged_at", "requested_reviewers", "merge_commit_sha")
+        }
+        issue |= {"pull_request": {"html_url": thing["html_url"]}} if "head" in thing else {}
+        return issue | {"comments": len(self.comments[thing["number"]])}
+
+    def _files(self, pull):
+        span = f"{pull['base']['sha']}...{pull['head']['sha']}"
+        names = git(self.bare, "diff", "--name-only", span).splitlines()
+        return [
+            {"filename": name, "patch": "@@" + git(self.bare, "diff", span, "--", name).partition("\n@@")[2]}
+            for name in names
+        ]
+
     def _graphql(self, query, variables):
         pull = self.pulls[int(variables["id"].removeprefix("PR_"))]
         is_queued = pull["number"] in (self.queue or ())
+        if "markPullRequestReadyForReview" in query:
+            self.change(pull, draft=False)
+            return {"data": {"markPullRequestReadyForReview": {"clientMutationId": None}}}
         if "enqueuePullRequest" in query:
             if is_queued or variables["sha"] != pull["head"]["sha"]:
                 return {"data": None, "errors": [{"type": "UNPROCESSABLE", "message": "It cannot be queued"}]}
@@ -247,6 +341,9 @@ class GitHub(MockServer):
             "commit_id": data.get("commit_id", pull["head"]["sha"]),
         }
         self.reviews[pull["number"]].append(review)
+        for note in data.get("comments", ()):
+            place = {"id": (own := next(self._ids)), "html_url": f"{pull['html_url']}#discussion_r{own}"}
+            self.inline[pull["number"]].append(note | place | {"pull_request_review_id": number})
         return review
 
     def _commits(self, pull):

@@ -1,0 +1,62 @@
+"""Bodies that set a commit's status, and wait for its checks."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from ...engine.bodies import StepContext, StepResult, body
+from ...engine.errors import StepError
+from . import checks
+from .checks import FAILED, PASSED, PENDING
+from .models import TOKEN_SECRET
+from .targets import REPO_KEY, Sha, Text, client_of, github_of
+from .waiting import look_again, looks_so_far
+
+_CHECKS = "checks"
+
+
+@body("github.setStatus", reads=[REPO_KEY], secrets=[TOKEN_SECRET])
+async def set_status(
+    context: StepContext,
+    sha: Sha,
+    state: Literal["pending", "success", "failure", "error"],
+    name: Text = "stepwell",
+    description: str = "",
+    url: Annotated[str, Field(pattern=r"^https?://\S+$")] | None = None,
+    repo: str | None = None,
+) -> None:
+    """Sets a commit's status under a name."""
+    client, masked = await client_of(context, repo), github_of(context).for_public
+    await checks.set_status(client, sha, masked(name).strip(), state, masked(description), url and masked(url))
+
+
+@body(
+    "github.waitForChecks",
+    routes=(PASSED, FAILED),
+    default_route=PASSED,
+    waits_for=_CHECKS,
+    reads=[REPO_KEY],
+    secrets=[TOKEN_SECRET],
+    read_only=True,
+)
+async def wait_for_checks(
+    context: StepContext,
+    sha: Sha,
+    repo: str | None = None,
+    required: list[Text] | None = None,
+    ignore: list[Text] | None = None,
+) -> StepResult:
+    """Waits until a commit's checks have all passed, or one has failed. With none yet, it goes on waiting."""
+    client = await client_of(context, repo)
+    try:
+        found = [check for check in await checks.read_checks(client, sha) if check["name"] not in (ignore or ())]
+    except StepError as error:
+        # A wait of days outlasts an outage. A first look that fails more likely has a wrong address.
+        if not error.retry or not looks_so_far(context):
+            raise
+        context.log(f"It will look again: {error}")
+        return look_again(context, _CHECKS)
+    if (result := checks.result_of(found, required or ())) == PENDING:
+        return look_again(context, _CHECKS)
+    failed = [check for check in found if check["result"] == FAILED]
+    return StepResult({"result": result, "checks": found, "failed": failed}, route=result)

@@ -1,0 +1,62 @@
+"""A commit's statuses and GitHub's check runs, as one list."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from ...engine.jsondata import Json
+
+if TYPE_CHECKING:
+    from .client import GitHubClient
+
+PASSED, FAILED, PENDING = "passed", "failed", "pending"
+_RESULTS = {"success": PASSED, "neutral": PASSED, "skipped": PASSED, "pending": PENDING}
+_DESCRIPTION_CHARS = 140
+
+
+def from_status(status: Json) -> dict[str, Json]:
+    return {
+        "name": status["context"],
+        "result": _RESULTS.get(status.get("state") or status["status"], FAILED),
+        "summary": status.get("description") or "",
+        "url": status.get("target_url") or None,
+    }
+
+
+def from_check_run(run: Json) -> dict[str, Json]:
+    output = run.get("output") or {}
+    return {
+        "name": run["name"],
+        "result": _RESULTS.get(run["conclusion"], FAILED) if run["status"] == "completed" else PENDING,
+        "summary": output.get("summary") or output.get("title") or "",
+        "url": run.get("html_url"),
+    }
+
+
+async def _statuses(client: "GitHubClient", sha: str) -> dict[str, Json]:
+    """The latest under each name."""
+    query = {"sort": "leastindex"} if client.is_gitea else {}
+    every = [status async for status in client.items(f"/commits/{sha}/statuses", **query)]
+    return {status["context"]: status for status in sorted(every, key=lambda status: status["id"])}
+
+
+async def read_checks(client: "GitHubClient", sha: str) -> list[dict[str, Json]]:
+    found = [from_status(status) for status in (await _statuses(client, sha)).values()]
+    if not client.is_gitea:
+        found += [from_check_run(run) async for run in client.items(f"/commits/{sha}/check-runs", "check_runs")]
+    return sorted(found, key=lambda check: check["name"])
+
+
+def result_of(checks: Sequence[Json], required: Sequence[str]) -> str:
+    results = {check["result"] for check in checks}
+    if FAILED in results:
+        return FAILED
+    return PASSED if results == {PASSED} and set(required) <= {check["name"] for check in checks} else PENDING
+
+
+async def set_status(client: "GitHubClient", sha: str, name: str, state: str, text: str, url: str | None) -> None:
+    text = " ".join(text.split())
+    text = text if len(text) <= _DESCRIPTION_CHARS else f"{text[: _DESCRIPTION_CHARS - 1]}…"
+    wanted = {"context": name, "state": state, "description": text} | ({"target_url": url} if url else {})
+    latest = (await _statuses(client, sha)).get(name)
+    if not latest or from_status(latest) != from_status(wanted):
+        await client.send("POST", f"/statuses/{sha}", wanted)
