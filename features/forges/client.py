@@ -60,6 +60,12 @@ class GitHubClient:
     async def own_login(self) -> str:
         return str((await self._request("GET", f"{self.repository.api_url}/user")).data["login"])
 
+    async def installation_token(self, installation: int) -> str:
+        """It reaches this repository alone."""
+        url = f"{self.repository.api_url}/app/installations/{installation}/access_tokens"
+        wanted = {"repositories": [self.repository.full_name.partition("/")[2]]}
+        return str((await self._request("POST", url, encode(wanted))).data["token"])
+
     async def graphql(self, query: str, **variables: Json) -> Json:
         """For what GitHub's REST API cannot do."""
         self.need_token()
@@ -135,7 +141,7 @@ class GitHubClient:
         if answer.status >= 500 and method != "GET":
             return OutcomeUnknown(message)
         if answer.status in (401, 403, 404):
-            secret = self.repository.token_secret
+            secret = "the GitHub App" if self.repository.app else self.repository.token_secret
             remedy = f"Check the name, and what {secret} may do" if self.repository.token else self._how_to_set()
             message = f"{message}. {remedy}"
         return GitHubRefused(message, answer.status)

@@ -63,7 +63,8 @@ def _print(github: Record, as_json: bool) -> None:
         github["webhookUrl"] if github["hasWebhookSecret"] else "off: `stepwell secrets set GITHUB_WEBHOOK_SECRET`"
     )
     say(f"API      {github['apiUrl']}")
-    say(f"Token    {'set' if github['hasToken'] else 'none: `stepwell secrets set GITHUB_TOKEN`'}")
+    token = "set" if github["hasToken"] else "none: `stepwell secrets set GITHUB_TOKEN`"
+    say(f"Token    {'from the GitHub App' if github['hasApp'] else token}")
     say(f"Webhook  {webhook}")
     say(f"Polling  {'every ' + github['pollEvery'] if github['pollEvery'] else 'off: `stepwell github set --poll 1m`'}")
     if github["polls"]:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from ...store.tables.access import Authors
 
 TOKEN_SECRET = "GITHUB_TOKEN"
+APP_ID_SECRET, APP_KEY_SECRET = "GITHUB_APP_ID", "GITHUB_APP_PRIVATE_KEY"
 _FULL_NAME = re.compile(r"[\w-]{1,100}/(?!\.\.?$)[\w.-]{1,100}", re.ASCII)
 
 Status: TypeAlias = Literal["draft", "open", "closed", "merged"]
@@ -100,6 +101,12 @@ def web_url(api_url: str) -> str:
 
 
 @dataclass(frozen=True)
+class App:
+    id: str
+    key: str = field(repr=False)
+
+
+@dataclass(frozen=True)
 class Repository:
     full_name: str
     api_url: str
@@ -115,6 +122,10 @@ class Repository:
     """None: the one that GitHub names."""
     authors: "Authors" = ()
     """Of its record."""
+    app: App | None = None
+    """With one, it has no `token` until it is `signed_in`."""
+    app_clones: bool = False
+    """Whether the App's token is for `clone_url` too."""
 
 
 class GitHubSettings(Spec):

@@ -18,6 +18,7 @@ from ...store.due import is_due
 from ..spaces.tables import Repo, all_repos
 from . import tables
 from .activity import Activity, Happening
+from .apps import signed_in
 from .client import GitHubClient
 from .events import Pull, PullEvents, pull_from
 from .models import GitHubRefused, Status, utc
@@ -80,7 +81,7 @@ async def _poll(services: Services, repo: Repo, seconds: float) -> None:
         return
     try:
         repository = await services.database.read(repository_named, services.vault, repo.workspace_id, repo.id)
-        client = GitHubClient(repository, wait_for_rate_limit=False)
+        client = GitHubClient(await signed_in(repository), wait_for_rate_limit=False)
         async with asyncio.timeout(_LONGEST_POLL):
             found = await (_baseline(client) if claim.seen_until is None else _changes(client, claim.seen_until))
             await _add_issues(client, found, claim.issues_until)

@@ -8,7 +8,7 @@ from ...control.services import Services
 from ...engine.durations import iso
 from ...store.vault import secret_names
 from . import service, tables, webhook
-from .models import TOKEN_SECRET, GitHubSettings, web_url
+from .models import APP_ID_SECRET, APP_KEY_SECRET, TOKEN_SECRET, GitHubSettings, is_gitea, web_url
 
 router = workspace_router("github")
 
@@ -23,6 +23,7 @@ class GitHubView(TypedDict):
     apiUrl: str
     webUrl: str
     hasToken: bool
+    hasApp: bool
     webhookUrl: str
     hasWebhookSecret: bool
     pollEvery: str | None
@@ -36,6 +37,7 @@ def _view(connection: Connection, services: Services, workspace: str) -> GitHubV
         "apiUrl": found.api_url,
         "webUrl": web_url(found.api_url),
         "hasToken": TOKEN_SECRET in secrets,
+        "hasApp": {APP_ID_SECRET, APP_KEY_SECRET} <= secrets and not is_gitea(found.api_url),
         "webhookUrl": services.base_url + webhook.webhook_path(workspace),
         "hasWebhookSecret": webhook.WEBHOOK_SECRET in secrets,
         "pollEvery": found.poll_every,

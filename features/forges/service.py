@@ -33,8 +33,19 @@ from ..spaces.sources import Sources
 from ..spaces.stores import Source
 from ..spaces.tables import Repo, repo_by_name
 from . import tables
+from .apps import signed_in
 from .client import GitHubClient
-from .models import TOKEN_SECRET, GitHubSettings, Repository, is_full_name, web_url
+from .models import (
+    APP_ID_SECRET,
+    APP_KEY_SECRET,
+    TOKEN_SECRET,
+    App,
+    GitHubSettings,
+    Repository,
+    is_full_name,
+    is_gitea,
+    web_url,
+)
 
 _SCP_HOST = re.compile(r"[\w.-]+@([\w.-]+):")
 _PUBLISH_REVIEW = Path(__file__).parents[2] / "templates" / "_publish_review.yaml"
@@ -87,7 +98,14 @@ def repository_named(
     clone_token = token_in(own_secret) or (token if clone_url.startswith(home) else None)
     known = (repo.id, repo.default_branch, repo.authors) if repo else (None, None, ())
     shown_secret = api_secret if api_secret and is_secret_name(api_secret) else "NAME"
-    return Repository(full_name, api_url, clone_url, shown_secret, token, clone_token, *known)
+    repository = Repository(full_name, api_url, clone_url, shown_secret, token, clone_token, *known)
+    if api_url != settings.api_url or is_gitea(api_url) or not (key := token_in(APP_KEY_SECRET)):
+        return repository
+    # The id is public, and masking it would garble numbers that contain it.
+    if not (app_id := vault.get_secrets(connection, workspace, [APP_ID_SECRET]).get(APP_ID_SECRET, "").strip()):
+        raise StepError(f"the GitHub App has no id. Set it with `stepwell secrets set {APP_ID_SECRET}`", retry=False)
+    app_clones = clone_url.startswith(home) and own_secret in (None, TOKEN_SECRET)
+    return replace(repository, token=None, app=App(app_id, key), app_clones=app_clones)
 
 
 @lru_cache(maxsize=1)
@@ -102,6 +120,8 @@ class GitHub(StepService):
         repository = await services.database.read(repository_named, services.vault, workspace, name, masker)
         # So that requests go only where the record's author may send them.
         await self.context.service(Trust).take_on(repository.authors)
+        repository = await signed_in(repository)
+        masker.add(filter(None, [repository.token]))
         return GitHubClient(repository)
 
     async def is_an_editors(self, repository: Repository) -> bool:

@@ -17,6 +17,7 @@ from ...engine.deliveries import Delivery, Unreadable, why_unverified
 from ...engine.errors import NotFound, StepError
 from ...engine.jsondata import as_text
 from ..spaces.tables import Repo, repo_by_name
+from .apps import signed_in
 from .client import GitHubClient
 from .deliveries import EVENTS, News, news_in
 from .events import PullEvents
@@ -56,7 +57,7 @@ async def _read(services: Services, workspace: str, delivery: Delivery) -> tuple
     if not (found := await services.database.read(_registered, services, workspace, name)):
         return Verdict(Outcome.FILTERED, f"{name} is not registered. Use `stepwell github add`.")
     async with asyncio.timeout(_LONGEST_ASKING):
-        news = await news_in(GitHubClient(found[1], wait_for_rate_limit=False), event, payload)
+        news = await news_in(GitHubClient(await signed_in(found[1]), wait_for_rate_limit=False), event, payload)
     return (found[0], news) if news else nothing
 
 

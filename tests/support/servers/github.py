@@ -7,12 +7,16 @@ import os
 import re
 import subprocess
 import threading
+import time
 import uuid
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
 from urllib.parse import unquote, urlencode
 
 import httpx2
+from cryptography.hazmat.primitives.asymmetric import padding, rsa
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from support.repos import commit, git, new_repo
 from support.servers.mock_server import MockServer, Reply
@@ -56,6 +60,12 @@ class GitHub(MockServer):
         # As from a fork: no branch here has the commit.
         git(self.work, "push", "--quiet", str(self.bare), f"HEAD:refs/pull/{pull['number']}/head")
         return pull
+
+    def install_app(self, app_id):
+        """Gives its private key. From then on, only the App's token is taken."""
+        key = rsa.generate_private_key(65537, 2048)
+        self._app, self.token = (app_id, key.public_key()), f"ghs_{uuid.uuid4().hex}"
+        return key.private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption()).decode()
 
     def open_issue(self, title, by="hubot"):
         with self._lock:
@@ -174,7 +184,7 @@ class GitHub(MockServer):
     def _serve_git(self, request):
         if (
             request.headers.get("Authorization")
-            != f"Basic {base64.b64encode(f'x-access-token:{TOKEN}'.encode()).decode()}"
+            != f"Basic {base64.b64encode(f'x-access-token:{self.token}'.encode()).decode()}"
         ):
             return Reply("Repository not found.", 401, {"WWW-Authenticate": 'Basic realm="GitHub"'})
         env = {"PATH": os.environ["PATH"], "GIT_PROJECT_ROOT": str(self.root), "GIT_HTTP_EXPORT_ALL": "1"}
@@ -188,7 +198,9 @@ class GitHub(MockServer):
 
     def _serve_api(self, request):
         given = request.headers.get("Authorization")
-        if given and given != f"Bearer {TOKEN}":
+        if request.path.endswith(("/installation", "/access_tokens")):
+            return self._serve_app(request, given.removeprefix("Bearer "))
+        if given and given != f"Bearer {self.token}":
             return problem(401, "Bad credentials")
         if given and request.path == "/api/graphql":
             with self._lock:
@@ -212,6 +224,19 @@ class GitHub(MockServer):
             )
             reply.headers["Date"] = format_datetime(datetime.fromisoformat(self._now()), usegmt=True)
             return Reply(json.loads(json.dumps(reply.body)), reply.status, reply.headers)
+
+    def _serve_app(self, request, proof):
+        app_id, key = self._app
+        head, claims, mark = (base64.urlsafe_b64decode(f"{part}==") for part in proof.split("."))
+        key.verify(mark, proof.rpartition(".")[0].encode(), padding.PKCS1v15(), SHA256())
+        claims, now = json.loads(claims), time.time()
+        is_timely = claims["iat"] <= now < claims["exp"] <= now + 600
+        if (json.loads(head)["alg"], claims["iss"], is_timely) != ("RS256", app_id, True):
+            return problem(401, "A JSON web token could not be decoded")
+        return {
+            f"GET /api/v3/repos/{NAME}/installation": Reply({"id": 42}),
+            "POST /api/v3/app/installations/42/access_tokens": Reply({"token": self.token}, 201),
+        }.get(f"{request.method} {request.path}", problem(404, "Not Found"))
 
     def _route(self, request, route, pull, data):
         match route:
