@@ -28,11 +28,11 @@ def mine(emitted, pipeline):
     return firing
 
 
-def test_each_of_the_sixteen_domain_events_starts_a_run_with_its_payload(own):
+def test_each_domain_event_starts_a_run_with_its_payload(own):
     kinds = [
         kind for kind in own.items("/event-types") if not kind["event"].startswith(("Run", "Plan", "Gate", "Trigger"))
     ]
-    assert len(kinds) == 16
+    assert len(kinds) == 24
     triggers = [{"type": "event", "event": kind["event"]} for kind in kinds]
     template = own.publish(put("a", 1), triggers=triggers)
     samples = {"text": "x", "number": 7, "boolean": False}
