@@ -17,6 +17,7 @@ cases:
     live: [classify]
     expect:
       outputs: {classify: docs}
+      with: {label: {add: ["triage:docs"]}}
       steps: {docs_comment: completed, security_comment: skipped, standard_comment: skipped}
 
   - name: the class security gets its own reviewer alone

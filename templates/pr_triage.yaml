@@ -1,9 +1,9 @@
-# One agent sorts a pull request into a class, and the reviewer for that class comments on it.
+# One agent sorts a pull request into a class, which becomes its label. The reviewer for that class comments on it.
 #
 #   stepwell run pr_triage -i repo_full_name=acme/app -i pr_number=7
 id: pr_triage
 name: Triage a pull request
-description: Classifies a pull request, and has the right reviewer comment.
+description: Classifies and labels a pull request, and has the right reviewer comment.
 enabled: false
 inputs:
   - {key: repo_full_name, type: repo, required: true, label: Repository}
@@ -33,6 +33,16 @@ steps:
         </untrusted-{{ pipeline_run_id }}>
     outputSchema: {type: string, enum: [docs, security, standard]}
     outputKey: pr_class
+
+  - id: label
+    label: Label it
+    bodyKey: github.setLabels      # with a prefix, so that no label which a person chose is removed
+    with:
+      number: "{{ pr_number }}"
+      add: ["triage:{{ pr_class }}"]
+      remove: ["triage:docs", "triage:security", "triage:standard"]
+    retryPolicy: *retry
+    outputKey: pr_labels
 
   - id: route
     label: Pick the reviewer

@@ -1,5 +1,6 @@
 # An agent reviews a pull request, and a person decides. Only their approval merges it, and only at the commit that
-# was reviewed: after a further push the merge is refused, and the run fails.
+# was reviewed: after a further push the merge is refused, and the run fails. Nobody is asked about a draft, or about
+# a pull request with conflicts or a failed check.
 #
 #   stepwell run pre_merge_gate -i repo_full_name=acme/app -i pr_number=7
 id: pre_merge_gate
@@ -9,6 +10,8 @@ enabled: false
 inputs:
   - {key: repo_full_name, type: repo, required: true, label: Repository}
   - {key: pr_number, type: number, required: true, label: Pull request}
+  - {key: required_checks, type: json, default: [], label: Checks to wait for, help: A list of those that begin late.}
+  - {key: ignored_checks, type: json, default: [], label: Checks to ignore, help: A list of their names.}
 steps:
   - id: space
     label: Check out the pull request
@@ -16,8 +19,17 @@ steps:
     with: {pr: true}
     retryPolicy: {maxAttempts: 3}
 
+  - id: look
+    label: Look at its state and checks
+    <<: &look
+      bodyKey: github.waitForMergeable
+      with: {sha: "{{ head_sha }}", required: "{{ required_checks }}", ignore: "{{ ignored_checks }}"}
+      retryPolicy: {maxAttempts: 3}
+      outputKey: readiness
+
   - id: review
     label: Review it
+    after: [{step: look, route: ready}]
     bodyKey: conversation.promptAgent
     with:
       agentId: engineer
@@ -33,13 +45,33 @@ steps:
         </untrusted-{{ pipeline_run_id }}>
     outputKey: consolidated_findings
 
+  - id: look_again                 # checks may have begun during the review
+    label: Look again
+    <<: *look
+
+  - id: not_ready
+    label: Say what is in the way
+    after: [{step: look, route: blocked}]
+    <<: &not_ready
+      bodyKey: pipeline.set
+      with: {value: "Nobody was asked to merge #{{ pr_number }}: {{ readiness.reasons | join('; ') }}."}
+      outputKey: not_ready
+
+  - id: no_longer_ready
+    label: Say what has come in the way
+    after: [{step: look_again, route: blocked}]
+    <<: *not_ready
+
   - id: gate
     label: Merge it?
+    after: [{step: look_again, route: ready}]
     bodyKey: human.gate
     with:
       prompt: |
         Merge {{ repo_full_name }}#{{ pr_number }} into {{ base_ref }}, at {{ head_sha }}?
         {{ pr_url }}
+        {% if readiness.checks %}Its checks have passed: {{ readiness.checks | map(attribute='name') | join(', ') }}.
+        {%- else %}No check has reported on this commit.{% endif %}
         If you reject it, your reason is posted there.
         {% if not pr_diff_whole %}The diff was too long to be shown whole, so parts of it may be unread.{% endif %}
         {{ consolidated_findings }}
@@ -54,9 +86,20 @@ steps:
     bodyKey: pipeline.condition    # by the decision alone, whatever the reason says
     with: {switch: "{{ approval_decision.decision }}", cases: [approved], default: rejected}
 
+  - id: last_look                  # the answer may have taken hours
+    label: Look once more
+    after: [{step: route, route: approved}]
+    <<: *look
+
+  - id: refuse
+    label: Refuse to merge
+    after: [{step: last_look, route: blocked}]
+    bodyKey: pipeline.fail
+    with: {message: "#{{ pr_number }} was approved, but {{ readiness.reasons | join('; ') }}, so it was not merged"}
+
   - id: merge
     label: Squash and merge
-    after: [{step: route, route: approved}]
+    after: [{step: last_look, route: ready}]
     bodyKey: github.merge
     with: {sha: "{{ head_sha }}", base: "{{ base_ref }}", method: squash}
     idempotent: false

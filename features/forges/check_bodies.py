@@ -1,4 +1,4 @@
-"""Bodies that set a commit's status, and wait for its checks."""
+"""Bodies that set a commit's status, and wait for its checks or until it can be merged."""
 
 from typing import Annotated, Literal
 
@@ -8,8 +8,9 @@ from ...engine.bodies import StepContext, StepResult, body
 from ...engine.errors import StepError
 from . import checks
 from .checks import FAILED, PASSED, PENDING
+from .merging import BLOCKED, READY, readiness
 from .models import TOKEN_SECRET
-from .targets import REPO_KEY, Sha, Text, client_of, github_of
+from .targets import NUMBER_KEY, REPO_KEY, Sha, Text, client_of, github_of, pull_of
 from .waiting import look_again, looks_so_far
 
 _CHECKS = "checks"
@@ -51,12 +52,42 @@ async def wait_for_checks(
     try:
         found = [check for check in await checks.read_checks(client, sha) if check["name"] not in (ignore or ())]
     except StepError as error:
-        # A wait of days outlasts an outage. A first look that fails more likely has a wrong address.
-        if not error.retry or not looks_so_far(context):
-            raise
-        context.log(f"It will look again: {error}")
-        return look_again(context, _CHECKS)
+        return _after_failed_look(context, error)
     if (result := checks.result_of(found, required or ())) == PENDING:
         return look_again(context, _CHECKS)
     failed = [check for check in found if check["result"] == FAILED]
     return StepResult({"result": result, "checks": found, "failed": failed}, route=result)
+
+
+@body(
+    "github.waitForMergeable",
+    routes=(READY, BLOCKED),
+    default_route=READY,
+    waits_for=_CHECKS,
+    reads=[REPO_KEY, NUMBER_KEY],
+    secrets=[TOKEN_SECRET],
+    read_only=True,
+)
+async def wait_for_mergeable(
+    context: StepContext,
+    sha: Sha,
+    repo: str | None = None,
+    number: int | None = None,
+    required: list[Text] | None = None,
+    ignore: list[Text] | None = None,
+) -> StepResult:
+    """Waits for a pull request's running checks. A draft, a conflict, a failed check or another head blocks it."""
+    client, number = await pull_of(context, repo, number)
+    try:
+        found = await readiness(client, number, sha, required or (), ignore or ())
+    except StepError as error:
+        return _after_failed_look(context, error)
+    return StepResult(found, route=found["result"]) if found else look_again(context, _CHECKS)
+
+
+def _after_failed_look(context: StepContext, error: StepError) -> StepResult:
+    # A wait of days outlasts an outage. A first look that fails more likely has a wrong address.
+    if not error.retry or not looks_so_far(context):
+        raise error
+    context.log(f"It will look again: {error}")
+    return look_again(context, _CHECKS)

@@ -1,10 +1,12 @@
-"""Merging a pull request, at once or through GitHub's merge queue."""
+"""Whether a pull request can be merged, and merging it, at once or through GitHub's merge queue."""
 
 import asyncio
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ...engine.errors import StepError
 from ...engine.jsondata import Json
+from .checks import FAILED, PENDING, read_checks, result_of
 from .models import GitHubRefused
 from .pulls import status_of
 
@@ -16,6 +18,34 @@ _ENQUEUE = """mutation($id: ID!, $sha: GitObjectID!) {
   enqueuePullRequest(input: {pullRequestId: $id, expectedHeadOid: $sha}) { mergeQueueEntry { id } }
 }"""
 _GITEA_PAUSES = (0.25, 0.5, 1, 2, 4, 8, 16)
+
+
+READY, BLOCKED = "ready", "blocked"
+
+
+async def readiness(
+    client: "GitHubClient", number: int, sha: str, required: Sequence[str], ignore: Sequence[str]
+) -> dict[str, Json] | None:
+    """Gives None while nothing is in the way, but a check or GitHub's search for conflicts has not ended."""
+    pull = await client.get(f"/pulls/{number}")
+    for pause in _GITEA_PAUSES if client.is_gitea else ():
+        # Gitea says the same of a conflict as of one that it is still looking for.
+        if pull["mergeable"] or status_of(pull) != "open" or pull["head"]["sha"] != sha:
+            break
+        await asyncio.sleep(pause)
+        pull = await client.get(f"/pulls/{number}")
+    checks = [check for check in await read_checks(client, sha) if check["name"] not in ignore]
+    reasons, mergeable = [], pull.get("mergeable", True)
+    if (status := status_of(pull)) != "open":
+        reasons.append("it is a draft" if status == "draft" else f"it is already {status}")
+    elif pull["head"]["sha"] != sha:
+        reasons.append(f"it is no longer at {sha[:12]}")
+    elif mergeable is False:
+        reasons.append(f"it has conflicts with {pull['base']['ref']}")
+    reasons += [f"the check {check['name']} failed" for check in checks if check["result"] == FAILED]
+    if not reasons and (mergeable is None or ((checks or required) and result_of(checks, required) == PENDING)):
+        return None
+    return {"result": BLOCKED if reasons else READY, "reasons": reasons, "checks": checks}
 
 
 async def merge_pull(

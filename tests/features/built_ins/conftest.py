@@ -1,1 +1,1 @@
-from support.forge_fixtures import github, team  # noqa: F401
+from support.forge_fixtures import gitea, gitea_team, github, team  # noqa: F401
