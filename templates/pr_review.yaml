@@ -14,6 +14,10 @@ inputs:
     default: balanced
     label: Depth
     help: One reviewer, three or five.
+triggers:                          # off, since this pipeline begins enabled and each review costs money
+  - {type: manual}
+  - {type: event, event: PullRequestPublished, enabled: false}
+  - {type: event, event: PullRequestPushed, match: {draft: false}, enabled: false}
 steps:
   - id: setup
     label: Check out the pull request

@@ -8,6 +8,9 @@ enabled: false
 inputs:
   - {key: repo_full_name, type: repo, required: true, label: Repository}
   - {key: pr_number, type: number, required: true, label: Pull request}
+triggers:
+  - {type: manual}
+  - {type: event, event: PullRequestPublished}
 steps:
   - id: space
     label: Check out the pull request

@@ -65,3 +65,8 @@ cases:
       gate: {decision: approved}
       last_look: *failed
     expect: {status: failed, error: "the check tests failed, so it was not merged"}
+
+  - name: a push to a draft starts nothing
+    event: PullRequestPushed
+    trigger: {repo_full_name: acme/app, pr_number: 7, draft: true}
+    expect: {status: filtered}

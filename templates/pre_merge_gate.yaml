@@ -12,6 +12,12 @@ inputs:
   - {key: pr_number, type: number, required: true, label: Pull request}
   - {key: required_checks, type: json, default: [], label: Checks to wait for, help: A list of those that begin late.}
   - {key: ignored_checks, type: json, default: [], label: Checks to ignore, help: A list of their names.}
+triggers:
+  - {type: manual}
+  - {type: event, event: PullRequestPublished}
+  - {type: event, event: PullRequestPushed, match: {draft: false}}
+concurrencyKey: "{{ repo_full_name | lower }}#{{ pr_number }}"
+supersede: waiting                 # a push withdraws the question about the commit before it
 steps:
   - id: space
     label: Check out the pull request

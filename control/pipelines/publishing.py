@@ -305,7 +305,9 @@ def _publish(
 
     notes = [_replaces_built_in(template_id)] if replaces_built_in else []
     notes += _notes(pipeline, compiled.definition)
-    notes += reconcile_triggers(connection, services, workspace, compiled.definition, sets_switch)
+    # Whoever enabled a built-in agreed to what started it then.
+    adds_off = is_upgrade and current is not None and pipeline.enabled
+    notes += reconcile_triggers(connection, services, workspace, compiled.definition, sets_switch, adds_off=adds_off)
     created = version is not current
     if created and not rights.unconfined and ((current and not current.authors) or not caller.authors):
         notes.append(_now_confined(workspace, version, rights.whose))

@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 from ...engine.definition import PipelineDefinition, PipelineTrigger
 from ...engine.errors import Conflict, Fault, NotFound
 from ...engine.jsondata import encode
-from ...engine.triggers import TRIGGERS_CHANGED, triggers_of
+from ...engine.triggers import MANUAL, TRIGGERS_CHANGED, triggers_of
 from ...store import pipelines, triggers
 from ...store.database import advisory_lock
 from ..access.tokens import new_webhook_token
@@ -23,9 +23,17 @@ SetsSwitch = Callable[[PipelineTrigger, PipelineTrigger], bool]
 
 
 def reconcile_triggers(
-    connection: Connection, services: Services, workspace: str, definition: PipelineDefinition, sets_switch: SetsSwitch
+    connection: Connection,
+    services: Services,
+    workspace: str,
+    definition: PipelineDefinition,
+    sets_switch: SetsSwitch,
+    *,
+    adds_off: bool = False,
 ) -> list[Fault]:
     """Makes a pipeline's rows those of this definition. A row that stays keeps its token.
+
+    With `adds_off`, a new trigger that would start runs by itself begins off, whatever the definition says.
 
     Gives a warning for each switch that is not as the author of the file would expect.
     """
@@ -38,7 +46,8 @@ def reconcile_triggers(
         if old is None:
             place = {"workspace_id": workspace, "template_id": definition.id, "event": event}
             token = new_webhook_token(services.vault) if spec.has_token else {}
-            new = triggers.add(connection, **place, **token, enabled=spec.enabled, spec=spelt)
+            enabled = spec.enabled and (event == MANUAL or not adds_off)
+            new = triggers.add(connection, **place, **token, enabled=enabled, spec=spelt)
         else:
             was = trigger_of(old)
             enabled = spec.enabled if sets_switch(was.spec, spec) else was.enabled

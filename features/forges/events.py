@@ -88,7 +88,7 @@ class PullEvents:
         before = known.status if known else was
         tables.save_pull(self.connection, self._row(pull), replace=True)
         if known and known.head_sha not in (None, pull.head_sha) and status in ("draft", "open"):
-            self._emit("PullRequestPushed", pull, once=f"pushed {pull.head_sha}")
+            self._emit_push(pull)
         if status == before:
             return
         if before in (None, "draft") and status in ("open", "merged"):
@@ -101,7 +101,10 @@ class PullEvents:
         # Storing one that is not known would silence the news of its opening, if that comes late.
         if self.stored(pull):
             self.update(pull, pull.status)
-        self._emit("PullRequestPushed", pull, once=f"pushed {pull.head_sha}")
+        self._emit_push(pull)
+
+    def _emit_push(self, pull: Pull) -> None:
+        self._emit("PullRequestPushed", pull, once=f"pushed {pull.head_sha}", draft=pull.status == "draft")
 
     def announce(self, happenings: Sequence[Happening]) -> None:
         about = {"workspace_id": self.repo.workspace_id, "repo_full_name": self.repo.full_name}
@@ -115,7 +118,7 @@ class PullEvents:
     def _row(self, pull: Pull) -> StoredPull:
         return StoredPull(*self._place, pull.number, pull.status, pull.updated_at, pull.head_sha)
 
-    def _emit(self, event: str, pull: Pull, once: str | None = None, **more: str) -> None:
+    def _emit(self, event: str, pull: Pull, once: str | None = None, **more: Json) -> None:
         workspace, full_name = self.repo.workspace_id, self.repo.full_name
         owner, _, name = full_name.partition("/")
         payload = {

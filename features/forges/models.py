@@ -51,7 +51,7 @@ EVENT_TYPES = (
         types={"pr_number": "number"},
     ),
     EventType("PrMerged", "A pull request was merged.", "pr_id", "agent_id", further=_PULL),
-    EventType("PullRequestPushed", "A pull request has a new head.", "pr_id head_sha", further=_PULL),
+    EventType("PullRequestPushed", "A pull request has a new head.", "pr_id head_sha", further=f"{_PULL} draft"),
     _of_a_repository("IssueOpened", "An issue was opened.", "issue_number", f"{_ISSUE} author author_can_write"),
     _of_a_repository("IssueClosed", "An issue was closed.", "issue_number", f"{_ISSUE} author"),
     _of_a_repository(

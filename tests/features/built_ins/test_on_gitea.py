@@ -5,6 +5,7 @@ import asyncio
 from stepwell.features.forges import merging
 from stepwell.features.forges.client import GitHubClient
 from stepwell.features.forges.models import Repository
+from support.forge_fixtures import WEBHOOK_SECRET, quiet
 from support.stack import ok
 from support.waiting import wait_for
 
@@ -45,3 +46,21 @@ def test_triage_replaces_its_own_label_and_no_other(gitea_team, gitea):
     team.model.script = lambda asked: "security" if "Classify" in asked.prompt else "Fine."
     team.run("pr_triage", pull)
     assert sorted(label["name"] for label in gitea.call("GET", "/pulls/1")["labels"]) == ["docs", "triage:security"]
+
+
+def test_a_pull_request_starts_them_and_a_push_withdraws_the_gates_question(gitea_team, gitea):
+    team = gitea_team
+    team.model.script = lambda asked: "standard" if "Classify" in asked.prompt else "Fine."
+    quiet(team)
+    team.switch("pr_triage")
+    team.switch("pre_merge_gate")
+    gitea.add_webhook(team.webhook_url, WEBHOOK_SECRET)
+
+    def asks_only_about(sha):
+        wait_for(lambda: [sha in gate["prompt"] for gate in team.stack.items("/gates")] == [True], 60)
+
+    pull = gitea.open_pull()
+    asks_only_about(pull["head"]["sha"])
+    asks_only_about(gitea.push(pull["head"]["ref"], {"more.py": "y = 2\n"}))
+    assert team.started("pr_triage")[0]["state"]["pr_labels"] == ["triage:standard"]
+    assert team.stack.items("/runs", templateId="pr_review") == []

@@ -37,7 +37,7 @@ def test_a_workspace_begins_with_the_thirteen_and_their_agents(stack):
     assert all(one["builtIn"] for one in listed)
     assert {one["id"] for one in stack.items("/templates") if one["builtIn"]} == ENABLED | DISABLED
     off = {(one["templateId"], one["type"]) for one in inside.items("/triggers") if not one["enabled"]}
-    assert off == {("dep_audit", "schedule"), ("pr_digest", "schedule")}
+    assert off == {("dep_audit", "schedule"), ("pr_digest", "schedule"), ("pr_review", "event")}
     versions = [ok(inside.api.get(f"/templates/{one['id']}/versions/published")) for one in listed]
     assert [fault for version in versions for fault in version["faults"]] == []
     named = {agent for version in versions for agent in version["agents"]}
@@ -144,3 +144,22 @@ def test_a_start_leaves_the_daily_cleanup_off_if_its_file_says_so(home):
     home.open(edit)
     assert not home.open(lambda connection, services: switches(connection)["pr_merged_cleanup", "schedule"].enabled)
     assert home.open(lambda connection, services: seeding.workspaces_to_seed(connection)) == []
+
+
+def test_a_trigger_that_an_upgrade_adds_to_an_enabled_pipeline_begins_off(home):
+    def enable(connection, services):
+        create_workspace(connection, services.hooks, "other")
+        pipelines.set_enabled(connection, "default", "pr_triage", True)
+
+    def published(connection, services):
+        place = "pr_triage", "PullRequestPublished"
+        assert switches(connection)["pr_triage", "manual"].enabled
+        return [switches(connection, workspace)[place].enabled for workspace in ("default", "other")]
+
+    triggers = "triggers:\n  - {type: manual}\n  - {type: event, event: PullRequestPublished}\n"
+    home.ship("pr_triage", triggers, "# None yet.\n")
+    home.open(enable)
+    home.ship("pr_triage", "# None yet.\n", triggers)
+    assert home.open(published) == [False, True]
+    home.ship("pr_triage", "\nid:", "\n# Newer.\nid:")
+    assert home.open(published) == [False, True]
