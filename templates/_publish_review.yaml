@@ -8,6 +8,12 @@ inputs:
   - {key: pr_number, type: number, required: true}
   - {key: consolidated_findings, type: multiline, required: true}
   - {key: head_sha, type: text}
+  - {key: comments, type: json}
+  - {key: as_shown, type: multiline}
+  - {key: dropped, type: json, default: []}
+  - {key: subject, type: text, default: review}
+concurrencyKey: "{{ subject }}"
+supersede: waiting                 # approving both would post their findings twice
 steps:
   - id: ask
     label: Publish the review?
@@ -15,10 +21,18 @@ steps:
     with:
       prompt: |
         Post this review on {{ repo_full_name }}#{{ pr_number }}?
+        {%- if comments | default(none) %} The comments at its end go on their lines or, after a push, stay there.{% endif %}
 
-        {{ consolidated_findings }}
+        {{ as_shown | default(consolidated_findings) }}
+        {%- if dropped %}
+
+        ---
+        Dropped at the second look, and not posted:
+        {% for one in dropped %}
+        - {{ one.severity }}: {{ one.title }} ({{ one.why }})
+        {%- endfor %}{% endif %}
       show:
-        - {title: As it will look, markdown: "{{ consolidated_findings }}"}
+        - {title: As it will look, markdown: "{{ as_shown | default(consolidated_findings) }}"}
     timeout: 7d
     continueOnFail: true           # a review that nobody wants lapses, and alarms no one
     outputKey: approval
@@ -26,6 +40,7 @@ steps:
   - id: publish
     after: [{step: ask, route: approved}]
     bodyKey: prReview.comment
+    with: {comments: "{{ comments | default(none) }}"}
     retryPolicy: {maxAttempts: 4}
     outputKey: published
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 class ForgesFeature(Feature):
     tables = ("tables",)
-    bodies = ("bodies", "discussion_bodies", "check_bodies")
+    bodies = ("bodies", "discussion_bodies", "check_bodies", "review_bodies")
     routes = ("routes", "webhook")
     commands = ("commands",)
     event_types = ("models",)

@@ -1,27 +1,23 @@
-"""Bodies that open a space, read and change pull requests, and end a review.
+"""Bodies that open a space, and read and change pull requests.
 
 `repo` and `number` default to `repo_full_name` and `pr_number`.
 """
 
 import asyncio
 from collections.abc import Iterator
-from dataclasses import replace
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
 
 from ...bodies.bash.script import SPACE_KEY
-from ...bodies.subjects import also_writing
 from ...engine.bodies import Settings, StepContext, StepResult, body
 from ...engine.definition import Count, Identifier, Key
 from ...engine.errors import Fault, StepError
 from ...engine.jsondata import Json, as_text
 from ..spaces.models import Mode, Space
-from . import merging, posts, pulls, reviews
+from . import merging, posts, pulls
 from .models import TOKEN_SECRET, Repository
 from .targets import NUMBER_KEY, REPO_KEY, Sha, Text, client_of, github_of, pull_of
-from .verdicts import Finding, review_level, verdict_of
 from .waiting import look_again, looks_so_far
 
 if TYPE_CHECKING:
@@ -33,8 +29,6 @@ _PULL_SPACE_KEYS = (
 )
 """What a pull request's space writes."""
 _PULL, _TOKEN = [REPO_KEY, NUMBER_KEY], [TOKEN_SECRET]
-_FINDINGS_KEY, _VERDICT_KEY = "consolidated_findings", "review_verdict"
-_REVIEW_READS = [REPO_KEY, NUMBER_KEY, _FINDINGS_KEY, "head_sha"]
 
 
 def _space_keys(settings: Settings) -> Iterator[str]:
@@ -208,42 +202,3 @@ async def _checkout(context: StepContext, space_id: str | None, repository: Repo
     if not (space := space_id or context.read(SPACE_KEY)):
         raise StepError("there is no space: put a messaging.createSpace step before this one", retry=False)
     return await github_of(context).checkout(as_text(space), repository)
-
-
-@body("prReview.comment", reads=_REVIEW_READS, writes=["comment_review_id", "commented_at"], secrets=_TOKEN)
-async def post_findings(context: StepContext, stop: bool = True) -> StepResult:
-    """Posts `consolidated_findings` as a review that only comments, once. Then nothing new starts in the run."""
-    client, number = await pull_of(context)
-    text, key = github_of(context).for_public(_consolidated(context)), context.idempotency_key
-    posted = await reviews.post_review(client, number, text, key, context.read("head_sha"))
-    writes = {"comment_review_id": posted["id"], "commented_at": datetime.now(UTC).isoformat(timespec="seconds")}
-    return replace(also_writing(context, posted, **writes), stop=stop)
-
-
-@body(
-    "prReview.finalize",
-    reads=[*_REVIEW_READS, "review_space_id", "review_level", "pr_diff_whole"],
-    writes=[_VERDICT_KEY, "review_text", "review_next"],
-    secrets=_TOKEN,
-)
-async def finalize(context: StepContext, findings: list[Finding] | None = None, publish: bool = True) -> StepResult:
-    """Rates a review, and posts nothing. With `publish`, a run of its own asks a person whether to post it."""
-    github, sha = github_of(context), context.read("head_sha")
-    client, number = await pull_of(context)
-    verdict = verdict_of(_consolidated(context), findings, sha, context.read("pr_diff_whole", True))
-    verdict["body"] = github.for_public(verdict["body"])
-    level = review_level(context.read("review_level"))
-    verdict |= {"level": level, "headSha": sha, "spaceId": context.read("review_space_id"), "publishRunId": None}
-    writes = {_VERDICT_KEY: verdict, "review_text": verdict["body"]}
-    if publish:
-        name = client.repository.full_name
-        review = {REPO_KEY: name, NUMBER_KEY: number, "head_sha": sha, _FINDINGS_KEY: verdict["body"]}
-        verdict["publishRunId"] = run_id = await github.ask_to_publish(review)
-        writes["review_next"] = f"Nothing has been posted. To post it: stepwell approve {run_id}"
-    return also_writing(context, verdict, **writes)
-
-
-def _consolidated(context: StepContext) -> str:
-    if not (found := context.read(_FINDINGS_KEY)):
-        raise StepError(f"there is no review: an earlier step must write `{_FINDINGS_KEY}`", retry=False)
-    return as_text(found)

@@ -30,6 +30,7 @@ from .verdicts import LEVEL_BRIEFS, review_level
 
 DIFF_CHARS = 120_000
 _FILE_LIST_CHARS = 20_000
+_MOST_PATHS = 500
 # A pull request's own .gitattributes could name a filter of this machine's, or hide a file from a diff or a search.
 _ATTRIBUTES = "* -filter !diff\n"
 # Coding agents start the programs that these name, as soon as they open a folder. They are in the diff all the same.
@@ -68,15 +69,16 @@ async def _configure_for_untrusted_code(git: Git, clone: Path) -> None:
     (clone / "info" / "attributes").write_text(_ATTRIBUTES)
 
 
-async def _changes(git: Git, folder: Path, base: str, head: str) -> tuple[str, bool]:
+async def _changes(git: Git, folder: Path, base: str, head: str, paths: Collection[str] = ()) -> tuple[str, bool]:
     """The changed files and the diff, as a prompt can hold them; and whether that is all of it."""
     diff = "diff", "--no-ext-diff", "--no-textconv", "--no-color", "--find-renames"
     plain = {"core.quotePath": "false", "core.useReplaceRefs": "false"}
-    files = await git.run(folder, *diff, "--name-status", base, head, "--", config=plain)
+    only = [f":(literal){path}" for path in paths]
+    files = await git.run(folder, *diff, "--name-status", base, head, "--", *only, config=plain)
     with tempfile.TemporaryDirectory() as scratch:
         # Through a file, since its size is the author's choice.
         patch = Path(scratch, "patch")
-        await git.run(folder, *diff, f"--output={patch}", base, head, "--", config=plain)
+        await git.run(folder, *diff, f"--output={patch}", base, head, "--", *only, config=plain)
         with patch.open(encoding="utf-8", errors="replace", newline="") as file:
             shown, is_whole = file.read(DIFF_CHARS), not file.read(1)
     note = "" if is_whole else "\n[The diff is cut here. Read the other changed files in the checkout.]"
@@ -114,6 +116,32 @@ async def open_pull_space(
         "review_level": level,
         "review_level_reporting_brief": LEVEL_BRIEFS[level],
     }
+
+
+async def changes_since(context: StepContext, client: GitHubClient, number: int, old: str, head: str) -> str | None:
+    """What a pull request's own files gained between two heads: empty if nothing, and None if that cannot be told."""
+    github, git, repository = context.service(GitHub), context.service(Git), client.repository
+    clone, pull = github.clone_of(repository, for_pulls=True), await client.get(f"/pulls/{number}")
+    fetching = await github.git_for(repository)
+
+    async def changed(start: str, end: str) -> set[str]:
+        names = await git.run(clone, "diff", "--name-only", "--no-renames", "-z", start, end, "--")
+        return set(names.split("\0")) - {""}
+
+    own: set[str] = set()
+    try:
+        for sha in old, head:
+            own |= await changed(*await _fetch_pull(fetching, repository, clone, pull | {"head": {"sha": sha}}))
+    except GitFailed:
+        # After a force-push, the forge may no longer have the old head.
+        return None
+    # The other files came with a rebase or a merge of the target branch.
+    if not (paths := sorted(own & await changed(old, head))):
+        return ""
+    if len(paths) > _MOST_PATHS:
+        return None
+    text, is_whole = await _changes(git, clone, old, head, paths)
+    return text if is_whole else None
 
 
 async def open_branch_space(context: StepContext, open_space: OpenSpace, name: str) -> Space:

@@ -76,15 +76,7 @@ async def review(
     """Posts a review of `sha` once, with `comments` on their lines. It neither approves nor blocks."""
     client, number = await pull_of(context, repo, number)
     masked = github_of(context).for_public
-    inline = [
-        Inline(
-            path=masked(one.path),
-            line=one.line,
-            body=masked(one.body),
-            suggestion=one.suggestion and masked(one.suggestion),
-        )
-        for one in comments or ()
-    ]
+    inline = [one.masked(masked) for one in comments or ()]
     return await reviews.post_review(client, number, masked(body), key or context.idempotency_key, sha, inline)
 
 

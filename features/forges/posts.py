@@ -52,8 +52,23 @@ def text_of(post: Json) -> str:
     return _MARKER.sub("", post.get("body") or "")
 
 
+def key_about(subject: str, key: str) -> str:
+    """A key whose posts `is_about` knows by the subject alone."""
+    return f"{subject}\0{key}"
+
+
+def is_about(post: Json, subject: str) -> bool:
+    return is_marked(post) and post["body"].startswith(f"<!-- stepwell {_digest(subject)[:12]}")
+
+
 def _marker(key: str, index: int) -> str:
-    return f"<!-- stepwell {hashlib.sha256(f'{key} {index}'.encode()).hexdigest()[:24]} -->"
+    subject, has_subject, _ = key.partition("\0")
+    start = _digest(subject)[:12] if has_subject else ""
+    return f"<!-- stepwell {(start + _digest(f'{key} {index}'))[:24]} -->"
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def cut(text: str, size: int) -> str:

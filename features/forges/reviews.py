@@ -1,7 +1,7 @@
 """Reading reviews, and posting a review or a reply once."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -11,7 +11,7 @@ from ...engine.jsondata import Json
 from .diffs import lines_shown
 from .models import GitHubRefused, utc
 from .people import People
-from .posts import TEXT_CHARS, cut, is_first_part, is_marked, post_once, text_of
+from .posts import TEXT_CHARS, cut, is_about, is_first_part, is_marked, post_once, text_of
 from .pulls import author_of
 
 if TYPE_CHECKING:
@@ -35,12 +35,18 @@ class Inline(BaseModel):
     body: str = Field(pattern=r"\S")
     suggestion: str | None = None
 
+    def masked(self, mask: Callable[[str], str]) -> "Inline":
+        suggestion = self.suggestion and mask(self.suggestion)
+        return Inline(path=mask(self.path), line=self.line, body=mask(self.body), suggestion=suggestion)
+
     def text(self, language: str = "suggestion") -> str:
-        if self.suggestion is None:
-            return self.body
-        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", self.suggestion))])
-        code = self.suggestion.removesuffix("\n")
-        return "\n".join([self.body, "", f"{fence}{language}", *([code] if code else []), fence])
+        return self.body if self.suggestion is None else f"{self.body}\n\n{fenced(self.suggestion, language)}"
+
+
+def fenced(code: str, language: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
+    code = code.removesuffix("\n")
+    return "\n".join([f"{fence}{language}", *([code] if code else []), fence])
 
 
 def state_of(review: Json) -> str | None:
@@ -87,6 +93,34 @@ async def read_reviews(client: "GitHubClient", number: int, writers_only: bool) 
     return found
 
 
+def review_of(sha: str) -> str:
+    """The subject of a review that the next one may go on from."""
+    return f"review of {sha}"
+
+
+async def posted_so_far(client: "GitHubClient", number: int) -> tuple[str | None, str]:
+    """The commit of the last review that can be gone on from, and what all such reviews said."""
+    every = [review async for review in client.items(f"/pulls/{number}/reviews")]
+    marked = [review for review in every if state_of(review) and is_about(review, review_of(review["commit_id"]))]
+    if not marked:
+        return None, ""
+    # Anyone can write a marker, and would so keep their commits from being reviewed.
+    try:
+        login = await client.own_login()
+        own = [review for review in marked if author_of(review) == login]
+    except GitHubRefused as error:
+        if error.retry:
+            raise
+        # An App has no user.
+        own = [review for review in marked if (review.get("user") or {}).get("type") == "Bot"]
+    own.sort(key=lambda review: review["id"])
+    said = []
+    for review in reversed(own):
+        said += [f"{one['path']}: {one['body']}" for one in await comments_of(client, number, review)]
+        said.append(text_of(review))
+    return own[-1]["commit_id"] if own else None, cut("\n\n".join(said), TEXT_CHARS)
+
+
 async def post_review(
     client: "GitHubClient", number: int, text: str, key: str, sha: str | None, inline: Sequence[Inline] = ()
 ) -> Json:
@@ -97,7 +131,7 @@ async def post_review(
     earlier = [*reviews, *[post async for post in client.items(comments)]]
     commit = {"commit_id": sha} if sha else {}
     can_review = not await _has_pending(client, reviews)
-    placed = await _placeable(client, number, sha, inline) if inline and can_review else {}
+    placed = await placeable(client, number, sha, inline) if inline and can_review else {}
 
     async def send(body: str) -> Json:
         # After a force-push, GitHub takes no review of the old commit.
@@ -117,12 +151,12 @@ async def post_review(
             return await client.send("POST", path, {"event": "COMMENT", "body": body, "comments": notes, **commit})
 
         try:
-            return await post_once(_with_notes(text, rest), key, earlier, send_with_notes)
+            return await post_once(with_notes(text, rest), key, earlier, send_with_notes)
         except GitHubRefused as error:
             if error.status != 422:
                 raise
-            return await post_review(client, number, _with_notes(text, inline), key, sha)
-    return await post_once(_with_notes(text, inline), key, earlier, send)
+            return await post_review(client, number, with_notes(text, inline), key, sha)
+    return await post_once(with_notes(text, inline), key, earlier, send)
 
 
 async def post_reply(client: "GitHubClient", number: int, comment_id: int, text: str, key: str) -> Json:
@@ -149,7 +183,7 @@ async def post_reply(client: "GitHubClient", number: int, comment_id: int, text:
     return await post_once(text, key, [*inline, *[post async for post in client.items(comments)]], send)
 
 
-async def _placeable(
+async def placeable(
     client: "GitHubClient", number: int, sha: str | None, inline: Sequence[Inline]
 ) -> dict[int, Inline]:
     """By their places in `inline`. After a push there are none, since its lines may be others."""
@@ -165,7 +199,7 @@ def _on_line(client: "GitHubClient", path: str, line: int, body: str) -> Json:
     )
 
 
-def _with_notes(text: str, notes: Sequence[Inline]) -> str:
+def with_notes(text: str, notes: Sequence[Inline]) -> str:
     return "\n\n".join([text, *(f"`{one.path}:{one.line}`: {one.text('')}" for one in notes)])
 
 

@@ -1,12 +1,14 @@
 """From reviewers' findings to a verdict, by rule and with no model's say."""
 
 from collections import Counter
+from collections.abc import Collection
 from typing import Literal, get_args
 
 from pydantic import BaseModel
 
 from ...engine.errors import StepError
 from ...engine.jsondata import Json, folded
+from .reviews import Inline, fenced
 
 Severity = Literal["blocker", "major", "minor", "nit"]
 
@@ -25,6 +27,38 @@ class Finding(BaseModel):
     file: str | None = None
     line: int | None = None
     detail: str | None = None
+    suggestion: str | None = None
+
+    def inline(self) -> Inline | None:
+        if not (self.file and self.line and self.line > 0):
+            return None
+        text = f"**{self.severity}**: {self.title}\n\n{self.detail or ''}".strip()
+        return Inline(path=self.file, line=self.line, body=text, suggestion=self.suggestion)
+
+
+class Confirmed(Finding):
+    covers: list[int] = []
+
+
+class Dropped(BaseModel):
+    number: int
+    why: str
+
+
+class SecondLook(BaseModel):
+    """It names the reviewers' findings by their numbers, from 1."""
+
+    findings: list[Confirmed]
+    dropped: list[Dropped] = []
+
+    def applied_to(self, first: list[Finding]) -> tuple[list[Finding], list[Json]]:
+        """Gives what stands and what was dropped. A finding that it does not mention stands."""
+        covered = {number for one in self.findings for number in one.covers}
+        why = {one.number: one.why for one in self.dropped}
+        rest = [(number, one) for number, one in enumerate(first, 1) if number not in covered]
+        confirmed = [Finding(**one.model_dump(exclude={"covers"})) for one in self.findings]
+        dropped = [one.model_dump() | {"why": why[number]} for number, one in rest if number in why]
+        return confirmed + [one for number, one in rest if number not in why], dropped
 
 
 def review_level(given: Json) -> str:
@@ -33,8 +67,18 @@ def review_level(given: Json) -> str:
     return level
 
 
-def verdict_of(walkthrough: str, findings: list[Finding] | None, sha: str | None, seen_whole: bool) -> dict[str, Json]:
-    """`findings` is None where the reviewers gave only prose, which no rule can rate."""
+def verdict_of(
+    walkthrough: str,
+    findings: list[Finding] | None,
+    sha: str | None,
+    seen_whole: bool,
+    since: str | None = None,
+    lines: Collection[tuple[str, int]] = (),
+) -> dict[str, Json]:
+    """`findings` is None where the reviewers gave only prose, which no rule can rate.
+
+    `body` has them all. Those on `lines` are also `comments`, and `summary` is `body` without them.
+    """
     gravest_first = sorted(
         findings or (), key=lambda one: (_SEVERITIES.index(one.severity), one.file or "", one.line or 0)
     )
@@ -46,21 +90,31 @@ def verdict_of(walkthrough: str, findings: list[Finding] | None, sha: str | None
         verdict = "unrated"
     else:
         verdict = "changes_needed" if counts["blocker"] or counts["major"] else "comments" if counts else "clean"
-    sections = [
-        f"## Review: {_HEADLINES[verdict]}" if verdict in _HEADLINES else "## Review",
-        "" if seen_whole else "**The diff was too long to be shown whole, so parts of it may be unread.**",
-        walkthrough.strip(),
-        "\n".join(map(_item, distinct.values())),
-        f"Reviewed at {sha}." if sha else "",
-    ]
+
+    def text(listed: Collection[Finding]) -> str:
+        sections = [
+            f"## Review: {_HEADLINES[verdict]}" if verdict in _HEADLINES else "## Review",
+            f"This covers only what has changed since {since}. Earlier findings may still stand." if since else "",
+            "" if seen_whole else "**The diff was too long to be shown whole, so parts of it may be unread.**",
+            walkthrough.strip(),
+            "\n".join(map(_item, listed)),
+            f"Reviewed at {sha}." if sha else "",
+        ]
+        return "\n\n".join(filter(None, sections))
+
+    on_lines = [one.inline() for one in distinct.values() if (one.file, one.line) in lines]
     return {
         "verdict": verdict,
         "counts": {severity: counts[severity] for severity in _SEVERITIES},
         "findings": [one.model_dump() for one in distinct.values()],
-        "body": "\n\n".join(filter(None, sections)),
+        "body": text(distinct.values()),
+        "summary": text([one for one in distinct.values() if (one.file, one.line) not in lines]),
+        "comments": [one.model_dump() for one in on_lines if one],
     }
 
 
 def _item(finding: Finding) -> str:
     place = f" `{finding.file}{f':{finding.line}' if finding.line else ''}`" if finding.file else ""
-    return "\n  ".join([f"- **{finding.severity}**{place}: {finding.title}", *(finding.detail or "").splitlines()])
+    code = fenced(finding.suggestion, "") if finding.suggestion else ""
+    below = [*(finding.detail or "").splitlines(), *code.splitlines()]
+    return "\n  ".join([f"- **{finding.severity}**{place}: {finding.title}", *below])

@@ -16,6 +16,9 @@ NIT = {"severity": "nit", "title": "No test", "file": None}
 def reviewers(asked):
     if "walkthrough" in asked.prompt:
         return "It adds subtraction."
+    if "Take a second look" in asked.prompt:
+        # It passes over the others, which must stand all the same.
+        return {"findings": [BUG | {"covers": [1]}], "dropped": []}
     if "Look for bugs" not in asked.instructions:
         return {"findings": [NIT]}
     return call("read_file", path="app.py") if asked.turn == 1 else {"findings": [BUG]}
@@ -30,6 +33,7 @@ def test_a_review_is_posted_only_once_a_person_approves(team, github):
         {"blocker": 0, "major": 1, "minor": 0, "nit": 1},
     )
     assert [step for step, at in run["steps"].items() if at["status"] == "skipped"] == [
+        "nothing_new",
         "security_review",
         "perf_review",
     ]
@@ -41,12 +45,13 @@ def test_a_review_is_posted_only_once_a_person_approves(team, github):
 
     (gate,) = team.stack.gates({"id": verdict["publishRunId"]})
     assert [one["gateId"] for one in team.stack.items("/gates")] == [gate["gateId"]]
-    assert verdict["body"] in gate["prompt"]
+    shown = f"{verdict['summary']}\n\n`app.py:1`: **major**: sub adds\n\nIt should subtract."
+    assert shown in gate["prompt"]
     assert {request.method for request in github.requests if "/api/" in request.path} == {"GET"}
     github.push_to(pull, {"later.py": ""})
     ok(team.stack.decide(gate))
     team.stack.ended({"id": verdict["publishRunId"]})
-    assert github.posts() == [verdict["body"]]
+    assert github.posts() == [shown]
     assert "It adds subtraction.\n\n- **major** `app.py:1`: sub adds\n  It should subtract." in verdict["body"]
     assert [(one["state"], one["commit_id"]) for one in github.reviews[1]] == [("COMMENTED", reviewed)]
 
