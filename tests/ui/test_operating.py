@@ -186,6 +186,8 @@ def test_a_review_is_read_in_the_inbox_and_posted_from_there(inside, visitor, tm
     finding = {"severity": "major", "title": "sub adds", "file": "app.py", "line": 1, "detail": "It should subtract."}
 
     def reviewer(asked):
+        if "Take a second look" in asked.prompt:
+            return {"findings": [finding | {"covers": [1]}], "dropped": []}
         return "It adds subtraction." if "walkthrough" in asked.prompt else {"findings": [finding]}
 
     with GitHub(tmp_path) as github, ModelServer(reviewer) as model:
@@ -199,13 +201,13 @@ def test_a_review_is_read_in_the_inbox_and_posted_from_there(inside, visitor, tm
         page = visitor.open(f"/w/{inside.workspace}/approvals")
         page.get_by_role("table", name="Gates").get_by_role("link", name=f"{NAME}#1").click()
         expect(page.locator(".prose").last).to_contain_text("It adds subtraction.")
-        assert page.locator(".prose li").inner_text() == "major app.py:1: sub adds\nIt should subtract."
+        expect(page.locator(".prose").last).to_contain_text("app.py:1: major: sub adds")
         assert github.posts() == []
         visitor.button("Approve").click()
         visitor.link("All approvals").click()
         expect(page.get_by_text("Nothing is waiting for you")).to_be_visible()
         inside.ended({"id": verdict["publishRunId"]})
-        assert github.posts() == [verdict["body"]]
+        assert github.posts() == [verdict["summary"]]
 
 
 def test_a_form_shows_the_defaults_that_the_run_gets_however_they_are_spelt(stack, visitor):
