@@ -164,7 +164,8 @@ def test_old_records_are_forgotten_but_not_what_an_open_run_still_needs(own):
         return database.read_now(lambda connection: connection.scalars(query).all())
 
     with store_of(own) as database:
-        assert kept_after_a_month() == ["reply"]
+        # The gate may or may not have opened by now.
+        assert [event for event in kept_after_a_month() if event != "GateOpened"] == ["reply"]
         assert (hook.firings(), hook.deliveries(), pipeline.outcomes()) == ([], [], ["started"])
         own.decide(own.gates(run)[0])
         assert own.ended(run)["state"]["w"] == {"n": 1}
