@@ -1,13 +1,14 @@
 import { Database } from "lucide-react";
 import { useState } from "react";
 import { api, type Schemas } from "../../api/client";
-import { asText, parseJson } from "../../api/json";
+import { asText } from "../../api/json";
 import { usePages } from "../../api/queries";
 import { Field, TextArea, TextField } from "../../components/controls";
 import { FormDialog } from "../../components/Dialog";
 import { Tag } from "../../components/Status";
 import { When } from "../../components/time";
 import { Records } from "./Records";
+import { typedValue } from "./typedValue";
 
 type Stored = Schemas["StoredValueView"];
 
@@ -70,13 +71,6 @@ export function StoredValues() {
 
 function StoredValueForm({ stored, close }: { stored?: Stored; close: () => void }) {
   const [type, setType] = useState(!stored || typeof stored.value === "string" ? "text" : "json");
-  const valueIn = (text: string) => {
-    try {
-      return type === "json" ? parseJson(text) : text.replace(/^(.*)\r?\n$/, "$1");
-    } catch (error) {
-      throw new Error(`The value is not JSON: ${(error as Error).message}`);
-    }
-  };
   return (
     <FormDialog
       title={stored ? `Change ${nameOf(stored)}` : "New stored value"}
@@ -88,7 +82,7 @@ function StoredValueForm({ stored, close }: { stored?: Stored; close: () => void
           query: stored
             ? addressOf(stored)
             : { key: text("key").trim(), templateId: text("templateId").trim() || undefined, revision: "new" },
-          body: { value: valueIn(text("value")) },
+          body: { value: typedValue(type, text("value")) },
         })
       }
     >

@@ -1,7 +1,7 @@
 import { Variable } from "lucide-react";
 import { useState } from "react";
 import { api, type Schemas } from "../../api/client";
-import { asText, parseJson } from "../../api/json";
+import { asText } from "../../api/json";
 import { usePages } from "../../api/queries";
 import { Field, TextArea, TextField } from "../../components/controls";
 import { FormDialog } from "../../components/Dialog";
@@ -9,6 +9,7 @@ import { Tag } from "../../components/Status";
 import { When } from "../../components/time";
 import { useMay } from "../../shell/session";
 import { Records } from "./Records";
+import { typedValue } from "./typedValue";
 
 export function Variables() {
   return (
@@ -55,14 +56,6 @@ export function Variables() {
 
 function VariableForm({ variable, close }: { variable?: Schemas["VariableView"]; close: () => void }) {
   const [type, setType] = useState(!variable || typeof variable.value === "string" ? "text" : "json");
-  const valueIn = (text: string) => {
-    try {
-      // A line is often copied with its newline, which is no part of it.
-      return type === "json" ? parseJson(text) : text.replace(/^(.*)\r?\n$/, "$1");
-    } catch (error) {
-      throw new Error(`The value is not JSON: ${(error as Error).message}`);
-    }
-  };
   return (
     <FormDialog
       title={variable ? `Change ${variable.name}` : "New variable"}
@@ -73,7 +66,7 @@ function VariableForm({ variable, close }: { variable?: Schemas["VariableView"];
         api.put("/vars/{name}", {
           path: { name: text("name").trim() },
           query: { revision: variable?.revision ?? "new" },
-          body: { value: valueIn(text("value")) },
+          body: { value: typedValue(type, text("value")) },
         })
       }
     >
